@@ -13,7 +13,7 @@ from recordmill.sources.images.preparing import estimate_stored_size
 
 
 def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PCollection:
-    """Add the job's steps. The result is the new version's path, or a dry run's Summary."""
+    """Add the job's steps. The result is the new version's path, a Summary or a PhotoList."""
     recipe, staging = job.recipe, job.staging
     audit = t.Audit()
 
@@ -41,18 +41,17 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
         | t.InferImageSchema(images, previous=job.previous_classes, audit=audit)
         | "RenameSchema" >> t.RenameFeatures(recipe.rename)
     )
-    if job.dry_run:
+    if job.dry_run and not job.streaming:
         return files | t.PreviewImages(recipe, staging, schema, audit=audit)
 
     stored_size = functools.partial(_stored_size, images.preprocessing)
-    batches = (
-        files
-        | t.ShuffleIntoChunks(
-            seed=recipe.seed, shuffle=recipe.shuffle, shards=recipe.shards, stored_size=stored_size
-        )
-        | t.LoadImages(images, audit=audit)
-        | t.RenameFeatures(recipe.rename)
+    chunks = files | t.ShuffleIntoChunks(
+        seed=recipe.seed, shuffle=recipe.shuffle, shards=recipe.shards, stored_size=stored_size
     )
+    if job.streaming:
+        split, with_train, _ = job.streaming
+        return chunks | t.ListImages(recipe, schema, split, with_train=with_train, audit=audit)
+    batches = chunks | t.LoadImages(images, audit=audit) | t.RenameFeatures(recipe.rename)
     return add_ending(batches, schema, job, audit)
 
 

@@ -13,6 +13,15 @@ from recordmill.store.versions import open_version
 from recordmill.text import printable
 
 
+class Streaming(NamedTuple):
+    """Asks a dry run for the list of one split's good photos, in the file `path`."""
+
+    split: str
+    needs_train: bool
+    """Whether the schema must have train's statistics."""
+    path: str
+
+
 class Job(NamedTuple):
     """What the launcher hands to the process that runs Beam."""
 
@@ -26,6 +35,7 @@ class Job(NamedTuple):
     """The user's function for each example, pickled."""
     blocks: Sequence[object] = ()
     """The staged examples of a source that was in memory."""
+    streaming: Streaming | None = None
 
     @property
     def matching(self) -> dict[str, Any]:

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import msgspec
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, fn_runner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from recordmill.errors import UsageError
+from recordmill.formats.files import write_file
 from recordmill.pipelines import rows
 from recordmill.pipelines.images import add_images
 from recordmill.pipelines.job import Job
@@ -56,7 +58,9 @@ def run_job(job: Job) -> None:
     """Build the job's graph and run it to its end."""
     pipeline = make_pipeline(job)
     result = _GRAPHS[job.recipe.source.kind](pipeline, job, job.recipe.source)
-    if job.dry_run:
+    if job.streaming:
+        _ = result | beam.Map(_save, job.streaming.path)
+    elif job.dry_run:
         _ = result | beam.Map(_send_preview)
     pipeline.run().wait_until_finish()
 
@@ -127,6 +131,10 @@ def _is_large(job: Job) -> bool:
 def _unknown_options(options: PipelineOptions) -> list[str]:
     everything = options.get_all_options(drop_default=True, retain_unknown_options=True)
     return sorted(everything.keys() - options.get_all_options().keys())
+
+
+def _save(result: object, path: str) -> None:
+    write_file(path, msgspec.msgpack.encode(result))
 
 
 def _send_preview(summary: Summary) -> None:

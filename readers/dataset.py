@@ -1,21 +1,21 @@
 """A dataset as NumPy values. Neither TensorFlow nor Beam is imported."""
 
-import bisect
-import itertools
 import operator
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from recordmill.errors import SchemaError, UsageError
-from recordmill.formats.files import absolute, read_file
+from recordmill.formats.files import absolute
+from recordmill.readers.batching import feed_batches, load_whole
 from recordmill.readers.values import Example, decode_record
-from recordmill.schemas.documents import from_json
+from recordmill.readers.views import Viewer
 from recordmill.schemas.expectations import Expected, check_expected
 from recordmill.schemas.features import ClassName, Feature
+from recordmill.schemas.feeding import Feed, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
-from recordmill.store.shard_reader import ShardReader
-from recordmill.store.versions import Version, open_version
+from recordmill.store.split_reader import Placed, SplitReader, Stretch, read_stretch
+from recordmill.store.versions import Version, open_version, read_schema_file
 from recordmill.text import counted
 
 Expect = Expected | Schema | str | os.PathLike[str] | None
@@ -29,8 +29,7 @@ class Split:
         self.name = name
         self.schema = schema if info.labelled else schema.without_label()
         """The dataset's schema, but for the label of an unlabelled split."""
-        self._shards = [ShardReader(version, shard) for shard in info.shards]
-        self._starts = [0, *itertools.accumulate(shard.records for shard in info.shards)]
+        self.reader = SplitReader(version, name)
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -40,41 +39,68 @@ class Split:
     @property
     def files(self) -> list[str]:
         """The paths of its shards, in order."""
-        return [shard.path for shard in self._shards]
+        return [shard.path for shard in self.reader.shards]
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self.reader)
 
     def __getitem__(self, index: int) -> Example:
         position = operator.index(index)
         if not -len(self) <= position < len(self):
             raise IndexError(f"{self.name} has {counted(len(self), 'example')}, so no [{index}].")
-        position %= len(self)
-        shard = bisect.bisect_right(self._starts, position) - 1
-        number = position - self._starts[shard]
-        return self._decode(self._shards[shard].record(number), self._shards[shard], number)
+        where, record = self.reader.record(position % len(self))
+        return decode_record(record, self.schema, where)
 
     def __iter__(self) -> Iterator[Example]:
         return (decode_record(record, self.schema, where) for where, record in self.records())
 
-    def records(self, shard: int | None = None) -> Iterator[tuple[str, bytes]]:
-        """Yield the serialized records of all shards or of one, each after where it is."""
-        for reader in self._shards if shard is None else [self._shards[shard]]:
-            for number, record in enumerate(reader.records()):
-                yield f"{reader.path}, record {number}", record
-
     def __repr__(self) -> str:
         return f"<recordmill.Split {self.name}: {counted(len(self), 'example')}>"
 
+    def to_numpy(
+        self,
+        *,
+        features: Sequence[str] | None = None,
+        as_supervised: bool = False,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+    ) -> Any:
+        """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
+        view = View.among(locals())
+        return load_whole(self.reader, self.schema, Viewer(self.schema, view, self.reader.where))
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        drop_remainder: bool = False,
+        shuffle: bool = False,
+        seed: int | None = None,
+        epochs: int | None = 1,
+        features: Sequence[str] | None = None,
+        as_supervised: bool = False,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+        worker_index: int | None = None,
+        worker_count: int = 1,
+    ) -> Iterator[Any]:
+        """Yield batches as dicts of NumPy arrays. The options are those of `load`."""
+        given = {**locals(), "batch_size": batch_size or 0}
+        viewer = Viewer(self.schema, View.among(given), self.reader.where)
+        return feed_batches(self.reader, self.schema, viewer, Feed.among(given))
+
+    def records(self, shard: int | None = None) -> Iterator[Placed]:
+        """Yield the serialized records of all shards or of one, each after where it is."""
+        if shard is None:
+            return self.reader.records(range(len(self)))
+        chosen = self.reader.shards[shard]
+        return read_stretch(Stretch(chosen, range(chosen.info.records)))
+
     def check(self) -> None:
         """Raise for whatever the shards' sizes and ends, and the first record, can show."""
-        for shard in self._shards:
-            shard.check_ends()
+        self.reader.check_ends()
         if len(self):
             self[0]
-
-    def _decode(self, record: bytes, shard: ShardReader, number: int) -> Example:
-        return decode_record(record, self.schema, f"{shard.path}, record {number}")
 
 
 class Dataset(Mapping[str, Split]):
@@ -108,6 +134,19 @@ class Dataset(Mapping[str, Split]):
     def summary(self) -> Summary:
         """Counts, guesses and warnings, as `info --json` prints them."""
         return summarize(*self._version)
+
+    def preprocess(
+        self,
+        value: Any,
+        *,
+        features: Sequence[str] | None = None,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+    ) -> Any:
+        """Turn a new photo, row or array into what the model saw. See `Preprocessor`."""
+        from recordmill.readers.serving import Preprocessor
+
+        return Preprocessor(self.schema, features=features, dense=dense, normalize=normalize)(value)
 
     def __getitem__(self, name: str) -> Split:
         self._version.split(name)
@@ -148,8 +187,4 @@ def read_expected(expect: Expected | Schema | str | os.PathLike[str]) -> Expecte
     """Return what is expected, reading it if it is the path of a schema.json."""
     if not isinstance(expect, str | os.PathLike):
         return expect
-    file = absolute(expect)
-    try:
-        return from_json(read_file(file), Schema, file, SchemaError)
-    except OSError as error:
-        raise UsageError(f"expect: {file}: {error.strerror}. Expected a schema.json.") from None
+    return read_schema_file(absolute(expect), "expect")

@@ -57,17 +57,12 @@ def export(
 
 def _arrays(split: Split) -> dict[str, Any]:
     """Return each feature as one array or, where it holds strings or shapes vary, as a list."""
-    columns: dict[str, Any] = {}
-    for row, example in enumerate(split):
-        for name, value in example.items():
-            feature = split.features.get(name)
-            if feature and (None in feature.shape or feature.dtype == "string"):
-                strings = feature.dtype == "string" and feature.shape
-                columns.setdefault(name, []).append(value.tolist() if strings else value)
-                continue
-            if name not in columns:
-                columns[name] = np.empty((len(split), *value.shape), value.dtype)
-            columns[name][row] = value
+    columns: dict[str, Any] = split.to_numpy()
+    for name, feature in split.features.items():
+        if feature.dtype == "string":
+            columns[name] = [each.tolist() if feature.shape else each for each in columns[name]]
+        elif None in feature.shape:
+            columns[name] = list(columns[name])
     return columns
 
 

@@ -91,7 +91,8 @@ def plan_mapped(inventory: Inventory, before: Schema) -> Iterator[Plan]:
     for name in kinds.keys() & before.features.keys():
         features[name] = _carried(before[name], kinds[name]) or features[name]
     roles = {role: getattr(before, role) for role in ("label", "key")}
-    schema = Schema(features=features, **{r: n for r, n in roles.items() if n in features})
+    roles = {role: name for role, name in roles.items() if name in features}
+    schema = Schema(features=features, transformed=True, **roles)
     ids = {name: each.classes for name, each in features.items() if isinstance(each, ClassLabel)}
     yield Plan(schema, list(features), ids)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,19 @@ Example = dict[str, Any]
 _Stored = dict[str, Values]
 
 
-def decode_record(record: bytes, schema: Schema, where: str) -> Example:
-    """Return a record's values by name. Raises SchemaError unless it has exactly those features."""
+def decode_record(
+    record: bytes, schema: Schema, where: str, only: Iterable[str] | None = None
+) -> Example:
+    """Return a record's values by name. Raises SchemaError unless it has exactly those features.
+
+    With `only`, the other features are neither decoded nor checked.
+    """
     place = where
     try:
         stored = parse_example(record)
         example = {}
-        for name, feature in schema.features.items():
+        for name in schema.features if only is None else only:
+            feature = schema[name]
             place, is_there = f"{where}, feature {name!r}", name in stored
             if is_there or not feature.optional or name == schema.label:
                 example[name] = _decode(feature, name, stored)
@@ -33,9 +40,16 @@ def decode_record(record: bytes, schema: Schema, where: str) -> Example:
                 example[flag] = np.bool_(is_there)
     except ValueError as error:
         raise SchemaError(f"{place}: {error}.") from None
-    if stored:
+    if stored and only is None:
         raise SchemaError(f"{where}: found {some(sorted(stored))}, which the schema does not have.")
     return example
+
+
+def blank_example(schema: Schema) -> Example:
+    """Return an example in which every value is missing."""
+    flags = filter(None, map(schema.presence, schema.features))
+    values = {name: _filler(feature) for name, feature in schema.features.items()}
+    return values | dict.fromkeys(flags, np.False_)
 
 
 def without_missing(example: Example, schema: Schema) -> Example:

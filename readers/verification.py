@@ -84,7 +84,7 @@ def _verify_shard(version: Version, split: str, info: ShardInfo) -> Counter[int]
     check_size(version.path, info)
     # Records first, because their errors can say where the damage is.
     for number, record in enumerate(reader.records()):
-        example = decode_record(record, schema, f"{reader.path}, record {number}")
+        example = decode_record(record, schema, reader.where(number))
         counts.update(np.ravel(example[label]).tolist() if label else ())
     reader.check_ends()
     reader.check_checksum()

@@ -139,6 +139,11 @@ class Image(_Feature, frozen=True, kw_only=True, tag="image"):
     preprocessing: Preprocessing | None = None
 
     @property
+    def steps(self) -> Preprocessing:
+        """What makes a stored image of any other."""
+        return self.preprocessing or Preprocessing(channels=self.shape[2], encoding=self.encoding)
+
+    @property
     def stores_shape(self) -> bool:
         return self.encoding == "raw" and None in self.shape
 

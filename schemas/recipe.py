@@ -64,6 +64,12 @@ class Recipe(Settings):
         if not re.fullmatch(r"\d{1,18}|(\d{1,2}(\.\d+)?|100)%", limit):
             refuse("max_rejects", self.max_rejects, "a count such as 50, or a share such as 2.5%")
 
+    @property
+    def input_paths(self) -> list[str]:
+        """The paths of all that a build reads."""
+        paths = self.source.path, *self.splits.values(), getattr(self.source, "label_file", None)
+        return [str(path) for path in paths if path]
+
     def allowed_rejects(self, inputs: int) -> int:
         """How many of this many inputs may be rejected before the run fails."""
         if self.max_rejects is None:

@@ -8,7 +8,7 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.documents import FORMAT_VERSION
-from recordmill.schemas.features import ClassLabel, ClassName, Feature
+from recordmill.schemas.features import ClassLabel, ClassName, Feature, Image
 from recordmill.text import suggest
 
 T = TypeVar("T")
@@ -23,13 +23,23 @@ class Statistics(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     min: float | None = None
     max: float | None = None
     vocabulary: tuple[str, ...] | None = None
+    channel_means: tuple[float, ...] | None = None
+    channel_stds: tuple[float, ...] | None = None
 
 
 class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The column of a table that a feature came from, and what was done to its values."""
 
     name: str
+    type: str = "text"
+    spelling: str | None = None
+    """The decimal mark, or the order of a date's parts."""
+    short_years: bool = False
+    usual_na: bool = True
+    na: tuple[str, ...] = ()
     map: dict[str, ClassName] | None = None
+    mapped_from: str | None = None
+    """The type of what `map` replaces."""
     default: ClassName | None = None
 
 
@@ -45,6 +55,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     key: str | None = None
     statistics: dict[str, Statistics] = {}
     columns: dict[str, SourceColumn] = {}
+    transformed: bool = False
+    """Whether the examples are the results of a user's function."""
 
     def __post_init__(self) -> None:
         for role, name in ("label", self.label), ("key", self.key):
@@ -90,6 +102,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """Raise if a feature has a name that records or readers need for something else."""
         shapes = [f"{name}/shape" for name, each in self.features.items() if each.stores_shape]
         flags = [self.presence(name) for name in self.features]
+        shapes += [f"{n}/moments" for n, each in self.features.items() if isinstance(each, Image)]
         _check_distinct([*self.features, *shapes, *filter(None, flags)])
 
     def presence(self, name: str) -> str | None:

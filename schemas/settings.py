@@ -38,7 +38,19 @@ class Settings(metaclass=_SuggestsKeys):
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if not isinstance(value, Settings):
-                self._set(field.name, _convert(field.name, value, field.type))
+                self._set(field.name, self._convert(field.name, value, field.type))
+
+    @staticmethod
+    def _refuse(name: str, found: object, expected: str) -> NoReturn:
+        refuse(name, found, expected)
+
+    def _convert(self, name: str, value: object, annotation: Any) -> Any:
+        try:
+            return msgspec.convert(_plain(value), _without_paths(annotation))
+        except msgspec.ValidationError as error:
+            choices = _choices(annotation)
+            wanted = f"one of {', '.join(map(str, choices))}" if choices else str(error)
+            self._refuse(name, value, wanted.removeprefix("Expected ").replace("`", ""))
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -83,15 +95,6 @@ def refuse(name: str, found: object, expected: str) -> NoReturn:
     flag = "--" + {"splits": "split"}.get(name, name).replace("_", "-")
     where = flag if flag[2:] == name else f"{flag} ({name})"
     raise UsageError(f"{where}: found {found!r}, expected {expected}.")
-
-
-def _convert(name: str, value: object, annotation: Any) -> Any:
-    try:
-        return msgspec.convert(_plain(value), _without_paths(annotation))
-    except msgspec.ValidationError as error:
-        choices = _choices(annotation)
-        wanted = f"one of {', '.join(map(str, choices))}" if choices else str(error)
-        refuse(name, value, wanted.removeprefix("Expected ").replace("`", ""))
 
 
 def _plain(value: Any) -> Any:

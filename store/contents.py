@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from recordmill.formats.byte_rows import binary
 from recordmill.formats.lists import is_list, items, lengths, with_items
-from recordmill.schemas.features import ClassLabel, Number
+from recordmill.schemas.features import ClassLabel, Image, Number
 from recordmill.schemas.manifest import ShardInfo, SplitInfo
 from recordmill.schemas.schema import Schema
 
-Contents = Counter[int | str]
-"""How often each class id occurs, and how often each feature is missing."""
+Contents = Counter[int | str | tuple[str, int]]
+"""How often each class id occurs and each feature is missing, and each image feature's moments."""
 
 Columns = Mapping[str, pa.Array]
 
@@ -52,6 +52,11 @@ def count_contents(columns: Columns, schema: Schema) -> Contents:
         ids = _class_ids(columns[str(schema.label)], label)
         occurrences = np.bincount(items(ids).drop_null().to_numpy())
         counts.update({id_: int(occurrences[id_]) for id_ in np.flatnonzero(occurrences).tolist()})
+    for name, feature in schema.features.items():
+        if isinstance(feature, Image) and f"{name}/moments" in columns:
+            moments = items(columns[f"{name}/moments"]).to_numpy()
+            totals = moments.reshape(-1, 1 + 2 * feature.shape[2]).sum(axis=0).tolist()
+            counts.update({(name, number): total for number, total in enumerate(totals)})
     return +counts
 
 

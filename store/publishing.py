@@ -17,6 +17,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.store import layout
 from recordmill.store.chunks import natural_order
 from recordmill.store.contents import Contents, describe_split
+from recordmill.store.moments import with_pixel_statistics
 from recordmill.store.notes import (
     DUPLICATE,
     DUPLICATE_ACROSS_SPLITS,
@@ -41,7 +42,8 @@ def publish(
 ) -> str:
     """Publish the staged shards as a version, and return its folder. Safe to retry."""
     if not staging.is_published():
-        splits = _describe_splits(shards, schema)
+        splits, train = _describe_splits(shards, schema)
+        schema = with_pixel_statistics(schema, train)
         listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
         parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
         if failure := judge(splits, findings, recipe):
@@ -120,18 +122,19 @@ def draft_manifest(
     )
 
 
-def _describe_splits(shards: Iterable[WrittenShard], schema: Schema) -> dict[str, SplitInfo]:
-    by_split = defaultdict(list)
+def _describe_splits(
+    shards: Iterable[WrittenShard], schema: Schema
+) -> tuple[dict[str, SplitInfo], Contents]:
+    """Return each split's entry, and the contents of train."""
+    infos, contents = defaultdict(list), defaultdict[str, Contents](Counter)
     for shard in sorted(shards, key=lambda shard: shard.info.name):
-        by_split[shard.split].append(shard)
-    splits = {}
-    for name, members in by_split.items():
-        contents: Contents = Counter()
-        for shard in members:
-            contents.update(shard.contents)
-        infos = tuple(shard.info for shard in members)
-        splits[name] = describe_split(sum(info.records for info in infos), contents, schema, infos)
-    return splits
+        infos[shard.split].append(shard.info)
+        contents[shard.split].update(shard.contents)
+    splits = {
+        name: describe_split(sum(info.records for info in each), contents[name], schema, (*each,))
+        for name, each in infos.items()
+    }
+    return splits, contents["train"]
 
 
 def _gaps(splits: Mapping[str, SplitInfo], schema: Schema) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Reading the records of one shard, checked as they are read."""
 
-import functools
+import bisect
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
 from recordmill.formats.checksums import crc32c
@@ -28,8 +30,13 @@ class ShardReader:
     def __init__(self, version: Version, info: ShardInfo) -> None:
         self.info = info
         self.path = f"{version.path}/{info.name}"
+        self.compressed = version.manifest.compression == "gzip"
         self._folder = version.path
-        self._compressed = version.manifest.compression == "gzip"
+        self._rows: Index | None = None
+
+    def where(self, number: int) -> str:
+        """Name a record for a message."""
+        return f"{self.path}, record {number}"
 
     def check_ends(self) -> None:
         """Raise for whatever sizes and the ends of the files can show."""
@@ -54,21 +61,41 @@ class ShardReader:
 
     def record(self, number: int) -> bytes:
         """Return one record, reading only the member that holds it."""
-        member = int(np.searchsorted(self._index["records"], number, side="right"))
-        records = list(self._read(member, member + 1))
-        return records[number - self._start(member)[1]]
+        (record,) = self.records(range(number, number + 1))
+        return record
 
-    def records(self) -> Iterator[bytes]:
-        """Yield every record in order."""
-        first, ends = 0, self._index["end"]
-        while first < len(ends):
-            stop = int(np.searchsorted(ends, self._start(first)[0] + _READ_BYTES)) + 1
-            yield from self._read(first, stop)
-            first = stop
+    def records(self, numbers: range | None = None) -> Iterator[bytes]:
+        """Yield consecutive records, or all, reading only the members that hold them."""
+        numbers = range(self.info.records) if numbers is None else numbers
+        members, ends = self._members(numbers), self._index["end"]
+        first, skipped = members.start, numbers.start - self._start(members.start)[1]
+        left = len(numbers)
+        while first < members.stop:
+            full = self._start(first)[0] + _READ_BYTES
+            stop = bisect.bisect_left(ends, full, first, members.stop - 1) + 1
+            for record in itertools.islice(self._read(first, stop), skipped, skipped + left):
+                left -= 1
+                yield record
+            first, skipped = stop, 0
 
-    @functools.cached_property
+    def member_bounds(self, numbers: range) -> NDArray[np.int64]:
+        """Return where these records start, pass from one member to the next, and end."""
+        inner = self._index["records"][self._members(numbers)[:-1]].astype(np.int64)
+        return np.concatenate([[numbers.start], inner, [numbers.stop]])
+
+    @property
     def _index(self) -> Index:
-        return np.frombuffer(read_checked(self._folder, self.info.members), INDEX_ROW)
+        # Not `cached_property`, whose lock a fork can leave held.
+        if self._rows is None:
+            self._rows = np.frombuffer(read_checked(self._folder, self.info.members), INDEX_ROW)
+        return self._rows
+
+    def _members(self, numbers: range) -> range:
+        counts = self._index["records"]
+        first = bisect.bisect_right(counts, numbers.start)
+        return range(
+            first, bisect.bisect_left(counts, numbers.stop, first) + 1 if numbers else first
+        )
 
     def _start(self, member: int) -> tuple[int, int]:
         offset, records, _ = self._index[member - 1].item() if member else (0, 0, 0)
@@ -84,7 +111,7 @@ class ShardReader:
         for end, total, crc in rows:
             where = f"record {number}" if total - number < 2 else f"records {number} to {total - 1}"
             try:
-                records = unpack_member(data[start - base : end - base], crc, self._compressed)
+                records = unpack_member(data[start - base : end - base], crc, self.compressed)
                 if len(records) != total - number:
                     raise ValueError(f"found {len(records)} records in its member")
             except ValueError as error:

@@ -3,7 +3,13 @@
 import os
 from typing import NamedTuple
 
-from recordmill.errors import CorruptDataError, DataError, SchemaError, UnknownSplitError
+from recordmill.errors import (
+    CorruptDataError,
+    DataError,
+    SchemaError,
+    UnknownSplitError,
+    UsageError,
+)
 from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.files import absolute, read_file, storage_for
 from recordmill.schemas.documents import from_json
@@ -114,6 +120,14 @@ def open_version(dataset: str | os.PathLike[str]) -> Version:
                 f"expected {split.records:,}. {RESTORE}"
             )
     return version
+
+
+def read_schema_file(path: str, argument: str) -> Schema:
+    """Read a schema.json that the user gave as `argument`, apart from any dataset."""
+    try:
+        return from_json(read_file(path), Schema, path, SchemaError)
+    except OSError as error:
+        raise UsageError(f"{argument}: {path}: {error.strerror}. Expected a schema.json.") from None
 
 
 def _read_schema(path: str, manifest: Manifest) -> Schema:

@@ -33,7 +33,8 @@ class Batch(NamedTuple):
 
     def renamed(self, names: Mapping[str, str]) -> "Batch":
         """Return this batch with features renamed, old name to new."""
-        names = {**{f"{old}/shape": f"{new}/shape" for old, new in names.items()}, **names}
+        ends = "/shape", "/moments", ""
+        names = {old + end: new + end for end in ends for old, new in names.items()}
         return self._replace(columns={names.get(n, n): c for n, c in self.columns.items()})
 
 

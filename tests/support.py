@@ -146,3 +146,19 @@ def noise(*shape, seed=0):
 
 def assert_same(found, expected):
     np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def assert_alike(found, expected):
+    """Compare nests of arrays in structure, dtype, shape and values. Text may come as bytes."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        found, expected = [found[name] for name in expected], list(expected.values())
+    if isinstance(expected, list | tuple):
+        assert type(found) is type(expected)
+        for one, other in zip(found, expected, strict=True):
+            assert_alike(one, other)
+    elif np.asarray(expected).dtype.kind in "OUS":
+        as_bytes = np.frompyfunc(lambda s: s.encode() if isinstance(s, str) else s, 1, 1)
+        assert_same(*(as_bytes(np.array(each, object)) for each in (found, expected)))
+    else:
+        np.testing.assert_allclose(found, expected, 1e-5, 1e-5, strict=True)

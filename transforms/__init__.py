@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from recordmill.transforms.images import (
         InferImageSchema,
         LabelImages,
+        ListImages,
         LoadImages,
         MatchImages,
         PreviewImages,
@@ -55,6 +56,7 @@ __all__ = [
     "InferImageSchema",
     "Input",
     "LabelImages",
+    "ListImages",
     "LoadImages",
     "MapExamples",
     "MatchArrays",
@@ -97,6 +99,7 @@ __getattr__ = lazy_names(
         "InferImageSchema": "transforms.images",
         "Input": "store.inputs",
         "LabelImages": "transforms.images",
+        "ListImages": "transforms.images",
         "LoadImages": "transforms.images",
         "MapExamples": "transforms.examples",
         "MatchArrays": "transforms.examples",

@@ -11,7 +11,15 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
-from recordmill.sources.images import label_file, label_guess, label_join, labels, loading, schema
+from recordmill.sources.images import (
+    label_file,
+    label_guess,
+    label_join,
+    labels,
+    listed,
+    loading,
+    schema,
+)
 from recordmill.sources.images.signatures import is_image
 from recordmill.sources.listing import Accept
 from recordmill.store import events
@@ -31,7 +39,7 @@ from recordmill.transforms._wiring import (
 )
 from recordmill.transforms.audit import Audit
 from recordmill.transforms.matching import MatchFiles
-from recordmill.transforms.writing import PreviewVersion
+from recordmill.transforms.writing import PreviewVersion, schema_or_none
 
 
 class MatchImages(MatchFiles):
@@ -102,6 +110,33 @@ class PreviewImages(beam.PTransform):
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
         return inputs | Tally(schema.label_keys) | step(_splits, one(self._schema)) | self._preview
+
+
+class ListImages(beam.PTransform):
+    """Chunks to one PhotoList: the images of `split` that a build would keep, in its order.
+
+    They are decoded to find that out, and so are train's `with_train`, for its statistics.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        schema: beam.PCollection,
+        split: str,
+        *,
+        with_train: bool,
+        audit: Audit,
+    ) -> None:
+        super().__init__()
+        self._recipe, self._schema, self._split, self._audit = recipe, schema, split, audit
+        self._decoded = {split, "train"} if with_train else {split}
+
+    def expand(self, chunks: beam.PCollection) -> beam.PCollection:
+        recipe, schema, audit = self._recipe, schema_or_none(self._schema), self._audit
+        sifted = chunks | step(listed.sift_photos, schema, recipe, self._decoded, audit=audit)
+        findings = audit.as_side_input(chunks.pipeline)
+        finish = step(listed.list_photos, beam.pvalue.AsIter(sifted), schema, findings, recipe)
+        return chunks.pipeline | beam.Create([self._split]) | finish
 
 
 def _by_name(item: Any) -> int:

@@ -67,7 +67,7 @@ class PublishVersion(beam.PTransform):
 
     def _finish(self, results: beam.PCollection, function: Any, view: Any) -> beam.PCollection:
         # The results are a side input so that this also runs, and fails, when there are none.
-        schema = beam.pvalue.AsSingleton(self._schema, Schema(features={}))
+        schema = schema_or_none(self._schema)
         findings = self._audit.as_side_input(results.pipeline)
         finish = step(function, view, schema, findings, self._recipe)
         return results.pipeline | beam.Create([self._staging]) | finish
@@ -78,6 +78,11 @@ class PreviewVersion(PublishVersion):
 
     def expand(self, splits: beam.PCollection) -> beam.PCollection:
         return self._finish(splits, _preview, beam.pvalue.AsSingleton(splits, {}))
+
+
+def schema_or_none(schema: beam.PCollection) -> beam.pvalue.AsSingleton:
+    """Return a schema as a side input, which has no features if there were no inputs."""
+    return beam.pvalue.AsSingleton(schema, Schema(features={}))
 
 
 def _rename(element: Batch | Schema, names: Mapping[str, str]) -> Iterator[Batch | Schema]:

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recordmill.formats.byte_rows import binary, bytes_column, running_total
+from recordmill.formats.byte_rows import binary, running_total
 from recordmill.schemas.features import Bytes, ClassLabel, ClassName, Feature, Image, Number, Text
 from recordmill.sources.examples.inventory import Values
+from recordmill.sources.images.loading import image_columns
 from recordmill.sources.images.preparing import prepare_pixels
+from recordmill.store.moments import pixel_moments
 
 
 class Flat:
@@ -86,7 +88,7 @@ class Flat:
 def to_columns(
     name: str, flat: Flat, feature: Feature, ids: Sequence[ClassName] | None
 ) -> dict[str, pa.Array]:
-    """Return a feature's column, and that of its shape if it needs one. Classes become names."""
+    """Return a feature's column, and any of its shapes and moments. Classes become names."""
     if isinstance(feature, Image):
         return _image_columns(name, flat, feature)
     if isinstance(feature, Number) and feature.packed:
@@ -117,20 +119,18 @@ def _image_columns(name: str, flat: Flat, feature: Image) -> dict[str, pa.Array]
     steps, rank = feature.preprocessing, flat.shapes.shape[-1]
     shapes = np.column_stack([flat.shapes, np.ones((len(flat.sizes), 3 - rank), np.int64)])
     as_they_are = (shapes[:, 2] == feature.shape[2]).all() and not (steps and steps.width)
-    if feature.encoding == "raw" and as_they_are:
-        column = flat.packed()
+    rows, starts = np.flatnonzero(flat.sizes), running_total(flat.sizes)
+    pixels = (flat.items[starts[row] : starts[row + 1]].reshape(shapes[row]) for row in rows)
+    places = pa.array(np.cumsum(flat.sizes > 0) - 1, mask=flat.sizes == 0)
+    if feature.encoding != "raw" or not as_they_are:
+        columns = image_columns(name, [prepare_pixels(each, feature) for each in pixels])
+        return {key: column.take(places) for key, column in columns.items()}
+    if len(rows) and (shapes[rows] == shapes[rows[0]]).all():
+        moments = pixel_moments(flat.items.reshape(len(rows), *shapes[rows[0]]))
     else:
-        rows = np.flatnonzero(flat.sizes)
-        starts, images = running_total(flat.sizes), []
-        for row in rows.tolist():
-            pixels = flat.items[starts[row] : starts[row + 1]].reshape(shapes[row])
-            images.append(image := prepare_pixels(pixels, feature))
-            shapes[row] = image.height, image.width, feature.shape[2]
-        places = pa.array(np.cumsum(flat.sizes > 0) - 1, mask=flat.sizes == 0)
-        column = bytes_column([image.data for image in images]).take(places)
-    if not feature.stores_shape:
-        return {name: column}
-    return {
-        name: column,
-        f"{name}/shape": flat.lists(pa.array(shapes.ravel()), np.full(len(shapes), 3)),
-    }
+        moments = np.array([pixel_moments(each[None]) for each in pixels], np.int64)
+    sizes = (flat.sizes > 0) * (1 + 2 * feature.shape[2])
+    columns = {name: flat.packed(), f"{name}/moments": flat.lists(pa.array(moments.ravel()), sizes)}
+    if feature.stores_shape:
+        columns[f"{name}/shape"] = flat.lists(pa.array(shapes.ravel()), np.full(len(shapes), 3))
+    return columns

@@ -32,7 +32,7 @@ def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
     yield Sighting(PROCESSED, "", len(chunk.inputs))
     for position, item in enumerate(chunk.inputs, place.position):
         if size > CHUNK_BYTES:  # Small files can hold large pictures.
-            yield _batch(place, loaded, steps)
+            yield _batch(place, loaded)
             place, loaded, size = place._replace(position=position), [], 0
         try:
             loaded.append(_load(item, place.split, steps))
@@ -41,18 +41,33 @@ def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
         else:
             size += len(loaded[-1].image.data)
             yield from (Sighting(remark, item.key) for remark in loaded[-1].image.remarks)
-    yield _batch(place, loaded, steps)
+    yield _batch(place, loaded)
+
+
+def read_image_file(path: str, size: int = 0) -> bytes:
+    """Return the bytes of a file that was listed at this size, if any. Raises BadInputError."""
+    if suffix(path) in CAMERA_RAW_SUFFIXES:  # Read as TIFF, most give only their thumbnail.
+        raise BadInputError("camera raw files are not supported; export it as JPEG or TIFF")
+    if size > MAX_FILE_BYTES:
+        raise BadInputError(f"{size:,} bytes is over the limit of {MAX_FILE_BYTES:,} a file")
+    try:
+        return read_file(path)
+    except UNREADABLE as error:  # Any other fault is not this file's.
+        raise BadInputError(f"it cannot be read: {error.strerror}") from None
+
+
+def image_columns(name: str, images: list[Prepared]) -> dict[str, pa.Array]:
+    """Return the column of some images, and those of their shapes and moments."""
+    shapes = [(image.height, image.width, image.channels) for image in images]
+    return {
+        name: bytes_column([image.data for image in images]),
+        f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
+        f"{name}/moments": pa.array([image.moments for image in images], pa.list_(pa.int64())),
+    }
 
 
 def _load(item: Input, split: str, steps: Preprocessing) -> _Loaded:
-    if suffix(item.key) in CAMERA_RAW_SUFFIXES:  # Read as TIFF, most give only their thumbnail.
-        raise BadInputError("camera raw files are not supported; export it as JPEG or TIFF")
-    if item.size > MAX_FILE_BYTES:
-        raise BadInputError(f"{item.size:,} bytes is over the limit of {MAX_FILE_BYTES:,} a file")
-    try:
-        data = read_file(item.path)
-    except UNREADABLE as error:  # Any other fault is not this file's.
-        raise BadInputError(f"it cannot be read: {error.strerror}") from None
+    data = read_image_file(item.path, item.size)
     source = SourceRecord(
         key=item.key,
         split=split,
@@ -65,15 +80,13 @@ def _load(item: Input, split: str, steps: Preprocessing) -> _Loaded:
     return _Loaded(prepare_image(data, steps), source)
 
 
-def _batch(place: Place, loaded: list[_Loaded], steps: Preprocessing) -> Batch:
+def _batch(place: Place, loaded: list[_Loaded]) -> Batch:
     images, sources = [each.image for each in loaded], [each.source for each in loaded]
     labels = [source.label for source in sources]
     if any(isinstance(label, float) for label in labels):
         labels = [float(label) if isinstance(label, int) else label for label in labels]
-    shapes = [(image.height, image.width, steps.channels) for image in images]
     columns = {
-        "image": bytes_column([image.data for image in images]),
-        "image/shape": pa.array(shapes, pa.list_(pa.int64())),
+        **image_columns("image", images),
         "height": pa.array([image.height for image in images], pa.int64()),
         "width": pa.array([image.width for image in images], pa.int64()),
         "label": pa.array(labels),

@@ -14,6 +14,7 @@ from recordmill.sources.images.decoding import Decoded, decode_image
 from recordmill.sources.images.opening import open_image
 from recordmill.sources.images.pixels import MODES, Pixels, to_image, to_pixels
 from recordmill.sources.images.resizing import Picture, resize_picture
+from recordmill.store.moments import pixel_moments
 
 _MAX_JPEG_SIDE = 65_500
 _MAX_PNG_SIDE = 1_000_000  # libpng's default limit, which TensorFlow keeps.
@@ -26,6 +27,8 @@ class Prepared(NamedTuple):
     data: bytes
     height: int
     width: int
+    channels: int
+    moments: list[int]
     remarks: list[str]
 
 
@@ -42,18 +45,16 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
-    return Prepared(data, height, width, remarks)
+    return _prepared(data, pixels, remarks)
 
 
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
     """Resize and encode an array, losslessly unless the feature is JPEG."""
-    steps = feature.preprocessing or Preprocessing(
-        channels=feature.shape[2], encoding=feature.encoding
-    )
+    steps = feature.steps
     if pixels.shape[2] != steps.channels:
         pixels = to_pixels(to_channels(to_image(pixels), steps.channels, steps.background))
     pixels = resize_picture(Picture(pixels, pixels.shape[1], pixels.shape[0]), steps)
-    return Prepared(_encode(pixels, True, steps), pixels.shape[0], pixels.shape[1], [])
+    return _prepared(_encode(pixels, True, steps), pixels, [])
 
 
 def png_bytes(pixels: Pixels) -> bytes:
@@ -81,6 +82,11 @@ def estimate_stored_size(file_size: int, steps: Preprocessing) -> int:
     if steps.width and steps.height:
         return round(steps.width * steps.height * steps.channels * per_value)
     return round(file_size * per_value / 0.17)  # As if the file were a JPEG.
+
+
+def _prepared(data: bytes, pixels: Pixels, remarks: list[str]) -> Prepared:
+    height, width, channels = pixels.shape
+    return Prepared(data, height, width, channels, pixel_moments(pixels[None])[0].tolist(), remarks)
 
 
 def _can_keep(decoded: Decoded, steps: Preprocessing) -> bool:

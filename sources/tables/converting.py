@@ -2,13 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordmill.formats.lists import items, rows_of, with_items
 from recordmill.schemas.features import Feature, Time
+from recordmill.sources.tables.columns import Converted
 from recordmill.sources.tables.identity import Trait
 from recordmill.sources.tables.plan import Plan
 from recordmill.sources.tables.reading import Read, Reading, read_cells
@@ -34,8 +36,10 @@ def convert_block(block: ParsedBlock, plan: Plan, scratch: str) -> Iterator[RowB
         )
         rows.faults = faults | rows.faults
         if schema[name].dtype == "float32":
-            values = yield from _narrowed(values, column.name, rows)
-        features[name] = _as_stored(values, schema[name])
+            wide, (values, too_large) = values, narrowed(values, column.name)
+            rows.faults = too_large | rows.faults
+            yield from _remark_on_loss(wide, values, column.name)
+        features[name] = as_stored(values, schema[name])
     stable, content, grouping = plan.identity
     identities = rows.hash(stable)
     if content != stable:
@@ -73,22 +77,29 @@ class _Rows:
         return self._reads[name, reading]
 
 
-def _as_stored(values: pa.Array, feature: Feature) -> pa.Array:
+def as_stored(values: pa.Array, feature: Feature) -> pa.Array:
+    """Return a column with any times as numbers."""
     if not isinstance(feature, Time):
         return values
     ticks = items(values).view(pa.int32() if feature.unit == "D" else pa.int64())
     return with_items(values, ticks.cast(pa.int64()))
 
 
-def _narrowed(column: pa.Array, name: str, rows: _Rows) -> Generator[Note, None, pa.Array]:
-    """Return floats as float32, yielding a remark if that changes how any of them is written."""
+def narrowed(column: pa.Array, name: str) -> Converted:
+    """Return floats as float32, with a fault for each row that has one too large."""
     values = items(column)
     narrow = values.cast(pa.float32(), safe=False)
-    wide, rounded = (each.fill_null(0).to_numpy().astype(np.float64) for each in (values, narrow))
-    if (huge := np.isinf(rounded) & np.isfinite(wide)).any():
-        for row, value in zip(rows_of(column, pa.array(huge)).tolist(), wide[huge], strict=True):
-            reason = f"{name}: {value} is too large for float32; pass --type {name}=float64"
-            rows.faults.setdefault(row, reason)
+    faults = {}
+    if (infinite := pc.is_inf(narrow)).true_count:
+        huge = pc.and_(infinite, pc.is_finite(values)).fill_null(False)
+        for row, value in zip(rows_of(column, huge).tolist(), values.filter(huge), strict=True):
+            faults[row] = f"{name}: {value} is too large for float32; pass --type {name}=float64"
+    return Converted(with_items(column, narrow), faults)
+
+
+def _remark_on_loss(before: pa.Array, after: pa.Array, name: str) -> Iterator[Note]:
+    """Yield a remark if float32 changes how any value is written."""
+    wide, rounded = (items(c).fill_null(0).to_numpy().astype(np.float64) for c in (before, after))
     changed = wide[((wide != rounded) | (abs(wide) >= 2**53)) & np.isfinite(rounded)]
     with np.errstate(all="ignore"):  # Six digits always survive, which spares most of the check.
         scale = 10 ** (5 - np.floor(np.log10(np.abs(changed))))
@@ -98,4 +109,3 @@ def _narrowed(column: pa.Array, name: str, rows: _Rows) -> Generator[Note, None,
         if len(lost := np.flatnonzero(printed.cast(pa.float64()).to_numpy() != part)):
             yield Remark(_LOSS, name, f"{part[lost[0]]} becomes {printed[lost[0]]}")
             break
-    return with_items(column, narrow)

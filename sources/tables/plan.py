@@ -10,14 +10,17 @@ from recordmill.schemas import features
 from recordmill.schemas.features import ClassName, Feature
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.schemas.tables import Table, Value
-from recordmill.sources.tables import columns
+from recordmill.sources.tables import columns, dates
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.labels import Label, plan_label
+from recordmill.sources.tables.numbers import PLAIN
+from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.remarks import remark_on_numbers, remark_on_text
 from recordmill.sources.tables.selection import Selection, remark_on_files, select_columns
 from recordmill.sources.tables.survey import Survey, find_column
+from recordmill.sources.tables.words import MISSING
 from recordmill.store import events
 from recordmill.store.history import previous_classes
 from recordmill.store.layout import IDENTITY
@@ -91,7 +94,7 @@ def plan_table(
         features={n: _feature(c, types[n], classes) for n, c in stored.items()},
         label=selection.label,
         key=selection.key,
-        columns={name: _source_column(column) for name, column in stored.items()},
+        columns={name: _source_column(column, inference) for name, column in stored.items()},
     ).renamed({find_column(old, stored) or old: new for old, new in rename.items()})
     events.send(events.Planned(survey.rows, "converting"))
     by_feature = dict(zip(schema.features, stored.values(), strict=True))
@@ -159,15 +162,25 @@ def _feature(column: Column, type_: Any, classes: Sequence[ClassName] | None) ->
     return features.Number(shape=shape, dtype=type_)
 
 
-def _source_column(column: Column) -> SourceColumn:
+def _source_column(column: Column, inference: Inference) -> SourceColumn:
     def plain(value: Any) -> Value:
         value = value.as_py()
         finite = isinstance(value, int | str) or (isinstance(value, float) and value - value == 0)
         return value if finite else str(value)  # JSON has no dates and no infinity.
 
     pairs = zip(*column.mapping, strict=True) if column.mapping else ()
+    reading = next(iter(column.readings.values()), Reading(column.type))
+    missing = inference.missing_words(column.name, reading.type) - {""}
+    usual = missing >= MISSING
+    spellings = {each.spelling for each in column.readings.values()} - {PLAIN, "ymd"}
     return SourceColumn(
         name=column.name,
+        type=column.type,
+        spelling=spellings.pop() if len(spellings) == 1 else None,
+        short_years=reading.short_years and reading.type in dates.TYPES,
+        usual_na=usual,
+        na=tuple(sorted(missing - MISSING if usual else missing)),
+        mapped_from=reading.type if column.mapping else None,
         map={str(plain(old)): plain(new) for old, new in pairs} or None,
         default=None if column.default is None else plain(column.default),
     )

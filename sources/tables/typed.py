@@ -24,7 +24,7 @@ def typed_cells(
     for name, column in _flattened(batch.schema.names, batch.columns):
         while name in columns:
             name += "_2"
-        values = _plain(items(column))
+        values = plain_values(items(column))
         if values is None:
             texts = [None if cell is None else str(cell) for cell in column.to_pylist()]
             columns[name], unsupported[name] = pa.array(texts, pa.string()), str(column.type)
@@ -44,13 +44,13 @@ def _flattened(names: list[str], columns: list[pa.Array]) -> Iterator[tuple[str,
             yield name, column
 
 
-def _plain(values: pa.Array) -> pa.Array | None:
+def plain_values(values: pa.Array) -> pa.Array | None:
     """Return values as int64, float64, bool, date32, timestamps, text or bytes, if they can be."""
     kind, types = values.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
-        return _plain(values.storage)
+        return plain_values(values.storage)
     if types.is_dictionary(kind):
-        return _plain(values.dictionary_decode())
+        return plain_values(values.dictionary_decode())
     if types.is_nested(kind):
         return None
     if types.is_floating(kind):

@@ -15,11 +15,13 @@ from recordmill.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from recordmill.pipelines.api import build, dry_run
+    from recordmill.pipelines.loading import load
     from recordmill.readers.dataset import Dataset, Split, open
     from recordmill.readers.exporting import export
-    from recordmill.readers.loading import load
+    from recordmill.readers.serving import Preprocessor
     from recordmill.readers.verification import verify
     from recordmill.schemas.arrays import Arrays, Records
+    from recordmill.schemas.feeding import Augment
     from recordmill.schemas.images import Images
     from recordmill.schemas.recipe import Recipe
     from recordmill.schemas.schema import Schema
@@ -28,10 +30,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Arrays",
+    "Augment",
     "CorruptDataError",
     "DataError",
     "Dataset",
     "Images",
+    "Preprocessor",
     "Recipe",
     "RecordmillError",
     "Records",
@@ -54,8 +58,10 @@ __all__ = [
 # Imported on first use, so that `import recordmill` costs nothing.
 _HOMES = {
     "Arrays": "schemas.arrays",
+    "Augment": "schemas.feeding",
     "Dataset": "readers.dataset",
     "Images": "schemas.images",
+    "Preprocessor": "readers.serving",
     "Recipe": "schemas.recipe",
     "Records": "schemas.arrays",
     "Schema": "schemas.schema",
@@ -65,7 +71,7 @@ _HOMES = {
     "build": "pipelines.api",
     "dry_run": "pipelines.api",
     "export": "readers.exporting",
-    "load": "readers.loading",
+    "load": "pipelines.loading",
     "open": "readers.dataset",
     "verify": "readers.verification",
 }

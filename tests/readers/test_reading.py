@@ -1,6 +1,8 @@
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -9,6 +11,7 @@ import tensorflow as tf
 
 import recordmill
 from recordmill import Images, SchemaError
+from recordmill.formats.members import INDEX_ROW
 from support import encoded, keys_of, picture, tf_decode, tf_read, write
 
 
@@ -112,3 +115,16 @@ def test_several_classes_for_each_image(tmp_path):
     assert batch["label"].numpy().tolist() == [[0, 1], [-1, -1]]
     assert many_hot.numpy().tolist() == [[1, 1], [0, 0]]
     assert recordmill.verify(output).class_counts == {"train": (1, 1)}
+
+
+def test_indexing_reads_only_the_member_that_holds_the_record(people, tmp_path):
+    copy = recordmill.open(shutil.copytree(people.path, tmp_path / "copy"))["train"]
+    shard = Path(copy.files[0])
+    rows = np.fromfile(next(shard.parent.glob("index/train-00000*.members")), INDEX_ROW).tolist()
+    (start, first, _), (end, stop, _) = rows[2:4]
+    shard.write_bytes(bytes(start) + shard.read_bytes()[start:end])
+    for position in first, stop - 1:
+        np.testing.assert_equal(copy[position], people["train"][position])
+    for position in first - 1, stop:
+        with pytest.raises(recordmill.CorruptDataError, match=shard.name):
+            copy[position]

@@ -149,14 +149,29 @@ def test_a_flipped_bit_mid_shard_is_found_by_every_reader(version):
         recordmill.verify(version)
     with pytest.raises(CorruptDataError, match=SECOND):
         list(recordmill.open(version)["train"])
-    with pytest.raises(tf.errors.DataLossError):
+    with pytest.raises(CorruptDataError, match=SECOND):
+        list(recordmill.open(version)["train"].batches(7, shuffle=True))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"{SECOND}, from record 0.*damaged"):
         list(recordmill.load(version))
 
 
-def test_a_shard_cut_after_load_never_gives_a_short_epoch(version):
-    dataset = recordmill.load(version)
-    os.truncate(version / FIRST, member_ends(version, FIRST)[0])
-    with pytest.raises(tf.errors.FailedPreconditionError, match="expected to contain 20"):
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True, "batch_size": 8}, {"cache": True}], ids=str
+)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda v: os.truncate(v / SECOND, member_ends(v, SECOND)[0]),
+        lambda v: os.truncate(v / SECOND, 0),
+        lambda v: (v / SECOND).unlink(),
+        lambda v: (v / SECOND).write_bytes((v / FIRST).read_bytes()),
+        lambda v: (v / SECOND).write_bytes((v / SECOND).read_bytes() * 2),
+    ],
+)
+def test_damage_after_load_never_gives_a_short_or_wrong_epoch(damage, options, version):
+    dataset = recordmill.load(version, **options)
+    damage(version)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=SECOND):
         list(dataset)
 
 

@@ -1,0 +1,163 @@
+"""`load`: from a dataset or a source to `tf.data`. TensorFlow is imported once all is checked."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from recordmill.errors import RunError, UsageError
+from recordmill.formats.files import absolute, read_file
+from recordmill.pipelines.api import build
+from recordmill.pipelines.job import Streaming, plan_job
+from recordmill.pipelines.launcher import launch
+from recordmill.readers.dataset import Expect, Split, open_expected, read_expected
+from recordmill.readers.photos import PhotoReader
+from recordmill.readers.views import Viewer
+from recordmill.schemas.expectations import check_expected
+from recordmill.schemas.features import Image
+from recordmill.schemas.feeding import Augment, Feed, Normalize, Tuning, View
+from recordmill.schemas.images import Images
+from recordmill.schemas.recipe import Recipe, Source
+from recordmill.schemas.schema import Schema
+from recordmill.sources.archives import find_archive
+from recordmill.sources.images.listed import PhotoList
+from recordmill.sources.stamps import stamp_of
+from recordmill.store.split_reader import SplitReader
+from recordmill.store.versions import newest_version
+from recordmill.text import printable, suggest
+
+if TYPE_CHECKING:
+    from recordmill.readers.tf_data.records import Dataset
+
+_LOG = logging.getLogger("recordmill")
+_OF_SOURCES = (
+    "val_ratio",
+    "test_ratio",
+    "split_seed",
+    "splits",
+    "group_by",
+    "dedupe",
+    "rename",
+    "max_rejects",
+)
+
+
+def load(
+    dataset: str | os.PathLike[str] | Source,
+    split: str = "train",
+    *,
+    batch_size: int | None = None,
+    drop_remainder: bool = False,
+    shuffle: bool = False,
+    seed: int | None = None,
+    epochs: int | None = 1,
+    features: Sequence[str] | None = None,
+    as_supervised: bool = False,
+    dense: bool = False,
+    normalize: Normalize | None = None,
+    augment: Augment | None = None,
+    worker_index: int | None = None,
+    worker_count: int = 1,
+    cache: bool = False,
+    shuffle_buffer: int | None = None,
+    readers: int | None = None,
+    deterministic: bool = True,
+    expect: Expect = None,
+    **settings: Any,
+) -> "Dataset":
+    """Return a split as a `tf.data.Dataset`: by default one pass, in stored order, of dicts.
+
+    `dataset` is a dataset's path, or a source such as `Images(...)` with the `settings` that a
+    build would split it by. docs/training.md describes the options, and `expect` is as for
+    `open`. Raises SchemaError or CorruptDataError before the first record.
+    """
+    given = dict(locals())
+    view, feed, tuning = View.among(given), Feed.among(given), Tuning.among(given)
+    for name in settings:
+        if name not in _OF_SOURCES:
+            raise UsageError(
+                f"load has no option {name!r}. {suggest(name, [*given, *_OF_SOURCES])}"
+            )
+        if not isinstance(dataset, Source):
+            raise UsageError(
+                f"{name} is for a source. A dataset's splits were settled by its build."
+            )
+    if not isinstance(augment, Augment | None):
+        raise UsageError(
+            f"augment: found {augment!r}, expected recordmill.Augment(flip=True, ...)."
+        )
+    reader, schema = _open(dataset, split, expect, settings, normalize == "train")
+    viewer = Viewer(schema, view, reader.where)
+    if augment:
+        _check_augment(augment, viewer.schema, reader.where)
+
+    from recordmill.readers.tf_data.feeding import feed_dataset
+
+    return feed_dataset(reader, viewer, feed, tuning, augment)
+
+
+def _open(
+    dataset: Any, split: str, expect: Expect, settings: dict[str, Any], needs_train: bool
+) -> tuple[SplitReader | PhotoReader, Schema]:
+    if isinstance(dataset, Source):
+        # `seed` must not reach the split: two calls with different seeds would leak.
+        settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
+        recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
+        if isinstance(dataset, Images) and not any(map(find_archive, recipe.input_paths)):
+            photos = _list_photos(recipe, split, needs_train)
+            where = f"{printable(recipe.source.path)}: {split}"
+            if expect is not None:
+                check_expected(photos.schema, read_expected(expect), where)
+            return PhotoReader(photos, dataset.preprocessing, where), photos.schema
+        dataset = _build_once(recipe)
+    elif not isinstance(dataset, str | os.PathLike):
+        raise UsageError(
+            f"Found {type(dataset).__name__}, expected a dataset's path, such as data.path, or a "
+            "source such as recordmill.Images(...)."
+        )
+    examples = Split(open_expected(dataset, expect), split)
+    examples.check()
+    return examples.reader, examples.schema
+
+
+def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:
+    with TemporaryDirectory(prefix="recordmill-") as folder:
+        job = plan_job(dataclasses.replace(recipe, output=folder), dry_run=True)
+        streaming = Streaming(split, needs_train, f"{folder}/photos")
+        launch(job._replace(streaming=streaming), lambda event: None)
+        photos = msgspec.msgpack.decode(read_file(streaming.path), type=PhotoList)
+    for warning in photos.warnings:
+        _LOG.warning("%s", warning)
+    return photos
+
+
+def _cache_folder() -> str:
+    usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordmill")
+    return absolute(os.environ.get("RECORDMILL_CACHE") or usual)
+
+
+def _build_once(recipe: Recipe) -> str:
+    """Return a first build of the source as it is now, which every machine would make alike."""
+    output = f"{recipe.output}/{stamp_of(recipe)}"
+    if not newest_version(output):
+        try:
+            build(recipe, output)
+        except RunError:
+            if not newest_version(output):  # Otherwise another process was first.
+                raise
+    return output
+
+
+def _check_augment(augment: Augment, schema: Schema, where: str) -> None:
+    images = {name: each for name, each in schema.features.items() if isinstance(each, Image)}
+    if not images:
+        raise UsageError(f"{where}: found no image to augment. Build an array with --image NAME.")
+    for name, image in images.items():
+        if any(side and side < augment.crop for side in image.shape[:2]):
+            raise UsageError(
+                f"{where}: crop={augment.crop} is more than {name!r} has, of shape {image.shape}."
+            )

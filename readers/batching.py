@@ -1,0 +1,143 @@
+"""Examples as NumPy batches, without TensorFlow."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from recordmill.readers.values import blank_example, decode_record
+from recordmill.readers.views import Viewer, padding_for
+from recordmill.schemas.features import Image
+from recordmill.schemas.feeding import Feed
+from recordmill.schemas.schema import Schema
+from recordmill.store.split_reader import Placed, SplitReader
+
+_THREADS = 4
+_AT_ONCE = 256
+
+
+class NumpyOperations:
+    """Implements `Operations`, which documents each method."""
+
+    def cast(self, values: Any, dtype: str) -> Any:
+        return np.asarray(values, dtype)
+
+    def where(self, mask: Any, values: Any, other: Any) -> Any:
+        return np.where(mask, values, other)
+
+    def standardize(self, images: Any) -> Any:
+        axes, pixels = (-3, -2, -1), math.prod(images.shape[-3:])
+        if not pixels:
+            return images
+        mean = images.mean(axes, np.float64, keepdims=True)
+        deviation = np.maximum(images.std(axes, np.float64, keepdims=True), pixels**-0.5)
+        return (images - mean.astype(np.float32)) / deviation.astype(np.float32)
+
+    def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
+        dtype = object if isinstance(choices[0], str) else np.int64
+        return np.asarray(values, dtype)[..., None] == np.array(choices, dtype)
+
+    def any(self, mask: Any, axis: int) -> Any:
+        return mask.any(axis)
+
+    def flatten(self, values: Any, shape: Sequence[Any]) -> Any:
+        lead = np.shape(values)[: np.ndim(values) - len(shape)]
+        return np.reshape(values, (*lead, math.prod(shape)))
+
+    def concat(self, parts: Sequence[Any]) -> Any:
+        return np.concatenate(parts, axis=-1)
+
+
+NUMPY = NumpyOperations()
+
+
+def feed_batches(reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> Iterator[Any]:
+    """Return an iterator of padded batches. Wrong arguments are raised at once."""
+    steps, share = feed.steps(len(reader), reader.where), feed.share(len(reader))
+    random = np.random.default_rng(None if feed.seed is None else [feed.seed, share.start])
+
+    def batches() -> Iterator[Any]:
+        for _ in itertools.count() if feed.epochs is None else range(feed.epochs):
+            records = reader.shuffled(share, random) if feed.shuffle else reader.records(share)
+            for _ in range(steps):
+                batch = list(itertools.islice(records, feed.batch_size))
+                yield _assemble(batch, schema, viewer, _padded)
+
+    return batches()
+
+
+def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:
+    """Return a whole split. What varies in shape is an array of arrays."""
+    count, records = len(reader), reader.records(range(len(reader)))
+    whole = _map(lambda part: np.empty((count, *part.shape[1:]), part.dtype), _nothing(viewer))
+    for start in range(0, count, _AT_ONCE):
+        batch = _assemble(list(itertools.islice(records, _AT_ONCE)), schema, viewer, _ragged)
+        _map(lambda all_, part, at=start: np.copyto(all_[at : at + len(part)], part), whole, batch)
+    return whole
+
+
+def _assemble(records: list[Placed], schema: Schema, viewer: Viewer, join: Any) -> Any:
+    """Decode and view records. `join` makes one array of the values whose shapes vary."""
+    wanted = viewer.schema
+
+    def decode(placed: Placed) -> Any:
+        return decode_record(placed.record, schema, placed.where, wanted.features)
+
+    if any(isinstance(f, Image) and f.encoding != "raw" for f in wanted.features.values()):
+        with ThreadPoolExecutor(_THREADS) as pool:  # Decoders release the GIL.
+            examples = list(pool.map(decode, records))
+    else:
+        examples = list(map(decode, records))
+    return _joined(examples, viewer, join)
+
+
+def _joined(examples: list[dict[str, Any]], viewer: Viewer, join: Any) -> Any:
+    schema = viewer.schema
+    if not any(None in feature.shape for feature in schema.features.values()):
+        return viewer.apply(_map(lambda *values: _stacked(values), *examples), NUMPY)
+    viewed = [viewer.apply(example, NUMPY) for example in examples]
+    # A missing value has no size along an axis that varies, and so shows which do.
+    blank = viewer.apply(blank_example(schema), NUMPY)
+
+    def combine(like: Any, *values: Any) -> Any:
+        return join(values, like) if 0 in np.shape(like) else _stacked(values)
+
+    return _map(combine, blank, *viewed)
+
+
+def _nothing(viewer: Viewer) -> Any:
+    return _map(lambda one: one[:0], _joined([blank_example(viewer.schema)], viewer, _ragged))
+
+
+def _stacked(values: Sequence[Any]) -> Any:
+    # As objects, since NumPy's own strings drop NULs at their ends.
+    return np.array(values, object if isinstance(values[0], str | bytes) else None)
+
+
+def _padded(values: Sequence[Any], like: Any) -> Any:
+    shape = np.max([value.shape for value in values], axis=0)
+    filler = padding_for(like.dtype.name) if like.dtype != object else _empty_string(values)
+    batch = np.full((len(values), *shape), filler, like.dtype)
+    for row, value in zip(batch, values, strict=True):
+        row[tuple(map(slice, value.shape))] = value
+    return batch
+
+
+def _empty_string(values: Iterable[Any]) -> str | bytes:
+    return next((item[:0] for value in values for item in value.flat), "")
+
+
+def _ragged(values: Sequence[Any], like: Any) -> Any:
+    return np.fromiter(values, object, len(values))
+
+
+def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply `function` to the leaves of alike dicts and pairs."""
+    if isinstance(first, dict):
+        return {name: _map(function, first[name], *(o[name] for o in others)) for name in first}
+    if isinstance(first, tuple):
+        return tuple(_map(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)

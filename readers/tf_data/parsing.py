@@ -1,0 +1,149 @@
+"""Serialized records to tensors, one record or a batch at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from recordmill.readers.views import padding_for
+from recordmill.schemas.features import Feature, Image, Number
+from recordmill.schemas.schema import Schema
+
+
+def parses_in_batches(schema: Schema, padded: bool) -> bool:
+    """Whether `parse` takes many records at once, which is far quicker. It pads lists if so."""
+
+    def can(name: str, feature: Feature) -> bool:
+        if _is_file(feature) or feature.stores_shape:
+            return False
+        return None not in feature.shape or (padded and not _may_lack(schema, name))
+
+    return all(can(name, feature) for name, feature in schema.features.items())
+
+
+def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
+    """Return the features of one record or of a vector of them."""
+    spec: dict[str, Any] = {}
+    for name, feature in schema.features.items():
+        spec |= _spec(feature, name, bool(schema.presence(name)), _may_lack(schema, name))
+    single = records.shape.rank == 0
+    parsed = (tf.io.parse_single_example if single else tf.io.parse_example)(records, spec)
+    example = {}
+    for name, feature in schema.features.items():
+        values, flag = parsed[name], schema.presence(name)
+        if flag and _stored_shape(feature) is None:
+            is_there = _holds(records, name)
+        elif flag:
+            values, is_there = _filled(values, feature)
+        example[name] = _decode(feature, values, parsed.get(f"{name}/shape"), records)
+        if flag:
+            example[flag] = is_there
+    return example
+
+
+def _may_lack(schema: Schema, name: str) -> bool:
+    return schema[name].optional and name != schema.label
+
+
+def _is_file(feature: Feature) -> bool:
+    return isinstance(feature, Image) and feature.encoding != "raw"
+
+
+def _is_bytes(feature: Feature) -> bool:
+    """Whether a record holds a feature's whole value as one string."""
+    return isinstance(feature, Image) or (isinstance(feature, Number) and feature.packed)
+
+
+def _stored_shape(feature: Feature) -> list[Any] | None:
+    """Return the shape of the items that a record's list has for a feature, unless that varies."""
+    if _is_bytes(feature):
+        return []
+    return None if None in feature.shape else list(feature.shape)
+
+
+def _spec(feature: Feature, name: str, flagged: bool, optional: bool) -> dict[str, Any]:
+    is_own = feature.dtype in ("string", "float32")
+    dtype = "string" if _is_bytes(feature) else feature.dtype if is_own else "int64"
+    shape = _stored_shape(feature)
+    if shape is None:
+        padding = tf.cast(padding_for(feature.dtype), dtype) if dtype != "string" else ""
+        spec = {name: tf.io.FixedLenSequenceFeature([], dtype, True, padding)}
+    elif flagged:  # No default could be told from a value.
+        spec = {name: tf.io.RaggedFeature(dtype)}
+    else:
+        spec = {name: tf.io.FixedLenFeature(shape, dtype, _filler(feature) if optional else None)}
+    if feature.stores_shape:
+        empty = [size or 0 for size in feature.shape]
+        default = empty if optional else None
+        spec[f"{name}/shape"] = tf.io.FixedLenFeature([len(empty)], tf.int64, default)
+    return spec
+
+
+def _filler(feature: Feature) -> Any:
+    """Return an item of what stands in for a missing value, as it would be stored."""
+    number = math.nan if feature.dtype.startswith("float") else 0
+    if not _is_bytes(feature):
+        return b"" if feature.dtype == "string" else number
+    blank = np.full([size or 0 for size in feature.shape], number, feature.dtype)
+    return b"" if _is_file(feature) else blank.tobytes()
+
+
+def _filled(found: Any, feature: Feature) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return lists that are full or empty as full ones, and whether each was."""
+    shape, filler = _stored_shape(feature) or [], tf.constant(_filler(feature), found.dtype)
+    count = math.prod(shape)
+    if isinstance(found, tf.RaggedTensor):
+        rows = found.to_tensor(filler, [None, count])
+        return tf.reshape(rows, [found.nrows(), *shape]), found.row_lengths() > 0
+    items = tf.concat([found, tf.fill([count], filler)], 0)[:count]
+    return tf.reshape(items, shape), tf.size(found) > 0
+
+
+def _holds(record: tf.Tensor, name: str) -> tf.Tensor:
+    """Whether a record has a list. TensorFlow's parser does not tell an empty one from none."""
+    _, (features,) = tf.io.decode_proto(record, "tensorflow.Example", ["features"], [tf.string])
+    _, (entries,) = tf.io.decode_proto(features[0], "tensorflow.Features", ["feature"], [tf.string])
+    _, (names,) = tf.io.decode_proto(
+        entries, "tensorflow.Features.FeatureEntry", ["key"], [tf.string]
+    )
+    return tf.reduce_any(names == name)
+
+
+def _decode(feature: Feature, values: tf.Tensor, shape: Any, records: tf.Tensor) -> tf.Tensor:
+    lead = [None] * records.shape.rank
+    if isinstance(feature, Image) and _is_file(feature):
+        return tf.ensure_shape(_decode_image(feature, values), feature.shape)
+    if _is_bytes(feature):
+        signed = {"uint32": "int32", "uint64": "int64"}.get(feature.dtype, feature.dtype)
+        values = tf.bitcast(tf.io.decode_raw(values, signed), feature.dtype)
+        if shape is None:
+            shape = [tf.size(records)] * len(lead) + list(feature.shape)
+    values = values if shape is None else tf.reshape(values, shape)
+    values = values if values.dtype == feature.dtype else tf.cast(values, feature.dtype)
+    if shape is None:
+        return values
+    return tf.ensure_shape(values, [*lead, *feature.shape])
+
+
+def _decode_image(feature: Image, data: tf.Tensor) -> tf.Tensor:
+    channels = feature.shape[2]
+
+    def jpeg() -> tf.Tensor:
+        # It reads PNG too. The accurate method gives the pixels that `open` gives.
+        return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
+
+    def other() -> tf.Tensor:
+        return tf.io.decode_image(data, channels, expand_animations=False)
+
+    def decode() -> tf.Tensor:
+        if channels == 4 or feature.encoding == "png":
+            return tf.io.decode_png(data, channels)
+        return (
+            tf.cond(tf.io.is_jpeg(data), jpeg, other) if feature.encoding == "original" else jpeg()
+        )
+
+    if not feature.optional:
+        return decode()
+    blank = tf.zeros([size or 0 for size in feature.shape], tf.uint8)
+    return tf.cond(data == b"", lambda: blank, decode)

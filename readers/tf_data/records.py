@@ -1,0 +1,141 @@
+"""Serialized records as a `tf.data.Dataset`: complete, or else an error that names the shard.
+
+Each step of `tf.data` costs about as much for one element as reading a row does. So small records
+travel in blocks, and are checked and shuffled a block at a time.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from recordmill.readers.photos import PhotoReader
+from recordmill.schemas.feeding import Feed, Tuning
+from recordmill.store.split_reader import SplitReader, Stretch
+from recordmill.store.versions import RESTORE
+
+Dataset: TypeAlias = tf.data.Dataset
+
+_BLOCK_BYTES = 2**20
+_BLOCK_RECORDS = 1024
+_BLOCK_PHOTOS = 8
+_SMALL_RECORD = 2048
+_SHUFFLE_BYTES = 256 * 2**20
+_SHUFFLE_RECORDS = 100_000
+_SHUFFLE_SHARDS = 8
+_HASHES = 2**62
+
+
+def traced(function: Any) -> Any:
+    """Mark a function as free of Python branches on tensors, which AutoGraph would rewrite."""
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def with_seeds(dataset: Dataset, seed: int | None, purpose: int) -> Dataset:
+    """Pair each element with the seed of a stateless operation, which is new each epoch."""
+    seed = None if seed is None else seed ^ purpose
+    return Dataset.zip(dataset, Dataset.random(seed, rerandomize_each_iteration=True).batch(2))
+
+
+class Records(NamedTuple):
+    """Records that come singly or, if `in_blocks`, as vectors."""
+
+    dataset: Dataset
+    in_blocks: bool
+    record_bytes: int
+
+    @property
+    def block_size(self) -> int:
+        """How many are worth handling at once."""
+        return min(max(_BLOCK_BYTES // self.record_bytes, 1), _BLOCK_RECORDS)
+
+    def singly(self) -> Dataset:
+        """Return the records one by one."""
+        return self.dataset.unbatch() if self.in_blocks else self.dataset
+
+    def batched(self, size: int) -> Dataset:
+        """Return the records in vectors of `size`, and then any that are left."""
+        if self.in_blocks and self.record_bytes <= _SMALL_RECORD:  # It copies.
+            return self.dataset.rebatch(size)
+        return self.singly().batch(size)
+
+    def shuffled(self, buffer: int | None, seed: int | None) -> "Records":
+        """Return the records, mixed among as many as the buffer holds."""
+        size = buffer or max(min(_SHUFFLE_BYTES // self.record_bytes, _SHUFFLE_RECORDS), 2)
+        if self.record_bytes > _SMALL_RECORD:
+            return self._replace(dataset=self.singly().shuffle(size, seed), in_blocks=False)
+        windows = with_seeds(self.batched(size), seed, 1)
+        return self._replace(dataset=windows.map(traced(_mix)), in_blocks=True)
+
+
+def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) -> Records:
+    """Return this worker's records, from shards in their order or, to `shuffle`, in any."""
+    stretches = reader.stretches(feed.share(len(reader)))
+    if not stretches:
+        return Records(Dataset.from_tensor_slices(tf.zeros([0], tf.string)), False, 1)
+    firsts = [shard.record(numbers.start) for shard, numbers in stretches]
+    # Compression can hide a record's size, and the first record can be untypical.
+    sizes = (shard.info.size // shard.info.records for shard, _ in stretches)
+    records = Records(None, True, max(*sizes, sum(map(len, firsts)) // len(firsts), 1))
+    shards = Dataset.from_tensor_slices(_describe(stretches, firsts))
+    if shuffle:
+        shards = shards.shuffle(len(stretches), feed.seed)
+    in_order = not shuffle and tuning.deterministic
+    readers = min(tuning.readers or (1 if in_order else _SHUFFLE_SHARDS), len(stretches))
+    compression, skips = "GZIP" * stretches[0].shard.compressed, feed.worker_count > 1
+
+    def read(shard: dict[str, tf.Tensor]) -> Dataset:
+        stored = tf.data.TFRecordDataset(shard["path"], compression)
+        stored = stored.skip(shard["start"]).take(shard["count"]) if skips else stored
+        return _checked_blocks(stored, shard, records.block_size)
+
+    blocks = shards.interleave(traced(read), readers, num_parallel_calls=tf.data.AUTOTUNE)
+    return records._replace(dataset=blocks)
+
+
+def read_photos(reader: PhotoReader, feed: Feed, shuffle: bool) -> Records:
+    """Return this worker's records, each made from its photo as it is asked for."""
+    share = feed.share(len(reader))
+    positions = Dataset.range(share.start, share.stop)
+    if shuffle:
+        positions = positions.shuffle(len(share) or 1, feed.seed)
+
+    def load(block: tf.Tensor) -> tf.Tensor:
+        made = tf.numpy_function(lambda at: np.array(reader.records(at), object), [block], "string")
+        return tf.ensure_shape(made, [None])
+
+    blocks = positions.batch(_BLOCK_PHOTOS).map(traced(load), tf.data.AUTOTUNE)
+    return Records(blocks, True, _BLOCK_BYTES // _BLOCK_PHOTOS)
+
+
+def _describe(stretches: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:
+    return {
+        "path": [shard.path for shard, _ in stretches],
+        "start": np.array([numbers.start for _, numbers in stretches], np.int64),
+        "count": np.array([len(numbers) for _, numbers in stretches], np.int64),
+        "first": tf.strings.to_hash_bucket_fast(firsts, _HASHES),
+    }
+
+
+def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> Dataset:
+    """TensorFlow ends a cut shard silently, and fails at a damaged one without naming it."""
+
+    def check(done: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+        is_full = tf.size(block, tf.int64) == tf.minimum(shard["count"] - done, size)
+        first = tf.reduce_sum(tf.strings.to_hash_bucket_fast(block[:1], _HASHES))
+        is_right = tf.logical_and(is_full, tf.logical_or(done > 0, first == shard["first"]))
+        where = tf.strings.join([shard["path"], ", from record ", tf.as_string(done)])
+        problem = f"it is damaged, cut short, swapped or unreadable. {RESTORE}"
+        with tf.control_dependencies(
+            [tf.raw_ops.Assert(condition=is_right, data=[where, problem])]
+        ):
+            return tf.identity(block)
+
+    # An error ends the shard, and the empty block then stands where a full one should.
+    blocks = stored.batch(size).ignore_errors(log_warning=True)
+    blocks = blocks.concatenate(Dataset.from_tensors(tf.zeros([0], tf.string)))
+    return Dataset.zip(Dataset.range(0, shard["count"], size), blocks).map(traced(check))
+
+
+def _mix(window: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    return tf.random.experimental.stateless_shuffle(window, seed)

@@ -1,0 +1,210 @@
+"""Examples to what a model takes: chosen, scaled, made one matrix, paired with the label.
+
+The steps are written once, for one example or a batch, and run on NumPy or on TensorFlow.
+"""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+
+from recordmill.errors import SchemaError, UsageError
+from recordmill.schemas.features import ClassLabel, Feature, Image, Number, Text, Time
+from recordmill.schemas.feeding import View
+from recordmill.schemas.schema import Schema, Statistics
+from recordmill.text import quoted, some, suggest
+
+_LOG = logging.getLogger("recordmill")
+_NO_COLUMNS = "holds only numbers and times of a fixed shape, classes, and text with a vocabulary"
+
+
+class Operations(Protocol):
+    """What differs between the array libraries."""
+
+    def cast(self, values: Any, dtype: str) -> Any: ...
+
+    def where(self, mask: Any, values: Any, other: Any) -> Any: ...
+
+    def standardize(self, images: Any) -> Any:
+        """Give each float32 image a mean of 0 and a deviation of 1."""
+
+    def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
+        """Compare each value with each choice, along a new last axis."""
+
+    def any(self, mask: Any, axis: int) -> Any: ...
+
+    def flatten(self, values: Any, shape: Sequence[Any]) -> Any:
+        """Make the last axes, which have this shape, one."""
+
+    def concat(self, parts: Sequence[Any]) -> Any:
+        """Join along the last axis."""
+
+
+class Viewer:
+    """A View, checked against a split's schema. `schema` has only the features that it needs.
+
+    With `bare`, it gives a model's inputs even if the view does not pair them with the label.
+    """
+
+    def __init__(self, schema: Schema, view: View, where: str, bare: bool = False) -> None:
+        self.view, self._where = view, where
+        if view.as_supervised and not schema.label:
+            raise SchemaError(f"{where} has no label, which as_supervised needs.")
+        for name in view.features or ():
+            if name not in schema.features:
+                known = suggest(name, schema.features)
+                raise SchemaError(f"{where} has no feature {name!r}. {known}")
+        self._whole, self._bare = schema, bare or view.as_supervised or view.dense
+        self._inputs = self._choose_inputs()
+        label = [str(schema.label)] if view.as_supervised else []
+        features = {name: schema[name] for name in [*self._inputs, *label]}
+        roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
+        self.schema = msgspec.structs.replace(schema, features=features, **roles)
+        self._scales = self._plan_scales() if view.normalize else {}
+
+    @property
+    def dense_columns(self) -> list[str]:
+        """The name of each column of the dense matrix."""
+        names = []
+        for name in self._inputs:
+            if choices := self._choices(name):
+                names += [f"{name}={choice}" for choice in choices]
+            elif shape := self.schema[name].shape:
+                names += [f"{name}[{n}]" for n in range(math.prod(filter(None, shape)))]
+            else:
+                names.append(name)
+        return names
+
+    def apply(self, example: dict[str, Any], ops: Operations) -> Any:
+        """Return the view of a decoded example or batch."""
+        inputs, schema = self.inputs(example, ops), self.schema
+        if not self.view.as_supervised:
+            return inputs
+        target = example[str(schema.label)]
+        if schema.classes and schema[str(schema.label)].shape:
+            target = ops.cast(self._hot(str(schema.label), target, ops), "float32")
+        return inputs, target
+
+    def inputs(self, example: dict[str, Any], ops: Operations) -> Any:
+        """Like `apply`, but without pairing."""
+        if self.view.dense:
+            return ops.concat([self._columns(name, example, ops) for name in self._inputs])
+        values = {}
+        for name in self._inputs:
+            values[name] = self._scaled(name, example[name], ops)
+            if flag := self.schema.presence(name):
+                values[flag] = example[flag]
+                if name in self._scales and not self.schema[name].shape:
+                    values[name] = ops.where(example[flag], values[name], 0.0)
+        alone = self._bare and len(values) == 1 and not self.schema.columns
+        return values[self._inputs[0]] if alone else values
+
+    def _choose_inputs(self) -> list[str]:
+        schema, view = self._whole, self.view
+        names = list(view.features or schema.features)
+        if not self._bare:
+            return names
+        names = [n for n in names if n != schema.label and (view.features or n != schema.key)]
+        if view.dense and (unfit := [name for name in names if not self._has_columns(name)]):
+            if view.features or len(unfit) == len(names):
+                raise SchemaError(
+                    f"{self._where}, feature {quoted(unfit[0])}: found "
+                    f"{schema[unfit[0]].describe()}, but a dense matrix {_NO_COLUMNS}."
+                )
+            _LOG.warning("The dense matrix leaves out %s: it %s.", some(unfit, 10), _NO_COLUMNS)
+            names = [name for name in names if name not in unfit]
+        elif not view.features:  # Such as height and width are about the image, not inputs.
+            names = self._images(names) or names
+        if not names:
+            raise SchemaError(f"{self._where}: found no feature to predict the label from.")
+        return names
+
+    def _images(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if isinstance(self._whole[name], Image)]
+
+    def _has_columns(self, name: str) -> bool:
+        feature = self._whole[name]
+        is_number = isinstance(feature, Number | Time) and name != self._whole.key
+        return bool(self._choices(name)) or (is_number and None not in feature.shape)
+
+    def _choices(self, name: str) -> Sequence[Any]:
+        feature, statistics = self._whole[name], self._whole.statistics.get(name)
+        if isinstance(feature, ClassLabel):
+            return feature.classes
+        return (isinstance(feature, Text) and statistics and statistics.vocabulary) or ()
+
+    def _hot(self, name: str, values: Any, ops: Operations) -> Any:
+        feature, choices = self.schema[name], self._choices(name)
+        is_class = isinstance(feature, ClassLabel)
+        hot = ops.is_among(values, range(len(choices)) if is_class else choices)
+        return ops.any(hot, -2) if feature.shape else hot
+
+    def _columns(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
+        feature, values = self.schema[name], example[name]
+        if self._choices(name):
+            columns, filler = ops.cast(self._hot(name, values, ops), "float32"), 0.0
+        else:
+            offset, scale = self._scales.get(name, (0.0, 1.0))
+            filler = ((self._statistics(name).mean or 0.0) - offset) / scale
+            columns = ops.cast(self._scaled(name, values, ops), "float32")
+            columns = ops.flatten(columns, feature.shape)
+            if feature.dtype.startswith("float"):  # Only NaN differs from itself.
+                columns = ops.where(columns == columns, columns, filler)
+        if flag := self.schema.presence(name):
+            columns = ops.where(ops.flatten(example[flag], ()), columns, filler)
+        return columns
+
+    def _scaled(self, name: str, values: Any, ops: Operations) -> Any:
+        if name not in self._scales:
+            return values
+        if self.view.normalize == "per_image":
+            return ops.standardize(ops.cast(values, "float32"))
+        # float32 would round a timestamp or an id before its mean is taken off.
+        dtype = "float32" if self.schema[name].dtype == "uint8" else "float64"
+        offset, scale = (np.asarray(each, dtype) for each in self._scales[name])
+        values = ops.cast(values, dtype)
+        return ops.cast((values - offset if offset.any() else values) / scale, "float32")
+
+    def _plan_scales(self) -> dict[str, tuple[Any, Any]]:
+        """Return what to take off each feature that is normalized, and what to divide it by."""
+        schema, how = self._whole, self.view.normalize
+        names = self._images(self._inputs)
+        if how != "per_image" and not self._images(list(schema.features)):
+            names = [n for n in self._inputs if _is_quantity(schema[n])]
+            names = [name for name in names if name not in (schema.label, schema.key)]
+        if not names:
+            what = "image" if how == "per_image" else "image or number"
+            raise UsageError(f"{self._where}: found no {what} for normalize={how!r}.")
+        return {name: self._scale(name) for name in names}
+
+    def _scale(self, name: str) -> tuple[Any, Any]:
+        feature = self._whole[name]
+        if self.view.normalize != "train" and feature.dtype == "uint8" and feature.shape:
+            return 0.0, 255.0
+        found = self._statistics(name)
+        if isinstance(feature, Image):
+            return found.channel_means, [std or 1.0 for std in found.channel_stds or ()]
+        if self.view.normalize == "train":
+            return found.mean or 0.0, found.std or 1.0
+        return found.min or 0.0, (found.max or 0.0) - (found.min or 0.0) or 1.0
+
+    def _statistics(self, name: str) -> Statistics:
+        if name not in self._whole.statistics:
+            raise SchemaError(
+                f"{self._where}, feature {quoted(name)}: the schema has no statistics for it. "
+                "They come from a split named train."
+            )
+        return self._whole.statistics[name]
+
+
+def padding_for(dtype: str) -> Any:
+    """Return what fills a batch up to its longest member. 0 would be a class, or a word's id."""
+    return {"string": "", "bool": False}.get(dtype, -1 if dtype.startswith("int") else 0)
+
+
+def _is_quantity(feature: Feature) -> bool:
+    is_ids = feature.shape == (None,) and feature.dtype == "int64"
+    return isinstance(feature, Number | Time) and feature.dtype != "bool" and not is_ids

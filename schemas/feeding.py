@@ -1,0 +1,115 @@
+"""How examples are fed to a model: what it sees of each, in what batches, and with what noise."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NoReturn, Self
+
+import msgspec
+
+from recordmill.errors import UsageError
+from recordmill.schemas.settings import Positive, Settings
+
+Normalize = Literal["unit", "per_image", "train"]
+
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Arguments(Settings):
+    """Settings that have no flags."""
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick these settings from all of a function's arguments."""
+        return cls(**{field.name: arguments[field.name] for field in dataclasses.fields(cls)})
+
+    @staticmethod
+    def _refuse(name: str, found: object, expected: str) -> NoReturn:
+        raise UsageError(f"{name}: found {found!r}, expected {expected}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class View(_Arguments):
+    """What a model sees of an example."""
+
+    features: Sequence[str] | None = None
+    as_supervised: bool = False
+    dense: bool = False
+    normalize: Normalize | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = self.features
+        if names is not None and not 0 < len(set(names)) == len(names):
+            self._refuse("features", names, "at least one name, each one once")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Feed(_Arguments):
+    """Which examples come, in what order, and how many at a time."""
+
+    batch_size: Positive | None = None
+    drop_remainder: bool = False
+    shuffle: bool = False
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    epochs: Positive | None = 1
+    worker_index: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    worker_count: Positive = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        index, count = self.worker_index, self.worker_count
+        # No default, which would give every worker the same share.
+        if count > 1 if index is None else index >= count:
+            self._refuse("worker_index", index, f"0 to {count - 1}, as worker_count is {count}")
+        if self.drop_remainder and not self.batch_size:
+            raise UsageError("drop_remainder needs a batch_size.")
+
+    def share(self, examples: int) -> range:
+        """Return the positions of this worker's examples. Shares differ in size by one at most."""
+        index, count = self.worker_index or 0, self.worker_count
+        return range(examples * index // count, examples * (index + 1) // count)
+
+    def steps(self, examples: int, where: str) -> int:
+        """Return how many batches this worker has in an epoch."""
+        size, own = self.batch_size or 1, len(self.share(examples))
+        # Workers that train in step wait for ever on one that has a batch fewer.
+        steps = examples // self.worker_count // size if self.drop_remainder else -(-own // size)
+        if not steps and (self.drop_remainder or self.epochs is None):
+            raise UsageError(
+                f"{where}: found {own:,} examples, too few for one batch of {size:,}, so there "
+                "would be nothing to train on."
+            )
+        return steps
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tuning(_Arguments):
+    """What `tf.data` may hold in memory and do at once."""
+
+    cache: bool = False
+    shuffle_buffer: Positive | None = None
+    readers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
+    deterministic: bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Augment(_Arguments):
+    """Random changes to each image as it is read, in this order. See docs/training.md."""
+
+    flip: bool | Literal["horizontal", "vertical", "both"] = False
+    """Mirrors half of the images. True is horizontal."""
+    scale: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0
+    """Zooms in or out by up to this share."""
+    rotation: Annotated[float, msgspec.Meta(ge=0, le=180)] = 0
+    """Turns either way by up to this many degrees."""
+    crop: Annotated[int, msgspec.Meta(ge=2)] | Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    """Cuts out a square of this many pixels or, if a float, at least this share of each side."""
+    brightness: _Share = 0
+    """Adds or takes away up to this share of the range from black to white."""
+    contrast: _Share = 0
+    """Raises or lowers the contrast by up to this share."""
+    blur: Annotated[float, msgspec.Meta(ge=0, le=50)] = 0
+    """Blurs with a Gaussian whose deviation is up to this many pixels."""
+    erase: _Share = 0
+    """Blacks out a rectangle in this share of the images."""

@@ -1,0 +1,31 @@
+"""One digest of a recipe and of the listing of its files, to tell cheaply that nothing changed."""
+
+import hashlib
+from collections.abc import Iterator
+
+from recordmill.schemas.recipe import Recipe
+from recordmill.schemas.recipe_file import to_toml
+from recordmill.sources import listing
+from recordmill.sources.archives import find_archive
+from recordmill.store.inputs import Input
+from recordmill.version import VERSION
+
+
+def stamp_of(recipe: Recipe) -> str:
+    """Return a digest that changes with any setting, and any file's name, size or time."""
+    # A sum, since a listing has no order, and a million names need not be held to sort them.
+    total = sum(int.from_bytes(_hash(repr(facts).encode())) for facts in _listing(recipe))
+    return _hash(b"%s %d %s" % (VERSION.encode(), total, to_toml(recipe))).hex()
+
+
+def _listing(recipe: Recipe) -> Iterator[object]:
+    for path in recipe.input_paths:
+        path = (find_archive(path) or [path])[0]
+        for branch in listing.find_branches(path, {}, str(recipe.output), bool):
+            if isinstance(branch, listing.Branch):
+                for item in listing.list_branch(branch, bool):
+                    yield (item.path, item.size, item.modified) if isinstance(item, Input) else item
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()

@@ -1,0 +1,77 @@
+"""One row that a program holds, converted by the rules that a schema records."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recordmill.errors import BadInputError
+from recordmill.formats.lists import is_list, items, with_items
+from recordmill.schemas.features import Feature
+from recordmill.schemas.schema import Schema, SourceColumn
+from recordmill.sources.tables.columns import Column, given_values, make_mapping
+from recordmill.sources.tables.converting import as_stored, narrowed
+from recordmill.sources.tables.reading import Reading, read_cells
+from recordmill.sources.tables.survey import find_column
+from recordmill.sources.tables.typed import plain_values
+from recordmill.sources.tables.words import MISSING
+from recordmill.text import quoted
+
+
+def convert_row(row: Any, schema: Schema) -> dict[str, pa.Array]:
+    """Return the features of a row of cells, each as a column of one. Raises BadInputError."""
+    if not hasattr(row, "keys"):  # A pandas Series is no Mapping.
+        raise BadInputError(f"found {type(row).__name__}, expected a dict of cells by column")
+    cells = {str(name): cell for name, cell in dict(row).items()}
+    return {n: _convert(cells, schema.columns[n], n, f) for n, f in schema.features.items()}
+
+
+def _convert(row: Mapping[str, Any], source: SourceColumn, name: str, feature: Feature) -> pa.Array:
+    found = find_column(source.name, row) or find_column(name, row)
+    if found is None:  # A misspelled name must not pass for a missing value.
+        raise BadInputError(f"found no {quoted(source.name)}; give None for a missing value")
+    cells = _as_cells(row[found], source.name, bool(feature.shape))
+    column = _column(source, feature)
+    values, faults = column.convert(cells, "", partial(read_cells, items(cells)))
+    if feature.dtype == "float32":
+        values, too_large = narrowed(values, source.name)
+        faults = too_large | faults
+    if faults:
+        raise BadInputError(faults[0])
+    if values.null_count and not feature.optional:
+        raise BadInputError(f"{quoted(source.name)} has no value, as it always had in the dataset")
+    return as_stored(values, feature)
+
+
+def _as_cells(cell: Any, name: str, holds_lists: bool) -> pa.Array:
+    is_blank = isinstance(cell, str) and not cell
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    try:
+        cells = pa.array([None if is_blank else cell], from_pandas=True)
+        values = plain_values(items(cells))
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        values = None
+    if values is None or (is_list(cells) != holds_lists and not cells.null_count):
+        expected = "a list" if holds_lists else "one value"
+        raise BadInputError(f"{name}: found {quoted(cell)}, expected {expected}")
+    return with_items(cells, values)
+
+
+def _column(source: SourceColumn, feature: Feature) -> Column:
+    read_as, pairs = source.mapped_from or source.type, source.map or {}
+    missing = {*(MISSING if source.usual_na else ()), *source.na} - pairs.keys()
+    spelling = source.spelling or ("ymd" if read_as in ("date", "timestamp") else ".")
+    reading = Reading(read_as, spelling, tuple(sorted(missing)), source.short_years)
+    defaults = [] if source.default is None else [source.default]
+    return Column(
+        source.name,
+        source.type,
+        {"": reading},
+        is_list=bool(feature.shape),
+        mapping=make_mapping(source.name, pairs, read_as, source.type) if pairs else None,
+        default=given_values("default", source.name, defaults, source.type)[0]
+        if defaults
+        else None,
+    )
