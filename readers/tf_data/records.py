@@ -120,7 +120,8 @@ def _describe(stretches: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:
 def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> Dataset:
     """TensorFlow ends a cut shard silently, and fails at a damaged one without naming it."""
 
-    def check(done: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
+    def check(done: tf.Tensor, read: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        _, block = read
         is_full = tf.size(block, tf.int64) == tf.minimum(shard["count"] - done, size)
         first = tf.reduce_sum(tf.strings.to_hash_bucket_fast(block[:1], _HASHES))
         is_right = tf.logical_and(is_full, tf.logical_or(done > 0, first == shard["first"]))
@@ -131,10 +132,12 @@ def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> 
         ):
             return tf.identity(block)
 
-    # An error ends the shard, and the empty block then stands where a full one should.
-    blocks = stored.batch(size).ignore_errors(log_warning=True)
-    blocks = blocks.concatenate(Dataset.from_tensors(tf.zeros([0], tf.string)))
-    return Dataset.zip(Dataset.range(0, shard["count"], size), blocks).map(traced(check))
+    # The zip bounds the tries: alone, `ignore_errors` would try a missing file for ever.
+    starts = Dataset.range(0, shard["count"], size)
+    blocks = Dataset.zip(starts, stored.batch(size)).ignore_errors(log_warning=True)
+    # After an error, this empty block stands where a full one should.
+    nothing = Dataset.from_tensors((np.int64(0), tf.zeros([0], tf.string)))
+    return Dataset.zip(starts, blocks.concatenate(nothing)).map(traced(check))
 
 
 def _mix(window: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
