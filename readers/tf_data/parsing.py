@@ -94,7 +94,7 @@ def _filled(found: Any, feature: Feature) -> tuple[tf.Tensor, tf.Tensor]:
     shape, filler = _stored_shape(feature) or [], tf.constant(_filler(feature), found.dtype)
     count = math.prod(shape)
     if isinstance(found, tf.RaggedTensor):
-        rows = found.to_tensor(filler, [None, count])
+        rows = found.to_tensor(filler, shape=[None, count])
         return tf.reshape(rows, [found.nrows(), *shape]), found.row_lengths() > 0
     items = tf.concat([found, tf.fill([count], filler)], 0)[:count]
     return tf.reshape(items, shape), tf.size(found) > 0

@@ -71,9 +71,9 @@ def test_three_ways_into_photos(normalize, pets_dataset):
         assert_alike(read(data, batch_size=40, normalize=normalize), [whole])
     pixels, images = data["train"].to_numpy()["image"], whole["image"]
     assert np.array_equal(pixels, [example["image"] for example in data["train"]])
-    if normalize == "train":
+    if normalize == "train":  # The statistics are of the pixels before JPEG smooths their noise.
         np.testing.assert_allclose(images.mean((0, 1, 2), float), 0, atol=0.01)
-        np.testing.assert_allclose(images.std((0, 1, 2), float), 1, atol=0.01)
+        np.testing.assert_allclose(images.std((0, 1, 2), float), 1, atol=0.03)
     elif normalize:
         standard = tf.image.per_image_standardization(pixels).numpy()
         assert_alike(images, pixels / np.float32(255) if normalize == "unit" else standard)
