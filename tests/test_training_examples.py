@@ -21,7 +21,10 @@ def test_mnist(real_data, tmp_path):
 
 def test_titanic(real_data, tmp_path):
     assert run("train_titanic.py", real_data / "csv/titanic", tmp_path) >= 0.75
-    passengers, answers = rows(real_data / "csv/titanic/test.csv"), rows(tmp_path / "submission.csv")
+    passengers, answers = (
+        rows(real_data / "csv/titanic/test.csv"),
+        rows(tmp_path / "submission.csv"),
+    )
     assert [row["PassengerId"] for row in answers] == [row["PassengerId"] for row in passengers]
     assert list(answers[0]) == ["PassengerId", "Survived"]
     assert {row["Survived"] for row in answers} == {"0", "1"}
