@@ -3,6 +3,8 @@
 #
 #   ./run_local.sh                build and read back a small sample dataset
 #   ./run_local.sh test [ARGS]    run the tests; ARGS go to pytest
+#   ./run_local.sh test --integration [ARGS]
+#                                 run those that install other tools, and use them for real
 #   ./run_local.sh exec COMMAND   run any command in the environment
 #   ./run_local.sh ARGS           run `recordmill ARGS`
 set -euo pipefail
@@ -68,7 +70,11 @@ if [ $# -eq 0 ]; then
   exec python "$root/examples/quickstart.py" "$root/demo" --command "$0"
 fi
 case $1 in
-  test) cd "$root" && exec pytest --numprocesses auto --maxprocesses 4 "${@:2}" ;;
+  test)
+    cd "$root"
+    [ "${2:-}" != --integration ] || exec pytest -o testpaths=tests/integration "${@:3}"
+    exec pytest --numprocesses auto --maxprocesses 4 "${@:2}"
+    ;;
   exec) exec "${@:2}" ;;
   *) exec recordmill "$@" ;;
 esac

@@ -31,7 +31,7 @@ class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The column of a table that a feature came from, and what was done to its values."""
 
     name: str
-    type: str = "text"
+    type: str
     spelling: str | None = None
     """The decimal mark, or the order of a date's parts."""
     short_years: bool = False

@@ -42,9 +42,9 @@ def test_streamed_photos_shuffle_anew_each_epoch(pets, pets_dataset):
 
 def test_a_source_fails_as_its_build_would(tmp_path):
     source = draw_photos(tmp_path / "photos", ["a/1.jpg", "a/2.jpg"])
-    with pytest.raises(SchemaError, match="no split 'valid'. Did you mean 'val'"):
+    with pytest.raises(SchemaError, match=r"no split 'valid'\. Did you mean 'val'"):
         recordmill.load(Images(source), "valid")
-    with pytest.raises(DataError, match="b/1.jpg"):
+    with pytest.raises(DataError, match=r"b/1\.jpg"):
         recordmill.load(Images(write(source, {"b/1.jpg": ""})), max_rejects=0)
 
 
