@@ -119,7 +119,7 @@ def main() -> None:
         if arguments.photos:
             photos(arguments.photos, work, 12_000, arguments.repeats)
         if arguments.titanic:
-            rows(arguments.titanic, work, 300_000, arguments.repeats)
+            rows(arguments.titanic, work, 512_000, arguments.repeats)
 
 
 if __name__ == "__main__":

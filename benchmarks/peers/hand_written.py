@@ -48,7 +48,13 @@ def row_spec(schema):
 
 
 def tuned_rows(files, spec, batch_size, shuffle):
-    batches = _records(files, 100_000 * shuffle).batch(batch_size)
+    if shuffle:
+        batches = _records(files, 100_000).batch(batch_size)
+    else:  # Interleaving whole batches is twice as quick as interleaving rows.
+        batches = tf.data.Dataset.from_tensor_slices(files).interleave(
+            lambda path: tf.data.TFRecordDataset(path, "GZIP").batch(batch_size),
+            num_parallel_calls=AUTOTUNE,
+        )
     return batches.map(lambda batch: tf.io.parse_example(batch, spec), AUTOTUNE).prefetch(AUTOTUNE)
 
 

@@ -77,6 +77,10 @@ def feed_dataset(
             records = records._replace(dataset=records.dataset.cache())
             records = records.shuffled(buffer, feed.seed) if feed.shuffle else records
         dataset = _in_batches(records, feed, decode, view)
+        if records.are_small:  # The tuner times every record, which costs more than it gains.
+            options = tf.data.Options()
+            options.autotune.enabled = False
+            dataset = dataset.with_options(options)
     else:
         dataset = records.singly()
         if tuning.cache:

@@ -49,20 +49,25 @@ class Records(NamedTuple):
         """How many are worth handling at once."""
         return min(max(_BLOCK_BYTES // self.record_bytes, 1), _BLOCK_RECORDS)
 
+    @property
+    def are_small(self) -> bool:
+        """Whether a record costs less to copy than to pass on alone."""
+        return self.record_bytes <= _SMALL_RECORD
+
     def singly(self) -> Dataset:
         """Return the records one by one."""
         return self.dataset.unbatch() if self.in_blocks else self.dataset
 
     def batched(self, size: int) -> Dataset:
         """Return the records in vectors of `size`, and then any that are left."""
-        if self.in_blocks and self.record_bytes <= _SMALL_RECORD:  # It copies.
+        if self.in_blocks and self.are_small:  # It copies.
             return self.dataset.rebatch(size)
         return self.singly().batch(size)
 
     def shuffled(self, buffer: int | None, seed: int | None) -> "Records":
         """Return the records, mixed among as many as the buffer holds."""
         size = buffer or max(min(_SHUFFLE_BYTES // self.record_bytes, _SHUFFLE_RECORDS), 2)
-        if self.record_bytes > _SMALL_RECORD:
+        if not self.are_small:
             return self._replace(dataset=self.singly().shuffle(size, seed), in_blocks=False)
         windows = with_seeds(self.batched(size), seed, 1)
         return self._replace(dataset=windows.map(traced(_mix)), in_blocks=True)
