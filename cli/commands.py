@@ -18,6 +18,7 @@ from recordmill.cli.options import (
     TableFlags,
     TensorFlags,
 )
+from recordmill.text import counted
 from recordmill.version import VERSION
 
 if TYPE_CHECKING:
@@ -236,7 +237,55 @@ def export(
     from recordmill.readers.exporting import export
 
     data = open(dataset)
-    printing.print_exported(export(data.path, output, to=to, split=split), data.summary, json)
+    paths = export(data.path, output, to=to, split=split)
+    printing.print_result([f"Wrote {path}" for path in paths], data.summary, json, exported=paths)
+
+
+@app.command(sort_key=9)
+def diff(dataset: str, newer: str | None = None, /, *, json: Json = False) -> None:
+    """Show what changed between two versions: examples, schema, classes and features.
+
+    Args:
+        dataset: An OUTPUT folder or one version's. Alone, it is compared with the version before.
+        newer: The version to compare it with.
+    """
+    from recordmill.cli import differences, printing
+    from recordmill.readers.comparing import diff
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.versions import open_version
+
+    found = diff(dataset, newer)
+    summary = summarize(*open_version(found.new))
+    printing.print_result(differences.lines(found), summary, json, **differences.fields(found))
+
+
+@app.command(sort_key=10)
+def prune(
+    dataset: str,
+    /,
+    *,
+    keep: Annotated[int, Parameter(metavar="N")],
+    dry_run: bool = False,
+    json: Json = False,
+) -> None:
+    """Remove old versions, and what dead runs left behind.
+
+    Args:
+        dataset: An OUTPUT folder.
+        keep: How many of the newest versions to keep.
+        dry_run: Only show what would be removed.
+    """
+    from recordmill.cli import printing
+    from recordmill.formats.files import absolute
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.pruning import prune
+    from recordmill.store.versions import newest_version, open_version
+
+    removed = prune(dataset, keep=keep, dry_run=dry_run)
+    lines = [f"{'Would remove' if dry_run else 'Removed'} {path}" for path in removed]
+    newest = newest_version(absolute(dataset))
+    summary = summarize(*open_version(newest)) if newest else None
+    printing.print_result(lines or ["Nothing to remove."], summary, json, removed=removed)
 
 
 def _foreign(path: str) -> "Foreign | None":
@@ -265,9 +314,16 @@ def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bo
     started = time.monotonic()
     recipe = dataclasses.replace(recipe, beam_args=(*recipe.beam_args, *beam_args))
     with show_progress(recipe.source.unit) as on_event:
-        summary = run_recipe(recipe, dry_run=dry_run, on_event=on_event)
+        summary, changed = run_recipe(recipe, dry_run=dry_run, on_event=on_event)
+    if not (changed or dry_run):
+        printing.print_result(
+            [f"Nothing changed: {summary.path} is current."], summary, json, changed=False
+        )
+        return
     title = f"Published {summary.path} in {time.monotonic() - started:.1f} s"
     if dry_run:
         title = f"A build would publish {summary.path}"
         title += ", less any file that does not decode" if not summary.processed else ""
-    printing.print_summary(summary, title, json, changed=not dry_run)
+    elif summary.version != 1:
+        title += f", after reading {counted(summary.processed, 'file')}"
+    printing.print_summary(summary, title, json, changed=changed)

@@ -8,11 +8,9 @@ from cyclopts import Group, Parameter
 
 from recordmill.errors import UsageError
 
-_LABELS, _PIXELS, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _RUN = (
-    Group(name, sort_key=n)
-    for n, name in enumerate(
-        ("Labels", "Pixels", "Columns", "Features", "Files", "Splits", "Output", "Run")
-    )
+_TITLES = "Labels,Pixels,Columns,Features,Files,Splits,Output,Later versions,Run"
+_LABELS, _PIXELS, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
+    Group(name, sort_key=n) for n, name in enumerate(_TITLES.split(","))
 )
 
 Repeated = tuple[str, ...]
@@ -195,7 +193,7 @@ class BuildFlags(Flags):
     """Keep one of each set of identical files or rows."""
     seed: Annotated[int | None, _flag(_SPLITS, "N")] = None
     """Decides the split and the order. 0 by default."""
-    resplit: Annotated[bool, _flag(_SPLITS)] = False
+    resplit: Annotated[bool, _flag(_LATER)] = False
     """Assign splits and class ids afresh, whatever the previous version has."""
     no_shuffle: Annotated[bool, _flag(_OUTPUT)] = False
     """Keep every split in the source's order."""
@@ -207,6 +205,14 @@ class BuildFlags(Flags):
     """Rename a feature. May be repeated."""
     max_rejects: Annotated[str | None, _flag(_RUN, "N|P%")] = None
     """Fail if more inputs than this are rejected. The larger of 10 and 1% by default."""
+    rebuild: Annotated[bool, _flag(_LATER)] = False
+    """Process every file again, changed or not. Splits and class ids stay."""
+    allow_schema_change: Annotated[bool, _flag(_LATER)] = False
+    """Publish even if a feature is gone, or has another type or shape."""
+    allow_shrink: Annotated[bool, _flag(_LATER)] = False
+    """Publish even if over half of the examples are gone."""
+    keep: Annotated[int | None, _flag(_LATER, "N")] = None
+    """Then remove all but the newest N versions."""
     workers: Annotated[int | None, _flag(_RUN, "N")] = None
     """All usable cores by default."""
 

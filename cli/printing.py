@@ -46,12 +46,14 @@ def print_verified(summary: Summary, as_json: bool) -> None:
         _print_lines([f"OK: {summary.path}: {records} in {shards} {verdict}."])
 
 
-def print_exported(paths: list[str], summary: Summary, as_json: bool) -> None:
-    """Say what was written."""
+def print_result(
+    lines: Iterable[str], summary: Summary | None, as_json: bool, **extra: Any
+) -> None:
+    """Say what was done or found. The JSON is the summary, with the fields of `extra`."""
     if as_json:
-        _print_json(summary, exported=paths)
+        _print_json(summary, **extra)
     else:
-        _print_lines(f"Wrote {path}" for path in paths)
+        _print_lines(lines)
 
 
 def print_examples(
@@ -66,7 +68,7 @@ def print_examples(
         _print_json(summary, split=split, examples=rows)
     else:
         cells = [[_cell(row[name], kind) for name, kind in features.items()] for row in rows]
-        _print_lines(_table([list(features), *cells], left=len(features)))
+        _print_lines(table([list(features), *cells], left=len(features)))
 
 
 def _splits(summary: Summary) -> list[str]:
@@ -76,7 +78,7 @@ def _splits(summary: Summary) -> list[str]:
         counts = [f"{count:,}" for count in summary.class_counts.get(name, ())]
         shards = str(summary.shards.get(name, "-"))
         rows.append([name, f"{records:,}", shards, *(counts or "-" * len(classes))[: len(classes)]])
-    return _table(rows, left=1)
+    return table(rows, left=1)
 
 
 def _features(summary: Summary) -> list[str]:
@@ -87,8 +89,8 @@ def _features(summary: Summary) -> list[str]:
         rows.append([name, feature.describe() + optional])
     more = [f"  and {len(rows) - _FEATURE_LINES:,} more (--json lists all)"]
     if len(rows) <= _FEATURE_LINES + 1:
-        return _table(rows, left=2)
-    return _table(rows[:_FEATURE_LINES], left=2) + more
+        return table(rows, left=2)
+    return table(rows[:_FEATURE_LINES], left=2) + more
 
 
 def _facts(summary: Summary) -> list[str]:
@@ -146,7 +148,7 @@ def _cell(value: Any, feature: Feature) -> str:
     return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
 
 
-def _table(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:
     """Lay out rows, with the first `left` columns aligned left and the others right."""
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
@@ -168,5 +170,5 @@ def _print_lines(lines: Iterable[str]) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _print_json(summary: Summary, **extra: Any) -> None:
-    print(json.dumps({**msgspec.to_builtins(summary), **extra}))
+def _print_json(summary: Summary | None, **extra: Any) -> None:
+    print(json.dumps(msgspec.to_builtins(summary or {}) | msgspec.to_builtins(extra)))

@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import re
 import shutil
 import stat
 from collections.abc import Iterator
+from typing import Any
 
 from recordmill.formats.storage import Entry, Writer
 
@@ -68,6 +70,33 @@ class LocalStorage:
                 error.filename = path
             raise
 
+    def link(self, source: str, target: str) -> None:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        self.remove(target)
+        try:
+            os.link(os.path.realpath(source), target)
+        except OSError:  # Another disk, or one without links. Any other fault will come again.
+            with open(source, "rb") as original, self.create(target) as copy:
+                shutil.copyfileobj(original, copy)
+
+    @contextlib.contextmanager
+    def hold(self, path: str, data: bytes) -> Iterator[None]:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(draft := _draft(path), "xb", buffering=0) as file:
+            file.write(data)
+            with contextlib.suppress(OSError):  # Then `is_held` cannot lock it either.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            os.replace(draft, path)
+            yield
+
+    def is_held(self, path: str) -> bool | None:
+        try:
+            with open(path, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return True if isinstance(error, BlockingIOError) else None
+        return False
+
     def publish(self, staged: str, target: str) -> bool:
         for folder, _, names in os.walk(staged):
             for name in filter(_DRAFT.fullmatch, names):  # Left by an attempt that was killed.
@@ -102,6 +131,10 @@ class LocalStorage:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 os.unlink(path)
 
+    def remove_if_empty(self, folder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
 
 _WRITE_BYTES = 128 * 1024
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.draft")
@@ -113,8 +146,11 @@ def _draft(path: str) -> str:
 
 def _entry(name: str, status: os.stat_result) -> Entry:
     if stat.S_ISREG(status.st_mode):
-        return Entry(name, "file", status.st_size, status.st_mtime_ns)
-    return Entry(name, "folder" if stat.S_ISDIR(status.st_mode) else "special")
+        # A copy can keep the size and the time of modification, but not these.
+        revision = (status.st_mtime_ns * 31 + status.st_ctime_ns + (status.st_ino << 24)) % 2**53
+        return Entry(name, "file", status.st_size, status.st_mtime_ns, revision)
+    kind: Any = "folder" if stat.S_ISDIR(status.st_mode) else "special"
+    return Entry(name, kind, modified=status.st_mtime_ns)
 
 
 def _leads_back(link: str) -> bool:

@@ -16,6 +16,8 @@ class Entry(NamedTuple):
     size: int = 0
     modified: int = 0
     """Nanoseconds since 1970."""
+    revision: int = 0
+    """A number that changes whenever a file's bytes may have."""
 
 
 class Writer(Protocol):
@@ -45,6 +47,15 @@ class Storage(Protocol):
         A `durable` file survives a power cut.
         """
 
+    def link(self, source: str, target: str) -> None:
+        """Give `target` the bytes of `source`, durably, and without reading them if it can."""
+
+    def hold(self, path: str, data: bytes) -> AbstractContextManager[None]:
+        """Write a file that `is_held` until the block ends, or this process does."""
+
+    def is_held(self, path: str) -> bool | None:
+        """Whether a living process holds a file, or None if there is no telling."""
+
     def publish(self, staged: str, target: str) -> bool:
         """Make the folder `staged` appear, whole, as `target`. False if `target` is taken."""
 
@@ -53,3 +64,6 @@ class Storage(Protocol):
 
     def remove(self, path: str) -> None:
         """Delete a file, or a folder with all that is in it. A missing one is no error."""
+
+    def remove_if_empty(self, folder: str) -> None:
+        """Delete a folder that has nothing in it."""

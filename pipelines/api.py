@@ -1,25 +1,22 @@
 """Building a dataset from Python."""
 
-import contextlib
 import dataclasses
 import logging
 import os
 import pickle
 import posixpath
 from collections.abc import Iterable, Mapping
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from recordmill.errors import UsageError
 from recordmill.formats.files import absolute, read_file
 from recordmill.pipelines.job import plan_job
-from recordmill.pipelines.launcher import OnEvent, launch
+from recordmill.pipelines.launcher import OnEvent
+from recordmill.pipelines.updating import Outcome, preview, update
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.recipe import Recipe, Source
 from recordmill.schemas.recipe_file import from_toml
-from recordmill.schemas.summary import Summary, summarize
-from recordmill.store import events
-from recordmill.store.versions import open_version
+from recordmill.schemas.summary import Summary
 from recordmill.text import printable
 
 if TYPE_CHECKING:
@@ -41,7 +38,7 @@ def build(
     function: "Function | None" = None,
     **settings: Any,
 ) -> "Dataset":
-    """Publish the next version of a dataset, and return it as `open` would.
+    """Publish the next version of a dataset, unless nothing changed, and return it as `open` would.
 
     `source` is a source such as `Images(...)`, a `Recipe`, the path of a recipe file, a dict of
     arrays or an iterable of dicts. `settings` are those of `Recipe` and, for the last two, `label`,
@@ -51,15 +48,15 @@ def build(
     from recordmill.readers.dataset import open
 
     recipe = make_recipe(source, output, **settings)
-    summary = run_recipe(recipe, data=source, function=function)
-    for warning in summary.warnings:
+    summary, changed = run_recipe(recipe, data=source, function=function)
+    for warning in summary.warnings if changed else ():
         _LOG.warning("%s", warning)
     return open(summary.path)
 
 
 def dry_run(source: Buildable, output: Path | None = None, **settings: Any) -> Summary:
     """Return what `build` would publish if every image decoded. Nothing is written to `output`."""
-    return run_recipe(make_recipe(source, output, **settings), data=source, dry_run=True)
+    return run_recipe(make_recipe(source, output, **settings), data=source, dry_run=True).summary
 
 
 def make_recipe(source: Buildable, output: Path | None = None, **settings: Any) -> Recipe:
@@ -83,24 +80,12 @@ def run_recipe(
     function: "Function | None" = None,
     dry_run: bool = False,
     on_event: OnEvent | None = None,
-) -> Summary:
-    """Run a recipe, and describe the version that it published or, in a dry run, would publish.
-
-    `data` is the examples of a source that is in memory.
-    """
-    job = plan_job(recipe, dry_run)._replace(function=_pickled(function) if function else None)
-    seen: list[events.Event] = []
-    with contextlib.ExitStack() as cleanup:
-        if isinstance(recipe.source, Examples):
-            from recordmill.sources.examples.memory import spool
-
-            cleanup.callback(job.staging.discard)
-            scratch = cleanup.enter_context(TemporaryDirectory()) if dry_run else job.scratch
-            job = job._replace(blocks=spool(data, scratch))
-        launch(job, seen.append if dry_run or on_event is None else on_event)
+) -> Outcome:
+    """Run a recipe. `data` is the examples of a source that is in memory."""
+    job = plan_job(recipe, dry_run, _pickled(function) if function else None)
     if dry_run:
-        return next(event.summary for event in seen if isinstance(event, events.Previewed))
-    return summarize(*open_version(job.staging.target))
+        return Outcome(preview(job, data), changed=False)
+    return update(job, recipe, data, on_event or (lambda event: None))
 
 
 def _pickled(function: "Function") -> bytes:

@@ -1,6 +1,7 @@
 """The graph that builds an image dataset."""
 
 import functools
+from typing import Any
 
 import apache_beam as beam
 
@@ -21,14 +22,17 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
         pipeline
         | t.MatchImages(images.path, **job.matching, audit=audit)
         | t.LabelImages(images, audit=audit)
-        | t.DigestEqualSizes()
     )
+    if job.continues:
+        files |= t.RecallImages(job.continues, reuse=job.reuses, audit=audit)
+    else:
+        files |= t.DigestEqualSizes()
     if recipe.group_by:
         files |= t.GroupByPattern(recipe.group_by, audit=audit)
-    if job.continues:
-        files |= t.RecallSplits(job.continues)
     if recipe.dedupe:
         files |= t.DropDuplicates(audit=audit)
+    if job.reuses:
+        files |= t.RejectAgain(audit=audit)
     files = (
         files
         | t.SplitByRatio(
@@ -44,15 +48,25 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
     if job.dry_run and not job.streaming:
         return files | t.PreviewImages(recipe, staging, schema, audit=audit)
 
-    stored_size = functools.partial(_stored_size, images.preprocessing)
-    chunks = files | t.ShuffleIntoChunks(
-        seed=recipe.seed, shuffle=recipe.shuffle, shards=recipe.shards, stored_size=stored_size
-    )
+    if staging.parent and not job.function:
+        schema = files | t.CheckGates(recipe, staging.parent, schema)
+    dealing: dict[str, Any] = {
+        "shuffle": recipe.shuffle,
+        "shards": recipe.shards,
+        "stored_size": functools.partial(_stored_size, images.preprocessing),
+    }
+    linked = layouts = None
+    if job.continues and job.reuses:
+        keep = t.KeepShards(job.continues, staging, schema, link=job.links, audit=audit, **dealing)
+        files, linked, layouts = files | keep
+    if job.resumes:
+        files |= t.ResumeImages(job.resumes, recipe)
+    chunks = files | t.ShuffleIntoChunks(seed=recipe.seed, layouts=layouts, **dealing)
     if job.streaming:
         split, with_train, _ = job.streaming
         return chunks | t.ListImages(recipe, schema, split, with_train=with_train, audit=audit)
     batches = chunks | t.LoadImages(images, audit=audit) | t.RenameFeatures(recipe.rename)
-    return add_ending(batches, schema, job, audit)
+    return add_ending(batches, schema, job, audit, linked)
 
 
 def _stored_size(steps: Preprocessing, item: t.Input) -> int:

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 from recordmill.errors import UsageError
 from recordmill.formats.files import absolute, storage_for
+from recordmill.schemas.arrays import Examples
+from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import Recipe
-from recordmill.store.history import continued_version
+from recordmill.store.history import changed_settings, continued_version, with_held_guesses
 from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.text import printable
+from recordmill.version import VERSION
 
 
 class Streaming(NamedTuple):
@@ -31,6 +34,12 @@ class Job(NamedTuple):
     continues: str | None = None
     """The version whose splits and class ids still hold."""
     previous_classes: tuple[str, ...] = ()
+    reuses: bool = False
+    """Whether the records of `continues` are what this run would make of the same files."""
+    links: bool = False
+    """Whether its shards are too."""
+    resumes: str | None = None
+    """The folder of a dead run whose records can be reused."""
     function: bytes | None = None
     """The user's function for each example, pickled."""
     blocks: Sequence[object] = ()
@@ -49,19 +58,43 @@ class Job(NamedTuple):
         return {"group_by": recipe.group_by, "rename": recipe.rename, "previous": self.continues}
 
     @property
+    def terms(self) -> str | None:
+        """What another run must share to reuse this one's records, if any can."""
+        recipe = self.recipe
+        if self.function or not isinstance(recipe.source, Images):
+            return None
+        stored = recipe.source.preprocessing, recipe.compression, recipe.rename.get("image")
+        return repr((VERSION, *stored, recipe.rebuild))
+
+    @property
     def scratch(self) -> str:
         """Where rows wait between steps. A dry run leaves OUTPUT alone."""
         # The launcher gives the job a temporary folder of its own, and removes it.
         return tempfile.gettempdir() if self.dry_run else self.staging.folder
 
 
-def plan_job(recipe: Recipe, dry_run: bool = False) -> Job:
+def plan_job(recipe: Recipe, dry_run: bool = False, function: bytes | None = None) -> Job:
     """Check a recipe against its output folder. Nothing is written."""
     recipe = recipe.with_paths(_supported)
     staging = Staging.begin(recipe.output)
-    previous = continued_version(recipe, staging)
-    classes = open_version(previous).schema.classes if previous else []
-    return Job(recipe, staging, dry_run, previous, tuple(map(str, classes)))
+    job = Job(recipe, staging, dry_run, continued_version(recipe, staging), function=function)
+    if job.continues is None:
+        return job
+    previous = open_version(job.continues)
+    recipe = with_held_guesses(recipe, previous)
+    changed = changed_settings(recipe, previous)
+    reuses = not (recipe.rebuild or function or previous.schema.transformed)
+    if isinstance(recipe.source, Images):
+        steps = (getattr(f, "preprocessing", None) for f in previous.schema.features.values())
+        reuses &= recipe.source.preprocessing in steps
+    else:
+        reuses &= not changed and not dry_run and not isinstance(recipe.source, Examples)
+    return job._replace(
+        recipe=recipe,
+        previous_classes=tuple(map(str, previous.schema.classes)),
+        reuses=reuses,
+        links=reuses and not changed & {"compression", "rename", "shards", "shuffle"},
+    )
 
 
 def _supported(path: str) -> str:

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 
 from recordmill.errors import RunError
 from recordmill.pipelines.job import Job
+from recordmill.pipelines.process import SCRATCH
 from recordmill.store import events
 from recordmill.text import printable
 
@@ -47,8 +48,6 @@ def launch(job: Job, on_event: OnEvent) -> None:
         if not job.staging.is_published():
             error.add_note("Nothing was published.")
             raise
-    finally:
-        job.staging.discard()
 
 
 @contextlib.contextmanager
@@ -63,6 +62,7 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
         "PYTHONSAFEPATH": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "TMPDIR": scratch,
+        SCRATCH: scratch,
     }
     try:
         child = subprocess.Popen(

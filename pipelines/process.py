@@ -4,11 +4,15 @@ import gc
 import logging
 import os
 import pickle
+import shutil
 import signal
 import sys
 import threading
 
 from recordmill.store import events
+
+SCRATCH = "RECORDMILL_JOB_SCRATCH"
+"""The environment variable with the temporary folder that the launcher made for this process."""
 
 
 def main() -> None:
@@ -34,6 +38,7 @@ def main() -> None:
 def _end_with_launcher() -> None:
     while os.read(0, 1):
         pass
+    shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 

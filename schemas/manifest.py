@@ -30,16 +30,28 @@ class ShardInfo(FileInfo, frozen=True, kw_only=True):
     sources: FileInfo | None = None
 
 
+class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """What decoding an image showed, so that its record can be copied without decoding."""
+
+    height: int
+    width: int
+    moments: list[int]
+    remarks: list[str] = []
+
+
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A line of a list of sources: one file. A table that is split by ratio has no `split`."""
 
     key: str
     split: str | None
     size: int
-    modified: int
-    digest: str
+    revision: int
+    digest: str | None
     label: str | tuple[str, ...] | int | float | None = None
     group: str | None = None
+    pixels: Pixels | None = None
+    reason: str | None = None
+    """Why it was rejected, if it was."""
 
 
 class SplitInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +61,8 @@ class SplitInfo(msgspec.Struct, frozen=True, kw_only=True):
     labelled: bool
     class_counts: tuple[Count, ...] = ()
     missing: dict[str, Count] = {}
+    added: Count = 0
+    """How many examples have been put at its end since it was last shuffled whole."""
     shards: tuple[ShardInfo, ...] = ()
 
 
@@ -78,3 +92,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     inputs: InputCounts = InputCounts()
     guesses: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    def all_files(self) -> list[FileInfo]:
+        """Return every file of the version but this one and the schema."""
+        shards = [shard for split in self.splits.values() for shard in split.shards]
+        indexes = (file for shard in shards for file in (shard.members, shard.sources) if file)
+        return [*shards, *indexes, *self.files]

@@ -13,7 +13,7 @@ from recordmill.errors import UsageError
 from recordmill.schemas.arrays import Arrays, Examples, Records
 from recordmill.schemas.images import Images
 from recordmill.schemas.manifest import Compression
-from recordmill.schemas.settings import Filled, Location, Settings, refuse
+from recordmill.schemas.settings import Filled, Location, Positive, Settings, refuse
 from recordmill.schemas.tables import Table
 
 Source = Images | Table | Arrays | Records | Examples
@@ -46,6 +46,10 @@ class Recipe(Settings):
     rename: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
     max_rejects: int | str | None = None
     resplit: bool = False
+    rebuild: bool = False
+    allow_schema_change: bool = False
+    allow_shrink: bool = False
+    keep: Positive | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
     beam_args: Sequence[str] = dataclasses.field(default=(), repr=False)
 

@@ -11,12 +11,20 @@ from recordmill.schemas.recipe import SOURCES, Recipe
 from recordmill.text import suggest
 
 # These belong to one run, not to the dataset, and Beam's arguments may hold credentials.
-_UNRECORDED = ("source", "resplit", "workers", "beam_args")
+_OF_ONE_RUN = (
+    "resplit",
+    "rebuild",
+    "allow_schema_change",
+    "allow_shrink",
+    "keep",
+    "workers",
+    "beam_args",
+)
 
 
 def to_toml(recipe: Recipe) -> bytes:
     """Return the recipe.toml that builds the same dataset again."""
-    settings = {k: v for k, v in _settings(recipe).items() if k not in _UNRECORDED}
+    settings = {k: v for k, v in _settings(recipe).items() if k not in ("source", *_OF_ONE_RUN)}
     source = {"kind": recipe.source.kind, **_settings(recipe.source)}
     return tomli_w.dumps({**settings, "source": source}).encode()
 

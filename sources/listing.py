@@ -115,7 +115,7 @@ def list_branch(branch: Branch, accept: Accept) -> Iterator[Input | Note]:
                 yield Reject(printable(key), "its name is not valid UTF-8; rename it")
             else:
                 name = relative.partition("/")[2] if branch.top_is_split else relative
-                yield Input(key, path, name, entry.size, entry.modified, branch.split)
+                yield Input(key, path, name, entry.size, entry.revision, branch.split)
 
 
 def list_source(source: str, accept: Accept) -> Iterator[Input]:

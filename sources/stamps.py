@@ -12,19 +12,22 @@ from recordmill.version import VERSION
 
 
 def stamp_of(recipe: Recipe) -> str:
-    """Return a digest that changes with any setting, and any file's name, size or time."""
+    """Return a digest that changes with any setting, and any file's name, size or revision."""
     # A sum, since a listing has no order, and a million names need not be held to sort them.
-    total = sum(int.from_bytes(_hash(repr(facts).encode())) for facts in _listing(recipe))
+    total = sum(int.from_bytes(_hash(ascii(facts).encode())) for facts in _listing(recipe))
     return _hash(b"%s %d %s" % (VERSION.encode(), total, to_toml(recipe))).hex()
 
 
 def _listing(recipe: Recipe) -> Iterator[object]:
     for path in recipe.input_paths:
+        is_labels = path == getattr(recipe.source, "label_file", None)
         path = (find_archive(path) or [path])[0]
-        for branch in listing.find_branches(path, {}, str(recipe.output), bool):
+        for branch in listing.find_branches(
+            path, {}, None if is_labels else str(recipe.output), bool
+        ):
             if isinstance(branch, listing.Branch):
                 for item in listing.list_branch(branch, bool):
-                    yield (item.path, item.size, item.modified) if isinstance(item, Input) else item
+                    yield (item.path, item.size, item.revision) if isinstance(item, Input) else item
 
 
 def _hash(data: bytes) -> bytes:

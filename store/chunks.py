@@ -6,10 +6,11 @@ data and the constants here, never from the number of workers.
 """
 
 import bisect
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recordmill.schemas.recipe import MAX_SHARDS
@@ -45,9 +46,13 @@ class Extent(NamedTuple):
     inputs: int
     shards: int
     starts: Mapping[Any, int]
+    bounds: Sequence[int] = ()
+    """Where each shard starts and the last one ends, if they are not to be even."""
 
     def shard_start(self, shard: int) -> int:
         """The position at which a shard starts. Earlier shards take the remainder."""
+        if self.bounds:
+            return self.bounds[shard]
         each, extra = divmod(self.inputs, self.shards)
         return shard * each + min(shard, extra)
 
@@ -57,7 +62,8 @@ class Extent(NamedTuple):
 
     def empty_shards(self, split: str) -> Iterator[Place]:
         """The places of the shards that were asked for, but have no inputs."""
-        return (Place(split, n, self.shards, n) for n in range(self.inputs, self.shards))
+        empty = () if self.bounds else range(self.inputs, self.shards)
+        return (Place(split, n, self.shards, n) for n in empty)
 
 
 def shard_count(size: int, inputs: int) -> int:
@@ -80,9 +86,15 @@ class Dealer(NamedTuple):
     stored_size: Callable[[Input], int]
     """Estimates the bytes of an input's record."""
 
+    def shuffles(self, split: str | None) -> bool:
+        """Whether a split is mixed, and not in the order of the source."""
+        return self.shuffle and split != "test"
+
     def order(self, item: Input) -> str:
-        """Return what an input sorts by within its split."""
-        if self.shuffle and item.split != "test":
+        """Return what an input sorts by within its split. Those that keep a seat come first."""
+        if item.seat:
+            return f"\0{item.seat.shard:09d}{item.seat.number:012d}"
+        if self.shuffles(item.split):
             return f"{draw(self.seed, 'shuffle', item.key):016x}{item.key}"
         return natural_order(item.key)
 
@@ -109,15 +121,19 @@ class Dealer(NamedTuple):
         size = sum(map(self.stored_size, items))
         return Counter({(split, number): len(items), (split, "bytes"): size})
 
-    def extents(self, tally: Counter[Any]) -> dict[str, Extent]:
-        """Return every split's extent."""
+    def extents(
+        self, tally: Counter[Any], sizes: Mapping[str, Sequence[int]] | None = None
+    ) -> dict[str, Extent]:
+        """Return every split's extent. `sizes` gives some splits the inputs of each shard."""
         extents = {}
         for split in {split for split, _ in tally}:
             starts = [0]
             while count := tally[split, len(starts) - 1]:
                 starts.append(starts[-1] + count)
-            shards = self.shards or shard_count(tally[split, "bytes"], starts[-1])
-            extents[split] = Extent(starts[-1], shards, dict(enumerate(starts)))
+            given = (sizes or {}).get(split, ())
+            shards = len(given) or self.shards or shard_count(tally[split, "bytes"], starts[-1])
+            bounds = [0, *itertools.accumulate(given)] if given else ()
+            extents[split] = Extent(starts[-1], shards, dict(enumerate(starts)), bounds)
         return extents
 
     def cut(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from recordmill.formats.byte_rows import binary
 from recordmill.formats.lists import is_list, items, lengths, with_items
 from recordmill.schemas.features import ClassLabel, Image, Number
-from recordmill.schemas.manifest import ShardInfo, SplitInfo
+from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.schema import Schema
 
 Contents = Counter[int | str | tuple[str, int]]
@@ -60,17 +60,14 @@ def count_contents(columns: Columns, schema: Schema) -> Contents:
     return +counts
 
 
-def describe_split(
-    records: int, contents: Contents, schema: Schema, shards: tuple[ShardInfo, ...] = ()
-) -> SplitInfo:
-    """Return a split's entry for the manifest."""
+def describe_split(records: int, contents: Contents, schema: Schema) -> SplitInfo:
+    """Return a split's entry for the manifest, but for its shards."""
     labelled = schema.label is not None and not contents[schema.label]
     return SplitInfo(
         records=records,
         labelled=labelled,
         class_counts=tuple(contents[n] for n in range(len(schema.classes))) if labelled else (),
         missing={name: contents[name] for name in schema.features if contents[name]},
-        shards=shards,
     )
 
 

@@ -1,17 +1,14 @@
 """Finding, dropping and reporting inputs with identical bytes."""
 
-import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from recordmill.formats.checksums import digest
-from recordmill.formats.files import read_file
-from recordmill.formats.storage import UNREADABLE
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input
 from recordmill.store.notes import DUPLICATE, DUPLICATE_ACROSS_SPLITS, Note, Reject, Sighting
+from recordmill.store.parts import file_digest
 
 _CONFLICT = "Identical files with different labels"
 
@@ -25,8 +22,7 @@ def digest_equal_sizes(items: Iterable[Input], sizes: Counter[int]) -> Iterator[
     """Give a digest to each input that shares its size, as only those can be duplicates."""
     for item in items:
         if sizes[size_keys(item)[0]] > 1 and 0 < item.size <= MAX_FILE_BYTES:
-            with contextlib.suppress(*UNREADABLE):  # Loading rejects it.
-                item = replace(item, digest=digest(read_file(item.path)))
+            item = replace(item, digest=file_digest(item))
         yield item
 
 

@@ -40,6 +40,12 @@ class Previewed(msgspec.Struct, tag=True):
     summary: Summary
 
 
+class Unchanged(msgspec.Struct, tag=True):
+    """The job has nothing to publish. It decoded or parsed this many files to find that out."""
+
+    processed: int
+
+
 class Finished(msgspec.Struct, tag=True):
     """The job has run to its end."""
 
@@ -76,7 +82,7 @@ class Failed(msgspec.Struct, tag=True):
         return error
 
 
-Event = Planned | Advanced | Previewed | Finished | Failed
+Event = Planned | Advanced | Previewed | Unchanged | Finished | Failed
 
 
 def send(event: Event) -> None:

@@ -1,27 +1,31 @@
-"""What the previous version settles for the next: its splits and its class ids."""
+"""What the previous version's recipe settles for the next: splits, class ids and guesses."""
 
+import contextlib
 import tomllib
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-
-import msgspec
+from typing import Any
 
 from recordmill.errors import UsageError
 from recordmill.schemas.features import ClassName
-from recordmill.schemas.manifest import FileInfo, SourceRecord
+from recordmill.schemas.images import LABEL_RULES
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
-from recordmill.store.inputs import Input
+from recordmill.schemas.recipe_file import to_toml
 from recordmill.store.layout import RECIPE
 from recordmill.store.staging import Staging
-from recordmill.store.versions import Version, open_version, read_checked
+from recordmill.store.versions import Version, open_version
 from recordmill.text import printable
 
+Recorded = dict[str, Any]
+"""The settings of a recipe and of its source, as recipe.toml has them."""
 
-class Placement(NamedTuple):
-    """The split that an input had."""
+_OF_FILES = ("file_column", "label_column", "sheet", "layout", "npy")
+_OF_THE_LABEL = ("task", "label_separator")
+_OF_CELLS = ("delimiter", "quote", "header", "skip_rows", "decimal", "date_order", "text_encoding")
+_GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *_OF_CELLS, "val_ratio", "test_ratio")
 
-    key: str
-    split: str | None
+
+def recorded_settings(version: Version) -> Recorded:
+    """Return the settings that made a version, guesses included."""
+    return _flat(version.read(RECIPE))
 
 
 def continued_version(recipe: Recipe, staging: Staging) -> str | None:
@@ -34,13 +38,12 @@ def continued_version(recipe: Recipe, staging: Staging) -> str | None:
 
 def check_continues(recipe: Recipe, previous: Version) -> None:
     """Raise if `recipe` asks for other splits than those that `previous` has settled."""
-    recorded = tomllib.loads(previous.read(RECIPE).decode())
-    if (kind := recorded["source"]["kind"]) != recipe.source.kind:
+    recorded = recorded_settings(previous)
+    if (kind := recorded["kind"]) != recipe.source.kind:
         raise UsageError(
             f"{previous.path} was built by `{kind}`, not `{recipe.source.kind}`. Choose another "
             "OUTPUT, or pass --resplit to start afresh in this one."
         )
-    recorded["key"] = recorded["source"].get("key")
     settings = {
         "seed": recipe.seed,
         "group_by": recipe.group_by,
@@ -69,34 +72,44 @@ def previous_classes(version: str | None, label: str) -> list[ClassName]:
     if version is None:
         return []
     previous = open_version(version)
-    renamed = tomllib.loads(previous.read(RECIPE).decode()).get("rename", {})
+    renamed = recorded_settings(previous).get("rename", {})
     names = {label, *(new for old, new in renamed.items() if old.casefold() == label.casefold())}
     return previous.schema.classes if previous.schema.label in names else []
 
 
-class SourceFile(NamedTuple):
-    """One shard's list of sources."""
+def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
+    """Return `recipe` with the previous version's value for what it would leave to a guess.
 
-    version: str
-    file: FileInfo
+    How a table's cells are read is held file by file, as they are parsed.
+    """
+    then, now = recorded_settings(previous), _flat(to_toml(recipe))
+    held = {name: then[name] for name in _OF_FILES if name in then and name not in now}
+    by_path = then.get("labels") in LABEL_RULES and "label_pattern" not in {*then, *now}
+    if by_path and now.get("labels") == "auto":
+        held["labels"] = then["labels"]
+    naming = "label", "label_column", "label_pattern"
+    if all((now | held).get(name) == then.get(name) for name in naming):
+        held |= {name: then[name] for name in _OF_THE_LABEL if name in then and name not in now}
+    for name, value in held.items():
+        with contextlib.suppress(UsageError):  # A setting that was given overrules it.
+            recipe = recipe.with_settings({name: value})
+    return recipe
 
 
-def list_source_files(version: str) -> Iterator[SourceFile]:
-    """Yield the list of sources of every shard in a version."""
-    for split in open_version(version).manifest.splits.values():
-        yield from (SourceFile(version, shard.sources) for shard in split.shards if shard.sources)
+def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
+    """Return the settings in which `recipe` asks for other records than `previous` has."""
+    then, now = recorded_settings(previous), _flat(to_toml(recipe))
+    now = {name: then[name] for name in _GUESSED if name in then} | now
+    if "type" in then:
+        now["type"] = then["type"] | now.get("type", {})
+    for each in then, now:  # Only the bytes of the files matter, not where they are.
+        each["splits"] = sorted(each.get("splits", ()))
+        each["labels"] = each.get("labels") in LABEL_RULES and each["labels"]
+    names = {*then, *now} - {"path", "output", "max_rejects"}
+    return {name for name in names if then.get(name) != now.get(name)}
 
 
-def read_placements(sources: SourceFile) -> Iterator[Placement]:
-    """Yield the split of every input in one shard."""
-    for source in msgspec.json.Decoder(SourceRecord).decode_lines(read_checked(*sources)):
-        yield Placement(source.key, source.split)
-
-
-def recall_splits(bucket: Iterable[Input | Placement]) -> Iterator[Input]:
-    """Yield a bucket's inputs, each with the split that its key had before."""
-    bucket = list(bucket)
-    splits = {item.key: item.split for item in bucket if isinstance(item, Placement)}
-    for item in bucket:
-        if isinstance(item, Input):
-            yield msgspec.structs.replace(item, previous=splits.get(item.key))
+def _flat(toml: bytes) -> Recorded:
+    settings = tomllib.loads(toml.decode())
+    source: Recorded = settings.pop("source")
+    return settings | source

@@ -5,6 +5,8 @@ import re
 
 import msgspec
 
+from recordmill.schemas.manifest import Pixels
+
 Label = str | tuple[str, ...] | int | float | None
 """A class name, several class names, a number to regress on, or no label."""
 
@@ -12,6 +14,30 @@ BUCKETS = 256
 """How many parts a shuffle has. No result depends on it."""
 
 MAX_FILE_BYTES = 2**30
+
+
+class Seat(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """The record that the previous version made of a file's bytes."""
+
+    shard: int
+    """Its shard, counted over all splits."""
+    number: int
+    fits: bool
+    """Whether it also has the file's key and label, so that it can stay as it is."""
+
+
+class Copy(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """Where to take a stored image from: the `number`th record of a member of some file."""
+
+    path: str
+    start: int
+    size: int
+    crc: int
+    compressed: bool
+    number: int
+    feature: str
+    digest: str | None
+    pixels: Pixels
 
 
 class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -23,7 +49,7 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     name: str
     """Its path under its split's folder, which is what labels are read from."""
     size: int
-    modified: int
+    revision: int
     split: str | None = None
     """Its ready-made split, if any, until SplitByRatio gives every input its own."""
     previous: str | None = None
@@ -31,6 +57,10 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     label: Label = None
     group: str | None = None
     digest: str | None = None
+    rejected: str | None = None
+    """Why the previous version rejected the same bytes."""
+    seat: Seat | None = None
+    copy: Copy | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -15,6 +15,9 @@ FLIPS = "index/flips"
 SAMPLE = "index/sample"
 LATEST = "latest"
 SCRATCH = ".recordmill"
+STAMP = f"{SCRATCH}/stamp"
+CHUNKS = "chunks"
+DRAFT = "version"
 
 
 def version_name(number: int) -> str:

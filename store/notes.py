@@ -1,7 +1,7 @@
 """What steps say besides their results, so that every input is accounted for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,13 @@ PROCESSED = "processed"
 DUPLICATE = "duplicate"
 DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split (--dedupe drops them)"
 TORN_GROUP = "Groups that ready-made or earlier splits keep in more than one split"
+UNREAD = "it cannot be read"
+"""Starts the reason of a reject that says nothing of the file's bytes."""
+
+CARRIED = "carried"
+"""The figure of the examples that come from the previous version, and not from their files."""
+UNCHANGED = "unchanged"
+"""The figure that says that the previous version is current, so that nothing was read."""
 
 _EXAMPLES = 3
 _SHOWN = 5
@@ -73,7 +80,19 @@ class Guess(msgspec.Struct, frozen=True):
     text: str = ""
 
 
-Note = Reject | RejectedRows | Part | Sighting | Remark | Caution | Guess
+class Figure(msgspec.Struct, frozen=True):
+    """A number to add up for the step that publishes. It is no warning."""
+
+    name: str
+    value: int = 1
+
+
+Note = Reject | RejectedRows | Part | Sighting | Remark | Caution | Guess | Figure
+
+
+def added_to(split: str) -> str:
+    """Name the figure for a split's `added`."""
+    return f"added to {split}"
 
 
 def assorted(rejects: Sequence[Reject]) -> list[Reject]:
@@ -98,6 +117,7 @@ class Findings(msgspec.Struct):
     remarks: set[Remark] = set()
     cautions: set[str] = set()
     guesses: list[Guess] = []
+    figures: Counter[str] = msgspec.field(default_factory=Counter)
 
     def add(self, note: Note) -> None:
         """Take in one note."""
@@ -114,6 +134,8 @@ class Findings(msgspec.Struct):
                 self.remarks.add(note)
             case Caution():
                 self.cautions.add(note.text)
+            case Figure():
+                self.figures[note.name] += note.value
             case Guess() if note not in self.guesses:
                 self.guesses.append(note)
 
@@ -124,6 +146,7 @@ class Findings(msgspec.Struct):
         self.parts += other.parts
         self.remarks |= other.remarks
         self.cautions |= other.cautions
+        self.figures.update(other.figures)
         for guess in other.guesses:
             self.add(guess)
         for topic, count in other.counts.items():
@@ -134,9 +157,9 @@ class Findings(msgspec.Struct):
         """How many inputs were left out."""
         return len(self.rejects) + sum(rows.count for rows in self.rejected_rows)
 
-    def faults(self) -> tuple[int, list[Reject]]:
-        """Return how many inputs were left out unasked, and a few of them."""
-        listed = [reject for reject in self.rejects if reject.fault]
+    def faults(self, known: Collection[tuple[str, str]] = ()) -> tuple[int, list[Reject]]:
+        """Return how many inputs were left out unasked, and a few of them, less those `known`."""
+        listed = [r for r in self.rejects if r.fault and (r.key, r.reason) not in known]
         count = len(listed) + sum(rows.faults for rows in self.rejected_rows)
         listed += [reject for rows in self.rejected_rows for reject in rows.examples]
         return count, assorted(sorted(listed, key=_place))

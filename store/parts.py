@@ -3,10 +3,11 @@
 import contextlib
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 
-from recordmill.formats.checksums import checksum, crc32c
+from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.files import new_path, open_file, read_file, storage_for
 from recordmill.formats.storage import UNREADABLE
 from recordmill.schemas.manifest import FileInfo, SourceRecord
@@ -14,6 +15,8 @@ from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import Input
 from recordmill.store.layout import REJECTS, SOURCES
 from recordmill.store.notes import PROCESSED, Note, Part, Reject, RejectedRows, Sighting, assorted
+
+_WHOLE_BYTES = 32 * 2**20
 
 
 def stage_part(name: str, order: str, data: bytes, scratch: str) -> Part:
@@ -47,12 +50,34 @@ def join_parts(folder: str, name: str, parts: Iterable[Part]) -> FileInfo:
     return FileInfo(name=name, size=size, checksum=checksum(crc))
 
 
+def source_record(item: Input, **known: Any) -> SourceRecord:
+    """Return what a version remembers of an input."""
+    names = "key", "split", "size", "revision", "digest", "label", "group"
+    return SourceRecord(**{name: getattr(item, name) for name in names} | known)
+
+
+def list_source(source: SourceRecord) -> Part:
+    """Return the line of the version's list for a file that has no record of its own."""
+    return Part(SOURCES, natural_order(source.key), msgspec.json.encode(source) + b"\n")
+
+
+def parse_sources(data: bytes) -> list[SourceRecord]:
+    """Return the lines of a list of sources."""
+    return msgspec.json.Decoder(SourceRecord).decode_lines(data)
+
+
+def file_digest(item: Input) -> str | None:
+    """Return the digest of a file, or None if it cannot be read, which its reader will report."""
+    with contextlib.suppress(*UNREADABLE):
+        if item.size < _WHOLE_BYTES:
+            return digest(read_file(item.path))
+        with open_file(item.path) as file:
+            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+    return None
+
+
 def record_sources(inputs: Sequence[Input]) -> Iterator[Note]:
     """Count files as processed, and yield their lines of the version's list of sources."""
     for item in inputs:
-        with contextlib.suppress(*UNREADABLE), open_file(item.path) as file:  # Its reader says so.
-            digest = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-            known = {name: getattr(item, name) for name in ("key", "split", "size", "modified")}
-            line = msgspec.json.encode(SourceRecord(**known, digest=digest)) + b"\n"
-            yield Part(SOURCES, natural_order(item.key), line)
+        yield list_source(source_record(item, digest=item.digest or file_digest(item)))
     yield Sighting(PROCESSED, "", len(inputs))

@@ -6,30 +6,37 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from recordmill.errors import DataError
+from recordmill.errors import CorruptDataError, DataError, RunError
 from recordmill.formats.checksums import digest
 from recordmill.formats.files import write_file
+from recordmill.schemas.changes import newly_optional
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import InputCounts, Manifest, SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
-from recordmill.store import layout
+from recordmill.store import events, layout
 from recordmill.store.chunks import natural_order
 from recordmill.store.contents import Contents, describe_split
+from recordmill.store.gates import check_gates, judge
+from recordmill.store.history import changed_settings
 from recordmill.store.moments import with_pixel_statistics
 from recordmill.store.notes import (
     DUPLICATE,
     DUPLICATE_ACROSS_SPLITS,
     IGNORED,
     PROCESSED,
+    UNCHANGED,
     Findings,
     Part,
+    added_to,
 )
 from recordmill.store.parts import join_parts, reject_lines
+from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
+from recordmill.store.versions import Version, check_size, open_version
 from recordmill.store.writer import WrittenShard
-from recordmill.text import counted, printable, some
+from recordmill.text import counted, some
 from recordmill.version import VERSION
 
 
@@ -40,54 +47,68 @@ def publish(
     recipe: Recipe,
     staging: Staging,
 ) -> str:
-    """Publish the staged shards as a version, and return its folder. Safe to retry."""
+    """Publish the staged shards as a version, and return its folder. Safe to retry.
+
+    If they hold nothing new, it returns the previous version's.
+    """
     if not staging.is_published():
-        splits, train = _describe_splits(shards, schema)
-        schema = with_pixel_statistics(schema, train)
-        listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
-        parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
-        if failure := judge(splits, findings, recipe):
-            if findings.rejected:
-                kept = f"{staging.output}/{layout.SCRATCH}"
-                failure += (
-                    f"\nThe full list is in {kept}/{join_parts(kept, layout.REJECTS, parts).name}."
-                )
-            raise DataError(failure)
-        parts.append(Part(layout.RECIPE, "", to_toml(recipe.with_settings(findings.settings()))))
-        names = sorted({part.name for part in parts})
-        manifest = msgspec.structs.replace(
-            draft_manifest(splits, schema, findings, recipe, staging),
-            files=tuple(join_parts(staging.draft, name, parts) for name in names),
-        )
-        write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
-        write_file(f"{staging.draft}/{layout.MANIFEST}", to_json(manifest))
+        if staging.is_overtaken():
+            raise staging.lost_race()
+        if findings.figures[UNCHANGED] or not _draft(shards, schema, findings, recipe, staging):
+            events.send(events.Unchanged(findings.counts[PROCESSED]))
+            return str(staging.parent)
     staging.commit()
     return staging.target
 
 
-def judge(splits: Mapping[str, SplitInfo], findings: Findings, recipe: Recipe) -> str | None:
-    """Return why a run with this outcome must fail, if it must."""
-    records = sum(split.records for split in splits.values())
-    faults, shown = findings.faults()
-    inputs = records + faults
-    if not inputs:
-        ignored = findings.examples.get(IGNORED)
-        aside = (
-            f" Ignored {findings.counts[IGNORED]:,}, such as {some(ignored)}." if ignored else ""
-        )
-        return f"Found no {recipe.source.unit} in {printable(recipe.source.path)}.{aside}"
-    allowed = recipe.allowed_rejects(inputs)
-    if records and faults <= allowed:
-        return None
-    problem = f"more than the {allowed:,} allowed" if records else "so the dataset would be empty"
-    return "\n".join(
-        [
-            f"Rejected {faults:,} of {counted(inputs, 'input')}, {problem}:",
-            *(f"  {printable(reject.key)}: {printable(reject.reason)}" for reject in shown),
-            "Mend or remove them, or raise --max-rejects." if records else "Mend them first.",
-            *findings.warnings(),
-        ]
+def _draft(
+    shards: Iterable[WrittenShard],
+    schema: Schema,
+    findings: Findings,
+    recipe: Recipe,
+    staging: Staging,
+) -> bool:
+    """Complete the draft, and return whether it differs from the previous version."""
+    splits, train = _describe_splits(shards, schema, findings)
+    schema = with_pixel_statistics(schema, train)
+    listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
+    parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
+    previous = open_version(staging.parent) if staging.parent else None
+    if failure := judge(splits, findings, recipe, previous):
+        if findings.rejected:
+            kept = f"{staging.output}/{layout.SCRATCH}"
+            name = join_parts(kept, layout.REJECTS, parts).name
+            failure += f"\nThe full list is in {kept}/{name}."
+        raise DataError(failure)
+    check_gates(schema, sum(split.records for split in splits.values()), recipe, previous)
+    recipe = recipe.with_settings(findings.settings())
+    parts.append(Part(layout.RECIPE, "", to_toml(recipe)))
+    names = sorted({part.name for part in parts})
+    manifest = msgspec.structs.replace(
+        draft_manifest(splits, schema, findings, recipe, staging),
+        files=tuple(join_parts(staging.draft, name, parts) for name in names),
     )
+    if previous and _repeats(previous, manifest, recipe):
+        return False
+    write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
+    try:
+        for file in manifest.all_files():
+            check_size(staging.draft, file)
+    except CorruptDataError:
+        raise RunError(f"{staging.folder} lost files during the run. Run it again.") from None
+    write_file(f"{staging.draft}/{layout.MANIFEST}", to_json(manifest))
+    return True
+
+
+def _repeats(previous: Version, manifest: Manifest, recipe: Recipe) -> bool:
+    def substance(of: Manifest) -> object:
+        splits = of.splits.items()
+        shards = [(name, s.size, s.checksum) for name, it in splits for s in it.shards if s.records]
+        return of.schema_digest, shards, [f for f in of.files if f.name == layout.REJECTS]
+
+    if recipe.rebuild or recipe.resplit or substance(manifest) != substance(previous.manifest):
+        return False
+    return not changed_settings(recipe, previous) and is_sound(previous)
 
 
 def draft_manifest(
@@ -99,6 +120,8 @@ def draft_manifest(
 ) -> Manifest:
     """Return the manifest of a run, but for its list of other files."""
     warnings = [*findings.warnings(), *_gaps(splits, schema)]
+    if staging.parent and (gappy := newly_optional(open_version(staging.parent).schema, schema)):
+        warnings.append(f"Features that some examples now lack, unlike before: {some(gappy)}.")
     if recipe.resplit and staging.parent:
         warnings.append("--resplit: metrics are no longer comparable with earlier versions'.")
     return Manifest(
@@ -123,7 +146,7 @@ def draft_manifest(
 
 
 def _describe_splits(
-    shards: Iterable[WrittenShard], schema: Schema
+    shards: Iterable[WrittenShard], schema: Schema, findings: Findings
 ) -> tuple[dict[str, SplitInfo], Contents]:
     """Return each split's entry, and the contents of train."""
     infos, contents = defaultdict(list), defaultdict[str, Contents](Counter)
@@ -131,7 +154,11 @@ def _describe_splits(
         infos[shard.split].append(shard.info)
         contents[shard.split].update(shard.contents)
     splits = {
-        name: describe_split(sum(info.records for info in each), contents[name], schema, (*each,))
+        name: msgspec.structs.replace(
+            describe_split(sum(info.records for info in each), contents[name], schema),
+            shards=tuple(each),
+            added=findings.figures[added_to(name)],
+        )
         for name, each in infos.items()
     }
     return splits, contents["train"]

@@ -24,6 +24,16 @@ def fingerprint(path: str, size: int) -> int:
     return crc32c(read_file(path, max(size - _END_BYTES, 0), _END_BYTES), crc32c(head))
 
 
+def is_sound(version: Version, *shards: ShardInfo) -> bool:
+    """Whether the sizes and ends of some shards, or else of all, are as they were written."""
+    try:
+        for shard in shards or [shard for _, shard in version.shards]:
+            ShardReader(version, shard).check_ends()
+    except CorruptDataError:
+        return False
+    return True
+
+
 class ShardReader:
     """One shard. It holds no open file, so it can be pickled or used after a fork."""
 

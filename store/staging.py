@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from recordmill.errors import RunError, UsageError
 from recordmill.formats.files import absolute, storage_for
-from recordmill.store.layout import LATEST, SCRATCH, version_name
+from recordmill.store.layout import DRAFT, LATEST, SCRATCH, version_name
 from recordmill.store.versions import claimed_numbers, is_version, newest_version, open_version
 
 
@@ -43,7 +43,7 @@ class Staging(NamedTuple):
     @property
     def draft(self) -> str:
         """The folder that will become the version."""
-        return f"{self.folder}/version"
+        return f"{self.folder}/{DRAFT}"
 
     @property
     def target(self) -> str:
@@ -54,14 +54,25 @@ class Staging(NamedTuple):
         """Whether this run, and not another, has published its version."""
         return is_version(self.target) and open_version(self.target).manifest.run == self.run
 
+    def is_overtaken(self) -> bool:
+        """Whether this run's number, or a higher one, has been taken."""
+        return max(claimed_numbers(self.output), default=0) >= self.number
+
+    def lost_race(self) -> RunError:
+        """Return the error of a run that was overtaken."""
+        return RunError(
+            f"Another run published {self.target} first, so this one published nothing. "
+            "Run it again to build on that version."
+        )
+
     def commit(self) -> None:
         """Publish the draft in one step. Doing so again changes nothing."""
         storage = storage_for(self.output)
-        if not self.is_published() and not storage.publish(self.draft, self.target):
-            raise RunError(
-                f"Another run published {self.target} first, so this one published nothing. "
-                "Run it again to build on that version."
-            )
+        # Once pruned, this run's number is free again, though a later version stands.
+        if not self.is_published() and (
+            self.is_overtaken() or not storage.publish(self.draft, self.target)
+        ):
+            raise self.lost_race()
         storage.point(f"{self.output}/{LATEST}", version_name(self.number))
 
     def discard(self) -> None:

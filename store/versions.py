@@ -13,12 +13,12 @@ from recordmill.errors import (
 from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.files import absolute, read_file, storage_for
 from recordmill.schemas.documents import from_json
-from recordmill.schemas.manifest import FileInfo, Manifest, SplitInfo
+from recordmill.schemas.manifest import FileInfo, Manifest, ShardInfo, SplitInfo
 from recordmill.schemas.schema import Schema
 from recordmill.store.layout import MANIFEST, RECIPE, SCHEMA, SCRATCH, version_name, version_number
 from recordmill.text import printable, suggest
 
-RESTORE = "Restore it from a copy, or build the dataset again."
+RESTORE = "Restore it from a copy, or build the dataset again with --rebuild."
 
 
 class Version(NamedTuple):
@@ -34,6 +34,15 @@ class Version(NamedTuple):
         if name not in splits:
             raise UnknownSplitError(f"{self.path} has no split {name!r}. {suggest(name, splits)}")
         return splits[name]
+
+    @property
+    def shards(self) -> list[tuple[str, ShardInfo]]:
+        """The shards of all splits, each after its split's name."""
+        return [(name, s) for name, split in self.manifest.splits.items() for s in split.shards]
+
+    def has(self, name: str) -> bool:
+        """Whether the manifest lists a small file."""
+        return any(file.name == name for file in self.manifest.files)
 
     def read(self, name: str) -> bytes:
         """Return one of the small files that the manifest lists, checked against it."""

@@ -1,5 +1,6 @@
 """Writing chunks of records, and joining them into shards."""
 
+import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow as pa
 from recordmill.formats.checksums import checksum, crc32c
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.files import new_path, read_file, storage_for, write_file
-from recordmill.formats.members import INDEX_ROW, Packing, ShardWriter
+from recordmill.formats.members import INDEX_ROW, Index, Packing, ShardWriter
 from recordmill.formats.packing import pack_members
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.features import Image
@@ -19,9 +20,12 @@ from recordmill.schemas.manifest import Compression, FileInfo, ShardInfo, Source
 from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import Place
 from recordmill.store.contents import Contents, count_contents, stored_columns
-from recordmill.store.layout import shard_names
+from recordmill.store.layout import CHUNKS, shard_names
 from recordmill.store.shard_reader import fingerprint
 from recordmill.store.staging import Staging
+
+_CHUNK_HEADER = struct.Struct("<QQI")
+_MAX_HEAD_BYTES = 2**30
 
 
 class Batch(NamedTuple):
@@ -39,12 +43,10 @@ class Batch(NamedTuple):
 
 
 class WrittenChunk(NamedTuple):
-    """A staged file of members, then their index from `index_at`, then their sources."""
+    """A staged file that `read_chunk` reads."""
 
     place: Place
     path: str
-    index_at: int
-    sources_at: int
     contents: Contents
 
 
@@ -62,13 +64,26 @@ def write_chunk(
     """Encode and stage one batch. Each attempt has its own file, so retries cannot collide."""
     records = encode_examples(stored_columns(batch.columns, schema))
     members = pack_members(records, _packing(schema, compression))
-    path = new_path(staging.folder, "chunks")
+    index, sources = members.rows.tobytes(), msgspec.json.Encoder().encode_lines(batch.sources)
+    path = new_path(staging.folder, CHUNKS)
     with storage_for(path).create(path, durable=False) as file:
-        index_at = sum(map(file.write, members.data))
-        sources_at = index_at + file.write(members.rows.tobytes())
-        file.write(msgspec.json.Encoder().encode_lines(batch.sources))
-    contents = count_contents(batch.columns, schema)
-    return WrittenChunk(batch.place, path, index_at, sources_at, contents)
+        file.write(_CHUNK_HEADER.pack(len(index), len(sources), crc32c(index + sources)))
+        for part in index, sources, *members.data:
+            file.write(part)
+    return WrittenChunk(batch.place, path, count_contents(batch.columns, schema))
+
+
+def read_chunk(path: str) -> tuple[Index, bytes, int]:
+    """Return the index and sources of a staged chunk, and where its members start.
+
+    Raises ValueError if it is damaged, as it may be after a power cut.
+    """
+    start = _CHUNK_HEADER.size
+    index, sources, crc = _CHUNK_HEADER.unpack(read_file(path, 0, start).ljust(start))
+    data = read_file(path, start, min(index + sources, _MAX_HEAD_BYTES))
+    if crc32c(data) != crc:
+        raise ValueError(f"{path} is damaged")
+    return np.frombuffer(data[:index], INDEX_ROW), data[index:], start + len(data)
 
 
 def write_shard(
@@ -94,7 +109,19 @@ def write_shard(
     return WrittenShard(split, info, contents)
 
 
-def _write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
+def link_shard(
+    version: str, info: ShardInfo, place: Place, staging: Staging, compression: Compression
+) -> ShardInfo:
+    """Put a published shard and its index into the draft, under the name of their new place."""
+    name, index_name, _ = shard_names(*place[:3], compression)
+    for old, new in (info.name, name), (info.members.name, index_name):
+        storage_for(staging.draft).link(f"{version}/{old}", f"{staging.draft}/{new}")
+    members = msgspec.structs.replace(info.members, name=index_name)
+    return msgspec.structs.replace(info, name=name, members=members, sources=None)
+
+
+def write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
+    """Write one of a version's files, and return its entry for the manifest."""
     write_file(f"{folder}/{name}", data)
     return FileInfo(name=name, size=len(data), checksum=checksum(crc32c(data)))
 
@@ -106,9 +133,9 @@ def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> 
     with storage_for(path).create(path) as file:
         shard = ShardWriter(file, compression == "gzip")
         for chunk in chunks:
-            data = read_file(chunk.path)
-            shard.add(data, np.frombuffer(data[chunk.index_at : chunk.sources_at], INDEX_ROW))
-            sources.append(data[chunk.sources_at :])
+            rows, lines, start = read_chunk(chunk.path)
+            shard.add(read_file(chunk.path, start), rows)
+            sources.append(lines)
         index = shard.finish()
     return ShardInfo(
         name=name,
@@ -116,10 +143,8 @@ def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> 
         checksum=checksum(shard.crc),
         records=shard.records,
         fingerprint=checksum(fingerprint(path, shard.size)),
-        members=_write_small_file(folder, index_name, index.tobytes()),
-        sources=_write_small_file(folder, sources_name, b"".join(sources))
-        if any(sources)
-        else None,
+        members=write_small_file(folder, index_name, index.tobytes()),
+        sources=write_small_file(folder, sources_name, b"".join(sources)) if any(sources) else None,
     )
 
 

@@ -105,7 +105,7 @@ def edit_schema(version, change):
 
 
 def an_input(key, **fields):
-    defaults = {"path": f"/source/{key}", "name": key, "size": 1, "modified": 0}
+    defaults = {"path": f"/source/{key}", "name": key, "size": 1, "revision": 0}
     return Input(key=key, **{**defaults, **fields})
 
 

@@ -29,6 +29,13 @@ if TYPE_CHECKING:
         MatchImages,
         PreviewImages,
     )
+    from recordmill.transforms.reusing import (
+        CheckGates,
+        KeepShards,
+        RecallImages,
+        RejectAgain,
+        ResumeImages,
+    )
     from recordmill.transforms.rows import (
         DescribeRows,
         PreviewRows,
@@ -37,7 +44,6 @@ if TYPE_CHECKING:
     )
     from recordmill.transforms.splitting import (
         GroupByPattern,
-        RecallSplits,
         ShuffleIntoChunks,
         SplitByRatio,
     )
@@ -47,6 +53,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "Batch",
+    "CheckGates",
     "Chunk",
     "ConvertExamples",
     "DescribeRows",
@@ -55,6 +62,7 @@ __all__ = [
     "GroupByPattern",
     "InferImageSchema",
     "Input",
+    "KeepShards",
     "LabelImages",
     "ListImages",
     "LoadImages",
@@ -70,9 +78,11 @@ __all__ = [
     "ReadDataset",
     "ReadRecords",
     "ReadTables",
-    "RecallSplits",
+    "RecallImages",
+    "RejectAgain",
     "RenameFeatures",
     "ReportDuplicates",
+    "ResumeImages",
     "RowBlock",
     "ShuffleIntoChunks",
     "ShuffleRowsIntoBatches",
@@ -90,6 +100,7 @@ __getattr__ = lazy_names(
     {
         "Audit": "transforms.audit",
         "Batch": "store.writer",
+        "CheckGates": "transforms.reusing",
         "Chunk": "store.chunks",
         "ConvertExamples": "transforms.examples",
         "DescribeRows": "transforms.rows",
@@ -98,6 +109,7 @@ __getattr__ = lazy_names(
         "GroupByPattern": "transforms.splitting",
         "InferImageSchema": "transforms.images",
         "Input": "store.inputs",
+        "KeepShards": "transforms.reusing",
         "LabelImages": "transforms.images",
         "ListImages": "transforms.images",
         "LoadImages": "transforms.images",
@@ -113,9 +125,11 @@ __getattr__ = lazy_names(
         "ReadDataset": "transforms.datasets",
         "ReadRecords": "transforms.examples",
         "ReadTables": "transforms.tables",
-        "RecallSplits": "transforms.splitting",
+        "RecallImages": "transforms.reusing",
+        "RejectAgain": "transforms.reusing",
         "RenameFeatures": "transforms.writing",
         "ReportDuplicates": "transforms.duplicates",
+        "ResumeImages": "transforms.reusing",
         "RowBlock": "store.rows.blocks",
         "ShuffleIntoChunks": "transforms.splitting",
         "ShuffleRowsIntoBatches": "transforms.rows",

@@ -1,20 +1,20 @@
 """Transforms that decide each input's split, and its place within it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
 
 from recordmill.schemas.recipe import split_ratios
-from recordmill.store import events, history, splits
+from recordmill.store import events, splits
 from recordmill.store.chunks import Chunk, Dealer, Extent
 from recordmill.store.inputs import Input
+from recordmill.store.keeping import Layout
 from recordmill.transforms._wiring import (
     CountBuckets,
     Gather,
     GatherAndTally,
-    by_key,
     counts,
     each_bucket,
     one,
@@ -33,25 +33,6 @@ class GroupByPattern(beam.PTransform):
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
         return inputs | step(splits.find_group, self._pattern, audit=self._audit)
-
-
-class RecallSplits(beam.PTransform):
-    """Inputs to inputs with the split that they have in a published version."""
-
-    def __init__(self, version: str) -> None:
-        super().__init__()
-        self._version = version
-
-    def expand(self, inputs: beam.PCollection) -> beam.PCollection:
-        placements = (
-            inputs.pipeline
-            | beam.Create([self._version])
-            | step(history.list_source_files)
-            | beam.Reshuffle()
-            | step(history.read_placements)
-        )
-        buckets = (inputs, placements) | beam.Flatten() | Gather(by_key)
-        return buckets | each_bucket(history.recall_splits)
 
 
 class SplitByRatio(beam.PTransform):
@@ -80,7 +61,8 @@ class SplitByRatio(beam.PTransform):
         return buckets | assign
 
 
-def _file_size(item: Input) -> int:
+def file_size(item: Input) -> int:
+    """Estimate a record's bytes as those of its file."""
     return item.size
 
 
@@ -88,6 +70,7 @@ class ShuffleIntoChunks(beam.PTransform):
     """Inputs with splits to Chunks, in a seeded order. `test` keeps its natural order.
 
     Without `shards`, a split has one for about every 100 MB that `stored_size` estimates.
+    `layouts` is that of KeepShards, for the splits that keep theirs.
     """
 
     def __init__(
@@ -96,25 +79,30 @@ class ShuffleIntoChunks(beam.PTransform):
         seed: int = 0,
         shuffle: bool = True,
         shards: int | None = None,
-        stored_size: Callable[[Input], int] = _file_size,
+        stored_size: Callable[[Input], int] = file_size,
+        layouts: beam.PCollection | None = None,
     ) -> None:
         super().__init__()
         if shards is not None and shards < 1:
             raise ValueError(f"Found shards={shards}, expected at least 1.")
         self._dealer = Dealer(seed, shuffle, shards, stored_size)
+        self._layouts = {} if layouts is None else beam.pvalue.AsSingleton(layouts, {})
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
         dealer = self._dealer
         buckets, sample = inputs | "Sample" >> GatherAndTally(dealer.sample_keys)
         ends = one(sample | step(dealer.range_ends))
         ranges = buckets | ungather() | "Range" >> Gather(dealer.range_of, ends)
-        extents = ranges | CountBuckets(dealer.measure, ends) | step(_find_extents, dealer)
+        tally = ranges | CountBuckets(dealer.measure, ends)
+        extents = tally | step(_find_extents, dealer, self._layouts)
         chunks = ranges | each_bucket(dealer.cut, ends, one(extents))
         return (chunks | "Spread" >> Gather(_position)) | "Unpack" >> ungather()
 
 
-def _find_extents(tally: Counter[Any], dealer: Dealer) -> Iterator[dict[str, Extent]]:
-    extents = dealer.extents(tally)
+def _find_extents(
+    tally: Counter[Any], dealer: Dealer, layouts: Mapping[str, Layout]
+) -> Iterator[dict[str, Extent]]:
+    extents = dealer.extents(tally, {split: each.written for split, each in layouts.items()})
     events.send(events.Planned(sum(extent.inputs for extent in extents.values())))
     yield extents
 

@@ -10,9 +10,10 @@ from recordmill.schemas.manifest import Compression, SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
-from recordmill.store import publishing, writer
+from recordmill.store import gates, publishing, writer
 from recordmill.store.notes import Findings
 from recordmill.store.staging import Staging
+from recordmill.store.versions import open_version
 from recordmill.store.writer import Batch, WrittenChunk, WrittenShard
 from recordmill.transforms._wiring import one, step
 from recordmill.transforms.audit import Audit
@@ -53,7 +54,8 @@ class WriteShards(beam.PTransform):
 class PublishVersion(beam.PTransform):
     """WrittenShards to the path of the version that they become, in one step. Safe to retry.
 
-    It fails, and publishes nothing, if there are too many rejects or no examples.
+    It fails, and publishes nothing, at too many rejects, no examples, or a gate that the recipe
+    does not open. If nothing has changed, it gives the previous version's path.
     """
 
     def __init__(
@@ -114,7 +116,9 @@ def _preview(
     findings: Findings,
     recipe: Recipe,
 ) -> Iterator[Summary]:
-    if failure := publishing.judge(splits, findings, recipe):
+    previous = open_version(staging.parent) if staging.parent else None
+    if failure := gates.judge(splits, findings, recipe, previous):
         raise DataError(failure)
+    gates.check_gates(schema, sum(split.records for split in splits.values()), recipe, previous)
     manifest = publishing.draft_manifest(splits, schema, findings, recipe, staging)
     yield summarize(staging.target, manifest, schema)

@@ -13,10 +13,10 @@ from recordmill.schemas.schema import Schema
 from recordmill.sources.images.loading import load_images
 from recordmill.store.chunks import Chunk
 from recordmill.store.contents import Contents, count_contents, describe_split
+from recordmill.store.gates import judge
 from recordmill.store.inputs import Input
 from recordmill.store.moments import with_pixel_statistics
 from recordmill.store.notes import Findings, Note
-from recordmill.store.publishing import judge
 from recordmill.store.writer import Batch
 from recordmill.text import printable, suggest
 

@@ -1,22 +1,27 @@
 """A chunk of image files to batches of examples."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from recordmill.errors import BadInputError
 from recordmill.formats.byte_rows import bytes_column
 from recordmill.formats.checksums import digest
+from recordmill.formats.example_parser import parse_example
 from recordmill.formats.files import read_file
+from recordmill.formats.members import unpack_member
 from recordmill.formats.storage import UNREADABLE
 from recordmill.schemas.features import Preprocessing
-from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.manifest import Pixels, SourceRecord
 from recordmill.sources.images.preparing import Prepared, prepare_image
+from recordmill.sources.images.reusing import label_column, remarks_on
 from recordmill.sources.images.signatures import CAMERA_RAW_SUFFIXES, suffix
 from recordmill.store.chunks import CHUNK_BYTES, Chunk, Place
-from recordmill.store.inputs import MAX_FILE_BYTES, Input
-from recordmill.store.notes import PROCESSED, Note, Reject, Sighting
+from recordmill.store.inputs import MAX_FILE_BYTES, Copy
+from recordmill.store.notes import PROCESSED, UNREAD, Note, Reject, Sighting
+from recordmill.store.parts import list_source, source_record
 from recordmill.store.writer import Batch
 
 
@@ -26,21 +31,24 @@ class _Loaded(NamedTuple):
 
 
 def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
-    """Yield a chunk's examples, and a reject for each file that cannot be one."""
-    place, size = chunk.place, 0
+    """Yield a chunk's examples, and a reject for each file that cannot be one.
+
+    An image that is stored already is copied from there.
+    """
+    place, size, decoded = chunk.place, 0, 0
     loaded: list[_Loaded] = []
-    yield Sighting(PROCESSED, "", len(chunk.inputs))
     for position, item in enumerate(chunk.inputs, place.position):
         if size > CHUNK_BYTES:  # Small files can hold large pictures.
             yield _batch(place, loaded)
             place, loaded, size = place._replace(position=position), [], 0
-        try:
-            loaded.append(_load(item, place.split, steps))
-        except BadInputError as error:
-            yield Reject(item.key, str(error))
-        else:
-            size += len(loaded[-1].image.data)
-            yield from (Sighting(remark, item.key) for remark in loaded[-1].image.remarks)
+        source = source_record(item, split=place.split)
+        copied = _copy(item.copy, source, steps) if item.copy else None
+        decoded += copied is None
+        if result := copied or (yield from _decode(item.path, source, steps)):
+            loaded.append(result)
+            size += len(result.image.data)
+            yield from remarks_on(result.source)
+    yield Sighting(PROCESSED, "", decoded)
     yield _batch(place, loaded)
 
 
@@ -53,7 +61,7 @@ def read_image_file(path: str, size: int = 0) -> bytes:
     try:
         return read_file(path)
     except UNREADABLE as error:  # Any other fault is not this file's.
-        raise BadInputError(f"it cannot be read: {error.strerror}") from None
+        raise BadInputError(f"{UNREAD}: {error.strerror}") from None
 
 
 def image_columns(name: str, images: list[Prepared]) -> dict[str, pa.Array]:
@@ -66,30 +74,42 @@ def image_columns(name: str, images: list[Prepared]) -> dict[str, pa.Array]:
     }
 
 
-def _load(item: Input, split: str, steps: Preprocessing) -> _Loaded:
-    data = read_image_file(item.path, item.size)
-    source = SourceRecord(
-        key=item.key,
-        split=split,
-        size=len(data),
-        modified=item.modified,
-        digest=digest(data),
-        label=item.label,
-        group=item.group,
-    )
-    return _Loaded(prepare_image(data, steps), source)
+def _decode(
+    path: str, source: SourceRecord, steps: Preprocessing
+) -> Generator[Note, None, _Loaded | None]:
+    try:
+        data = read_image_file(path, source.size)
+        # The revision stays that of the listing: if the file has changed since, the next run looks.
+        source = replace(source, size=len(data), digest=digest(data))
+        image = prepare_image(data, steps)
+    except BadInputError as error:
+        yield Reject(source.key, str(error))
+        unread = str(error).startswith(UNREAD)
+        settled = {"revision": -1, "digest": None} if unread else {}
+        yield list_source(replace(source, reason=str(error), **settled))
+        return None
+    pixels = Pixels(image.height, image.width, image.moments, image.remarks)
+    return _Loaded(image, replace(source, pixels=pixels))
+
+
+def _copy(copy: Copy, source: SourceRecord, steps: Preprocessing) -> _Loaded | None:
+    try:
+        member = read_file(copy.path, copy.start, copy.size)
+        record = unpack_member(member, copy.crc, copy.compressed)[copy.number]
+    except (*UNREADABLE, ValueError):  # Its file is still there to be decoded.
+        return None
+    data, pixels = parse_example(record)[copy.feature].items[0], copy.pixels
+    image = Prepared(data, pixels.height, pixels.width, steps.channels, pixels.moments, [])
+    return _Loaded(image, replace(source, digest=copy.digest, pixels=pixels))
 
 
 def _batch(place: Place, loaded: list[_Loaded]) -> Batch:
     images, sources = [each.image for each in loaded], [each.source for each in loaded]
-    labels = [source.label for source in sources]
-    if any(isinstance(label, float) for label in labels):
-        labels = [float(label) if isinstance(label, int) else label for label in labels]
     columns = {
         **image_columns("image", images),
         "height": pa.array([image.height for image in images], pa.int64()),
         "width": pa.array([image.width for image in images], pa.int64()),
-        "label": pa.array(labels),
+        "label": label_column(sources),
         "key": pa.array([source.key for source in sources], pa.string()),
     }
     return Batch(place, columns, sources)

@@ -16,6 +16,7 @@ from recordmill.version import VERSION as __version__
 if TYPE_CHECKING:
     from recordmill.pipelines.api import build, dry_run
     from recordmill.pipelines.loading import load
+    from recordmill.readers.comparing import diff
     from recordmill.readers.dataset import Dataset, Split, open
     from recordmill.readers.exporting import export
     from recordmill.readers.serving import Preprocessor
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from recordmill.schemas.schema import Schema
     from recordmill.schemas.summary import Summary
     from recordmill.schemas.tables import Table
+    from recordmill.store.pruning import prune
 
 __all__ = [
     "Arrays",
@@ -48,10 +50,12 @@ __all__ = [
     "UsageError",
     "__version__",
     "build",
+    "diff",
     "dry_run",
     "export",
     "load",
     "open",
+    "prune",
     "verify",
 ]
 
@@ -69,10 +73,12 @@ _HOMES = {
     "Summary": "schemas.summary",
     "Table": "schemas.tables",
     "build": "pipelines.api",
+    "diff": "readers.comparing",
     "dry_run": "pipelines.api",
     "export": "readers.exporting",
     "load": "pipelines.loading",
     "open": "readers.dataset",
+    "prune": "store.pruning",
     "verify": "readers.verification",
 }
 

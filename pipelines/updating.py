@@ -1,0 +1,134 @@
+"""What surrounds a job: telling an idle night without Beam, staging, and tidying up."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import msgspec
+
+from recordmill.errors import DataError, RecordmillError, RunError
+from recordmill.formats.files import absolute, read_file, storage_for, write_file
+from recordmill.pipelines.job import Job
+from recordmill.pipelines.launcher import OnEvent, launch
+from recordmill.schemas.arrays import Examples
+from recordmill.schemas.recipe import Recipe
+from recordmill.schemas.summary import Summary, summarize
+from recordmill.sources.stamps import stamp_of
+from recordmill.store import events, runs
+from recordmill.store.layout import LATEST, REJECTS, SCRATCH, STAMP, version_name
+from recordmill.store.notes import UNREAD
+from recordmill.store.pruning import prune
+from recordmill.store.shard_reader import is_sound
+from recordmill.store.versions import Version, open_version
+
+_LOG = logging.getLogger("recordmill")
+
+
+class Outcome(NamedTuple):
+    """The version that a build leaves as the newest, and whether it published that itself."""
+
+    summary: Summary
+    changed: bool
+
+
+def preview(job: Job, data: Any) -> Summary:
+    """Run a dry job, and describe the version that it would publish."""
+    seen: list[events.Event] = []
+    with TemporaryDirectory() as scratch:
+        launch(_with_data(job, data, scratch), seen.append)
+    return next(event.summary for event in seen if isinstance(event, events.Previewed))
+
+
+def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
+    """Bring a dataset up to date. `asked` is the job's recipe before any guess was filled in."""
+    staging, asked = job.staging, asked.with_paths(absolute)
+    stamp = None if job.function else _stamp(asked)
+    unchanged = events.Unchanged(0)
+
+    def watch(event: events.Event) -> None:
+        nonlocal unchanged
+        unchanged = event if isinstance(event, events.Unchanged) else unchanged
+        on_event(event)
+
+    if not (idle := _is_idle(job, stamp)):
+        with _staged(job) as job:
+            launch(_with_data(job, data, job.scratch), watch)
+    changed = staging.is_published()
+    version = open_version(staging.target if changed else str(staging.parent))
+    try:
+        _tidy(job, version)
+        # A file that changed during the run may be in the version in either state.
+        if stamp and not idle and _read_everything(version) and stamp == _stamp(asked):
+            write_file(f"{staging.output}/{STAMP}", _sealed(stamp, version))
+    except (OSError, RecordmillError) as error:  # The version stands, so the run has not failed.
+        _LOG.warning("Could not tidy up %s: %s", staging.output, error)
+    summary = summarize(*version)
+    if not changed:
+        summary = msgspec.structs.replace(summary, processed=unchanged.processed)
+    return Outcome(summary, changed)
+
+
+def _with_data(job: Job, data: Any, scratch: str) -> Job:
+    if not isinstance(job.recipe.source, Examples):
+        return job
+
+    from recordmill.sources.examples.memory import spool
+
+    return job._replace(blocks=spool(data, scratch))
+
+
+@contextlib.contextmanager
+def _staged(job: Job) -> Iterator[Job]:
+    """Hold the job's staging. It outlives only a failure that the next run could resume from."""
+    staging, storage = job.staging, storage_for(job.staging.output)
+    is_new = storage.stat(staging.output) is None
+    resumes = runs.best_to_resume(staging.output, job.terms)
+    runs.sweep(staging.output, but=resumes)
+    resumable = False
+    try:
+        with runs.hold(staging, job.terms):
+            yield job._replace(resumes=resumes)
+    except (RunError, KeyboardInterrupt):
+        resumable = bool(job.terms and runs.progress(staging.folder)) and not staging.is_overtaken()
+        raise
+    finally:
+        if not resumable:
+            staging.discard()
+        for folder in (f"{staging.output}/{SCRATCH}", staging.output) * is_new:
+            storage.remove_if_empty(folder)
+
+
+def _tidy(job: Job, version: Version) -> None:
+    output = job.staging.output
+    storage_for(output).point(f"{output}/{LATEST}", version_name(version.manifest.version))
+    runs.sweep(output)
+    if job.recipe.keep:
+        prune(output, keep=job.recipe.keep)
+
+
+def _stamp(recipe: Recipe) -> str | None:
+    if isinstance(recipe.source, Examples):
+        return None
+    try:
+        return stamp_of(recipe)
+    except DataError:  # The job has better words for it.
+        return None
+
+
+def _sealed(stamp: str, version: Version) -> bytes:
+    return f"{stamp} {version.manifest.run}\n".encode()
+
+
+def _is_idle(job: Job, stamp: str | None) -> bool:
+    path = f"{job.staging.output}/{STAMP}"
+    if not (stamp and job.continues and job.reuses and storage_for(path).stat(path)):
+        return False
+    version = open_version(job.continues)
+    return read_file(path) == _sealed(stamp, version) and is_sound(version)
+
+
+def _read_everything(version: Version) -> bool:
+    """A file that could not be read may come back with nothing in its listing changed."""
+    return not version.manifest.inputs.rejected or UNREAD.encode() not in version.read(REJECTS)

@@ -1,0 +1,85 @@
+"""How the classes and features of a dataset have moved from one version to another."""
+
+from collections import Counter
+
+import msgspec
+
+from recordmill.schemas.features import ClassName
+from recordmill.schemas.schema import Statistics
+from recordmill.store.versions import Version
+
+
+class ClassDrift(msgspec.Struct, frozen=True):
+    """One class, before and after: its id, its examples, and their share of the labelled ones."""
+
+    name: ClassName
+    ids: tuple[int | None, int | None]
+    counts: tuple[int, int]
+    shares: tuple[float, float]
+
+
+class FeatureDrift(msgspec.Struct, frozen=True):
+    """One feature that has moved. Its statistics are train's, and `missing` is a share of all."""
+
+    name: str
+    missing: tuple[float, float]
+    means: tuple[float, float] | None = None
+    shift: float | None = None
+    """How far the mean has moved, in the earlier deviations."""
+    stds: tuple[float, float] | None = None
+    new_words: tuple[str, ...] = ()
+    lost_words: tuple[str, ...] = ()
+
+
+def class_drift(old: Version, new: Version) -> list[ClassDrift]:
+    """Return every class of either version."""
+    ids = [{name: n for n, name in enumerate(v.schema.classes)} for v in (old, new)]
+    (then, before), (now, after) = _class_counts(old), _class_counts(new)
+    return [
+        ClassDrift(
+            name,
+            (ids[0].get(name), ids[1].get(name)),
+            (then[name], now[name]),
+            (then[name] / before, now[name] / after),
+        )
+        for name in ids[1] | ids[0]
+    ]
+
+
+def feature_drift(old: Version, new: Version) -> list[FeatureDrift]:
+    """Return the features of both versions that have moved at all."""
+    found = []
+    for name in filter(old.schema.features.__contains__, new.schema.features):
+        then, now = (v.schema.statistics.get(name, Statistics(count=0)) for v in (old, new))
+        missing = _missing(old, name), _missing(new, name)
+        drift = still = FeatureDrift(name, missing)
+        if (a := _spread(then)) and (b := _spread(now)) and a != b:
+            shift = (b[0] - a[0]) / a[1] if a[1] else None
+            drift = FeatureDrift(name, missing, (a[0], b[0]), shift, (a[1], b[1]))
+        elif then.vocabulary and now.vocabulary:
+            words = set(then.vocabulary), set(now.vocabulary)
+            gained, lost = tuple(sorted(words[1] - words[0])), tuple(sorted(words[0] - words[1]))
+            drift = FeatureDrift(name, missing, new_words=gained, lost_words=lost)
+        if drift != still or missing[0] != missing[1]:
+            found.append(drift)
+    return found
+
+
+def _class_counts(version: Version) -> tuple[Counter[ClassName], int]:
+    counts: Counter[ClassName] = Counter()
+    splits = version.manifest.splits.values()
+    for split in splits:
+        counts.update(dict(zip(version.schema.classes, split.class_counts, strict=False)))
+    return counts, sum(split.records for split in splits if split.labelled) or 1
+
+
+def _missing(version: Version, name: str) -> float:
+    splits = version.manifest.splits.values()
+    return sum(s.missing.get(name, 0) for s in splits) / (sum(s.records for s in splits) or 1)
+
+
+def _spread(statistics: Statistics) -> tuple[float, float] | None:
+    """Return a mean and a deviation. An image's are the averages of its channels'."""
+    if (means := statistics.channel_means) and (stds := statistics.channel_stds):
+        return sum(means) / len(means), sum(stds) / len(stds)
+    return None if statistics.mean is None else (statistics.mean, statistics.std or 0.0)

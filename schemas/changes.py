@@ -1,0 +1,62 @@
+"""How one version's schema differs from another's, and whether that would break a reader."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from recordmill.schemas.features import Feature, fits
+from recordmill.schemas.schema import Schema
+from recordmill.text import quoted
+
+
+class SchemaChange(msgspec.Struct, frozen=True):
+    """One difference in one feature. `before` or `after` is None where there was no such one."""
+
+    feature: str
+    before: str | None
+    after: str | None
+    breaking: bool = False
+
+    def __str__(self) -> str:
+        if self.before is None:
+            return f"{quoted(self.feature)} is new: {self.after}"
+        now = f"is {self.after}" if self.after else "is gone"
+        return f"{quoted(self.feature)} {now}, but was {self.before}"
+
+
+def schema_changes(old: Schema, new: Schema) -> Iterator[SchemaChange]:
+    """Yield the differences in features. Classes and statistics are not among them."""
+    for name in {**old.features, **new.features}:
+        before, after = (_describe(schema, name) for schema in (old, new))
+        if before != after:
+            loses_label = old.label == name != new.label
+            breaking = before and (not after or loses_label or not _serves(new[name], old[name]))
+            yield SchemaChange(name, before, after, bool(breaking))
+
+
+def newly_optional(old: Schema, new: Schema) -> list[str]:
+    """Return the features, other than the label, that every example had and some now lack."""
+    shared = (name for name in new.features if name in old.features and name != new.label)
+    return [name for name in shared if new[name].optional and not old[name].optional]
+
+
+def stores_alike(old: Schema, new: Schema) -> bool:
+    """Whether a record of the old schema is also one of the new, if class ids were kept."""
+
+    def stored(schema: Schema) -> object:
+        return schema.label, [(name, f.describe()) for name, f in schema.features.items()]
+
+    return stored(old) == stored(new) and old.classes == new.classes[: len(old.classes)]
+
+
+def _describe(schema: Schema, name: str) -> str | None:
+    if name not in schema.features:
+        return None
+    role = ", the label" * (name == schema.label)
+    return schema[name].describe() + ", optional" * schema[name].optional + role
+
+
+def _serves(new: Feature, old: Feature) -> bool:
+    """Whether a model that took the old feature takes the new. Readers hide an image's encoding."""
+    kinds = [(type(each), each.dtype, getattr(each, "unit", None)) for each in (new, old)]
+    return kinds[0] == kinds[1] and fits(new.shape, old.shape)

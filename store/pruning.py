@@ -1,0 +1,82 @@
+"""Removing old versions and abandoned staging."""
+
+import logging
+import os
+import posixpath
+import re
+
+from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
+from recordmill.formats.files import absolute, read_file, storage_for
+from recordmill.formats.storage import UNREADABLE
+from recordmill.schemas.documents import from_json
+from recordmill.schemas.manifest import Manifest
+from recordmill.schemas.settings import refuse
+from recordmill.store import runs
+from recordmill.store.layout import MANIFEST, SCHEMA, SCRATCH, version_name
+from recordmill.store.shard_reader import ShardReader
+from recordmill.store.versions import claimed_numbers, is_dataset, is_version, open_version
+from recordmill.text import printable
+
+_LOG = logging.getLogger("recordmill")
+_DOOMED = re.compile(r"removing-(v[0-9]+)\.json")
+
+
+def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) -> list[str]:
+    """Remove all but the newest `keep` versions, and what dead runs left. Return those folders.
+
+    The version that a running job builds on stays, and so does any file that no build wrote.
+    """
+    output = absolute(dataset)
+    if isinstance(keep, bool) or not isinstance(keep, int) or keep < 1:
+        refuse("keep", keep, "at least 1")
+    if not is_dataset(output):
+        raise DataError(f"{printable(output)} holds no version. Expected the OUTPUT of a build.")
+    folders = (f"{output}/{version_name(number)}" for number in claimed_numbers(output))
+    versions = list(filter(is_version, folders))
+    if not versions and is_version(output):
+        raise UsageError(f"{printable(output)} is one version. Expected the folder above it.")
+    if versions[keep:]:  # The older ones may be all that can replace a damaged newest.
+        newest = open_version(versions[0])
+        for _, shard in newest.shards:
+            ShardReader(newest, shard).check_ends()
+    found = list(runs.list_runs(output))
+    needed = {posixpath.basename(run.claim.parent or "") for run in found if run.alive}
+    old = [each for each in reversed(versions[keep:]) if posixpath.basename(each) not in needed]
+    if dry_run:
+        return old + sorted(run.folder for run in found if not run.alive)
+    removed = list(filter(_withdraw, old))
+    _remove_withdrawn(output)
+    return removed + runs.sweep(output)
+
+
+def _withdraw(version: str) -> bool:
+    """Move a version's manifest away. It is then no version, and any prune can finish the rest."""
+    output, name = posixpath.split(version)
+    storage, path = storage_for(output), f"{version}/{MANIFEST}"
+    try:
+        from_json(read_file(path), Manifest, path, CorruptDataError)
+        storage.link(path, f"{output}/{SCRATCH}/removing-{name}.json")  # It fits on a full disk.
+    except FileNotFoundError:  # Another prune was first.
+        return False
+    except (CorruptDataError, SchemaError) as error:
+        _LOG.warning("Left %s, as its files are not known: %s", version, error)
+        return False
+    storage.remove(path)
+    return True
+
+
+def _remove_withdrawn(output: str) -> None:
+    storage, scratch = storage_for(output), f"{output}/{SCRATCH}"
+    for entry in list(storage.list(scratch)) if storage.stat(scratch) else ():
+        if match := _DOOMED.fullmatch(entry.name):
+            version, note = f"{output}/{match[1]}", f"{scratch}/{entry.name}"
+            try:
+                manifest = from_json(read_file(note), Manifest, note, CorruptDataError)
+            except UNREADABLE:
+                continue
+            if not is_version(version):
+                for name in SCHEMA, *(file.name for file in manifest.all_files()):
+                    storage.remove(f"{version}/{name}")
+                storage.remove_if_empty(f"{version}/index")
+                storage.remove_if_empty(version)
+            storage.remove(note)

@@ -1,0 +1,85 @@
+"""The staging folders in an output: whose run is alive, and what a dead one left of use."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from recordmill.formats.files import read_file, storage_for
+from recordmill.formats.storage import UNREADABLE, Entry
+from recordmill.store.layout import CHUNKS, DRAFT, SCRATCH
+from recordmill.store.staging import Staging
+
+_CLAIM = "claim.json"
+_PATIENCE_NS = 24 * 3600 * 10**9
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """What a run tells the others of itself."""
+
+    parent: str | None = None
+    """The version that it builds on."""
+    terms: str | None = None
+    """Runs with the same terms make the same record of a file. None matches no others."""
+
+
+class Run(NamedTuple):
+    """One staging folder."""
+
+    folder: str
+    alive: bool
+    claim: Claim
+
+
+def hold(staging: Staging, terms: str | None) -> contextlib.AbstractContextManager[None]:
+    """Mark a run as alive, until the block or this process ends."""
+    claim = msgspec.json.encode(Claim(staging.parent, terms))
+    return storage_for(staging.folder).hold(f"{staging.folder}/{_CLAIM}", claim)
+
+
+def list_runs(output: str) -> Iterator[Run]:
+    """Yield the runs of an output. One that no process vouches for is dead after an idle day."""
+    storage = storage_for(output)
+    for entry in _entries(f"{output}/{SCRATCH}"):
+        if entry.kind == "folder" and re.fullmatch(r"run-[0-9a-f]+", entry.name):
+            folder, claim = f"{output}/{SCRATCH}/{entry.name}", Claim()
+            if (alive := storage.is_held(f"{folder}/{_CLAIM}")) is None:
+                newest = max(each.modified for each in [entry, *_entries(folder)])
+                alive = time.time_ns() - newest < _PATIENCE_NS
+            with contextlib.suppress(*UNREADABLE, msgspec.DecodeError):
+                claim = msgspec.json.decode(read_file(f"{folder}/{_CLAIM}"), type=Claim)
+            yield Run(folder, alive, claim)
+
+
+def progress(folder: str) -> int:
+    """Return the bytes of records in a run's folder."""
+    return sum(entry.size for name in (CHUNKS, DRAFT) for entry in _entries(f"{folder}/{name}"))
+
+
+def best_to_resume(output: str, terms: str | None) -> str | None:
+    """Return the folder of the dead run on these terms that got furthest."""
+    runs = (run for run in list_runs(output) if not run.alive and run.claim.terms == terms)
+    best = max((run.folder for run in runs), key=progress, default=None)
+    return best if terms and best and progress(best) else None
+
+
+def sweep(output: str, but: str | None = None) -> list[str]:
+    """Remove the folders of dead runs, and return them."""
+    dead = [run.folder for run in list_runs(output) if not run.alive and run.folder != but]
+    for folder in dead:
+        storage = storage_for(folder)
+        # The claim goes last, so that a sweep that is cut short leaves a run known to be dead.
+        for entry in sorted(_entries(folder), key=lambda entry: entry.name == _CLAIM):
+            storage.remove(f"{folder}/{entry.name}")
+        storage.remove(folder)
+    return sorted(dead)
+
+
+def _entries(folder: str) -> list[Entry]:
+    try:
+        return list(storage_for(folder).list(folder))
+    except UNREADABLE:
+        return []
