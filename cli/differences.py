@@ -48,7 +48,8 @@ def _cut(rows: list[str], limit: int) -> list[str]:
 
 def _example(change: ExampleChange) -> str:
     how = [f"was {change.old_key}" if each == "key" else f"new {each}" for each in change.how]
-    return f"{change.key} ({', '.join([change.split, *how])})"
+    said = [change.split] * (not change.key.startswith(f"{change.split}[")) + how
+    return f"{change.key} ({', '.join(said)})" if said else change.key
 
 
 def _class(drift: ClassDrift) -> list[str]:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordmill.errors import UsageError
 from recordmill.formats.files import absolute, storage_for
@@ -14,6 +14,9 @@ from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.text import printable
 from recordmill.version import VERSION
+
+if TYPE_CHECKING:
+    from recordmill.store.rows.appending import Appending
 
 
 class Streaming(NamedTuple):
@@ -40,6 +43,8 @@ class Job(NamedTuple):
     """Whether its shards are too."""
     resumes: str | None = None
     """The folder of a dead run whose records can be reused."""
+    appends: "Appending | None" = None
+    """The files that a table has gained, if it has lost nothing."""
     function: bytes | None = None
     """The user's function for each example, pickled."""
     blocks: Sequence[object] = ()
@@ -55,7 +60,8 @@ class Job(NamedTuple):
     def planning(self) -> dict[str, Any]:
         """The options of a transform that makes rows."""
         recipe = self.recipe
-        return {"group_by": recipe.group_by, "rename": recipe.rename, "previous": self.continues}
+        later = {"previous": self.continues, "retype": recipe.allow_schema_change}
+        return {"group_by": recipe.group_by, "rename": recipe.rename, **later}
 
     @property
     def terms(self) -> str | None:

@@ -91,6 +91,11 @@ def load(
             f"augment: found {augment!r}, expected recordmill.Augment(flip=True, ...)."
         )
     reader, schema = _open(dataset, split, expect, settings, normalize == "train")
+    if dense and expect is not None:
+        expected = read_expected(expect)
+        if isinstance(expected, Schema):
+            inputs = Viewer(expected, View(features=features, dense=True), "expect").schema
+            check_expected(schema, inputs, reader.where, dense=True)
     viewer = Viewer(schema, view, reader.where)
     if augment:
         _check_augment(augment, viewer.schema, reader.where)

@@ -7,62 +7,106 @@ from recordmill.pipelines.ending import add_ending
 from recordmill.pipelines.job import Job
 from recordmill.schemas.arrays import Arrays, Examples, Records, Tensors
 from recordmill.schemas.tables import Table
+from recordmill.store.rows.appending import Appender, Appending
+from recordmill.store.rows.rematching import Rematcher
+from recordmill.transforms.appending import AppendRows, RecallRows, SaveLedger
+from recordmill.transforms.rematching import RematchRows
+from recordmill.transforms.rows import complete, describe
 
 
 def add_table(pipeline: beam.Pipeline, job: Job, table: Table) -> beam.PCollection:
     """Add the job's steps. The result is the new version's path, or a dry run's Summary."""
+    if job.appends:
+        return _append(pipeline, job, table, job.appends)
     audit = t.Audit()
-    rows, draft = (
-        pipeline
-        | t.MatchTables(table.path, **job.matching, audit=audit)
-        | t.ReadTables(table, job.scratch, **job.planning, audit=audit)
-    )
-    return _split_and_write(rows, draft, job, audit)
+    files = pipeline | t.MatchTables(table.path, **job.matching, audit=audit)
+    rows, draft = files | t.ReadTables(table, job.scratch, **job.planning, audit=audit)
+    return _split_and_write(files, rows, draft, job, audit)
 
 
 def add_arrays(pipeline: beam.Pipeline, job: Job, arrays: Arrays) -> beam.PCollection:
     """Like `add_table`."""
     audit = t.Audit()
-    blocks = (
-        pipeline
-        | t.MatchArrays(arrays, **job.matching, audit=audit)
-        | t.ReadArrays(arrays, job.scratch, audit=audit)
-    )
-    return _convert(blocks, arrays, job, audit)
+    files = pipeline | t.MatchArrays(arrays, **job.matching, audit=audit)
+    blocks = files | t.ReadArrays(arrays, job.scratch, audit=audit)
+    return _convert(files, blocks, arrays, job, audit)
 
 
 def add_records(pipeline: beam.Pipeline, job: Job, records: Records) -> beam.PCollection:
     """Like `add_table`."""
     audit = t.Audit()
-    blocks = (
-        pipeline
-        | t.MatchRecords(records.path, **job.matching, audit=audit)
-        | t.ReadRecords(records, job.scratch, audit=audit)
-    )
-    return _convert(blocks, records, job, audit)
+    files = pipeline | t.MatchRecords(records.path, **job.matching, audit=audit)
+    blocks = files | t.ReadRecords(records, job.scratch, audit=audit)
+    return _convert(files, blocks, records, job, audit)
 
 
 def add_examples(pipeline: beam.Pipeline, job: Job, examples: Examples) -> beam.PCollection:
     """Like `add_table`, for the blocks that the launcher has staged."""
-    return _convert(pipeline | beam.Create(job.blocks, reshuffle=False), examples, job, t.Audit())
+    blocks = pipeline | beam.Create(job.blocks, reshuffle=False)
+    return _convert(None, blocks, examples, job, t.Audit())
 
 
 def _convert(
-    blocks: beam.PCollection, source: Tensors, job: Job, audit: t.Audit
+    files: beam.PCollection | None,
+    blocks: beam.PCollection,
+    source: Tensors,
+    job: Job,
+    audit: t.Audit,
 ) -> beam.PCollection:
     rows, draft = blocks | t.ConvertExamples(source, job.scratch, **job.planning, audit=audit)
-    return _split_and_write(rows, draft, job, audit)
+    return _split_and_write(files, rows, draft, job, audit)
 
 
 def _split_and_write(
-    rows: beam.PCollection, draft: beam.PCollection, job: Job, audit: t.Audit
+    files: beam.PCollection | None,
+    rows: beam.PCollection,
+    draft: beam.PCollection,
+    job: Job,
+    audit: t.Audit,
 ) -> beam.PCollection:
-    recipe = job.recipe
-    rows |= t.SplitRowsByRatio.of(recipe, job.scratch, previous=job.continues, audit=audit)
-    schema = rows | t.DescribeRows(draft, audit=audit)
+    recipe, previous, renewed = job.recipe, job.continues, None
+    # With groups, a row's split does not hang on its identity.
+    if previous and recipe.allow_schema_change and not recipe.group_by:
+        renewed = rows | RematchRows(Rematcher(previous, recipe.seed, job.scratch), draft)
+    rows |= t.SplitRowsByRatio.of(
+        recipe, job.scratch, previous=previous, renewed=renewed, audit=audit
+    )
+    description = describe(rows, draft)
+    schema = complete(description, draft, audit)
     if job.dry_run:
         return rows | t.PreviewRows(recipe, job.staging, schema, audit=audit)
-    batches = rows | t.ShuffleRowsIntoBatches(
-        job.scratch, shuffle=recipe.shuffle, shards=recipe.shards, compression=recipe.compression
+    if files is not None:
+        _ = files | t.ConfirmUnchanged(after=schema, audit=audit)
+    if isinstance(recipe.source, Table) and not job.function:
+        _ = rows | SaveLedger(job.staging, description, audit=audit)
+    return add_ending(rows | _shuffle(job), schema, job, audit)
+
+
+def _append(
+    pipeline: beam.Pipeline, job: Job, table: Table, appending: Appending
+) -> beam.PCollection:
+    """Add the steps that parse only some files, and put their new rows after a version's."""
+    recipe, staging, audit = job.recipe, job.staging, t.Audit()
+    appender = Appender(appending, staging, recipe.seed, recipe.shards)
+    files = pipeline | beam.Create(appending.fresh, reshuffle=False)
+    rows, draft = files | t.ReadTables(
+        table, job.scratch, **job.planning, appends=True, audit=audit
     )
-    return add_ending(batches, schema, job, audit)
+    rows, draft = rows | RecallRows(appender, draft, audit=audit)
+    rows |= t.SplitRowsByRatio.of(recipe, job.scratch, previous=job.continues, audit=audit)
+    records, description, linked, layouts = rows | AppendRows(appender, draft, audit=audit)
+    schema = complete(description, draft, audit)
+    _ = files | t.ConfirmUnchanged(after=schema, audit=audit)
+    _ = rows | SaveLedger(staging, description, audit=audit)
+    return add_ending(records | _shuffle(job, layouts), schema, job, audit, linked)
+
+
+def _shuffle(job: Job, layouts: beam.PCollection | None = None) -> t.ShuffleRowsIntoBatches:
+    recipe = job.recipe
+    return t.ShuffleRowsIntoBatches(
+        job.scratch,
+        shuffle=recipe.shuffle,
+        shards=recipe.shards,
+        compression=recipe.compression,
+        layouts=layouts,
+    )

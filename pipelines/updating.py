@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.errors import DataError, RecordmillError, RunError
+from recordmill.errors import DataError, RecordmillError, RunError, StartOverError, UsageError
 from recordmill.formats.files import absolute, read_file, storage_for, write_file
 from recordmill.pipelines.job import Job
 from recordmill.pipelines.launcher import OnEvent, launch
 from recordmill.schemas.arrays import Examples
+from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.sources.stamps import stamp_of
@@ -52,9 +53,13 @@ def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
         unchanged = event if isinstance(event, events.Unchanged) else unchanged
         on_event(event)
 
-    if not (idle := _is_idle(job, stamp)):
-        with _staged(job) as job:
-            launch(_with_data(job, data, job.scratch), watch)
+    if not (idle := _is_idle(job, stamp)) and (needed := _still_to_do(job)):
+        try:
+            _run(needed, data, watch)
+        except (StartOverError, DataError, UsageError):
+            if not needed.appends:
+                raise
+            _run(job, data, watch)  # What a few files cannot settle, all of them may.
     changed = staging.is_published()
     version = open_version(staging.target if changed else str(staging.parent))
     try:
@@ -68,6 +73,25 @@ def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
     if not changed:
         summary = msgspec.structs.replace(summary, processed=unchanged.processed)
     return Outcome(summary, changed)
+
+
+def _still_to_do(job: Job) -> Job | None:
+    """Return the job, or one that does less, or None if the files hold nothing new."""
+    if not (job.continues and job.reuses) or isinstance(job.recipe.source, Images):
+        return job
+
+    from recordmill.sources.growth import compare_files, plan_appending
+
+    version = open_version(job.continues)
+    growth = compare_files(job.recipe, version) if is_sound(version) else None
+    if growth and not growth.fresh:
+        return None
+    return job._replace(appends=growth and plan_appending(growth, job.recipe, version))
+
+
+def _run(job: Job, data: Any, on_event: OnEvent) -> None:
+    with _staged(job) as job:
+        launch(_with_data(job, data, job.scratch), on_event)
 
 
 def _with_data(job: Job, data: Any, scratch: str) -> Job:
@@ -96,6 +120,8 @@ def _staged(job: Job) -> Iterator[Job]:
     finally:
         if not resumable:
             staging.discard()
+        if not staging.is_published():
+            storage.remove(runs.ledger_folder(staging.output, staging.run))
         for folder in (f"{staging.output}/{SCRATCH}", staging.output) * is_new:
             storage.remove_if_empty(folder)
 
@@ -104,6 +130,7 @@ def _tidy(job: Job, version: Version) -> None:
     output = job.staging.output
     storage_for(output).point(f"{output}/{LATEST}", version_name(version.manifest.version))
     runs.sweep(output)
+    runs.sweep_ledgers(output, version.manifest.run)
     if job.recipe.keep:
         prune(output, keep=job.recipe.keep)
 

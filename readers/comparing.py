@@ -13,12 +13,13 @@ import numpy as np
 from recordmill.errors import DataError
 from recordmill.formats.example_parser import parse_example
 from recordmill.readers.drift import ClassDrift, FeatureDrift, class_drift, feature_drift
-from recordmill.schemas.changes import SchemaChange, schema_changes, stores_alike
+from recordmill.schemas.changes import SchemaChange, schema_changes, shared_features, stores_alike
 from recordmill.schemas.features import ClassLabel
 from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import natural_order
 from recordmill.store.layout import version_name
 from recordmill.store.parts import parse_sources
+from recordmill.store.rows.hashing import repeats
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version, is_version, open_version, read_checked
 
@@ -122,11 +123,7 @@ def _files(version: Version) -> Iterable[_Example]:
 
 def _records(old: Version, new: Version) -> list[Iterable[_Example]]:
     """Return each version's records, parsing only those that the other lacks as they are."""
-    shared = [
-        name
-        for name, feature in new.schema.features.items()
-        if name in old.schema.features and old.schema[name].describe() == feature.describe()
-    ]
+    shared = shared_features(old.schema, new.schema)
     if not stores_alike(old.schema, new.schema):
         return [[_parsed(*each, v.schema, shared) for each in _stored(v)] for v in (old, new)]
     linked = Counter((s, info.size, info.checksum) for s, info in old.shards)
@@ -147,12 +144,8 @@ def _records(old: Version, new: Version) -> list[Iterable[_Example]]:
 
 def _surplus(ours: Any, theirs: Any) -> Any:
     """Return which of our hashes are left when each of theirs cancels an equal one."""
-    order = np.argsort(ours, kind="stable")
-    ours, theirs = ours[order], np.sort(theirs)
-    repeats = np.arange(len(ours)) - ours.searchsorted(ours)
-    left = np.empty(len(ours), bool)
-    left[order] = repeats >= theirs.searchsorted(ours, "right") - theirs.searchsorted(ours)
-    return left
+    theirs = np.sort(theirs)
+    return repeats(ours) >= theirs.searchsorted(ours, "right") - theirs.searchsorted(ours)
 
 
 def _stored(version: Version, skip: Counter[Any] | None = None) -> Iterator[tuple[str, int, bytes]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import PIL.Image
 import pyarrow as pa
 
 from recordmill.errors import BadInputError, DataError, SchemaError
@@ -103,6 +104,8 @@ def _prepare(value: Any, feature: Image) -> Any:
         value = read_image_file(absolute(value))
     if isinstance(value, bytes | bytearray | memoryview):
         image = prepare_image(bytes(value), feature.steps)
+    elif isinstance(value, PIL.Image.Image):  # As an array, a palette or CMYK would be misread.
+        raise BadInputError("found a PIL image, expected its file's path or bytes, or its pixels")
     else:
         pixels = np.asarray(value)
         pixels = pixels[..., None] if pixels.ndim == 2 else pixels

@@ -109,7 +109,8 @@ class Viewer:
             return names
         names = [n for n in names if n != schema.label and (view.features or n != schema.key)]
         if view.dense and (unfit := [name for name in names if not self._has_columns(name)]):
-            if view.features or len(unfit) == len(names):
+            if view.features or len(unfit) == len(names) or self._images(unfit):
+                unfit = self._images(unfit) or unfit
                 raise SchemaError(
                     f"{self._where}, feature {quoted(unfit[0])}: found "
                     f"{schema[unfit[0]].describe()}, but a dense matrix {_NO_COLUMNS}."
@@ -144,15 +145,16 @@ class Viewer:
 
     def _columns(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
         feature, values = self.schema[name], example[name]
+        filler: Any
         if self._choices(name):
             columns, filler = ops.cast(self._hot(name, values, ops), "float32"), 0.0
         else:
             offset, scale = self._scales.get(name, (0.0, 1.0))
-            filler = ((self._statistics(name).mean or 0.0) - offset) / scale
+            filler = np.asarray((self._figure(name, "mean") - offset) / scale, np.float32)
             columns = ops.cast(self._scaled(name, values, ops), "float32")
             columns = ops.flatten(columns, feature.shape)
-            if feature.dtype.startswith("float"):  # Only NaN differs from itself.
-                columns = ops.where(columns == columns, columns, filler)
+            if feature.dtype.startswith("float"):
+                columns = ops.where(abs(columns) < math.inf, columns, filler)
         if flag := self.schema.presence(name):
             columns = ops.where(ops.flatten(example[flag], ()), columns, filler)
         return columns
@@ -172,7 +174,7 @@ class Viewer:
         """Return what to take off each feature that is normalized, and what to divide it by."""
         schema, how = self._whole, self.view.normalize
         names = self._images(self._inputs)
-        if how != "per_image" and not self._images(list(schema.features)):
+        if how != "per_image" and not names:
             names = [n for n in self._inputs if _is_quantity(schema[n])]
             names = [name for name in names if name not in (schema.label, schema.key)]
         if not names:
@@ -184,12 +186,21 @@ class Viewer:
         feature = self._whole[name]
         if self.view.normalize != "train" and feature.dtype == "uint8" and feature.shape:
             return 0.0, 255.0
-        found = self._statistics(name)
         if isinstance(feature, Image):
+            found = self._statistics(name)
             return found.channel_means, [std or 1.0 for std in found.channel_stds or ()]
         if self.view.normalize == "train":
-            return found.mean or 0.0, found.std or 1.0
-        return found.min or 0.0, (found.max or 0.0) - (found.min or 0.0) or 1.0
+            offset, scale = self._figure(name, "mean"), self._figure(name, "std")
+        else:
+            offset, scale = self._figure(name, "min"), self._figure(name, "max")
+            scale = scale - offset
+        return offset, np.where(scale, scale, 1.0)
+
+    def _figure(self, name: str, figure: str) -> Any:
+        """Return one of train's statistics, for each element if the schema has that."""
+        found = self._statistics(name)
+        figures = np.array([getattr(each, figure) or 0.0 for each in found.elements or [found]])
+        return figures if found.elements else figures[0]
 
     def _statistics(self, name: str) -> Statistics:
         if name not in self._whole.statistics:
@@ -206,5 +217,5 @@ def padding_for(dtype: str) -> Any:
 
 
 def _is_quantity(feature: Feature) -> bool:
-    is_ids = feature.shape == (None,) and feature.dtype == "int64"
+    is_ids = feature.shape == (None,) and feature.dtype in ("int32", "int64", "uint16", "uint32")
     return isinstance(feature, Number | Time) and feature.dtype != "bool" and not is_ids

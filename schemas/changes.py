@@ -40,6 +40,12 @@ def newly_optional(old: Schema, new: Schema) -> list[str]:
     return [name for name in shared if new[name].optional and not old[name].optional]
 
 
+def shared_features(old: Schema, new: Schema) -> list[str]:
+    """Return the features that both schemas store in the same way."""
+    both = filter(old.features.__contains__, new.features)
+    return [name for name in both if old[name].describe() == new[name].describe()]
+
+
 def stores_alike(old: Schema, new: Schema) -> bool:
     """Whether a record of the old schema is also one of the new, if class ids were kept."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from recordmill.errors import SchemaError
+from recordmill.errors import SchemaError, UsageError
 from recordmill.schemas.features import ClassLabel, Feature, Image, Shape, fits
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import dtype_and_shape
@@ -13,13 +13,39 @@ Expected = Mapping[str, tuple[Any, Sequence[int | None]]]
 """Feature names with their (dtype, shape). None in a shape accepts any size."""
 
 
-def check_expected(schema: Schema, expected: Schema | Expected, where: str) -> None:
-    """Raise SchemaError unless `schema` has every expected feature, as expected."""
+def check_expected(
+    schema: Schema, expected: Schema | Expected, where: str, dense: bool = False
+) -> None:
+    """Raise SchemaError unless `schema` has every expected feature, as expected.
+
+    For a `dense` matrix, an expected Schema also fixes the words that have a column.
+    """
+    if not isinstance(expected, Schema | Mapping):
+        raise UsageError(
+            f"expect: found {expected!r}, expected a schema.json or {{name: (dtype, shape)}}."
+        )
     for name in expected.features if isinstance(expected, Schema) else expected:
         if name not in schema.features:
             raise SchemaError(f"{where} has no feature {name!r}. {suggest(name, schema.features)}")
-        if difference := _difference(schema[name], expected[name]):
+        difference = _difference(schema[name], expected[name])
+        if isinstance(expected, Schema) and not difference:
+            found, wanted = _meaning(schema, name, dense), _meaning(expected, name, dense)
+            for what in (what for what in wanted if found.get(what) != wanted[what]):
+                difference = f"found the {what} {found.get(what)!r}, expected {wanted[what]!r}."
+        if difference:
             raise SchemaError(f"{where}, feature {name!r}: {difference}")
+
+
+def _meaning(schema: Schema, name: str, dense: bool) -> dict[str, object]:
+    """Return what gives a feature's values their meaning, beyond dtype, shape and classes."""
+    feature, column = schema[name], schema.columns.get(name)
+    statistics = schema.statistics.get(name) if dense else None
+    meaning = {
+        "--map": column and column.map,
+        "--resize": isinstance(feature, Image) and feature.preprocessing and feature.steps.resize,
+        "vocabulary": statistics and statistics.vocabulary,
+    }
+    return {what: value for what, value in meaning.items() if value}
 
 
 def _difference(found: Feature, expected: Any) -> str | None:
@@ -44,4 +70,9 @@ def _dtype_and_shape(expected: Any) -> tuple[str, Shape]:
     if isinstance(expected, Feature):
         return expected.dtype, expected.shape
     name, sizes = dtype_and_shape(expected)
-    return {"str": "string", "text": "string", "bytes": "string"}.get(name, name), sizes
+    names = {
+        "int": "int64",
+        "float": "float32",
+        **dict.fromkeys(("str", "text", "bytes"), "string"),
+    }
+    return names.get(name, name), sizes

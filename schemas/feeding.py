@@ -38,6 +38,8 @@ class View(_Arguments):
     normalize: Normalize | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.features, str):
+            self._refuse("features", self.features, f"a list, such as {[self.features]}")
         super().__post_init__()
         names = self.features
         if names is not None and not 0 < len(set(names)) == len(names):

@@ -25,6 +25,8 @@ class Statistics(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     vocabulary: tuple[str, ...] | None = None
     channel_means: tuple[float, ...] | None = None
     channel_stds: tuple[float, ...] | None = None
+    elements: "tuple[Statistics, ...] | None" = None
+    """Those of each element of a short vector, whose scales may differ as columns' do."""
 
 
 class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,6 +37,8 @@ class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     spelling: str | None = None
     """The decimal mark, or the order of a date's parts."""
     short_years: bool = False
+    trimmed: bool = False
+    """Whether spaces around a cell are dropped, as they are in delimited text."""
     usual_na: bool = True
     na: tuple[str, ...] = ()
     map: dict[str, ClassName] | None = None

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from recordmill.errors import DataError, UsageError
+from recordmill.errors import DataError, RunError, UsageError
 from recordmill.formats.files import absolute, storage_for
 from recordmill.formats.storage import UNREADABLE, Entry
 from recordmill.schemas.recipe import SPLIT_NAMES
@@ -123,6 +123,13 @@ def list_source(source: str, accept: Accept) -> Iterator[Input]:
     for branch in find_branches(source, {}, None, accept):
         if isinstance(branch, Branch):
             yield from (item for item in list_branch(branch, accept) if isinstance(item, Input))
+
+
+def confirm_unchanged(item: Input) -> None:
+    """Raise if a file has changed since it was listed. Its parts may then be of two states."""
+    entry = storage_for(item.path).stat(item.path)
+    if entry is None or (entry.size, entry.revision) != (item.size, item.revision):
+        raise RunError(f"{printable(item.key)} changed while it was being read. Run it again.")
 
 
 def is_hidden(name: str) -> bool:

@@ -49,6 +49,11 @@ class Extent(NamedTuple):
     bounds: Sequence[int] = ()
     """Where each shard starts and the last one ends, if they are not to be even."""
 
+    @classmethod
+    def of(cls, sizes: Sequence[int], starts: Mapping[Any, int]) -> "Extent":
+        """Return the extent of a split whose shards take these numbers of inputs."""
+        return cls(sum(sizes), len(sizes), starts, [0, *itertools.accumulate(sizes)])
+
     def shard_start(self, shard: int) -> int:
         """The position at which a shard starts. Earlier shards take the remainder."""
         if self.bounds:
@@ -121,19 +126,15 @@ class Dealer(NamedTuple):
         size = sum(map(self.stored_size, items))
         return Counter({(split, number): len(items), (split, "bytes"): size})
 
-    def extents(
-        self, tally: Counter[Any], sizes: Mapping[str, Sequence[int]] | None = None
-    ) -> dict[str, Extent]:
-        """Return every split's extent. `sizes` gives some splits the inputs of each shard."""
+    def extents(self, tally: Counter[Any]) -> dict[str, Extent]:
+        """Return every split's extent."""
         extents = {}
         for split in {split for split, _ in tally}:
             starts = [0]
             while count := tally[split, len(starts) - 1]:
                 starts.append(starts[-1] + count)
-            given = (sizes or {}).get(split, ())
-            shards = len(given) or self.shards or shard_count(tally[split, "bytes"], starts[-1])
-            bounds = [0, *itertools.accumulate(given)] if given else ()
-            extents[split] = Extent(starts[-1], shards, dict(enumerate(starts)), bounds)
+            shards = self.shards or shard_count(tally[split, "bytes"], starts[-1])
+            extents[split] = Extent(starts[-1], shards, dict(enumerate(starts)))
         return extents
 
     def cut(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input
-from recordmill.store.notes import DUPLICATE, DUPLICATE_ACROSS_SPLITS, Note, Reject, Sighting
+from recordmill.store.notes import COPY, DUPLICATE, DUPLICATE_ACROSS_SPLITS, Note, Reject, Sighting
 from recordmill.store.parts import file_digest
 
 _CONFLICT = "Identical files with different labels"
@@ -31,7 +31,7 @@ def drop_duplicates(bucket: Iterable[Input]) -> Iterator[Input | Note]:
     for first, *copies in _copies(bucket):
         yield first
         for copy in copies:
-            yield Reject(copy.key, f"a duplicate of {first.key}", fault=False)
+            yield Reject(copy.key, f"{COPY} {first.key}", fault=False)
         yield from _conflicts([first, *copies])
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
 from recordmill.errors import DataError, SchemaError
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
-from recordmill.store.layout import REJECTS
-from recordmill.store.notes import CARRIED, IGNORED, Findings, Reject
+from recordmill.store.notes import CARRIED, IGNORED, Findings
+from recordmill.store.parts import read_rejects
 from recordmill.store.versions import Version
 from recordmill.text import counted, printable, some
 
@@ -25,8 +23,8 @@ def judge(
 ) -> str | None:
     """Return why a run's rejects must fail it, if they must. The previous version's do not."""
     records = sum(split.records for split in splits.values())
-    known = _rejects_of(previous) if previous and records and findings.rejects else ()
-    faults, shown = findings.faults(known)
+    known = read_rejects(previous) if previous and records and findings.rejects else ()
+    faults, shown = findings.faults({(reject.key, reject.reason) for reject in known})
     if not records + faults:
         ignored = findings.examples.get(IGNORED)
         aside = (
@@ -72,8 +70,3 @@ def check_gates(schema: Schema, records: int, recipe: Recipe, previous: Version 
                 ]
             )
         )
-
-
-def _rejects_of(version: Version) -> set[tuple[str, str]]:
-    rejects = msgspec.json.Decoder(Reject).decode_lines(version.read(REJECTS))
-    return {(reject.key, reject.reason) for reject in rejects}

@@ -9,6 +9,7 @@ from recordmill.schemas.features import ClassName
 from recordmill.schemas.images import LABEL_RULES
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
+from recordmill.schemas.tables import Table
 from recordmill.store.layout import RECIPE
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
@@ -19,8 +20,8 @@ Recorded = dict[str, Any]
 
 _OF_FILES = ("file_column", "label_column", "sheet", "layout", "npy")
 _OF_THE_LABEL = ("task", "label_separator")
-_OF_CELLS = ("delimiter", "quote", "header", "skip_rows", "decimal", "date_order", "text_encoding")
-_GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *_OF_CELLS, "val_ratio", "test_ratio")
+OF_CELLS = ("delimiter", "quote", "header", "skip_rows", "decimal", "date_order", "text_encoding")
+_GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *OF_CELLS, "val_ratio", "test_ratio")
 
 
 def recorded_settings(version: Version) -> Recorded:
@@ -94,6 +95,14 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
         with contextlib.suppress(UsageError):  # A setting that was given overrules it.
             recipe = recipe.with_settings({name: value})
     return recipe
+
+
+def held_table(version: str | None) -> Table | None:
+    """Return how a version read its cells: the dialect, spellings and types."""
+    if version is None:
+        return None
+    then = recorded_settings(open_version(version))
+    return Table(version, **{name: then[name] for name in (*OF_CELLS, "type") if name in then})
 
 
 def changed_settings(recipe: Recipe, previous: Version) -> set[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import MAX_SHARDS
-from recordmill.store.chunks import Extent, shard_count
+from recordmill.store.chunks import Extent, Place, shard_count
 
 _MIXED_AT = 5
 """A split is shuffled whole once one in this many of its examples was added at its end."""
@@ -36,6 +36,13 @@ class Layout(NamedTuple):
         """Whether an old shard is linked."""
         return old in self.places and not self.written[self.places[old]]
 
+    def place(self, split: str, old: int) -> Place:
+        """Return where an old shard goes."""
+        return Place(split, self.places[old], len(self.written), 0)
+
+
+Layouts = Mapping[str, Layout]
+
 
 def plan_layout(
     old: SplitInfo, change: Change, shuffled: bool, shards: int | None
@@ -55,11 +62,19 @@ def plan_layout(
     if shards and change.new:
         written[-1] = change.kept[left[-1]] + change.new
     elif change.new:
-        written += _even(change.new, shard_count(change.new_bytes, change.new))
+        written += even_sizes(change.new, shard_count(change.new_bytes, change.new))
     most = min(2 * shard_count(change.all_bytes, total) + _SPARE_SHARDS, MAX_SHARDS)
     if len(written) != shards if shards else len(written) > most:
         return None
     return Layout({old: new for new, old in enumerate(left)}, written, added)
+
+
+def with_layouts(extents: Mapping[str, Extent], layouts: Layouts) -> dict[str, Extent]:
+    """Return the extents of what is to be written, with the shards that `layouts` has for it."""
+    return {
+        split: Extent.of(layouts[split].written, extent.starts) if split in layouts else extent
+        for split, extent in extents.items()
+    }
 
 
 def changes_by_split(
@@ -75,6 +90,7 @@ def changes_by_split(
             yield name, Change(kept, *(tally[name, n] for n in ("new", "new bytes", "bytes")))
 
 
-def _even(inputs: int, shards: int) -> list[int]:
+def even_sizes(inputs: int, shards: int) -> list[int]:
+    """Return the sizes of shards that share inputs evenly."""
     start = Extent(inputs, shards, {}).shard_start
     return [start(n + 1) - start(n) for n in range(shards)]

@@ -14,13 +14,13 @@ PROCESSED = "processed"
 DUPLICATE = "duplicate"
 DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split (--dedupe drops them)"
 TORN_GROUP = "Groups that ready-made or earlier splits keep in more than one split"
+COPY = "a duplicate of"
+"""Starts the reason of a reject by --dedupe."""
 UNREAD = "it cannot be read"
 """Starts the reason of a reject that says nothing of the file's bytes."""
 
 CARRIED = "carried"
 """The figure of the examples that come from the previous version, and not from their files."""
-UNCHANGED = "unchanged"
-"""The figure that says that the previous version is current, so that nothing was read."""
 
 _EXAMPLES = 3
 _SHOWN = 5
@@ -81,9 +81,9 @@ class Guess(msgspec.Struct, frozen=True):
 
 
 class Figure(msgspec.Struct, frozen=True):
-    """A number to add up for the step that publishes. It is no warning."""
+    """A number to add up for the step that publishes. A pair is a split and a key of Contents."""
 
-    name: str
+    name: str | tuple[str, Any]
     value: int = 1
 
 
@@ -117,7 +117,7 @@ class Findings(msgspec.Struct):
     remarks: set[Remark] = set()
     cautions: set[str] = set()
     guesses: list[Guess] = []
-    figures: Counter[str] = msgspec.field(default_factory=Counter)
+    figures: Counter[Any] = msgspec.field(default_factory=Counter)
 
     def add(self, note: Note) -> None:
         """Take in one note."""

@@ -15,6 +15,7 @@ from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import Input
 from recordmill.store.layout import REJECTS, SOURCES
 from recordmill.store.notes import PROCESSED, Note, Part, Reject, RejectedRows, Sighting, assorted
+from recordmill.store.versions import Version
 
 _WHOLE_BYTES = 32 * 2**20
 
@@ -38,6 +39,11 @@ def stage_rejects(rejects: Sequence[Reject], order: str, scratch: str) -> Iterat
 def reject_lines(rejects: Iterable[Reject]) -> bytes:
     """Return lines of rejects.jsonl."""
     return msgspec.json.Encoder().encode_lines({"key": r.key, "reason": r.reason} for r in rejects)
+
+
+def read_rejects(version: Version) -> list[Reject]:
+    """Return the inputs that a version left out."""
+    return msgspec.json.Decoder(Reject).decode_lines(version.read(REJECTS))
 
 
 def join_parts(folder: str, name: str, parts: Iterable[Part]) -> FileInfo:

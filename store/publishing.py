@@ -26,7 +26,6 @@ from recordmill.store.notes import (
     DUPLICATE_ACROSS_SPLITS,
     IGNORED,
     PROCESSED,
-    UNCHANGED,
     Findings,
     Part,
     added_to,
@@ -54,7 +53,7 @@ def publish(
     if not staging.is_published():
         if staging.is_overtaken():
             raise staging.lost_race()
-        if findings.figures[UNCHANGED] or not _draft(shards, schema, findings, recipe, staging):
+        if not _draft(shards, schema, findings, recipe, staging):
             events.send(events.Unchanged(findings.counts[PROCESSED]))
             return str(staging.parent)
     staging.commit()
@@ -153,6 +152,8 @@ def _describe_splits(
     for shard in sorted(shards, key=lambda shard: shard.info.name):
         infos[shard.split].append(shard.info)
         contents[shard.split].update(shard.contents)
+    for name, value in findings.figures.items():
+        contents[name[0]].update({name[1]: value} if isinstance(name, tuple) else {})
     splits = {
         name: msgspec.structs.replace(
             describe_split(sum(info.records for info in each), contents[name], schema),

@@ -78,6 +78,20 @@ def sweep(output: str, but: str | None = None) -> list[str]:
     return sorted(dead)
 
 
+def sweep_ledgers(output: str, newest: str) -> None:
+    """Remove the ledgers of all runs but the living and that of the newest version."""
+    needed = {newest, *(run.folder.rpartition("-")[2] for run in list_runs(output) if run.alive)}
+    for entry in _entries(f"{output}/{SCRATCH}"):
+        match = re.fullmatch(r"ledger-([0-9a-f]+)", entry.name)
+        if match and match[1] not in needed:
+            storage_for(output).remove(ledger_folder(output, match[1]))
+
+
+def ledger_folder(output: str, run: str) -> str:
+    """Return where a run of tables leaves what the next needs to append to its version."""
+    return f"{output}/{SCRATCH}/ledger-{run}"
+
+
 def _entries(folder: str) -> list[Entry]:
     try:
         return list(storage_for(folder).list(folder))

@@ -24,6 +24,9 @@ from recordmill.store.layout import CHUNKS, shard_names
 from recordmill.store.shard_reader import fingerprint
 from recordmill.store.staging import Staging
 
+RECORDS = "\0records"
+"""The one column of a Batch that is encoded already. Its contents are counted elsewhere."""
+
 _CHUNK_HEADER = struct.Struct("<QQI")
 _MAX_HEAD_BYTES = 2**30
 
@@ -62,7 +65,9 @@ def write_chunk(
     batch: Batch, schema: Schema, staging: Staging, compression: Compression
 ) -> WrittenChunk:
     """Encode and stage one batch. Each attempt has its own file, so retries cannot collide."""
-    records = encode_examples(stored_columns(batch.columns, schema))
+    columns = dict(batch.columns)
+    if (records := columns.pop(RECORDS, None)) is None:
+        records = encode_examples(stored_columns(columns, schema))
     members = pack_members(records, _packing(schema, compression))
     index, sources = members.rows.tobytes(), msgspec.json.Encoder().encode_lines(batch.sources)
     path = new_path(staging.folder, CHUNKS)
@@ -70,7 +75,9 @@ def write_chunk(
         file.write(_CHUNK_HEADER.pack(len(index), len(sources), crc32c(index + sources)))
         for part in index, sources, *members.data:
             file.write(part)
-    return WrittenChunk(batch.place, path, count_contents(batch.columns, schema))
+    return WrittenChunk(
+        batch.place, path, count_contents(columns, schema) if columns else Counter()
+    )
 
 
 def read_chunk(path: str) -> tuple[Index, bytes, int]:

@@ -23,6 +23,7 @@ from recordmill.sources.examples.inventory import Inventory
 from recordmill.sources.examples.plan import plan_examples
 from recordmill.sources.tables import converting, files, plan, survey
 from recordmill.store import publishing, writer
+from recordmill.store.history import held_table
 from recordmill.store.notes import Findings, Note
 from recordmill.store.parts import record_sources
 from recordmill.store.rows import ledger, splits, statistics
@@ -59,7 +60,8 @@ def build_in_process(source, output, **settings):
 
     paths, planning = [source.path, *recipe.splits.values()], job.planning.values()
     if isinstance(source, recordmill.Table):
-        portions = each(files.cut_file, inputs(files.table_filter(paths)), source, scratch)
+        held = held_table(job.continues)
+        portions = each(files.cut_file, inputs(files.table_filter(paths)), source, scratch, held)
         parsed = each(survey.parse_portion, portions, source, scratch)
         surveyed = merged(survey.Survey(), (p for p in parsed if isinstance(p, survey.Survey)))
         plans = each(plan.plan_table, [surveyed], source, *planning)

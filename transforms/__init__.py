@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         MatchImages,
         PreviewImages,
     )
+    from recordmill.transforms.matching import ConfirmUnchanged
     from recordmill.transforms.reusing import (
         CheckGates,
         KeepShards,
@@ -55,6 +56,7 @@ __all__ = [
     "Batch",
     "CheckGates",
     "Chunk",
+    "ConfirmUnchanged",
     "ConvertExamples",
     "DescribeRows",
     "DigestEqualSizes",
@@ -102,6 +104,7 @@ __getattr__ = lazy_names(
         "Batch": "store.writer",
         "CheckGates": "transforms.reusing",
         "Chunk": "store.chunks",
+        "ConfirmUnchanged": "transforms.matching",
         "ConvertExamples": "transforms.examples",
         "DescribeRows": "transforms.rows",
         "DigestEqualSizes": "transforms.duplicates",

@@ -85,7 +85,8 @@ class ReadRecords(beam.PTransform):
 class ConvertExamples(beam.PTransform):
     """Blocks to a pair: RowBlocks, staged under `scratch`, and one draft of their Schema.
 
-    Without `features`, those are inferred from all examples.
+    Without `features`, those are inferred from all examples. `previous` and `retype` are as for
+    ReadTables.
     """
 
     def __init__(
@@ -97,11 +98,12 @@ class ConvertExamples(beam.PTransform):
         group_by: str | None = None,
         rename: Mapping[str, str] | None = None,
         previous: str | None = None,
+        retype: bool = False,
         audit: Audit,
     ) -> None:
         super().__init__()
         self._source, self._scratch, self._audit = source, scratch, audit
-        self._planning = source, features, group_by, dict(rename or {}), previous
+        self._planning = source, features, group_by, dict(rename or {}), previous, retype
 
     def expand(self, blocks: beam.PCollection) -> Any:
         scratch, audit = self._scratch, self._audit

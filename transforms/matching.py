@@ -11,6 +11,7 @@ from recordmill.errors import UsageError
 from recordmill.formats.files import absolute
 from recordmill.sources import listing
 from recordmill.sources.archives import find_archive, unpack
+from recordmill.store.inputs import Input
 from recordmill.text import printable
 from recordmill.transforms._wiring import Gather, bucket_of, each_bucket, step
 from recordmill.transforms.audit import Audit
@@ -48,6 +49,22 @@ class MatchFiles(beam.PTransform):
 
     def _filter(self, sources: list[str]) -> listing.Accept:
         raise NotImplementedError
+
+
+class ConfirmUnchanged(beam.PTransform):
+    """Fails if an Input's file is not as it was listed, once `after` shows that it was read."""
+
+    def __init__(self, *, after: beam.PCollection, audit: Audit) -> None:
+        super().__init__()
+        self._after, self._audit = after, audit
+
+    def expand(self, inputs: beam.PCollection) -> beam.PCollection:
+        return inputs | step(_confirm, beam.pvalue.AsIter(self._after), audit=self._audit)
+
+
+def _confirm(item: Input, _: object) -> Iterator[Input]:
+    listing.confirm_unchanged(item)
+    yield item
 
 
 def _find_branches(

@@ -11,6 +11,7 @@ from recordmill.schemas.recipe import Recipe, split_ratios
 from recordmill.schemas.schema import Schema
 from recordmill.store import events
 from recordmill.store.chunks import Extent
+from recordmill.store.keeping import Layouts, with_layouts
 from recordmill.store.rows import ledger, splits, statistics
 from recordmill.store.rows.blocks import Census, RowBlock
 from recordmill.store.rows.dealing import Hand, RowDealer
@@ -32,7 +33,8 @@ class SplitRowsByRatio(beam.PTransform):
     """RowBlocks to RowBlocks whose rows have splits: exact in count, stratified, whole in groups.
 
     Identical rows are counted or, with `dedupe`, dropped. If rows are known by the column `key`,
-    a repeat is an error. Rows keep the splits that they have in the `previous` version.
+    a repeat is an error. Rows keep the splits that they have in the `previous` version or, if
+    there are any, those of the `renewed` flips.
     """
 
     def __init__(
@@ -45,17 +47,18 @@ class SplitRowsByRatio(beam.PTransform):
         dedupe: bool = False,
         key: str | None = None,
         previous: str | None = None,
+        renewed: beam.PCollection | None = None,
         audit: Audit,
     ) -> None:
         super().__init__()
         ratios = {"val": val, "test": test}
         split_ratios(ratios, {name for name, ratio in ratios.items() if ratio is None})
         self._splitter = splits.Splitter(ratios, seed, dedupe, key, previous, scratch)
-        self._audit = audit
+        self._renewed, self._audit = () if renewed is None else beam.pvalue.AsList(renewed), audit
 
     @classmethod
     def of(
-        cls, recipe: Recipe, scratch: str, *, previous: str | None, audit: Audit
+        cls, recipe: Recipe, scratch: str, *, audit: Audit, **history: Any
     ) -> "SplitRowsByRatio":
         """Return the transform with a recipe's settings."""
         return cls(
@@ -65,8 +68,8 @@ class SplitRowsByRatio(beam.PTransform):
             seed=recipe.seed,
             dedupe=recipe.dedupe,
             key=getattr(recipe.source, "key", None),
-            previous=previous,
             audit=audit,
+            **history,
         )
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
@@ -79,7 +82,7 @@ class SplitRowsByRatio(beam.PTransform):
         cuts = (
             buckets
             | CountBuckets(splitter.count_units, census, kind=splits.UnitCounts)
-            | step(splitter.plan, census, audit=audit)
+            | step(splitter.plan, census, self._renewed, audit=audit)
         )
         verdicts = buckets | each_bucket(splitter.assign, census, one(cuts), audit=audit)
         joined = (blocks, verdicts) | beam.Flatten() | "Join" >> Gather(_origin)
@@ -94,8 +97,7 @@ class DescribeRows(beam.PTransform):
         self._draft, self._audit = draft, audit
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        complete = step(statistics.complete_schema, one(self._draft), audit=self._audit)
-        return _describe(blocks, self._draft) | complete
+        return complete(describe(blocks, self._draft), self._draft, self._audit)
 
 
 class ShuffleRowsIntoBatches(beam.PTransform):
@@ -103,6 +105,7 @@ class ShuffleRowsIntoBatches(beam.PTransform):
 
     With `shuffle="all"` it does not, for rows that have no order.
     Without `shards`, a split has one for about every 100 MB that it takes with `compression`.
+    `layouts` is that of AppendRows, for the splits that keep theirs.
     """
 
     def __init__(
@@ -112,16 +115,18 @@ class ShuffleRowsIntoBatches(beam.PTransform):
         shuffle: bool | Literal["all"] = True,
         shards: int | None = None,
         compression: Compression = "gzip",
+        layouts: beam.PCollection | None = None,
     ) -> None:
         super().__init__()
         if shards is not None and shards < 1:
             raise ValueError(f"Found shards={shards}, expected at least 1.")
         self._dealer = RowDealer(shuffle, shards, compression == "gzip", scratch)
+        self._layouts = {} if layouts is None else beam.pvalue.AsSingleton(layouts, {})
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         dealer = self._dealer
         ranges = blocks | step(dealer.deal) | Gather(_range)
-        extents = ranges | CountBuckets(dealer.measure) | step(_find_extents, dealer)
+        extents = ranges | CountBuckets(dealer.measure) | step(_find_extents, dealer, self._layouts)
         return ranges | each_bucket(_cut, dealer, one(extents))
 
 
@@ -136,11 +141,21 @@ class PreviewRows(beam.PTransform):
         self._preview = PreviewVersion(recipe, staging, schema, audit=audit)
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        return _describe(blocks, self._schema) | step(_splits, one(self._schema)) | self._preview
+        return describe(blocks, self._schema) | step(_splits, one(self._schema)) | self._preview
 
 
-def _describe(blocks: beam.PCollection, schema: beam.PCollection) -> beam.PCollection:
-    return blocks | step(_describe_block, one(schema)) | Merge(statistics.Description)
+def describe(blocks: beam.PCollection, schema: beam.PCollection) -> beam.PCollection:
+    """Return the one Description of RowBlocks with splits."""
+    return blocks | "Describe" >> (
+        step(_describe_block, one(schema)) | Merge(statistics.Description)
+    )
+
+
+def complete(
+    description: beam.PCollection, draft: beam.PCollection, audit: Audit
+) -> beam.PCollection:
+    """Return the one Schema that a Description makes of a draft."""
+    return description | step(statistics.complete_schema, one(draft), audit=audit)
 
 
 def _describe_block(block: RowBlock, schema: Schema) -> Iterator[Any]:
@@ -167,8 +182,10 @@ def _range(hand: Hand) -> str:
     return hand.range
 
 
-def _find_extents(tally: Counter[Any], dealer: RowDealer) -> Iterator[dict[str, Extent]]:
-    extents = dealer.extents(tally)
+def _find_extents(
+    tally: Counter[Any], dealer: RowDealer, layouts: Layouts
+) -> Iterator[dict[str, Extent]]:
+    extents = with_layouts(dealer.extents(tally), layouts)
     events.send(events.Planned(sum(extent.inputs for extent in extents.values()), "writing"))
     yield extents
 

@@ -1,7 +1,7 @@
 """Transforms that decide each input's split, and its place within it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +10,7 @@ from recordmill.schemas.recipe import split_ratios
 from recordmill.store import events, splits
 from recordmill.store.chunks import Chunk, Dealer, Extent
 from recordmill.store.inputs import Input
-from recordmill.store.keeping import Layout
+from recordmill.store.keeping import Layouts, with_layouts
 from recordmill.transforms._wiring import (
     CountBuckets,
     Gather,
@@ -100,9 +100,9 @@ class ShuffleIntoChunks(beam.PTransform):
 
 
 def _find_extents(
-    tally: Counter[Any], dealer: Dealer, layouts: Mapping[str, Layout]
+    tally: Counter[Any], dealer: Dealer, layouts: Layouts
 ) -> Iterator[dict[str, Extent]]:
-    extents = dealer.extents(tally, {split: each.written for split, each in layouts.items()})
+    extents = with_layouts(dealer.extents(tally), layouts)
     events.send(events.Planned(sum(extent.inputs for extent in extents.values())))
     yield extents
 

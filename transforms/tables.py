@@ -10,6 +10,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.listing import Accept
 from recordmill.sources.tables import converting, files, plan, survey
 from recordmill.sources.tables.parsed import Portion
+from recordmill.store.history import held_table
 from recordmill.store.inputs import Input
 from recordmill.store.parts import record_sources
 from recordmill.transforms._wiring import Gather, each_bucket, merged, one, only, step
@@ -31,7 +32,9 @@ class ReadTables(beam.PTransform):
     """Inputs to a pair: RowBlocks, staged under `scratch`, and one draft of their Schema.
 
     Types are inferred over all rows, and a row that cannot be stored is rejected. With the folder
-    of a `previous` version, rows keep their identities and classes their ids.
+    of a `previous` version, rows keep their identities, classes their ids, and columns their types.
+    To `retype` is to give up a type that any cell does not fit. With `appends`, the inputs are only
+    those that AppendRows adds.
     """
 
     def __init__(
@@ -42,18 +45,21 @@ class ReadTables(beam.PTransform):
         group_by: str | None = None,
         rename: Mapping[str, str] | None = None,
         previous: str | None = None,
+        retype: bool = False,
+        appends: bool = False,
         audit: Audit,
     ) -> None:
         super().__init__()
         self._table, self._scratch, self._audit = table, scratch, audit
-        self._planning = table, group_by, dict(rename or {}), previous
+        self._planning = table, group_by, dict(rename or {}), previous, retype, appends
+        self._held = held_table(previous)
 
     def expand(self, inputs: beam.PCollection) -> Any:
         table, scratch, audit = self._table, self._scratch, self._audit
         parsed = (
             inputs
             | "SpreadFiles" >> Gather(_file)
-            | each_bucket(_cut, table, scratch, audit=audit)
+            | each_bucket(_cut, table, scratch, self._held, audit=audit)
             | "SpreadPortions" >> Gather(_portion)
             | each_bucket(_parse, table, scratch, audit=audit)
         )
@@ -68,10 +74,10 @@ def _file(item: Input) -> str:
     return item.key
 
 
-def _cut(inputs: list[Input], table: Table, scratch: str) -> Iterator[Any]:
+def _cut(inputs: list[Input], table: Table, scratch: str, held: Table | None) -> Iterator[Any]:
     for item in inputs:
         yield item  # Its digest is work of its own, beside that on its portions.
-        yield from files.cut_file(item, table, scratch)
+        yield from files.cut_file(item, table, scratch, held)
 
 
 def _portion(work: Input | Portion) -> str:

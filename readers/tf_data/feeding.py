@@ -130,14 +130,14 @@ def _augmented(decode: _Step, schema: Schema, augment: Augment, record: Any, see
 
 
 def _finished(dataset: Dataset, steps: int, feed: Feed, tuning: Tuning) -> Dataset:
-    def sized(*parts: Any) -> Any:
+    def sized(_: Any, batch: Any) -> Any:
         return tf.nest.map_structure(
-            lambda values: tf.ensure_shape(values, [feed.batch_size, *values.shape[1:]]),
-            parts if len(parts) > 1 else parts[0],
+            lambda values: tf.ensure_shape(values, [feed.batch_size, *values.shape[1:]]), batch
         )
 
-    if feed.drop_remainder:
-        dataset = dataset.take(steps).map(traced(sized))
+    if feed.drop_remainder:  # Not `take`: a cache is kept only once it has been read to its end.
+        full = dataset.enumerate().filter(traced(lambda step, _: step < steps))
+        dataset = full.map(traced(sized))
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     dataset = dataset if feed.epochs == 1 else dataset.repeat(feed.epochs)
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy

@@ -57,6 +57,7 @@ def convert_block(block: Block, plan: Plan, scratch: str) -> Iterator[RowBlock |
             labelled,
             faults,
             scratch,
+            plan.renewed,
         )
     events.send(events.Advanced(count))
 

@@ -34,6 +34,8 @@ class Plan(NamedTuple):
     identity: Sequence[str] = ()
     group: str | None = None
     labelled: frozenset[str | None] = frozenset()
+    renewed: bool = False
+    """Whether `identity` has lost a feature, so that no example has the identity that it had."""
 
 
 def plan_examples(
@@ -43,6 +45,7 @@ def plan_examples(
     group_by: str | None,
     rename: Mapping[str, str],
     previous: str | None,
+    retype: bool = False,
 ) -> Iterator[Plan | Note]:
     """Yield the plan. Features that are not `declared` are inferred."""
     if not inventory.rows:
@@ -80,10 +83,12 @@ def plan_examples(
             raise UsageError(
                 f"--{role}: {quoted(name)} has the shape {kinds[name].shape}, expected ()."
             )
-    identity = yield from _identity(kinds, draft.key, previous)
+    identity, renewed = yield from _identity(kinds, draft.key, previous, retype)
     events.send(events.Planned(inventory.rows, "converting"))
     labelled = frozenset(inventory.labelled)
-    yield Plan(draft.renamed(rename), list(draft.features), ids, identity, group_by, labelled)
+    yield Plan(
+        draft.renamed(rename), list(draft.features), ids, identity, group_by, labelled, renewed
+    )
 
 
 def infer_features(kinds: Mapping[str, Kind]) -> dict[str, Feature]:
@@ -135,18 +140,25 @@ def _image(name: str, kind: Kind, source: Arrays) -> Image:
 
 
 def _identity(
-    kinds: Mapping[str, Kind], key: str | None, previous: str | None
-) -> Generator[Note, None, list[str]]:
-    """Later versions know an example by the same features, so that it keeps its split."""
+    kinds: Mapping[str, Kind], key: str | None, previous: str | None, retype: bool
+) -> Generator[Note, None, tuple[list[str], bool]]:
+    """Later versions know an example by the same features or, to `retype`, by those left."""
     now = {name: kind.dtype for name, kind in kinds.items() if key in (None, name)}
     then = msgspec.json.decode(open_version(previous).read(IDENTITY)) if previous else now
-    for name, dtype in then.items():
-        # A list that has always been empty has no dtype, and a single number one hash in any.
-        dtypes = {dtype, kinds[name].dtype} - {""} if name in kinds else None
-        if dtypes is None or (len(dtypes) > 1 and (kinds[name].shape or dtypes - set(DTYPES))):
-            raise DataError(
-                f"The feature {quoted(name)} is gone or no longer {dtype}, but examples of "
-                f"{previous} keep their splits by it. Pass --resplit to assign splits afresh."
-            )
-    yield Part(IDENTITY, "", msgspec.json.encode(then))
-    return list(then)
+    left = {name: dtype for name, dtype in then.items() if _hashes_as(kinds.get(name), dtype)}
+    if (lost := [name for name in then if name not in left]) and not (retype and left):
+        flags = "--allow-schema-change" if left else "--resplit and --allow-schema-change"
+        raise DataError(
+            f"The feature {quoted(lost[0])} is gone or no longer {then[lost[0]]}, but examples of "
+            f"{previous} are known by it. If that is meant, pass {flags}."
+        )
+    yield Part(IDENTITY, "", msgspec.json.encode(left))
+    return list(left), bool(lost)
+
+
+def _hashes_as(kind: Kind | None, dtype: str) -> bool:
+    if kind is None:
+        return False
+    # A list that has always been empty has no dtype, and a single number one hash in any.
+    dtypes = {dtype, kind.dtype} - {""}
+    return len(dtypes) < 2 or not (kind.shape or dtypes - set(DTYPES))

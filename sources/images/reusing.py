@@ -1,7 +1,7 @@
 """Images that need no decoding: their shards are linked, or their records copied."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import Dealer, Place
 from recordmill.store.contents import count_contents
 from recordmill.store.inputs import BUCKETS, Copy, Input, draw
-from recordmill.store.keeping import Layout, changes_by_split, plan_layout
+from recordmill.store.keeping import Layouts, changes_by_split, plan_layout
 from recordmill.store.layout import shard_names
 from recordmill.store.notes import CARRIED, Figure, Note, Sighting, added_to
 from recordmill.store.parts import parse_sources
@@ -26,8 +26,6 @@ from recordmill.store.recall import DAMAGED
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version, read_checked
 from recordmill.store.writer import WrittenShard, link_shard, write_small_file
-
-Layouts = Mapping[str, Layout]
 
 
 class Keeper(NamedTuple):
@@ -72,7 +70,7 @@ class Keeper(NamedTuple):
         for name, layout in layouts.items():
             for number, info in enumerate(version.split(name).shards):
                 if layout.links(number) and not info.records:
-                    yield self._link(version, info, _place(name, layout, number), [], schema)
+                    yield self._link(version, info, layout.place(name, number), [], schema)
 
     def keep(
         self, items: list[Input], layouts: Layouts, schema: Schema
@@ -91,7 +89,7 @@ class Keeper(NamedTuple):
                 if _stays(item):
                     sources[at] = replace(sources[at], revision=item.revision)
                     yield from remarks_on(sources[at])
-            yield self._link(version, info, _place(split, layout, number), sources, schema)
+            yield self._link(version, info, layout.place(split, number), sources, schema)
             seats = [(item, at) for item, at in seats if not _stays(item)]
         try:
             index = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
@@ -166,7 +164,3 @@ def _find(version: Version, shard: int) -> tuple[str, int, ShardInfo]:
     """Return a shard's split, and its number and entry there."""
     split, info = version.shards[shard]
     return split, version.split(split).shards.index(info), info
-
-
-def _place(split: str, layout: Layout, old: int) -> Place:
-    return Place(split, layout.places[old], len(layout.written), 0)

@@ -40,14 +40,14 @@ def convert_block(block: ParsedBlock, plan: Plan, scratch: str) -> Iterator[RowB
             rows.faults = too_large | rows.faults
             yield from _remark_on_loss(wide, values, column.name)
         features[name] = as_stored(values, schema[name])
-    stable, content, grouping = plan.identity
+    stable, content, grouping, renewed = plan.identity
     identities = rows.hash(stable)
     if content != stable:
         identities[1] = rows.hash(content)[1]
     group = (grouping[0].name, rows.hash(grouping)[0]) if grouping else None
     labelled = origin.split in plan.labelled
     yield from mark_rows(
-        origin, lines, features, schema, identities, group, labelled, rows.faults, scratch
+        origin, lines, features, schema, identities, group, labelled, rows.faults, scratch, renewed
     )
     events.send(events.Advanced(len(lines)))
 

@@ -1,5 +1,6 @@
 """A delimited file to portions: its dialect, its header and its spans."""
 
+import dataclasses
 import itertools
 import re
 from collections import Counter
@@ -20,6 +21,7 @@ from recordmill.text import counted, printable
 
 _STAND_IN = "\x1e"
 """Replaces a separator of several characters."""
+_DIALECT = ("delimiter", "quote", "header", "skip_rows")
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 100_000
 _SPELLED = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "\x1d": "nothing"}
@@ -62,6 +64,18 @@ def cut_csv(
         yield Reject(origin.key(row.line), "it looks like a row of units, or a second header")
     titles = header.line - 1
     yield _guess(Syntax(separator, syntax.quote), header.present, titles, table)
+
+
+def with_dialect(table: Table, held: Table | None, head: str, origin: Origin) -> Table:
+    """Return `table` with a held dialect for what it leaves open, unless a file has another."""
+    if not (held and held.separator and table.separator in (None, held.separator)):
+        return table
+    body = head[_line_start(head, (held.skip_rows or 0) + 1) :].lstrip("\r\n")
+    in_first_row = held.separator in body[: _line_start(body, 2)]
+    if not in_first_row and _guess_syntax(body, origin.file, table).delimiter != held.separator:
+        return table
+    left_open = (name for name in _DIALECT if getattr(table, name) is None)
+    return dataclasses.replace(table, **{name: getattr(held, name) for name in left_open})
 
 
 def _guess_syntax(body: str, name: str, table: Table) -> Syntax:

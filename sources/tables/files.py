@@ -12,7 +12,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import glimpse
 from recordmill.sources.listing import Accept, named_or
 from recordmill.sources.tables import limits, workbook
-from recordmill.sources.tables.csv_files import cut_csv
+from recordmill.sources.tables.csv_files import cut_csv, with_dialect
 from recordmill.sources.tables.json_lines import cut_json_lines
 from recordmill.sources.tables.parquet import cut_parquet
 from recordmill.sources.tables.parsed import SHEET, Portion
@@ -44,8 +44,10 @@ def table_filter(sources: Iterable[str]) -> Accept:
     return named_or(_TABLE, sources)
 
 
-def cut_file(item: Input, table: Table, scratch: str) -> Iterator[Portion | Note]:
-    """Yield the portions of one file, and what was guessed in finding them."""
+def cut_file(
+    item: Input, table: Table, scratch: str, held: Table | None = None
+) -> Iterator[Portion | Note]:
+    """Yield the portions of one file, and what was guessed. A `held` dialect is tried first."""
     origin, where = Origin(item.key, 1, item.split), printable(item.key)
     try:
         magic = read_file(item.path, 0, 64)
@@ -60,9 +62,9 @@ def cut_file(item: Input, table: Table, scratch: str) -> Iterator[Portion | Note
         yield from _cut_workbook(item.path, origin, table, scratch)
     else:
         try:
-            found = list(_cut_text(item.path, table.text_encoding, origin, table, scratch))
+            found = list(_cut_text(item.path, table.text_encoding, origin, table, scratch, held))
         except OtherEncodingError as other:
-            found = list(_cut_text(item.path, str(other), origin, table, scratch))
+            found = list(_cut_text(item.path, str(other), origin, table, scratch, held))
             parts = Text(item.path, str(other), where).parts(limits.BLOCK_BYTES)
             text = next(part for part in parts if not part.isascii()).decode()
             found.append(Remark(_LEGACY, item.key, f"{other}, giving {glimpse(text)}"))
@@ -70,7 +72,7 @@ def cut_file(item: Input, table: Table, scratch: str) -> Iterator[Portion | Note
 
 
 def _cut_text(
-    path: str, encoding: str | None, origin: Origin, table: Table, scratch: str
+    path: str, encoding: str | None, origin: Origin, table: Table, scratch: str, held: Table | None
 ) -> Iterator[Portion | Note]:
     where = printable(origin.file)
     text = Text(path, encoding, where)
@@ -84,7 +86,7 @@ def _cut_text(
     if head.strip() and (named_json or re.match(r'\s*\{\s*"[^"]*"\s*:', head)):
         yield from cut_json_lines(text, origin, scratch)
     else:
-        yield from cut_csv(text, head, origin, table, scratch)
+        yield from cut_csv(text, head, origin, with_dialect(table, held, head, origin), scratch)
     name = codecs.lookup(text.encoding).name
     said = "" if name == "utf-8" else f"Read text in {name}."
     yield Guess({"text_encoding": table.text_encoding or name}, said)
@@ -108,7 +110,7 @@ def _cut_workbook(
     sheet = workbook.export_sheet(path, table, printable(origin.file), scratch)
     yield from sheet.notes
     table = dataclasses.replace(table, delimiter=SHEET, quote='"')
-    for found in _cut_text(sheet.path, "utf-8", origin, table, scratch):
+    for found in _cut_text(sheet.path, "utf-8", origin, table, scratch, None):
         if isinstance(found, Guess):  # Of a text file's settings, only these are a sheet's.
             kept = {k: v for k, v in found.settings.items() if k in ("header", "skip_rows")}
             found = Guess(kept, re.sub(r"cells separated by '.*?'", "the cells", found.text))

@@ -38,10 +38,11 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """index/identity.json: the columns of a row's identity and of its group."""
+    """index/identity.json: the columns of a row's identity, of its group, and that tell copies."""
 
     identity: dict[str, Rule]
     group: dict[str, Rule]
+    content: dict[str, Rule]
 
 
 class Trait(NamedTuple):
@@ -82,14 +83,22 @@ class Identity(NamedTuple):
     stable: list[Trait]
     content: list[Trait]
     group: list[Trait]
+    renewed: bool = False
+    """Whether `stable` has lost a column, so that no row has the identity that it had."""
 
 
 def plan_identity(
-    selection: Selection, types: Mapping[str, str], inference: Inference, previous: str | None
+    selection: Selection,
+    types: Mapping[str, str],
+    inference: Inference,
+    previous: str | None,
+    retype: bool,
+    appends: bool,
 ) -> tuple[Rules, Identity]:
     """Return the rules to record, and the traits that follow from them.
 
-    `types` holds those that the stored columns are read as.
+    `types` holds those that the stored columns are read as. To `retype` lets an identity lose
+    columns. Rows that a build `appends` are compared with the earlier ones by the earlier rules.
     """
 
     def fresh(names: list[str]) -> dict[str, Rule]:
@@ -102,20 +111,24 @@ def plan_identity(
         for name, rule in rules.items():
             if (column := find_column(name, selection.shared)) is None:
                 raise DataError(
-                    f"The column {quoted(name)} is gone, but rows of {previous} keep their splits "
-                    "by it. Bring it back, or pass --resplit to assign splits afresh."
+                    f"The column {quoted(name)} is gone, but rows of {previous} are known by it. "
+                    f"Bring it back, or pass {'--resplit' if retype else '--allow-schema-change'}."
                 )
             updated[name], readings = _follow(rule, column, inference)
             traits.append(Trait(column, folded(name) if distinct else name, readings))
         return updated, traits
 
     named = [selection.key] if selection.key else selection.shared
-    rules = now = Rules(fresh(named), fresh([selection.group] if selection.group else []))
+    now = fresh(named)
+    rules = Rules(now, fresh([selection.group] if selection.group else []), now)
     if previous:
         rules = msgspec.json.decode(open_version(previous).read(IDENTITY), type=Rules)
+    left = {name: r for name, r in rules.identity.items() if find_column(name, selection.shared)}
+    if renewed := retype and not appends and 0 < len(left) < len(rules.identity):
+        rules = msgspec.structs.replace(rules, identity=left)
     (identity, stable), (grouping, group) = apply(rules.identity), apply(rules.group)
-    content = apply(now.identity)[1] if previous else stable
-    return Rules(identity, grouping), Identity(stable, content, group)
+    copying, content = apply(rules.content if appends else now) if previous else (identity, stable)
+    return Rules(identity, grouping, copying), Identity(stable, content, group, renewed)
 
 
 def _follow(rule: Rule, name: str, inference: Inference) -> tuple[Rule, Readings]:

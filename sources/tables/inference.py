@@ -30,8 +30,10 @@ _TEXTS = {"declared text", "undeclared text"}
 class Inference:
     """Decides for one column at a time, with the evidence of them all."""
 
-    def __init__(self, profiles: Mapping[tuple[str, str], Profile], table: Table) -> None:
-        self._table = table
+    def __init__(
+        self, profiles: Mapping[tuple[str, str], Profile], table: Table, held: Table | None = None
+    ) -> None:
+        self._table, self._held = table, held or table
         self._profiles: defaultdict[str, dict[str, Profile]] = defaultdict(dict)
         self._evidence: defaultdict[str, set[str]] = defaultdict(set)
         self._chosen: set[str] = set()
@@ -54,6 +56,14 @@ class Inference:
     def infer_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell."""
         return "text" if self.markers(self.profile(name)) else self.type_but_for_markers(name)
+
+    def share_that_fits(self, name: str, type_: str) -> float:
+        """Return the share of a column's cells that a type reads. A marker counts as one."""
+        total = self.profile(name)
+        if type_ == "text" or not total.values:
+            return float(type_ != "text" or "bytes" not in total.declared)
+        fitting = sum(self._fitting(type_, *each) for each in self._profiles[name].items())
+        return fitting / (total.values + len(self.markers(total)))
 
     def certain_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell, and in only one way."""
@@ -94,11 +104,12 @@ class Inference:
         said = {",": "a decimal comma", "dmy": "the day first", "mdy": "the month first"}
         kinds = ("decimal", "numbers", numbers.SPELLINGS), ("date_order", "dates", dates.ORDERS)
         for setting, what, options in kinds:
-            chosen = sorted(spelling for spelling in self._chosen if spelling in options)
+            held = getattr(self._table, setting) or getattr(self._held, setting)
+            chosen = sorted(each for each in {*self._chosen, held} if each in options)
             settings: dict[str, Any] = {setting: chosen[0]} if len(chosen) == 1 else {}
             for spelling in chosen:
                 text = f"Read {what} with {said[spelling]}." if spelling in said else ""
-                yield Guess(settings, "" if getattr(self._table, setting) else text)
+                yield Guess(settings, "" if spelling == held else text)
 
     def markers(self, total: Profile) -> set[str]:
         """Return a column's words that may stand for a missing value, but are not said to."""
@@ -113,26 +124,32 @@ class Inference:
         if not total.is_inferred:
             options = dates.TYPES  # JSON has no other way to write them.
         for type_ in options:
-            if all(self._fits(type_, style, profile) for style, profile in profiles):
+            if all(
+                self._fitting(type_, style, profile) == profile.values
+                for style, profile in profiles
+            ):
                 huge = type_ == "float64" and total.fits[numbers.WHOLE] == total.values
                 zones = 0 < total.fits[dates.ZONED] < total.values and not total.declared
                 return "text" if huge or zones else type_
         return "text"
 
-    def _fits(self, type_: str, style: str, profile: Profile) -> bool:
+    def _fitting(self, type_: str, style: str, profile: Profile) -> int:
         if type_ in ("bool", "bytes"):
-            return profile.fits[type_, numbers.PLAIN] == profile.values
+            return profile.fits[type_, numbers.PLAIN]
         spelling = self._likeliest(_FAMILIES[type_], style, profile)[0]
-        return profile.fits[type_, spelling] == profile.values
+        return profile.fits[type_, spelling]
 
     def _best(self, family: str, style: str, profile: Profile) -> list[str]:
         """Return the spellings that read the most cells, of those that are allowed."""
         options: list[str]
+        table, held = self._table, self._held
+        order = table.date_order or held.date_order
+        decimal = table.decimal or (held.decimal if style == held.separator else None)
         if family == "timestamp":
-            options = [self._table.date_order] if self._table.date_order else list(dates.ORDERS)
-        elif self._table.decimal or style in (PARQUET, JSON):
+            options = [order] if order else list(dates.ORDERS)
+        elif decimal or style in (PARQUET, JSON):
             is_number = profile.fits[family, "."] == profile.values and style in (PARQUET, JSON)
-            options = ["." if is_number else self._table.decimal or "."]
+            options = ["." if is_number else decimal or "."]
         else:  # Between commas, "1,5" is as likely a list. In a sheet it is beside real numbers.
             options = list(numbers.SPELLINGS)
             if style in (",", SHEET) and profile.fits[family, ","] > profile.fits[family, "."]:

@@ -66,7 +66,7 @@ def _parse_regular(data: bytes, sample: list[bytes], rows: int) -> pa.RecordBatc
         ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException
     ):
         objects = [_decode(line) for line in sample]
-        names = {name for each in objects for name, _ in _flattened(each)}
+        names = {name for each in objects for name, _ in flattened(each)}
         if not 0 < len(names) * rows <= _MAX_CELLS:
             return None
         table = pyarrow.json.read_json(
@@ -110,7 +110,7 @@ def _parse_any(origin: Origin, texts: Iterator[tuple[int, bytes]]) -> Iterator[C
 
 
 def _row(text: bytes) -> dict[str, Any]:
-    row = _object(list(_flattened(_decode(text))))
+    row = _object(list(flattened(_decode(text))))
     if b"\\u" in text:  # An escape may spell what UTF-8 cannot.
         json.dumps(row, ensure_ascii=False).encode()
     return row
@@ -129,14 +129,15 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _flattened(row: dict[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+def flattened(row: dict[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield a row's cells. A field `b` of an object `a` becomes the column `a.b`."""
     if depth > _MAX_DEPTH:
         raise ValueError(f"it is nested over {_MAX_DEPTH} deep")
     for name, value in row.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.", depth + 1)
+            yield from flattened(value, f"{prefix}{name}.", depth + 1)
         else:
-            yield prefix + name, value
+            yield f"{prefix}{name}", value
 
 
 def _cells(origin: Origin, rows: dict[int, dict[str, Any]]) -> Cells:

@@ -1,6 +1,6 @@
 """From the survey of all rows to a plan for converting them, and a draft of the schema."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,18 +16,20 @@ from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.labels import Label, plan_label
 from recordmill.sources.tables.numbers import PLAIN
+from recordmill.sources.tables.parsed import JSON, PARQUET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.remarks import remark_on_numbers, remark_on_text
 from recordmill.sources.tables.selection import Selection, remark_on_files, select_columns
 from recordmill.sources.tables.survey import Survey, find_column
 from recordmill.sources.tables.words import MISSING
 from recordmill.store import events
-from recordmill.store.history import previous_classes
+from recordmill.store.history import held_table, previous_classes
 from recordmill.store.layout import IDENTITY
 from recordmill.store.notes import Guess, Note, Part, Remark
 from recordmill.text import printable, quoted
 
 _EMPTY = "Columns without any value"
+_MISFITS = "Columns that keep their type, which rejects some rows (--allow-schema-change does not)"
 
 
 class Plan(NamedTuple):
@@ -54,13 +56,24 @@ def plan_table(
     group_by: str | None,
     rename: Mapping[str, str],
     previous: str | None,
+    retype: bool = False,
+    appends: bool = False,
 ) -> Iterator[Plan | Note]:
-    """Yield the plan, with what was guessed. Rows keep the identities of the `previous` version."""
+    """Yield the plan, with what was guessed.
+
+    Rows keep the identities of the `previous` version, and columns its types while most of their
+    cells fit or, to `retype`, while all do. If the build `appends`, the survey is of some files.
+    """
     if not survey.rows:
         return
     selection = select_columns(survey, table, group_by)
     asked = _overrides(selection, table)
-    inference = Inference(survey.profiles, table)
+    held = held_table(previous)
+    inference = Inference(survey.profiles, table, held)
+    kept_types = yield from _kept_types(
+        held.type if held else {}, selection, asked, inference, retype
+    )
+    asked = asked._replace(types={**kept_types, **asked.types})
     stored: dict[str, Column] = {}
     for name in selection.stored:
         kept = [*asked.maps.get(name, ()), *((name == selection.label and table.classes) or ())]
@@ -69,7 +82,7 @@ def plan_table(
         has_values = profile.values or profile.words - {
             w for r in readings.values() for w in r.missing
         }
-        if not has_values and name not in asked.defaults:
+        if not has_values and name not in asked.defaults and not appends:
             yield Remark(_EMPTY, name)
         elif stored[name].type in ("int64", "float64") and name not in asked.maps:
             yield from remark_on_numbers(name, readings, inference, table)
@@ -88,7 +101,7 @@ def plan_table(
     yield from inference.guesses()
     yield from remark_on_files(survey, selection)
     read_as = {n: next((r.type for r in c.readings.values()), c.type) for n, c in stored.items()}
-    rules, identity = plan_identity(selection, read_as, inference, previous)
+    rules, identity = plan_identity(selection, read_as, inference, previous, retype, appends)
     yield Part(IDENTITY, "", msgspec.json.encode(rules))
     schema = Schema(
         features={n: _feature(c, types[n], classes) for n, c in stored.items()},
@@ -111,6 +124,22 @@ def _overrides(selection: Selection, table: Table) -> _Overrides:
         if name in asked.defaults:
             raise UsageError(f"--default: {quoted(name)} is the {role}, which cannot be made up.")
     return asked
+
+
+def _kept_types(
+    held: Mapping[str, str],
+    selection: Selection,
+    asked: _Overrides,
+    inference: Inference,
+    retype: bool,
+) -> Generator[Note, None, dict[str, str]]:
+    kept = {}
+    for name in (held.keys() & selection.stored) - {*asked.types, *asked.maps}:
+        share = inference.share_that_fits(name, held[name].replace("float32", "float64"))
+        if share == 1 or (share > 0.5 and not retype):
+            kept[name] = held[name]
+            yield from [Remark(_MISFITS, name, held[name])] * (share < 1)
+    return dict(sorted(kept.items()))
 
 
 def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[str]) -> Column:
@@ -178,6 +207,7 @@ def _source_column(column: Column, inference: Inference) -> SourceColumn:
         type=column.type,
         spelling=spellings.pop() if len(spellings) == 1 else None,
         short_years=reading.short_years and reading.type in dates.TYPES,
+        trimmed=bool(column.readings.keys() - {JSON, PARQUET}),
         usual_na=usual,
         na=tuple(sorted(missing - MISSING if usual else missing)),
         mapped_from=reading.type if column.mapping else None,

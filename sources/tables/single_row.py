@@ -13,6 +13,7 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.sources.tables.columns import Column, given_values, make_mapping
 from recordmill.sources.tables.converting import as_stored, narrowed
+from recordmill.sources.tables.json_lines import flattened
 from recordmill.sources.tables.reading import Reading, read_cells
 from recordmill.sources.tables.survey import find_column
 from recordmill.sources.tables.typed import plain_values
@@ -24,15 +25,23 @@ def convert_row(row: Any, schema: Schema) -> dict[str, pa.Array]:
     """Return the features of a row of cells, each as a column of one. Raises BadInputError."""
     if not hasattr(row, "keys"):  # A pandas Series is no Mapping.
         raise BadInputError(f"found {type(row).__name__}, expected a dict of cells by column")
-    cells = {str(name): cell for name, cell in dict(row).items()}
-    return {n: _convert(cells, schema.columns[n], n, f) for n, f in schema.features.items()}
+    try:
+        cells = dict(flattened({str(name): cell for name, cell in dict(row).items()}))
+    except ValueError as error:
+        raise BadInputError(str(error)) from None
+    return {name: _convert(cells, name, schema) for name in schema.features}
 
 
-def _convert(row: Mapping[str, Any], source: SourceColumn, name: str, feature: Feature) -> pa.Array:
+def _convert(row: Mapping[str, Any], name: str, schema: Schema) -> pa.Array:
+    source, feature = schema.columns[name], schema[name]
     found = find_column(source.name, row) or find_column(name, row)
     if found is None:  # A misspelled name must not pass for a missing value.
         raise BadInputError(f"found no {quoted(source.name)}; give None for a missing value")
-    cells = _as_cells(row[found], source.name, bool(feature.shape))
+    cell, statistics = row[found], schema.statistics.get(name)
+    words = (statistics and statistics.vocabulary) or ()  # Quotes may have kept a word's spaces.
+    if source.trimmed and isinstance(cell, str) and cell not in words:
+        cell = cell.strip(" ")
+    cells = _as_cells(cell, source.name, bool(feature.shape))
     column = _column(source, feature)
     values, faults = column.convert(cells, "", partial(read_cells, items(cells)))
     if feature.dtype == "float32":
@@ -48,10 +57,11 @@ def _convert(row: Mapping[str, Any], source: SourceColumn, name: str, feature: F
 def _as_cells(cell: Any, name: str, holds_lists: bool) -> pa.Array:
     is_blank = isinstance(cell, str) and not cell
     cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    cell = cell.item() if isinstance(cell, np.datetime64) and cell.dtype == "M8[D]" else cell
     try:
         cells = pa.array([None if is_blank else cell], from_pandas=True)
         values = plain_values(items(cells))
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         values = None
     if values is None or (is_list(cells) != holds_lists and not cells.null_count):
         expected = "a list" if holds_lists else "one value"

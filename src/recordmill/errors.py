@@ -33,3 +33,7 @@ class UnknownSplitError(SchemaError, KeyError):
 
 class BadInputError(RecordmillError):
     """One input cannot be used. A build lists it in rejects.jsonl and goes on."""
+
+
+class StartOverError(RecordmillError):
+    """Appending would not give what reading all files does. A build then does that."""

@@ -23,6 +23,8 @@ class Origin(NamedTuple):
     file: str
     line: int
     split: str | None = None
+    written: bool = False
+    """Whether its rows are in the previous version's shards already."""
 
     @property
     def order(self) -> str:
@@ -98,6 +100,8 @@ class RowBlock(NamedTuple):
     """Each row's split and place in the order, once SplitRowsByRatio has given them."""
     total_size: int = 0
     """The bytes of all blocks' cells, from then on too."""
+    renewed: bool = False
+    """Whether the rows have other identities than they had in the previous version."""
 
     @classmethod
     def stage(

@@ -94,3 +94,11 @@ def _sequences(words: Hashes, counts: NDArray[Any], sizes: NDArray[Any]) -> Hash
 def _numpy(column: pa.Array) -> NDArray[Any]:
     values: NDArray[Any] = column.to_numpy(zero_copy_only=False)
     return values
+
+
+def repeats(hashes: NDArray[Any]) -> NDArray[np.int64]:
+    """Return how many equal hashes come before each one."""
+    order = np.argsort(hashes, kind="stable")
+    before = np.empty(len(hashes), np.int64)
+    before[order] = np.arange(len(hashes)) - hashes[order].searchsorted(hashes[order])
+    return before

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from recordmill.errors import DataError
 from recordmill.formats.byte_rows import running_total
 from recordmill.store.notes import (
+    COPY,
     DUPLICATE,
     DUPLICATE_ACROSS_SPLITS,
     TORN_GROUP,
@@ -68,9 +69,7 @@ class Ledger:
     """A bucket's rows: those of test, then of other ready-made splits, then the rest in order."""
 
     def __init__(self, slips: Iterable[Slip]) -> None:
-        self.slips = sorted(
-            slips, key=lambda s: (s.origin.split != "test", not s.origin.held_out, s.origin.order)
-        )
+        self.slips = sorted(slips, key=_precedence)
         self.bucket = self.slips[0].bucket
         self.marks = Marks.from_batch(load(*(slip.piece for slip in self.slips)))
         sizes = [slip.piece.rows for slip in self.slips]
@@ -116,7 +115,7 @@ class Ledger:
     def drop_copies(self, scratch: str) -> Iterator[Note]:
         """Yield a reject for each copy of an earlier row."""
         rejects = [
-            Reject(self.key(row), f"a duplicate of {self.key(self.original[row])}", fault=False)
+            Reject(self.key(row), f"{COPY} {self.key(self.original[row])}", fault=False)
             for row in np.flatnonzero(self.copy_number).tolist()
         ]
         return stage_rejects(rejects, f"\U0010ffff{self.bucket:09d}", scratch)
@@ -137,6 +136,11 @@ class Ledger:
             _, torn, _ = np.intersect1d(self.marks.groups[rows], others, return_indices=True)
             if len(torn):
                 yield Sighting(TORN_GROUP, f"that of {self.key(rows[torn.min()])}", len(torn))
+
+
+def _precedence(slip: Slip) -> tuple[bool, bool, bool, str]:
+    origin = slip.origin
+    return origin.split != "test", not origin.held_out, not origin.written, origin.order
 
 
 def _find_copies(identities: Hashes, held_out: NDArray[np.bool_]) -> tuple[Rows, Rows, Rows]:

@@ -26,6 +26,7 @@ def mark_rows(
     labelled: bool,
     faults: Mapping[int, str],
     scratch: str,
+    renewed: bool,
 ) -> Iterator[RowBlock | Note]:
     """Stage the rows that have no fault, and that have their label, key and group.
 
@@ -70,4 +71,6 @@ def mark_rows(
     if batch.num_rows:
         groups = None if groups is None else groups[kept]
         marks = Marks(lines[kept], identities[:, kept], labels[kept], groups)
-        yield RowBlock.stage(origin, batch, marks, schema.classes, scratch)
+        yield RowBlock.stage(origin, batch, marks, schema.classes, scratch)._replace(
+            renewed=renewed
+        )

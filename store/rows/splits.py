@@ -6,7 +6,7 @@ the units that this flipped. A later build applies the ratios and those flips.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -17,13 +17,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
+from recordmill.formats.files import read_file
 from recordmill.schemas.recipe import split_ratios
 from recordmill.store.layout import FLIPS, SHARES
 from recordmill.store.notes import Guess, Note, Part, Sighting
 from recordmill.store.parts import stage_part
 from recordmill.store.quotas import Stratum, apportion, remark_on
 from recordmill.store.rows.blocks import Census, RowBlock
-from recordmill.store.rows.hashing import draws
+from recordmill.store.rows.hashing import Hashes, draws
 from recordmill.store.rows.ledger import Ledger, Slip, Units
 from recordmill.store.rows.pieces import load, scatter
 from recordmill.store.rows.sample import ENTRY, find_sampled, remark_on_losses, take_sample
@@ -66,6 +67,8 @@ class Cuts(NamedTuple):
     ranks: dict[int, dict[_Kind, tuple[int, int]]]
     for_train: list[int]
     """The draws of units that train needs for a class that they do not count as."""
+    flips: Sequence[str] = ()
+    """The scratch files of a later build's flips."""
 
 
 class Verdicts(NamedTuple):
@@ -113,8 +116,10 @@ class Splitter(NamedTuple):
                 tally.last_with[label] = int(units.draws[unit]), kinds[of_unit[unit]], ledger.bucket
         return tally
 
-    def plan(self, tally: UnitCounts, census: Census) -> Iterator[Cuts | Note]:
-        """Find the cuts that make a first build exact."""
+    def plan(
+        self, tally: UnitCounts, census: Census, renewed: Sequence[str] = ()
+    ) -> Iterator[Cuts | Note]:
+        """Find the cuts that make a first build exact. Files of `renewed` flips replace the old."""
         ratios = self._ratios(census)
         yield Guess({f"{split}_ratio": float(ratio) for split, ratio in ratios.items()})
         if groups := tally.groups:
@@ -122,9 +127,11 @@ class Splitter(NamedTuple):
         shares = {split: str(ratio) for split, ratio in ratios.items() if ratio}
         yield Part(SHARES, "", msgspec.json.encode(shares))
         if self.previous:
-            yield self._continue(shares)
-            yield from remark_on_losses(tally.sampled, self.previous)
-            yield Cuts({}, [])
+            kept = self._continue(shares)
+            flips = renewed or [str(kept.path)]
+            yield from (Part(FLIPS, path, path=path) for path in flips)
+            yield from () if renewed else remark_on_losses(tally.sampled, self.previous)
+            yield Cuts({}, [], flips)
             return
         names = dict(iter(census.classes))
         buckets: defaultdict[_Kind, dict[int, list[int]]] = defaultdict(dict)
@@ -154,7 +161,7 @@ class Splitter(NamedTuple):
         units = self._units(ledger, census)
         splits = by_ratio = self._by_ratio(units, census)
         if self.previous:
-            flips = np.frombuffer(open_version(self.previous).read(FLIPS), ENTRY)
+            flips = np.frombuffer(b"".join(map(read_file, cuts.flips)), ENTRY)
             _, here, there = np.intersect1d(units.draws, flips["hash"], return_indices=True)
             splits[here] = flips["split"][there]
         else:
@@ -195,10 +202,7 @@ class Splitter(NamedTuple):
         return ledger.units(self.seed, self.dedupe, np.array([id_ for _, id_ in counts], int))
 
     def _by_ratio(self, units: Units, census: Census) -> NDArray[np.int64]:
-        ratios = self._ratios(census)
-        ends = accumulate(ratios.get(split, Fraction(0)) for split in CARVED[:2])
-        bounds = np.array([int(end * 2**64) for end in ends], np.uint64)
-        return np.searchsorted(bounds, units.draws, side="right")
+        return split_by_ratio(units.draws, self._ratios(census))
 
     def _continue(self, shares: dict[str, str]) -> Part:
         version = open_version(str(self.previous))
@@ -209,6 +213,12 @@ class Splitter(NamedTuple):
                 "examples keep their splits. Pass --resplit to assign splits afresh."
             )
         return stage_part(FLIPS, "", version.read(FLIPS), self.scratch)
+
+
+def split_by_ratio(drawn: Hashes, ratios: Mapping[str, Fraction]) -> NDArray[np.int64]:
+    """Return the index into CARVED that the ratios alone give each draw."""
+    ends = accumulate(ratios.get(split, Fraction(0)) for split in CARVED[:2])
+    return np.searchsorted(np.array([int(end * 2**64) for end in ends], np.uint64), drawn, "right")
 
 
 def attach_verdicts(items: list[RowBlock | Slip], census: Census) -> Iterator[RowBlock]:

@@ -26,7 +26,7 @@ from recordmill.store.rows.pieces import load
 from recordmill.store.rows.splits import read_verdicts
 from recordmill.text import quoted
 
-MAX_VOCABULARY = 256
+MAX_VOCABULARY = MAX_ELEMENTS = 256
 _MAX_WORD_BYTES = 256
 _PROBE = 2048
 _SLICE = 2**17
@@ -49,6 +49,7 @@ class Digest(msgspec.Struct):
     """The negative value nearest to zero."""
     words: set[str] | None = set()
     """The distinct texts, or None if they are too many or too long."""
+    elements: "list[Digest]" = []
 
     def update(self, other: "Digest") -> None:
         """Take in another's values."""
@@ -58,6 +59,9 @@ class Digest(msgspec.Struct):
         self.least, self.most = min(self.least, other.least), max(self.most, other.most)
         self.negatives += other.negatives
         self.most_negative = max(self.most_negative, other.most_negative)
+        self.elements = self.elements or [Digest() for _ in other.elements]
+        for mine, theirs in zip(self.elements, other.elements, strict=False):
+            mine.update(theirs)
         words = None if self.words is None or other.words is None else self.words | other.words
         self.words = words if words is None or len(words) <= MAX_VOCABULARY else None
 
@@ -71,7 +75,10 @@ class Digest(msgspec.Struct):
         deviation = math.sqrt((self.squares / self.count - mean**2) / scale**2) * scale
         # Digits beyond these depend on where the source was cut into blocks.
         mean_, std = (float(f"{float(value):.12g}") for value in (mean, deviation))
-        return Statistics(count=self.count, mean=mean_, std=std, min=self.least, max=self.most)
+        elements = tuple(each.statistics() for each in self.elements) or None
+        return Statistics(
+            count=self.count, mean=mean_, std=std, min=self.least, max=self.most, elements=elements
+        )
 
 
 class Description(msgspec.Struct):
@@ -112,7 +119,7 @@ def describe_rows(
     gappy = [name for name in schema.features if columns[name].null_count or name == schema.label]
     contents = count_contents({name: columns[name].filter(chosen) for name in gappy}, schema)
     digests = {
-        name: _digest(columns[name], chosen, feature.dtype)
+        name: _digest(columns[name], chosen, feature)
         for name, feature in schema.features.items()
         if split == "train" and isinstance(feature, Number | Text | Time) and name != schema.key
     }
@@ -148,7 +155,7 @@ def complete_schema(description: Description, draft: Schema) -> Iterator[Schema 
             yield Remark(_ALIKE, name, " and ".join(map(quoted, alike[:2])))
 
 
-def _digest(column: pa.Array, chosen: pa.Array, dtype: str) -> Digest:
+def _digest(column: pa.Array, chosen: pa.Array, feature: Feature) -> Digest:
     chosen = pc.and_(chosen, column.is_valid())
     if pa.types.is_string(column.type) and _words(column[:_PROBE].filter(chosen[:_PROBE])) is None:
         return Digest(chosen.true_count, words=None)  # Most free text shows itself at once.
@@ -157,14 +164,17 @@ def _digest(column: pa.Array, chosen: pa.Array, dtype: str) -> Digest:
         return Digest(len(values), words=_words(values))
     if is_packed(values):
         ends = offsets_of(values)
-        numbers = np.frombuffer(values.buffers()[2][int(ends[0]) : int(ends[-1])], dtype)
+        numbers = np.frombuffer(values.buffers()[2][int(ends[0]) : int(ends[-1])], feature.dtype)
     else:
         numbers = values.to_numpy(zero_copy_only=False)
     digest = Digest()
-    for start in range(
-        0, len(numbers), _SLICE
-    ):  # As float64, a tensor of bytes is eight times itself.
+    # In slices, since as float64 a tensor of bytes is eight times itself.
+    for start in range(0, len(numbers), _SLICE):
         digest.update(_digest_numbers(numbers[start : start + _SLICE].astype(np.float64)))
+    width = feature.shape[0] if len(feature.shape) == 1 else None
+    if width and width <= MAX_ELEMENTS and feature.dtype != "uint8":
+        elements = numbers.reshape(-1, width).T
+        digest.elements = [_digest_numbers(each.astype(np.float64)) for each in elements]
     return digest
 
 

@@ -20,7 +20,7 @@ def lines(path):
 def test_a_version_holds_what_the_format_promises(pets, pets_dataset):
     version = pets_dataset / "v0001"
     assert (pets_dataset / "latest").resolve() == version
-    assert not list((pets_dataset / ".recordmill").iterdir())
+    assert not list(pets_dataset.glob(".recordmill/run-*"))
     shards = [f"{split}-0000{n}-of-00002.tfrecord.gz" for split in ("train", "val") for n in (0, 1)]
     others = ["index", "manifest.json", "recipe.toml", "rejects.jsonl", "schema.json"]
     assert sorted(path.name for path in version.iterdir()) == others + shards
@@ -131,7 +131,7 @@ def test_a_later_version_keeps_splits_and_ids_and_leaves_the_earlier_intact(
     source = shutil.copytree(pets, tmp_path / "source")
     output = shutil.copytree(pets_dataset, tmp_path / "out", symlinks=True)
     draw_photos(source, [f"{name}/new{n}.jpg" for name in ("ant", "cat") for n in range(25)])
-    data = recordmill.build(Images(source, size=8), output)
+    data = recordmill.build(Images(source, size=8), output, allow_schema_change=True)
     assert (data.version, data.classes) == (2, ["cat", "dog", "ant"])
     assert data.summary.class_counts == {"train": (44, 16, 20), "val": (11, 4, 5)}
     for split in data:

@@ -10,19 +10,23 @@ import sys
 import psutil
 import pytest
 
+import recordmill
 from support import write
 
 PROCESSES = ["--", "--direct_running_mode=multi_processing"]
 
-# Python imports this in every process. It stops the first worker that opens a certain photo.
+# Python imports this in every process. A worker that opens a photo waits for another run to publish.
 HOOK = """
 import os, sys, time
 
+VERSION = os.path.dirname(os.environ["SIGNAL_PIPE"]) + "/out/v0001"
+
 def hook(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".jpg"):
+    if event == "open" and str(arguments[0]).endswith(".jpg") and not os.path.exists(VERSION):
         with open(os.environ["SIGNAL_PIPE"], "w") as pipe:
             pipe.write(str(os.getpid()) + " ")
-        time.sleep(600)
+        while not os.path.exists(VERSION):
+            time.sleep(0.05)
 
 sys.addaudithook(hook)
 """
@@ -50,14 +54,14 @@ def failure(launcher, tmp_path):
     _, errors = launcher.communicate(timeout=60)
     assert launcher.returncode == 1
     assert "Traceback" not in errors
-    assert not [*tmp_path.glob("out/v*"), *tmp_path.glob("out/.recordmill/*")]
+    assert not list(tmp_path.glob("out/v*"))
     return errors
 
 
-def stall(start, tmp_path, *arguments):
+def stall(start, tmp_path, *arguments, workers="2"):
     """Start a build, and return its launcher, a worker in mid-work, and all its processes."""
     os.mkfifo(tmp_path / "pipe")
-    launcher = start("--workers", "2", *arguments, site=HOOK)
+    launcher = start("--workers", workers, *arguments, site=HOOK)
     worker = psutil.Process(int((tmp_path / "pipe").read_text().split()[0]))
     return launcher, worker, launcher.children(recursive=True)
 
@@ -112,3 +116,17 @@ def test_a_write_that_fails_is_no_reject(start, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     assert ": File too large." in failure(start(preexec_fn=limit_files), tmp_path)
+
+
+def test_of_two_runs_at_once_one_publishes_and_a_dead_one_is_cleared(start, tmp_path):
+    killed, _, family = stall(start, tmp_path)
+    killed.kill()
+    assert_ended(family)
+    (tmp_path / "pipe").unlink()
+    slow, _, _ = stall(start, tmp_path, workers="1")
+    assert recordmill.prune(tmp_path / "out", keep=1) == []
+    assert len(list(tmp_path.glob("out/.recordmill/run-*"))) == 1
+    assert start().wait(60) == 0
+    assert "error: Another run published" in slow.communicate(timeout=60)[1]
+    assert (slow.returncode, recordmill.verify(tmp_path / "out").version) == (1, 1)
+    assert not list(tmp_path.glob("out/.recordmill/run-*"))

@@ -61,7 +61,7 @@ def test_a_large_file_gives_the_same_bytes_on_any_workers_and_with_retries(tmp_p
     data = recordmill.build(table, tmp_path / "out", shards=2, workers=3, beam_args=retried)
     assert shard_bytes(data.path) == shard_bytes(expected)
     assert Path(data.path, "schema.json").read_text() == Path(expected, "schema.json").read_text()
-    assert not list((tmp_path / "out/.recordmill").iterdir())
+    assert not list(tmp_path.glob("out/.recordmill/run-*"))
 
 
 def test_a_key_that_comes_again_in_another_group_fails_and_publishes_nothing(tmp_path):

@@ -269,3 +269,40 @@ def test_batches_import_neither_tensorflow_nor_beam(pets_dataset, pets):
 def test_wrong_options_are_refused_at_once(options, error, message, people):
     with pytest.raises(error, match=message):
         recordmill.load(people.path, **options)
+
+
+@ways
+def test_each_element_of_a_vector_has_its_own_scale(read, arrays):
+    x = np.array([[1, 100, 5], [3, 500, 5], [np.inf, np.nan, 5]])
+    data = arrays(npz(x=x), "a.npz").data
+    (found,) = read(data, batch_size=3, dense=True, normalize="train")
+    assert_alike(found, np.float32([[-1, -1, 0], [1, 1, 0], [0, 0, 0]]))
+    (found,) = read(data, batch_size=3, dense=True, normalize="unit")
+    assert_alike(found, np.float32([[0, 0, 0], [1, 1, 0], [0.5, 0.5, 0]]))
+
+
+def test_an_image_has_no_place_in_a_dense_matrix(pets_dataset):
+    with pytest.raises(SchemaError, match="feature 'image': found uint8"):
+        recordmill.load(pets_dataset, dense=True)
+
+
+def test_a_cache_is_kept_though_its_last_batch_is_dropped(table):
+    data = table("id\n" + "".join(f"{n}\n" for n in range(5003))).data
+    batches = recordmill.load(data.path, batch_size=64, cache=True, drop_remainder=True)
+    first = ids(batches.as_numpy_iterator())
+    shutil.rmtree(data.path)
+    assert ids(batches.as_numpy_iterator()) == first == list(range(4992))
+
+
+def test_an_expected_schema_fixes_what_values_mean(table):
+    def build(words, codes):
+        rows = "".join(f"{word},m\n" for word in words)
+        return table(f"word,sex\n{rows}", map={"sex": codes}).data
+
+    trained = build("bc", {"m": 1}).schema
+    with pytest.raises(SchemaError, match=r"'sex': found the --map \{'m': 0\}, expected \{'m': 1"):
+        recordmill.load(build("bc", {"m": 0}).path, expect=trained)
+    other = build("ab", {"m": 1}).path
+    assert len(recordmill.load(other, expect=trained)) == 2
+    with pytest.raises(SchemaError, match=r"'word': found the vocabulary \('a', 'b'\)"):
+        recordmill.load(other, expect=trained, dense=True)

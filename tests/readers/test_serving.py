@@ -124,3 +124,21 @@ def test_the_results_of_a_function_cannot_be_repeated(tmp_path):
     data = recordmill.build({"x": np.arange(5.0)}, tmp_path, function=lambda e: {"x": e["x"] * 2})
     with pytest.raises(SchemaError, match="results of a function="):
         data.preprocess(1.0)
+
+
+def test_a_pil_image_is_refused_as_its_palette_would_be_misread(pets_dataset):
+    with pytest.raises(DataError, match="found a PIL image"):
+        recordmill.open(pets_dataset).preprocess(picture(mode="P"))
+
+
+def test_cells_lose_their_spaces_as_in_the_file(table):
+    text = 'age, job, day\n0, clerk, 2021-03-02\n1," cook", 2021-03-03\n'
+    data, row = table(text).data, next(csv.DictReader(io.StringIO(text)))
+    assert data.preprocess(row, dense=True).tolist() == [0, 0, 1, 18688]
+    row = {"age": 1, "job": " cook", "day": np.datetime64("2021-03-03")}
+    assert data.preprocess(row, dense=True).tolist() == [1, 1, 0, 18689]
+
+
+def test_a_nested_row_is_flattened_and_keeps_its_spaces(table):
+    data = table('{"o": {"a": 1, "b": "x"}}\n', "t.jsonl").data
+    assert data.preprocess({"o": {"a": 2, "b": " y"}}) == {"o.a": 2, "o.b": " y"}

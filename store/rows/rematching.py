@@ -1,0 +1,103 @@
+"""Keeping rows in their splits when a column of their identity is gone.
+
+Each row is matched with a record of the previous version, by the features that both have. That
+gives the flips for its new identity. It parses every record, but only in this one build.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.example_parser import parse_example
+from recordmill.schemas.changes import shared_features
+from recordmill.schemas.schema import Schema
+from recordmill.store.contents import stored_columns
+from recordmill.store.layout import FLIPS, SHARES
+from recordmill.store.parts import stage_part
+from recordmill.store.rows.blocks import Marks, Origin, RowBlock
+from recordmill.store.rows.hashing import Hashes, draws, repeats
+from recordmill.store.rows.ledger import Slip
+from recordmill.store.rows.pieces import load, part_count, scatter
+from recordmill.store.rows.sample import ENTRY
+from recordmill.store.rows.splits import CARVED, split_by_ratio
+from recordmill.store.shard_reader import ShardReader
+from recordmill.store.versions import Version, open_version
+
+_BYTES_A_ROW = 64
+
+
+class Rematcher(NamedTuple):
+    """The steps of matching, in the order in which they run."""
+
+    previous: str
+    seed: int
+    scratch: str
+
+    def list_shards(self) -> Iterator[int]:
+        """Yield the previous version's shards of train, and of the splits carved from it."""
+        version = open_version(self.previous)
+        carved = {"train", *_shares(version)}
+        return (number for number, (split, _) in enumerate(version.shards) if split in carved)
+
+    def deal_records(self, shard: int, schema: Schema) -> Iterator[Slip]:
+        """Stage one old shard's hashes, each with its split."""
+        version = open_version(self.previous)
+        split, info = version.shards[shard]
+        codes = np.full(info.records, CARVED.index(split), np.uint64)
+        records = ShardReader(version, info).records()
+        return self._deal(Origin("", shard, written=True), records, codes, schema)
+
+    def deal_rows(self, block: RowBlock, schema: Schema) -> Iterator[Slip]:
+        """Stage the hashes of a block's rows, each with its new identity."""
+        if block.renewed and not block.origin.held_out:
+            cells, marks = load(block.cells), Marks.from_batch(load(block.marks))
+            columns = dict(zip(cells.schema.names, cells.columns, strict=True))
+            records = encode_examples(stored_columns(columns, schema)).to_pylist()
+            yield from self._deal(block.origin, records, marks.identities[0], schema)
+
+    def match(self, slips: list[Slip]) -> Iterator[str]:
+        """Yield the scratch file of one bucket's flips."""
+        slips = sorted(slips, key=lambda slip: slip.origin.order)
+        written = np.repeat([s.origin.written for s in slips], [s.piece.rows for s in slips])
+        hashes, values = (c.to_numpy() for c in load(*(slip.piece for slip in slips)).columns)
+        _, old, new = np.intersect1d(
+            _numbered(hashes[written]), _numbered(hashes[~written]), return_indices=True
+        )
+        drawn = draws(self.seed, "split", _numbered(values[~written])[new])
+        splits = values[written][old]
+        flipped = splits != split_by_ratio(drawn, _shares(open_version(self.previous)))
+        flips = np.rec.fromarrays([drawn[flipped], splits[flipped]], dtype=ENTRY)
+        yield str(stage_part(FLIPS, "", flips.tobytes(), self.scratch).path)
+
+    def _deal(
+        self, origin: Origin, records: Iterable[bytes], values: Hashes, schema: Schema
+    ) -> Iterator[Slip]:
+        version = open_version(self.previous)
+        names = shared_features(version.schema, schema)
+        hashes = np.frombuffer(b"".join(_hash(record, names) for record in records), np.uint64)
+        rows = sum(split.records for split in version.manifest.splits.values())
+        buckets = (hashes % part_count(rows * _BYTES_A_ROW)).astype(np.int64)
+        batch = pa.record_batch({"hash": hashes, "value": values})
+        pieces = scatter(batch, buckets, self.scratch) if len(hashes) else ()
+        return (Slip(bucket, origin, piece) for bucket, piece in pieces)
+
+
+def _hash(record: bytes, names: list[str]) -> bytes:
+    features = parse_example(record)
+    values = [list(features[name].items) if name in features else None for name in names]
+    return hashlib.blake2b(repr(values).encode(), digest_size=8).digest()
+
+
+def _numbered(hashes: Hashes) -> Hashes:
+    """Tell equal hashes apart by their ordinals, as a Ledger does."""
+    return hashes + repeats(hashes).view(np.uint64)
+
+
+def _shares(version: Version) -> dict[str, Fraction]:
+    return {split: Fraction(s) for split, s in msgspec.json.decode(version.read(SHARES)).items()}

@@ -1,0 +1,190 @@
+"""A later build of images decodes only what changed, and holds what a fresh one would."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import recordmill
+from night_support import photo
+from recordmill import DataError, Images, SchemaError
+from recordmill.sources.images import loading
+from support import keys_of, shard_bytes, write
+
+PETS = [f"{name}/{n}.jpg" for name in ("cat", "dog") for n in range(30)]
+
+
+@pytest.fixture
+def pets(nights):
+    nights.add(*PETS)
+    return nights
+
+
+def without_splits(examples):
+    return {key: example[1:] for key, example in examples.items()}
+
+
+def test_a_night_of_every_kind_of_change(pets, tmp_path):
+    pets.run()
+    before = pets.examples()
+    moved = next(key for key, (split, *_) in before.items() if split == "val" and "cat" in key)
+    replaced, deleted = [key for key in before if key.startswith("dog")][-2:]
+    pets.add("ant/1.jpg", "ant/2.jpg", "cat/new.jpg", replaced)
+    pets.move(moved, "dog/was a cat.jpg")
+    (pets.source / deleted).unlink()
+    summary, changed = pets.run()
+
+    assert (changed, summary.processed, pets.decoded) == (True, 4, 4)
+    assert (summary.classes, summary.splits) == (["cat", "dog", "ant"], {"train": 49, "val": 13})
+    assert "New classes, with ids from 2: ant." in summary.warnings
+    after = pets.examples()
+    assert after["dog/was a cat.jpg"] == ("val", "dog", before[moved][2])
+    assert all(after[key][0] == before[key][0] for key in before.keys() & after.keys())
+    for file in filter(os.path.isfile, (pets.output / "v0002").rglob("*")):
+        assert deleted.encode() not in file.read_bytes()
+        assert before[deleted][2] not in file.read_bytes()
+    pets.run(output=tmp_path / "fresh")
+    assert without_splits(after) == without_splits(pets.examples(tmp_path / "fresh"))
+    recordmill.verify(pets.output)
+
+    found = recordmill.diff(pets.output)
+    assert [each.key for each in found.added] == ["ant/1.jpg", "ant/2.jpg", "cat/new.jpg"]
+    assert [(each.key, each.how, each.old_key) for each in found.changed] == [
+        (replaced, ("content",), None),
+        ("dog/was a cat.jpg", ("label", "key"), moved),
+    ]
+    assert [each.key for each in found.removed] == [deleted]
+    assert [each.counts for each in found.class_drift] == [(30, 30), (30, 30), (0, 2)]
+
+
+def test_the_same_bytes_are_no_change_wherever_they_are(pets, tmp_path):
+    pets.run()
+    assert (pets.run().changed, pets.jobs) == (False, 0)
+    copy = shutil.copytree(pets.source, tmp_path / "copy", copy_function=shutil.copy)
+    summary, changed = pets.run(Images(copy, size=8))
+    assert (changed, summary.version, summary.processed, pets.decoded) == (False, 1, 0, 0)
+    assert (pets.run(Images(copy, size=8)).changed, pets.jobs) == (False, 0)
+
+
+def test_an_idle_night_imports_neither_beam_nor_a_decoder(pets):
+    pets.run()
+    command = ["-X", "importtime", "-m", "recordmill", "images", pets.source, pets.output]
+    done = subprocess.run([sys.executable, *command, "--size=8", "--json"], capture_output=True)
+    assert b'"processed": 0' in done.stdout
+    assert b'"changed": false' in done.stdout
+    assert b"recordmill.pipelines.api" in done.stderr
+    assert b"apache_beam" not in done.stderr
+    assert b"simplejpeg" not in done.stderr
+
+
+def test_other_bytes_are_a_change_at_the_same_size_and_time(pets):
+    path = write(pets.source, {"cat/0.jpg": photo(98).ljust(2000)}) / "cat/0.jpg"
+    pets.run()
+    status = path.stat()
+    path.write_bytes(photo(99).ljust(2000))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert (pets.run().changed, pets.decoded) == (True, 1)
+
+
+def test_photos_keep_their_splits_when_all_their_numbers_shift(pets):
+    pets.run()
+    before = {image: split for split, _, image in pets.examples().values()}
+    for n in reversed(range(30)):
+        pets.move(f"cat/{n}.jpg", f"cat/{n + 1}.jpg")
+    pets.run()
+    assert {image: split for split, _, image in pets.examples().values()} == before
+    assert pets.decoded == 0
+
+
+def test_shards_are_linked_until_a_fifth_is_new_and_then_mixed_as_at_first(pets, tmp_path):
+    pets.run(val_ratio=0)
+    pets.add(*(f"cat/a{n}.jpg" for n in range(14)))
+    assert (pets.run(val_ratio=0).summary.shards, pets.linked()) == ({"train": 2}, 1)
+    pets.add("dog/a.jpg")
+    assert (pets.run(val_ratio=0).summary.shards, pets.decoded) == ({"train": 1}, 1)
+    pets.run(output=tmp_path / "fresh", val_ratio=0)
+    assert shard_bytes(pets.output / "v0003") == shard_bytes(tmp_path / "fresh/v0001")
+    assert recordmill.open(pets.output).schema == recordmill.open(tmp_path / "fresh").schema
+
+
+def test_a_given_number_of_shards_and_the_order_of_test_hold(pets, tmp_path):
+    write(tmp_path, {f"test/{n}.jpg": photo(200 + n) for n in (1, 3, 5, 7, 9, 11)})
+    settings = {"shards": 3, "splits": {"test": tmp_path / "test"}, "val_ratio": 0}
+    first = pets.run(**settings).summary
+    pets.add("cat/new.jpg")
+    write(tmp_path, {"test/2.jpg": photo(202)})
+    second = pets.run(**settings).summary
+    assert (second.shards, pets.linked(), pets.decoded) == (first.shards, 2, 2)
+    assert keys_of(second.path, "test") == [f"test/{n}.jpg" for n in (1, 2, 3, 5, 7, 9, 11)]
+    assert keys_of(second.path, "train") == [*keys_of(first.path, "train"), "cat/new.jpg"]
+
+
+def test_a_reject_is_tried_again_only_when_it_changes_and_counts_only_once(pets):
+    write(pets.source, {f"cat/bad{n}.jpg": "half a photo" for n in range(12)})
+    pets.run(max_rejects=12)
+    pets.add("cat/bad0.jpg")
+    os.utime(pets.source / "cat/bad1.jpg")
+    summary, _ = pets.run(max_rejects=0)
+    assert (summary.rejected, pets.decoded) == (11, 1)
+    assert pets.rejects().keys() == {f"cat/bad{n}.jpg" for n in range(1, 12)}
+
+
+def test_other_settings_redo_only_what_they_must(pets):
+    pets.run()
+    before = pets.examples()
+    pets.run(compression="none")
+    assert (pets.examples(), pets.decoded) == (before, 0)
+    with pytest.raises(SchemaError, match=r"(?s)'image' is uint8 \(4, 4, 3\).*was uint8 \(8, 8, 3"):
+        pets.run(Images(pets.source, size=4))
+    assert pets.decoded == 0
+    for source, settings in (None, {"rebuild": True}), (Images(pets.source, size=8, quality=9), {}):
+        assert (pets.run(source, **settings).changed, pets.decoded) == (True, 60)
+        assert {k: e[:2] for k, e in pets.examples().items()} == {
+            k: e[:2] for k, e in before.items()
+        }
+
+
+def test_a_great_loss_needs_a_flag_and_a_vanished_class_keeps_its_id(pets):
+    pets.run()
+    shutil.rmtree(pets.source / "cat")
+    (pets.source / "dog/0.jpg").unlink()
+    with pytest.raises(DataError, match=r"29 examples, fewer than half of the 60.*--allow-shrink"):
+        pets.run()
+    summary, _ = pets.run(allow_shrink=True, keep=1)
+    assert (summary.classes, summary.class_counts["train"][0]) == (["cat", "dog"], 0)
+    assert sorted(path.name for path in pets.output.glob("[lv]*")) == ["latest", "v0002"]
+
+
+def test_the_label_rule_holds_where_a_guess_would_now_stop(pets):
+    pets.run()
+    pets.add("images/1.jpg")
+    assert pets.run().summary.classes == ["cat", "dog", "images"]
+
+
+def test_one_version_alone_is_enough_and_its_damage_is_mended(pets, tmp_path):
+    pets.run()
+    expected = pets.examples()
+    shutil.copytree(pets.output / "v0001", tmp_path / "moved/v0001")
+    next(tmp_path.glob("moved/v0001/val-*")).unlink()
+    summary, changed = pets.run(output=tmp_path / "moved")
+    assert (changed, pets.decoded, pets.examples(tmp_path / "moved")) == (True, 12, expected)
+    assert summary.warnings[0].startswith("Damaged shards of the previous version")
+
+
+def test_a_file_that_changes_or_vanishes_mid_run_is_picked_up_next_time(pets, tmp_path):
+    read = loading.read_image_file
+
+    def meddle(path, size):
+        data = read(path, size)
+        if not pets.decoded:
+            write(os.path.dirname(path), {os.path.basename(path): photo(77)})
+            (pets.source / ("cat" if "dog" in path else "dog")).rename(tmp_path / "away")
+        return data
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loading, "read_image_file", meddle)
+        assert pets.run(max_rejects=30).summary.rejected == 30
+    (tmp_path / "away").rename(pets.source / next(iter(pets.rejects())).partition("/")[0])
+    assert (pets.run().summary.rejected, pets.decoded) == (0, 31)

@@ -1,0 +1,164 @@
+"""A later build of rows reads only the files that grew, and holds what a full one would."""
+
+import os
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import recordmill
+from recordmill import Arrays, DataError, RunError, Table
+from recordmill.sources.tables import survey
+from support import npz, tf_read, write
+
+HEADER = "id,x,word,y\n"
+
+
+def rows(ids):
+    return "".join(f"{n},{n / 4 if n % 9 else ''},w{n % 7},{'ab'[n % 2]}\n" for n in ids)
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def stored(output, order=Counter):
+    data = recordmill.open(output)
+    return {split: order(map(repr, map(sorted_items, tf_read(data.path, split)))) for split in data}
+
+
+def sorted_items(record):
+    return sorted(record.items())
+
+
+def assert_as_if_rebuilt(nights, table, order=Counter, **settings):
+    """A rebuild reads every file, and keeps only the splits and ids."""
+    full = nights.output.with_name("full")
+    shutil.rmtree(full, ignore_errors=True)
+    shutil.copytree(nights.output / "v0001", full / "v0001")
+    expected, _ = nights.run(table, full, rebuild=True, **settings)
+    found = recordmill.verify(nights.output)
+    for name in "class_counts", "missing", "rejected", "duplicates", "features":
+        assert getattr(found, name) == getattr(expected, name)
+    assert stored(nights.output, order) == stored(full, order)
+    assert nights.rejects() == nights.rejects(full)
+    assert recordmill.open(nights.output).schema == recordmill.open(full).schema
+
+
+@pytest.fixture
+def table(nights):
+    write(nights.source, {"a.csv": HEADER + rows(range(200)) + "200,1,w,\n"})
+    write(nights.source, {"c.csv": HEADER + rows(range(300, 400)) + "400,1,w,\n"})
+    return Table(nights.source, label="y")
+
+
+@pytest.mark.parametrize("settings", [{}, {"dedupe": True, "shards": 3}], ids=str)
+def test_appended_rows_and_new_files(settings, table, nights):
+    nights.run(table, **settings)
+    append(nights.source / "a.csv", rows([*range(201, 212), 300, 301, 302]) + "212,1,new,c\n")
+    summary, _ = nights.run(table, **settings)
+    assert (summary.processed, summary.classes, nights.jobs) == (1, ["a", "b", "c"], 1)
+    assert nights.linked() == (4 if settings else 2)
+    assert len(recordmill.diff(nights.output).added) == (12 if settings else 15)
+
+    write(nights.source, {"b.csv": HEADER + rows(range(500, 700))})
+    summary, _ = nights.run(table, **settings)
+    assert (summary.processed, summary.shards["train"], nights.linked()) == (
+        1,
+        settings.get("shards", 1),
+        0,
+    )
+    first = [record["id"][0] for record in tf_read(summary.path, "train")[:50]]
+    assert 10 < sum(n >= 500 for n in first) < 35
+    assert_as_if_rebuilt(nights, table, **settings)
+
+
+def test_rows_that_keep_their_order_do_so_whichever_file_grows(table, nights):
+    nights.run(table, shuffle=False)
+    append(nights.source / "c.csv", rows(range(401, 600)))
+    assert nights.run(table, shuffle=False).summary.processed == 1
+    assert_as_if_rebuilt(nights, table, list, shuffle=False)
+    append(nights.source / "a.csv", rows([250]))
+    assert nights.run(table, shuffle=False).summary.processed == 2
+
+
+def test_touched_files_start_no_job_and_a_new_key_must_be_unique(table, nights):
+    keyed = Table(nights.source, label="y", key="id")
+    nights.run(keyed)
+    os.utime(nights.source / "a.csv")
+    assert (nights.run(keyed).changed, nights.jobs) == (False, 0)
+    write(nights.source, {"b.csv": HEADER + rows([7])})
+    with pytest.raises(DataError, match=r"b\.csv:2 has the same id as a\.csv:9"):
+        nights.run(keyed)
+
+
+def test_every_file_is_read_if_the_ledger_is_damaged(table, nights):
+    nights.run(table)
+    max(nights.output.glob(".recordmill/ledger-*/*"), key=os.path.getsize).write_bytes(b"")
+    append(nights.source / "c.csv", rows([401]))
+    summary, _ = nights.run(table)
+    assert (summary.processed, sum(summary.splits.values())) == (2, 301)
+    assert len(list(nights.output.glob(".recordmill/ledger-*"))) == 1
+
+
+def test_a_last_line_that_goes_on_is_an_edit(nights):
+    table = Table(write(nights.source, {"t.csv": "id,n\n1,1\n2,2"}), key="id")
+    nights.run(table, val_ratio=0)
+    append(nights.source / "t.csv", "5\n3,3\n")
+    assert sorted(
+        r["n"][0] for r in tf_read(nights.run(table, val_ratio=0).summary.path, "train")
+    ) == [1, 3, 25]
+    assert [(each.key, each.how) for each in recordmill.diff(nights.output).changed] == [
+        ("2", ("content",))
+    ]
+
+
+def test_rows_keep_their_splits_when_a_column_goes(table, nights):
+    def homes():
+        data = recordmill.open(nights.output)
+        return Counter(
+            (s, *r["word"], *r.get("x", ())) for s in data for r in tf_read(data.path, s)
+        )
+
+    nights.run(table)
+    before = homes()
+    for path in nights.source.iterdir():
+        header, *lines = (line.partition(",")[2] for line in path.read_text().splitlines(True))
+        path.write_text("".join([header, *reversed(lines)]))
+    with pytest.raises(DataError, match=r"'id' is gone.*--allow-schema-change"):
+        nights.run(table)
+    summary, _ = nights.run(table, allow_schema_change=True)
+    assert homes() == before
+    assert not [warning for warning in summary.warnings if "are gone" in warning]
+    (change,) = (found := recordmill.diff(nights.output)).schema_changes
+    assert (str(change), change.breaking) == ("'id' is gone, but was int64", True)
+    assert not found.added + found.changed + found.removed
+    nights.run(table, rebuild=True)
+    assert homes() == before
+
+
+def test_arrays_keep_their_splits_when_a_feature_goes(nights):
+    def val():
+        return sorted(record["x"] for record in tf_read(nights.output / "latest", "val"))
+
+    write(nights.source, {"a.npz": npz(x=np.arange(50), z=np.arange(50))})
+    nights.run(Arrays(nights.source))
+    before = val()
+    write(nights.source, {"a.npz": npz(x=np.arange(50)[::-1])})
+    assert nights.run(Arrays(nights.source), allow_schema_change=True).changed
+    assert val() == before
+
+
+def test_a_table_that_changes_mid_run_is_not_published(table, nights, monkeypatch):
+    parse = survey.parse_portion
+
+    def meddle(*arguments):
+        append(nights.source / "a.csv", rows([999]))
+        return parse(*arguments)
+
+    monkeypatch.setattr(survey, "parse_portion", meddle)
+    with pytest.raises(RunError, match=r"a\.csv changed while it was being read"):
+        nights.run(table)
+    assert not nights.output.exists()

@@ -1,0 +1,47 @@
+"""The transform that keeps rows in their splits when a column of their identity is gone."""
+
+from collections.abc import Iterator
+
+import apache_beam as beam
+
+from recordmill.store.rows.blocks import RowBlock
+from recordmill.store.rows.ledger import Slip
+from recordmill.store.rows.rematching import Rematcher
+from recordmill.transforms._wiring import Gather, Tally, each_bucket, one, step, ungather
+
+
+class RematchRows(beam.PTransform):
+    """RowBlocks to the `renewed` flips for SplitRowsByRatio, or to none if identities hold."""
+
+    def __init__(self, rematcher: Rematcher, draft: beam.PCollection) -> None:
+        super().__init__()
+        self._rematcher, self._draft = rematcher, draft
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        rematcher, draft = self._rematcher, one(self._draft)
+        old = (
+            blocks
+            | Tally(_renewal)
+            | step(_list_shards, rematcher)
+            | "Spread" >> Gather(_itself)
+            | ungather()
+            | step(rematcher.deal_records, draft)
+        )
+        slips = (old, blocks | step(rematcher.deal_rows, draft)) | beam.Flatten()
+        return slips | Gather(_bucket) | each_bucket(rematcher.match)
+
+
+def _renewal(block: RowBlock) -> list[None]:
+    return [None] * block.renewed
+
+
+def _list_shards(renewals: object, rematcher: Rematcher) -> Iterator[int]:
+    yield from rematcher.list_shards() if renewals else ()
+
+
+def _itself(shard: int) -> int:
+    return shard
+
+
+def _bucket(slip: Slip) -> int:
+    return slip.bucket
