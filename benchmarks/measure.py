@@ -33,6 +33,14 @@ class Run(NamedTuple):
 def run(command: Sequence[object], output: Path) -> Run:
     """Run a command that writes to `output`, which is empty before and removed after."""
     shutil.rmtree(output, ignore_errors=True)
+    measured = run_once(command)
+    size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+    shutil.rmtree(output, ignore_errors=True)
+    return measured._replace(output_bytes=size)
+
+
+def run_once(command: Sequence[object]) -> Run:
+    """Run a command, and leave what it writes."""
     os.sync()  # So that no run pays for what the last one left unwritten.
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -52,9 +60,7 @@ def run(command: Sequence[object], output: Path) -> Run:
         if status:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()}")
-    size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
-    shutil.rmtree(output, ignore_errors=True)
-    return Run(seconds, max(samples) / 1e6, size)
+    return Run(seconds, max(samples) / 1e6, 0)
 
 
 def side_by_side(

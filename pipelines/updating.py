@@ -67,8 +67,9 @@ def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
         # A file that changed during the run may be in the version in either state.
         if stamp and not idle and _read_everything(version) and stamp == _stamp(asked):
             write_file(f"{staging.output}/{STAMP}", _sealed(stamp, version))
-    except (OSError, RecordmillError) as error:  # The version stands, so the run has not failed.
-        _LOG.warning("Could not tidy up %s: %s", staging.output, error)
+    except (OSError, RecordmillError, KeyboardInterrupt) as error:
+        # The version stands, so the run has not failed.
+        _LOG.warning("Could not tidy up %s: %s", staging.output, str(error) or "interrupted")
     summary = summarize(*version)
     if not changed:
         summary = msgspec.structs.replace(summary, processed=unchanged.processed)

@@ -1,4 +1,4 @@
-"""After a crash at any point the last version stands, and the next run ends as if there were none."""
+"""After a crash at any point the last version stands, and the next run makes up for it."""
 
 import contextlib
 import itertools
@@ -48,7 +48,8 @@ def test_a_crash_at_each_step_of_publishing(nights, tmp_path, monkeypatch):
             found = versions(nights.output)
             outcomes.append((found, shard_bytes(publish(shards, *rest))))
             if not crash.happened:
-                return publish(shards, *rest)
+                break
+        return publish(shards, *rest)
 
     monkeypatch.setattr(publishing, "publish", crash_everywhere)
     expected = shard_bytes(nights.run().summary.path)

@@ -15,7 +15,7 @@ from support import write
 
 PROCESSES = ["--", "--direct_running_mode=multi_processing"]
 
-# Python imports this in every process. A worker that opens a photo waits for another run to publish.
+# Python imports this in every process. A worker that opens a photo waits until a version appears.
 HOOK = """
 import os, sys, time
 
