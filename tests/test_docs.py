@@ -31,7 +31,7 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
         example.features.feature["label"].int64_list.value.append(1)
         writer.write(example.SerializeToString())
     pattern = (
-        r"^(?:\./run_local\.sh|recordmill) ((?:images|table|arrays|records|export|info) [^#\n]*)"
+        r"^(?:\./run_local\.sh|recordmill) ((?:images|table|arrays|records|export|info|prune) [^#\n]*)"
     )
     for command in re.findall(pattern, "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE):
         assert main(shlex.split(command)) == 0
@@ -43,7 +43,7 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
 
 
 def test_every_flag_is_documented(capsys):
-    for command in "images", "table", "arrays", "records", "export", "head", "verify":
+    for command in "images", "table", "arrays", "records", "export", "head", "verify", "prune":
         main([command, "--help"])
     flags = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out))
     text = "".join(page.read_text() for page in PAGES)
@@ -54,9 +54,9 @@ def test_every_flag_is_documented(capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE
-        )
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text() if anchor else "", re.MULTILINE)
         assert not anchor or anchor in [
             re.sub("[.,]", "", h.lower().replace(" ", "-")) for h in headings
         ]

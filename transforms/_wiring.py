@@ -67,14 +67,24 @@ def ungather() -> Any:
 
 
 class Gather(beam.PTransform):
-    """Items to buckets: those with the same `bucket(item, *args)`, for `each_bucket` to open."""
+    """Items to buckets: those with the same `bucket(item, *args)`, for `each_bucket` to open.
+
+    It takes a PCollection, or a tuple of them to join.
+    """
 
     def __init__(self, bucket: Callable[..., Hashable], *args: Any) -> None:
         super().__init__()
-        self._fill = beam.ParDo(FillFn(bucket, None), *args)
+        self._bucket, self._args = bucket, args
 
-    def expand(self, items: beam.PCollection) -> beam.PCollection:
-        return items | self._fill | beam.GroupByKey()
+    def expand(self, items: Any) -> beam.PCollection:
+        return _in_blocks(items, self._bucket, *self._args) | beam.GroupByKey()
+
+
+class Concatenate(beam.PTransform):
+    """Like Flatten, for which the local runner would hold every item, pickled one by one."""
+
+    def expand(self, parts: tuple[beam.PCollection, ...]) -> beam.PCollection:
+        return _in_blocks(parts, _nothing) | beam.Map(_as_bucket) | ungather()
 
 
 class Tally(beam.PTransform):
@@ -140,6 +150,21 @@ class _Audited(beam.PTransform):
 
 def _audited(run: beam.ParDo, audit: _Audit | None) -> Any:
     return _Audited(run, audit) if audit else run.fn.default_label() >> run
+
+
+def _in_blocks(items: Any, bucket: Callable[..., Hashable], *args: Any) -> beam.PCollection:
+    if not isinstance(items, tuple):
+        return items | beam.ParDo(FillFn(bucket, None), *args)
+    parts = (e | f"Fill{n}" >> beam.ParDo(FillFn(bucket, None), *args) for n, e in enumerate(items))
+    return tuple(parts) | beam.Flatten()
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def _as_bucket(block: tuple[None, bytes]) -> tuple[None, list[bytes]]:
+    return None, [block[1]]
 
 
 def _count_bucket(items: list[Any], function: Callable[..., Any], *args: Any) -> Iterator[Any]:

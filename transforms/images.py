@@ -64,7 +64,7 @@ class LabelImages(beam.PTransform):
         if images.label_file:
             read = step(label_file.read_label_file, audit=audit)
             rows = files.pipeline | beam.Create([images]) | read
-            buckets = (files, rows) | beam.Flatten() | "Join" >> Gather(_by_name)
+            buckets = (files, rows) | "Join" >> Gather(_by_name)
             labelled = buckets | each_bucket(label_join.match_rows, images.label_file, audit=audit)
         else:
             buckets, layout = files | "Survey" >> GatherAndTally(labels.layout_keys)

@@ -17,6 +17,7 @@ from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.store.writer import WrittenShard
 from recordmill.transforms._wiring import (
+    Concatenate,
     CountBuckets,
     Gather,
     Tally,
@@ -51,10 +52,10 @@ class RecallImages(beam.PTransform):
             | ungather()
             | step(recall.read_known, self._reuse, audit=self._audit)
         )
-        matched = (inputs, known) | beam.Flatten() | Gather(by_key) | each_bucket(recall.match_keys)
+        matched = (inputs, known) | Gather(by_key) | each_bucket(recall.match_keys)
         others = matched | step(_unmatched) | "Renames" >> Gather(_by_digest)
         both = matched | only(Input), others | each_bucket(recall.match_bytes)
-        return both | "All" >> beam.Flatten()
+        return both | Concatenate()
 
 
 class RejectAgain(beam.PTransform):
@@ -132,7 +133,7 @@ class ResumeImages(beam.PTransform):
             | ungather()
             | step(resuming.read_leftovers, *self._stored)
         )
-        return (inputs, leftovers) | beam.Flatten() | Gather(by_key) | each_bucket(resuming.resume)
+        return (inputs, leftovers) | Gather(by_key) | each_bucket(resuming.resume)
 
 
 def _shard(listed: recall.Listed) -> int:

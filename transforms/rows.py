@@ -85,7 +85,7 @@ class SplitRowsByRatio(beam.PTransform):
             | step(splitter.plan, census, self._renewed, audit=audit)
         )
         verdicts = buckets | each_bucket(splitter.assign, census, one(cuts), audit=audit)
-        joined = (blocks, verdicts) | beam.Flatten() | "Join" >> Gather(_origin)
+        joined = (blocks, verdicts) | "Join" >> Gather(_origin)
         return joined | each_bucket(splits.attach_verdicts, census)
 
 
