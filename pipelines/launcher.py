@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterator
 
 from recordmill.errors import RunError
 from recordmill.pipelines.job import Job
-from recordmill.pipelines.process import SCRATCH
 from recordmill.store import events
 from recordmill.text import printable
 
@@ -62,7 +61,7 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
         "PYTHONSAFEPATH": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "TMPDIR": scratch,
-        SCRATCH: scratch,
+        events.SCRATCH: scratch,
     }
     try:
         child = subprocess.Popen(

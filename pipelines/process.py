@@ -11,9 +11,6 @@ import threading
 
 from recordmill.store import events
 
-SCRATCH = "RECORDMILL_JOB_SCRATCH"
-"""The environment variable with the temporary folder that the launcher made for this process."""
-
 
 def main() -> None:
     """Run the job, and report how it ended. The launcher then ends this process."""
@@ -38,7 +35,7 @@ def main() -> None:
 def _end_with_launcher() -> None:
     while os.read(0, 1):
         pass
-    shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
+    shutil.rmtree(os.environ[events.SCRATCH], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 

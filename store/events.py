@@ -17,6 +17,8 @@ from recordmill.text import printable
 
 LISTENING = "RECORDMILL_LAUNCHER_LISTENS"
 """The environment variable that turns events on."""
+SCRATCH = "RECORDMILL_JOB_SCRATCH"
+"""The one that names the temporary folder which the launcher made for the job."""
 
 _MARK = b"\x1erecordmill "
 

@@ -30,9 +30,8 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
         example.features.feature["image"].bytes_list.value.append(bytes(208 * 208 * 3))
         example.features.feature["label"].int64_list.value.append(1)
         writer.write(example.SerializeToString())
-    pattern = (
-        r"^(?:\./run_local\.sh|recordmill) ((?:images|table|arrays|records|export|info|prune) [^#\n]*)"
-    )
+    commands = "images|table|arrays|records|export|info|prune"
+    pattern = rf"^(?:\./run_local\.sh|recordmill) ((?:{commands}) [^#\n]*)"
     for command in re.findall(pattern, "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE):
         assert main(shlex.split(command)) == 0
     for block in blocks("python"):

@@ -1,5 +1,6 @@
 """The DoFns and the CombineFn behind every transform."""
 
+import os
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -10,7 +11,9 @@ import msgspec
 from apache_beam.transforms.window import GlobalWindows
 from isal import isal_zlib
 
+from recordmill.formats.files import new_path, read_file, storage_for
 from recordmill.store import events
+from recordmill.store.chunks import Chunk
 from recordmill.store.inputs import Input
 from recordmill.store.notes import Findings, Note
 
@@ -19,7 +22,9 @@ SIDE = "side"
 
 Keys = Callable[[Any], Iterable[Hashable]]
 
-_BUFFERED = 65_536
+_BUFFERED = 32_768
+_SPILLED_BYTES = 2**17
+_PLACE = b"\2"
 _SMALL_BLOCK = 8192
 _INPUTS = msgspec.msgpack.Decoder(list[Input])
 
@@ -64,20 +69,22 @@ class FillFn(_StatelessFn):
     def start_bundle(self) -> None:
         self._items: list[Any] = []
         self._args: tuple[Any, ...] = ()
+        self._weight = 0
 
     def process(self, item: Any, *args: Any) -> Iterator[Any] | None:
         self._items.append(item)
         self._args = args
-        return self.finish_bundle() if len(self._items) == _BUFFERED else None
+        self._weight += len(item.inputs) if type(item) is Chunk else 1
+        return self.finish_bundle() if self._weight >= _BUFFERED else None
 
     def finish_bundle(self) -> Iterator[Any]:
-        items, self._items = self._items, []
+        items, self._items, self._weight = self._items, [], 0
         if self._bucket:
             buckets = defaultdict(list)
             for item in items:
                 buckets[self._bucket(item, *self._args)].append(item)
-            for bucket, members in buckets.items():
-                yield GlobalWindows.windowed_value((bucket, _pack(members)))
+            blocks = _spill([_pack(members) for members in buckets.values()])
+            yield from map(GlobalWindows.windowed_value, zip(buckets, blocks, strict=True))
         if self._keys and items:
             tally = Counter(key for item in items for key in self._keys(item))
             yield beam.pvalue.TaggedOutput(SIDE, GlobalWindows.windowed_value((None, tally)))
@@ -114,7 +121,22 @@ def _pack(items: list[Any]) -> bytes:
     return bytes([inputs, large]) + (isal_zlib.compress(data, 1) if large else data)
 
 
+def _spill(blocks: list[bytes]) -> list[bytes]:
+    """Return blocks, or their places in a file if they are large and all workers are local."""
+    scratch = os.environ.get(events.SCRATCH)
+    if not scratch or sum(map(len, blocks)) < _SPILLED_BYTES:
+        return blocks
+    path, places, start = new_path(scratch, "blocks"), [], 0
+    with storage_for(path).create(path, durable=False) as file:
+        for block in blocks:
+            places.append(_PLACE + msgspec.msgpack.encode((path, start, len(block))))
+            start += file.write(block)
+    return places
+
+
 def _unpack(block: bytes) -> Any:
+    if block.startswith(_PLACE):
+        block = read_file(*msgspec.msgpack.decode(block[1:]))
     inputs, large = block[:2]
     data = isal_zlib.decompress(block[2:]) if large else block[2:]
     # Like the elements that Beam itself pickles, blocks never come from a user's file.

@@ -2,6 +2,7 @@
 
 Between steps a PCollection holds one reference an element. Wherever a runner would have to
 encode them, at a shuffle or while it waits for a count, they travel as compressed blocks.
+The local runner keeps whatever it shuffles in memory, so there large blocks wait in files.
 """
 
 import zlib
@@ -83,7 +84,7 @@ class Gather(beam.PTransform):
 class Concatenate(beam.PTransform):
     """Like Flatten, for which the local runner would hold every item, pickled one by one."""
 
-    def expand(self, parts: tuple[beam.PCollection, ...]) -> beam.PCollection:
+    def expand(self, parts: Any) -> beam.PCollection:
         return _in_blocks(parts, _nothing) | beam.Map(_as_bucket) | ungather()
 
 
