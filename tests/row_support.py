@@ -62,7 +62,7 @@ def build_in_process(source, output, **settings):
     if isinstance(source, recordmill.Table):
         held = held_table(job.continues)
         portions = each(files.cut_file, inputs(files.table_filter(paths)), source, scratch, held)
-        parsed = each(survey.parse_portion, portions, source, scratch)
+        parsed = each(survey.parse_portion, portions, source, scratch, held)
         surveyed = merged(survey.Survey(), (p for p in parsed if isinstance(p, survey.Survey)))
         plans = each(plan.plan_table, [surveyed], source, *planning)
         parsed = [block for block in parsed if isinstance(block, survey.ParsedBlock)]

@@ -61,7 +61,7 @@ class ReadTables(beam.PTransform):
             | "SpreadFiles" >> Gather(_file)
             | each_bucket(_cut, table, scratch, self._held, audit=audit)
             | "SpreadPortions" >> Gather(_portion)
-            | each_bucket(_parse, table, scratch, audit=audit)
+            | each_bucket(_parse, table, scratch, self._held, audit=audit)
         )
         planned = (
             parsed | merged(survey.Survey) | step(plan.plan_table, *self._planning, audit=audit)
@@ -84,12 +84,14 @@ def _portion(work: Input | Portion) -> str:
     return work.key if isinstance(work, Input) else work.origin.order
 
 
-def _parse(works: list[Input | Portion], table: Table, scratch: str) -> Iterator[Any]:
+def _parse(
+    works: list[Input | Portion], table: Table, scratch: str, held: Table | None
+) -> Iterator[Any]:
     for work in works:
         if isinstance(work, Input):
             yield from record_sources([work])
         else:
-            yield from survey.parse_portion(work, table, scratch)
+            yield from survey.parse_portion(work, table, scratch, held)
 
 
 def _draft(planned: plan.Plan) -> Iterator[Schema]:

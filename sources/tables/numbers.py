@@ -54,6 +54,7 @@ def count_numbers(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
         point = pc.find_substring(rest.texts, ".")
         sure = pc.not_equal(pc.subtract(pc.binary_length(rest.texts), point), 4)
         sure = pc.and_(sure, pc.greater_equal(point, 0))
+        sure = pc.and_not(sure, pc.ends_with(rest.texts, "0")) if lenient else sure
         rest = rest.unless(pc.and_(sure, matches(rest.texts, _PLAIN_FLOAT)))
     points = tallied.cells - digits - rest.cells
     counts = Counter({WHOLE: digits, DECORATED: digits + points})

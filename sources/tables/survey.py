@@ -82,14 +82,16 @@ class Survey(msgspec.Struct):
 
 
 def parse_portion(
-    portion: Portion, table: Table, scratch: str
+    portion: Portion, table: Table, scratch: str, held: Table | None = None
 ) -> Iterator[ParsedBlock | Survey | Note]:
     """Yield a portion's blocks, a survey of each, and its rejects."""
+    # pandas writes 1 as 1.0 once its column has a gap, which must not retype that.
+    integers = {name: t for name, t in (held.type if held else {}).items() if t == "int64"}
     for cells in portion.read():
         cells = _within_limits(cells)
         yield from cells.origin.reject([*cells.rejects], [*cells.rejects.values()], scratch, "1")
         yield from cells.notes
-        yield _survey(cells, table)
+        yield _survey(cells, table, {**integers, **table.type})
         events.send(events.Advanced(len(cells.lines)))
         if len(cells.lines):
             batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
@@ -110,10 +112,10 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
-def _survey(cells: Cells, table: Table) -> Survey:
+def _survey(cells: Cells, table: Table, types: Mapping[str, str]) -> Survey:
     origin, style = cells.origin, cells.style
     mapped = {find_column(name, cells.columns) for name in table.map}
-    asked = _by_column(table.type, cells.columns)
+    asked = _by_column(types, cells.columns)
     # An empty column that has no name is only a trailing separator.
     names = [n for n, c in cells.columns.items() if n not in cells.unnamed or c.null_count < len(c)]
     positions = {name: (origin.line, position) for position, name in enumerate(names)}

@@ -25,6 +25,11 @@ def test_types_hold_though_narrower_ones_would_do(build):
     assert "Features that some examples now lack, unlike before: gap." in later.warnings
 
 
+def test_integers_stay_so_when_pandas_writes_them_with_a_point(build):
+    build("n,m\n1,1\n20,1\n")
+    assert repr(build("n,m\n1.0,1\n20.0,1\n,1\n").columns["n"]) == "[1, 20, None]"
+
+
 def test_a_few_misfits_are_rejected_unless_the_type_may_change(build):
     build("n\n1\n2\n3\n")
     later = build("n\n1\n2\n3\n4.5\n")
