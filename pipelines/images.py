@@ -23,12 +23,12 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
         | t.MatchImages(images.path, **job.matching, audit=audit)
         | t.LabelImages(images, audit=audit)
     )
+    if recipe.group_by:
+        files |= t.GroupByPattern(recipe.group_by, audit=audit)
     if job.continues:
         files |= t.RecallImages(job.continues, reuse=job.reuses, audit=audit)
     else:
         files |= t.DigestEqualSizes()
-    if recipe.group_by:
-        files |= t.GroupByPattern(recipe.group_by, audit=audit)
     if recipe.dedupe:
         files |= t.DropDuplicates(audit=audit)
     if job.reuses:

@@ -9,7 +9,12 @@ from recordmill.formats.files import absolute, storage_for
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import Recipe
-from recordmill.store.history import changed_settings, continued_version, with_held_guesses
+from recordmill.store.history import (
+    changed_settings,
+    continued_version,
+    misfits_in,
+    with_held_guesses,
+)
 from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.text import printable
@@ -94,7 +99,8 @@ def plan_job(recipe: Recipe, dry_run: bool = False, function: bytes | None = Non
         steps = (getattr(f, "preprocessing", None) for f in previous.schema.features.values())
         reuses &= recipe.source.preprocessing in steps
     else:
-        reuses &= not changed and not dry_run and not isinstance(recipe.source, Examples)
+        retypes = recipe.allow_schema_change and misfits_in(previous)
+        reuses &= not (changed or retypes or dry_run or isinstance(recipe.source, Examples))
     return job._replace(
         recipe=recipe,
         previous_classes=tuple(map(str, previous.schema.classes)),

@@ -67,7 +67,9 @@ def _split_and_write(
     recipe, previous, renewed = job.recipe, job.continues, None
     # With groups, a row's split does not hang on its identity.
     if previous and recipe.allow_schema_change and not recipe.group_by:
-        renewed = rows | RematchRows(Rematcher(previous, recipe.seed, job.scratch), draft)
+        renewed = rows | RematchRows(
+            Rematcher(previous, recipe.seed, job.scratch), draft, audit=audit
+        )
     rows |= t.SplitRowsByRatio.of(
         recipe, job.scratch, previous=previous, renewed=renewed, audit=audit
     )

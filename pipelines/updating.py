@@ -84,7 +84,7 @@ def _still_to_do(job: Job) -> Job | None:
     from recordmill.sources.growth import compare_files, plan_appending
 
     version = open_version(job.continues)
-    growth = compare_files(job.recipe, version) if is_sound(version) else None
+    growth = compare_files(job.recipe, version) if is_sound(version, whole_index=True) else None
     if growth and not growth.fresh:
         return None
     return job._replace(appends=growth and plan_appending(growth, job.recipe, version))

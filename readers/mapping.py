@@ -26,7 +26,7 @@ from recordmill.sources.examples.plan import Plan, infer_features, is_image
 from recordmill.store.chunks import Place
 from recordmill.store.contents import stored_columns
 from recordmill.store.notes import Note, Reject
-from recordmill.store.parts import stage_rejects
+from recordmill.store.parts import list_source, stage_rejects
 from recordmill.store.rows.blocks import Origin
 from recordmill.store.writer import Batch
 from recordmill.text import printable
@@ -69,18 +69,19 @@ def map_batch(
             except BadInputError as error:
                 rejects.append(Reject(name, f"from the function: {error}"))
 
-    blocks = into_blocks(results())
+    blocks, left_out = into_blocks(results()), dict(enumerate(batch.sources))
     # Even without examples, the batch may be all that its shard has.
     for block in _at_least_one(blocks):
         rows = block.lines.tolist()
         origin = Origin(
             f"the function's {place.split} results", place.position + min(rows, default=0)
         )
-        sources = [batch.sources[row] for row in rows] if batch.sources else []
+        sources = [left_out.pop(row) for row in rows] if batch.sources else []
         yield Mapped(
             place._replace(position=origin.line), Spooled.of(origin, block, scratch), sources
         )
         yield take_inventory(origin, block._replace(roles=Roles(widens=True)), None)
+    yield from map(list_source, left_out.values())  # They keep their splits, should they return.
     yield from stage_rejects(rejects, f"\U0010ffff{place.split} {place.position:020d}", scratch)
 
 

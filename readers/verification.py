@@ -16,7 +16,7 @@ from recordmill.readers.values import decode_record
 from recordmill.schemas.expectations import check_expected
 from recordmill.schemas.manifest import ShardInfo
 from recordmill.schemas.summary import Summary, summarize
-from recordmill.store.shard_reader import ShardReader
+from recordmill.store.shard_reader import ShardReader, check_whole
 from recordmill.store.versions import Version, check_size, is_dataset, read_checked
 from recordmill.text import counted, printable
 
@@ -87,7 +87,7 @@ def _verify_shard(version: Version, split: str, info: ShardInfo) -> Counter[int]
         example = decode_record(record, schema, reader.where(number))
         counts.update(np.ravel(example[label]).tolist() if label else ())
     reader.check_ends()
-    reader.check_checksum()
+    check_whole(version.path, info)
     return counts
 
 

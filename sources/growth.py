@@ -18,6 +18,7 @@ from recordmill.sources.arrays.files import array_filter
 from recordmill.sources.records import is_record_file
 from recordmill.sources.tables.files import table_filter
 from recordmill.store.chunks import natural_order
+from recordmill.store.history import recorded_settings
 from recordmill.store.inputs import Input
 from recordmill.store.layout import SOURCES
 from recordmill.store.notes import Note
@@ -77,6 +78,8 @@ def plan_appending(growth: Growth, recipe: Recipe, version: Version) -> Appendin
     # A ready-made split can take rows from the others, or give its own a label.
     if saved is None or any(item.held_out for item in growth.fresh):
         return None
+    if recipe.source.names and recorded_settings(version).get("header") is not False:
+        return None  # The headers that --names replaces must be compared.
     if not recipe.shuffle or recipe.test_ratio:  # Rows that keep their order must come last.
         pooled = (block.origin.file for block in saved.blocks if not block.origin.held_out)
         last = max(map(natural_order, pooled), default="")

@@ -54,7 +54,8 @@ def _copies(bucket: Iterable[Input]) -> Iterator[list[Input]]:
 
 
 def _precedence(item: Input) -> tuple[bool, bool, bool, str]:
-    return item.split != "test", not item.held_out, not item.previous, natural_order(item.key)
+    is_new = item.replaced or not item.previous
+    return item.split != "test", not item.held_out, is_new, natural_order(item.key)
 
 
 def _conflicts(copies: list[Input]) -> Iterator[Note]:

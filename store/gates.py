@@ -1,12 +1,14 @@
 """What stops a run from publishing: too many rejects, a broken schema, or a great loss."""
 
+import contextlib
 from collections.abc import Mapping
 
-from recordmill.errors import DataError, SchemaError
+from recordmill.errors import CorruptDataError, DataError, SchemaError
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
+from recordmill.store.history import recorded_settings
 from recordmill.store.notes import CARRIED, IGNORED, Findings
 from recordmill.store.parts import read_rejects
 from recordmill.store.versions import Version
@@ -23,7 +25,9 @@ def judge(
 ) -> str | None:
     """Return why a run's rejects must fail it, if they must. The previous version's do not."""
     records = sum(split.records for split in splits.values())
-    known = read_rejects(previous) if previous and records and findings.rejects else ()
+    known = []
+    with contextlib.suppress(CorruptDataError):
+        known = read_rejects(previous) if previous and records and findings.rejects else []
     faults, shown = findings.faults({(reject.key, reject.reason) for reject in known})
     if not records + faults:
         ignored = findings.examples.get(IGNORED)
@@ -46,17 +50,14 @@ def judge(
     )
 
 
-def check_gates(schema: Schema, records: int, recipe: Recipe, previous: Version | None) -> None:
+def check_gates(
+    schema: Schema, counts: Mapping[str, int], recipe: Recipe, previous: Version | None
+) -> None:
     """Raise if the readers of the previous version could not, or should not, move to this one."""
     if previous is None:
         return
-    before = sum(split.records for split in previous.manifest.splits.values())
-    if 2 * records < before and not recipe.allow_shrink:
-        raise DataError(
-            f"Found {counted(records, 'example')}, fewer than half of the {before:,} in "
-            f"{previous.path}. Is all of {printable(recipe.source.path)} there? If so, pass "
-            "--allow-shrink."
-        )
+    if not recipe.allow_shrink:
+        _check_size(counts, recipe, previous)
     breaking = [change for change in schema_changes(previous.schema, schema) if change.breaking]
     if breaking and not recipe.allow_schema_change:
         lines = [f"  {change}" for change in breaking[:_SHOWN]]
@@ -70,3 +71,18 @@ def check_gates(schema: Schema, records: int, recipe: Recipe, previous: Version 
                 ]
             )
         )
+
+
+def _check_size(counts: Mapping[str, int], recipe: Recipe, previous: Version) -> None:
+    before = {name: split.records for name, split in previous.manifest.splits.items()}
+    sizes = {"": (sum(counts.values()), sum(before.values()))}
+    if not recipe.resplit:  # A ready-made split may be on a disk of its own.
+        recorded = recorded_settings(previous)
+        ready_made = (s for s in before if s != "train" and f"{s}_ratio" not in recorded)
+        sizes |= {f" in {split}": (counts.get(split, 0), before[split]) for split in ready_made}
+    for where, (now, then) in sizes.items():
+        if 2 * now < then:
+            raise DataError(
+                f"Found {counted(now, 'example')}{where}, fewer than half of the {then:,} in "
+                f"{previous.path}. If the source is all there, pass --allow-shrink."
+            )

@@ -11,6 +11,7 @@ from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.tables import Table
 from recordmill.store.layout import RECIPE
+from recordmill.store.notes import MISFITS
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
 from recordmill.text import printable
@@ -18,9 +19,10 @@ from recordmill.text import printable
 Recorded = dict[str, Any]
 """The settings of a recipe and of its source, as recipe.toml has them."""
 
-_OF_FILES = ("file_column", "label_column", "sheet", "layout", "npy")
+_OF_FILES = ("file_column", "label_column", "layout", "npy")
 _OF_THE_LABEL = ("task", "label_separator")
-OF_CELLS = ("delimiter", "quote", "header", "skip_rows", "decimal", "date_order", "text_encoding")
+_OF_TEXT = ("delimiter", "quote", "header", "skip_rows", "text_encoding")
+OF_CELLS = (*_OF_TEXT, "decimal", "date_order", "sheet")
 _GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *OF_CELLS, "val_ratio", "test_ratio")
 
 
@@ -102,7 +104,14 @@ def held_table(version: str | None) -> Table | None:
     if version is None:
         return None
     then = recorded_settings(open_version(version))
-    return Table(version, **{name: then[name] for name in (*OF_CELLS, "type") if name in then})
+    return Table(
+        version, **{name: then[name] for name in (*OF_CELLS, "type", "na") if name in then}
+    )
+
+
+def misfits_in(version: Version) -> list[str]:
+    """Return a version's warnings of rows that it rejected to keep a column's type."""
+    return [text for text in version.manifest.warnings if text.startswith(MISFITS)]
 
 
 def changed_settings(recipe: Recipe, previous: Version) -> set[str]:

@@ -57,6 +57,8 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     label: Label = None
     group: str | None = None
     digest: str | None = None
+    replaced: bool = False
+    """Whether it has `previous` only by its key, and not by its bytes."""
     rejected: str | None = None
     """Why the previous version rejected the same bytes."""
     seat: Seat | None = None

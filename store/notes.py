@@ -14,6 +14,7 @@ PROCESSED = "processed"
 DUPLICATE = "duplicate"
 DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split (--dedupe drops them)"
 TORN_GROUP = "Groups that ready-made or earlier splits keep in more than one split"
+MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
 COPY = "a duplicate of"
 """Starts the reason of a reject by --dedupe."""
 UNREAD = "it cannot be read"
@@ -49,6 +50,10 @@ class Part(msgspec.Struct, frozen=True):
     order: str
     data: bytes = b""
     path: str | None = None
+
+
+class Absentee(Part, frozen=True):
+    """The line of an earlier example that is not among the inputs. It stays if that was rejected."""
 
 
 class Sighting(msgspec.Struct, frozen=True):

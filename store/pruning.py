@@ -1,5 +1,6 @@
 """Removing old versions and abandoned staging."""
 
+import contextlib
 import logging
 import os
 import posixpath
@@ -13,8 +14,14 @@ from recordmill.schemas.manifest import Manifest
 from recordmill.schemas.settings import refuse
 from recordmill.store import runs
 from recordmill.store.layout import MANIFEST, SCHEMA, SCRATCH, version_name
-from recordmill.store.shard_reader import ShardReader
-from recordmill.store.versions import claimed_numbers, is_dataset, is_version, open_version
+from recordmill.store.shard_reader import check_whole
+from recordmill.store.versions import (
+    check_size,
+    claimed_numbers,
+    is_dataset,
+    is_version,
+    open_version,
+)
 from recordmill.text import printable
 
 _LOG = logging.getLogger("recordmill")
@@ -35,18 +42,25 @@ def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) 
     versions = list(filter(is_version, folders))
     if not versions and is_version(output):
         raise UsageError(f"{printable(output)} is one version. Expected the folder above it.")
-    if versions[keep:]:  # The older ones may be all that can replace a damaged newest.
-        newest = open_version(versions[0])
-        for _, shard in newest.shards:
-            ShardReader(newest, shard).check_ends()
     found = list(runs.list_runs(output))
     needed = {posixpath.basename(run.claim.parent or "") for run in found if run.alive}
     old = [each for each in reversed(versions[keep:]) if posixpath.basename(each) not in needed]
+    if old:
+        _check_replaces(versions[0], old[-1])
     if dry_run:
         return old + sorted(run.folder for run in found if not run.alive)
     removed = list(filter(_withdraw, old))
     _remove_withdrawn(output)
     return removed + runs.sweep(output)
+
+
+def _check_replaces(newest: str, older: str) -> None:
+    """Raise if the newest version is damaged. Of the files that it took over, only sizes count."""
+    shared = set()
+    with contextlib.suppress(CorruptDataError, SchemaError):
+        shared = {file.checksum for file in open_version(older).manifest.all_files()}
+    for file in open_version(newest).manifest.all_files():
+        (check_size if file.checksum in shared else check_whole)(newest, file)
 
 
 def _withdraw(version: str) -> bool:

@@ -30,7 +30,7 @@ from recordmill.store.notes import (
     Part,
     added_to,
 )
-from recordmill.store.parts import join_parts, reject_lines
+from recordmill.store.parts import join_parts, reject_lines, without_deleted
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, check_size, open_version
@@ -71,7 +71,10 @@ def _draft(
     splits, train = _describe_splits(shards, schema, findings)
     schema = with_pixel_statistics(schema, train)
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
-    parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
+    parts = [
+        Part(layout.REJECTS, "", reject_lines(listed)),
+        *without_deleted(findings.parts, listed),
+    ]
     previous = open_version(staging.parent) if staging.parent else None
     if failure := judge(splits, findings, recipe, previous):
         if findings.rejected:
@@ -79,7 +82,7 @@ def _draft(
             name = join_parts(kept, layout.REJECTS, parts).name
             failure += f"\nThe full list is in {kept}/{name}."
         raise DataError(failure)
-    check_gates(schema, sum(split.records for split in splits.values()), recipe, previous)
+    check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     parts.append(Part(layout.RECIPE, "", to_toml(recipe)))
     names = sorted({part.name for part in parts})
@@ -107,7 +110,7 @@ def _repeats(previous: Version, manifest: Manifest, recipe: Recipe) -> bool:
 
     if recipe.rebuild or recipe.resplit or substance(manifest) != substance(previous.manifest):
         return False
-    return not changed_settings(recipe, previous) and is_sound(previous)
+    return not changed_settings(recipe, previous) and is_sound(previous, whole_index=True)
 
 
 def draft_manifest(

@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from posixpath import splitext
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from recordmill.schemas.manifest import ShardInfo
+from recordmill.errors import CorruptDataError
+from recordmill.formats.example_parser import parse_example
+from recordmill.schemas.manifest import ShardInfo, SourceRecord
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input, Label, Seat
 from recordmill.store.layout import SOURCES
-from recordmill.store.notes import Note, Reject, Sighting
+from recordmill.store.notes import Absentee, Note, Reject, Sighting
 from recordmill.store.parts import file_digest, list_source, parse_sources, source_record
-from recordmill.store.shard_reader import is_sound
-from recordmill.store.versions import open_version, read_checked
+from recordmill.store.shard_reader import ShardReader, is_sound
+from recordmill.store.versions import Version, open_version, read_checked
 
 DAMAGED = "Damaged shards of the previous version, whose files were read again"
 
@@ -61,12 +64,15 @@ def list_sources(version: str) -> Iterator[Listed]:
 def read_known(listed: Listed, reuse: bool) -> Iterator[Known | Note]:
     """Yield the files of one list. Unless they may be `reuse`d, only their splits count."""
     version, shard, info = open_version(listed.version), listed.shard, listed.info
-    if info and reuse and not is_sound(version, info):
-        shard = None
+    if info and not is_sound(version, info, whole_index=True):
+        reuse = False
         yield Sighting(DAMAGED, info.name)
-    file = info and info.sources
-    data = read_checked(version.path, file) if file else version.read(SOURCES)
-    for number, s in enumerate(parse_sources(data)):
+    try:
+        file = info and info.sources
+        sources = parse_sources(read_checked(version.path, file) if file else version.read(SOURCES))
+    except CorruptDataError:
+        sources = [] if shard is None else list(_sources_in_records(version, shard))
+    for number, s in enumerate(sources):
         kept = (s.revision, s.digest, s.label, s.reason, shard)
         yield Known(
             s.key, s.split, s.size, *(kept if reuse else (-1, s.digest, None, None, None)), number
@@ -89,19 +95,24 @@ def match_keys(bucket: list[Input | Known]) -> Iterator[Input | Stranger | Known
         else:
             digest = file_digest(item) if 0 < item.size <= MAX_FILE_BYTES else None
         if old and (untouched or (digest and digest == old.digest)):
-            yield replace(_recalled(item, known.pop(item.key)), rejected=old.reason)
+            yield _recalled(item, known.pop(item.key))
         else:
-            yield Stranger(replace(item, digest=digest, previous=old.split if old else None))
+            yield Stranger(
+                replace(item, digest=digest, previous=old.split if old else None, replaced=True)
+            )
     yield from (each for each in known.values() if each.digest)
 
 
-def match_bytes(bucket: Iterable[Stranger | Known]) -> Iterator[Input]:
+def match_bytes(bucket: Iterable[Stranger | Known]) -> Iterator[Input | Note]:
     """Yield each stranger as the example that had its bytes, if one did and is gone."""
     strangers, gone = [], defaultdict(list)
     for each in bucket:
         gone[each.digest].append(each) if isinstance(each, Known) else strangers.append(each.item)
     for files in gone.values():
         files.sort(key=lambda old: natural_order(old.key), reverse=True)
+    for digest in gone.keys() - {item.digest for item in strangers}:
+        for old in gone[digest]:
+            yield list_source(_bare(old.key, old.split, digest), Absentee)
     for item in sorted(strangers, key=lambda item: natural_order(item.key)):
         files = gone[item.digest]
         yield _recalled(item, files.pop() if files[1:] else files[0]) if files else item
@@ -112,11 +123,27 @@ def reject_again(item: Input) -> Iterator[Input | Note]:
     if item.rejected is None:
         yield item
     else:
-        yield Reject(item.key, item.rejected)
+        yield Reject(item.key, item.rejected, fault=False)
         yield list_source(source_record(item, split=item.previous, reason=item.rejected))
 
 
 def _recalled(item: Input, old: Known) -> Input:
     fits = (old.key, old.label) == (item.key, item.label)
     seat = None if old.shard is None else Seat(old.shard, old.number, fits)
-    return replace(item, previous=old.split, digest=old.digest, seat=seat)
+    # Some files are rejected for their suffix.
+    reason = old.reason if splitext(old.key)[1] == splitext(item.key)[1] else None
+    return replace(
+        item, previous=old.split, digest=old.digest, seat=seat, rejected=reason, replaced=False
+    )
+
+
+def _bare(key: str, split: str | None, digest: str | None) -> SourceRecord:
+    """Return a line that keeps only a file's split."""
+    return SourceRecord(key=key, split=split, size=0, revision=-1, digest=digest)
+
+
+def _sources_in_records(version: Version, shard: int) -> Iterator[SourceRecord]:
+    split, info = version.shards[shard]
+    for record in ShardReader(version, info).records():
+        if key := parse_example(record).get(version.schema.key or ""):
+            yield _bare(key.items[0].decode(), split, None)

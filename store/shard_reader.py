@@ -11,7 +11,7 @@ from recordmill.errors import CorruptDataError
 from recordmill.formats.checksums import crc32c
 from recordmill.formats.files import read_file
 from recordmill.formats.members import INDEX_ROW, Index, unpack_member
-from recordmill.schemas.manifest import ShardInfo
+from recordmill.schemas.manifest import FileInfo, ShardInfo
 from recordmill.store.versions import RESTORE, Version, check_checksum, check_size, read_checked
 
 _END_BYTES = 4096
@@ -24,11 +24,21 @@ def fingerprint(path: str, size: int) -> int:
     return crc32c(read_file(path, max(size - _END_BYTES, 0), _END_BYTES), crc32c(head))
 
 
-def is_sound(version: Version, *shards: ShardInfo) -> bool:
+def check_whole(version: str, file: FileInfo) -> None:
+    """Raise unless every byte of one of a version's files is as it was written."""
+    path, crc = check_size(version, file), 0
+    for start in range(0, file.size, _READ_BYTES):
+        crc = crc32c(read_file(path, start, _READ_BYTES), crc)
+    check_checksum(path, crc, file.checksum)
+
+
+def is_sound(version: Version, *shards: ShardInfo, whole_index: bool = False) -> bool:
     """Whether the sizes and ends of some shards, or else of all, are as they were written."""
     try:
         for shard in shards or [shard for _, shard in version.shards]:
             ShardReader(version, shard).check_ends()
+            for file in filter(None, (shard.members, shard.sources)):
+                (read_checked if whole_index else check_size)(version.path, file)
     except CorruptDataError:
         return False
     return True
@@ -61,13 +71,6 @@ class ShardReader:
                 f"{self.path}: its index has {records:,} records in {size:,} bytes, but the "
                 f"manifest has {info.records:,} in {info.size:,}. {RESTORE}"
             )
-
-    def check_checksum(self) -> None:
-        """Raise unless every byte is as it was written."""
-        crc = 0
-        for start in range(0, self.info.size, _READ_BYTES):
-            crc = crc32c(read_file(self.path, start, _READ_BYTES), crc)
-        check_checksum(self.path, crc, self.info.checksum)
 
     def record(self, number: int) -> bytes:
         """Return one record, reading only the member that holds it."""

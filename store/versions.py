@@ -18,7 +18,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.store.layout import MANIFEST, RECIPE, SCHEMA, SCRATCH, version_name, version_number
 from recordmill.text import printable, suggest
 
-RESTORE = "Restore it from a copy, or build the dataset again with --rebuild."
+RESTORE = "Restore it from a copy, or build the dataset again with --rebuild or in a new folder."
 
 
 class Version(NamedTuple):

@@ -8,14 +8,15 @@ from recordmill.store.rows.blocks import RowBlock
 from recordmill.store.rows.ledger import Slip
 from recordmill.store.rows.rematching import Rematcher
 from recordmill.transforms._wiring import Gather, Tally, each_bucket, one, step, ungather
+from recordmill.transforms.audit import Audit
 
 
 class RematchRows(beam.PTransform):
     """RowBlocks to the `renewed` flips for SplitRowsByRatio, or to none if identities hold."""
 
-    def __init__(self, rematcher: Rematcher, draft: beam.PCollection) -> None:
+    def __init__(self, rematcher: Rematcher, draft: beam.PCollection, *, audit: Audit) -> None:
         super().__init__()
-        self._rematcher, self._draft = rematcher, draft
+        self._rematcher, self._draft, self._audit = rematcher, draft, audit
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
         rematcher, draft = self._rematcher, one(self._draft)
@@ -28,7 +29,7 @@ class RematchRows(beam.PTransform):
             | step(rematcher.deal_records, draft)
         )
         slips = (old, blocks | step(rematcher.deal_rows, draft)) | beam.Flatten()
-        return slips | Gather(_bucket) | each_bucket(rematcher.match)
+        return slips | Gather(_bucket) | each_bucket(rematcher.match, audit=self._audit)
 
 
 def _renewal(block: RowBlock) -> list[None]:

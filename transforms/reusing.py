@@ -54,7 +54,7 @@ class RecallImages(beam.PTransform):
         )
         matched = (inputs, known) | Gather(by_key) | each_bucket(recall.match_keys)
         others = matched | step(_unmatched) | "Renames" >> Gather(_by_digest)
-        both = matched | only(Input), others | each_bucket(recall.match_bytes)
+        both = matched | only(Input), others | each_bucket(recall.match_bytes, audit=self._audit)
         return both | Concatenate()
 
 
@@ -70,7 +70,7 @@ class RejectAgain(beam.PTransform):
 
 
 class CheckGates(beam.PTransform):
-    """Inputs to their `schema` again, unless PublishVersion would refuse them after `previous`.
+    """Inputs with splits to their `schema` again, unless a gate would refuse them.
 
     It makes a build fail before its files are decoded, and not after.
     """
@@ -80,7 +80,9 @@ class CheckGates(beam.PTransform):
         self._recipe, self._previous, self._schema = recipe, previous, schema
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
-        return inputs | Tally(_once) | step(_check, one(self._schema), self._recipe, self._previous)
+        return (
+            inputs | Tally(_split) | step(_check, one(self._schema), self._recipe, self._previous)
+        )
 
 
 class KeepShards(beam.PTransform):
@@ -149,10 +151,10 @@ def _by_digest(item: recall.Stranger | recall.Known) -> int:
     return bucket_of(item.digest or "")
 
 
-def _once(_: Input) -> tuple[None]:
-    return (None,)
+def _split(item: Input) -> tuple[str | None]:
+    return (item.split,)
 
 
-def _check(count: Counter[None], schema: Schema, recipe: Recipe, previous: str) -> Iterator[Schema]:
-    gates.check_gates(schema, count.total(), recipe, open_version(previous))
+def _check(counts: Counter[str], schema: Schema, recipe: Recipe, previous: str) -> Iterator[Schema]:
+    gates.check_gates(schema, counts, recipe, open_version(previous))
     yield schema

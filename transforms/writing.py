@@ -119,6 +119,8 @@ def _preview(
     previous = open_version(staging.parent) if staging.parent else None
     if failure := gates.judge(splits, findings, recipe, previous):
         raise DataError(failure)
-    gates.check_gates(schema, sum(split.records for split in splits.values()), recipe, previous)
+    gates.check_gates(
+        schema, {name: split.records for name, split in splits.items()}, recipe, previous
+    )
     manifest = publishing.draft_manifest(splits, schema, findings, recipe, staging)
     yield summarize(staging.target, manifest, schema)

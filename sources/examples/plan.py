@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     group: str | None = None
     labelled: frozenset[str | None] = frozenset()
     renewed: bool = False
-    """Whether `identity` has lost a feature, so that no example has the identity that it had."""
+    """Whether `identity` was made anew, so that no example has the identity that it had."""
 
 
 def plan_examples(
@@ -142,18 +142,19 @@ def _image(name: str, kind: Kind, source: Arrays) -> Image:
 def _identity(
     kinds: Mapping[str, Kind], key: str | None, previous: str | None, retype: bool
 ) -> Generator[Note, None, tuple[list[str], bool]]:
-    """Later versions know an example by the same features or, to `retype`, by those left."""
+    """Later versions know an example by the same features. To `retype` renews lost ones."""
     now = {name: kind.dtype for name, kind in kinds.items() if key in (None, name)}
     then = msgspec.json.decode(open_version(previous).read(IDENTITY)) if previous else now
-    left = {name: dtype for name, dtype in then.items() if _hashes_as(kinds.get(name), dtype)}
+    left = [name for name, dtype in then.items() if _hashes_as(kinds.get(name), dtype)]
     if (lost := [name for name in then if name not in left]) and not (retype and left):
         flags = "--allow-schema-change" if left else "--resplit and --allow-schema-change"
         raise DataError(
             f"The feature {quoted(lost[0])} is gone or no longer {then[lost[0]]}, but examples of "
             f"{previous} are known by it. If that is meant, pass {flags}."
         )
-    yield Part(IDENTITY, "", msgspec.json.encode(left))
-    return list(left), bool(lost)
+    identity = now if lost else then
+    yield Part(IDENTITY, "", msgspec.json.encode(identity))
+    return list(identity), bool(lost)
 
 
 def _hashes_as(kind: Kind | None, dtype: str) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from recordmill.errors import CorruptDataError
 from recordmill.formats.members import INDEX_ROW, Index
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import Image
@@ -22,7 +21,6 @@ from recordmill.store.keeping import Layouts, changes_by_split, plan_layout
 from recordmill.store.layout import shard_names
 from recordmill.store.notes import CARRIED, Figure, Note, Sighting, added_to
 from recordmill.store.parts import parse_sources
-from recordmill.store.recall import DAMAGED
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version, read_checked
 from recordmill.store.writer import WrittenShard, link_shard, write_small_file
@@ -91,16 +89,16 @@ class Keeper(NamedTuple):
                     yield from remarks_on(sources[at])
             yield self._link(version, info, layout.place(split, number), sources, schema)
             seats = [(item, at) for item, at in seats if not _stays(item)]
-        try:
-            index = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
-            path, gzip = f"{version.path}/{info.name}", version.manifest.compression == "gzip"
-            copies = list(copies_in(path, 0, index, sources, gzip, image_of(version.schema)))
-        except CorruptDataError:
-            copies = []
-            yield Sighting(DAMAGED, info.name)
+        index = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
+        path, gzip = f"{version.path}/{info.name}", version.manifest.compression == "gzip"
+        copies = (
+            list(copies_in(path, 0, index, sources, gzip, image_of(version.schema)))
+            if seats
+            else []
+        )
         for item, at in seats:
             seat = item.seat if layout and _stays(item) else None
-            yield replace(item, seat=seat, copy=copies[at] if copies else None)
+            yield replace(item, seat=seat, copy=copies[at])
 
     def _link(
         self,

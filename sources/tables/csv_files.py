@@ -21,7 +21,6 @@ from recordmill.text import counted, printable
 
 _STAND_IN = "\x1e"
 """Replaces a separator of several characters."""
-_DIALECT = ("delimiter", "quote", "header", "skip_rows")
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 100_000
 _SPELLED = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "\x1d": "nothing"}
@@ -70,12 +69,19 @@ def with_dialect(table: Table, held: Table | None, head: str, origin: Origin) ->
     """Return `table` with a held dialect for what it leaves open, unless a file has another."""
     if not (held and held.separator and table.separator in (None, held.separator)):
         return table
-    body = head[_line_start(head, (held.skip_rows or 0) + 1) :].lstrip("\r\n")
+    body = head[_line_start(head, (table.skip_rows or held.skip_rows or 0) + 1) :].lstrip("\r\n")
     in_first_row = held.separator in body[: _line_start(body, 2)]
     if not in_first_row and _guess_syntax(body, origin.file, table).delimiter != held.separator:
         return table
-    left_open = (name for name in _DIALECT if getattr(table, name) is None)
-    return dataclasses.replace(table, **{name: getattr(held, name) for name in left_open})
+    # Nothing holds that could swallow a row unseen: lines to skip, a header whose names are not
+    # used, or the usual quote, which is recorded even if no cell had one.
+    header = None if held.header and table.names else held.header
+    return dataclasses.replace(
+        table,
+        delimiter=held.delimiter,
+        header=header if table.header is None else table.header,
+        quote=table.quote or (None if held.quote == '"' else held.quote),
+    )
 
 
 def _guess_syntax(body: str, name: str, table: Table) -> Syntax:

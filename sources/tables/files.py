@@ -59,7 +59,7 @@ def cut_file(
     if magic.startswith(b"PAR1\x15") or re.search(r"\.(parquet|pq)$", item.key, re.IGNORECASE):
         yield from cut_parquet(item.path, origin)
     elif magic.startswith(b"PK\x03\x04"):
-        yield from _cut_workbook(item.path, origin, table, scratch)
+        yield from _cut_workbook(item.path, origin, table, scratch, held.sheet if held else None)
     else:
         try:
             found = list(_cut_text(item.path, table.text_encoding, origin, table, scratch, held))
@@ -105,9 +105,9 @@ def _head(text: Text, lines: int) -> str:
 
 
 def _cut_workbook(
-    path: str, origin: Origin, table: Table, scratch: str
+    path: str, origin: Origin, table: Table, scratch: str, usual: str | None
 ) -> Iterator[Portion | Note]:
-    sheet = workbook.export_sheet(path, table, printable(origin.file), scratch)
+    sheet = workbook.export_sheet(path, table, printable(origin.file), scratch, usual)
     yield from sheet.notes
     table = dataclasses.replace(table, delimiter=SHEET, quote='"')
     for found in _cut_text(sheet.path, "utf-8", origin, table, scratch, None):

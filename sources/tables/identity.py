@@ -84,7 +84,7 @@ class Identity(NamedTuple):
     content: list[Trait]
     group: list[Trait]
     renewed: bool = False
-    """Whether `stable` has lost a column, so that no row has the identity that it had."""
+    """Whether `stable` was made anew, so that no row has the identity that it had."""
 
 
 def plan_identity(
@@ -97,8 +97,8 @@ def plan_identity(
 ) -> tuple[Rules, Identity]:
     """Return the rules to record, and the traits that follow from them.
 
-    `types` holds those that the stored columns are read as. To `retype` lets an identity lose
-    columns. Rows that a build `appends` are compared with the earlier ones by the earlier rules.
+    `types` holds those that the stored columns are read as. To `retype` renews an identity that
+    has lost a column. Rows that a build `appends` are held against the others by their rules.
     """
 
     def fresh(names: list[str]) -> dict[str, Rule]:
@@ -123,9 +123,9 @@ def plan_identity(
     rules = Rules(now, fresh([selection.group] if selection.group else []), now)
     if previous:
         rules = msgspec.json.decode(open_version(previous).read(IDENTITY), type=Rules)
-    left = {name: r for name, r in rules.identity.items() if find_column(name, selection.shared)}
+    left = [name for name in rules.identity if find_column(name, selection.shared)]
     if renewed := retype and not appends and 0 < len(left) < len(rules.identity):
-        rules = msgspec.structs.replace(rules, identity=left)
+        rules = msgspec.structs.replace(rules, identity=now)
     (identity, stable), (grouping, group) = apply(rules.identity), apply(rules.group)
     copying, content = apply(rules.content if appends else now) if previous else (identity, stable)
     return Rules(identity, grouping, copying), Identity(stable, content, group, renewed)

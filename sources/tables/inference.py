@@ -106,7 +106,7 @@ class Inference:
         for setting, what, options in kinds:
             held = getattr(self._table, setting) or getattr(self._held, setting)
             chosen = sorted(each for each in {*self._chosen, held} if each in options)
-            settings: dict[str, Any] = {setting: chosen[0]} if len(chosen) == 1 else {}
+            settings: dict[str, Any] = {setting: chosen[0] if len(chosen) == 1 else None}
             for spelling in chosen:
                 text = f"Read {what} with {said[spelling]}." if spelling in said else ""
                 yield Guess(settings, "" if spelling == held else text)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.errors import DataError, UsageError
+from recordmill.errors import DataError, StartOverError, UsageError
 from recordmill.schemas import features
 from recordmill.schemas.features import ClassName, Feature
 from recordmill.schemas.schema import Schema, SourceColumn
@@ -16,7 +16,7 @@ from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.labels import Label, plan_label
 from recordmill.sources.tables.numbers import PLAIN
-from recordmill.sources.tables.parsed import JSON, PARQUET
+from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.remarks import remark_on_numbers, remark_on_text
 from recordmill.sources.tables.selection import Selection, remark_on_files, select_columns
@@ -25,11 +25,10 @@ from recordmill.sources.tables.words import MISSING
 from recordmill.store import events
 from recordmill.store.history import held_table, previous_classes
 from recordmill.store.layout import IDENTITY
-from recordmill.store.notes import Guess, Note, Part, Remark
+from recordmill.store.notes import MISFITS, Guess, Note, Part, Remark
 from recordmill.text import printable, quoted
 
 _EMPTY = "Columns without any value"
-_MISFITS = "Columns that keep their type, which rejects some rows (--allow-schema-change does not)"
 
 
 class Plan(NamedTuple):
@@ -69,12 +68,18 @@ def plan_table(
     selection = select_columns(survey, table, group_by)
     asked = _overrides(selection, table)
     held = held_table(previous)
+    delimited = {style for _, style in survey.profiles} - {JSON, PARQUET, SHEET}
+    if appends and delimited and not (held and held.separator):
+        raise StartOverError("With several dialects, other files may show how these spell numbers.")
     inference = Inference(survey.profiles, table, held)
-    kept_types = yield from _kept_types(
-        held.type if held else {}, selection, asked, inference, retype
+    # With other words for a missing value, what was text may be numbers.
+    types = (
+        {n: t for n, t in held.type.items() if t != "text" or held.na == table.na} if held else {}
     )
+    kept_types = yield from _kept_types(types, selection, asked, inference, retype)
     asked = asked._replace(types={**kept_types, **asked.types})
     stored: dict[str, Column] = {}
+    untyped = set()
     for name in selection.stored:
         kept = [*asked.maps.get(name, ()), *((name == selection.label and table.classes) or ())]
         stored[name] = _plan_column(name, inference, asked, [str(word) for word in kept])
@@ -82,8 +87,9 @@ def plan_table(
         has_values = profile.values or profile.words - {
             w for r in readings.values() for w in r.missing
         }
-        if not has_values and name not in asked.defaults and not appends:
-            yield Remark(_EMPTY, name)
+        if not has_values and name not in asked.defaults:
+            untyped.add(name)
+            yield from () if appends else [Remark(_EMPTY, name)]
         elif stored[name].type in ("int64", "float64") and name not in asked.maps:
             yield from remark_on_numbers(name, readings, inference, table)
         elif stored[name].type == "text" and name not in {*asked.types, *asked.maps}:
@@ -97,7 +103,8 @@ def plan_table(
             else:
                 yield result
     types = {name: _stored_type(c, asked.types.get(name), selection) for name, c in stored.items()}
-    yield Guess({"type": {**asked.types, **{n: t for n, t in types.items() if t != "bytes"}}})
+    guessed = {n: t for n, t in types.items() if t != "bytes" and n not in untyped}
+    yield Guess({"type": {**asked.types, **guessed}})
     yield from inference.guesses()
     yield from remark_on_files(survey, selection)
     read_as = {n: next((r.type for r in c.readings.values()), c.type) for n, c in stored.items()}
@@ -138,7 +145,7 @@ def _kept_types(
         share = inference.share_that_fits(name, held[name].replace("float32", "float64"))
         if share == 1 or (share > 0.5 and not retype):
             kept[name] = held[name]
-            yield from [Remark(_MISFITS, name, held[name])] * (share < 1)
+            yield from [Remark(MISFITS, name, held[name])] * (share < 1)
     return dict(sorted(kept.items()))
 
 

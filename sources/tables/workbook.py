@@ -35,7 +35,9 @@ class Sheet(NamedTuple):
     notes: list[Note]
 
 
-def export_sheet(path: str, table: Table, where: str, scratch: str) -> Sheet:
+def export_sheet(
+    path: str, table: Table, where: str, scratch: str, usual: str | None = None
+) -> Sheet:
     """Write out the named sheet, or else the first that holds a table."""
     try:
         import openpyxl
@@ -48,7 +50,7 @@ def export_sheet(path: str, table: Table, where: str, scratch: str) -> Sheet:
         try:
             cautions = list(_check_archive(zipfile.ZipFile(file), where))
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheet, notes = _choose(book.worksheets, table.sheet, where)
+            sheet, notes = _choose(book.worksheets, table.sheet, usual, where)
             with storage_for(target).create(target, durable=False) as text:
                 for row in _rows(sheet):
                     cells = (_spelled(value, table.decimal or ".") for value in row)
@@ -87,12 +89,16 @@ def _blanks_in(sheet: IO[bytes]) -> set[str]:
     return found
 
 
-def _choose(sheets: list[Any], name: str | None, where: str) -> tuple[Any, list[Note]]:
+def _choose(
+    sheets: list[Any], name: str | None, usual: str | None, where: str
+) -> tuple[Any, list[Note]]:
     titles = [sheet.title for sheet in sheets]
     if name is not None:
         if name not in titles:
             raise UsageError(f"--sheet: {where} has no sheet {name!r}. {suggest(name, titles)}")
         return sheets[titles.index(name)], []
+    if usual in titles:
+        return sheets[titles.index(usual)], [Guess({"sheet": usual})]
     tables = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _is_table(sheet)]
     chosen, *others = tables or sheets[:1]
     notes: list[Note] = [Guess({"sheet": chosen.title}, f"Read the sheet {chosen.title!r}.")]

@@ -19,10 +19,10 @@ from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import shard_count
 from recordmill.store.contents import stored_columns
-from recordmill.store.history import OF_CELLS, recorded_settings
+from recordmill.store.history import OF_CELLS, misfits_in, recorded_settings
 from recordmill.store.inputs import Input
 from recordmill.store.keeping import Change, Layout, Layouts, even_sizes, plan_layout
-from recordmill.store.notes import CARRIED, COPY, Figure, Guess, Note, Reject, added_to
+from recordmill.store.notes import CARRIED, COPY, Caution, Figure, Guess, Note, Reject, added_to
 from recordmill.store.parts import read_rejects, stage_rejects
 from recordmill.store.rows.blocks import Census, Marks, Origin, RowBlock
 from recordmill.store.rows.dealing import CHUNK_ROWS
@@ -82,6 +82,7 @@ class Appender(NamedTuple):
         yield Figure(CARRIED, sum(block.rows for block in blocks if block.origin.file in unread))
         # Only what the fresh files share with these may go into the recipe.
         yield Guess({name: recorded_settings(version).get(name) for name in OF_CELLS})
+        yield from (Caution(text) for text in misfits_in(version))
         rejects = [
             Reject(old.key, old.reason, fault=False)
             for old in read_rejects(version)

@@ -95,7 +95,7 @@ class Ledger:
                 self.marks.groups[rows], return_inverse=True, return_counts=True
             )
             # A group counts as its rarest class, the one that is hardest to get into every split.
-            ranks = np.full(max(rarity, default=0) + 2, len(rarity))
+            ranks = np.full(max(rarity.max(initial=0), labels.max(initial=0)) + 2, len(rarity))
             ranks[rarity] = np.arange(len(rarity))
             rarest = np.full(len(hashes), len(rarity))
             np.minimum.at(rarest, of_row, ranks[labels])

@@ -13,23 +13,27 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from recordmill.errors import DataError
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.example_parser import parse_example
 from recordmill.schemas.changes import shared_features
 from recordmill.schemas.schema import Schema
 from recordmill.store.contents import stored_columns
 from recordmill.store.layout import FLIPS, SHARES
+from recordmill.store.notes import Caution, Note, Sighting
 from recordmill.store.parts import stage_part
 from recordmill.store.rows.blocks import Marks, Origin, RowBlock
 from recordmill.store.rows.hashing import Hashes, draws, repeats
 from recordmill.store.rows.ledger import Slip
 from recordmill.store.rows.pieces import load, part_count, scatter
-from recordmill.store.rows.sample import ENTRY
+from recordmill.store.rows.sample import ENTRY, MOSTLY_KEPT
 from recordmill.store.rows.splits import CARVED, split_by_ratio
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version, open_version
 
 _BYTES_A_ROW = 64
+_UNSURE = "Rows that may have traded splits with one another"
+_UNMATCHED = "Many earlier examples match no row now. One that changed is split as a new one."
 
 
 class Rematcher(NamedTuple):
@@ -61,37 +65,59 @@ class Rematcher(NamedTuple):
             records = encode_examples(stored_columns(columns, schema)).to_pylist()
             yield from self._deal(block.origin, records, marks.identities[0], schema)
 
-    def match(self, slips: list[Slip]) -> Iterator[str]:
+    def match(self, slips: list[Slip]) -> Iterator[str | Note]:
         """Yield the scratch file of one bucket's flips."""
         slips = sorted(slips, key=lambda slip: slip.origin.order)
         written = np.repeat([s.origin.written for s in slips], [s.piece.rows for s in slips])
-        hashes, values = (c.to_numpy() for c in load(*(slip.piece for slip in slips)).columns)
-        _, old, new = np.intersect1d(
-            _numbered(hashes[written]), _numbered(hashes[~written]), return_indices=True
-        )
-        drawn = draws(self.seed, "split", _numbered(values[~written])[new])
-        splits = values[written][old]
-        flipped = splits != split_by_ratio(drawn, _shares(open_version(self.previous)))
-        flips = np.rec.fromarrays([drawn[flipped], splits[flipped]], dtype=ENTRY)
+        columns = [column.to_numpy() for column in load(*(slip.piece for slip in slips)).columns]
+        old_hashes, _, splits = (column[written] for column in columns)
+        hashes, wholes, identities = (column[~written] for column in columns)
+        _, old, new = np.intersect1d(_numbered(old_hashes), _numbered(hashes), return_indices=True)
+        # Rows that differ, but not in the shared features, cannot tell which record was theirs.
+        unsure = np.intersect1d(_with_several(old_hashes, splits), _with_several(hashes, wholes))
+        yield from self._remark(int(np.isin(hashes, unsure).sum()), len(hashes))
+        if len(old) < MOSTLY_KEPT * len(old_hashes):
+            yield Caution(_UNMATCHED)
+        drawn = draws(self.seed, "split", _numbered(identities)[new])
+        flipped = splits[old] != split_by_ratio(drawn, _shares(open_version(self.previous)))
+        flips = np.rec.fromarrays([drawn[flipped], splits[old][flipped]], dtype=ENTRY)
         yield str(stage_part(FLIPS, "", flips.tobytes(), self.scratch).path)
+
+    def _remark(self, unsure: int, rows: int) -> Iterator[Note]:
+        if unsure > (1 - MOSTLY_KEPT) * rows:
+            raise DataError(
+                f"The features that {self.previous} shares with this build do not tell rows apart, "
+                "so they cannot keep their splits. Give columns their old names and types with "
+                "--rename and --type, or pass --resplit."
+            )
+        yield from [Sighting(_UNSURE, "alike in the features that stay", unsure)] * bool(unsure)
 
     def _deal(
         self, origin: Origin, records: Iterable[bytes], values: Hashes, schema: Schema
     ) -> Iterator[Slip]:
         version = open_version(self.previous)
         names = shared_features(version.schema, schema)
-        hashes = np.frombuffer(b"".join(_hash(record, names) for record in records), np.uint64)
+        digests = b"".join(_hashes(record, names) for record in records)
+        shared, whole = np.frombuffer(digests, np.uint64).reshape(-1, 2).T
         rows = sum(split.records for split in version.manifest.splits.values())
-        buckets = (hashes % part_count(rows * _BYTES_A_ROW)).astype(np.int64)
-        batch = pa.record_batch({"hash": hashes, "value": values})
-        pieces = scatter(batch, buckets, self.scratch) if len(hashes) else ()
+        buckets = (shared % part_count(rows * _BYTES_A_ROW)).astype(np.int64)
+        batch = pa.record_batch({"shared": shared, "whole": whole, "value": values})
+        pieces = scatter(batch, buckets, self.scratch) if len(shared) else ()
         return (Slip(bucket, origin, piece) for bucket, piece in pieces)
 
 
-def _hash(record: bytes, names: list[str]) -> bytes:
+def _hashes(record: bytes, names: list[str]) -> bytes:
+    """Return 8 bytes for some of a record's features, and 8 for all."""
     features = parse_example(record)
     values = [list(features[name].items) if name in features else None for name in names]
-    return hashlib.blake2b(repr(values).encode(), digest_size=8).digest()
+    parts = repr(values).encode(), record
+    return b"".join(hashlib.blake2b(part, digest_size=8).digest() for part in parts)
+
+
+def _with_several(hashes: Hashes, values: Hashes) -> Hashes:
+    """Return the hashes that come with more than one value."""
+    distinct = np.unique(np.stack([hashes, values]), axis=1)[0]
+    return distinct[1:][np.diff(distinct) == 0]  # type: ignore[no-any-return]
 
 
 def _numbered(hashes: Hashes) -> Hashes:

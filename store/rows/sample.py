@@ -18,7 +18,7 @@ from recordmill.store.versions import open_version
 ENTRY = np.dtype([("hash", "<u8"), ("split", "u1")])
 
 _ROWS_A_BUCKET = 1024
-_MOSTLY_KEPT = 0.9
+MOSTLY_KEPT = 0.9
 
 
 def take_sample(identities: Hashes, splits: NDArray[Any], bucket: int) -> Part:
@@ -38,7 +38,7 @@ def find_sampled(identities: Hashes, version: str) -> tuple[NDArray[Any], NDArra
 
 def remark_on_losses(found: int, version: str) -> Iterator[Note]:
     """Yield a warning unless most of a version's sample was found again."""
-    if (share := found / max(len(_read(version)), 1)) < _MOSTLY_KEPT:
+    if (share := found / max(len(_read(version)), 1)) < MOSTLY_KEPT:
         yield Caution(
             f"About {1 - share:.0%} of the previous version's examples are gone, or have other "
             "values now. One that changed is split as a new one, so it may have left val for "

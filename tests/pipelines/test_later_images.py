@@ -131,6 +131,66 @@ def test_a_reject_is_tried_again_only_when_it_changes_and_counts_only_once(pets)
     assert pets.rejects().keys() == {f"cat/bad{n}.jpg" for n in range(1, 12)}
 
 
+def test_known_rejects_stay_known_when_their_folder_is_renamed(pets):
+    write(pets.source, {f"cat/bad{n}.jpg": f"half of photo {n}" for n in range(12)})
+    pets.run(max_rejects=12)
+    (pets.source / "cat").rename(pets.source / "cats")
+    assert (pets.run().summary.rejected, pets.decoded) == (12, 0)
+
+
+def test_a_photo_keeps_its_split_while_it_has_no_label(pets, tmp_path):
+    def run(unlabelled=()):
+        keys = (str(path.relative_to(pets.source)) for path in pets.source.glob("*/*"))
+        rows = "".join(f"{key},{key[:3] * (key not in unlabelled)}\n" for key in keys)
+        labels = write(tmp_path, {"labels.csv": f"file,label\n{rows}"}) / "labels.csv"
+        return keys_of(pets.run(Images(pets.source, size=8, labels=labels)).summary.path, "val")
+
+    away = run()[:6]
+    run(away)
+    pets.add(*(f"{name}/new{n}.jpg" for name in ("cat", "dog") for n in range(8)))
+    assert not set(away) & set(run(away))
+    assert set(away) < set(run())
+
+
+def test_a_photo_keeps_its_split_while_a_function_leaves_it_out(pets):
+    def run(away):
+        function = lambda example: None if example["key"] in away else example  # noqa: E731
+        images = Images(pets.source, size=8)
+        return recordmill.build(images, pets.output, function=function, workers=1)
+
+    away = keys_of(run([]).path, "val")[:6]
+    assert [run(away).version, run(away).version] == [2, 2]
+    pets.add(*(f"{name}/new{n}.jpg" for name in ("cat", "dog") for n in range(8)))
+    run(away)
+    assert set(away) < set(keys_of(run([]).path, "val"))
+
+
+def test_dedupe_keeps_the_photo_that_was_there_and_not_its_copy_under_an_old_name(pets):
+    path = pets.run(dedupe=True).summary.path
+    original, overwritten = max(keys_of(path, "val")), min(keys_of(path, "train"))
+    shutil.copy(pets.source / original, pets.source / overwritten)
+    pets.run(dedupe=True)
+    assert pets.rejects() == {overwritten: f"a duplicate of {original}"}
+
+
+def test_a_ready_made_split_does_not_vanish_unasked(nights):
+    nights.add(*(f"train/{name}" for name in PETS), "test/1.jpg", "test/2.jpg")
+    nights.run()
+    shutil.rmtree(nights.source / "test")
+    with pytest.raises(DataError, match="0 examples in test, fewer than half of the 2"):
+        nights.run()
+
+
+@pytest.mark.parametrize("pattern", ["val-*.members", "val-*.sources.jsonl"])
+def test_a_damaged_index_is_not_handed_on(pattern, pets):
+    pets.run()
+    before, (file,) = pets.examples(), pets.output.glob(f"v0001/index/{pattern}")
+    file.write_bytes(file.read_bytes()[:-1] + b"?")
+    pets.add("cat/new.jpg")
+    recordmill.verify(pets.run().summary.path)
+    assert (pets.decoded, pets.examples().items() > before.items()) == (13, True)
+
+
 def test_other_settings_redo_only_what_they_must(pets):
     pets.run()
     before = pets.examples()

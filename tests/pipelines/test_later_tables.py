@@ -139,6 +139,51 @@ def test_rows_keep_their_splits_when_a_column_goes(table, nights):
     assert homes() == before
 
 
+def test_rows_keep_their_splits_through_a_new_header_if_their_features_tell_them_apart(nights):
+    def write_with(header):
+        lines = "".join(f"{n},{n % 3}\n" for n in range(200))
+        return Table(write(nights.source, {"t.csv": f"{header},w\n{lines}"}))
+
+    nights.run(write_with("id"))
+    before = stored(nights.output)
+    with pytest.raises(DataError, match=r"do not tell rows apart.*--rename"):
+        nights.run(write_with("number"), allow_schema_change=True)
+    assert nights.run(
+        write_with("number"), allow_schema_change=True, rename={"number": "id"}
+    ).changed
+    assert stored(nights.output) == before
+
+
+def test_new_rows_of_one_class_join_their_groups(table, nights):
+    nights.run(table, group_by="word")
+    write(nights.source, {"d.csv": HEADER + rows([1000])})
+    assert nights.run(table, group_by="word").summary.processed == 1
+    assert_as_if_rebuilt(nights, table, group_by="word")
+
+
+def test_what_only_all_files_can_show_is_not_left_to_the_new_ones(nights):
+    table = Table(write(nights.source, {"a.tsv": "x\ty\n5,5\t1\n"}))
+    for files in {}, {"b.csv": "x,y\n1.5,1\n"}, {"c.tsv": "x\ty\n2.250\t1\n"}:
+        write(nights.source, files)
+        path = nights.run(table, val_ratio=0).summary.path
+    assert sorted(record["x"][0] for record in tf_read(path, "train")) == [1.5, 5.5, 2250]
+
+    named = Table(write(nights.source / "named", {"a.csv": "h,w\n1,2\n"}), names=["a", "b"])
+    nights.run(named, nights.output.with_name("named"))
+    write(named.path, {"b.csv": "w,h\n3,4\n"})
+    with pytest.raises(DataError, match="--names goes by position"):
+        nights.run(named, nights.output.with_name("named"))
+
+
+def test_the_flag_that_a_warning_names_retypes_on_an_idle_night(table, nights):
+    nights.run(table)
+    for line in "401.5,1,w,a\n" + rows([402, 403]), rows([404]):
+        write(nights.source, {f"d{len(line)}.csv": HEADER + line})
+        assert "--allow-schema-change retypes" in "".join(nights.run(table).summary.warnings)
+    summary, _ = nights.run(table, allow_schema_change=True)
+    assert (summary.features["id"].dtype, summary.rejected) == ("float32", 2)
+
+
 def test_arrays_keep_their_splits_when_a_feature_goes(nights):
     def val():
         return sorted(record["x"] for record in tf_read(nights.output / "latest", "val"))

@@ -65,8 +65,9 @@ def test_a_run_that_was_overtaken_cannot_take_a_pruned_number(output):
 
 
 def test_nothing_goes_while_the_newest_is_damaged(output):
-    next(output.glob("v0003/train-*")).unlink()
-    with pytest.raises(CorruptDataError, match="is missing"):
+    (shard,) = output.glob("v0003/train-*")
+    shard.write_bytes(shard.read_bytes()[::-1])
+    with pytest.raises(CorruptDataError, match="found the checksum"):
         recordmill.prune(output, keep=1)
     assert names(output) == ["v0001", "v0002", "v0003"]
 

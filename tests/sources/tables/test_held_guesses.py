@@ -69,3 +69,23 @@ def test_the_task_holds_unless_the_label_is_another(build):
     assert build(prices + "1000,0\n" * 9, table={"label": "y"}).data.classes == []
     changing = {"allow_schema_change": True, "allow_shrink": True}
     assert build(prices, table={"label": "z"}, **changing).data.classes == [0, 1]
+
+
+@pytest.mark.parametrize("start", ["# one\n# two\n", "p,q\n"])
+def test_no_held_guess_skips_the_rows_of_a_new_file(start, build):
+    named = {"names": ["a", "b"]}
+    build(f"{start}1,2\n3,4\n", table=named)
+    assert build("5,6\n7,8\n9,0\n", "u.csv", table=named).columns["a"] == [1, 3, 5, 7, 9]
+
+
+def test_a_quote_that_no_cell_had_does_not_hold(build):
+    build("text\ty\nfine\t1\n", "t.tsv")
+    later = build('text\ty\n"Great film\t1\nso so\t2\nsize 5" wide\t3\n', "u.tsv")
+    assert later.columns["y"] == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("first", "table"), [("", {}), ("?", {"na": ["?"]})])
+def test_text_that_was_only_for_want_of_a_number_does_not_hold(first, table, build):
+    build(f"n,x\n1,{first}\n")
+    with pytest.raises(SchemaError, match="'x' is float32, optional, but was text"):
+        build(f"n,x\n1,{first}\n2,1.5\n", table=table)
