@@ -9,6 +9,7 @@ from recordmill.formats.files import absolute, storage_for
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import Recipe
+from recordmill.sources.archives import find_archive
 from recordmill.store.history import (
     changed_settings,
     continued_version,
@@ -73,6 +74,8 @@ class Job(NamedTuple):
         """What another run must share to reuse this one's records, if any can."""
         recipe = self.recipe
         if self.function or not isinstance(recipe.source, Images):
+            return None
+        if any(map(find_archive, recipe.input_paths)):  # Unpacked again, no file is the same.
             return None
         stored = recipe.source.preprocessing, recipe.compression, recipe.rename.get("image")
         return repr((VERSION, *stored, recipe.rebuild))

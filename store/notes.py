@@ -53,7 +53,7 @@ class Part(msgspec.Struct, frozen=True):
 
 
 class Absentee(Part, frozen=True):
-    """The line of an earlier example that is not among the inputs. It stays if that was rejected."""
+    """The line of an earlier example that is no input now. It stays if that was rejected."""
 
 
 class Sighting(msgspec.Struct, frozen=True):

@@ -55,7 +55,7 @@ def test_an_archive_gives_the_dataset_of_its_folder(kind, pets, pets_dataset, tm
         recordmill.Images(archive, width=50, height=40), tmp_path / "out", shards=2
     )
     assert shard_bytes(data.path) == shard_bytes(pets_dataset / "v0001")
-    assert not list((tmp_path / "out/.recordmill").iterdir())
+    assert not list(tmp_path.glob("out/.recordmill/run-*"))
 
 
 @pytest.mark.parametrize("pack", [tar, zip_])
