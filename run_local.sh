@@ -73,7 +73,7 @@ case $1 in
   test)
     cd "$root"
     [ "${2:-}" != --integration ] || exec pytest -o testpaths=tests/integration "${@:3}"
-    exec pytest --numprocesses auto --maxprocesses 4 "${@:2}"
+    exec pytest --numprocesses auto --maxprocesses 4 --dist worksteal "${@:2}"
     ;;
   exec) exec "${@:2}" ;;
   *) exec recordmill "$@" ;;
