@@ -324,6 +324,7 @@ def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bo
     if dry_run:
         title = f"A build would publish {summary.path}"
         title += ", less any file that does not decode" if not summary.processed else ""
+        title += ", if anything has changed" if summary.version != 1 else ""
     elif summary.version != 1:
         title += f", after reading {counted(summary.processed, 'file')}"
     printing.print_summary(summary, title, json, changed=changed)

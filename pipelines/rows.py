@@ -8,9 +8,8 @@ from recordmill.pipelines.job import Job
 from recordmill.schemas.arrays import Arrays, Examples, Records, Tensors
 from recordmill.schemas.tables import Table
 from recordmill.store.rows.appending import Appender, Appending
-from recordmill.store.rows.rematching import Rematcher
 from recordmill.transforms.appending import AppendRows, RecallRows, SaveLedger
-from recordmill.transforms.rematching import RematchRows
+from recordmill.transforms.rematching import split_rows
 from recordmill.transforms.rows import complete, describe
 
 
@@ -64,15 +63,8 @@ def _split_and_write(
     job: Job,
     audit: t.Audit,
 ) -> beam.PCollection:
-    recipe, previous, renewed = job.recipe, job.continues, None
-    # With groups, a row's split does not hang on its identity.
-    if previous and recipe.allow_schema_change and not recipe.group_by:
-        renewed = rows | RematchRows(
-            Rematcher(previous, recipe.seed, job.scratch), draft, audit=audit
-        )
-    rows |= t.SplitRowsByRatio.of(
-        recipe, job.scratch, previous=previous, renewed=renewed, audit=audit
-    )
+    recipe = job.recipe
+    rows = split_rows(rows, draft, recipe, job.scratch, job.continues, audit)
     description = describe(rows, draft)
     schema = complete(description, draft, audit)
     if job.dry_run:

@@ -1,7 +1,9 @@
 """What surrounds a job: telling an idle night without Beam, staging, and tidying up."""
 
 import contextlib
+import errno
 import logging
+import os
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -91,8 +93,20 @@ def _still_to_do(job: Job) -> Job | None:
 
 
 def _run(job: Job, data: Any, on_event: OnEvent) -> None:
-    with _staged(job) as job:
-        launch(_with_data(job, data, job.scratch), on_event)
+    output = job.staging.output
+    resumes = runs.best_to_resume(output, job.terms)
+    runs.sweep(output, but=resumes)
+    try:
+        with _staged(job):
+            launch(_with_data(job._replace(resumes=resumes), data, job.scratch), on_event)
+    except RunError as error:
+        if not (
+            resumes and any(os.strerror(n) in str(error) for n in (errno.ENOSPC, errno.EDQUOT))
+        ):
+            raise
+        runs.sweep(output)  # What the dead run left may be all that is in the way.
+        with _staged(job):
+            launch(job, on_event)
 
 
 def _with_data(job: Job, data: Any, scratch: str) -> Job:
@@ -105,16 +119,16 @@ def _with_data(job: Job, data: Any, scratch: str) -> Job:
 
 
 @contextlib.contextmanager
-def _staged(job: Job) -> Iterator[Job]:
+def _staged(job: Job) -> Iterator[None]:
     """Hold the job's staging. It outlives only a failure that the next run could resume from."""
     staging, storage = job.staging, storage_for(job.staging.output)
     is_new = storage.stat(staging.output) is None
-    resumes = runs.best_to_resume(staging.output, job.terms)
-    runs.sweep(staging.output, but=resumes)
     resumable = False
     try:
         with runs.hold(staging, job.terms):
-            yield job._replace(resumes=resumes)
+            yield
+    except OSError as error:
+        raise RunError(f"{staging.output}: {error.strerror}. Nothing was published.") from error
     except (RunError, KeyboardInterrupt):
         resumable = bool(job.terms and runs.progress(staging.folder)) and not staging.is_overtaken()
         raise

@@ -1,6 +1,7 @@
 """Public files from the wild. These tests are skipped where the files are absent."""
 
 import io
+import shutil
 from collections import Counter
 
 import keras
@@ -10,7 +11,7 @@ from PIL import Image, ImageCms, ImageOps
 
 import recordmill
 from recordmill.sources.images.preparing import decode_stored, prepare_image
-from support import psnr, tf_decode, tf_read
+from support import keys_of, psnr, tf_decode, tf_read
 
 
 def stored(path, **settings):
@@ -39,6 +40,37 @@ def test_cats_and_dogs_from_files_to_keras(real_data, tmp_path):
     train = recordmill.load(tmp_path, "train", batch_size=32, shuffle=True, as_supervised=True)
     model.fit(train, verbose=0)
     assert model.optimizer.iterations == 58
+
+
+def test_a_night_of_changes_to_the_cats_and_dogs(real_data, tmp_path):
+    def build():
+        return recordmill.build(recordmill.Images(source, size=64), tmp_path / "out")
+
+    source, spare = shutil.copytree(real_data / "catsdogs", tmp_path / "in"), tmp_path / "spare"
+    spare.mkdir()
+    for n in range(24):
+        (source / f"dog.{n}.jpg").rename(spare / str(n))
+    first = build()
+    names = [
+        *(f"dog.{n}.jpg" for n in range(20)),
+        "ant.1.jpg",
+        "ant.2.jpg",
+        "ant.3.jpg",
+        "cat.0.jpg",
+    ]
+    for n, name in enumerate(names):
+        (spare / str(n)).replace(source / name)
+    (source / "cat.1.jpg").rename(source / "dog.5000.jpg")
+    for n in range(2, 7):
+        (source / f"cat.{n}.jpg").unlink()
+
+    second, found = build(), recordmill.diff(tmp_path / "out")
+    assert (second.summary.processed, second.classes) == (21 + 3, ["cat", "dog", "ant"])
+    assert (len(found.added), len(found.removed)) == (23, 5)
+    assert [each.how for each in found.changed] == [("content",), ("label", "key")]
+    assert (len(first["val"]), len(second["val"])) == (396, 399)
+    keys = [key for split in second for key in keys_of(second.path, split)]
+    assert sorted(keys) == sorted(path.name for path in source.iterdir())
 
 
 def test_every_png_of_pngsuite_equals_tensorflows_decoding(real_data):

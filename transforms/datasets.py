@@ -20,13 +20,15 @@ from recordmill.schemas.specs import dtype_and_shape, plain_feature
 from recordmill.sources.examples.inventory import BLOCK_BYTES
 from recordmill.sources.examples.memory import rough_size, spool_elements
 from recordmill.store.history import continued_version
+from recordmill.store.pruning import prune
 from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.text import suggest
 from recordmill.transforms._wiring import step
 from recordmill.transforms.audit import Audit
 from recordmill.transforms.examples import ConvertExamples
-from recordmill.transforms.rows import DescribeRows, ShuffleRowsIntoBatches, SplitRowsByRatio
+from recordmill.transforms.rematching import split_rows
+from recordmill.transforms.rows import DescribeRows, ShuffleRowsIntoBatches
 from recordmill.transforms.writing import PublishVersion, WriteShards
 
 _LOG = logging.getLogger("recordmill")
@@ -34,7 +36,7 @@ _NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args")
 
 
 class WriteDataset(beam.PTransform):
-    """Dicts to the path of the next version of `output`: split, shuffled, written and published.
+    """Dicts to the path of the newest version of `output`, which is new unless they repeat it.
 
     `schema` maps names to (dtype, shape), or is a Schema. An element that breaks it is rejected.
     `settings` are those of `Recipe`, such as `val_ratio`. What earlier transforms left in `audit`
@@ -86,10 +88,11 @@ class WriteDataset(beam.PTransform):
                 group_by=recipe.group_by,
                 rename=recipe.rename,
                 previous=previous,
+                retype=recipe.allow_schema_change,
                 audit=audit,
             )
         )
-        rows |= SplitRowsByRatio.of(recipe, scratch, previous=previous, audit=audit)
+        rows = split_rows(rows, draft, recipe, scratch, previous, audit)
         schema = rows | DescribeRows(draft, audit=audit)
         return (
             rows
@@ -98,7 +101,7 @@ class WriteDataset(beam.PTransform):
             )
             | WriteShards(staging, schema, compression=recipe.compression)
             | PublishVersion(recipe, staging, schema, audit=audit)
-            | step(_tidy, staging)
+            | step(_tidy, staging, recipe.keep)
         )
 
 
@@ -124,8 +127,10 @@ def _read_shard(shard: int, split: Split) -> Iterator[dict[str, Any]]:
         yield without_missing(decode_record(record, split.schema, where), split.schema)
 
 
-def _tidy(version: str, staging: Staging) -> Iterator[str]:
+def _tidy(version: str, staging: Staging, keep: int | None) -> Iterator[str]:
     staging.discard()
+    if keep:
+        prune(staging.output, keep=keep)
     manifest = open_version(version).manifest
     for warning in manifest.warnings:
         _LOG.warning("%s", warning)

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
+from recordmill.schemas.recipe import Recipe
 from recordmill.store.rows.blocks import RowBlock
 from recordmill.store.rows.ledger import Slip
 from recordmill.store.rows.rematching import Rematcher
 from recordmill.transforms._wiring import Gather, Tally, each_bucket, one, step, ungather
 from recordmill.transforms.audit import Audit
+from recordmill.transforms.rows import SplitRowsByRatio
 
 
 class RematchRows(beam.PTransform):
@@ -30,6 +32,24 @@ class RematchRows(beam.PTransform):
         )
         slips = (old, blocks | step(rematcher.deal_rows, draft)) | beam.Flatten()
         return slips | Gather(_bucket) | each_bucket(rematcher.match, audit=self._audit)
+
+
+def split_rows(
+    rows: beam.PCollection,
+    draft: beam.PCollection,
+    recipe: Recipe,
+    scratch: str,
+    previous: str | None,
+    audit: Audit,
+) -> beam.PCollection:
+    """Return RowBlocks with the splits of a recipe, matching them first if that may be needed."""
+    renewed = None
+    # With groups, a row's split does not hang on its identity.
+    if previous and recipe.allow_schema_change and not recipe.group_by:
+        renewed = rows | RematchRows(Rematcher(previous, recipe.seed, scratch), draft, audit=audit)
+    return rows | SplitRowsByRatio.of(
+        recipe, scratch, previous=previous, renewed=renewed, audit=audit
+    )
 
 
 def _renewal(block: RowBlock) -> list[None]:

@@ -106,6 +106,22 @@ def test_a_run_resumes_from_finished_shards_and_chunks(nights, tmp_path):
     assert recordmill.open(resumed.path).schema == recordmill.open(undisturbed.path).schema
 
 
+def test_a_dead_run_gives_way_if_the_disk_has_room_for_only_one(nights, monkeypatch):
+    nights.add(*PETS)
+    write_shard, room = writer.write_shard, 0
+
+    def write_if_there_is_room(*arguments):
+        if len(list(nights.output.glob(".recordmill/run-*"))) > room:
+            raise OSError(28, "No space left on device")
+        return write_shard(*arguments)
+
+    monkeypatch.setattr(writer, "write_shard", write_if_there_is_room)
+    with pytest.raises(RunError, match="No space left"):
+        nights.run()
+    room = 1
+    assert (nights.run().summary.splits, nights.jobs) == ({"train": 16, "val": 4}, 2)
+
+
 def test_a_reader_in_mid_epoch_stays_on_its_version(nights):
     nights.add(*PETS)
     nights.run(shards=4)

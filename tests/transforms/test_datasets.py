@@ -111,3 +111,15 @@ def test_a_later_version_keeps_class_ids_whatever_the_windows(tmp_path):
     assert recordmill.open(tmp_path)["train"][0]["y"] == 1
     with pytest.raises(recordmill.UsageError, match="--resplit"):
         publish(("c", "b", "a"), [])
+
+
+def test_a_later_version_keeps_splits_without_a_feature_and_prunes(tmp_path):
+    def write(names, **settings):
+        schema = dict.fromkeys(names, ("int64", ()))
+        with beam.Pipeline(FnApiRunner()) as pipeline:
+            elements = pipeline | beam.Create([dict.fromkeys(names, n) for n in range(50)])
+            _ = elements | WriteDataset(tmp_path, schema, **settings)
+        return sorted(record["a"] for record in tf_read(tmp_path / "latest", "val"))
+
+    assert write("ab") == write("a", allow_schema_change=True, keep=1)
+    assert [path.name for path in tmp_path.glob("v*")] == ["v0002"]
