@@ -48,21 +48,15 @@ def test_a_night_of_changes_to_the_cats_and_dogs(real_data, tmp_path):
 
     source, spare = shutil.copytree(real_data / "catsdogs", tmp_path / "in"), tmp_path / "spare"
     spare.mkdir()
-    for n in range(24):
-        (source / f"dog.{n}.jpg").rename(spare / str(n))
+    cats, dogs = files(source, "cat.*"), files(source, "dog.*")
+    spares = [dog.rename(spare / dog.name) for dog in dogs[:24]]
     first = build()
-    names = [
-        *(f"dog.{n}.jpg" for n in range(20)),
-        "ant.1.jpg",
-        "ant.2.jpg",
-        "ant.3.jpg",
-        "cat.0.jpg",
-    ]
-    for n, name in enumerate(names):
-        (spare / str(n)).replace(source / name)
-    (source / "cat.1.jpg").rename(source / "dog.5000.jpg")
-    for n in range(2, 7):
-        (source / f"cat.{n}.jpg").unlink()
+    places = [*dogs[:20], *(source / f"ant.{n}.jpg" for n in range(3)), cats[0]]
+    for photo, place in zip(spares, places, strict=True):
+        photo.replace(place)
+    cats[1].rename(source / "dog.99999.jpg")
+    for cat in cats[2:7]:
+        cat.unlink()
 
     second, found = build(), recordmill.diff(tmp_path / "out")
     assert (second.summary.processed, second.classes) == (21 + 3, ["cat", "dog", "ant"])

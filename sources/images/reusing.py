@@ -91,11 +91,7 @@ class Keeper(NamedTuple):
             seats = [(item, at) for item, at in seats if not _stays(item)]
         index = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
         path, gzip = f"{version.path}/{info.name}", version.manifest.compression == "gzip"
-        copies = (
-            list(copies_in(path, 0, index, sources, gzip, image_of(version.schema)))
-            if seats
-            else []
-        )
+        copies = list(copies_in(path, 0, index, sources, gzip, image_of(version.schema)))
         for item, at in seats:
             seat = item.seat if layout and _stays(item) else None
             yield replace(item, seat=seat, copy=copies[at])
@@ -128,11 +124,7 @@ def copies_in(
     for end, records, crc in index.tolist():
         for number, source in enumerate(sources[first:records]):
             member = path, start + offset, end - offset, crc, gzip
-            yield (
-                Copy(*member, number, feature, source.digest, source.pixels)
-                if source.pixels
-                else None
-            )
+            yield source.pixels and Copy(*member, number, feature, source.digest, source.pixels)
         offset, first = end, records
 
 
