@@ -124,7 +124,8 @@ def copies_in(
     for end, records, crc in index.tolist():
         for number, source in enumerate(sources[first:records]):
             member = path, start + offset, end - offset, crc, gzip
-            yield source.pixels and Copy(*member, number, feature, source.digest, source.pixels)
+            pixels = source.pixels
+            yield Copy(*member, number, feature, source.digest, pixels) if pixels else None
         offset, first = end, records
 
 
