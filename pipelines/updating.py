@@ -125,10 +125,13 @@ def _staged(job: Job) -> Iterator[None]:
     is_new = storage.stat(staging.output) is None
     resumable = False
     try:
-        with runs.hold(staging, job.terms):
+        with contextlib.ExitStack() as held:
+            try:
+                held.enter_context(runs.hold(staging, job.terms))
+            except OSError as error:
+                message = f"{staging.output}: {error.strerror}. Nothing was published."
+                raise RunError(message) from error
             yield
-    except OSError as error:
-        raise RunError(f"{staging.output}: {error.strerror}. Nothing was published.") from error
     except (RunError, KeyboardInterrupt):
         resumable = bool(job.terms and runs.progress(staging.folder)) and not staging.is_overtaken()
         raise

@@ -109,3 +109,9 @@ def test_a_function_can_leave_out_an_image_but_not_label_an_unlabelled_split(tmp
     data = recordmill.build(source, tmp_path / "out", function=remake, **IN_ORDER)
     assert ([each["y"] for each in data["train"]], "y" in data["test"][0]) == ([1, 0, 1], False)
     assert [len(each["x"]) for each in recordmill.load(data.path)] == [0, 1, 2]
+
+
+def test_an_error_of_the_callers_own_iterable_is_not_blamed_on_the_output(tmp_path):
+    examples = ({"x": (tmp_path / name).read_text()} for name in ["absent.txt"])
+    with pytest.raises(FileNotFoundError, match=r"absent\.txt"):
+        recordmill.build(examples, tmp_path / "out")
