@@ -26,7 +26,7 @@ from recordmill.sources.examples.plan import Plan, infer_features, is_image
 from recordmill.store.chunks import Place
 from recordmill.store.contents import stored_columns
 from recordmill.store.notes import Note, Reject
-from recordmill.store.parts import list_source, stage_rejects
+from recordmill.store.parts import source_part, stage_rejects
 from recordmill.store.rows.blocks import Origin
 from recordmill.store.writer import Batch
 from recordmill.text import printable
@@ -81,7 +81,7 @@ def map_batch(
             place._replace(position=origin.line), Spooled.of(origin, block, scratch), sources
         )
         yield take_inventory(origin, block._replace(roles=Roles(widens=True)), None)
-    yield from map(list_source, left_out.values())  # They keep their splits, should they return.
+    yield from map(source_part, left_out.values())  # They keep their splits, should they return.
     yield from stage_rejects(rejects, f"\U0010ffff{place.split} {place.position:020d}", scratch)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from recordmill.errors import DataError
 from recordmill.formats.files import read_file
@@ -22,7 +22,7 @@ from recordmill.store.history import recorded_settings
 from recordmill.store.inputs import Input
 from recordmill.store.layout import SOURCES
 from recordmill.store.notes import Note
-from recordmill.store.parts import file_digest, list_source, parse_sources, source_record
+from recordmill.store.parts import file_digest, parse_sources, source_part, source_record
 from recordmill.store.rows.appending import Appending
 from recordmill.store.rows.saved import open_saved
 from recordmill.store.runs import ledger_folder
@@ -85,23 +85,19 @@ def plan_appending(growth: Growth, recipe: Recipe, version: Version) -> Appendin
         last = max(map(natural_order, pooled), default="")
         if any(natural_order(item.key) < last for item in growth.fresh):
             return None
-    notes = [*growth.notes, *map(list_source, growth.same)]
+    notes = [*growth.notes, *map(source_part, growth.same)]
     return Appending(
         version.path, ledger, growth.fresh, frozenset(s.key for s in growth.same), notes
     )
 
 
-def _listing(recipe: Recipe) -> Iterator[Any]:
+def _listing(recipe: Recipe) -> Iterator[Input | Note]:
     source, paths = recipe.source, recipe.input_paths
     accept: listing.Accept = is_record_file
     if isinstance(source, Table | Arrays):
         accept = table_filter(paths) if isinstance(source, Table) else array_filter(paths, source)
     splits = {name: str(path) for name, path in recipe.splits.items()}
-    for found in listing.find_branches(paths[0], splits, str(recipe.output), accept):
-        if isinstance(found, listing.Branch):
-            yield from listing.list_branch(found, accept)
-        else:
-            yield found
+    return listing.list_all(paths[0], splits, str(recipe.output), accept)
 
 
 def _state(item: Input, old: SourceRecord | None) -> str:

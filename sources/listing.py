@@ -118,11 +118,17 @@ def list_branch(branch: Branch, accept: Accept) -> Iterator[Input | Note]:
                 yield Input(key, path, name, entry.size, entry.revision, branch.split)
 
 
+def list_all(
+    source: str, splits: Mapping[str, str], output: str | None, accept: Accept
+) -> Iterator[Input | Note]:
+    """Yield all that `find_branches` and `list_branch` do, one branch after another."""
+    for found in find_branches(source, splits, output, accept):
+        yield from list_branch(found, accept) if isinstance(found, Branch) else [found]
+
+
 def list_source(source: str, accept: Accept) -> Iterator[Input]:
     """Yield a source's inputs, one after another."""
-    for branch in find_branches(source, {}, None, accept):
-        if isinstance(branch, Branch):
-            yield from (item for item in list_branch(branch, accept) if isinstance(item, Input))
+    return (item for item in list_all(source, {}, None, accept) if isinstance(item, Input))
 
 
 def confirm_unchanged(item: Input) -> None:

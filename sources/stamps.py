@@ -22,12 +22,8 @@ def _listing(recipe: Recipe) -> Iterator[object]:
     for path in recipe.input_paths:
         is_labels = path == getattr(recipe.source, "label_file", None)
         path = (find_archive(path) or [path])[0]
-        for branch in listing.find_branches(
-            path, {}, None if is_labels else str(recipe.output), bool
-        ):
-            if isinstance(branch, listing.Branch):
-                for item in listing.list_branch(branch, bool):
-                    yield (item.path, item.size, item.revision) if isinstance(item, Input) else item
+        for item in listing.list_all(path, {}, None if is_labels else str(recipe.output), bool):
+            yield (item.path, item.size, item.revision) if isinstance(item, Input) else item
 
 
 def _hash(data: bytes) -> bytes:

@@ -71,7 +71,7 @@ def source_record(item: Input, **known: Any) -> SourceRecord:
     return SourceRecord(**{name: getattr(item, name) for name in names} | known)
 
 
-def list_source(source: SourceRecord, kind: type[Part] = Part) -> Part:
+def source_part(source: SourceRecord, kind: type[Part] = Part) -> Part:
     """Return the line of the version's list for a file that has no record of its own."""
     return kind(SOURCES, natural_order(source.key), msgspec.json.encode(source) + b"\n")
 
@@ -103,5 +103,5 @@ def file_digest(item: Input) -> str | None:
 def record_sources(inputs: Sequence[Input]) -> Iterator[Note]:
     """Count files as processed, and yield their lines of the version's list of sources."""
     for item in inputs:
-        yield list_source(source_record(item, digest=item.digest or file_digest(item)))
+        yield source_part(source_record(item, digest=file_digest(item)))
     yield Sighting(PROCESSED, "", len(inputs))

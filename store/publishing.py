@@ -156,7 +156,9 @@ def _describe_splits(
         infos[shard.split].append(shard.info)
         contents[shard.split].update(shard.contents)
     for name, value in findings.figures.items():
-        contents[name[0]].update({name[1]: value} if isinstance(name, tuple) else {})
+        if isinstance(name, tuple):
+            split, what = name
+            contents[split][what] += value
     splits = {
         name: msgspec.structs.replace(
             describe_split(sum(info.records for info in each), contents[name], schema),

@@ -14,7 +14,7 @@ from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input, Label, Seat
 from recordmill.store.layout import SOURCES
 from recordmill.store.notes import Absentee, Note, Reject, Sighting
-from recordmill.store.parts import file_digest, list_source, parse_sources, source_record
+from recordmill.store.parts import file_digest, parse_sources, source_part, source_record
 from recordmill.store.shard_reader import ShardReader, is_sound
 from recordmill.store.versions import Version, open_version, read_checked
 
@@ -112,7 +112,7 @@ def match_bytes(bucket: Iterable[Stranger | Known]) -> Iterator[Input | Note]:
         files.sort(key=lambda old: natural_order(old.key), reverse=True)
     for digest in gone.keys() - {item.digest for item in strangers}:
         for old in gone[digest]:
-            yield list_source(_bare(old.key, old.split, digest), Absentee)
+            yield source_part(_bare(old.key, old.split, digest), Absentee)
     for item in sorted(strangers, key=lambda item: natural_order(item.key)):
         files = gone[item.digest]
         yield _recalled(item, files.pop() if files[1:] else files[0]) if files else item
@@ -124,7 +124,7 @@ def reject_again(item: Input) -> Iterator[Input | Note]:
         yield item
     else:
         yield Reject(item.key, item.rejected, fault=False)
-        yield list_source(source_record(item, split=item.previous, reason=item.rejected))
+        yield source_part(source_record(item, split=item.previous, reason=item.rejected))
 
 
 def _recalled(item: Input, old: Known) -> Input:

@@ -21,7 +21,7 @@ from recordmill.sources.images.signatures import CAMERA_RAW_SUFFIXES, suffix
 from recordmill.store.chunks import CHUNK_BYTES, Chunk, Place
 from recordmill.store.inputs import MAX_FILE_BYTES, Copy
 from recordmill.store.notes import PROCESSED, UNREAD, Note, Reject, Sighting
-from recordmill.store.parts import list_source, source_record
+from recordmill.store.parts import source_part, source_record
 from recordmill.store.writer import Batch
 
 
@@ -86,7 +86,7 @@ def _decode(
         yield Reject(source.key, str(error))
         unread = str(error).startswith(UNREAD)
         settled = {"revision": -1, "digest": None} if unread else {}
-        yield list_source(replace(source, reason=str(error), **settled))
+        yield source_part(replace(source, reason=str(error), **settled))
         return None
     pixels = Pixels(image.height, image.width, image.moments, image.remarks)
     return _Loaded(image, replace(source, pixels=pixels))

@@ -89,6 +89,8 @@ class Keeper(NamedTuple):
                     yield from remarks_on(sources[at])
             yield self._link(version, info, layout.place(split, number), sources, schema)
             seats = [(item, at) for item, at in seats if not _stays(item)]
+        if not seats:
+            return
         index = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
         path, gzip = f"{version.path}/{info.name}", version.manifest.compression == "gzip"
         copies = list(copies_in(path, 0, index, sources, gzip, image_of(version.schema)))

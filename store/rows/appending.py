@@ -14,11 +14,9 @@ import pyarrow as pa
 
 from recordmill.errors import StartOverError
 from recordmill.formats.byte_rows import bytes_column
-from recordmill.formats.example_encoder import encode_examples
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import shard_count
-from recordmill.store.contents import stored_columns
 from recordmill.store.history import OF_CELLS, misfits_in, recorded_settings
 from recordmill.store.inputs import Input
 from recordmill.store.keeping import Change, Layout, Layouts, even_sizes, plan_layout
@@ -81,7 +79,8 @@ class Appender(NamedTuple):
         yield from self.appending.notes
         yield Figure(CARRIED, sum(block.rows for block in blocks if block.origin.file in unread))
         # Only what the fresh files share with these may go into the recipe.
-        yield Guess({name: recorded_settings(version).get(name) for name in OF_CELLS})
+        recorded = recorded_settings(version)
+        yield Guess({name: recorded.get(name) for name in OF_CELLS})
         yield from (Caution(text) for text in misfits_in(version))
         rejects = [
             Reject(old.key, old.reason, fault=False)
@@ -138,8 +137,9 @@ class Appender(NamedTuple):
             if layout:
                 layouts[name] = layout
                 yield Figure(added_to(name), layout.added)
-            size += self._record_size(name) * (sum(layout.written) if layout else total)
-            yield from self._link_or_copy(name, layout)
+            record_size = _record_size(version, name)
+            size += record_size * (sum(layout.written) if layout else total)
+            yield from self._link_or_copy(version, name, layout, record_size)
         yield Tail(layouts, size)
         whole = self._saved().description
         whole.update(new)
@@ -149,9 +149,7 @@ class Appender(NamedTuple):
 
     def encode(self, block: RowBlock, schema: Schema, tail: Tail) -> Iterator[RowBlock]:
         """Yield a new block with records for its cells, to be dealt among copied ones."""
-        cells = load(block.cells)
-        columns = dict(zip(cells.schema.names, cells.columns, strict=True))
-        records = pa.record_batch({RECORDS: encode_examples(stored_columns(columns, schema))})
+        records = pa.record_batch({RECORDS: block.records(schema)})
         (piece,) = stage([records], self.staging.folder)
         yield block._replace(cells=piece, total_size=tail.total_size)
 
@@ -169,9 +167,10 @@ class Appender(NamedTuple):
         cells, piece = stage(batches, self.staging.folder)
         yield RowBlock(Origin("", position), cells, piece, Census(), (piece,), tail.total_size)
 
-    def _link_or_copy(self, split: str, layout: Layout | None) -> Iterator[WrittenShard | Copied]:
-        version, position = self._version(), 0
-        most = max(min(PART_BYTES // self._record_size(split), CHUNK_ROWS), 1)
+    def _link_or_copy(
+        self, version: Version, split: str, layout: Layout | None, record_size: int
+    ) -> Iterator[WrittenShard | Copied]:
+        position, most = 0, max(min(PART_BYTES // record_size, CHUNK_ROWS), 1)
         for number, info in enumerate(version.split(split).shards):
             if layout and layout.links(number):
                 where = layout.place(split, number), self.staging, version.manifest.compression
@@ -182,11 +181,6 @@ class Appender(NamedTuple):
                     yield Copied(split, number, numbers, position + start)
             position += info.records
 
-    def _record_size(self, split: str) -> int:
-        version = self._version()
-        first = next(shard for shard in version.split(split).shards if shard.records)
-        return max(len(ShardReader(version, first).record(0)), 1)
-
     def _version(self) -> Version:
         return open_version(self.appending.version)
 
@@ -194,3 +188,8 @@ class Appender(NamedTuple):
         if (saved := open_saved(self.appending.ledger)) is None:
             raise StartOverError(f"{self.appending.ledger} is gone.")
         return saved
+
+
+def _record_size(version: Version, split: str) -> int:
+    first = next(shard for shard in version.split(split).shards if shard.records)
+    return max(len(ShardReader(version, first).record(0)), 1)

@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from recordmill.formats.example_encoder import encode_examples
 from recordmill.schemas.features import ClassName
+from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import natural_order
+from recordmill.store.contents import stored_columns
 from recordmill.store.notes import Note, Reject
 from recordmill.store.parts import stage_rejects
 from recordmill.store.rows.hashing import Hashes
-from recordmill.store.rows.pieces import Piece, stage
+from recordmill.store.rows.pieces import Piece, load, stage
 
 
 class Origin(NamedTuple):
@@ -102,6 +105,12 @@ class RowBlock(NamedTuple):
     """The bytes of all blocks' cells, from then on too."""
     renewed: bool = False
     """Whether the rows have other identities than they had in the previous version."""
+
+    def records(self, schema: Schema) -> pa.Array:
+        """Return the rows as serialized Examples."""
+        cells = load(self.cells)
+        columns = dict(zip(cells.schema.names, cells.columns, strict=True))
+        return encode_examples(stored_columns(columns, schema))
 
     @classmethod
     def stage(

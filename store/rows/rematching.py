@@ -14,11 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.errors import DataError
-from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.example_parser import parse_example
 from recordmill.schemas.changes import shared_features
 from recordmill.schemas.schema import Schema
-from recordmill.store.contents import stored_columns
 from recordmill.store.layout import FLIPS, SHARES
 from recordmill.store.notes import Caution, Note, Sighting
 from recordmill.store.parts import stage_part
@@ -60,9 +58,7 @@ class Rematcher(NamedTuple):
     def deal_rows(self, block: RowBlock, schema: Schema) -> Iterator[Slip]:
         """Stage the hashes of a block's rows, each with its new identity."""
         if block.renewed and not block.origin.held_out:
-            cells, marks = load(block.cells), Marks.from_batch(load(block.marks))
-            columns = dict(zip(cells.schema.names, cells.columns, strict=True))
-            records = encode_examples(stored_columns(columns, schema)).to_pylist()
+            records, marks = block.records(schema).to_pylist(), Marks.from_batch(load(block.marks))
             yield from self._deal(block.origin, records, marks.identities[0], schema)
 
     def match(self, slips: list[Slip]) -> Iterator[str | Note]:
