@@ -151,16 +151,15 @@ def info(dataset: DatasetPath, /, *, json: Json = False) -> None:
     """Show a dataset's splits, classes and features."""
     from recordmill.cli import printing
     from recordmill.schemas.summary import summarize
-    from recordmill.store.shard_reader import ShardReader
+    from recordmill.store.split_reader import SplitReader
     from recordmill.store.versions import open_version
 
     if foreign := _foreign(dataset):
         printing.print_summary(foreign.summary, foreign.summary.path, json)
         return
     version = open_version(dataset)
-    for split in version.manifest.splits.values():
-        for shard in split.shards:
-            ShardReader(version, shard).check_ends()
+    for split in version.manifest.splits:
+        SplitReader(version, split).check_ends()
     printing.print_summary(summarize(*version), version.path, json)
 
 
@@ -309,10 +308,14 @@ def _recipe(kind: str, path: str, output: str, own: Flags | None, flags: Flags |
 def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bool) -> None:
     from recordmill.cli import printing
     from recordmill.cli.progress import show_progress
-    from recordmill.pipelines.api import run_recipe
+    from recordmill.pipelines.api import run_recipe, submit
+    from recordmill.pipelines.runners import runner_of
 
     started = time.monotonic()
     recipe = dataclasses.replace(recipe, beam_args=(*recipe.beam_args, *beam_args))
+    if (runner := runner_of(recipe.beam_args)).detached and not dry_run:
+        printing.print_submitted(submit(recipe), runner.rehearses, json)
+        return
     with show_progress(recipe.source.unit) as on_event:
         summary, changed = run_recipe(recipe, dry_run=dry_run, on_event=on_event)
     if not (changed or dry_run):

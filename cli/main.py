@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from cyclopts import CycloptsError, UnusedCliTokensError
 
 from recordmill.cli.commands import app
-from recordmill.errors import RecordmillError, UsageError
+from recordmill.errors import RecordmillError, UsageError, describe
 from recordmill.text import printable, some
 
 
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head -1`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RecordmillError, CycloptsError, OSError, KeyboardInterrupt) as error:
-        said = " ".join([str(error) or "Interrupted.", *getattr(error, "__notes__", ())])
+        said = " ".join([describe(error) or "Interrupted.", *getattr(error, "__notes__", ())])
         text = traceback.format_exc() if debug else f"error: {said}"
         print(*map(printable, text.rstrip().split("\n")), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, UsageError | CycloptsError) else 1

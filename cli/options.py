@@ -215,6 +215,8 @@ class BuildFlags(Flags):
     """Then remove all but the newest N versions."""
     workers: Annotated[int | None, _flag(_RUN, "N")] = None
     """All usable cores by default."""
+    shared_disk: Annotated[bool, _flag(_RUN)] = False
+    """A cluster's workers see the local paths too."""
 
     def given(self) -> dict[str, Any]:
         settings = super().given()

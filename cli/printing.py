@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +15,9 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.store.layout import REJECTS
 from recordmill.text import counted, printable, some
+
+if TYPE_CHECKING:
+    from recordmill.pipelines.updating import Submission
 
 _CLASS_COLUMNS = 8
 _FEATURE_LINES = 100
@@ -54,6 +57,13 @@ def print_result(
         _print_json(summary, **extra)
     else:
         _print_lines(lines)
+
+
+def print_submitted(job: "Submission", rehearsed: bool, as_json: bool) -> None:
+    """Say what became of a job that nobody waits for."""
+    said = "Beam accepts the job, and did not submit it" if rehearsed else f"Submitted {job.name}"
+    lines = [f"{said}. If anything has changed, it publishes {job.path}."]
+    print_result(lines, None, as_json, path=job.path, version=job.version, job=job.name)
 
 
 def print_examples(

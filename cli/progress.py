@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from recordmill.pipelines.launcher import OnEvent
 from recordmill.store import events
+from recordmill.text import printable
 
 _LOG_SECONDS = 10
 
@@ -19,6 +20,7 @@ class Meter:
         self.total: int | None = None
         self.done = 0
         self._unit, self._doing = unit, ""
+        self._waiting = "listing and planning"
         self._started = time.monotonic()
 
     def update(self, event: events.Event) -> None:
@@ -26,13 +28,15 @@ class Meter:
         if isinstance(event, events.Planned):
             self.total, self.done, self._doing = event.inputs, 0, event.doing
             self._started = time.monotonic()
+        elif isinstance(event, events.Submitted):
+            self._waiting = f"submitted as {printable(event.name)}"
         elif isinstance(event, events.Advanced):
             self.done += event.inputs
             self.done = min(self.done, self.total or self.done)  # Work may be retried.
 
     def __str__(self) -> str:
         if self.total is None:
-            return f"read {self.done:,} {self._unit}" if self.done else "listing and planning"
+            return f"read {self.done:,} {self._unit}" if self.done else self._waiting
         count = f"{self._doing} {self.done:,}/{self.total:,} {self._unit}"
         if not 0 < self.done < self.total:
             then = "joining shards" if self._doing == "writing" else "splitting"
@@ -72,7 +76,7 @@ def _log(meter: Meter) -> OnEvent:
     def on_event(event: events.Event) -> None:
         nonlocal printed
         meter.update(event)
-        if time.monotonic() - printed >= _LOG_SECONDS:
+        if time.monotonic() - printed >= _LOG_SECONDS or isinstance(event, events.Submitted):
             with contextlib.suppress(OSError):  # A closed log is no reason to stop a build.
                 print(meter, file=sys.stderr, flush=True)
             printed = time.monotonic()

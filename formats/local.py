@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from recordmill.formats.storage import Entry, Writer
@@ -15,6 +15,8 @@ from recordmill.formats.storage import Entry, Writer
 
 class LocalStorage:
     """Implements `Storage`, which documents each method."""
+
+    concurrency = 1
 
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
@@ -97,7 +99,7 @@ class LocalStorage:
             return True if isinstance(error, BlockingIOError) else None
         return False
 
-    def publish(self, staged: str, target: str) -> bool:
+    def publish(self, staged: str, target: str, last: str) -> bool:
         for folder, _, names in os.walk(staged):
             for name in filter(_DRAFT.fullmatch, names):  # Left by an attempt that was killed.
                 os.unlink(os.path.join(folder, name))
@@ -110,6 +112,9 @@ class LocalStorage:
             raise
         _sync(os.path.dirname(target))
         return True
+
+    def claimant(self, target: str) -> str | None:
+        return None
 
     def point(self, alias: str, target: str) -> None:
         # Only a link that could be ours is replaced, and only by one that is newer.
@@ -130,6 +135,10 @@ class LocalStorage:
         else:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 os.unlink(path)
+
+    def remove_files(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self.remove(path)
 
     def remove_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):

@@ -1,11 +1,20 @@
 """The one interface through which Recordmill touches files, wherever they are."""
 
-from collections.abc import Iterator
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CLAIM = ".claim"
+"""The file that `publish` leaves in its target, on a storage that cannot rename."""
 
 UNREADABLE = (FileNotFoundError, PermissionError, NotADirectoryError, IsADirectoryError)
-"""The errors that are facts about one path. Any other OSError is a fault of the storage."""
+"""The errors that are facts about one path. Any other error is a fault of the storage."""
 
 
 class Entry(NamedTuple):
@@ -28,6 +37,9 @@ class Writer(Protocol):
 
 class Storage(Protocol):
     """A place for files. Paths are absolute, use `/`, and are never taken as patterns."""
+
+    concurrency: int
+    """How many requests are worth making at once."""
 
     def resolve(self, path: str) -> str:
         """Return the one spelling of `path` that all its aliases share."""
@@ -56,8 +68,14 @@ class Storage(Protocol):
     def is_held(self, path: str) -> bool | None:
         """Whether a living process holds a file, or None if there is no telling."""
 
-    def publish(self, staged: str, target: str) -> bool:
-        """Make the folder `staged` appear, whole, as `target`. False if `target` is taken."""
+    def publish(self, staged: str, target: str, last: str) -> bool:
+        """Make the folder `staged` appear as `target`. False if another has taken `target`.
+
+        It is whole once its file `last` is there. If this is cut short, calling it again finishes.
+        """
+
+    def claimant(self, target: str) -> str | None:
+        """Return the staged folder that took `target`, where publishing is more than one step."""
 
     def point(self, alias: str, target: str) -> None:
         """Make `alias` a link to its sibling `target`, if this storage has links."""
@@ -65,5 +83,26 @@ class Storage(Protocol):
     def remove(self, path: str) -> None:
         """Delete a file, or a folder with all that is in it. A missing one is no error."""
 
+    def remove_files(self, paths: Sequence[str]) -> None:
+        """Like `remove`, for any number of files."""
+
     def remove_if_empty(self, folder: str) -> None:
         """Delete a folder that has nothing in it."""
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """Like `map`, but at work on up to `ahead` items at once."""
+    items = iter(items)
+    first = list(itertools.islice(items, 2 if ahead > 1 else 0))
+    if len(first) < 2:
+        yield from map(function, itertools.chain(first, items))
+        return
+    pending: collections.deque[Future[R]] = collections.deque()
+    # A pool of its own, since a shared one would deadlock when nested, and not survive a fork.
+    with ThreadPoolExecutor(ahead) as pool:
+        for item in itertools.chain(first, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) == ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

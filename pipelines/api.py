@@ -12,7 +12,7 @@ from recordmill.errors import UsageError
 from recordmill.formats.files import absolute, read_file
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.launcher import OnEvent
-from recordmill.pipelines.updating import Outcome, preview, update
+from recordmill.pipelines.updating import Outcome, Submission, detach, preview, update
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.recipe import Recipe, Source
 from recordmill.schemas.recipe_file import from_toml
@@ -85,7 +85,14 @@ def run_recipe(
     job = plan_job(recipe, dry_run, _pickled(function) if function else None)
     if dry_run:
         return Outcome(preview(job, data), changed=False)
+    if job.runner.detached:
+        raise UsageError("build returns a dataset, so it must wait for it. Use the command line.")
     return update(job, recipe, data, on_event or (lambda event: None))
+
+
+def submit(recipe: Recipe) -> Submission:
+    """Hand a recipe's job to its runner, and do not wait for it."""
+    return detach(plan_job(recipe))
 
 
 def _pickled(function: "Function") -> bytes:

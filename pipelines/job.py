@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordmill.errors import UsageError
-from recordmill.formats.files import absolute, storage_for
+from recordmill.formats.files import absolute, is_remote, storage_for
+from recordmill.pipelines.runners import Runner, check_paths, runner_of
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import Recipe
@@ -56,6 +57,7 @@ class Job(NamedTuple):
     blocks: Sequence[object] = ()
     """The staged examples of a source that was in memory."""
     streaming: Streaming | None = None
+    runner: Runner = Runner()
 
     @property
     def matching(self) -> dict[str, Any]:
@@ -82,16 +84,27 @@ class Job(NamedTuple):
 
     @property
     def scratch(self) -> str:
-        """Where rows wait between steps. A dry run leaves OUTPUT alone."""
+        """Where rows wait between steps."""
         # The launcher gives the job a temporary folder of its own, and removes it.
-        return tempfile.gettempdir() if self.dry_run else self.staging.folder
+        return self.staging.folder if self.stages_rows else tempfile.gettempdir()
+
+    @property
+    def stages_rows(self) -> bool:
+        """Whether they wait in OUTPUT. A dry run leaves that alone, and a bucket is slow."""
+        return not self.dry_run and (self.runner.elsewhere or not is_remote(self.staging.output))
 
 
 def plan_job(recipe: Recipe, dry_run: bool = False, function: bytes | None = None) -> Job:
-    """Check a recipe against its output folder. Nothing is written."""
+    """Check a recipe against its output folder."""
+    runner = runner_of(recipe.beam_args)
+    runner = Runner() if dry_run else runner
+    inputs = [] if isinstance(recipe.source, Examples) else recipe.input_paths
+    check_paths(recipe, runner, [*inputs, str(recipe.output)])
     recipe = recipe.with_paths(_supported)
-    staging = Staging.begin(recipe.output)
-    job = Job(recipe, staging, dry_run, continued_version(recipe, staging), function=function)
+    staging = Staging.begin(recipe.output, dry_run=dry_run or runner.rehearses)
+    staging = staging._replace(fenced=bool(runner.name))
+    continues = continued_version(recipe, staging)
+    job = Job(recipe, staging, dry_run, continues, function=function, runner=runner)
     if job.continues is None:
         return job
     previous = open_version(job.continues)

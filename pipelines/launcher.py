@@ -14,9 +14,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 
-from recordmill.errors import RunError
+from recordmill.errors import RecordmillError, RunError
 from recordmill.pipelines.job import Job
 from recordmill.store import events
 from recordmill.text import printable
@@ -24,6 +25,7 @@ from recordmill.text import printable
 OnEvent = Callable[[events.Event], None]
 
 _LOG = logging.getLogger("recordmill.job")
+_CANCEL_SECONDS = 30
 
 # Left alone, allocators hand each photo's buffers back to the kernel, and fault them in again.
 _ALLOCATOR = {
@@ -34,7 +36,7 @@ _ALLOCATOR = {
 
 
 def launch(job: Job, on_event: OnEvent) -> None:
-    """Run a job to its end. If this raises, nothing was published."""
+    """Run a job to its end. If this raises, nothing was published, unless a note says so."""
     try:
         with (
             tempfile.TemporaryDirectory(prefix="recordmill-") as scratch,
@@ -42,11 +44,33 @@ def launch(job: Job, on_event: OnEvent) -> None:
         ):
             with contextlib.suppress(BrokenPipeError):  # Its exit status will say more.
                 _hand_over(job, child)
-            _watch(child, on_event)
+            try:
+                _watch(child, on_event)
+            except KeyboardInterrupt:
+                if job.runner.name:
+                    _cancel(child)
+                raise
     except (RunError, KeyboardInterrupt) as error:
-        if not job.staging.is_published():
-            error.add_note("Nothing was published.")
-            raise
+        try:
+            if job.staging.call_off():
+                return
+        except RunError:
+            error.add_note("Whether it published is not known. The next run finishes, if it began.")
+            raise error from error.__cause__
+        error.add_note("Nothing was published.")
+        raise
+
+
+def _cancel(child: "subprocess.Popen[bytes]") -> None:
+    """Give the child some time to cancel its job on a cluster."""
+    child.terminate()
+    patience = threading.Timer(_CANCEL_SECONDS, child.kill)
+    patience.start()
+    try:
+        with contextlib.suppress(RecordmillError):
+            _watch(child, lambda event: None)
+    finally:
+        patience.cancel()
 
 
 @contextlib.contextmanager

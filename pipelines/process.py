@@ -11,6 +11,9 @@ import threading
 
 from recordmill.store import events
 
+# Where it can, Beam imports these and their cloud libraries, which takes up to seconds.
+_UNUSED = [f"apache_beam.io.{n}" for n in ("aws.s3filesystem", "gcp.gcsfilesystem", "gcp.bigquery")]
+
 
 def main() -> None:
     """Run the job, and report how it ended. The launcher then ends this process."""
@@ -18,6 +21,9 @@ def main() -> None:
     job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_launcher, daemon=True).start()
     threading.excepthook = _report_thread_failure
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not (job.runner.name or job.function):
+        sys.modules.update(dict.fromkeys(_UNUSED))  # type: ignore[arg-type]
     try:
         logging.disable(logging.WARNING)  # Beam warns of cloud libraries that a job may not need.
         from recordmill.pipelines.running import run_job
@@ -30,6 +36,8 @@ def main() -> None:
         events.send(events.Finished())
     except Exception as error:
         events.send(events.Failed.of(error))
+    except KeyboardInterrupt:
+        events.send(events.Failed("RunError", "The job's process was told to stop."))
 
 
 def _end_with_launcher() -> None:

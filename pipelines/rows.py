@@ -81,8 +81,8 @@ def _append(
 ) -> beam.PCollection:
     """Add the steps that parse only some files, and put their new rows after a version's."""
     recipe, staging, audit = job.recipe, job.staging, t.Audit()
-    appender = Appender(appending, staging, recipe.seed, recipe.shards)
-    files = pipeline | beam.Create(appending.fresh, reshuffle=False)
+    appender = Appender.stage(appending, staging, recipe.seed, recipe.shards)
+    files = pipeline | "Fresh" >> beam.Create([appender]) | beam.FlatMap(Appender.fresh)
     rows, draft = files | t.ReadTables(
         table, job.scratch, **job.planning, appends=True, audit=audit
     )

@@ -12,15 +12,16 @@ from typing import Any
 
 import apache_beam as beam
 import msgspec
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, fn_runner
 from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from recordmill.errors import UsageError
-from recordmill.formats.files import write_file
-from recordmill.pipelines import rows
+from recordmill.formats.files import is_remote, write_file
+from recordmill.pipelines import cluster, rows
 from recordmill.pipelines.images import add_images
 from recordmill.pipelines.job import Job
+from recordmill.pipelines.runners import runner_of
 from recordmill.schemas.arrays import Arrays, Examples, Records
 from recordmill.schemas.images import Images
 from recordmill.schemas.summary import Summary
@@ -36,12 +37,12 @@ _GRAPHS: dict[str, Callable[..., beam.PCollection]] = {
     Records.kind: rows.add_records,
     Examples.kind: rows.add_examples,
 }
-_LOCAL_RUNNERS = ("", "direct", "switchingdirect", "bundlebaseddirect", "fnapi")
 
 # Decoders release the GIL, so a few threads match processes, and start seconds sooner.
 _MOST_THREADS = 4
 _FILES_WORTH_PROCESSES = 10_000
 _BYTES_WORTH_PROCESSES = 2**30
+_WORKERS_A_CORE = 2  # While one waits for an object store, the other can decode.
 
 
 class _RememberingOptions(PipelineOptions):  # type: ignore[misc]
@@ -55,34 +56,36 @@ class _RememberingOptions(PipelineOptions):  # type: ignore[misc]
 
 
 def run_job(job: Job) -> None:
-    """Build the job's graph and run it to its end."""
-    pipeline = make_pipeline(job)
+    """Build the job's graph and run it."""
+    pipeline = make_graph(job)
+    if job.runner.name:
+        cluster.run(job, pipeline)
+    else:
+        pipeline.run().wait_until_finish()
+
+
+def make_graph(job: Job) -> beam.Pipeline:
+    """Return the job's pipeline, on the runner that its Beam arguments ask for."""
+    pipeline = _make_pipeline(job)
     result = _GRAPHS[job.recipe.source.kind](pipeline, job, job.recipe.source)
     if job.streaming:
         _ = result | beam.Map(_save, job.streaming.path)
     elif job.dry_run:
         _ = result | beam.Map(_send_preview)
-    pipeline.run().wait_until_finish()
+    return pipeline
 
 
-def make_pipeline(job: Job) -> beam.Pipeline:
-    """Return an empty pipeline on the runner that the job's Beam arguments ask for."""
+def _make_pipeline(job: Job) -> beam.Pipeline:
     arguments = list(job.recipe.beam_args)
     try:
         options = PipelineOptions(arguments, save_main_session=False)
-        asked = options.view_as(StandardOptions).runner or ""
         unknown = _unknown_options(options) if arguments else []
     except SystemExit:  # argparse's way of refusing.
         raise UsageError("Beam cannot parse the arguments after `--`. --debug shows why.") from None
-    name = asked.rpartition(".")[2].lower().removesuffix("runner")
-    if name == "dask":
-        raise UsageError(
-            "DaskRunner is refused: it has given wrong side inputs and dropped a sink while "
-            "reporting success. Leave out --runner to run on this machine."
-        )
-    if name not in _LOCAL_RUNNERS and not job.dry_run:
-        return beam.Pipeline(options=options)
-    if unknown and name in _LOCAL_RUNNERS:
+    if job.runner.name:
+        return cluster.make_pipeline(job, options)
+    # A dry run is local, whatever the arguments. Other runners have options of their own.
+    if unknown and not runner_of(arguments).name:
         raise UsageError(f"Beam has no option {unknown[0]!r}. Recordmill's own go before `--`.")
     options = _RememberingOptions(arguments, save_main_session=False)
     return beam.Pipeline(_local_runner(job, options.view_as(DirectOptions)), options)
@@ -101,8 +104,10 @@ def usable_cores() -> int:
 def _local_runner(job: Job, direct: DirectOptions) -> FnApiRunner:
     """Return FnApiRunner by name: DirectRunner would first try to download another runner."""
     given = any("direct_num_workers" in argument for argument in job.recipe.beam_args)
-    workers = job.recipe.workers or (given and direct.direct_num_workers) or usable_cores()
-    direct.direct_num_workers = workers
+    asked = job.recipe.workers or (given and direct.direct_num_workers)
+    workers = asked or usable_cores()
+    waits = any(map(is_remote, [*job.recipe.input_paths, job.staging.output]))
+    direct.direct_num_workers = workers * (_WORKERS_A_CORE if waits and not asked else 1)
     if direct.direct_running_mode == "multi_threading":
         return FnApiRunner()
     processes = direct.direct_running_mode == "multi_processing" or (

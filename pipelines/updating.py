@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.errors import DataError, RecordmillError, RunError, StartOverError, UsageError
+from recordmill.errors import (
+    DataError,
+    RecordmillError,
+    RunError,
+    StartOverError,
+    UsageError,
+    describe,
+)
 from recordmill.formats.files import absolute, read_file, storage_for, write_file
 from recordmill.pipelines.job import Job
 from recordmill.pipelines.launcher import OnEvent, launch
@@ -36,6 +43,14 @@ class Outcome(NamedTuple):
     changed: bool
 
 
+class Submission(NamedTuple):
+    """A job that nobody waits for, and the version that it will publish if anything has changed."""
+
+    name: str | None
+    path: str
+    version: int
+
+
 def preview(job: Job, data: Any) -> Summary:
     """Run a dry job, and describe the version that it would publish."""
     seen: list[events.Event] = []
@@ -44,24 +59,37 @@ def preview(job: Job, data: Any) -> Summary:
     return next(event.summary for event in seen if isinstance(event, events.Previewed))
 
 
+def detach(job: Job) -> Submission:
+    """Submit a job. Its staging stays until a later run or a prune finds it idle."""
+    staging, seen = job.staging, list[events.Event]()
+    if not job.runner.rehearses:
+        job = job._replace(resumes=runs.best_to_resume(staging.output, job.terms))
+        runs.sweep(staging.output, but=job.resumes)
+        runs.announce(staging, job.terms)
+        write_file(staging.permit, b"")
+    try:
+        launch(job, seen.append)
+    except BaseException:
+        if not job.runner.rehearses:
+            staging.discard()
+        raise
+    name = next((event.name for event in seen if isinstance(event, events.Submitted)), None)
+    return Submission(name, staging.target, staging.number)
+
+
 def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
     """Bring a dataset up to date. `asked` is the job's recipe before any guess was filled in."""
     staging, asked = job.staging, asked.with_paths(absolute)
-    stamp = None if job.function else _stamp(asked)
-    unchanged = events.Unchanged(0)
-
-    def watch(event: events.Event) -> None:
-        nonlocal unchanged
-        unchanged = event if isinstance(event, events.Unchanged) else unchanged
-        on_event(event)
-
+    # A source that needs a cluster is too large to list here, twice.
+    stamp = None if job.function or job.runner.elsewhere else _stamp(asked)
+    processed = 0
     if not (idle := _is_idle(job, stamp)) and (needed := _still_to_do(job)):
         try:
-            _run(needed, data, watch)
+            processed = _run(needed, data, on_event)
         except (StartOverError, DataError, UsageError):
             if not needed.appends:
                 raise
-            _run(job, data, watch)  # What a few files cannot settle, all of them may.
+            processed = _run(job, data, on_event)  # What a few files cannot settle, all may.
     changed = staging.is_published()
     version = open_version(staging.target if changed else str(staging.parent))
     try:
@@ -74,7 +102,7 @@ def update(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
         _LOG.warning("Could not tidy up %s: %s", staging.output, str(error) or "interrupted")
     summary = summarize(*version)
     if not changed:
-        summary = msgspec.structs.replace(summary, processed=unchanged.processed)
+        summary = msgspec.structs.replace(summary, processed=processed)
     return Outcome(summary, changed)
 
 
@@ -92,21 +120,33 @@ def _still_to_do(job: Job) -> Job | None:
     return job._replace(appends=growth and plan_appending(growth, job.recipe, version))
 
 
-def _run(job: Job, data: Any, on_event: OnEvent) -> None:
+def _run(job: Job, data: Any, on_event: OnEvent) -> int:
+    """Run a job. If it had nothing to publish, return how many files it processed."""
     output = job.staging.output
     resumes = runs.best_to_resume(output, job.terms)
     runs.sweep(output, but=resumes)
     try:
-        with _staged(job):
-            launch(_with_data(job._replace(resumes=resumes), data, job.scratch), on_event)
+        return _attempt(job._replace(resumes=resumes), data, on_event)
     except RunError as error:
         if not (
             resumes and any(os.strerror(n) in str(error) for n in (errno.ENOSPC, errno.EDQUOT))
         ):
             raise
         runs.sweep(output)  # What the dead run left may be all that is in the way.
-        with _staged(job):
-            launch(job, on_event)
+        return _attempt(job, data, on_event)
+
+
+def _attempt(job: Job, data: Any, on_event: OnEvent) -> int:
+    with _staged(job), contextlib.ExitStack() as stack:
+        scratch = job.scratch if job.stages_rows else stack.enter_context(TemporaryDirectory())
+        launch(_with_data(job, data, scratch), on_event)
+        try:
+            return 0 if job.staging.is_published() else int(read_file(job.staging.verdict))
+        except FileNotFoundError:
+            raise RunError(
+                f"The runner reported success, but the job left nothing in {job.staging.output}. "
+                "Check that its workers reach the same storage."
+            ) from None
 
 
 def _with_data(job: Job, data: Any, scratch: str) -> Job:
@@ -123,25 +163,36 @@ def _staged(job: Job) -> Iterator[None]:
     """Hold the job's staging. It outlives only a failure that the next run could resume from."""
     staging, storage = job.staging, storage_for(job.staging.output)
     is_new = storage.stat(staging.output) is None
-    resumable = False
+    interrupted = False
     try:
         with contextlib.ExitStack() as held:
             try:
                 held.enter_context(runs.hold(staging, job.terms))
+                if staging.fenced:
+                    write_file(staging.permit, b"")
             except OSError as error:
                 message = f"{staging.output}: {error.strerror}. Nothing was published."
                 raise RunError(message) from error
             yield
     except (RunError, KeyboardInterrupt):
-        resumable = bool(job.terms and runs.progress(staging.folder)) and not staging.is_overtaken()
+        interrupted = True
         raise
     finally:
-        if not resumable:
-            staging.discard()
-        if not staging.is_published():
-            storage.remove(runs.ledger_folder(staging.output, staging.run))
-        for folder in (f"{staging.output}/{SCRATCH}", staging.output) * is_new:
-            storage.remove_if_empty(folder)
+        try:
+            _unstage(job, interrupted, is_new)
+        except (RunError, PermissionError) as error:  # It must not hide how the run ended.
+            _LOG.warning("Could not remove %s: %s", staging.folder, describe(error))
+
+
+def _unstage(job: Job, interrupted: bool, is_new: bool) -> None:
+    staging, storage = job.staging, storage_for(job.staging.output)
+    resumable = interrupted and job.terms and runs.progress(staging.folder)
+    if not resumable or staging.is_overtaken():
+        staging.discard()
+    if not staging.has_claimed():
+        storage.remove(runs.ledger_folder(staging.output, staging.run))
+    for folder in (f"{staging.output}/{SCRATCH}", staging.output) * is_new:
+        storage.remove_if_empty(folder)
 
 
 def _tidy(job: Job, version: Version) -> None:

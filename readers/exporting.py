@@ -12,7 +12,8 @@ import numpy as np
 
 from recordmill.errors import UsageError
 from recordmill.formats.example_parser import parse_example
-from recordmill.formats.files import absolute, read_file, storage_for, write_file
+from recordmill.formats.files import absolute, concurrently, read_file, storage_for, write_file
+from recordmill.formats.storage import CLAIM
 from recordmill.readers.dataset import Split, open
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.features import Bytes, ClassLabel, Feature, Image, Text, Time
@@ -48,8 +49,9 @@ def export(
         splits = [data[split]] if split else data.values()
         names = [_WRITERS[to](each, draft) for each in splits]
         write_file(f"{draft}/{SCHEMA}", read_file(f"{data.path}/{SCHEMA}"))
-        if not storage.publish(draft, output):
+        if not storage.publish(draft, output, SCHEMA):
             raise UsageError(f"{printable(output)} was filled by something else meanwhile.")
+        storage.remove_files([f"{output}/{CLAIM}"])
     finally:
         storage.remove(draft)
     return [f"{output}/{name}" for name in names]
@@ -152,7 +154,9 @@ def _to_images(split: Split, folder: str) -> str:
     if len({each.casefold() for each in folders}) < len(folders):
         folders = [f"{id_}-{each}" for id_, each in enumerate(folders)]
     table = [["file", *filter(None, [schema.label])]]
-    for row, (record, example) in enumerate(_records(split)):
+
+    def write(numbered: tuple[int, tuple[bytes, dict[str, Any]]]) -> list[str]:
+        row, (record, example) = numbered
         data = _image_file(name, example[name], feature, record)
         key = (
             _file_name(str(example[schema.key]).rpartition("/")[2].rsplit(".", 1)[0])
@@ -166,12 +170,10 @@ def _to_images(split: Split, folder: str) -> str:
         with storage_for(folder).create(f"{folder}/{split.name}/{file}", durable=False) as out:
             out.write(data)
         # Only names made safe for files, so that no spreadsheet takes a class for a formula.
-        table.append(
-            [
-                file,
-                *([" ".join(folders[v] if classes else str(v) for v in values)] if label else []),
-            ]
-        )
+        shown = " ".join(folders[v] if classes else str(v) for v in values)
+        return [file, shown] if label else [file]
+
+    table += concurrently(write, enumerate(_records(split)), folder)
     if label and (label.shape or not classes):
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(table)

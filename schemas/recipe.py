@@ -51,6 +51,7 @@ class Recipe(Settings):
     allow_shrink: bool = False
     keep: Positive | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
+    shared_disk: bool = False
     beam_args: Sequence[str] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:

@@ -18,6 +18,7 @@ _OF_ONE_RUN = (
     "allow_shrink",
     "keep",
     "workers",
+    "shared_disk",
     "beam_args",
 )
 

@@ -29,7 +29,7 @@ from recordmill.store.runs import ledger_folder
 from recordmill.store.versions import Version
 
 _MOST_FILES = 20_000
-"""Up to this many are worth appending to, as the job is given their list."""
+"""Up to this many are worth appending to, as one worker holds their list."""
 _READ_BYTES = 8 * 2**20
 _THREADS = 8
 

@@ -3,13 +3,14 @@
 import fnmatch
 import functools
 import glob
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from recordmill.errors import DataError, RunError, UsageError
-from recordmill.formats.files import absolute, storage_for
+from recordmill.formats.files import absolute, concurrently, one_after_another, storage_for
 from recordmill.formats.storage import UNREADABLE, Entry
 from recordmill.schemas.recipe import SPLIT_NAMES
 from recordmill.store.inputs import Input
@@ -21,6 +22,7 @@ _SYSTEM_NAMES = frozenset(
     | {"lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 )
 _HELD_OUT = re.compile(r"(?i)(?<![a-z])(test|val|valid|validation|eval)(set)?(?![a-z])")
+_JUDGED_AT_ONCE = 32
 
 Accept = Callable[[str], bool]
 """Tells from a file's path whether it is an input."""
@@ -102,28 +104,23 @@ def find_branches(
 
 def list_branch(branch: Branch, accept: Accept) -> Iterator[Input | Note]:
     """Yield a branch's inputs, and a note for everything else in it."""
-    pending = [branch.top]
-    while pending:
-        for entry, relative in _children(branch, pending.pop()):
-            key = branch.key_prefix + relative
-            path = f"{branch.selection.folder}/{relative}"
-            if entry.kind == "folder":
-                pending += [relative] if branch.top else []
-            elif entry.kind == "special" or not accept(path):
-                yield Sighting(IGNORED, printable(key))
-            elif not _is_unicode(key):
-                yield Reject(printable(key), "its name is not valid UTF-8; rename it")
-            else:
-                name = relative.partition("/")[2] if branch.top_is_split else relative
-                yield Input(key, path, name, entry.size, entry.revision, branch.split)
+    level = [branch.top]
+    while level:
+        folders, level = (_list_folder(branch, each, accept) for each in level), []
+        for found in one_after_another(folders, branch.selection.folder):
+            if not isinstance(found, str):
+                yield found
+            elif branch.top:
+                level.append(found)
 
 
 def list_all(
     source: str, splits: Mapping[str, str], output: str | None, accept: Accept
 ) -> Iterator[Input | Note]:
     """Yield all that `find_branches` and `list_branch` do, one branch after another."""
-    for found in find_branches(source, splits, output, accept):
-        yield from list_branch(found, accept) if isinstance(found, Branch) else [found]
+    found = find_branches(source, splits, output, accept)
+    parts = (list_branch(it, accept) if isinstance(it, Branch) else iter([it]) for it in found)
+    return one_after_another(parts, source)
 
 
 def list_source(source: str, accept: Accept) -> Iterator[Input]:
@@ -167,6 +164,27 @@ def remark_on_pooled(keys: list[str]) -> Iterator[Caution]:
         )
 
 
+def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input | Note | str]:
+    """Yield the inputs and notes of one folder, and the relative paths of its folders."""
+    root, children = branch.selection.folder, _children(branch, parent)
+
+    def judge(entry: Entry, relative: str) -> Input | Note | str:
+        key, path = branch.key_prefix + relative, f"{root}/{relative}"
+        if entry.kind == "folder":
+            return relative
+        if entry.kind == "special" or not accept(path):
+            return Sighting(IGNORED, printable(key))
+        if not _is_unicode(key):
+            return Reject(printable(key), "its name is not valid UTF-8; rename it")
+        name = relative.partition("/")[2] if branch.top_is_split else relative
+        return Input(key, path, name, entry.size, entry.revision, branch.split)
+
+    # `accept` may read a file's first bytes. Most often it does not, and a thread would cost more.
+    batches = iter(lambda: list(itertools.islice(children, _JUDGED_AT_ONCE)), [])
+    for judged in concurrently(lambda batch: [judge(*each) for each in batch], batches, root):
+        yield from judged
+
+
 def _children(branch: Branch, parent: str) -> Iterator[tuple[Entry, str]]:
     """Yield the selected entries of one folder with their relative paths. Hidden is `special`."""
     folder = posixpath.join(branch.selection.folder, parent)
@@ -178,6 +196,10 @@ def _children(branch: Branch, parent: str) -> Iterator[tuple[Entry, str]]:
             selected = branch.selection.match(relative)
             if not selected and (selected is False or entry.kind != "folder"):
                 continue
+            if not entry.name:
+                raise DataError(
+                    f"Rename the objects under {printable(folder)}//: `//` is no folder."
+                )
             path = f"{resolved}/{entry.name}"
             path = storage.resolve(path) if entry.kind == "folder" else path
             if not any(other.holds(path) for other in branch.excluded):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input
 from recordmill.store.notes import COPY, DUPLICATE, DUPLICATE_ACROSS_SPLITS, Note, Reject, Sighting
-from recordmill.store.parts import file_digest
+from recordmill.store.parts import file_digest, for_each_file
 
 _CONFLICT = "Identical files with different labels"
 
@@ -20,10 +20,14 @@ def size_keys(item: Input) -> tuple[int]:
 
 def digest_equal_sizes(items: Iterable[Input], sizes: Counter[int]) -> Iterator[Input]:
     """Give a digest to each input that shares its size, as only those can be duplicates."""
+    shared = []
     for item in items:
         if sizes[size_keys(item)[0]] > 1 and 0 < item.size <= MAX_FILE_BYTES:
-            item = replace(item, digest=file_digest(item))
-        yield item
+            shared.append(item)
+        else:
+            yield item
+    for item, digest in zip(shared, for_each_file(file_digest, shared), strict=True):
+        yield replace(item, digest=digest)
 
 
 def drop_duplicates(bucket: Iterable[Input]) -> Iterator[Input | Note]:

@@ -42,10 +42,10 @@ class Previewed(msgspec.Struct, tag=True):
     summary: Summary
 
 
-class Unchanged(msgspec.Struct, tag=True):
-    """The job has nothing to publish. It decoded or parsed this many files to find that out."""
+class Submitted(msgspec.Struct, tag=True):
+    """A cluster has taken the job, under this name."""
 
-    processed: int
+    name: str
 
 
 class Finished(msgspec.Struct, tag=True):
@@ -84,7 +84,7 @@ class Failed(msgspec.Struct, tag=True):
         return error
 
 
-Event = Planned | Advanced | Previewed | Unchanged | Finished | Failed
+Event = Planned | Advanced | Previewed | Submitted | Finished | Failed
 
 
 def send(event: Event) -> None:

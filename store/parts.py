@@ -2,14 +2,21 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from recordmill.formats.checksums import checksum, crc32c, digest
-from recordmill.formats.files import new_path, open_file, read_file, storage_for
-from recordmill.formats.storage import UNREADABLE
+from recordmill.formats.files import (
+    concurrently,
+    is_remote,
+    new_path,
+    open_file,
+    read_file,
+    storage_for,
+)
+from recordmill.formats.storage import UNREADABLE, R
 from recordmill.schemas.manifest import FileInfo, SourceRecord
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import Input
@@ -59,8 +66,10 @@ def join_parts(folder: str, name: str, parts: Iterable[Part]) -> FileInfo:
     """Write the file `name` from those of `parts` that belong to it, in their order."""
     path, size, crc = f"{folder}/{name}", 0, 0
     with storage_for(path).create(path) as file:
-        for part in sorted((p for p in parts if p.name == name), key=lambda part: part.order):
-            data = read_file(part.path) if part.path else part.data
+        own = sorted((p for p in parts if p.name == name), key=lambda part: part.order)
+        staged = concurrently(read_file, (part.path for part in own if part.path), folder)
+        for part in own:
+            data = next(staged) if part.path else part.data
             size, crc = size + file.write(data), crc32c(data, crc)
     return FileInfo(name=name, size=size, checksum=checksum(crc))
 
@@ -100,8 +109,13 @@ def file_digest(item: Input) -> str | None:
     return None
 
 
+def for_each_file(function: Callable[[Input], R], inputs: Sequence[Input]) -> Iterator[R]:
+    """Like `map`, for a function that reads an input's file."""
+    return concurrently(function, inputs, max((i.path for i in inputs), key=is_remote, default=""))
+
+
 def record_sources(inputs: Sequence[Input]) -> Iterator[Note]:
     """Count files as processed, and yield their lines of the version's list of sources."""
-    for item in inputs:
-        yield source_part(source_record(item, digest=file_digest(item)))
+    for item, found in zip(inputs, for_each_file(file_digest, inputs), strict=True):
+        yield source_part(source_record(item, digest=found))
     yield Sighting(PROCESSED, "", len(inputs))

@@ -7,14 +7,15 @@ import posixpath
 import re
 
 from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
-from recordmill.formats.files import absolute, read_file, storage_for
+from recordmill.formats.files import absolute, concurrently, read_file, storage_for
 from recordmill.formats.storage import UNREADABLE
 from recordmill.schemas.documents import from_json
-from recordmill.schemas.manifest import Manifest
+from recordmill.schemas.manifest import FileInfo, Manifest
 from recordmill.schemas.settings import refuse
 from recordmill.store import runs
 from recordmill.store.layout import MANIFEST, SCHEMA, SCRATCH, version_name
 from recordmill.store.shard_reader import check_whole
+from recordmill.store.staging import finish_publishing
 from recordmill.store.versions import (
     check_size,
     claimed_numbers,
@@ -38,6 +39,8 @@ def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) 
         refuse("keep", keep, "at least 1")
     if not is_dataset(output):
         raise DataError(f"{printable(output)} holds no version. Expected the OUTPUT of a build.")
+    if not dry_run:
+        finish_publishing(output)
     folders = (f"{output}/{version_name(number)}" for number in claimed_numbers(output))
     versions = list(filter(is_version, folders))
     if not versions and is_version(output):
@@ -59,8 +62,11 @@ def _check_replaces(newest: str, older: str) -> None:
     shared = set()
     with contextlib.suppress(CorruptDataError, SchemaError):
         shared = {file.checksum for file in open_version(older).manifest.all_files()}
-    for file in open_version(newest).manifest.all_files():
+
+    def check(file: FileInfo) -> None:
         (check_size if file.checksum in shared else check_whole)(newest, file)
+
+    list(concurrently(check, open_version(newest).manifest.all_files(), newest))
 
 
 def _withdraw(version: str) -> bool:
@@ -89,8 +95,8 @@ def _remove_withdrawn(output: str) -> None:
             except UNREADABLE:
                 continue
             if not is_version(version):
-                for name in SCHEMA, *(file.name for file in manifest.all_files()):
-                    storage.remove(f"{version}/{name}")
+                names = SCHEMA, *(file.name for file in manifest.all_files())
+                storage.remove_files([f"{version}/{name}" for name in names])
                 storage.remove_if_empty(f"{version}/index")
                 storage.remove_if_empty(version)
             storage.remove(note)

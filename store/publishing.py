@@ -1,6 +1,7 @@
 """The end of a run: judge what was written, describe it, and commit it."""
 
 import datetime
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -8,14 +9,14 @@ import msgspec
 
 from recordmill.errors import CorruptDataError, DataError, RunError
 from recordmill.formats.checksums import digest
-from recordmill.formats.files import write_file
+from recordmill.formats.files import concurrently, write_file
 from recordmill.schemas.changes import newly_optional
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import InputCounts, Manifest, SplitInfo
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
-from recordmill.store import events, layout
+from recordmill.store import layout
 from recordmill.store.chunks import natural_order
 from recordmill.store.contents import Contents, describe_split
 from recordmill.store.gates import check_gates, judge
@@ -50,11 +51,11 @@ def publish(
 
     If they hold nothing new, it returns the previous version's.
     """
-    if not staging.is_published():
+    if not staging.has_claimed():
         if staging.is_overtaken():
             raise staging.lost_race()
         if not _draft(shards, schema, findings, recipe, staging):
-            events.send(events.Unchanged(findings.counts[PROCESSED]))
+            write_file(staging.verdict, b"%d" % findings.counts[PROCESSED])
             return str(staging.parent)
     staging.commit()
     return staging.target
@@ -94,8 +95,8 @@ def _draft(
         return False
     write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
     try:
-        for file in manifest.all_files():
-            check_size(staging.draft, file)
+        check = functools.partial(check_size, staging.draft)
+        list(concurrently(check, manifest.all_files(), staging.draft))
     except CorruptDataError:
         raise RunError(f"{staging.folder} lost files during the run. Run it again.") from None
     write_file(f"{staging.draft}/{layout.MANIFEST}", to_json(manifest))

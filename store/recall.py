@@ -14,7 +14,13 @@ from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input, Label, Seat
 from recordmill.store.layout import SOURCES
 from recordmill.store.notes import Absentee, Note, Reject, Sighting
-from recordmill.store.parts import file_digest, parse_sources, source_part, source_record
+from recordmill.store.parts import (
+    file_digest,
+    for_each_file,
+    parse_sources,
+    source_part,
+    source_record,
+)
 from recordmill.store.shard_reader import ShardReader, is_sound
 from recordmill.store.versions import Version, open_version, read_checked
 
@@ -85,16 +91,13 @@ def match_keys(bucket: list[Input | Known]) -> Iterator[Input | Stranger | Known
     A file is read only if its size or revision is new.
     """
     known = {each.key: each for each in bucket if isinstance(each, Known)}
-    for item in bucket:
-        if isinstance(item, Known):
-            continue
-        old = known.get(item.key)
-        untouched = old and (old.size, old.revision) == (item.size, item.revision)
-        if old and untouched:
-            digest = old.digest
-        else:
-            digest = file_digest(item) if 0 < item.size <= MAX_FILE_BYTES else None
-        if old and (untouched or (digest and digest == old.digest)):
+    inputs = [each for each in bucket if isinstance(each, Input)]
+    touched = [item for item in inputs if not _is_untouched(item, known.get(item.key))]
+    touched = [item for item in touched if 0 < item.size <= MAX_FILE_BYTES]
+    digests = dict(zip((i.key for i in touched), for_each_file(file_digest, touched), strict=True))
+    for item in inputs:
+        old, digest = known.get(item.key), digests.get(item.key)
+        if old and (_is_untouched(item, old) or (digest and digest == old.digest)):
             yield _recalled(item, known.pop(item.key))
         else:
             yield Stranger(
@@ -125,6 +128,10 @@ def reject_again(item: Input) -> Iterator[Input | Note]:
     else:
         yield Reject(item.key, item.rejected, fault=False)
         yield source_part(source_record(item, split=item.previous, reason=item.rejected))
+
+
+def _is_untouched(item: Input, old: Known | None) -> bool:
+    return old is not None and (old.size, old.revision) == (item.size, item.revision)
 
 
 def _recalled(item: Input, old: Known) -> Input:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from recordmill.formats.files import read_file, storage_for
+from recordmill.formats.files import read_file, storage_for, write_file
 from recordmill.formats.storage import UNREADABLE, Entry
 from recordmill.store.layout import CHUNKS, DRAFT, SCRATCH
 from recordmill.store.staging import Staging
@@ -32,12 +32,18 @@ class Run(NamedTuple):
     folder: str
     alive: bool
     claim: Claim
+    held: bool
+    """Whether it is known to be alive, and not just presumed so."""
 
 
 def hold(staging: Staging, terms: str | None) -> contextlib.AbstractContextManager[None]:
     """Mark a run as alive, until the block or this process ends."""
-    claim = msgspec.json.encode(Claim(staging.parent, terms))
-    return storage_for(staging.folder).hold(f"{staging.folder}/{_CLAIM}", claim)
+    return storage_for(staging.folder).hold(f"{staging.folder}/{_CLAIM}", _claim(staging, terms))
+
+
+def announce(staging: Staging, terms: str | None) -> None:
+    """Mark a run that no process watches over. It counts as alive for as long as it writes."""
+    write_file(f"{staging.folder}/{_CLAIM}", _claim(staging, terms))
 
 
 def list_runs(output: str) -> Iterator[Run]:
@@ -46,12 +52,11 @@ def list_runs(output: str) -> Iterator[Run]:
     for entry in _entries(f"{output}/{SCRATCH}"):
         if entry.kind == "folder" and re.fullmatch(r"run-[0-9a-f]+", entry.name):
             folder, claim = f"{output}/{SCRATCH}/{entry.name}", Claim()
-            if (alive := storage.is_held(f"{folder}/{_CLAIM}")) is None:
-                newest = max(each.modified for each in [entry, *_entries(folder)])
-                alive = time.time_ns() - newest < _PATIENCE_NS
+            held = storage.is_held(f"{folder}/{_CLAIM}")
+            alive = _is_recent(folder, entry) if held is None else held
             with contextlib.suppress(*UNREADABLE, msgspec.DecodeError):
                 claim = msgspec.json.decode(read_file(f"{folder}/{_CLAIM}"), type=Claim)
-            yield Run(folder, alive, claim)
+            yield Run(folder, alive, claim, bool(held))
 
 
 def progress(folder: str) -> int:
@@ -60,8 +65,8 @@ def progress(folder: str) -> int:
 
 
 def best_to_resume(output: str, terms: str | None) -> str | None:
-    """Return the folder of the dead run on these terms that got furthest."""
-    runs = (run for run in list_runs(output) if not run.alive and run.claim.terms == terms)
+    """Return the folder of the run on these terms that got furthest, and may be dead."""
+    runs = (run for run in list_runs(output) if not run.held and run.claim.terms == terms)
     best = max((run.folder for run in runs), key=progress, default=None)
     return best if terms and best and progress(best) else None
 
@@ -72,7 +77,7 @@ def sweep(output: str, but: str | None = None) -> list[str]:
     for folder in dead:
         storage = storage_for(folder)
         # The claim goes last, so that a sweep that is cut short leaves a run known to be dead.
-        for entry in sorted(_entries(folder), key=lambda entry: entry.name == _CLAIM):
+        for entry in sorted(_entries(folder), key=lambda entry: entry.name.startswith(_CLAIM)):
             storage.remove(f"{folder}/{entry.name}")
         storage.remove(folder)
     return sorted(dead)
@@ -90,6 +95,18 @@ def sweep_ledgers(output: str, newest: str) -> None:
 def ledger_folder(output: str, run: str) -> str:
     """Return where a run of tables leaves what the next needs to append to its version."""
     return f"{output}/{SCRATCH}/ledger-{run}"
+
+
+def _claim(staging: Staging, terms: str | None) -> bytes:
+    return msgspec.json.encode(Claim(staging.parent, terms))
+
+
+def _is_recent(path: str, entry: Entry) -> bool:
+    if time.time_ns() - entry.modified < _PATIENCE_NS:
+        return True
+    # On an object store only files have times.
+    inside = _entries(path) if entry.kind == "folder" else ()
+    return any(_is_recent(f"{path}/{each.name}", each) for each in inside)
 
 
 def _entries(folder: str) -> list[Entry]:

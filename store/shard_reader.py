@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
 from recordmill.formats.checksums import crc32c
-from recordmill.formats.files import read_file
+from recordmill.formats.files import concurrently, read_file
 from recordmill.formats.members import INDEX_ROW, Index, unpack_member
 from recordmill.schemas.manifest import FileInfo, ShardInfo
 from recordmill.store.versions import RESTORE, Version, check_checksum, check_size, read_checked
@@ -34,11 +34,14 @@ def check_whole(version: str, file: FileInfo) -> None:
 
 def is_sound(version: Version, *shards: ShardInfo, whole_index: bool = False) -> bool:
     """Whether the sizes and ends of some shards, or else of all, are as they were written."""
+
+    def check(shard: ShardInfo) -> None:
+        ShardReader(version, shard).check_ends()
+        for file in filter(None, (shard.members, shard.sources)):
+            (read_checked if whole_index else check_size)(version.path, file)
+
     try:
-        for shard in shards or [shard for _, shard in version.shards]:
-            ShardReader(version, shard).check_ends()
-            for file in filter(None, (shard.members, shard.sources)):
-                (read_checked if whole_index else check_size)(version.path, file)
+        list(concurrently(check, shards or [shard for _, shard in version.shards], version.path))
     except CorruptDataError:
         return False
     return True

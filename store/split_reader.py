@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordmill.formats.files import concurrently
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version
 
@@ -36,6 +37,7 @@ class SplitReader:
     def __init__(self, version: Version, name: str) -> None:
         shards = version.split(name).shards
         self.where = f"{version.path}: {name}"
+        self._folder = version.path
         self.shards = [ShardReader(version, shard) for shard in shards]
         self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
 
@@ -77,10 +79,14 @@ class SplitReader:
         starts = [0, *itertools.accumulate(len(each) - 1 for each in bounds)]
         pending: list[Placed] = []
         size = 0
-        for count, drawn in enumerate(random.permutation(starts[-1]), 1):
+
+        def read(drawn: int) -> list[Placed]:
             index = bisect.bisect_right(starts, drawn) - 1
             first, stop = bounds[index][drawn - starts[index] :][:2].tolist()
-            member = list(read_stretch(Stretch(stretches[index].shard, range(first, stop))))
+            return list(read_stretch(Stretch(stretches[index].shard, range(first, stop))))
+
+        members = concurrently(read, random.permutation(starts[-1]), self._folder)
+        for count, member in enumerate(members, 1):
             pending += member
             size += sum(len(placed.record) for placed in member)
             if count % _MIXED_MEMBERS == 0 or count == starts[-1] or size > _MIXED_BYTES:

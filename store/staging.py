@@ -1,11 +1,12 @@
 """A run's private folder, and the one step that turns it into a version."""
 
+import contextlib
 import os
 from typing import NamedTuple
 
 from recordmill.errors import RunError, UsageError
 from recordmill.formats.files import absolute, storage_for
-from recordmill.store.layout import DRAFT, LATEST, SCRATCH, version_name
+from recordmill.store.layout import DRAFT, LATEST, MANIFEST, SCRATCH, version_name
 from recordmill.store.versions import claimed_numbers, is_version, newest_version, open_version
 
 
@@ -17,14 +18,18 @@ class Staging(NamedTuple):
     number: int
     parent: str | None
     """The folder of the version that was newest when the run began."""
+    fenced: bool = False
+    """Whether it may publish only while its `permit` exists, as a job on a cluster runs on."""
 
     @classmethod
-    def begin(cls, output: str | os.PathLike[str]) -> "Staging":
-        """Plan the next version of `output`. Nothing is written yet."""
+    def begin(cls, output: str | os.PathLike[str], *, dry_run: bool = False) -> "Staging":
+        """Plan the next version of `output`, after finishing any that is half published."""
         output = absolute(output)
         found = storage_for(output).stat(output)
         if found and found.kind != "folder":
             raise UsageError(f"OUTPUT {output} is a file. Expected a folder, or a new name.")
+        if not dry_run:
+            finish_publishing(output)
         # Before the parent: if a rival publishes in between, this run then loses, as it should.
         number = max(claimed_numbers(output), default=0) + 1
         parent = newest_version(output)
@@ -50,6 +55,20 @@ class Staging(NamedTuple):
         """The version's folder, once it is published."""
         return f"{self.output}/{version_name(self.number)}"
 
+    @property
+    def permit(self) -> str:
+        """The file by which the launcher lets a fenced run publish."""
+        return f"{self.folder}/permit"
+
+    @property
+    def verdict(self) -> str:
+        """Where a job that has nothing to publish says how many files it processed."""
+        return f"{self.folder}/unchanged"
+
+    def has_claimed(self) -> bool:
+        """Whether this run has its number for good, and at most some copying is left."""
+        return self.is_published() or storage_for(self.output).claimant(self.target) == self.draft
+
     def is_published(self) -> bool:
         """Whether this run, and not another, has published its version."""
         return is_version(self.target) and open_version(self.target).manifest.run == self.run
@@ -66,15 +85,37 @@ class Staging(NamedTuple):
         )
 
     def commit(self) -> None:
-        """Publish the draft in one step. Doing so again changes nothing."""
+        """Publish the draft. Doing so again finishes that, or changes nothing."""
         storage = storage_for(self.output)
-        # Once pruned, this run's number is free again, though a later version stands.
-        if not self.is_published() and (
-            self.is_overtaken() or not storage.publish(self.draft, self.target)
-        ):
+        if not self.has_claimed():
+            # Once pruned, this run's number is free again, though a later version stands.
+            if self.is_overtaken():
+                raise self.lost_race()
+            if self.fenced and not storage.stat(self.permit):
+                raise RunError("This run was called off, so it publishes nothing.")
+        if not (self.is_published() or storage.publish(self.draft, self.target, MANIFEST)):
             raise self.lost_race()
         storage.point(f"{self.output}/{LATEST}", version_name(self.number))
 
+    def call_off(self) -> bool:
+        """Stop this run from publishing, or finish if it has begun. Return whether it published."""
+        if self.fenced:
+            storage_for(self.output).remove(self.permit)
+        if claimed := self.has_claimed():
+            self.commit()
+        return claimed
+
     def discard(self) -> None:
-        """Delete whatever this run staged and did not publish."""
-        storage_for(self.output).remove(self.folder)
+        """Delete what this run staged, unless its version still needs that."""
+        if self.is_published() or not self.has_claimed():
+            storage_for(self.output).remove(self.folder)
+
+
+def finish_publishing(output: str) -> None:
+    """Complete the newest version, if a run claimed it and died while copying its files."""
+    storage = storage_for(output)
+    for number in claimed_numbers(output)[:1]:
+        target = f"{output}/{version_name(number)}"
+        if not is_version(target) and (staged := storage.claimant(target)):
+            with contextlib.suppress(FileNotFoundError):  # Then its number is passed over.
+                storage.publish(staged, target, MANIFEST)

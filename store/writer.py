@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recordmill.formats.checksums import checksum, crc32c
 from recordmill.formats.example_encoder import encode_examples
-from recordmill.formats.files import new_path, read_file, storage_for, write_file
+from recordmill.formats.files import concurrently, new_path, read_file, storage_for, write_file
 from recordmill.formats.members import INDEX_ROW, Index, Packing, ShardWriter
 from recordmill.formats.packing import pack_members
 from recordmill.schemas.documents import to_json
@@ -85,12 +85,9 @@ def read_chunk(path: str) -> tuple[Index, bytes, int]:
 
     Raises ValueError if it is damaged, as it may be after a power cut.
     """
-    start = _CHUNK_HEADER.size
-    index, sources, crc = _CHUNK_HEADER.unpack(read_file(path, 0, start).ljust(start))
-    data = read_file(path, start, min(index + sources, _MAX_HEAD_BYTES))
-    if crc32c(data) != crc:
-        raise ValueError(f"{path} is damaged")
-    return np.frombuffer(data[:index], INDEX_ROW), data[index:], start + len(data)
+    header = read_file(path, 0, _CHUNK_HEADER.size).ljust(_CHUNK_HEADER.size)
+    size = min(sum(_CHUNK_HEADER.unpack(header)[:2]), _MAX_HEAD_BYTES)
+    return _parse_chunk(header + read_file(path, len(header), size), path)
 
 
 def write_shard(
@@ -112,7 +109,7 @@ def write_shard(
     contents: Contents = Counter()
     for chunk in chunks:
         contents.update(chunk.contents)
-        storage.remove(chunk.path)
+    storage.remove_files([chunk.path for chunk in chunks])
     return WrittenShard(split, info, contents)
 
 
@@ -133,15 +130,24 @@ def write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
     return FileInfo(name=name, size=len(data), checksum=checksum(crc32c(data)))
 
 
+def _parse_chunk(data: bytes, path: str) -> tuple[Index, bytes, int]:
+    index, sources, crc = _CHUNK_HEADER.unpack_from(data)
+    head = data[_CHUNK_HEADER.size : _CHUNK_HEADER.size + index + sources]
+    if crc32c(head) != crc:
+        raise ValueError(f"{path} is damaged")
+    return np.frombuffer(head[:index], INDEX_ROW), head[index:], _CHUNK_HEADER.size + len(head)
+
+
 def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> ShardInfo:
     name, index_name, sources_name = shard_names(*chunks[0].place[:3], compression)
     path = f"{folder}/{name}"
     sources = []
     with storage_for(path).create(path) as file:
         shard = ShardWriter(file, compression == "gzip")
-        for chunk in chunks:
-            rows, lines, start = read_chunk(chunk.path)
-            shard.add(read_file(chunk.path, start), rows)
+        paths = [chunk.path for chunk in chunks]
+        for chunk, data in zip(paths, concurrently(read_file, paths, folder), strict=True):
+            rows, lines, start = _parse_chunk(data, chunk)
+            shard.add(data[start:], rows)
             sources.append(lines)
         index = shard.finish()
     return ShardInfo(

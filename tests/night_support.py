@@ -81,7 +81,7 @@ class Nights:
         for event in seen:
             if not isinstance(event, events.Failed):
                 on_event(event)
-            elif not job.staging.is_published():
+            elif not job.staging.call_off():
                 raise event.exception()
 
 

@@ -11,11 +11,14 @@ import msgspec
 from apache_beam.transforms.window import GlobalWindows
 from isal import isal_zlib
 
+from recordmill.errors import RunError
 from recordmill.formats.files import new_path, read_file, storage_for
 from recordmill.store import events
 from recordmill.store.chunks import Chunk
 from recordmill.store.inputs import Input
 from recordmill.store.notes import Findings, Note
+from recordmill.transforms._metrics import count_findings
+from recordmill.version import VERSION
 
 SIDE = "side"
 """The tag of a DoFn's second output, which is (None, something to merge)."""
@@ -41,6 +44,14 @@ class StepFn(_StatelessFn):
 
     def __init__(self, function: Callable[..., Iterable[Any]], buckets: bool = False) -> None:
         self._function, self._buckets = function, buckets
+        self._release = VERSION
+
+    def setup(self) -> None:
+        if self._release != VERSION:
+            raise RunError(
+                f"The workers have Recordmill {VERSION}, but the job is of {self._release}. "
+                "Install the same release on both."
+            )
 
     def default_label(self) -> str:
         return self._function.__name__
@@ -57,6 +68,7 @@ class StepFn(_StatelessFn):
                 else:
                     yield result
         if findings:
+            count_findings(findings)
             yield beam.pvalue.TaggedOutput(SIDE, (None, findings))
 
 

@@ -15,7 +15,7 @@ from recordmill.sources.examples import converting, plan
 from recordmill.sources.examples.inventory import Block, Inventory, Spooled
 from recordmill.sources.listing import Accept, remark_on_pooled
 from recordmill.store.inputs import Input
-from recordmill.store.parts import record_sources
+from recordmill.store.parts import for_each_file, record_sources
 from recordmill.store.rows import statistics
 from recordmill.store.rows.blocks import Origin
 from recordmill.transforms._wiring import (
@@ -159,7 +159,7 @@ def _place(block: Block) -> str:
 
 def _describe_files(inputs: list[Input], arrays: Arrays, scratch: str) -> Iterator[Any]:
     yield from record_sources(inputs)
-    yield from (files.describe_file(item, arrays, scratch) for item in inputs)
+    yield from for_each_file(lambda item: files.describe_file(item, arrays, scratch), inputs)
 
 
 def _read_records(inputs: list[Input], source: Records, scratch: str) -> Iterator[Any]:

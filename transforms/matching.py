@@ -8,11 +8,12 @@ from typing import Any
 import apache_beam as beam
 
 from recordmill.errors import UsageError
-from recordmill.formats.files import absolute
+from recordmill.formats.files import absolute, one_after_another
 from recordmill.sources import listing
 from recordmill.sources.archives import find_archive, unpack
 from recordmill.store.inputs import Input
 from recordmill.text import printable
+from recordmill.transforms._metrics import count
 from recordmill.transforms._wiring import Gather, bucket_of, each_bucket, step
 from recordmill.transforms.audit import Audit
 
@@ -94,5 +95,9 @@ def _by_top_folder(branch: listing.Branch) -> int:
 
 
 def _list_branches(branches: list[listing.Branch], accept: listing.Accept) -> Iterator[Any]:
-    for branch in branches:
-        yield from listing.list_branch(branch, accept)
+    listings = (listing.list_branch(branch, accept) for branch in branches)
+    listed = 0
+    for found in one_after_another(listings, branches[0].selection.folder):
+        listed += isinstance(found, Input)
+        yield found
+    count("listed", listed)

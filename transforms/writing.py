@@ -15,6 +15,7 @@ from recordmill.store.notes import Findings
 from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version
 from recordmill.store.writer import Batch, WrittenChunk, WrittenShard
+from recordmill.transforms._metrics import count
 from recordmill.transforms._wiring import one, step
 from recordmill.transforms.audit import Audit
 
@@ -96,7 +97,11 @@ def _write_chunk(batch: Batch, *args: Any) -> Iterator[tuple[tuple[str, int], Wr
 
 
 def _write_shard(shard: tuple[Any, Iterable[WrittenChunk]], *args: Any) -> Iterator[WrittenShard]:
-    yield writer.write_shard(shard[1], *args)
+    written = writer.write_shard(shard[1], *args)
+    count("shards_written")
+    count("bytes_written", written.info.size)
+    count(f"{written.split}_examples_written", written.info.records)
+    yield written
 
 
 def _publish(

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from recordmill.errors import CorruptDataError
+from recordmill.formats.files import concurrently, is_remote
 from recordmill.readers.photos import PhotoReader
 from recordmill.schemas.feeding import Feed, Tuning
 from recordmill.store.split_reader import SplitReader, Stretch
@@ -24,6 +26,8 @@ _SHUFFLE_BYTES = 256 * 2**20
 _SHUFFLE_RECORDS = 100_000
 _SHUFFLE_SHARDS = 8
 _HASHES = 2**62
+_FETCHED_BYTES = 4 * 2**20
+_FETCHES = 4
 
 
 def traced(function: Any) -> Any:
@@ -78,7 +82,8 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
     stretches = reader.stretches(feed.share(len(reader)))
     if not stretches:
         return Records(Dataset.from_tensor_slices(tf.zeros([0], tf.string)), False, 1)
-    firsts = [shard.record(numbers.start) for shard, numbers in stretches]
+    near = stretches[0].shard.path
+    firsts = list(concurrently(lambda it: it.shard.record(it.numbers.start), stretches, near))
     # Compression can hide a record's size, and the first record can be untypical.
     sizes = (shard.info.size // shard.info.records for shard, _ in stretches)
     records = Records(None, True, max(*sizes, sum(map(len, firsts)) // len(firsts), 1))
@@ -90,6 +95,8 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
     compression, skips = "GZIP" * stretches[0].shard.compressed, feed.worker_count > 1
 
     def read(shard: dict[str, tf.Tensor]) -> Dataset:
+        if is_remote(near):
+            return _fetched_blocks(stretches, shard, records)
         stored = tf.data.TFRecordDataset(shard["path"], compression)
         stored = stored.skip(shard["start"]).take(shard["count"]) if skips else stored
         return _checked_blocks(stored, shard, records.block_size)
@@ -115,11 +122,32 @@ def read_photos(reader: PhotoReader, feed: Feed, shuffle: bool) -> Records:
 
 def _describe(stretches: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:
     return {
+        "number": np.arange(len(stretches)),
         "path": [shard.path for shard, _ in stretches],
         "start": np.array([numbers.start for _, numbers in stretches], np.int64),
         "count": np.array([len(numbers) for _, numbers in stretches], np.int64),
         "first": tf.strings.to_hash_bucket_fast(firsts, _HASHES),
     }
+
+
+def _fetched_blocks(
+    stretches: list[Stretch], shard: dict[str, tf.Tensor], records: Records
+) -> Dataset:
+    """TensorFlow cannot read S3, and has credentials of its own for Cloud Storage."""
+    size = max(_FETCHED_BYTES // records.record_bytes, 1)
+
+    def fetch(number: int, start: int) -> Any:
+        reader, numbers = stretches[number]
+        try:
+            return np.array(list(reader.records(numbers[start : start + size])), object)
+        except CorruptDataError as error:  # As for a local shard, an InvalidArgumentError.
+            raise ValueError(str(error)) from None
+
+    def load(start: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.numpy_function(fetch, [shard["number"], start], "string"), [None])
+
+    fetched = Dataset.range(0, shard["count"], size).map(traced(load), _FETCHES)
+    return records._replace(dataset=fetched).batched(records.block_size)
 
 
 def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> Dataset:

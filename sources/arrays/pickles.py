@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.errors import BadInputError
+from recordmill.errors import BadInputError, RunError
 from recordmill.text import printable
 
 MAX_EXPANSION = 64
@@ -58,7 +58,7 @@ def unpickle(file: IO[bytes], size: int) -> Any:
     except BadInputError:
         raise
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        if getattr(error, "errno", None):
+        if isinstance(error, RunError) or getattr(error, "errno", None):
             raise
         cause = printable(error) or type(error).__name__
         raise BadInputError(f"it is not a readable pickle: {cause}") from None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordmill.errors import DataError
+from recordmill.formats.files import concurrently
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.stored import Strided
@@ -36,7 +37,7 @@ class Files(NamedTuple):
         """Read the files."""
         keys, folders, arrays = zip(*self.files, strict=True)
         values: dict[str, Values] = {
-            ARRAY: [each.read_whole() for each in arrays],
+            ARRAY: list(concurrently(Strided.read_whole, arrays, arrays[0].path)),
             **({"label": np.array(folders, object)} if self.labelled else {}),
             "key": np.array(keys, object),
         }

@@ -1,14 +1,17 @@
 """An array in a file, which any worker can read a range of rows from."""
 
+import functools
 import math
 import pickle
-from typing import Any, NamedTuple
+import shutil
+import tempfile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
-from recordmill.formats.files import new_path, read_file, storage_for
+from recordmill.formats.files import is_remote, new_path, open_file, read_file, storage_for
 from recordmill.sources.examples.elements import as_text_if_it_is
 from recordmill.sources.examples.inventory import Values, rows_in_a_block
 from recordmill.text import printable
@@ -46,10 +49,9 @@ class Strided(NamedTuple):
         shape, stride = (stop - start, *self.shape[1:]), self.stride or self.row_bytes
         if not math.prod(shape) * self.row_bytes:
             values = np.zeros(shape, self.dtype)
-        elif (
-            self.fortran
-        ):  # A row is strewn over the whole file, so map it for as long as it takes.
-            whole = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F")
+        elif self.fortran:  # A row is strewn over the whole file.
+            with _on_disk(self.path) as file:
+                whole = np.memmap(file, self.dtype, "r", self.offset, self.shape, "F")
             values = np.array(whole[start:stop], order="C")
         else:
             size = (shape[0] - 1) * stride + self.row_bytes
@@ -101,3 +103,20 @@ def store(values: Values, scratch: str) -> Stored:
         for start in range(0, len(rows), step):
             offsets.append(offsets[-1] + file.write(pickle.dumps(rows[start : start + step])))
     return Paged(path, len(rows), size, step, offsets)
+
+
+def _on_disk(path: str) -> IO[bytes]:
+    if not is_remote(path):
+        return open(path, "rb")
+    copy = _download(path, storage_for(path).stat(path))
+    return open(copy.name, "rb")
+
+
+@functools.lru_cache(4)
+def _download(path: str, state: object) -> IO[bytes]:
+    """Return a local copy of a file in this `state`, which lasts while the cache holds it."""
+    copy = tempfile.NamedTemporaryFile()  # noqa: SIM115
+    with open_file(path) as original:
+        shutil.copyfileobj(original, copy)
+    copy.flush()
+    return copy

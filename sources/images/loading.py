@@ -1,5 +1,6 @@
 """A chunk of image files to batches of examples."""
 
+import functools
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
@@ -19,15 +20,20 @@ from recordmill.sources.images.preparing import Prepared, prepare_image
 from recordmill.sources.images.reusing import label_column, remarks_on
 from recordmill.sources.images.signatures import CAMERA_RAW_SUFFIXES, suffix
 from recordmill.store.chunks import CHUNK_BYTES, Chunk, Place
-from recordmill.store.inputs import MAX_FILE_BYTES, Copy
+from recordmill.store.inputs import MAX_FILE_BYTES, Copy, Input
 from recordmill.store.notes import PROCESSED, UNREAD, Note, Reject, Sighting
-from recordmill.store.parts import source_part, source_record
+from recordmill.store.parts import for_each_file, source_part, source_record
 from recordmill.store.writer import Batch
 
 
 class _Loaded(NamedTuple):
     image: Prepared
     source: SourceRecord
+
+
+class _Copied(NamedTuple):
+    image: Prepared
+    copy: Copy
 
 
 def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
@@ -37,14 +43,22 @@ def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
     """
     place, size, decoded = chunk.place, 0, 0
     loaded: list[_Loaded] = []
-    for position, item in enumerate(chunk.inputs, place.position):
+    fetched = for_each_file(functools.partial(_fetch, steps=steps), chunk.inputs)
+    for position, (item, found) in enumerate(
+        zip(chunk.inputs, fetched, strict=True), place.position
+    ):
         if size > CHUNK_BYTES:  # Small files can hold large pictures.
             yield _batch(place, loaded)
             place, loaded, size = place._replace(position=position), [], 0
         source = source_record(item, split=place.split)
-        copied = _copy(item.copy, source, steps) if item.copy else None
-        decoded += copied is None
-        if result := copied or (yield from _decode(item.path, source, steps)):
+        if isinstance(found, _Copied):
+            image, copy = found
+            result: _Loaded | None
+            result = _Loaded(image, replace(source, digest=copy.digest, pixels=copy.pixels))
+        else:
+            decoded += 1
+            result = yield from _decode(found, source, steps)
+        if result:
             loaded.append(result)
             size += len(result.image.data)
             yield from remarks_on(result.source)
@@ -74,11 +88,20 @@ def image_columns(name: str, images: list[Prepared]) -> dict[str, pa.Array]:
     }
 
 
+def _fetch(item: Input, steps: Preprocessing) -> _Copied | bytes | BadInputError:
+    """Return an input's stored image, or else its file's bytes, or else why there are none."""
+    try:
+        return (item.copy and _copy(item.copy, steps)) or read_image_file(item.path, item.size)
+    except BadInputError as error:
+        return error
+
+
 def _decode(
-    path: str, source: SourceRecord, steps: Preprocessing
+    data: bytes | BadInputError, source: SourceRecord, steps: Preprocessing
 ) -> Generator[Note, None, _Loaded | None]:
     try:
-        data = read_image_file(path, source.size)
+        if isinstance(data, BadInputError):
+            raise data
         # The revision stays that of the listing: if the file has changed since, the next run looks.
         source = replace(source, size=len(data), digest=digest(data))
         image = prepare_image(data, steps)
@@ -92,7 +115,7 @@ def _decode(
     return _Loaded(image, replace(source, pixels=pixels))
 
 
-def _copy(copy: Copy, source: SourceRecord, steps: Preprocessing) -> _Loaded | None:
+def _copy(copy: Copy, steps: Preprocessing) -> _Copied | None:
     try:
         member = read_file(copy.path, copy.start, copy.size)
         record = unpack_member(member, copy.crc, copy.compressed)[copy.number]
@@ -100,7 +123,7 @@ def _copy(copy: Copy, source: SourceRecord, steps: Preprocessing) -> _Loaded | N
         return None
     data, pixels = parse_example(record)[copy.feature].items[0], copy.pixels
     image = Prepared(data, pixels.height, pixels.width, steps.channels, pixels.moments, [])
-    return _Loaded(image, replace(source, digest=copy.digest, pixels=pixels))
+    return _Copied(image, copy)
 
 
 def _batch(place: Place, loaded: list[_Loaded]) -> Batch:

@@ -8,6 +8,7 @@ from PIL import Image, ImageFile
 from recordmill.errors import BadInputError
 from recordmill.sources.images import png
 from recordmill.sources.images.signatures import FORMATS, sniff
+from recordmill.text import needs_extra
 
 # Not Image.open, which also tries plugins that run other programs, and has a limit of its own.
 _PLUGINS = {
@@ -36,7 +37,7 @@ def open_image(data: bytes, max_pixels: int) -> tuple[str, ImageFile.ImageFile]:
     except ImportError:
         if format_ != "HEIC":
             raise
-        raise BadInputError('HEIC needs the "heic" extra: pip install ".[heic]"') from None
+        raise BadInputError(needs_extra("HEIC", "heic")) from None
     data = png.without_long_texts(data) if format_ == "PNG" else data
     image: ImageFile.ImageFile = plugin(io.BytesIO(data))
     pixels = image.width * image.height

@@ -14,7 +14,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.tables.limits import MAX_WORKBOOK_BYTES
 from recordmill.sources.tables.parsed import SHEET
 from recordmill.store.notes import Caution, Guess, Note
-from recordmill.text import printable, some, suggest
+from recordmill.text import needs_extra, printable, some, suggest
 
 _BLANKS = {
     "formulas without results, which were read as missing. Save it from a spreadsheet program": (
@@ -42,9 +42,7 @@ def export_sheet(
     try:
         import openpyxl
     except ImportError:
-        raise DataError(
-            f'{where} is an Excel workbook, which needs an extra: pip install "recordmill[xlsx]".'
-        ) from None
+        raise DataError(needs_extra(f"{where}, an Excel workbook,", "xlsx")) from None
     target = new_path(scratch, "texts")
     with open_file(path) as file, warnings.catch_warnings(action="ignore"):
         try:

@@ -37,3 +37,10 @@ class BadInputError(RecordmillError):
 
 class StartOverError(RecordmillError):
     """Appending would not give what reading all files does. A build then does that."""
+
+
+def describe(error: BaseException) -> str:
+    """Return an error's message and, for one of the system, its path first and no number."""
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror.rstrip('.')}."
+    return str(error)

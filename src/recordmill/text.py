@@ -28,6 +28,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def needs_extra(subject: str, extra: str) -> str:
+    """Return the sentence that says how to install what something needs."""
+    return f'{subject} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'
+
+
 def quoted(value: object, limit: int = 60) -> str:
     """Return a user's text in quotes, cut short if it is long."""
     text = str(value)

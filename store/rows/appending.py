@@ -4,6 +4,7 @@ The earlier rows' marks are split again beside the new rows, so that keys, copie
 Only the new rows are described and encoded. Shards are linked, or their records copied.
 """
 
+import pickle
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from recordmill.errors import StartOverError
 from recordmill.formats.byte_rows import bytes_column
+from recordmill.formats.files import new_path, read_file, write_file
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.schema import Schema
 from recordmill.store.chunks import shard_count
@@ -67,16 +69,31 @@ class Tail(NamedTuple):
 class Appender(NamedTuple):
     """The steps of appending, in the order in which they run."""
 
-    appending: Appending
+    files: str
+    """Where the Appending waits. In the graph, it would grow with the files that it lists."""
+    version: str
+    ledger: str
     staging: Staging
     seed: int
     shards: int | None
 
+    @classmethod
+    def stage(cls, plan: Appending, staging: Staging, seed: int, shards: int | None) -> "Appender":
+        """Put an Appending where workers find it."""
+        path = new_path(staging.folder, "plans")
+        write_file(path, pickle.dumps(plan))
+        return cls(path, plan.version, plan.ledger, staging, seed, shards)
+
+    def fresh(self) -> list[Input]:
+        """Return the files to read."""
+        return self._appending().fresh
+
     def recall(self) -> Iterator[SavedBlock | Note]:
         """Yield the earlier blocks, and what still holds of the files that are not read."""
-        blocks, version, unread = self._saved().blocks, self._version(), self.appending.unread
+        blocks, version = self._saved().blocks, self._version()
+        *_, unread, notes = self._appending()
         yield from blocks
-        yield from self.appending.notes
+        yield from notes
         yield Figure(CARRIED, sum(block.rows for block in blocks if block.origin.file in unread))
         # Only what the fresh files share with these may go into the recipe.
         recorded = recorded_settings(version)
@@ -95,7 +112,7 @@ class Appender(NamedTuple):
 
     def restage(self, block: SavedBlock) -> Iterator[RowBlock]:
         """Yield an earlier block, with marks but no cells."""
-        marks = load_marks(block, self.appending.ledger).to_batch()
+        marks = load_marks(block, self.ledger).to_batch()
         (piece,) = stage([marks], self.staging.folder)
         ready_made = {str(block.origin.split)} if block.origin.held_out else set()
         yield RowBlock(block.origin, piece, piece, Census(block.rows, 0, ready_made))
@@ -113,7 +130,7 @@ class Appender(NamedTuple):
 
     def check(self, drafts: list[Schema], seen_again: int) -> Schema:
         """Return the fresh files' draft, if the earlier rows are as a full run would make them."""
-        old, fresh = self._version().schema, {item.key for item in self.appending.fresh}
+        old, fresh = self._version().schema, {item.key for item in self.fresh()}
         if seen_again != sum(b.rows for b in self._saved().blocks if b.origin.file in fresh):
             raise StartOverError("A file's earlier rows read differently now.")
         if not drafts or drafts[0].features.keys() != old.features.keys():
@@ -181,12 +198,16 @@ class Appender(NamedTuple):
                     yield Copied(split, number, numbers, position + start)
             position += info.records
 
+    def _appending(self) -> Appending:
+        appending: Appending = pickle.loads(read_file(self.files))
+        return appending
+
     def _version(self) -> Version:
-        return open_version(self.appending.version)
+        return open_version(self.version)
 
     def _saved(self) -> Saved:
-        if (saved := open_saved(self.appending.ledger)) is None:
-            raise StartOverError(f"{self.appending.ledger} is gone.")
+        if (saved := open_saved(self.ledger)) is None:
+            raise StartOverError(f"{self.ledger} is gone.")
         return saved
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recordmill.formats.files import new_path, read_file, storage_for
+from recordmill.formats.files import concurrently, new_path, read_file, storage_for
 
 PART_BYTES = 8 * 2**20
 _PIECE_BYTES = 2**18
@@ -37,7 +37,8 @@ def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Piece]:
 
 def load(*pieces: Piece) -> pa.RecordBatch:
     """Return the rows of staged batches, one after another."""
-    batches = [pa.ipc.open_stream(read_file(*piece[:3])).read_next_batch() for piece in pieces]
+    found = concurrently(lambda piece: read_file(*piece[:3]), pieces, pieces[0].path)
+    batches = [pa.ipc.open_stream(data).read_next_batch() for data in found]
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 

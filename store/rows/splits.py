@@ -17,7 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
-from recordmill.formats.files import read_file
+from recordmill.formats.files import concurrently, read_file
 from recordmill.schemas.recipe import split_ratios
 from recordmill.store.layout import FLIPS, SHARES
 from recordmill.store.notes import Guess, Note, Part, Sighting
@@ -161,7 +161,9 @@ class Splitter(NamedTuple):
         units = self._units(ledger, census)
         splits = by_ratio = self._by_ratio(units, census)
         if self.previous:
-            flips = np.frombuffer(b"".join(map(read_file, cuts.flips)), ENTRY)
+            flips = np.frombuffer(
+                b"".join(concurrently(read_file, cuts.flips, self.scratch)), ENTRY
+            )
             _, here, there = np.intersect1d(units.draws, flips["hash"], return_indices=True)
             splits[here] = flips["split"][there]
         else:

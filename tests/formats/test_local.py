@@ -35,9 +35,9 @@ def test_reads_ranges(tmp_path):
 
 def test_publishing_never_replaces_a_folder_or_file(tmp_path):
     write(tmp_path, {"draft/a": "new", "taken/a": "old", "file": "old"})
-    assert not storage.publish(str(tmp_path / "draft"), str(tmp_path / "taken"))
-    assert not storage.publish(str(tmp_path / "draft"), str(tmp_path / "file"))
-    assert storage.publish(str(tmp_path / "draft"), str(tmp_path / "free"))
+    assert not storage.publish(str(tmp_path / "draft"), str(tmp_path / "taken"), "a")
+    assert not storage.publish(str(tmp_path / "draft"), str(tmp_path / "file"), "a")
+    assert storage.publish(str(tmp_path / "draft"), str(tmp_path / "free"), "a")
     texts = [(tmp_path / name).read_text() for name in ("taken/a", "file", "free/a")]
     assert texts == ["old", "old", "new"]
 

@@ -1,31 +1,119 @@
-import subprocess
-import sys
-import sysconfig
-from pathlib import Path
+import os
 
+import boto3
 import pytest
+from google.cloud import storage as gcs
 
-ROOT = Path(__file__).parents[2]
+import servers
+from proxy import Proxy
+from recordmill.formats import files
 
 
-def uv(*arguments):
-    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], cwd=ROOT, check=True)
+class Bucket:
+    """A new bucket, as the service's own client sees it."""
+
+    def __init__(self, scheme, port):
+        self.scheme, self.port, self.name = scheme, port, f"test-{os.urandom(6).hex()}"
+        self.url = f"{scheme}://{self.name}"
+        if scheme == "s3":
+            self.client = boto3.Session().client("s3")
+            self.client.create_bucket(Bucket=self.name)
+        else:
+            self.client = gcs.Client(project="test").create_bucket(self.name)
+
+    def put(self, objects, prefix=""):
+        def put(key):
+            data = objects[key].encode() if isinstance(objects[key], str) else objects[key]
+            if self.scheme == "s3":
+                self.client.put_object(Bucket=self.name, Key=prefix + key, Body=data)
+            else:
+                self.client.blob(prefix + key).upload_from_string(data)
+
+        list(files.in_threads(put, objects, 8))
+        return f"{self.url}/{prefix}".rstrip("/")
+
+    def upload(self, folder, prefix):
+        found = (path for path in folder.rglob("*") if path.is_file())
+        return self.put({str(p.relative_to(folder)): p.read_bytes() for p in found}, f"{prefix}/")
+
+    def keys(self, prefix=""):
+        if self.scheme == "gs":
+            return sorted(blob.name for blob in self.client.list_blobs(prefix=prefix))
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.name, Prefix=prefix
+        )
+        return sorted(each["Key"] for page in pages for each in page.get("Contents", ()))
+
+    def get(self, key):
+        if self.scheme == "gs":
+            return self.client.blob(key).download_as_bytes()
+        return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def shard_bytes(self, version):
+        keys = (key for key in self.keys(f"{version}/") if ".tfrecord" in key)
+        return {key.rpartition("/")[2]: self.get(key) for key in keys}
+
+
+def environment_for(scheme, port):
+    gs = {"STORAGE_EMULATOR_HOST": f"http://{servers.HOST}:{port}"}
+    return servers.s3_environment(port) if scheme == "s3" else gs
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_credentials_of_the_user():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_"))]:
+            patch.delenv(name)
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("no_proxy", f"{servers.HOST},localhost")
+        yield
 
 
 @pytest.fixture(scope="session")
-def install():
-    """Installs a dependency group of pyproject.toml in .venv-GROUP, and returns its Python."""
+def s3_port(tmp_path_factory):
+    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port:
+        yield port
 
-    def install(group, *, with_recordmill=False):
-        venv = ROOT / f".venv-{group}"
-        python = venv / "bin/python"
-        uv("venv", "--allow-existing", "--python", sys.executable, venv)
-        locked = ["--constraint", "requirements.lock"] if with_recordmill else []
-        uv("pip", "install", "--python", python, "--group", group, *locked)
-        if with_recordmill:
-            (packages,) = venv.glob("lib/*/site-packages")
-            own = sysconfig.get_path("purelib")
-            (packages / "recordmill.pth").write_text(f"import site; site.addsitedir({own!r})\n")
-        return python
 
-    return install
+@pytest.fixture(scope="session")
+def gs_port(tmp_path_factory):
+    with servers.gcs_emulator(tmp_path_factory.mktemp("gs")) as port:
+        yield port
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    """Points this process, and those that it starts, at a server."""
+
+    def connect(scheme, port):
+        for name, value in environment_for(scheme, port).items():
+            monkeypatch.setenv(name, value)
+        files._connect.cache_clear()
+        return port
+
+    return connect
+
+
+@pytest.fixture
+def s3(connect, s3_port):
+    return Bucket("s3", connect("s3", s3_port))
+
+
+@pytest.fixture
+def gs(connect, gs_port):
+    return Bucket("gs", connect("gs", gs_port))
+
+
+@pytest.fixture(params=["s3", "gs"])
+def bucket(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def proxy(bucket, connect):
+    """Stands between Recordmill and the bucket. The bucket's own client goes round it."""
+    with Proxy(bucket.port) as proxy:
+        connect(bucket.scheme, proxy.port)
+        yield proxy

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import recordmill
+from installing import python_with
 from support import draw_photos
 
 DAGS = Path(__file__).parents[2] / "examples/schedulers"
@@ -16,8 +17,8 @@ print(dag.test(run_conf=json.loads(sys.argv[1])).state)
 """
 
 
-def test_the_dag_builds_verifies_and_prunes(install, pets, tmp_path):
-    python, output = install("airflow"), tmp_path / "the $(dataset)"
+def test_the_dag_builds_verifies_and_prunes(pets, tmp_path):
+    python, output = python_with("airflow"), tmp_path / "the $(dataset)"
     source = shutil.copytree(pets, tmp_path / "it's photos")
     environment = os.environ | {
         "AIRFLOW_HOME": str(tmp_path / "airflow"),

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import recordmill
+from installing import python_with
 
 
 @pytest.fixture(scope="module")
-def read(install, tmp_path_factory):
-    python = install("loaders", with_recordmill=True)
+def read(tmp_path_factory):
+    python = python_with("loaders", with_recordmill=True)
     script = Path(__file__).with_name("read_with_loaders.py")
 
     def read(dataset, way):

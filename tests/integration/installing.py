@@ -1,0 +1,94 @@
+"""Installs the tools that integration tests use, under .tools/ in the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+PRISM = "github.com/apache/beam/sdks/v2/go/cmd/prism@v2.78.0"
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], cwd=ROOT, check=True)
+
+
+def python_with(group, *, with_recordmill=False):
+    """Install a dependency group of pyproject.toml in an environment, and return its Python."""
+    python = _environment(group)
+    locked = ["--constraint", "requirements.lock"] if with_recordmill else []
+    uv("pip", "install", "--python", python, "--group", group, *locked)
+    if with_recordmill:
+        (packages,) = python.parents[1].glob("lib/*/site-packages")
+        own = sysconfig.get_path("purelib")
+        (packages / "recordmill.pth").write_text(f"import site; site.addsitedir({own!r})\n")
+    return python
+
+
+def python_with_wheel(scratch):
+    """Return a Python that has the built wheel and its dependencies, and nothing else."""
+    python = _environment("wheel")
+    # Built in place, the wheel would pick up whatever an earlier build left behind.
+    ignored = shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "__pycache__")
+    uv(
+        "build",
+        "--wheel",
+        "--out-dir",
+        scratch,
+        shutil.copytree(ROOT, scratch / "s", ignore=ignored),
+    )
+    (wheel,) = scratch.glob("*.whl")
+    options = ["--constraint", "requirements.lock", "--reinstall-package", "recordmill"]
+    uv("pip", "install", "--python", python, "--compile-bytecode", *options, f"{wheel}[aws,gcp]")
+    return python
+
+
+def seaweedfs():
+    """Return the path of `weed`."""
+    folder = TOOLS / "seaweedfs"
+    if not (folder / "bin/weed").exists():
+        conda = _program("micromamba", "mamba", "conda")
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        command = [conda, "create", "--yes", "--quiet", "--prefix", folder, *channel]
+        subprocess.run([*command, "seaweedfs=4.18"], check=True)
+    return folder / "bin/weed"
+
+
+def prism():
+    """Return the path of Beam's Prism runner."""
+    if not (TOOLS / "prism").exists():
+        environment = os.environ | {"GOBIN": str(TOOLS)}
+        subprocess.run([_program("go"), "install", PRISM], env=environment, check=True)
+    return TOOLS / "prism"
+
+
+def job_server(runner, main):
+    """Return a jar that starts a job server. It is in a folder with that runner's own jars."""
+    folder = TOOLS / runner
+    jar = folder / "job-server.jar"
+    if not jar.exists():
+        pom = Path(__file__).with_name("pom.xml")
+        options = [f"-P{runner}", "-DincludeScope=runtime", f"-DoutputDirectory={folder}"]
+        command = [_program("mvn"), "--quiet", "--batch-mode", "--file", pom, *options]
+        subprocess.run([*command, "dependency:copy-dependencies"], check=True)
+        path = "\n  ".join(sorted(each.name for each in folder.glob("*.jar")))
+        manifest = f"Manifest-Version: 1.0\nMain-Class: {main}\nClass-Path: {path}\n"
+        with zipfile.ZipFile(jar, "w") as archive:
+            archive.writestr("META-INF/MANIFEST.MF", manifest)
+    return jar
+
+
+def _environment(name):
+    uv("venv", "--allow-existing", "--python", sys.executable, TOOLS / name)
+    return TOOLS / name / "bin/python"
+
+
+def _program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        raise RuntimeError(f"This test needs {' or '.join(names)} on the PATH.")
+    return found
