@@ -4,7 +4,7 @@
 #   ./run_local.sh                build and read back a small sample dataset
 #   ./run_local.sh test [ARGS]    run the tests; ARGS go to pytest
 #   ./run_local.sh test --integration [ARGS]
-#                                 run those that install other tools, and use them for real
+#                                 run those that install other tools and servers, and use them
 #   ./run_local.sh exec COMMAND   run any command in the environment
 #   ./run_local.sh ARGS           run `recordmill ARGS`
 set -euo pipefail

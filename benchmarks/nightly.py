@@ -63,23 +63,25 @@ def rows(titanic: Path, work: Path, count: int, repeats: int) -> None:
     medians(runs)
 
 
+def draw_tiny(folder: Path, numbers: range, classes: int = 1000) -> Path:
+    """Write a distinct 8x8 photo for each number."""
+    Image.new("RGB", (8, 8)).save(tiny := io.BytesIO(), "JPEG")
+    for number in numbers:
+        path = folder / f"class{number % classes:03d}" / f"photo_{number:08d}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(tiny.getvalue() + b"%d" % number)
+    return folder
+
+
 def planning(work: Path, count: int) -> None:
     """Tiny distinct photos make a run nearly all planning. Their shards are as many as at 208."""
     source, output = work / f"tiny-{count}", work / "output"
-
-    def draw(numbers: range) -> None:
-        for number in numbers:
-            path = source / f"class{number % 1000:03d}" / f"photo_{number:08d}.jpg"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(tiny.getvalue() + b"%d" % number)
-
-    Image.new("RGB", (8, 8)).save(tiny := io.BytesIO(), "JPEG")
     for folder in source, output:
         shutil.rmtree(folder, ignore_errors=True)
-    draw(range(count))
+    draw_tiny(source, range(count))
     command = [*RECORDMILL, "images", source, output, "--shards", max(count // 5000, 1)]
     runs = {"first": [run_once(command)], "untouched": [run_once(command)]}
-    draw(range(count, count + count // 100))
+    draw_tiny(source, range(count, count + count // 100))
     runs["1% new"] = [run_once(command)]
     print(f"{count:,} tiny photos")
     medians(runs)

@@ -17,8 +17,12 @@ from recordmill.store import events
 from recordmill.store.layout import version_name
 from recordmill.text import needs_extra, printable
 
-# Beam's five minutes also bound the stream on which it waits for the job.
-_JOB_SERVER_SECONDS = 30 * 24 * 3600
+_DEFAULTS = {
+    # Beam's five minutes also bound the stream on which it waits for the job.
+    "job_server_timeout": 30 * 24 * 3600,
+    # Otherwise Flink and Spark start new SDK workers for nearly every step.
+    "environment_cache_millis": 10_000,
+}
 _OURS = re.compile(r"recordmill\.errors\.(\w+): (.*?)(?: \[while running |\n\n|\Z)", re.DOTALL)
 
 
@@ -29,8 +33,9 @@ def make_pipeline(job: Job, options: beam_options.PipelineOptions) -> beam.Pipel
         _prepare_dataflow(job, options.view_as(beam_options.GoogleCloudOptions))
     elif portable.job_endpoint and portable.job_endpoint != "embed":
         _check_reachable(portable.job_endpoint)
-    if not any(argument.startswith("--job_server_timeout") for argument in job.recipe.beam_args):
-        portable.job_server_timeout = _JOB_SERVER_SECONDS
+    for name, value in _DEFAULTS.items():
+        if not any(argument.startswith(f"--{name}") for argument in job.recipe.beam_args):
+            setattr(portable, name, value)
     cloud = options.view_as(beam_options.GoogleCloudOptions)
     cloud.job_name = cloud.job_name or _name(job)
     if job.runner.elsewhere and not _has_own_image(options):

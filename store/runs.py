@@ -50,8 +50,9 @@ def list_runs(output: str) -> Iterator[Run]:
     """Yield the runs of an output. One that no process vouches for is dead after an idle day."""
     storage = storage_for(output)
     for entry in _entries(f"{output}/{SCRATCH}"):
-        if entry.kind == "folder" and re.fullmatch(r"run-[0-9a-f]+", entry.name):
-            folder, claim = f"{output}/{SCRATCH}/{entry.name}", Claim()
+        folder, claim = f"{output}/{SCRATCH}/{entry.name}", Claim()
+        is_run = entry.kind == "folder" and re.fullmatch(r"run-[0-9a-f]+", entry.name)
+        if is_run and storage.stat(folder):  # Some stores list a folder a while after it is empty.
             held = storage.is_held(f"{folder}/{_CLAIM}")
             alive = _is_recent(folder, entry) if held is None else held
             with contextlib.suppress(*UNREADABLE, msgspec.DecodeError):

@@ -128,6 +128,11 @@ def gather(items, bucket):
     return list(buckets.values())
 
 
+def rows(start, stop):
+    """The text of a table with these ids."""
+    return "id,size,kind\n" + "".join(f"{n},{n / 4},{'ab'[n % 2]}\n" for n in range(start, stop))
+
+
 def npy(array):
     buffer = io.BytesIO()
     np.save(buffer, array)

@@ -1,3 +1,4 @@
+import json
 import os
 
 import boto3
@@ -6,6 +7,7 @@ from google.cloud import storage as gcs
 
 import servers
 from proxy import Proxy
+from recordmill.cli.main import main
 from recordmill.formats import files
 
 
@@ -81,6 +83,18 @@ def s3_port(tmp_path_factory):
 def gs_port(tmp_path_factory):
     with servers.gcs_emulator(tmp_path_factory.mktemp("gs")) as port:
         yield port
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command, and returns its JSON or, if it is to fail, what it says."""
+
+    def command(name, *arguments, status=0):
+        assert main([name, "--json", *map(str, arguments)]) == status, capsys.readouterr().err
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out)
+
+    return command
 
 
 @pytest.fixture

@@ -29,9 +29,9 @@ def python_with(group, *, with_recordmill=False):
     return python
 
 
-def python_with_wheel(scratch):
+def python_with_wheel(extra, scratch):
     """Return a Python that has the built wheel and its dependencies, and nothing else."""
-    python = _environment("wheel")
+    python = _environment(f"wheel-{extra}")
     # Built in place, the wheel would pick up whatever an earlier build left behind.
     ignored = shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "__pycache__")
     uv(
@@ -43,7 +43,7 @@ def python_with_wheel(scratch):
     )
     (wheel,) = scratch.glob("*.whl")
     options = ["--constraint", "requirements.lock", "--reinstall-package", "recordmill"]
-    uv("pip", "install", "--python", python, "--compile-bytecode", *options, f"{wheel}[aws,gcp]")
+    uv("pip", "install", "--python", python, "--compile-bytecode", *options, f"{wheel}[{extra}]")
     return python
 
 

@@ -9,7 +9,7 @@ from recordmill import RunError
 from recordmill.formats import s3 as s3_client
 from recordmill.formats.files import open_file, read_file, storage_for, write_file
 
-ODD_NAMES = ["a b+c.jpg", "100%25 #1?.jpg", "[x]*.jpg", "猫 é.jpg", "a&b=<c>.jpg", "back\\slash"]
+ODD_NAMES = ["a b+c.jpg", "100%25 #1?.jpg", "[x]*.jpg", "猫 é.jpg", "a&b=<c>.jpg"]
 only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 
 

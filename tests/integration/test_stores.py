@@ -15,26 +15,11 @@ import tensorflow as tf
 
 import recordmill
 from night_support import photo
-from recordmill.cli.main import main
 from recordmill.readers.tf_data import records
 from servers import KEY, SECRET
-from support import assert_alike, noise, npy, npz, shard_bytes, tf_read, write
+from support import assert_alike, noise, npy, npz, rows, shard_bytes, tf_read, write
 
 only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
-
-
-@pytest.fixture
-def command(capsys):
-    def command(*arguments, status=0):
-        assert main([*map(str, arguments), "--json"]) == status, capsys.readouterr().err
-        out, err = capsys.readouterr()
-        return err if status else json.loads(out)
-
-    return command
-
-
-def rows(start, stop):
-    return "id,size,kind\n" + "".join(f"{n},{n / 4},{'ab'[n % 2]}\n" for n in range(start, stop))
 
 
 def tar_of(files):
@@ -127,7 +112,7 @@ def test_both_readers_give_what_they_do_locally(bucket, pets_dataset, options):
 
 def test_load_reads_rows_in_several_requests_and_names_damage(s3, table, monkeypatch):
     monkeypatch.setattr(records, "_FETCHED_BYTES", 30_000)
-    local = table(rows(0, 5000), compression="none", val_ratio=0).path
+    local = table(rows(0, 5000), compression="none", val_ratio=0).data.path
     remote = s3.upload(Path(local), "v")
     assert_alike(
         *(list(recordmill.load(at, batch_size=999).as_numpy_iterator()) for at in (remote, local))
