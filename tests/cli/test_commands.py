@@ -101,7 +101,7 @@ def test_info_head_and_verify(run, pets_dataset, version):
         ("images a b --val-ration 0.1", "Did you mean --val-ratio"),
         ("images a b --size big", "WIDTHxHEIGHT"),
         ("images a b --split test", "NAME=PATH"),
-        ("images s3://bucket/a b", "only local paths"),
+        ("images ftp://host/a b", "s3://"),
         ("images a.jpg b.jpg c.jpg out", "A glob needs quotes"),
         ("images a", "OUTPUT"),
         ("imags a b", "images"),

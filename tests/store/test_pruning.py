@@ -45,7 +45,7 @@ def test_old_versions_go_but_for_files_that_no_build_wrote(output, capsys):
 def test_a_running_job_keeps_its_staging_and_its_parent(output):
     running = Staging(str(output), "aa", 3, f"{output}/v0002")
     write(output, {f".recordmill/run-{name}/chunks/1": "" for name in ("bb", "cc")})
-    for path in output.glob(".recordmill/run-cc/**"):
+    for path in [*output.glob(".recordmill/run-cc/**/*"), output / ".recordmill/run-cc"]:
         os.utime(path, (0, 0))
     with runs.hold(running, None):
         assert recordmill.prune(output, keep=1) == [

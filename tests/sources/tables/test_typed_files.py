@@ -194,7 +194,7 @@ def test_what_is_wrong_with_a_workbook_is_named(table, monkeypatch):
     with pytest.raises(DataError, match="over the limit of 1,000"):
         table(data)
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(DataError, match=r"recordmill\[xlsx\]"):
+    with pytest.raises(DataError, match='needs the "xlsx" extra'):
         table(data)
 
 
