@@ -8,7 +8,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import boto3
 import psutil
@@ -37,20 +39,25 @@ def from_s3(originals: Path, work: Path, count: int, repeats: int) -> None:
         delay = [sys.executable, Path(__file__).with_name("delay.py"), late, port, 20]
         with servers.running(delay, Path(folder, "delay.log")):
             servers.wait_until(lambda: servers.listens(late), "the delay")
-            runs, spent = {"local": [], "from S3": [], "from and to S3": []}, Counter()
+            runs = {"local": [], "from S3": [], "from and to S3": []}
+            own, served = Counter(), Counter()
             for repeat in range(repeats):
                 bucket = "s3://bench/photos"
                 places = (photos, output), (bucket, output), (bucket, f"s3://bench/{repeat}")
                 for name, place in zip(runs, places, strict=True):
                     shutil.rmtree(output, ignore_errors=True)
-                    before = seconds_of_servers()
+                    before = processor_seconds()
                     runs[name].append(run_once([*RECORDMILL, "images", *place, "--size", 208]))
-                    spent[name] += (seconds_of_servers() - before) / repeats
+                    for spent, now, then in zip(
+                        (own, served), processor_seconds(), before, strict=True
+                    ):
+                        spent[name] += (now - then) / repeats
     print(f"{count:,} photos")
     times = medians(runs)
     for name in "from S3", "from and to S3":
         report(f"times the local time, {name}", times[name] / times["local"], at_most=1.5)
-        print(f"     The server and the delay took {spent[name]:.1f} s of the same cores.")
+    for name in runs:
+        print(f"  Processor time, {name}: {own[name]:.1f} s, and the servers' {served[name]:.1f} s")
 
 
 def upload(photos: Path) -> None:
@@ -65,8 +72,10 @@ def upload(photos: Path) -> None:
     time.sleep(5)  # For the server to settle.
 
 
-def seconds_of_servers() -> float:
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+def processor_seconds() -> tuple[float, float]:
+    """Return the time of the builds that have ended, and that of the servers."""
+    process = psutil.Process()
+    return sum(process.cpu_times()[2:4]), sum(sum(c.cpu_times()[:2]) for c in process.children())
 
 
 def largest(work: Path, count: int) -> None:
@@ -75,7 +84,7 @@ def largest(work: Path, count: int) -> None:
     elements, sides, weighed = Counter(), Counter(), {}
     process = StepFn.process
 
-    def weighing(self: StepFn, element: object, *args: object) -> object:
+    def weighing(self: StepFn, element: Any, *args: Any) -> Iterator[Any]:
         name = self.default_label()
         if type(element) is tuple and len(element) == 2 and hasattr(element[1], "__iter__"):
             element = element if type(element[1]) is Counter else (element[0], list(element[1]))
