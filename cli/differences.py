@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 
 from recordmill.cli.printing import table
-from recordmill.readers.comparing import Difference, ExampleChange
-from recordmill.readers.drift import ClassDrift, FeatureDrift
-from recordmill.text import quoted, some
+from recordmill.readers.comparing import Difference
+from recordmill.readers.drift import ClassDrift
 
 _EXAMPLES = 10
 _ROWS = 20
@@ -28,15 +27,14 @@ def lines(found: Difference) -> Iterator[str]:
     yield ""
     yield f"Examples: {', '.join(f'{len(getattr(found, kind)):,} {kind}' for kind in _KINDS)}"
     for kind, mark in _KINDS.items():
-        yield from _cut([f"  {mark} {_example(each)}" for each in getattr(found, kind)], _EXAMPLES)
+        yield from _cut([f"  {mark} {each}" for each in getattr(found, kind)], _EXAMPLES)
     schema = [f"  {c}{' (breaks readers)' * c.breaking}" for c in found.schema_changes]
     classes = [c for c in found.class_drift if any(a != b for a, b in (c.counts, c.ids, c.shares))]
     classes.sort(key=lambda each: -abs(each.shares[1] - each.shares[0]))
-    features = sorted(found.feature_drift, key=lambda each: -abs(each.shift or 0))
     for title, rows in (
         ("Schema", schema),
         ("Classes", table([*map(_class, classes)], left=4)),
-        ("Features", table([[each.name, _feature(each)] for each in features], left=2)),
+        ("Features", [f"  {each}" for each in found.feature_drift]),
     ):
         yield from ("", f"{title}:" if rows else f"{title}: no change", *_cut(rows, _ROWS))
 
@@ -46,27 +44,8 @@ def _cut(rows: list[str], limit: int) -> list[str]:
     return rows if len(rows) <= limit + 1 else [*rows[:limit], more]
 
 
-def _example(change: ExampleChange) -> str:
-    how = [f"was {change.old_key}" if each == "key" else f"new {each}" for each in change.how]
-    said = [change.split] * (not change.key.startswith(f"{change.split}[")) + how
-    return f"{change.key} ({', '.join(said)})" if said else change.key
-
-
 def _class(drift: ClassDrift) -> list[str]:
     then, now = drift.ids
     ids = "gone" if now is None else f"new, id {now}" if then is None else f"id {then} -> {now}"
     counts, shares = "{:,} -> {:,}".format(*drift.counts), "{:.1%} -> {:.1%}".format(*drift.shares)
     return [str(drift.name), counts, shares, ids * (then != now)]
-
-
-def _feature(drift: FeatureDrift) -> str:
-    said = []
-    if drift.means and drift.stds:
-        shift = "" if drift.shift is None else f" ({drift.shift:+.2f} std)"
-        said.append("mean {:.5g} -> {:.5g}".format(*drift.means) + shift)
-        said.append("std {:.5g} -> {:.5g}".format(*drift.stds))
-    if drift.missing[0] != drift.missing[1]:
-        said.append("missing {:.1%} -> {:.1%}".format(*drift.missing))
-    for title, words in ("new", drift.new_words), ("gone", drift.lost_words):
-        said += [f"{title}: {some(map(quoted, words))}"] * bool(words)
-    return "; ".join(said)

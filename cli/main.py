@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError, UnusedCliTokensError
 
-from recordmill.cli.commands import app
+from recordmill.cli import building, inspecting  # noqa: F401  # They add their commands.
+from recordmill.cli.app import app
 from recordmill.errors import RecordmillError, UsageError, describe
 from recordmill.text import printable, some
 

@@ -1,7 +1,9 @@
 """The flags of the commands, and how they become a recipe's settings."""
 
+import contextlib
 import csv
 import dataclasses
+import json
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -12,6 +14,8 @@ _TITLES = "Labels,Pixels,Columns,Features,Files,Splits,Output,Later versions,Run
 _LABELS, _PIXELS, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
     Group(name, sort_key=n) for n, name in enumerate(_TITLES.split(","))
 )
+
+_USUAL_AUGMENT = {"flip": True, "rotation": 15, "crop": 0.8, "brightness": 0.2, "contrast": 0.2}
 
 Repeated = tuple[str, ...]
 
@@ -201,6 +205,8 @@ class BuildFlags(Flags):
     """Shards for each split. About one for every 100 MB by default."""
     compression: Annotated[str | None, _flag(_OUTPUT, "NAME")] = None
     """gzip (the default) or none."""
+    feature_names: Annotated[str | None, _flag(_OUTPUT, "NAME")] = None
+    """model-garden gives photos image/encoded, image/class/label and their companions."""
     rename: Annotated[Repeated, _flag(_OUTPUT, "OLD=NEW")] = ()
     """Rename a feature. May be repeated."""
     max_rejects: Annotated[str | None, _flag(_RUN, "N|P%")] = None
@@ -233,6 +239,17 @@ class BuildFlags(Flags):
 
 DryRun = Annotated[bool, Parameter(group=_RUN, help="Show the labels and splits. Publish nothing.")]
 Json = Annotated[bool, Parameter(group=_RUN, help="Print the result as JSON.")]
+
+
+def augment_settings(words: list[str]) -> dict[str, Any]:
+    """Read `flip,rotation=15`. Without any words, it is a usual mix."""
+    settings: dict[str, Any] = {}
+    for word in (word for each in words for word in _listed(each)):
+        name, found, text = word.partition("=")
+        settings[name] = text if found else True
+        with contextlib.suppress(ValueError):
+            settings[name] = json.loads(text.lower())
+    return settings or _USUAL_AUGMENT
 
 
 def _listed(text: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Results on standard output, as text or JSON, and warnings on standard error."""
 
 import json
-import math
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,19 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from recordmill.schemas.features import ClassLabel, Feature, Image, Time
+from recordmill.readers.cells import cell_text, plain_value
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.store.layout import REJECTS
-from recordmill.text import counted, printable, some
+from recordmill.text import counted, in_bytes, printable, some
 
 if TYPE_CHECKING:
     from recordmill.pipelines.updating import Submission
 
 _CLASS_COLUMNS = 8
 _FEATURE_LINES = 100
-_CELL_WIDTH = 60
-_SHOWN_VALUES = 256
 _WITHOUT_MANIFEST = "pass their checksums. Without a manifest, whole records may still be missing"
 
 
@@ -71,13 +68,11 @@ def print_examples(
 ) -> None:
     """Show examples, with each image or large tensor as its shape."""
     features = schema.features
-    rows = [
-        {n: plain_value(each.get(n), kind) for n, kind in features.items()} for each in examples
-    ]
     if as_json:
+        rows = [{n: plain_value(e.get(n), kind) for n, kind in features.items()} for e in examples]
         _print_json(summary, split=split, examples=rows)
     else:
-        cells = [[_cell(row[name], kind) for name, kind in features.items()] for row in rows]
+        cells = [[cell_text(e.get(n), kind) for n, kind in features.items()] for e in examples]
         _print_lines(table([list(features), *cells], left=len(features)))
 
 
@@ -112,50 +107,12 @@ def _facts(summary: Summary) -> list[str]:
         compression = (
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")
         )
-        facts.append(f"{_size(summary.size)} in {compression} shards.")
+        facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
     where = f" (see {REJECTS})" if summary.rejected and summary.shards else ""
     copies = f", {counted(summary.duplicates, 'duplicate')} found" if summary.duplicates else ""
     if summary.version:
         facts.append(f"{summary.rejected:,} rejected{where}, {summary.ignored:,} ignored{copies}.")
     return [f"  {fact}" for fact in facts]
-
-
-def _size(size: float) -> str:
-    for unit in "kB", "MB", "GB":
-        if (size := size / 1000) < 1000 or unit == "GB":
-            break
-    return f"{size:,.1f} {unit}"
-
-
-def plain_value(value: Any, feature: Feature) -> Any:
-    """Return a value as JSON can hold it. None is a missing one."""
-    if isinstance(feature, Image) or getattr(value, "size", 0) > _SHOWN_VALUES:
-        return None if value is None else {"dtype": feature.dtype, "shape": value.shape}
-    if getattr(value, "ndim", 0):
-        return [plain_value(each, feature) for each in value]
-    return None if value is None else _item(value, feature)
-
-
-def _item(value: Any, feature: Feature) -> Any:
-    if isinstance(feature, Time):
-        return str(value.astype(f"M8[{feature.unit}]")).removesuffix(".000000")
-    if feature.dtype.startswith("float"):
-        number = float(str(value))
-        return number if math.isfinite(number) else None if math.isnan(number) else str(number)
-    if isinstance(value, bytes):
-        shown = value[:_SHOWN_VALUES].decode("ascii", "backslashreplace")
-        return shown if len(value) <= _SHOWN_VALUES else f"<{len(value):,} bytes>"
-    return value if isinstance(value, str) else value.item()
-
-
-def _cell(value: Any, feature: Feature) -> str:
-    if isinstance(value, dict):
-        return f"{feature.dtype} {value['shape']}"
-    if isinstance(feature, ClassLabel) and value is not None:
-        ids = value if feature.shape else [value]
-        return ", ".join(f"{id_} ({feature.classes[id_]})" for id_ in ids)
-    text = "-" if value is None else str(value)
-    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:

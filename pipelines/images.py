@@ -10,6 +10,7 @@ from recordmill.pipelines.ending import add_ending
 from recordmill.pipelines.job import Job
 from recordmill.schemas.features import Preprocessing
 from recordmill.schemas.images import Images
+from recordmill.schemas.recipe import Recipe
 from recordmill.sources.images.preparing import estimate_stored_size
 
 
@@ -40,11 +41,8 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
         )
         | t.ReportDuplicates(audit=audit)
     )
-    schema = (
-        files
-        | t.InferImageSchema(images, previous=job.previous_classes, audit=audit)
-        | "RenameSchema" >> t.RenameFeatures(recipe.rename)
-    )
+    schema = files | t.InferImageSchema(images, previous=job.previous_classes, audit=audit)
+    schema = _named(schema, recipe, "Schema")
     if job.dry_run and not job.streaming:
         return files | t.PreviewImages(recipe, staging, schema, audit=audit)
 
@@ -65,8 +63,14 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
     if job.streaming:
         split, with_train, _ = job.streaming
         return chunks | t.ListImages(recipe, schema, split, with_train=with_train, audit=audit)
-    batches = chunks | t.LoadImages(images, audit=audit) | t.RenameFeatures(recipe.rename)
+    batches = _named(chunks | t.LoadImages(images, audit=audit), recipe, "Batches")
     return add_ending(batches, schema, job, audit, linked)
+
+
+def _named(elements: beam.PCollection, recipe: Recipe, what: str) -> beam.PCollection:
+    if recipe.feature_names:
+        elements |= f"ModelGarden{what}" >> t.UseModelGardenNames()
+    return elements | f"Rename{what}" >> t.RenameFeatures(recipe.rename)
 
 
 def _stored_size(steps: Preprocessing, item: t.Input) -> int:

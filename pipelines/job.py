@@ -25,6 +25,8 @@ from recordmill.version import VERSION
 if TYPE_CHECKING:
     from recordmill.store.rows.appending import Appending
 
+_OF_SHARDS = {"compression", "feature_names", "rename", "shards", "shuffle"}
+
 
 class Streaming(NamedTuple):
     """Asks a dry run for the list of one split's good photos, in the file `path`."""
@@ -79,7 +81,7 @@ class Job(NamedTuple):
             return None
         if any(map(find_archive, recipe.input_paths)):  # Unpacked again, no file is the same.
             return None
-        stored = recipe.source.preprocessing, recipe.compression, recipe.rename.get("image")
+        stored = recipe.source.preprocessing, recipe.compression, recipe.image_name
         return repr((VERSION, *stored, recipe.rebuild))
 
     @property
@@ -121,7 +123,7 @@ def plan_job(recipe: Recipe, dry_run: bool = False, function: bytes | None = Non
         recipe=recipe,
         previous_classes=tuple(map(str, previous.schema.classes)),
         reuses=reuses,
-        links=reuses and not changed & {"compression", "rename", "shards", "shuffle"},
+        links=reuses and not changed & _OF_SHARDS,
     )
 
 

@@ -33,6 +33,11 @@ class ExampleChange(msgspec.Struct, frozen=True):
     """For one that both versions have: any of `content`, `label`, `key` and `split`."""
     old_key: str | None = None
 
+    def __str__(self) -> str:
+        how = [f"was {self.old_key}" if each == "key" else f"new {each}" for each in self.how]
+        said = [self.split] * (not self.key.startswith(f"{self.split}[")) + how
+        return f"{self.key} ({', '.join(said)})" if said else self.key
+
 
 class Difference(msgspec.Struct, frozen=True, kw_only=True):
     """What changed from the version in the folder `old` to that in `new`."""
@@ -59,7 +64,7 @@ def diff(
 ) -> Difference:
     """Compare a version with a `newer` one or, without that, with the one before it."""
     first = open_version(dataset)
-    old, new = (first, open_version(newer)) if newer else (_parent(first), first)
+    old, new = (first, open_version(newer)) if newer else (version_before(first), first)
     added, changed, removed = _compare(old, new)
     return Difference(
         old=old.path,
@@ -73,7 +78,8 @@ def diff(
     )
 
 
-def _parent(version: Version) -> Version:
+def version_before(version: Version) -> Version:
+    """Open the version that another was built on. Raises DataError if it is not beside it."""
     if version.manifest.parent is None:
         raise DataError(f"{version.path} is a first version. Name two versions to compare.")
     folder = f"{posixpath.dirname(version.path)}/{version_name(version.manifest.parent)}"

@@ -148,6 +148,11 @@ class Dataset(Mapping[str, Split]):
 
         return Preprocessor(self.schema, features=features, dense=dense, normalize=normalize)(value)
 
+    def check(self) -> None:
+        """Raise for whatever the shards' sizes and ends, and each first record, can show."""
+        for split in self.values():
+            split.check()
+
     def __getitem__(self, name: str) -> Split:
         self._version.split(name)
         return self._splits[name]
@@ -162,6 +167,11 @@ class Dataset(Mapping[str, Split]):
         counts = ", ".join(f"{name} {len(split):,}" for name, split in self._splits.items())
         return f"<recordmill.Dataset {self.path}: {counts}>"
 
+    def _repr_html_(self) -> str:
+        from recordmill.readers.report.page import notebook_view
+
+        return notebook_view(self._version)
+
 
 def open(path: str | os.PathLike[str], *, expect: Expect = None) -> Dataset:
     """Open a dataset's newest version, or one version's folder, and check it.
@@ -170,8 +180,7 @@ def open(path: str | os.PathLike[str], *, expect: Expect = None) -> Dataset:
     Raises SchemaError or CorruptDataError.
     """
     dataset = Dataset(open_expected(path, expect))
-    for split in dataset.values():
-        split.check()
+    dataset.check()
     return dataset
 
 

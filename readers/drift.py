@@ -7,6 +7,7 @@ import msgspec
 from recordmill.schemas.features import ClassName
 from recordmill.schemas.schema import Statistics
 from recordmill.store.versions import Version
+from recordmill.text import quoted, some
 
 
 class ClassDrift(msgspec.Struct, frozen=True):
@@ -30,6 +31,18 @@ class FeatureDrift(msgspec.Struct, frozen=True):
     new_words: tuple[str, ...] = ()
     lost_words: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        said = []
+        if self.means and self.stds:
+            shift = "" if self.shift is None else f" ({self.shift:+.2f} std)"
+            said.append("mean {:.5g} -> {:.5g}".format(*self.means) + shift)
+            said.append("std {:.5g} -> {:.5g}".format(*self.stds))
+        if self.missing[0] != self.missing[1]:
+            said.append("missing {:.1%} -> {:.1%}".format(*self.missing))
+        for title, words in ("new", self.new_words), ("gone", self.lost_words):
+            said += [f"{title}: {some(map(quoted, words))}"] * bool(words)
+        return f"{self.name}: {'; '.join(said)}"
+
 
 def class_drift(old: Version, new: Version) -> list[ClassDrift]:
     """Return every class of either version."""
@@ -47,7 +60,7 @@ def class_drift(old: Version, new: Version) -> list[ClassDrift]:
 
 
 def feature_drift(old: Version, new: Version) -> list[FeatureDrift]:
-    """Return the features of both versions that have moved at all."""
+    """Return the features of both versions that have moved at all, the furthest first."""
     found = []
     for name in filter(old.schema.features.__contains__, new.schema.features):
         then, now = (v.schema.statistics.get(name, Statistics(count=0)) for v in (old, new))
@@ -62,7 +75,7 @@ def feature_drift(old: Version, new: Version) -> list[FeatureDrift]:
             drift = FeatureDrift(name, missing, new_words=gained, lost_words=lost)
         if drift != still or missing[0] != missing[1]:
             found.append(drift)
-    return found
+    return sorted(found, key=lambda each: -abs(each.shift or 0))
 
 
 def _class_counts(version: Version) -> tuple[Counter[ClassName], int]:

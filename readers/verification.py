@@ -64,7 +64,8 @@ def _problems(version: Version) -> Iterator[_Problem]:
                         f"{version.path}: {name} has {found} examples of its classes, "
                         f"but the manifest says {split.class_counts}."
                     )
-    for file in [*version.manifest.files, *(shard.sources for shard in shards if shard.sources)]:
+    others = (file for shard in shards for file in (shard.sources, shard.offsets))
+    for file in [*version.manifest.files, *filter(None, others)]:
         if isinstance(result := _attempt(partial(read_checked, version.path, file)), _Problem):
             yield result
     listed = {shard.name for shard in shards}

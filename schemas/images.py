@@ -10,6 +10,13 @@ from recordmill.schemas.pixels import PixelSettings
 from recordmill.schemas.settings import Filled, Location, Task, refuse
 
 LABEL_RULES = ("auto", "folder", "filename", "none")
+MODEL_GARDEN_NAMES = {
+    "image": "image/encoded",
+    "height": "image/height",
+    "width": "image/width",
+    "label": "image/class/label",
+    "key": "image/filename",
+}
 
 _LABEL_FILE_SETTINGS = ("file_column", "label_column", "label_separator", "text_encoding")
 

@@ -28,6 +28,12 @@ class ShardInfo(FileInfo, frozen=True, kw_only=True):
     fingerprint: str
     members: FileInfo
     sources: FileInfo | None = None
+    offsets: FileInfo | None = None
+
+    @property
+    def index_files(self) -> list[FileInfo]:
+        """The files that describe this shard alone."""
+        return [file for file in (self.members, self.sources, self.offsets) if file]
 
 
 class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -36,7 +42,9 @@ class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
     height: int
     width: int
     moments: list[int]
-    remarks: list[str] = []
+    remarks: list[str]
+    original: tuple[int, int]
+    """The width and height of the file's picture, upright."""
 
 
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -96,5 +104,4 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def all_files(self) -> list[FileInfo]:
         """Return every file of the version but this one and the schema."""
         shards = [shard for split in self.splits.values() for shard in split.shards]
-        indexes = (file for shard in shards for file in (shard.members, shard.sources) if file)
-        return [*shards, *indexes, *self.files]
+        return [*shards, *(file for shard in shards for file in shard.index_files), *self.files]

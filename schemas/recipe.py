@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.arrays import Arrays, Examples, Records
-from recordmill.schemas.images import Images
+from recordmill.schemas.images import MODEL_GARDEN_NAMES, Images
 from recordmill.schemas.manifest import Compression
 from recordmill.schemas.settings import Filled, Location, Positive, Settings, refuse
 from recordmill.schemas.tables import Table
@@ -43,6 +43,7 @@ class Recipe(Settings):
     group_by: Filled | None = None
     dedupe: bool = False
     shuffle: bool = True
+    feature_names: Literal["model-garden"] | None = None
     rename: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
     max_rejects: int | str | None = None
     resplit: bool = False
@@ -65,6 +66,8 @@ class Recipe(Settings):
         if self.splits and isinstance(self.source, Examples):
             raise UsageError("Ready-made splits need a source of files. Save the arrays first.")
         self._check_splits()
+        if self.feature_names:
+            self._suit_model_garden()
         limit = str(self.max_rejects or 0)
         if not re.fullmatch(r"\d{1,18}|(\d{1,2}(\.\d+)?|100)%", limit):
             refuse("max_rejects", self.max_rejects, "a count such as 50, or a share such as 2.5%")
@@ -74,6 +77,12 @@ class Recipe(Settings):
         """The paths of all that a build reads."""
         paths = self.source.path, *self.splits.values(), getattr(self.source, "label_file", None)
         return [str(path) for path in paths if path]
+
+    @property
+    def image_name(self) -> str:
+        """The name of the feature that holds a photo."""
+        name = MODEL_GARDEN_NAMES["image"] if self.feature_names else "image"
+        return self.rename.get(name, name)
 
     def allowed_rejects(self, inputs: int) -> int:
         """How many of this many inputs may be rejected before the run fails."""
@@ -95,6 +104,20 @@ class Recipe(Settings):
         # In a user's own pipeline, a step for another kind of source may have guessed too.
         rest = {n: v for n, v in settings.items() if n not in own and hasattr(self.source, n)}
         return dataclasses.replace(self, source=dataclasses.replace(self.source, **rest), **own)
+
+    def _suit_model_garden(self) -> None:
+        source = self.source
+        if not isinstance(source, Images):
+            raise UsageError(
+                "--feature-names is for `images`. Other sources take --rename, as in "
+                "--encoding jpeg --rename image=image/encoded --rename label=image/class/label."
+            )
+        if source.encoding == "raw":
+            raise UsageError(
+                "Model Garden reads image files, not --encoding raw. Drop one of them."
+            )
+        if source.encoding == "auto" and source.channels != 4:  # By default it decodes only JPEG.
+            self._set("source", dataclasses.replace(source, encoding="jpeg"))
 
     def _check_splits(self) -> None:
         splits = {SPLIT_NAMES.get(name, name): path for name, path in self.splits.items()}

@@ -14,6 +14,14 @@ from recordmill.text import suggest
 T = TypeVar("T")
 
 
+class Histogram(msgspec.Struct, frozen=True):
+    """Counts in bins of the width 2**exponent. The first starts at `first` times that width."""
+
+    exponent: int
+    first: int
+    counts: tuple[int, ...]
+
+
 class Statistics(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One feature's values in train. Those that are missing or not finite do not count."""
 
@@ -23,6 +31,10 @@ class Statistics(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     min: float | None = None
     max: float | None = None
     vocabulary: tuple[str, ...] | None = None
+    frequencies: tuple[int, ...] | None = None
+    """How often each word of the vocabulary occurs."""
+    histogram: Histogram | None = None
+    """Of the numbers or, for text without a vocabulary, of its lengths in bytes."""
     channel_means: tuple[float, ...] | None = None
     channel_stds: tuple[float, ...] | None = None
     elements: "tuple[Statistics, ...] | None" = None

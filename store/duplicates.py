@@ -5,12 +5,19 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from recordmill.schemas.profile import Duplicate, Example
 from recordmill.store.chunks import natural_order
 from recordmill.store.inputs import MAX_FILE_BYTES, Input
-from recordmill.store.notes import COPY, DUPLICATE, DUPLICATE_ACROSS_SPLITS, Note, Reject, Sighting
+from recordmill.store.notes import (
+    CONFLICT,
+    COPY,
+    DUPLICATE,
+    DUPLICATE_ACROSS_SPLITS,
+    Note,
+    Reject,
+    Sighting,
+)
 from recordmill.store.parts import file_digest, for_each_file
-
-_CONFLICT = "Identical files with different labels"
 
 
 def size_keys(item: Input) -> tuple[int]:
@@ -36,7 +43,7 @@ def drop_duplicates(bucket: Iterable[Input]) -> Iterator[Input | Note]:
         yield first
         for copy in copies:
             yield Reject(copy.key, f"{COPY} {first.key}", fault=False)
-        yield from _conflicts([first, *copies])
+        yield from _pairs([first, *copies])
 
 
 def report_duplicates(bucket: Iterable[Input]) -> Iterator[Note]:
@@ -46,7 +53,7 @@ def report_duplicates(bucket: Iterable[Input]) -> Iterator[Note]:
             yield Sighting(DUPLICATE, copy.key)
             if copy.split != first.split:
                 yield Sighting(DUPLICATE_ACROSS_SPLITS, f"{copy.key} = {first.key}")
-        yield from _conflicts([first, *copies])
+        yield from _pairs([first, *copies])
 
 
 def _copies(bucket: Iterable[Input]) -> Iterator[list[Input]]:
@@ -62,8 +69,15 @@ def _precedence(item: Input) -> tuple[bool, bool, bool, str]:
     return item.split != "test", not item.held_out, is_new, natural_order(item.key)
 
 
-def _conflicts(copies: list[Input]) -> Iterator[Note]:
-    labelled = [item for item in copies if item.label is not None]
-    for item in labelled[1:]:
-        if item.label != labelled[0].label:
-            yield Sighting(_CONFLICT, f"{item.key} = {labelled[0].key}")
+def _pairs(copies: list[Input]) -> Iterator[Note]:
+    """Pair each copy with the first or, if its label conflicts, with the first that has one."""
+    labelled = next((item for item in copies if item.label is not None), copies[0])
+    for item in copies[1:]:
+        if conflicts := item.label not in (None, labelled.label):
+            yield Sighting(CONFLICT, f"{item.key} = {labelled.key}")
+        yield Duplicate.of(_example(item), _example(labelled if conflicts else copies[0]))
+
+
+def _example(item: Input) -> Example:
+    label = ", ".join(item.classes) if item.classes or item.label is None else str(item.label)
+    return Example(item.key, item.split or "", label)

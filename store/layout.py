@@ -1,6 +1,7 @@
 """The names of a dataset's files and folders."""
 
 import re
+from typing import NamedTuple
 
 from recordmill.schemas.manifest import Compression
 
@@ -8,6 +9,10 @@ MANIFEST = "manifest.json"
 SCHEMA = "schema.json"
 RECIPE = "recipe.toml"
 REJECTS = "rejects.jsonl"
+PROFILE = "profile.json"
+TFDV_SCHEMA = "schema.pbtxt"
+TFDS_FEATURES = "features.json"
+TFDS_INFO = "dataset_info.json"
 SOURCES = "index/sources.jsonl"
 IDENTITY = "index/identity.json"
 SHARES = "index/shares.json"
@@ -18,6 +23,15 @@ SCRATCH = ".recordmill"
 STAMP = f"{SCRATCH}/stamp"
 CHUNKS = "chunks"
 DRAFT = "version"
+
+
+class ShardNames(NamedTuple):
+    """The names of a shard and of its files in the index."""
+
+    shard: str
+    members: str
+    sources: str
+    offsets: str
 
 
 def version_name(number: int) -> str:
@@ -31,11 +45,12 @@ def version_number(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def shard_names(split: str, shard: int, shards: int, compression: Compression) -> list[str]:
-    """Return the names of a shard, its member index and its list of sources."""
+def shard_names(split: str, shard: int, shards: int, compression: Compression) -> ShardNames:
+    """Return the names of one shard's files."""
     stem = f"{split}-{shard:05d}-of-{shards:05d}"
     suffix = ".tfrecord.gz" if compression == "gzip" else ".tfrecord"
-    return [stem + suffix, f"index/{stem}.members", f"index/{stem}.sources.jsonl"]
+    index = (f"index/{stem}.{end}" for end in ("members", "sources.jsonl", "idx"))
+    return ShardNames(stem + suffix, *index)
 
 
 def split_order(name: str) -> tuple[int, str]:

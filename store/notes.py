@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
 from recordmill.store.chunks import natural_order
 from recordmill.text import printable, some
 
@@ -13,6 +14,7 @@ IGNORED = "ignored"
 PROCESSED = "processed"
 DUPLICATE = "duplicate"
 DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split (--dedupe drops them)"
+CONFLICT = "Identical files with different labels"
 TORN_GROUP = "Groups that ready-made or earlier splits keep in more than one split"
 MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
 COPY = "a duplicate of"
@@ -92,7 +94,25 @@ class Figure(msgspec.Struct, frozen=True):
     value: int = 1
 
 
-Note = Reject | RejectedRows | Part | Sighting | Remark | Caution | Guess | Figure
+class OriginalSize(msgspec.Struct, frozen=True, gc=False):
+    """The size of one source image."""
+
+    width: int
+    height: int
+
+
+Note = (
+    Reject
+    | RejectedRows
+    | Part
+    | Sighting
+    | Remark
+    | Caution
+    | Guess
+    | Figure
+    | OriginalSize
+    | Duplicate
+)
 
 
 def added_to(split: str) -> str:
@@ -123,10 +143,17 @@ class Findings(msgspec.Struct):
     cautions: set[str] = set()
     guesses: list[Guess] = []
     figures: Counter[Any] = msgspec.field(default_factory=Counter)
+    sizes: Sizes = msgspec.field(default_factory=Sizes)
+    duplicates: list[Duplicate] = []
+    """At least those that the profile will name."""
 
     def add(self, note: Note) -> None:
         """Take in one note."""
         match note:
+            case OriginalSize():
+                self.sizes.add(note.width, note.height)
+            case Duplicate():
+                self._list([note])
             case Reject():
                 self.rejects.append(note)
             case RejectedRows():
@@ -152,6 +179,8 @@ class Findings(msgspec.Struct):
         self.remarks |= other.remarks
         self.cautions |= other.cautions
         self.figures.update(other.figures)
+        self.sizes.update(other.sizes)
+        self._list(other.duplicates)
         for guess in other.guesses:
             self.add(guess)
         for topic, count in other.counts.items():
@@ -189,6 +218,11 @@ class Findings(msgspec.Struct):
         for topic, subjects in topics.items():
             sentences.append(f"{topic}: {some(map(''.join, subjects.items()), 10)}.")
         return sentences
+
+    def _list(self, duplicates: list[Duplicate]) -> None:
+        self.duplicates += duplicates
+        if len(self.duplicates) > 10 * LISTED:
+            self.duplicates = first_of_each_kind(self.duplicates)
 
     def _count(self, topic: str, count: int, examples: list[str]) -> None:
         self.counts[topic] += count

@@ -31,7 +31,9 @@ from recordmill.store.notes import (
     Part,
     added_to,
 )
+from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, reject_lines, without_deleted
+from recordmill.store.profiling import profile_part
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, check_size, open_version
@@ -85,12 +87,12 @@ def _draft(
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
-    parts.append(Part(layout.RECIPE, "", to_toml(recipe)))
-    names = sorted({part.name for part in parts})
-    manifest = msgspec.structs.replace(
-        draft_manifest(splits, schema, findings, recipe, staging),
-        files=tuple(join_parts(staging.draft, name, parts) for name in names),
-    )
+    manifest = draft_manifest(splits, schema, findings, recipe, staging)
+    parts += Part(layout.RECIPE, "", to_toml(recipe)), profile_part(findings, previous)
+    parts += _for_other_tools(schema, manifest, staging.output)
+    join = functools.partial(join_parts, staging.draft, parts=parts)
+    files = concurrently(join, sorted({part.name for part in parts}), staging.draft)
+    manifest = msgspec.structs.replace(manifest, files=tuple(files))
     if previous and _repeats(previous, manifest, recipe):
         return False
     write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
@@ -101,6 +103,14 @@ def _draft(
         raise RunError(f"{staging.folder} lost files during the run. Run it again.") from None
     write_file(f"{staging.draft}/{layout.MANIFEST}", to_json(manifest))
     return True
+
+
+def _for_other_tools(schema: Schema, manifest: Manifest, output: str) -> Iterator[Part]:
+    yield Part(layout.TFDV_SCHEMA, "", tfdv.schema_pbtxt(schema))
+    if manifest.compression == "none":  # TFDS would take GZIP shards for damaged ones.
+        info = tfds.dataset_info_json(output, manifest.version, manifest.splits)
+        yield Part(layout.TFDS_INFO, "", info)
+        yield Part(layout.TFDS_FEATURES, "", tfds.features_json(schema))
 
 
 def _repeats(previous: Version, manifest: Manifest, recipe: Recipe) -> bool:

@@ -37,7 +37,7 @@ def is_sound(version: Version, *shards: ShardInfo, whole_index: bool = False) ->
 
     def check(shard: ShardInfo) -> None:
         ShardReader(version, shard).check_ends()
-        for file in filter(None, (shard.members, shard.sources)):
+        for file in shard.index_files:
             (read_checked if whole_index else check_size)(version.path, file)
 
     try:

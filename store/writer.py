@@ -3,7 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from recordmill.formats.checksums import checksum, crc32c
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.files import concurrently, new_path, read_file, storage_for, write_file
 from recordmill.formats.members import INDEX_ROW, Index, Packing, ShardWriter
+from recordmill.formats.offsets import offset_lines
 from recordmill.formats.packing import pack_members
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.features import Image
@@ -26,6 +27,8 @@ from recordmill.store.staging import Staging
 
 RECORDS = "\0records"
 """The one column of a Batch that is encoded already. Its contents are counted elsewhere."""
+
+F = TypeVar("F", bound=FileInfo)
 
 _CHUNK_HEADER = struct.Struct("<QQI")
 _MAX_HEAD_BYTES = 2**30
@@ -117,11 +120,18 @@ def link_shard(
     version: str, info: ShardInfo, place: Place, staging: Staging, compression: Compression
 ) -> ShardInfo:
     """Put a published shard and its index into the draft, under the name of their new place."""
-    name, index_name, _ = shard_names(*place[:3], compression)
-    for old, new in (info.name, name), (info.members.name, index_name):
-        storage_for(staging.draft).link(f"{version}/{old}", f"{staging.draft}/{new}")
-    members = msgspec.structs.replace(info.members, name=index_name)
-    return msgspec.structs.replace(info, name=name, members=members, sources=None)
+    names = shard_names(*place[:3], compression)
+
+    def linked(file: F, name: str) -> F:
+        storage_for(staging.draft).link(f"{version}/{file.name}", f"{staging.draft}/{name}")
+        return msgspec.structs.replace(file, name=name)
+
+    return msgspec.structs.replace(
+        linked(info, names.shard),
+        members=linked(info.members, names.members),
+        sources=None,
+        offsets=info.offsets and linked(info.offsets, names.offsets),
+    )
 
 
 def write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
@@ -139,25 +149,30 @@ def _parse_chunk(data: bytes, path: str) -> tuple[Index, bytes, int]:
 
 
 def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> ShardInfo:
-    name, index_name, sources_name = shard_names(*chunks[0].place[:3], compression)
-    path = f"{folder}/{name}"
-    sources = []
+    names, is_plain = shard_names(*chunks[0].place[:3], compression), compression == "none"
+    path = f"{folder}/{names.shard}"
+    sources, offsets = [], []
     with storage_for(path).create(path) as file:
-        shard = ShardWriter(file, compression == "gzip")
+        shard = ShardWriter(file, compressed=not is_plain)
         paths = [chunk.path for chunk in chunks]
         for chunk, data in zip(paths, concurrently(read_file, paths, folder), strict=True):
             rows, lines, start = _parse_chunk(data, chunk)
-            shard.add(data[start:], rows)
+            data = data[start:]
+            offsets.append(offset_lines(data, rows, shard.size) if is_plain else b"")
+            shard.add(data, rows)
             sources.append(lines)
         index = shard.finish()
     return ShardInfo(
-        name=name,
+        name=names.shard,
         size=shard.size,
         checksum=checksum(shard.crc),
         records=shard.records,
         fingerprint=checksum(fingerprint(path, shard.size)),
-        members=write_small_file(folder, index_name, index.tobytes()),
-        sources=write_small_file(folder, sources_name, b"".join(sources)) if any(sources) else None,
+        members=write_small_file(folder, names.members, index.tobytes()),
+        sources=write_small_file(folder, names.sources, b"".join(sources))
+        if any(sources)
+        else None,
+        offsets=write_small_file(folder, names.offsets, b"".join(offsets)) if is_plain else None,
     )
 
 

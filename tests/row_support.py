@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import recordmill
-from recordmill.cli.printing import plain_value
 from recordmill.pipelines.job import plan_job
+from recordmill.readers.cells import plain_value
 from recordmill.readers.values import without_missing
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         LoadImages,
         MatchImages,
         PreviewImages,
+        UseModelGardenNames,
     )
     from recordmill.transforms.matching import ConfirmUnchanged
     from recordmill.transforms.reusing import (
@@ -91,6 +92,7 @@ __all__ = [
     "SplitByRatio",
     "SplitRowsByRatio",
     "Staging",
+    "UseModelGardenNames",
     "WriteDataset",
     "WriteShards",
     "WrittenShard",
@@ -139,6 +141,7 @@ __getattr__ = lazy_names(
         "SplitByRatio": "transforms.splitting",
         "SplitRowsByRatio": "transforms.rows",
         "Staging": "store.staging",
+        "UseModelGardenNames": "transforms.images",
         "WriteDataset": "transforms.datasets",
         "WriteShards": "transforms.writing",
         "WrittenShard": "store.writer",

@@ -18,6 +18,7 @@ from recordmill.sources.images import (
     labels,
     listed,
     loading,
+    model_garden,
     schema,
 )
 from recordmill.sources.images.signatures import is_image
@@ -98,6 +99,13 @@ class LoadImages(beam.PTransform):
         return chunks | step(_load_images, self._steps, audit=self._audit)
 
 
+class UseModelGardenNames(beam.PTransform):
+    """Gives Batches of images, or their Schema, the features that Model Garden reads."""
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return elements | step(_for_model_garden)
+
+
 class PreviewImages(beam.PTransform):
     """Inputs with labels and splits to the Summary of a dry run. Nothing is decoded or written."""
 
@@ -146,6 +154,13 @@ def _by_name(item: Any) -> int:
 def _load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Note]:
     yield from loading.load_images(chunk, steps)
     events.send(events.Advanced(len(chunk.inputs)))
+
+
+def _for_model_garden(element: Batch | Schema) -> Iterator[Batch | Schema]:
+    if isinstance(element, Schema):
+        yield model_garden.schema_for_model_garden(element)
+    else:
+        yield model_garden.batch_for_model_garden(element)
 
 
 def _splits(tally: Counter[Any], inferred: Schema) -> Iterator[dict[str, SplitInfo]]:

@@ -124,7 +124,7 @@ class ResumeImages(beam.PTransform):
     def __init__(self, run: str, recipe: Recipe) -> None:
         super().__init__()
         self._run = run
-        self._stored = recipe.compression == "gzip", recipe.rename.get("image", "image")
+        self._stored = recipe.compression == "gzip", recipe.image_name
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
         leftovers = (

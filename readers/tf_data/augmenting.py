@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from recordmill.schemas.feeding import Augment
+from recordmill.sources.images.pixels import Pixels
 
 _ERASED_SIDES = 0.15, 0.55
 
@@ -32,6 +33,12 @@ def augment_image(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Ten
     if augment.erase:
         image = _erase(image, augment.erase, next(seeds))
     return tf.ensure_shape(image, shape)
+
+
+def augment_pixels(pixels: Pixels, augment: Augment, seed: tuple[int, int]) -> Pixels:
+    """Like `augment_image`, for an array."""
+    changed: Pixels = augment_image(tf.constant(pixels), augment, tf.constant(seed)).numpy()
+    return changed
 
 
 def _draws(count: int, seed: tf.Tensor) -> list[tf.Tensor]:

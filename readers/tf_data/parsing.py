@@ -7,15 +7,16 @@ import numpy as np
 import tensorflow as tf
 
 from recordmill.readers.views import padding_for
-from recordmill.schemas.features import Feature, Image, Number
+from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.stored import is_bytes, is_file, stored_lists
 
 
 def parses_in_batches(schema: Schema, padded: bool) -> bool:
     """Whether `parse` takes many records at once, which is far quicker. It pads lists if so."""
 
     def can(name: str, feature: Feature) -> bool:
-        if _is_file(feature) or feature.stores_shape:
+        if is_file(feature) or feature.stores_shape:
             return False
         return None not in feature.shape or (padded and not _may_lack(schema, name))
 
@@ -32,10 +33,11 @@ def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
     example = {}
     for name, feature in schema.features.items():
         values, flag = parsed[name], schema.presence(name)
-        if flag and _stored_shape(feature) is None:
+        stored = stored_lists(name, feature)[0].shape
+        if flag and stored is None:
             is_there = _holds(records, name)
         elif flag:
-            values, is_there = _filled(values, feature)
+            values, is_there = _filled(values, feature, stored or ())
         example[name] = _decode(feature, values, parsed.get(f"{name}/shape"), records)
         if flag:
             example[flag] = is_there
@@ -46,26 +48,8 @@ def _may_lack(schema: Schema, name: str) -> bool:
     return schema[name].optional and name != schema.label
 
 
-def _is_file(feature: Feature) -> bool:
-    return isinstance(feature, Image) and feature.encoding != "raw"
-
-
-def _is_bytes(feature: Feature) -> bool:
-    """Whether a record holds a feature's whole value as one string."""
-    return isinstance(feature, Image) or (isinstance(feature, Number) and feature.packed)
-
-
-def _stored_shape(feature: Feature) -> list[Any] | None:
-    """Return the shape of the items that a record's list has for a feature, unless that varies."""
-    if _is_bytes(feature):
-        return []
-    return None if None in feature.shape else list(feature.shape)
-
-
 def _spec(feature: Feature, name: str, flagged: bool, optional: bool) -> dict[str, Any]:
-    is_own = feature.dtype in ("string", "float32")
-    dtype = "string" if _is_bytes(feature) else feature.dtype if is_own else "int64"
-    shape = _stored_shape(feature)
+    _, dtype, shape = stored_lists(name, feature)[0]
     if shape is None:
         padding = tf.cast(padding_for(feature.dtype), dtype) if dtype != "string" else ""
         spec = {name: tf.io.FixedLenSequenceFeature([], dtype, True, padding)}
@@ -83,21 +67,20 @@ def _spec(feature: Feature, name: str, flagged: bool, optional: bool) -> dict[st
 def _filler(feature: Feature) -> Any:
     """Return an item of what stands in for a missing value, as it would be stored."""
     number = math.nan if feature.dtype.startswith("float") else 0
-    if not _is_bytes(feature):
+    if not is_bytes(feature):
         return b"" if feature.dtype == "string" else number
     blank = np.full([size or 0 for size in feature.shape], number, feature.dtype)
-    return b"" if _is_file(feature) else blank.tobytes()
+    return b"" if is_file(feature) else blank.tobytes()
 
 
-def _filled(found: Any, feature: Feature) -> tuple[tf.Tensor, tf.Tensor]:
+def _filled(found: Any, feature: Feature, shape: tuple[int, ...]) -> tuple[tf.Tensor, tf.Tensor]:
     """Return lists that are full or empty as full ones, and whether each was."""
-    shape, filler = _stored_shape(feature) or [], tf.constant(_filler(feature), found.dtype)
-    count = math.prod(shape)
+    count, filler = math.prod(shape), tf.constant(_filler(feature), found.dtype)
     if isinstance(found, tf.RaggedTensor):
         rows = found.to_tensor(filler, shape=[None, count])
         return tf.reshape(rows, [found.nrows(), *shape]), found.row_lengths() > 0
     items = tf.concat([found, tf.fill([count], filler)], 0)[:count]
-    return tf.reshape(items, shape), tf.size(found) > 0
+    return tf.reshape(items, list(shape)), tf.size(found) > 0
 
 
 def _holds(record: tf.Tensor, name: str) -> tf.Tensor:
@@ -112,9 +95,9 @@ def _holds(record: tf.Tensor, name: str) -> tf.Tensor:
 
 def _decode(feature: Feature, values: tf.Tensor, shape: Any, records: tf.Tensor) -> tf.Tensor:
     lead = [None] * records.shape.rank
-    if isinstance(feature, Image) and _is_file(feature):
+    if isinstance(feature, Image) and is_file(feature):
         return tf.ensure_shape(_decode_image(feature, values), feature.shape)
-    if _is_bytes(feature):
+    if is_bytes(feature):
         signed = {"uint32": "int32", "uint64": "int64"}.get(feature.dtype, feature.dtype)
         values = tf.bitcast(tf.io.decode_raw(values, signed), feature.dtype)
         if shape is None:

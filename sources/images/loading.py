@@ -111,7 +111,7 @@ def _decode(
         settled = {"revision": -1, "digest": None} if unread else {}
         yield source_part(replace(source, reason=str(error), **settled))
         return None
-    pixels = Pixels(image.height, image.width, image.moments, image.remarks)
+    pixels = Pixels(image.height, image.width, image.moments, image.remarks, image.original)
     return _Loaded(image, replace(source, pixels=pixels))
 
 

@@ -30,6 +30,8 @@ class Prepared(NamedTuple):
     channels: int
     moments: list[int]
     remarks: list[str]
+    original: tuple[int, int] = (0, 0)
+    """The width and height of the file's picture."""
 
 
 def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
@@ -45,7 +47,8 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
-    return _prepared(data, pixels, remarks)
+    original = decoded.picture.width, decoded.picture.height
+    return _prepared(data, pixels, remarks)._replace(original=original)
 
 
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:

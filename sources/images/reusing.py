@@ -19,7 +19,7 @@ from recordmill.store.contents import count_contents
 from recordmill.store.inputs import BUCKETS, Copy, Input, draw
 from recordmill.store.keeping import Layouts, changes_by_split, plan_layout
 from recordmill.store.layout import shard_names
-from recordmill.store.notes import CARRIED, Figure, Note, Sighting, added_to
+from recordmill.store.notes import CARRIED, Figure, Note, OriginalSize, Sighting, added_to
 from recordmill.store.parts import parse_sources
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version, read_checked
@@ -110,11 +110,16 @@ class Keeper(NamedTuple):
         info = link_shard(version.path, info, place, self.staging, compression)
         if not sources:
             return WrittenShard(place.split, info, Counter())
-        name, lines = shard_names(*place[:3], compression)[2], msgspec.json.Encoder().encode_lines
+        name, lines = (
+            shard_names(*place[:3], compression).sources,
+            msgspec.json.Encoder().encode_lines,
+        )
         info = replace(info, sources=write_small_file(self.staging.draft, name, lines(sources)))
         moments = [source.pixels.moments for source in sources if source.pixels]
         columns = {f"{image_of(schema)}/moments": pa.array(moments)}
-        columns |= {schema.label: label_column(sources)} if schema.label else {}
+        # Whatever else a photo can lack, it lacks along with its label.
+        labels = (n for n, each in schema.features.items() if each.optional or n == schema.label)
+        columns |= dict.fromkeys(labels, label_column(sources))
         return WrittenShard(place.split, info, count_contents(columns, schema))
 
 
@@ -146,7 +151,9 @@ def label_column(sources: list[SourceRecord]) -> pa.Array:
 
 def remarks_on(source: SourceRecord) -> Iterator[Note]:
     """Yield what decoding a file had to say of it."""
-    return (Sighting(text, source.key) for text in (source.pixels.remarks if source.pixels else ()))
+    if source.pixels:
+        yield OriginalSize(*source.pixels.original)
+        yield from (Sighting(text, source.key) for text in source.pixels.remarks)
 
 
 def _stays(item: Input) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from recordmill.readers.comparing import diff
     from recordmill.readers.dataset import Dataset, Split, open
     from recordmill.readers.exporting import export
+    from recordmill.readers.report.page import report
     from recordmill.readers.serving import Preprocessor
     from recordmill.readers.verification import verify
     from recordmill.schemas.arrays import Arrays, Records
@@ -56,6 +57,7 @@ __all__ = [
     "load",
     "open",
     "prune",
+    "report",
     "verify",
 ]
 
@@ -79,6 +81,7 @@ _HOMES = {
     "load": "pipelines.loading",
     "open": "readers.dataset",
     "prune": "store.pruning",
+    "report": "readers.report.page",
     "verify": "readers.verification",
 }
 

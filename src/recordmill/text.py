@@ -28,6 +28,14 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def in_bytes(size: float) -> str:
+    """Return `1.5 MB`."""
+    for unit in "kB", "MB", "GB":
+        if (size := size / 1000) < 1000 or unit == "GB":
+            break
+    return f"{size:,.1f} {unit}"
+
+
 def needs_extra(subject: str, extra: str) -> str:
     """Return the sentence that says how to install what something needs."""
     return f'{subject} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'

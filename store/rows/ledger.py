@@ -1,6 +1,6 @@
 """One bucket of rows' marks, in which identical rows, and the rows of a group, have met."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import DataError
 from recordmill.formats.byte_rows import running_total
+from recordmill.schemas.profile import LISTED, Duplicate, Example
 from recordmill.store.notes import (
     COPY,
     DUPLICATE,
@@ -120,13 +121,17 @@ class Ledger:
         ]
         return stage_rejects(rejects, f"\U0010ffff{self.bucket:09d}", scratch)
 
-    def report_copies(self, splits: NDArray[Any]) -> Iterator[Note]:
-        """Count copies, and those in another split than their original."""
+    def report_copies(self, splits: NDArray[Any], names: Sequence[str]) -> Iterator[Note]:
+        """Count copies, and those in another split than their original. Name the first few."""
         across = splits != splits[self.original]
         for topic, chosen in (DUPLICATE, self.copy_number), (DUPLICATE_ACROSS_SPLITS, across):
             if len(rows := np.flatnonzero(chosen)):
                 example = f"{self.key(rows[0])} = {self.key(self.original[rows[0]])}"
                 yield Sighting(topic, example, len(rows))
+        for kind in across, (self.copy_number > 0) & ~across:
+            for row in np.flatnonzero(kind)[:LISTED].tolist():
+                pair = row, self.original[row]
+                yield Duplicate.of(*(Example(self.key(n), names[splits[n]]) for n in pair))
 
     def report_torn_groups(self, kept: NDArray[np.bool_]) -> Iterator[Note]:
         """Count the groups that a ready-made split shares with the other rows."""

@@ -187,7 +187,10 @@ class Splitter(NamedTuple):
         numbers = np.array([(*CARVED, *others).index(name or "train") for name in names])
         splits = np.where(ledger.held_out, numbers[ledger.slip_of], codes)
         kept = np.flatnonzero(codes != DROPPED)
-        yield from ledger.drop_copies(self.scratch) if self.dedupe else ledger.report_copies(splits)
+        if self.dedupe:
+            yield from ledger.drop_copies(self.scratch)
+        else:
+            yield from ledger.report_copies(splits, (*CARVED, *others))
         yield from ledger.report_torn_groups(codes != DROPPED)
         identities, splits = ledger.identities[kept], np.minimum(splits[kept], READY_MADE)
         yield take_sample(identities, splits, ledger.bucket)

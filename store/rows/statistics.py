@@ -18,10 +18,11 @@ from recordmill.formats.byte_rows import offsets_of
 from recordmill.formats.lists import items
 from recordmill.schemas.features import ClassLabel, Feature, Number, Text, Time
 from recordmill.schemas.manifest import SplitInfo
-from recordmill.schemas.schema import Schema, Statistics
+from recordmill.schemas.schema import Histogram, Schema, Statistics
 from recordmill.store.contents import Columns, count_contents, describe_split, is_packed
 from recordmill.store.notes import Note, Remark
 from recordmill.store.rows.blocks import RowBlock
+from recordmill.store.rows.histograms import count_in_bins, merge
 from recordmill.store.rows.pieces import load
 from recordmill.store.rows.splits import read_verdicts
 from recordmill.text import quoted
@@ -47,8 +48,9 @@ class Digest(msgspec.Struct):
     negatives: int = 0
     most_negative: float = -math.inf
     """The negative value nearest to zero."""
-    words: set[str] | None = set()
-    """The distinct texts, or None if they are too many or too long."""
+    words: dict[str, int] | None = {}
+    """How often each text occurs, or None if they are too many or too long."""
+    histogram: Histogram | None = None
     elements: "list[Digest]" = []
 
     def update(self, other: "Digest") -> None:
@@ -62,14 +64,19 @@ class Digest(msgspec.Struct):
         self.elements = self.elements or [Digest() for _ in other.elements]
         for mine, theirs in zip(self.elements, other.elements, strict=False):
             mine.update(theirs)
-        words = None if self.words is None or other.words is None else self.words | other.words
+        self.histogram = merge(self.histogram, other.histogram)
+        words = None
+        if self.words is not None and other.words is not None:
+            words = dict(Counter(self.words) + Counter(other.words)) if other.words else self.words
         self.words = words if words is None or len(words) <= MAX_VOCABULARY else None
 
     def statistics(self) -> Statistics:
         """Return the entry for the schema."""
+        if self.words:
+            vocabulary, counts = zip(*sorted(self.words.items()), strict=True)
+            return Statistics(count=self.count, vocabulary=vocabulary, frequencies=counts)
         if not self.count or self.least > self.most:
-            vocabulary = tuple(sorted(self.words)) if self.words else None
-            return Statistics(count=self.count, vocabulary=vocabulary)
+            return Statistics(count=self.count, histogram=self.histogram)
         mean = self.total / self.count
         scale = Fraction(max(-self.least, self.most) or 1)  # The square may be past any float.
         deviation = math.sqrt((self.squares / self.count - mean**2) / scale**2) * scale
@@ -77,7 +84,13 @@ class Digest(msgspec.Struct):
         mean_, std = (float(f"{float(value):.12g}") for value in (mean, deviation))
         elements = tuple(each.statistics() for each in self.elements) or None
         return Statistics(
-            count=self.count, mean=mean_, std=std, min=self.least, max=self.most, elements=elements
+            count=self.count,
+            mean=mean_,
+            std=std,
+            min=self.least,
+            max=self.most,
+            histogram=self.histogram,
+            elements=elements,
         )
 
 
@@ -158,19 +171,23 @@ def complete_schema(description: Description, draft: Schema) -> Iterator[Schema 
 def _digest(column: pa.Array, chosen: pa.Array, feature: Feature) -> Digest:
     chosen = pc.and_(chosen, column.is_valid())
     if pa.types.is_string(column.type) and _words(column[:_PROBE].filter(chosen[:_PROBE])) is None:
-        return Digest(chosen.true_count, words=None)  # Most free text shows itself at once.
+        # Most free text shows itself at once, and then need not be copied or hashed.
+        return _digest_text(pc.binary_length(column).filter(chosen), None)
     values = items(column.filter(chosen))
     if pa.types.is_string(values.type):
-        return Digest(len(values), words=_words(values))
+        return _digest_text(pc.binary_length(values), _words(values))
     if is_packed(values):
         ends = offsets_of(values)
         numbers = np.frombuffer(values.buffers()[2][int(ends[0]) : int(ends[-1])], feature.dtype)
     else:
         numbers = values.to_numpy(zero_copy_only=False)
+    # A histogram of a large tensor would say little, and take a tenth of a build's time.
+    binned = len(feature.shape) < 2 and all((n or 0) <= MAX_ELEMENTS for n in feature.shape)
     digest = Digest()
     # In slices, since as float64 a tensor of bytes is eight times itself.
     for start in range(0, len(numbers), _SLICE):
-        digest.update(_digest_numbers(numbers[start : start + _SLICE].astype(np.float64)))
+        part = numbers[start : start + _SLICE].astype(np.float64)
+        digest.update(_digest_numbers(part, binned, whole=numbers.dtype.kind != "f"))
     width = feature.shape[0] if len(feature.shape) == 1 else None
     if width and width <= MAX_ELEMENTS and feature.dtype != "uint8":
         elements = numbers.reshape(-1, width).T
@@ -178,26 +195,36 @@ def _digest(column: pa.Array, chosen: pa.Array, feature: Feature) -> Digest:
     return digest
 
 
-def _digest_numbers(numbers: NDArray[np.float64]) -> Digest:
+def _digest_text(lengths: pa.Array, words: dict[str, int] | None) -> Digest:
+    sizes = lengths.to_numpy().astype(np.float64)
+    histogram = count_in_bins(sizes, sizes.min(), sizes.max(), whole=True) if len(sizes) else None
+    return Digest(len(sizes), words=words, histogram=histogram)
+
+
+def _digest_numbers(
+    numbers: NDArray[np.float64], binned: bool = False, whole: bool = False
+) -> Digest:
     numbers = numbers if np.isfinite(numbers).all() else numbers[np.isfinite(numbers)]
     if not len(numbers):
         return Digest()
     least, most, negatives = float(numbers.min()), float(numbers.max()), numbers[numbers < 0]
+    histogram = count_in_bins(numbers, least, most, whole) if binned else None
     scale = 2.0 ** min(math.frexp(max(-least, most))[1], 1023)
     numbers /= scale
     count, mean, variance = len(numbers), Fraction(numbers.mean()), Fraction(numbers.var())
     total, squares = count * mean * Fraction(scale), count * (variance + mean**2)
     nearest = float(negatives.max(initial=-math.inf))
-    return Digest(
-        count, total, squares * Fraction(scale) ** 2, least, most, len(negatives), nearest
-    )
+    squares *= Fraction(scale) ** 2
+    return Digest(count, total, squares, least, most, len(negatives), nearest, histogram=histogram)
 
 
-def _words(values: pa.Array) -> set[str] | None:
-    if len(distinct := values.unique()) > MAX_VOCABULARY:
+def _words(values: pa.Array) -> dict[str, int] | None:
+    distinct, counts = values.value_counts().flatten()
+    if len(distinct) > MAX_VOCABULARY:
         return None
-    longest = pc.max(pc.binary_length(distinct)).as_py() or 0
-    return set(distinct.to_pylist()) if longest <= _MAX_WORD_BYTES else None
+    if (pc.max(pc.binary_length(distinct)).as_py() or 0) > _MAX_WORD_BYTES:
+        return None
+    return dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True))
 
 
 def _alike(words: list[str]) -> list[str]:

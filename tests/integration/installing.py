@@ -66,6 +66,11 @@ def prism():
     return TOOLS / "prism"
 
 
+def chromium():
+    """Return the path of the browser, which is the system's to install."""
+    return _program("chromium", "chromium-browser", "google-chrome")
+
+
 def job_server(runner, main):
     """Return a jar that starts a job server. It is in a folder with that runner's own jars."""
     folder = TOOLS / runner

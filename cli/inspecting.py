@@ -1,0 +1,237 @@
+"""The commands that take a dataset. Like the others, they import what they need as they run."""
+
+import itertools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from recordmill.cli.app import app
+from recordmill.cli.options import augment_settings
+from recordmill.errors import UsageError
+from recordmill.text import printable
+
+if TYPE_CHECKING:
+    from recordmill.readers.foreign import Foreign
+    from recordmill.schemas.schema import Schema
+    from recordmill.schemas.summary import Summary
+
+Dataset = Annotated[str, Parameter(help="An OUTPUT folder, or one version's folder in it.")]
+AnyRecords = Annotated[
+    str, Parameter(help="An OUTPUT folder, one version's folder in it, or any TFRecords.")
+]
+Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+Output = Annotated[str, Parameter(alias="-o")]
+
+
+@app.command(sort_key=5)
+def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -> None:
+    """Show a dataset's splits, classes and features.
+
+    Args:
+        snippet: Print plain TensorFlow code that reads it without Recordmill.
+    """
+    from recordmill.cli import printing
+    from recordmill.readers.snippet import reading_snippet
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.split_reader import SplitReader
+    from recordmill.store.versions import open_version
+
+    if foreign := _foreign(dataset, "--snippet" if snippet else None):
+        printing.print_summary(foreign.summary, foreign.summary.path, json)
+        return
+    version = open_version(dataset)
+    for split in version.manifest.splits:
+        SplitReader(version, split).check_ends()
+    if snippet:
+        code = reading_snippet(version)
+        printing.print_result(code.splitlines(), summarize(*version), json, snippet=code)
+    else:
+        printing.print_summary(summarize(*version), version.path, json)
+
+
+@app.command(sort_key=6)
+def head(
+    dataset: AnyRecords,
+    /,
+    *,
+    split: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    count: Annotated[int | None, Parameter(alias="-n", metavar="N")] = None,
+    image: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    augment: Annotated[
+        list[str] | None, Parameter(consume_multiple=True, metavar="[NAME=VALUE,...]")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show the first examples of a split.
+
+    Args:
+        split: The first split, usually train, by default.
+        count: How many. 10 by default, 24 with --image, and 6 with --augment.
+        image: Draw them, with their labels, in this .png or .jpg file.
+        augment: Draw five random variants beside each, such as by flip,rotation=15,crop=0.8.
+    """
+    from recordmill.cli import printing
+    from recordmill.schemas.settings import refuse
+
+    if augment is not None and image is None:
+        raise UsageError("--augment needs --image FILE.png to draw in.")
+    if count is None:
+        count = 10 if image is None else 24 if augment is None else 6
+    elif count < 1:
+        refuse("count", count, "at least 1")
+    split, examples, schema, summary = _examples(dataset, split)
+    examples = itertools.islice(examples, count)
+    if image is None:
+        printing.print_examples(examples, split, schema, summary, json)
+        return
+
+    from recordmill.readers.contact_sheet import MAX_EXAMPLES, write_contact_sheet
+    from recordmill.schemas.feeding import Augment
+
+    if count > MAX_EXAMPLES:
+        refuse("count", count, f"at most {MAX_EXAMPLES:,} with --image")
+    changes = None if augment is None else Augment(**augment_settings(augment))
+    path = write_contact_sheet(examples, schema, image, changes)
+    printing.print_result([f"Wrote {path}"], summary, json, split=split, image=path)
+
+
+@app.command(sort_key=7)
+def verify(dataset: AnyRecords, /, *, expect: str | None = None, json: Json = False) -> None:
+    """Check every checksum, count and record of a dataset.
+
+    Args:
+        expect: A schema.json whose features the dataset must have.
+    """
+    from recordmill.cli import printing
+    from recordmill.readers.verification import verify
+
+    printing.print_verified(verify(dataset, expect=expect), json)
+
+
+@app.command(sort_key=8)
+def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = False) -> None:
+    """Write one HTML page with a dataset's samples, statistics, rejects and changes.
+
+    Args:
+        output: The file to write. report.html by default.
+    """
+    from recordmill.cli import printing
+    from recordmill.readers.report.page import report
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.versions import open_version
+
+    _foreign(dataset, "report")
+    version = open_version(dataset)
+    path = report(version.path, output)
+    printing.print_result([f"Wrote {path}"], summarize(*version), json, report=path)
+
+
+@app.command(sort_key=9)
+def export(
+    dataset: Dataset,
+    /,
+    output: Output = "export",
+    *,
+    to: Literal["npz", "pkl", "parquet", "images"],
+    split: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    json: Json = False,
+) -> None:
+    """Write a dataset in another format.
+
+    Args:
+        output: A new folder to write to. export by default.
+        to: The format.
+        split: Only this split.
+    """
+    from recordmill.cli import printing
+    from recordmill.readers.dataset import open
+    from recordmill.readers.exporting import export
+
+    _foreign(dataset, "export")
+    data = open(dataset)
+    paths = export(data.path, output, to=to, split=split)
+    printing.print_result([f"Wrote {path}" for path in paths], data.summary, json, exported=paths)
+
+
+@app.command(sort_key=10)
+def diff(dataset: str, newer: str | None = None, /, *, json: Json = False) -> None:
+    """Show what changed between two versions: examples, schema, classes and features.
+
+    Args:
+        dataset: An OUTPUT folder or one version's. Alone, it is compared with the version before.
+        newer: The version to compare it with.
+    """
+    from recordmill.cli import differences, printing
+    from recordmill.readers.comparing import diff
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.versions import open_version
+
+    found = diff(dataset, newer)
+    summary = summarize(*open_version(found.new))
+    printing.print_result(differences.lines(found), summary, json, **differences.fields(found))
+
+
+@app.command(sort_key=11)
+def prune(
+    dataset: str,
+    /,
+    *,
+    keep: Annotated[int, Parameter(metavar="N")],
+    dry_run: bool = False,
+    json: Json = False,
+) -> None:
+    """Remove old versions, and what dead runs left behind.
+
+    Args:
+        dataset: An OUTPUT folder.
+        keep: How many of the newest versions to keep.
+        dry_run: Only show what would be removed.
+    """
+    from recordmill.cli import printing
+    from recordmill.formats.files import absolute
+    from recordmill.schemas.summary import summarize
+    from recordmill.store.pruning import prune
+    from recordmill.store.versions import newest_version, open_version
+
+    removed = prune(dataset, keep=keep, dry_run=dry_run)
+    lines = [f"{'Would remove' if dry_run else 'Removed'} {path}" for path in removed]
+    newest = newest_version(absolute(dataset))
+    summary = summarize(*open_version(newest)) if newest else None
+    printing.print_result(lines or ["Nothing to remove."], summary, json, removed=removed)
+
+
+def _examples(
+    dataset: str, split: str | None
+) -> tuple[str, Iterable[dict[str, Any]], "Schema", "Summary"]:
+    """Return a split's name, its examples without what they lack, its schema, and a summary."""
+    from recordmill.readers.dataset import open
+    from recordmill.readers.values import without_missing
+    from recordmill.schemas.settings import refuse
+
+    if foreign := _foreign(dataset):
+        splits = foreign.summary.splits
+        if (split := split or next(iter(splits))) not in splits:
+            refuse("split", split, f"one of {', '.join(splits)}")
+        return split, foreign.examples(split), foreign.schema, foreign.summary
+    data = open(dataset)
+    chosen = data[split or next(iter(data))]
+    examples = (without_missing(example, chosen.schema) for example in chosen)
+    return chosen.name, examples, chosen.schema, data.summary
+
+
+def _foreign(path: str, refused_by: str | None = None) -> "Foreign | None":
+    """Return the TFRecords at a path that is no dataset, unless something must refuse those."""
+    from recordmill.store.versions import is_dataset
+
+    if is_dataset(path):  # Then `info` need not import what reads any records.
+        return None
+
+    from recordmill.readers.foreign import open_foreign
+
+    if (foreign := open_foreign(path)) and refused_by:
+        raise UsageError(
+            f"{refused_by} needs a dataset, but {printable(path)} is TFRecords without a schema. "
+            "Make one of them with `recordmill records SOURCE OUTPUT`."
+        )
+    return foreign

@@ -1,0 +1,31 @@
+"""Writing a file that shows a dataset."""
+
+import os
+
+from recordmill.errors import UsageError
+from recordmill.formats.files import absolute, read_file, storage_for, write_file
+from recordmill.text import printable
+
+MARK = "Drawn by Recordmill"
+"""What each such file says near its start."""
+
+_START_BYTES = 512
+
+
+def replaceable(path: str | os.PathLike[str]) -> str:
+    """Return the full path, unless something is there that Recordmill did not draw."""
+    path = absolute(path)
+    found = storage_for(path).stat(path)
+    if found is None or (found.kind == "file" and _may_go(read_file(path, 0, _START_BYTES))):
+        return path
+    raise UsageError(f"{printable(path)} exists, and Recordmill did not write it. Name a new file.")
+
+
+def write_preview(path: str | os.PathLike[str], data: bytes) -> str:
+    """Write a page or a picture, and return its full path."""
+    write_file(path := replaceable(path), data)
+    return path
+
+
+def _may_go(start: bytes) -> bool:
+    return not start or MARK.encode() in start

@@ -1,0 +1,126 @@
+"""The report, and the shorter view that a notebook shows."""
+
+import functools
+import os
+import posixpath
+from importlib import resources
+from typing import Any
+
+import jinja2
+import markupsafe
+
+from recordmill.readers.dataset import Dataset
+from recordmill.readers.pictures import picture_names
+from recordmill.readers.previews import MARK, replaceable, write_preview
+from recordmill.readers.report.changes import changes_since
+from recordmill.readers.report.columns import feature_card
+from recordmill.readers.report.rejects import rejects_by_cause
+from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, thumbnails_of
+from recordmill.readers.report.sizes import plot_sizes
+from recordmill.schemas.features import Image
+from recordmill.schemas.profile import LISTED, Profile, Size
+from recordmill.schemas.summary import summarize
+from recordmill.store.history import recorded_settings
+from recordmill.store.layout import version_name
+from recordmill.store.profiling import read_profile
+from recordmill.store.versions import Version, open_version
+from recordmill.text import counted, in_bytes, printable
+
+_CLASSES = _FEATURES = 1000
+_PICTURES, _ROWS = 1200, 60
+_PICTURED_DUPLICATES = 60
+_IN_A_NOTEBOOK = 12
+
+
+def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "report.html") -> str:
+    """Write one self-contained HTML page about a dataset, and return the page's path."""
+    output, version = replaceable(output), open_version(dataset)
+    Dataset(version).check()
+    schema, profile = version.schema, read_profile(version)
+    sizes, before = profile.original_sizes, profile.previous
+    is_pictured, classes = bool(picture_names(schema)), max(len(schema.classes), 1)
+    if is_pictured:
+        shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 10 if classes > 3 else 20)
+    else:
+        shown, each = _ROWS, min(max(_ROWS // classes, 1), 4)
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            _overview(version),
+            mark=MARK,
+            groups=sample_groups(version, shown, each, loose=20 if is_pictured else 5),
+            classes=list(enumerate(schema.classes[:_CLASSES])),
+            plot=plot_sizes(sizes, _stored_size(version)) if sizes.rough else None,
+            cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
+            causes=rejects_by_cause(version),
+            profile=profile,
+            listed=LISTED,
+            deduped=recorded_settings(version).get("dedupe"),
+            thumbnails=thumbnails_of(version, _pictured_keys(profile)),
+            changes=before and changes_since(version, before),
+        )
+    )
+    return write_preview(output, page.encode())
+
+
+def notebook_view(version: Version) -> str:
+    """Return HTML with a dataset's counts, features and a few samples."""
+    each = 8 if picture_names(version.schema) else 2
+    groups = sample_groups(version, _IN_A_NOTEBOOK, each, loose=each)
+    return _templates().get_template("notebook.html").render(_overview(version), groups=groups)
+
+
+def _overview(version: Version) -> dict[str, Any]:
+    schema, (output, own) = version.schema, posixpath.split(version.path)
+    number = version_name(version.manifest.version)
+    return {
+        "name": posixpath.basename(output) if own == number else own,
+        "number": number,
+        "manifest": version.manifest,
+        "summary": summarize(*version),
+        "columns": [name for name in schema.features if name != schema.label][:MAX_COLUMNS],
+    }
+
+
+def _stored_size(version: Version) -> Size | None:
+    for feature in version.schema.features.values():
+        if isinstance(feature, Image) and (steps := feature.steps).width and steps.height:
+            return steps.width, steps.height
+    return None
+
+
+def _pictured_keys(profile: Profile) -> set[str]:
+    worst = [each.original.key for each in profile.duplicates if each.kind != "plain"]
+    return set(worst[:_PICTURED_DUPLICATES])
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    files = resources.files("recordmill.readers.report")
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (files / name).read_text("utf-8")),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "counted": counted,
+        "in_bytes": in_bytes,
+        "number": "{:,}".format,
+        "percent": _percent,
+        "signed": "{:+,}".format,
+        "version_name": version_name,
+    }
+    return templates
+
+
+def _as_text(value: object) -> object:
+    """Show the characters that would hide or reorder others. Jinja escapes the rest."""
+    return value if isinstance(value, markupsafe.Markup) else printable(value)
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"

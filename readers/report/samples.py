@@ -1,0 +1,147 @@
+"""Choosing examples of each class, and decoding them from the shards."""
+
+import base64
+import io
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recordmill.formats.example_parser import parse_example
+from recordmill.readers.cells import cell_text
+from recordmill.readers.dataset import Split
+from recordmill.readers.pictures import picture_in, picture_names
+from recordmill.readers.values import decode_record, without_missing
+from recordmill.schemas.manifest import SourceRecord
+from recordmill.sources.images.pixels import Pixels, to_image
+from recordmill.store.parts import parse_sources
+from recordmill.store.split_reader import Placed
+from recordmill.store.versions import Version, read_checked
+
+MAX_COLUMNS = 40
+
+_SCANNED_NAMES = 2_000_000
+_SCANNED_RECORDS = 50_000
+_SCANNED_BYTES = 256 * 2**20
+_THUMBNAIL_SIDE = 176
+_SMALL_SIDE = 64
+
+
+class Thumbnail(NamedTuple):
+    """A picture as a data URL."""
+
+    url: str
+    is_small: bool
+
+
+class Sample(NamedTuple):
+    """One example, ready to show."""
+
+    split: str
+    key: str
+    label: str
+    cells: list[str]
+    thumbnail: Thumbnail | None
+
+
+class Group(NamedTuple):
+    """The samples of a class, or of a split that has no classes."""
+
+    title: str
+    examples: int
+    samples: list[Sample]
+
+
+def sample_groups(version: Version, classes: int, each: int, loose: int) -> list[Group]:
+    """Return `each` samples of the first `classes`, and `loose` ones of a split without any."""
+    totals: Counter[int] = Counter()
+    chosen: defaultdict[int, list[Sample]] = defaultdict(list)
+    others = []
+    for name, info in version.manifest.splits.items():
+        split, counts = Split(version, name), dict(enumerate(info.class_counts[:classes]))
+        totals.update(counts)
+        if counts:
+            wanted = Counter({id_: min(n, each - len(chosen[id_])) for id_, n in counts.items()})
+            for id_, placed in _find_classes(version, split, +wanted):
+                chosen[id_].append(_sample(split, placed))
+        else:
+            first = split.reader.records(range(min(loose, len(split))))
+            title = f"{name}, unlabelled" if version.schema.label and not info.labelled else name
+            others.append(Group(title, len(split), [_sample(split, placed) for placed in first]))
+    titles = version.schema.classes
+    return [Group(str(titles[id_]), total, chosen[id_]) for id_, total in totals.items()] + others
+
+
+def thumbnails_of(version: Version, keys: Collection[str]) -> dict[str, Thumbnail | None]:
+    """Return the pictures of those of some photos that are quick to find."""
+    found = {}
+    for name in version.manifest.splits if keys else ():
+        split = Split(version, name)
+        for position, source in _sources(version, name):
+            if source.key in keys:
+                found[source.key] = _sample(split, split.reader.record(position)).thumbnail
+    return found
+
+
+def _find_classes(
+    version: Version, split: Split, wanted: Counter[int]
+) -> Iterator[tuple[int, Placed]]:
+    """Yield records of the wanted classes, until there are enough or the search has been long."""
+    has_lists = any(shard.sources for shard in version.split(split.name).shards)
+    by_name = has_lists and not version.schema.transformed
+    left = wanted.total()
+    for ids, place in (
+        (_listed_ids(version, split) if by_name else _stored_ids(split)) if left else ()
+    ):
+        for id_ in (id_ for id_ in ids if wanted[id_]):
+            yield id_, split.reader.record(place) if isinstance(place, int) else place
+            wanted[id_], left = wanted[id_] - 1, left - 1
+        if not left:
+            return
+
+
+def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int | Placed]]:
+    ids = {name: id_ for id_, name in enumerate(version.schema.classes)}
+    for position, source in _sources(version, split.name):
+        names = source.label if isinstance(source.label, tuple) else [source.label]
+        yield [ids[name] for name in names if name in ids], position
+
+
+def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
+    # At random, as a split may be sorted by class.
+    records, size = split.reader.shuffled(range(len(split)), np.random.default_rng(0)), 0
+    for placed in itertools.islice(records, _SCANNED_RECORDS):
+        if (size := size + len(placed.record)) > _SCANNED_BYTES:
+            return
+        yield list(parse_example(placed.record)[str(split.schema.label)].items), placed
+
+
+def _sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
+    files = (shard.sources for shard in version.split(split).shards if shard.sources)
+    sources = (each for file in files for each in parse_sources(read_checked(version.path, file)))
+    return enumerate(itertools.islice(sources, _SCANNED_NAMES))
+
+
+def _sample(split: Split, placed: Placed) -> Sample:
+    schema = split.schema
+    example = without_missing(decode_record(placed.record, schema, placed.where), schema)
+    pixels = picture_in(example, picture_names(schema))
+    key, label = (
+        cell_text(example.get(n), schema[n]) if n else "" for n in (schema.key, schema.label)
+    )
+    shown = [name for name in schema.features if name != schema.label][:MAX_COLUMNS]
+    cells = [cell_text(example.get(name), schema[name]) for name in shown]
+    return Sample(split.name, key, label, cells, None if pixels is None else _thumbnail(pixels))
+
+
+def _thumbnail(pixels: Pixels) -> Thumbnail:
+    image, file = to_image(pixels), io.BytesIO()
+    is_small = max(image.size) <= _SMALL_SIDE
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    kind = "png" if is_small or image.mode == "RGBA" else "jpeg"
+    image.save(file, kind, quality=80)
+    return Thumbnail(
+        f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", is_small
+    )

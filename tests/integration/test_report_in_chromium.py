@@ -1,0 +1,73 @@
+"""The report as a browser shows it. REPORT_SCREENSHOTS names a folder to keep pictures in."""
+
+import csv
+import io
+import os
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import installing
+import recordmill
+from kinds_support import HOSTILE
+from report_support import SHOWN, build_untidy
+from row_support import build_files
+
+OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=installing.chromium(), args=OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def datasets(tmp_path_factory):
+    folder, text = tmp_path_factory.mktemp("report"), io.StringIO()
+    rows = [[n, HOSTILE, "w" * 200 + str(n % 3)] for n in range(30)]
+    csv.writer(text).writerows([["n" * 200, HOSTILE, "y"], *rows, [HOSTILE]])
+    table = build_files(recordmill.Table, folder, text.getvalue(), label="y", header=True)
+    return {"photos": build_untidy(folder), "table": table.data.path}
+
+
+def visit(browser, path, width):
+    """Return the loaded page, once it is known to have asked for nothing and run nothing."""
+    page, seen = browser.new_page(viewport={"width": width, "height": 800}), []
+    for event in "request", "dialog", "console", "pageerror":
+        page.on(event, lambda what: seen.append(getattr(what, "url", what)))
+    page.goto(f"file://{path}")
+    assert [each for each in seen if not str(each).startswith("data:")] == [page.url]
+    assert page.locator("script, [onerror]").count() == 0
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    return page
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize(
+    ("kind", "text", "drawn"),
+    [
+        ("photos", SHOWN, ["#samples img", "#classes .meter i", "#sizes circle", ".twins img"]),
+        ("table", "</td><script>alert(1)</script>\"'\\x1b", [".histogram i", ".words .meter i"]),
+    ],
+)
+def test_the_page_fits_and_names_stay_text(browser, datasets, tmp_path, kind, text, drawn, width):
+    page = visit(browser, recordmill.report(datasets[kind], tmp_path / "r.html"), width)
+    page.screenshot(
+        path=f"{os.environ.get('REPORT_SCREENSHOTS', tmp_path)}/{kind}-{width}.png", full_page=True
+    )
+    assert text in page.inner_text("#samples")
+    for selector in drawn:
+        box = page.locator(selector).first.bounding_box()
+        assert min(box["width"], box["height"]) >= 2
+    page.click("nav >> text=Duplicates")
+    assert 0 <= page.locator("#duplicates").bounding_box()["y"] < 800
+
+
+def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp_path):
+    view = recordmill.open(datasets["photos"])._repr_html_()
+    (path := tmp_path / "n.html").write_text(f"<meta charset=utf-8><h2 id=own>Mine</h2>{view}")
+    page = visit(browser, path, 800)
+    assert SHOWN in page.inner_text(".recordmill")
+    assert page.evaluate("getComputedStyle(own).fontSize") == "24px"
