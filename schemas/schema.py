@@ -104,7 +104,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         def rekeyed(entries: Mapping[str, T]) -> dict[str, T]:
             return {names.get(name, name): entry for name, entry in entries.items()}
 
-        schema = Schema(
+        schema = msgspec.structs.replace(
+            self,
             features=rekeyed(self.features),
             label=self.label and names.get(self.label, self.label),
             key=self.key and names.get(self.key, self.key),
