@@ -1,13 +1,11 @@
 """Speed and memory of array builds, beside stock Beam. See docs/benchmarks.md."""
 
 import argparse
-import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import report, side_by_side
+from measure import parsed, report, side_by_side
 from PIL import Image
 
 PEER = Path(__file__).parent / "peers" / "stock_beam_cifar.py"
@@ -33,11 +31,8 @@ def make_sources(photos: Path, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the arrays between runs")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
+    with parsed(parser) as arguments:
+        work = arguments.work
         if not (work / "ten_times.npy").exists():
             make_sources(arguments.photos, work)
         output, build = work / "output", [sys.executable, "-m", "recordmill", "arrays"]
@@ -49,7 +44,7 @@ def main() -> None:
             "recordmill, .npy": [*build, work / "once.npy", output],
             "recordmill, ten times": [*build, work / "ten_times.npy", output],
         }
-        print(f"{COUNT:,} records, on {os.cpu_count()} cores")
+        print(f"{COUNT:,} records")
         ours, *peers, once, ten = side_by_side(commands, output, arguments.repeats).values()
     best = min(peer.seconds for peer in peers)
     report("times as fast as the faster stock Beam", best / ours.seconds, at_least=3)

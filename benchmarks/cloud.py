@@ -14,7 +14,7 @@ from typing import Any
 
 import boto3
 import psutil
-from measure import report, run_once
+from measure import parsed, report, run_once
 from nightly import RECORDMILL, draw_tiny, medians
 from photos import make_photos
 
@@ -107,11 +107,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("--files", type=int, help="how many tiny photos to weigh a build of")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs between runs")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
+    with parsed(parser) as arguments:
+        work = arguments.work
         if arguments.photos:
             from_s3(arguments.photos, work, 12_000, arguments.repeats)
         if arguments.files:

@@ -1,15 +1,13 @@
 """Speed, memory, fidelity and size of image builds, beside their peers. See docs/benchmarks.md."""
 
 import argparse
-import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from fidelity import psnr_of_each
-from measure import report, run, side_by_side
+from measure import parsed, report, run, side_by_side
 from photos import link_some, make_photos
 
 PEERS = Path(__file__).parent / "peers"
@@ -114,13 +112,10 @@ def main() -> None:
     parser.add_argument("--large", type=Path, nargs="*", default=[], help="more, for fidelity")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--count", type=int, default=12_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the photos between runs")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
+    with parsed(parser) as arguments:
+        work = arguments.work
         bench = Bench(arguments.photos, work, arguments.count, arguments.repeats)
-        print(f"{arguments.count:,} photos to 208x208, on {os.cpu_count()} cores")
+        print(f"{arguments.count:,} photos to 208x208")
         for part in arguments.only:
             print(part, flush=True)
             getattr(bench, part)(*(arguments.large if part == "fidelity" else ()))

@@ -1,5 +1,6 @@
 """Times whole commands side by side, with the memory of all their processes."""
 
+import argparse
 import contextlib
 import math
 import os
@@ -9,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,6 +89,19 @@ def _sample(process: psutil.Process, samples: list[int], stop: threading.Event) 
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             samples.append(sum(member.memory_info().rss for member in family))
+
+
+@contextlib.contextmanager
+def parsed(parser: argparse.ArgumentParser, repeats: int = 3) -> Iterator[argparse.Namespace]:
+    """Give a benchmark's arguments, with those that all have. `work` is always a folder."""
+    parser.add_argument("--repeats", type=int, default=repeats)
+    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs between runs")
+    arguments = parser.parse_args()
+    print(f"On {os.cpu_count()} cores")
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments.work = arguments.work or Path(scratch)
+        arguments.work.mkdir(parents=True, exist_ok=True)
+        yield arguments
 
 
 def report(unit: str, value: float, at_least: float = 0, at_most: float = math.inf) -> None:

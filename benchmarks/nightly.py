@@ -6,10 +6,9 @@ import os
 import shutil
 import statistics
 import sys
-import tempfile
 from pathlib import Path
 
-from measure import Run, report, run_once
+from measure import Run, parsed, report, run_once
 from photos import link_some, make_photos
 from PIL import Image
 from tables import make_rows
@@ -93,12 +92,8 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("--titanic", type=Path, help="Kaggle's train.csv of Titanic passengers")
     parser.add_argument("--files", type=int, help="how many tiny photos to plan for")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs between runs")
-    arguments = parser.parse_args()
-    print(f"On {os.cpu_count()} cores")
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
+    with parsed(parser) as arguments:
+        work = arguments.work
         if arguments.photos:
             photos(arguments.photos, work, 12_000, arguments.repeats)
         if arguments.titanic:

@@ -2,15 +2,13 @@
 
 import argparse
 import collections
-import os
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
-from measure import report
+from measure import parsed, report
 from peers import hand_written
 from photos import make_photos
 from tables import make_rows
@@ -110,12 +108,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("--titanic", type=Path, help="Kaggle's train.csv of Titanic passengers")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs between runs")
-    arguments = parser.parse_args()
-    print(f"On {os.cpu_count()} cores")
-    with tempfile.TemporaryDirectory() as scratch:
-        work = arguments.work or Path(scratch)
+    with parsed(parser, repeats=5) as arguments:
+        work = arguments.work
         if arguments.photos:
             photos(arguments.photos, work, 12_000, arguments.repeats)
         if arguments.titanic:

@@ -2,13 +2,11 @@
 
 import argparse
 import csv
-import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import report, side_by_side
+from measure import parsed, report, side_by_side
 
 PEER = Path(__file__).parent / "peers" / "stock_beam_table.py"
 _BATCH = 100_000
@@ -42,11 +40,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("titanic", type=Path, help="Kaggle's train.csv of Titanic passengers")
     parser.add_argument("--count", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the rows between runs")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work, count = arguments.work or Path(scratch), arguments.count
+    with parsed(parser) as arguments:
+        work, count = arguments.work, arguments.count
         output = work / "output"
         few, many = (
             make_rows(arguments.titanic, work / f"{n}.csv", n) for n in (count, 10 * count)
@@ -57,7 +52,7 @@ def main() -> None:
             "stock Beam": [sys.executable, PEER, few, output],
             "recordmill, ten times": [*build, many, output],
         }
-        print(f"{count:,} rows, on {os.cpu_count()} cores")
+        print(f"{count:,} rows")
         ours, stock, large = side_by_side(commands, output, arguments.repeats).values()
     report("times as fast as stock Beam", stock.seconds / ours.seconds, at_least=12)
     report(

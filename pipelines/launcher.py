@@ -28,7 +28,7 @@ _LOG = logging.getLogger("recordmill.job")
 _CANCEL_SECONDS = 30
 
 # Left alone, allocators hand each photo's buffers back to the kernel, and fault them in again.
-_ALLOCATOR = {
+ALLOCATOR = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
     "ARROW_DEFAULT_MEMORY_POOL": "system",
@@ -76,7 +76,7 @@ def _cancel(child: "subprocess.Popen[bytes]") -> None:
 @contextlib.contextmanager
 def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
     environment = {
-        **_ALLOCATOR,
+        **ALLOCATOR,
         **os.environ,
         events.LISTENING: "1",
         "PYTHONPATH": os.pathsep.join(

@@ -20,6 +20,7 @@ from recordmill.schemas.features import ClassLabel, Feature, Number, Text, Time
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.schema import Histogram, Schema, Statistics
 from recordmill.store.contents import Columns, count_contents, describe_split, is_packed
+from recordmill.store.moments import byte_sums
 from recordmill.store.notes import Note, Remark
 from recordmill.store.rows.blocks import RowBlock
 from recordmill.store.rows.histograms import count_in_bins, merge
@@ -186,12 +187,11 @@ def _digest(column: pa.Array, chosen: pa.Array, feature: Feature) -> Digest:
     digest = Digest()
     # In slices, since as float64 a tensor of bytes is eight times itself.
     for start in range(0, len(numbers), _SLICE):
-        part = numbers[start : start + _SLICE].astype(np.float64)
-        digest.update(_digest_numbers(part, binned, whole=numbers.dtype.kind != "f"))
+        digest.update(_digest_numbers(numbers[start : start + _SLICE], binned))
     width = feature.shape[0] if len(feature.shape) == 1 else None
     if width and width <= MAX_ELEMENTS and feature.dtype != "uint8":
         elements = numbers.reshape(-1, width).T
-        digest.elements = [_digest_numbers(each.astype(np.float64)) for each in elements]
+        digest.elements = [_digest_numbers(each) for each in elements]
     return digest
 
 
@@ -201,21 +201,34 @@ def _digest_text(lengths: pa.Array, words: dict[str, int] | None) -> Digest:
     return Digest(len(sizes), words=words, histogram=histogram)
 
 
-def _digest_numbers(
-    numbers: NDArray[np.float64], binned: bool = False, whole: bool = False
-) -> Digest:
-    numbers = numbers if np.isfinite(numbers).all() else numbers[np.isfinite(numbers)]
-    if not len(numbers):
+def _digest_numbers(values: NDArray[Any], binned: bool = False) -> Digest:
+    whole = values.dtype.kind != "f"
+    values = values.astype(np.float32) if values.dtype == np.float16 else values  # Far quicker.
+    values = values if whole or np.isfinite(values).all() else values[np.isfinite(values)]
+    if not len(values):
         return Digest()
-    least, most, negatives = float(numbers.min()), float(numbers.max()), numbers[numbers < 0]
-    histogram = count_in_bins(numbers, least, most, whole) if binned else None
-    scale = 2.0 ** min(math.frexp(max(-least, most))[1], 1023)
-    numbers /= scale
-    count, mean, variance = len(numbers), Fraction(numbers.mean()), Fraction(numbers.var())
-    total, squares = count * mean * Fraction(scale), count * (variance + mean**2)
-    nearest = float(negatives.max(initial=-math.inf))
-    squares *= Fraction(scale) ** 2
-    return Digest(count, total, squares, least, most, len(negatives), nearest, histogram=histogram)
+    digest = Digest(len(values), least=float(values.min()), most=float(values.max()))
+    if binned:
+        numbers = values.astype(np.float64)
+        digest.histogram = count_in_bins(numbers, digest.least, digest.most, whole)
+    if binned and digest.least < 0:
+        negatives = values[values < 0]
+        digest.negatives, digest.most_negative = len(negatives), float(negatives.max())
+    digest.total, digest.squares = _sums(values, max(-digest.least, digest.most))
+    return digest
+
+
+def _sums(values: NDArray[Any], largest: float) -> tuple[Fraction, Fraction]:
+    """Return the sum of some numbers, and that of their squares."""
+    if values.dtype == np.uint8:
+        total, squares = byte_sums(values)
+        return Fraction(total), Fraction(squares)
+    scale = 2.0 ** min(math.frexp(largest)[1], 1023)
+    numbers = np.divide(values, scale, dtype=np.float64)
+    mean = numbers.mean()
+    numbers -= mean
+    spread = Fraction(np.square(numbers, out=numbers).sum()) + len(values) * Fraction(mean) ** 2
+    return len(values) * Fraction(mean) * Fraction(scale), spread * Fraction(scale) ** 2
 
 
 def _words(values: pa.Array) -> dict[str, int] | None:
