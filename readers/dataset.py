@@ -163,6 +163,10 @@ class Dataset(Mapping[str, Split]):
     def __len__(self) -> int:
         return len(self._splits)
 
+    def __fspath__(self) -> str:
+        """With this, whatever takes a dataset's path takes the dataset too."""
+        return self.path
+
     def __repr__(self) -> str:
         counts = ", ".join(f"{name} {len(split):,}" for name, split in self._splits.items())
         return f"<recordmill.Dataset {self.path}: {counts}>"
@@ -173,15 +177,15 @@ class Dataset(Mapping[str, Split]):
         return notebook_view(self._version)
 
 
-def open(path: str | os.PathLike[str], *, expect: Expect = None) -> Dataset:
+def open(dataset: str | os.PathLike[str], *, expect: Expect = None) -> Dataset:
     """Open a dataset's newest version, or one version's folder, and check it.
 
     `expect` maps feature names to (dtype, shape), or is a Schema or the path of a schema.json.
     Raises SchemaError or CorruptDataError.
     """
-    dataset = Dataset(open_expected(path, expect))
-    dataset.check()
-    return dataset
+    opened = Dataset(open_expected(dataset, expect))
+    opened.check()
+    return opened
 
 
 def open_expected(path: str | os.PathLike[str], expect: Expect) -> Version:

@@ -29,8 +29,8 @@ _SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp"}
 
 
 def export(
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    dataset: str | os.PathLike[str],
+    output: str | os.PathLike[str] = "export",
     *,
     to: Format,
     split: str | None = None,
@@ -38,7 +38,7 @@ def export(
     """Write each split, or one, into the new folder `output`, and return what was written."""
     if to not in _WRITERS:
         refuse("to", to, f"one of {', '.join(_WRITERS)}")
-    data, output = open(path), absolute(output)
+    data, output = open(dataset), absolute(output)
     storage = storage_for(output)
     if (found := storage.stat(output)) and (found.kind != "folder" or any(storage.list(output))):
         raise UsageError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from recordmill.schemas.features import Feature
-from recordmill.schemas.stored import Stored, is_bytes, is_file, stored_lists
+from recordmill.schemas.stored import Stored, is_bytes, is_file, signed, stored_lists
 from recordmill.store.versions import Version
 
 _PROGRAM = """\
@@ -37,7 +37,6 @@ if __name__ == "__main__":
         first = next(iter(dataset), {{}})
         print(split, len(dataset), {{name: tuple(value.shape) for name, value in first.items()}})
 """
-_SIGNED = {"uint32": "int32", "uint64": "int64"}
 
 
 def reading_snippet(version: Version) -> str:
@@ -83,8 +82,8 @@ def _decoding(name: str, feature: Feature) -> Iterator[str]:
     if is_file(feature):
         code = f"tf.io.decode_image({value}, {shape[2]}, expand_animations=False)"
     elif is_bytes(feature):
-        code = f"tf.io.decode_raw({value}, tf.{_SIGNED.get(dtype, dtype)})"
-        code = f"tf.bitcast({code}, tf.{dtype})" if dtype in _SIGNED else code
+        code = f"tf.io.decode_raw({value}, tf.{signed(dtype)})"
+        code = f"tf.bitcast({code}, tf.{dtype})" if dtype != signed(dtype) else code
     elif dtype != stored_lists(name, feature)[0].dtype:
         code = f"tf.cast({value}, tf.{dtype})"
     if feature.stores_shape:

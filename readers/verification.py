@@ -25,17 +25,17 @@ _SHOWN = 20
 _Problem = CorruptDataError | SchemaError
 
 
-def verify(path: str | os.PathLike[str], *, expect: Expect = None) -> Summary:
+def verify(dataset: str | os.PathLike[str], *, expect: Expect = None) -> Summary:
     """Check every checksum, count and record of a dataset, and describe it if all is well.
 
     Raises CorruptDataError or SchemaError with the first problem of each damaged file. TFRecords
     without a manifest are checked record by record.
     """
-    if not is_dataset(path) and (foreign := open_foreign(os.fspath(path))):
+    if not is_dataset(dataset) and (foreign := open_foreign(os.fspath(dataset))):
         if expect is not None:
             check_expected(foreign.schema, read_expected(expect), foreign.summary.path)
         return foreign.summary
-    version = open_expected(path, expect)
+    version = open_expected(dataset, expect)
     problems = list(_problems(version))
     if not problems:
         return summarize(*version)

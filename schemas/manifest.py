@@ -10,7 +10,7 @@ Compression = Literal["gzip", "none"]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 # No name may lead a reader out of the version's folder.
-_FileName = Annotated[str, msgspec.Meta(pattern=r"^(\w[\w.-]*/)*\w[\w.-]*\Z")]
+_FileName = Annotated[str, msgspec.Meta(pattern=r"^(\w[\w.-]*/)*\w[\w.-]*$(?!\n)")]
 
 
 class FileInfo(msgspec.Struct, frozen=True, kw_only=True):

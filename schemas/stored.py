@@ -30,6 +30,11 @@ def is_bytes(feature: Feature) -> bool:
     return isinstance(feature, Image) or (isinstance(feature, Number) and feature.packed)
 
 
+def signed(dtype: str) -> str:
+    """Return the dtype as which TensorFlow can decode bytes of this one."""
+    return {"uint32": "int32", "uint64": "int64"}.get(dtype, dtype)
+
+
 def stored_lists(name: str, feature: Feature) -> list[Stored]:
     """Return the list of a feature's values and, if it has one, that of its shape."""
     fixed = tuple(size for size in feature.shape if size is not None)

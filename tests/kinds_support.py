@@ -1,25 +1,15 @@
 """Small datasets that between them have every way of storing a feature."""
 
+import typing
+
 import numpy as np
 
 import recordmill
+from recordmill.schemas.features import Dtype
 from support import draw_photos, encoded, noise, picture, write
 
 HOSTILE = "</td><script>alert(1)</script>\"'\x1b[31m\u202e"
-DTYPES = [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "float32",
-    "float64",
-]
+DTYPES = typing.get_args(Dtype)
 TABLE = 'id,"a ""b""\\",age,born,kind,tall\n' + "".join(
     f"{n},{f'w{n % 4}' if n % 5 else ''},{n / 4 if n % 7 else ''},2020-01-{1 + n % 28:02d},"
     f"{['été', 'b c', 'd'][n % 3]},{['true', 'false', ''][n % 3]}\n"

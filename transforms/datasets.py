@@ -112,10 +112,10 @@ class ReadDataset(beam.PTransform):
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], split: str = "train", *, expect: Expect = None
+        self, dataset: str | os.PathLike[str], split: str = "train", *, expect: Expect = None
     ) -> None:
         super().__init__()
-        self._split = open(path, expect=expect)[split]
+        self._split = open(dataset, expect=expect)[split]
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         shards = beam.Create(range(len(self._split.files)))

@@ -1,6 +1,7 @@
 """Transforms for examples that are tensors: from arrays, from TFRecords, or from a program."""
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
@@ -115,7 +116,7 @@ class ConvertExamples(beam.PTransform):
             | step(plan.plan_examples, *self._planning, audit=audit)
         )
         rows = blocks | step(converting.convert_block, one(planned), scratch, audit=audit)
-        return rows, planned | step(_draft)
+        return rows, planned | beam.Map(attrgetter("schema"))
 
 
 class MapExamples(beam.PTransform):
@@ -136,7 +137,7 @@ class MapExamples(beam.PTransform):
             mapping.map_batch, before, self._function, self._scratch, audit=audit
         )
         planned = results | merged(Inventory) | step(mapping.plan_mapped, before)
-        draft = one(planned | step(_draft))
+        draft = one(planned | beam.Map(attrgetter("schema")))
         mapped = results | only(mapping.Mapped)
         # Converting twice is cheaper than holding every batch until the schema is complete.
         schema = (
@@ -171,10 +172,6 @@ def _read_records(inputs: list[Input], source: Records, scratch: str) -> Iterato
 
 def _pooled(inputs: list[Input]) -> Iterator[Any]:
     return remark_on_pooled([item.key for item in inputs if item.split is None])
-
-
-def _draft(planned: plan.Plan) -> Iterator[Schema]:
-    yield planned.schema
 
 
 def _describe(batch: Any, schema: Schema) -> Iterator[Any]:

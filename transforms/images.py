@@ -26,7 +26,6 @@ from recordmill.sources.listing import Accept
 from recordmill.store import events
 from recordmill.store.chunks import Chunk
 from recordmill.store.notes import Note
-from recordmill.store.staging import Staging
 from recordmill.store.writer import Batch
 from recordmill.transforms._wiring import (
     Gather,
@@ -106,18 +105,11 @@ class UseModelGardenNames(beam.PTransform):
         return elements | step(_for_model_garden)
 
 
-class PreviewImages(beam.PTransform):
+class PreviewImages(PreviewVersion):
     """Inputs with labels and splits to the Summary of a dry run. Nothing is decoded or written."""
 
-    def __init__(
-        self, recipe: Recipe, staging: Staging, schema: beam.PCollection, *, audit: Audit
-    ) -> None:
-        super().__init__()
-        self._schema = schema
-        self._preview = PreviewVersion(recipe, staging, schema, audit=audit)
-
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
-        return inputs | Tally(schema.label_keys) | step(_splits, one(self._schema)) | self._preview
+        return super().expand(inputs | Tally(schema.label_keys) | step(_splits, one(self._schema)))
 
 
 class ListImages(beam.PTransform):

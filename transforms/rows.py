@@ -15,7 +15,6 @@ from recordmill.store.keeping import Layouts, with_layouts
 from recordmill.store.rows import ledger, splits, statistics
 from recordmill.store.rows.blocks import Census, RowBlock
 from recordmill.store.rows.dealing import Hand, RowDealer
-from recordmill.store.staging import Staging
 from recordmill.store.writer import Batch
 from recordmill.transforms._wiring import (
     CountBuckets,
@@ -130,18 +129,11 @@ class ShuffleRowsIntoBatches(beam.PTransform):
         return ranges | each_bucket(_cut, dealer, one(extents))
 
 
-class PreviewRows(beam.PTransform):
+class PreviewRows(PreviewVersion):
     """RowBlocks with splits to the Summary of a dry run. No shard is written."""
 
-    def __init__(
-        self, recipe: Recipe, staging: Staging, schema: beam.PCollection, *, audit: Audit
-    ) -> None:
-        super().__init__()
-        self._schema = schema
-        self._preview = PreviewVersion(recipe, staging, schema, audit=audit)
-
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        return describe(blocks, self._schema) | step(_splits, one(self._schema)) | self._preview
+        return super().expand(describe(blocks, self._schema) | step(_splits, one(self._schema)))
 
 
 def describe(blocks: beam.PCollection, schema: beam.PCollection) -> beam.PCollection:

@@ -1,11 +1,11 @@
 """Transforms that find, parse and convert tables."""
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
 
-from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources.listing import Accept
 from recordmill.sources.tables import converting, files, plan, survey
@@ -67,7 +67,7 @@ class ReadTables(beam.PTransform):
             parsed | merged(survey.Survey) | step(plan.plan_table, *self._planning, audit=audit)
         )
         convert = step(converting.convert_block, one(planned), scratch, audit=audit)
-        return parsed | only(survey.ParsedBlock) | convert, planned | step(_draft)
+        return parsed | only(survey.ParsedBlock) | convert, planned | beam.Map(attrgetter("schema"))
 
 
 def _file(item: Input) -> str:
@@ -92,7 +92,3 @@ def _parse(
             yield from record_sources([work])
         else:
             yield from survey.parse_portion(work, table, scratch, held)
-
-
-def _draft(planned: plan.Plan) -> Iterator[Schema]:
-    yield planned.schema

@@ -9,7 +9,7 @@ import tensorflow as tf
 from recordmill.readers.views import padding_for
 from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.schema import Schema
-from recordmill.schemas.stored import is_bytes, is_file, stored_lists
+from recordmill.schemas.stored import is_bytes, is_file, signed, stored_lists
 
 
 def parses_in_batches(schema: Schema, padded: bool) -> bool:
@@ -98,8 +98,7 @@ def _decode(feature: Feature, values: tf.Tensor, shape: Any, records: tf.Tensor)
     if isinstance(feature, Image) and is_file(feature):
         return tf.ensure_shape(_decode_image(feature, values), feature.shape)
     if is_bytes(feature):
-        signed = {"uint32": "int32", "uint64": "int64"}.get(feature.dtype, feature.dtype)
-        values = tf.bitcast(tf.io.decode_raw(values, signed), feature.dtype)
+        values = tf.bitcast(tf.io.decode_raw(values, signed(feature.dtype)), feature.dtype)
         if shape is None:
             shape = [tf.size(records)] * len(lead) + list(feature.shape)
     values = values if shape is None else tf.reshape(values, shape)
