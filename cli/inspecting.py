@@ -1,6 +1,7 @@
 """The commands that take a dataset. Like the others, they import what they need as they run."""
 
 import itertools
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,6 +23,8 @@ AnyRecords = Annotated[
 ]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Output = Annotated[str, Parameter(alias="-o")]
+
+_QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
 @app.command(sort_key=5)
@@ -91,6 +94,8 @@ def head(
 
     if count > MAX_EXAMPLES:
         refuse("count", count, f"at most {MAX_EXAMPLES:,} with --image")
+    for name, value in _QUIET_TENSORFLOW.items():
+        os.environ.setdefault(name, value)
     changes = None if augment is None else Augment(**augment_settings(augment))
     path = write_contact_sheet(examples, schema, image, changes)
     printing.print_result([f"Wrote {path}"], summary, json, split=split, image=path)

@@ -102,7 +102,9 @@ def _facts(summary: Summary) -> list[str]:
     facts = list(summary.guesses)
     if summary.classes:
         named = (f"{id_} = {name}" for id_, name in enumerate(summary.classes))
-        facts.append(f"{counted(len(summary.classes), 'class', 'classes')}: {some(named, 20)}.")
+        own_ids = all(str(id_) == str(name) for id_, name in enumerate(summary.classes))
+        listed = "each is its own id" if own_ids else some(named, 20)
+        facts.append(f"{counted(len(summary.classes), 'class', 'classes')}: {listed}.")
     if summary.shards:
         compression = (
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")

@@ -51,6 +51,7 @@ def main() -> None:
 
     print("\nTry next:")
     for words in (
+        ["report", dataset],
         ["head", dataset],
         ["verify", dataset],
         ["images", "YOUR_PHOTOS", "out", "--size", "224", "--dry-run"],

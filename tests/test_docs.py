@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 import tensorflow as tf
 
 import recordmill
-from recordmill.cli.main import main
+from recordmill.cli.main import app, main
 from recordmill.schemas.recipe_file import from_toml
+from support import draw_photos
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = [name for name in app if not name.startswith("-")]
 
 
 def blocks(language):
@@ -21,7 +24,7 @@ def blocks(language):
 
 def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("photos").symlink_to(pets)
+    shutil.copytree(pets, "photos")
     Path("people.csv").write_text("id,sex,age,survived\n1,male,22,0\n2,female,,1\n3,male,4.5,1\n")
     np.savez("digits.npz", x=np.zeros((5, 4, 4), np.uint8), y=[0, 1, 0, 1, 0])
     Path("signals.bin").write_bytes(bytes(16 + 3 * 514))
@@ -30,10 +33,13 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
         example.features.feature["image"].bytes_list.value.append(bytes(208 * 208 * 3))
         example.features.feature["label"].int64_list.value.append(1)
         writer.write(example.SerializeToString())
-    commands = "images|table|arrays|records|export|info|prune"
-    pattern = rf"^(?:\./run_local\.sh|recordmill) ((?:{commands}) [^#\n]*)"
-    for command in re.findall(pattern, "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE):
-        assert main(shlex.split(command)) == 0
+    pattern = rf"^(?:\./run_local\.sh|recordmill) ((?:{'|'.join(COMMANDS)}) [^#\n]*)"
+    commands = re.findall(pattern, "".join(blocks("sh")).replace("\\\n", ""), re.MULTILINE)
+    assert {command.split()[0] for command in commands} == set(COMMANDS)
+    for command in commands:
+        if command.startswith("images") and "--keep" in command:  # The nightly run.
+            draw_photos("photos", ["cat/new.jpg"])
+        assert main(shlex.split(command)) == 0, command
     for block in blocks("python"):
         exec(block, {})
     assert len(recordmill.open("composed")["train"]) == 40
@@ -42,7 +48,7 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
 
 
 def test_every_flag_is_documented(capsys):
-    for command in "images", "table", "arrays", "records", "export", "head", "verify", "prune":
+    for command in COMMANDS:
         main([command, "--help"])
     flags = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out))
     text = "".join(page.read_text() for page in PAGES)

@@ -52,7 +52,7 @@ def test_what_the_page_says_of_photos(untidy, page):
         name: text(section(page(untidy), name))
         for name in re.findall('<section id="(.*)"', page(untidy))
     }
-    assert f"train test 0 {SHOWN} 3 10.3% 0 0.0% 1 cat 26 89.7% 2 100.0%" in said["classes"]
+    assert f"train test 0 {SHOWN} 3 (10.3%) 0 (0.0%) 1 cat 26 (89.7%) 2 (100.0%)" in said["classes"]
     assert "About 64x48: 27" in said["sizes"]
     assert said["sizes"].endswith("width 64 64 300 27 height 48 48 202 27")
     assert f"train/cat/{SHOWN}.jpg the file is empty" in said["rejects"]
