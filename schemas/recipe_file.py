@@ -7,6 +7,7 @@ from typing import Any
 import tomli_w
 
 from recordmill.errors import UsageError
+from recordmill.schemas.arrays import Examples
 from recordmill.schemas.recipe import SOURCES, Recipe
 from recordmill.text import suggest
 
@@ -38,6 +39,8 @@ def from_toml(data: bytes, where: str) -> Recipe:
         if not isinstance(source, dict) or not {"kind", "path"} <= source.keys():
             raise UsageError("Expected a [source] table with at least a kind and a path.")
         kind = str(source.pop("kind"))
+        if kind == Examples.kind:
+            raise UsageError("A program handed over these examples, so only it can build them.")
         if kind not in SOURCES:
             raise UsageError(f"There is no kind of source {kind!r}. {suggest(kind, SOURCES)}")
         for field in dataclasses.fields(Recipe):

@@ -1,7 +1,10 @@
 """Writes the JSON Schemas beside this file, from the types that Recordmill validates with."""
 
 import dataclasses
+import functools
 import json
+import operator
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ from typing import Any
 import msgspec
 
 from recordmill.schemas.manifest import Manifest
-from recordmill.schemas.recipe import SOURCES, Recipe
+from recordmill.schemas.recipe import Recipe, Source
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import Filled, Location
 
@@ -27,12 +30,8 @@ def documents() -> dict[str, str]:
 
 
 def _recipe() -> type:
-    first, *others = (
-        _table(kind, {}, tag=name, tag_field="kind") for name, kind in SOURCES.items()
-    )
-    for other in others:
-        first |= other
-    return _table(Recipe, {"source": first})
+    kinds = (_table(kind, {}, tag=kind.kind, tag_field="kind") for kind in typing.get_args(Source))
+    return _table(Recipe, {"source": functools.reduce(operator.or_, kinds)})
 
 
 def _table(settings: type, types: dict[str, Any], **options: Any) -> type:

@@ -46,6 +46,10 @@ def test_every_command_on_photos(bucket, pets, pets_dataset, command, tmp_path):
     assert command("diff", out)["added"] == 1
     assert command("info", out)["classes"] == ["cat", "dog"]
     assert len(command("head", out, "-n", 3)["examples"]) == 3
+    assert command("report", out, f"{bucket.url}/r.html")["report"] == f"{bucket.url}/r.html"
+    assert b"1 added, 0 changed" in bucket.get("r.html")
+    command("head", out, "--image", f"{bucket.url}/grid.png")
+    assert bucket.get("grid.png").startswith(b"\x89PNG")
     assert command("prune", out, "--keep", 1)["removed"] == [f"{out}/v0001"]
     assert {key.split("/")[1] for key in bucket.keys("out/")} == {"v0002", ".recordmill"}
     assert bucket.keys("out/.recordmill") == ["out/.recordmill/stamp"]
