@@ -151,7 +151,11 @@ def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bo
         summary, changed = run_recipe(recipe, dry_run=dry_run, on_event=on_event)
     if not (changed or dry_run):
         printing.print_result(
-            [f"Nothing changed: {summary.path} is current."], summary, json, changed=False
+            [f"Nothing changed: {summary.path} is current."],
+            summary,
+            json,
+            changed=False,
+            dry_run=False,
         )
         return
     title = f"Published {summary.path} in {time.monotonic() - started:.1f} s"
@@ -161,4 +165,4 @@ def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bo
         title += ", if anything has changed" if summary.version != 1 else ""
     elif summary.version != 1:
         title += f", after reading {counted(summary.processed, 'file')}"
-    printing.print_summary(summary, title, json, changed=changed)
+    printing.print_summary(summary, title, json, changed=changed, dry_run=dry_run)

@@ -98,11 +98,17 @@ def head(
         os.environ.setdefault(name, value)
     changes = None if augment is None else Augment(**augment_settings(augment))
     path = write_contact_sheet(examples, schema, image, changes)
-    printing.print_result([f"Wrote {path}"], summary, json, split=split, image=path)
+    printing.print_result([f"Wrote {path}"], summary, json, split=split, written=[path])
 
 
 @app.command(sort_key=7)
-def verify(dataset: AnyRecords, /, *, expect: str | None = None, json: Json = False) -> None:
+def verify(
+    dataset: AnyRecords,
+    /,
+    *,
+    expect: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    json: Json = False,
+) -> None:
     """Check every checksum, count and record of a dataset.
 
     Args:
@@ -129,7 +135,7 @@ def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = 
     _foreign(dataset, "report")
     version = open_version(dataset)
     path = report(version.path, output)
-    printing.print_result([f"Wrote {path}"], summarize(*version), json, report=path)
+    printing.print_result([f"Wrote {path}"], summarize(*version), json, written=[path])
 
 
 @app.command(sort_key=9)
@@ -156,7 +162,7 @@ def export(
     _foreign(dataset, "export")
     data = open(dataset)
     paths = export(data.path, output, to=to, split=split)
-    printing.print_result([f"Wrote {path}" for path in paths], data.summary, json, exported=paths)
+    printing.print_result([f"Wrote {path}" for path in paths], data.summary, json, written=paths)
 
 
 @app.command(sort_key=10)
@@ -172,6 +178,8 @@ def diff(dataset: str, newer: str | None = None, /, *, json: Json = False) -> No
     from recordmill.schemas.summary import summarize
     from recordmill.store.versions import open_version
 
+    for path in filter(None, (dataset, newer)):
+        _foreign(path, "diff")
     found = diff(dataset, newer)
     summary = summarize(*open_version(found.new))
     printing.print_result(differences.lines(found), summary, json, **differences.fields(found))

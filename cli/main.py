@@ -7,11 +7,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from cyclopts import CycloptsError, UnusedCliTokensError
+from cyclopts import CycloptsError, MissingArgumentError, UnusedCliTokensError
 
 from recordmill.cli import building, inspecting  # noqa: F401  # They add their commands.
 from recordmill.cli.app import app
-from recordmill.errors import RecordmillError, UsageError, describe
+from recordmill.errors import RecordmillError, UnknownSplitError, UsageError, describe
 from recordmill.text import printable, some
 
 
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         said = " ".join([describe(error) or "Interrupted.", *getattr(error, "__notes__", ())])
         text = traceback.format_exc() if debug else f"error: {said}"
         print(*map(printable, text.rstrip().split("\n")), sep="\n", file=sys.stderr)
-        return 2 if isinstance(error, UsageError | CycloptsError) else 1
+        return 2 if isinstance(error, UsageError | CycloptsError | UnknownSplitError) else 1
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
@@ -45,6 +45,10 @@ def _dispatch(arguments: list[str], beam_args: tuple[str, ...]) -> None:
     except UnusedCliTokensError as error:
         extra = some(error.unused_tokens or ())
         raise UsageError(f"Found too many arguments: {extra}. A glob needs quotes.") from None
+    except MissingArgumentError as error:
+        if not error.argument or error.keyword or error.argument.name in arguments:
+            raise
+        raise UsageError(f"{arguments[0]} needs {error.argument.name}. See --help.") from None
     if beam_args and "beam_args" not in unparsed:
         raise UsageError("Only a build takes arguments for Beam after `--`.")
     command(*bound.args, **bound.kwargs, **({"beam_args": beam_args} if beam_args else {}))

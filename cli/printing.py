@@ -1,15 +1,18 @@
 """Results on standard output, as text or JSON, and warnings on standard error."""
 
+import contextlib
 import json
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from recordmill.formats.files import read_file
 from recordmill.readers.cells import cell_text, plain_value
+from recordmill.schemas.features import Image
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.store.layout import REJECTS
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from recordmill.pipelines.updating import Submission
 
 _CLASS_COLUMNS = 8
-_FEATURE_LINES = 100
+_FEATURE_LINES, _REJECT_LINES = 100, 3
 _WITHOUT_MANIFEST = "pass their checksums. Without a manifest, whole records may still be missing"
 
 
@@ -105,16 +108,27 @@ def _facts(summary: Summary) -> list[str]:
         own_ids = all(str(id_) == str(name) for id_, name in enumerate(summary.classes))
         listed = "each is its own id" if own_ids else some(named, 20)
         facts.append(f"{counted(len(summary.classes), 'class', 'classes')}: {listed}.")
+    if summary.version and not summary.label:
+        facts.append("No feature is the label. --label names one, and --labels those of photos.")
+    if any(isinstance(each, Image) and None in each.shape for each in summary.features.values()):
+        facts.append("Images vary in size, so batches are padded. A --size can make them equal.")
     if summary.shards:
         compression = (
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")
         )
         facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
-    where = f" (see {REJECTS})" if summary.rejected and summary.shards else ""
+    rejects = f"{summary.path}/{REJECTS}"
+    where = f" (see {rejects})" if summary.rejected and summary.shards else ""
     copies = f", {counted(summary.duplicates, 'duplicate')} found" if summary.duplicates else ""
     if summary.version:
         facts.append(f"{summary.rejected:,} rejected{where}, {summary.ignored:,} ignored{copies}.")
-    return [f"  {fact}" for fact in facts]
+    return [f"  {fact}" for fact in [*facts, *(_first_rejects(rejects) if where else ())]]
+
+
+def _first_rejects(path: str) -> Iterator[str]:
+    with contextlib.suppress(OSError, ValueError, KeyError):  # `verify` reports any damage.
+        for reject in map(json.loads, read_file(path, 0, 2**13).split(b"\n")[:-1][:_REJECT_LINES]):
+            yield f"  {reject['key']}: {reject['reason'][:200]}"
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:

@@ -34,13 +34,10 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
         files |= t.DropDuplicates(audit=audit)
     if job.reuses:
         files |= t.RejectAgain(audit=audit)
-    files = (
-        files
-        | t.SplitByRatio(
-            val=recipe.val_ratio, test=recipe.test_ratio, seed=recipe.seed, audit=audit
-        )
-        | t.ReportDuplicates(audit=audit)
-    )
+    ratios = {"val": recipe.val_ratio, "test": recipe.test_ratio}
+    files = all_files = files | t.SplitByRatio(**ratios, seed=recipe.seed, audit=audit)
+    if job.dry_run:
+        files |= t.ReportDuplicates(audit=audit)
     schema = files | t.InferImageSchema(images, previous=job.previous_classes, audit=audit)
     schema = _named(schema, recipe, "Schema")
     if job.dry_run and not job.streaming:
@@ -63,7 +60,10 @@ def add_images(pipeline: beam.Pipeline, job: Job, images: Images) -> beam.PColle
     if job.streaming:
         split, with_train, _ = job.streaming
         return chunks | t.ListImages(recipe, schema, split, with_train=with_train, audit=audit)
-    batches = _named(chunks | t.LoadImages(images, audit=audit), recipe, "Batches")
+    loading = t.Audit()
+    batches = _named(chunks | t.LoadImages(images, audit=loading), recipe, "Batches")
+    audit.include(loading)
+    _ = all_files | t.ReportDuplicates(unless=loading, audit=audit)
     return add_ending(batches, schema, job, audit, linked)
 
 

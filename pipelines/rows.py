@@ -65,6 +65,8 @@ def _split_and_write(
 ) -> beam.PCollection:
     recipe = job.recipe
     rows = split_rows(rows, draft, recipe, job.scratch, job.continues, audit)
+    if not isinstance(recipe.source, Table):
+        rows |= t.ReportTwins(draft, job.scratch, audit=audit)
     description = describe(rows, draft)
     schema = complete(description, draft, audit)
     if job.dry_run:

@@ -1,11 +1,13 @@
 """A decoded value as people read it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from recordmill.schemas.features import ClassLabel, Feature, Image, Time
+from recordmill.schemas.schema import Schema
 
-_CELL_WIDTH = 60
+_CELL_WIDTH, _KEY_WIDTH = 60, 300
 _SHOWN_VALUES = 256
 
 
@@ -41,3 +43,10 @@ def cell_text(value: Any, feature: Feature) -> str:
         return ", ".join(id_ if id_ == name else f"{id_} ({name})" for id_, name in named)
     text = "-" if value is None else str(value)
     return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+
+
+def label_and_key(example: Mapping[str, Any], schema: Schema) -> tuple[str, str]:
+    """Return an example's captions. A long key keeps its end, where a file's name is."""
+    label = cell_text(example.get(schema.label), schema[schema.label]) if schema.label else ""
+    key = plain_value(example.get(schema.key), schema[schema.key]) if schema.key else ""
+    return label, str(key)[-_KEY_WIDTH:]

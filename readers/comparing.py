@@ -91,6 +91,7 @@ def version_before(version: Version) -> Version:
 def _compare(old: Version, new: Version) -> list[list[ExampleChange]]:
     """Pair examples by ever less of what they share. The rest were added or removed."""
     by_files = all(s.sources or not s.records for v in (old, new) for _, s in v.shards)
+    by_files &= not (old.schema.transformed or new.schema.transformed)
     before, after = map(_files, (old, new)) if by_files else _records(old, new)
     keyed = by_files or (old.schema.key and old.schema.key == new.schema.key)
     ways: list[Callable[[_Example], Hashable]] = [lambda e: (e.key, e.content)] if keyed else []
@@ -171,6 +172,6 @@ def _parsed(split: str, position: int, record: bytes, schema: Schema, names: lis
     if label and isinstance(schema[str(schema.label)], ClassLabel):
         label = [schema.classes[id_] for id_ in label]
     content = [(values.get(n), values.get(f"{n}/shape")) for n in names if n != schema.label]
-    digest = hashlib.blake2b(repr(content).encode(), digest_size=16).digest()
+    digest = hashlib.blake2b(repr(content or values).encode(), digest_size=16).digest()
     key = key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
     return _Example(key, split, digest, repr(label))

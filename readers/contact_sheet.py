@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from recordmill.errors import UsageError
-from recordmill.readers.cells import cell_text
+from recordmill.readers.cells import label_and_key
 from recordmill.readers.pictures import picture_in, picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
 from recordmill.schemas.feeding import Augment
@@ -44,15 +44,14 @@ def write_contact_sheet(
     for number, example in enumerate(examples):
         if (pixels := picture_in(example, names)) is None:
             continue
-        roles = filter(None, (schema.label, schema.key))
-        captions = [cell_text(example.get(name), schema[name]) for name in roles]
+        captions = filter(None, label_and_key(example, schema))
         tiles.append(_Tile(_fitted(pixels), [*captions, f"[{number}]"][:2]))
         for variant in _variants(pixels, augment, number) if augment else ():
             tiles.append(_Tile(_fitted(variant), ["", "augmented"]))
     if not tiles:
         raise UsageError(
-            "--image: found no picture in these examples. Build an array with --image NAME, or "
-            "describe the raw bytes of records with --feature."
+            "Found no picture to draw. That needs a photo, a uint8 array with an image's shape, or "
+            "the bytes of an image file. `records --feature` gives raw bytes a shape."
         )
     columns = 1 + _VARIANTS if augment else min(len(tiles), math.ceil(1.2 * len(tiles) ** 0.5))
     return write_preview(path, _encoded(_laid_out(tiles, columns), suffix(path) == "png"))

@@ -146,7 +146,7 @@ def _to_images(split: Split, folder: str) -> str:
     images = {name: each for name, each in split.features.items() if isinstance(each, Image)}
     if not images:
         raise UsageError(
-            "This dataset has no image. To make one of an array, build it with --image NAME."
+            "This dataset has no image feature. `images` builds one, as does `arrays --image NAME`."
         )
     (name, feature), label = next(iter(images.items())), schema.features.get(schema.label or "")
     classes = label.classes if isinstance(label, ClassLabel) else ()

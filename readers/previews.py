@@ -1,6 +1,7 @@
 """Writing a file that shows a dataset."""
 
 import os
+import re
 
 from recordmill.errors import UsageError
 from recordmill.formats.files import absolute, read_file, storage_for, write_file
@@ -10,6 +11,11 @@ MARK = "Drawn by Recordmill"
 """What each such file says near its start."""
 
 _START_BYTES = 512
+_OWN = re.compile(
+    rb'(<!doctype html>.*"generator" content="|\x89PNG.*tEXtSoftware\0|\xff\xd8.*\xff\xfe..)'
+    + MARK.encode(),
+    re.DOTALL,
+)
 
 
 def replaceable(path: str | os.PathLike[str]) -> str:
@@ -28,4 +34,4 @@ def write_preview(path: str | os.PathLike[str], data: bytes) -> str:
 
 
 def _may_go(start: bytes) -> bool:
-    return not start or MARK.encode() in start
+    return not start or _OWN.match(start) is not None

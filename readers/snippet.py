@@ -16,7 +16,7 @@ SPLITS = {splits!r}  # Each one's shards and examples.
 }}
 
 
-def parse(record):
+{images}def parse(record):
     example = tf.io.parse_single_example(record, FEATURES)
 {decoding}    return example
 
@@ -37,6 +37,16 @@ if __name__ == "__main__":
         first = next(iter(dataset), {{}})
         print(split, len(dataset), {{name: tuple(value.shape) for name, value in first.items()}})
 """
+_DECODE_IMAGE = """\
+def decode_image(data, channels):
+    return tf.cond(
+        tf.io.is_jpeg(data) & (channels < 4),  # The default method for JPEG is less exact.
+        lambda: tf.io.decode_jpeg(data, min(channels, 3), dct_method="INTEGER_ACCURATE"),
+        lambda: tf.io.decode_image(data, channels, expand_animations=False),
+    )
+
+
+"""
 
 
 def reading_snippet(version: Version) -> str:
@@ -51,6 +61,7 @@ def reading_snippet(version: Version) -> str:
         features="\n".join(
             f"    {line}" for name, each in features for line in _specs(name, each, schema.label)
         ),
+        images=_DECODE_IMAGE * any(is_file(each) for _, each in features),
         decoding="".join(f"    {line}\n" for item in features for line in _decoding(*item)),
         suffix=".tfrecord.gz" if gzip else ".tfrecord",
         compression="GZIP" if gzip else "",
@@ -70,7 +81,7 @@ def _specs(name: str, feature: Feature, label: str | None) -> Iterator[str]:
 
 def _spec(stored: Stored, default: str | None) -> str:
     name, dtype, shape = stored
-    if shape is None:
+    if shape is None or 0 in shape:  # TensorFlow has no fixed feature of no values.
         return f"{name!r}: tf.io.FixedLenSequenceFeature([], tf.{dtype}, allow_missing=True),"
     missing = f", default_value={default}" if default else ""
     return f"{name!r}: tf.io.FixedLenFeature({list(shape)}, tf.{dtype}{missing}),"
@@ -80,7 +91,7 @@ def _decoding(name: str, feature: Feature) -> Iterator[str]:
     value = code = f"example[{name!r}]"
     shape, dtype = list(feature.shape), feature.dtype
     if is_file(feature):
-        code = f"tf.io.decode_image({value}, {shape[2]}, expand_animations=False)"
+        code = f"decode_image({value}, {shape[2]})"
     elif is_bytes(feature):
         code = f"tf.io.decode_raw({value}, tf.{signed(dtype)})"
         code = f"tf.bitcast({code}, tf.{dtype})" if dtype != signed(dtype) else code
@@ -88,7 +99,7 @@ def _decoding(name: str, feature: Feature) -> Iterator[str]:
         code = f"tf.cast({value}, tf.{dtype})"
     if feature.stores_shape:
         code = f"tf.reshape({code}, example.pop({name + '/shape'!r}))"
-    elif is_bytes(feature) and not is_file(feature):
+    elif (is_bytes(feature) and not is_file(feature)) or 0 in shape:
         code = f"tf.reshape({code}, {shape})"
     if is_bytes(feature) and feature.optional:
         filler = 'float("nan")' if dtype.startswith("float") else 0

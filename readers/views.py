@@ -52,7 +52,7 @@ class Viewer:
     def __init__(self, schema: Schema, view: View, where: str, bare: bool = False) -> None:
         self.view, self._where = view, where
         if view.as_supervised and not schema.label:
-            raise SchemaError(f"{where} has no label, which as_supervised needs.")
+            raise SchemaError(f"{where} has no label, which as_supervised needs. See --label.")
         for name in view.features or ():
             if name not in schema.features:
                 known = suggest(name, schema.features)

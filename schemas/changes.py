@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from recordmill.schemas.features import Feature, fits
+from recordmill.schemas.features import Feature, Image, fits
 from recordmill.schemas.schema import Schema
 from recordmill.text import quoted
 
@@ -32,6 +32,29 @@ def schema_changes(old: Schema, new: Schema) -> Iterator[SchemaChange]:
             loses_label = old.label == name != new.label
             breaking = before and (not after or loses_label or not _serves(new[name], old[name]))
             yield SchemaChange(name, before, after, bool(breaking))
+    yield from changed_meanings(old, new)
+
+
+def changed_meanings(old: Schema, new: Schema) -> Iterator[SchemaChange]:
+    """Yield the features whose values are made in another way, which their types cannot show."""
+    for name in shared_features(old, new):
+        before, after = (meaning(schema, name) for schema in (old, new))
+        for flag in (flag for flag in before | after if before.get(flag) != after.get(flag)):
+            then, now = (
+                f"made with {flag} {each[flag]}" if flag in each else f"made without {flag}"
+                for each in (before, after)
+            )
+            yield SchemaChange(name, then, now)
+
+
+def meaning(schema: Schema, name: str) -> dict[str, object]:
+    """Return the settings that give a feature's values their meaning, by flag."""
+    feature, column = schema[name], schema.columns.get(name)
+    settings = {
+        "--map": column and column.map,
+        "--resize": isinstance(feature, Image) and feature.preprocessing and feature.steps.resize,
+    }
+    return {flag: value for flag, value in settings.items() if value}
 
 
 def newly_optional(old: Schema, new: Schema) -> list[str]:

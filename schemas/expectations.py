@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recordmill.errors import SchemaError, UsageError
+from recordmill.schemas.changes import meaning
 from recordmill.schemas.features import ClassLabel, Feature, Image, Shape, fits
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import dtype_and_shape
@@ -38,14 +39,9 @@ def check_expected(
 
 def _meaning(schema: Schema, name: str, dense: bool) -> dict[str, object]:
     """Return what gives a feature's values their meaning, beyond dtype, shape and classes."""
-    feature, column = schema[name], schema.columns.get(name)
     statistics = schema.statistics.get(name) if dense else None
-    meaning = {
-        "--map": column and column.map,
-        "--resize": isinstance(feature, Image) and feature.preprocessing and feature.steps.resize,
-        "vocabulary": statistics and statistics.vocabulary,
-    }
-    return {what: value for what, value in meaning.items() if value}
+    words = statistics and statistics.vocabulary
+    return meaning(schema, name) | ({"vocabulary": words} if words else {})
 
 
 def _difference(found: Feature, expected: Any) -> str | None:

@@ -125,6 +125,8 @@ class Recipe(Settings):
             # Without dashes, the glob NAME-* matches this split's shards and no other's.
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name) or len(splits) < len(self.splits):
                 refuse("splits", name, "distinct names of lower-case letters, digits and _")
+            if name == "all":
+                refuse("splits", name, "another name: TFDS takes that one for all splits together")
         self._set("splits", splits)
         split_ratios({"val": self.val_ratio, "test": self.test_ratio}, ready_made=set(splits))
 

@@ -26,6 +26,7 @@ class Statistics(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One feature's values in train. Those that are missing or not finite do not count."""
 
     count: int
+    not_finite: int = 0
     mean: float | None = None
     std: float | None = None
     min: float | None = None

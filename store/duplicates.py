@@ -13,6 +13,7 @@ from recordmill.store.notes import (
     COPY,
     DUPLICATE,
     DUPLICATE_ACROSS_SPLITS,
+    Findings,
     Note,
     Reject,
     Sighting,
@@ -46,9 +47,10 @@ def drop_duplicates(bucket: Iterable[Input]) -> Iterator[Input | Note]:
         yield from _pairs([first, *copies])
 
 
-def report_duplicates(bucket: Iterable[Input]) -> Iterator[Note]:
+def report_duplicates(bucket: Iterable[Input], later: Findings) -> Iterator[Note]:
     """Count copies, those in another split than their original, and conflicting labels."""
-    for first, *copies in _copies(bucket):
+    rejected = {reject.key for reject in later.rejects}
+    for first, *copies in _copies(item for item in bucket if item.key not in rejected):
         for copy in copies:
             yield Sighting(DUPLICATE, copy.key)
             if copy.split != first.split:

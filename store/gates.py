@@ -32,7 +32,10 @@ def judge(
     if not records + faults:
         ignored = findings.examples.get(IGNORED)
         aside = (
-            f" Ignored {findings.counts[IGNORED]:,}, such as {some(ignored)}." if ignored else ""
+            f" Ignored {findings.counts[IGNORED]:,}, such as {some(ignored)}. "
+            "`recordmill --help` shows the command for each kind of file."
+            if ignored
+            else ""
         )
         return f"Found no {recipe.source.unit} in {printable(recipe.source.path)}.{aside}"
     inputs = max(records - findings.figures[CARRIED], 0) + faults

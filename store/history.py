@@ -45,7 +45,8 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
     if (kind := recorded["kind"]) != recipe.source.kind:
         raise UsageError(
             f"{previous.path} was built by `{kind}`, not `{recipe.source.kind}`. Choose another "
-            "OUTPUT, or pass --resplit to start afresh in this one."
+            "OUTPUT, or start afresh in this one with --resplit --allow-schema-change "
+            "--allow-shrink."
         )
     settings = {
         "seed": recipe.seed,
@@ -55,8 +56,11 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
     for split, default in DEFAULT_RATIOS.items():
         name = f"{split}_ratio"
         if split in recipe.splits and recorded.get(name):
-            settings[name] = None  # Its examples would have to go back to train.
-        elif name in recorded and split not in recipe.splits:
+            raise UsageError(
+                f"--split {split} is given, but {previous.path} carved {split} from train, and "
+                "examples keep their splits. Pass --resplit to assign splits afresh."
+            )
+        if name in recorded and split not in recipe.splits:
             settings[name] = default if getattr(recipe, name) is None else getattr(recipe, name)
     for name, value in settings.items():
         if recorded.get(name) != value:

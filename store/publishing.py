@@ -10,7 +10,7 @@ import msgspec
 from recordmill.errors import CorruptDataError, DataError, RunError
 from recordmill.formats.checksums import digest
 from recordmill.formats.files import concurrently, write_file
-from recordmill.schemas.changes import newly_optional
+from recordmill.schemas.changes import changed_meanings, newly_optional
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import InputCounts, Manifest, SplitInfo
 from recordmill.schemas.recipe import Recipe
@@ -23,6 +23,7 @@ from recordmill.store.gates import check_gates, judge
 from recordmill.store.history import changed_settings
 from recordmill.store.moments import with_pixel_statistics
 from recordmill.store.notes import (
+    CONFLICT,
     DUPLICATE,
     DUPLICATE_ACROSS_SPLITS,
     IGNORED,
@@ -33,7 +34,7 @@ from recordmill.store.notes import (
 )
 from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, reject_lines, without_deleted
-from recordmill.store.profiling import profile_part
+from recordmill.store.profiling import profile_part, read_profile
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, check_size, open_version
@@ -93,7 +94,7 @@ def _draft(
     join = functools.partial(join_parts, staging.draft, parts=parts)
     files = concurrently(join, sorted({part.name for part in parts}), staging.draft)
     manifest = msgspec.structs.replace(manifest, files=tuple(files))
-    if previous and _repeats(previous, manifest, recipe):
+    if previous and _repeats(previous, manifest, recipe, findings):
         return False
     write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
     try:
@@ -113,7 +114,7 @@ def _for_other_tools(schema: Schema, manifest: Manifest, output: str) -> Iterato
         yield Part(layout.TFDS_FEATURES, "", tfds.features_json(schema))
 
 
-def _repeats(previous: Version, manifest: Manifest, recipe: Recipe) -> bool:
+def _repeats(previous: Version, manifest: Manifest, recipe: Recipe, findings: Findings) -> bool:
     def substance(of: Manifest) -> object:
         splits = of.splits.items()
         shards = [(name, s.size, s.checksum) for name, it in splits for s in it.shards if s.records]
@@ -121,7 +122,10 @@ def _repeats(previous: Version, manifest: Manifest, recipe: Recipe) -> bool:
 
     if recipe.rebuild or recipe.resplit or substance(manifest) != substance(previous.manifest):
         return False
-    return not changed_settings(recipe, previous) and is_sound(previous, whole_index=True)
+    if changed_settings(recipe, previous) or not is_sound(previous, whole_index=True):
+        return False
+    # With --dedupe, mending a copy's label changes no record.
+    return read_profile(previous).conflicting_labels == findings.counts[CONFLICT]
 
 
 def draft_manifest(
@@ -133,8 +137,8 @@ def draft_manifest(
 ) -> Manifest:
     """Return the manifest of a run, but for its list of other files."""
     warnings = [*findings.warnings(), *_gaps(splits, schema)]
-    if staging.parent and (gappy := newly_optional(open_version(staging.parent).schema, schema)):
-        warnings.append(f"Features that some examples now lack, unlike before: {some(gappy)}.")
+    if staging.parent:
+        warnings += _unlike_before(open_version(staging.parent).schema, schema)
     if recipe.resplit and staging.parent:
         warnings.append("--resplit: metrics are no longer comparable with earlier versions'.")
     return Manifest(
@@ -179,6 +183,13 @@ def _describe_splits(
         for name, each in infos.items()
     }
     return splits, contents["train"]
+
+
+def _unlike_before(old: Schema, new: Schema) -> Iterator[str]:
+    if gappy := newly_optional(old, new):
+        yield f"Features that some examples now lack, unlike before: {some(gappy)}."
+    for change in changed_meanings(old, new):
+        yield f"{change}. A model of the earlier values may misread these."
 
 
 def _gaps(splits: Mapping[str, SplitInfo], schema: Schema) -> Iterator[str]:

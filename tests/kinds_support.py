@@ -27,6 +27,7 @@ def tensors(count=20):
             for name, shape in shapes.items()
         }
         example |= {"id": n, "y": "ab"[n % 2], "blob": b"\xff%d" % n, "words": ["x", "é"][: n % 3]}
+        example["nothing"] = np.ones((2, 0), np.float32)
         gappy = [name for name in example if name.startswith(("int64_", "float64_", "int8_one"))]
         yield example | {f"maybe_{name}": example[name] for name in gappy if n % 4}
 

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from recordmill.store.writer import Batch, WrittenShard
     from recordmill.transforms.audit import Audit
     from recordmill.transforms.datasets import ReadDataset, WriteDataset
-    from recordmill.transforms.duplicates import DigestEqualSizes, DropDuplicates, ReportDuplicates
+    from recordmill.transforms.duplicates import (
+        DigestEqualSizes,
+        DropDuplicates,
+        ReportDuplicates,
+        ReportTwins,
+    )
     from recordmill.transforms.examples import (
         ConvertExamples,
         MapExamples,
@@ -85,6 +90,7 @@ __all__ = [
     "RejectAgain",
     "RenameFeatures",
     "ReportDuplicates",
+    "ReportTwins",
     "ResumeImages",
     "RowBlock",
     "ShuffleIntoChunks",
@@ -134,6 +140,7 @@ __getattr__ = lazy_names(
         "RejectAgain": "transforms.reusing",
         "RenameFeatures": "transforms.writing",
         "ReportDuplicates": "transforms.duplicates",
+        "ReportTwins": "transforms.duplicates",
         "ResumeImages": "transforms.reusing",
         "RowBlock": "store.rows.blocks",
         "ShuffleIntoChunks": "transforms.splitting",

@@ -19,6 +19,10 @@ class Audit:
         """Include a PCollection of (None, Findings)."""
         self._parts.append(findings)
 
+    def include(self, other: "Audit") -> None:
+        """Include all that another has so far."""
+        self._parts += other._parts
+
     def as_side_input(self, pipeline: beam.Pipeline) -> beam.pvalue.AsSingleton:
         """Return all that has been included so far, as one Findings."""
         findings = self._parts | beam.Flatten(pipeline=pipeline) | Merge(Findings)

@@ -26,6 +26,7 @@ from recordmill.store.versions import open_version
 from recordmill.text import suggest
 from recordmill.transforms._wiring import step
 from recordmill.transforms.audit import Audit
+from recordmill.transforms.duplicates import ReportTwins
 from recordmill.transforms.examples import ConvertExamples
 from recordmill.transforms.rematching import split_rows
 from recordmill.transforms.rows import DescribeRows, ShuffleRowsIntoBatches
@@ -93,6 +94,7 @@ class WriteDataset(beam.PTransform):
             )
         )
         rows = split_rows(rows, draft, recipe, scratch, previous, audit)
+        rows |= ReportTwins(draft, scratch, audit=audit)
         schema = rows | DescribeRows(draft, audit=audit)
         return (
             rows

@@ -1,15 +1,21 @@
-"""Transforms for inputs with identical bytes."""
+"""Transforms for identical inputs."""
+
+from operator import attrgetter
 
 import apache_beam as beam
 
 from recordmill.store import duplicates
 from recordmill.store.inputs import Input
+from recordmill.store.notes import Findings
+from recordmill.store.rows import twins
 from recordmill.transforms._wiring import (
     Gather,
     GatherAndTally,
     bucket_of,
     counts,
     each_bucket,
+    one,
+    step,
 )
 from recordmill.transforms.audit import Audit
 
@@ -35,16 +41,33 @@ class DropDuplicates(beam.PTransform):
 
 
 class ReportDuplicates(beam.PTransform):
-    """Counts the copies among inputs that have their splits, and passes all inputs on."""
+    """Counts the copies among inputs that have their splits, and passes all inputs on.
 
-    def __init__(self, *, audit: Audit) -> None:
+    Inputs that a later step has rejected, in `unless`, do not count.
+    """
+
+    def __init__(self, *, unless: Audit | None = None, audit: Audit) -> None:
         super().__init__()
-        self._audit = audit
+        self._unless, self._audit = unless, audit
 
     def expand(self, inputs: beam.PCollection) -> beam.PCollection:
+        later = self._unless.as_side_input(inputs.pipeline) if self._unless else Findings()
         buckets = inputs | beam.Filter(_has_digest) | Gather(_by_digest)
-        _ = buckets | each_bucket(duplicates.report_duplicates, audit=self._audit)
+        _ = buckets | each_bucket(duplicates.report_duplicates, later, audit=self._audit)
         return inputs
+
+
+class ReportTwins(beam.PTransform):
+    """Counts the RowBlocks' tensors that recur with another label or key, and passes all on."""
+
+    def __init__(self, draft: beam.PCollection, scratch: str, *, audit: Audit) -> None:
+        super().__init__()
+        self._draft, self._scratch, self._audit = draft, scratch, audit
+
+    def expand(self, blocks: beam.PCollection) -> beam.PCollection:
+        buckets = blocks | step(twins.deal_inputs, self._scratch) | Gather(attrgetter("bucket"))
+        _ = buckets | each_bucket(twins.report_twins, one(self._draft), audit=self._audit)
+        return blocks
 
 
 def _has_digest(item: Input) -> bool:

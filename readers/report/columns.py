@@ -1,12 +1,15 @@
 """Each feature's statistics as the bars and figures of a card."""
 
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from recordmill.schemas.features import ClassLabel, Feature, Text, Time
+from recordmill.readers.report.samples import listed_sources
+from recordmill.schemas.features import ClassLabel, Feature, Number, Text, Time
 from recordmill.schemas.schema import Histogram, Statistics
+from recordmill.store.rows.statistics import digest_numbers
 from recordmill.store.versions import Version
 
 _WORDS = 8
@@ -30,6 +33,7 @@ class Card(NamedTuple):
     type: str
     role: str
     missing: int
+    not_finite: int
     bars: list[Bar]
     axis: tuple[str, str] | None
     """The two ends of a histogram. Without them, the bars are words."""
@@ -41,6 +45,9 @@ def feature_card(version: Version, name: str) -> Card:
     schema, splits = version.schema, version.manifest.splits
     feature, found = schema[name], schema.statistics.get(name, Statistics(count=0))
     role = "label" if name == schema.label else "key" if name == schema.key else ""
+    if role == "label" and isinstance(feature, Number) and name not in schema.statistics:
+        labels = [source.label for _, source in listed_sources(version, "train")]
+        found = digest_numbers(np.array(labels, float), binned=True).statistics()
     missing = sum(split.missing.get(name, 0) for split in splits.values())
     bars, axis, figures = list[Bar](), None, _figures(found, feature)
     if found.histogram:
@@ -50,7 +57,7 @@ def feature_card(version: Version, name: str) -> Card:
     elif role == "label" and isinstance(feature, ClassLabel) and "train" in splits:
         counts = zip(map(str, feature.classes), splits["train"].class_counts, strict=False)
         bars = _words(dict(counts))
-    return Card(name, feature.describe(), role, missing, bars, axis, figures)
+    return Card(name, feature.describe(), role, missing, found.not_finite, bars, axis, figures)
 
 
 def _bins(
@@ -58,12 +65,13 @@ def _bins(
 ) -> tuple[list[Bar], tuple[str, str]]:
     width, whole = Fraction(2) ** histogram.exponent, not feature.dtype.startswith("float")
     least, most = (None if end is None else Fraction(end) for end in (found.min, found.max))
+    span = _span(found)
 
     def ends(number: int) -> tuple[str, str]:
         start, end = number * width, (number + 1) * width - whole
         if least is not None and most is not None:
             start, end = max(start, least), min(end, most)
-        return _number(float(start), feature), _number(float(end), feature)
+        return _number(float(start), feature, span), _number(float(end), feature, span)
 
     ranges = [ends(histogram.first + n) for n in range(len(histogram.counts))]
     names = [start if start == end else f"{start} to {end}" for start, end in ranges]
@@ -94,12 +102,21 @@ def _figures(found: Statistics, feature: Feature) -> list[str]:
         + ["min", "max"] * (not found.histogram)
     )
     values = {name: getattr(found, name) for name in names}
-    return [f"{name} {_number(v, feature)}" for name, v in values.items() if v is not None]
+    return [
+        f"{name} {_number(v, feature, _span(found))}" for name, v in values.items() if v is not None
+    ]
 
 
-def _number(value: float, feature: Feature) -> str:
+def _span(found: Statistics) -> float:
+    return 0.0 if found.min is None or found.max is None else found.max - found.min
+
+
+def _number(value: float, feature: Feature, span: float) -> str:
+    """Return a value with enough digits to tell apart the bins of a histogram as wide as `span`."""
     if isinstance(feature, Time) and abs(value) <= _LATEST[feature.unit]:
-        return str(np.datetime64(int(value), feature.unit))[:16].replace("T", " ")
-    if 1000 <= abs(value) < 10**15:
+        shown = 26 if 0 < span < 60e6 else 19 if 0 < span < 3600e6 else 16
+        return str(np.datetime64(int(value), feature.unit))[:shown].replace("T", " ")
+    digits = 4 if not 0 < span < abs(value) else min(4 + int(math.log10(abs(value) / span)), 17)
+    if 10 ** (digits - 1) <= abs(value) < 10**15:
         return f"{value:,.0f}" if abs(value) >= 10**4 else f"{value:.0f}"
-    return f"{value:.4g}"
+    return f"{value:.{digits}g}"

@@ -17,10 +17,9 @@ from recordmill.readers.report.columns import feature_card
 from recordmill.readers.report.rejects import rejects_by_cause
 from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, thumbnails_of
 from recordmill.readers.report.sizes import plot_sizes
-from recordmill.schemas.features import Image
 from recordmill.schemas.profile import LISTED, Profile, Size
 from recordmill.schemas.summary import summarize
-from recordmill.store.history import recorded_settings
+from recordmill.store.history import Recorded, recorded_settings
 from recordmill.store.layout import version_name
 from recordmill.store.profiling import read_profile
 from recordmill.store.versions import Version, open_version
@@ -37,7 +36,7 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
     output, version = replaceable(output), open_version(dataset)
     Dataset(version).check()
     schema, profile = version.schema, read_profile(version)
-    sizes, before = profile.original_sizes, profile.previous
+    sizes, before, settings = profile.original_sizes, profile.previous, recorded_settings(version)
     is_pictured, classes = bool(picture_names(schema)), max(len(schema.classes), 1)
     if is_pictured:
         shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 10 if classes > 3 else 20)
@@ -50,13 +49,16 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
             _overview(version),
             mark=MARK,
             groups=sample_groups(version, shown, each, loose=20 if is_pictured else 5),
+            sampled=shown,
             classes=list(enumerate(schema.classes[:_CLASSES])),
-            plot=plot_sizes(sizes, _stored_size(version)) if sizes.rough else None,
+            plot=plot_sizes(sizes, _stored_size(settings)) if sizes.rough else None,
             cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
             causes=rejects_by_cause(version),
             profile=profile,
             listed=LISTED,
-            deduped=recorded_settings(version).get("dedupe"),
+            deduped=settings.get("dedupe"),
+            is_table=settings["kind"] == "table",
+            has_key=bool(schema.key),
             thumbnails=thumbnails_of(version, _pictured_keys(profile)),
             changes=before and changes_since(version, before),
         )
@@ -83,11 +85,8 @@ def _overview(version: Version) -> dict[str, Any]:
     }
 
 
-def _stored_size(version: Version) -> Size | None:
-    for feature in version.schema.features.values():
-        if isinstance(feature, Image) and (steps := feature.steps).width and steps.height:
-            return steps.width, steps.height
-    return None
+def _stored_size(settings: Recorded) -> Size | None:
+    return (settings["width"], settings["height"]) if "width" in settings else None
 
 
 def _pictured_keys(profile: Profile) -> set[str]:

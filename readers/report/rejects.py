@@ -21,6 +21,11 @@ class Cause(NamedTuple):
     first: list[Reject]
     more: int
 
+    @property
+    def total(self) -> int:
+        """How many there are."""
+        return len(self.first) + self.more
+
 
 def rejects_by_cause(version: Version) -> list[Cause]:
     """Return the commonest causes among the first rejects."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordmill.formats.example_parser import parse_example
-from recordmill.readers.cells import cell_text
+from recordmill.readers.cells import cell_text, label_and_key
 from recordmill.readers.dataset import Split
 from recordmill.readers.pictures import picture_in, picture_names
 from recordmill.readers.values import decode_record, without_missing
@@ -79,7 +79,7 @@ def thumbnails_of(version: Version, keys: Collection[str]) -> dict[str, Thumbnai
     found = {}
     for name in version.manifest.splits if keys else ():
         split = Split(version, name)
-        for position, source in _sources(version, name):
+        for position, source in listed_sources(version, name):
             if source.key in keys:
                 found[source.key] = _sample(split, split.reader.record(position)).thumbnail
     return found
@@ -104,7 +104,7 @@ def _find_classes(
 
 def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int | Placed]]:
     ids = {name: id_ for id_, name in enumerate(version.schema.classes)}
-    for position, source in _sources(version, split.name):
+    for position, source in listed_sources(version, split.name):
         names = source.label if isinstance(source.label, tuple) else [source.label]
         yield [ids[name] for name in names if name in ids], position
 
@@ -118,8 +118,9 @@ def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
         yield list(parse_example(placed.record)[str(split.schema.label)].items), placed
 
 
-def _sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
-    files = (shard.sources for shard in version.split(split).shards if shard.sources)
+def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
+    """Yield the first photos of a split, if there is such a one, with their positions."""
+    files = (shard.sources for name, shard in version.shards if name == split and shard.sources)
     sources = (each for file in files for each in parse_sources(read_checked(version.path, file)))
     return enumerate(itertools.islice(sources, _SCANNED_NAMES))
 
@@ -128,9 +129,7 @@ def _sample(split: Split, placed: Placed) -> Sample:
     schema = split.schema
     example = without_missing(decode_record(placed.record, schema, placed.where), schema)
     pixels = picture_in(example, picture_names(schema))
-    key, label = (
-        cell_text(example.get(n), schema[n]) if n else "" for n in (schema.key, schema.label)
-    )
+    label, key = label_and_key(example, schema)
     shown = [name for name in schema.features if name != schema.label][:MAX_COLUMNS]
     cells = [cell_text(example.get(name), schema[name]) for name in shown]
     return Sample(split.name, key, label, cells, None if pixels is None else _thumbnail(pixels))

@@ -61,7 +61,9 @@ def unpickle(file: IO[bytes], size: int) -> Any:
         if isinstance(error, RunError) or getattr(error, "errno", None):
             raise
         cause = printable(error) or type(error).__name__
-        raise BadInputError(f"it is not a readable pickle: {cause}") from None
+        raise BadInputError(
+            f"it is no NumPy or IDX file, and not a readable pickle: {cause}"
+        ) from None
 
 
 class _Builder:

@@ -13,7 +13,7 @@ from recordmill.sources.examples.plan import Plan
 from recordmill.store import events
 from recordmill.store.notes import Note
 from recordmill.store.rows.blocks import RowBlock
-from recordmill.store.rows.hashing import hash_rows
+from recordmill.store.rows.hashing import Hashes, hash_rows
 from recordmill.store.rows.marking import mark_rows
 
 
@@ -34,10 +34,11 @@ def convert_block(block: Block, plan: Plan, scratch: str) -> Iterator[RowBlock |
     if count := len(loaded.lines):
         flats = flatten(loaded, plan)
         columns = feature_columns(flats, plan)
-        identities = hash_rows(((name, flats[name].hashable()) for name in plan.identity), count)
+        values = {name: flat.hashable() for name, flat in flats.items()}
+        identities = hash_rows(((name, values[name]) for name in plan.identity), count)
         if not plan.schema.key and (new := [name for name in flats if name not in plan.identity]):
-            identities[1] += hash_rows(((name, flats[name].hashable()) for name in new), count)[1]
-        groups = hash_rows([("", flats[plan.group].hashable())], count)[0] if plan.group else None
+            identities[1] += hash_rows(((name, values[name]) for name in new), count)[1]
+        groups = hash_rows([("", values[plan.group])], count)[0] if plan.group else None
         faults = {
             row: f"{name}: found an empty image"
             for name, feature in zip(plan.sources, plan.schema.features.values(), strict=True)
@@ -58,6 +59,7 @@ def convert_block(block: Block, plan: Plan, scratch: str) -> Iterator[RowBlock |
             faults,
             scratch,
             plan.renewed,
+            _inputs_and_answers(values, plan, count),
         )
     events.send(events.Advanced(count))
 
@@ -75,3 +77,13 @@ def feature_columns(flats: Mapping[str, Flat], plan: Plan) -> dict[str, pa.Array
     for source, (name, feature) in zip(plan.sources, plan.schema.features.items(), strict=True):
         columns |= to_columns(name, flats[source], feature, plan.ids.get(source))
     return columns
+
+
+def _inputs_and_answers(
+    values: Mapping[str, pa.Array], plan: Plan, count: int
+) -> tuple[Hashes, ...]:
+    schema = plan.schema
+    named = [(name, values[old]) for old, name in zip(plan.sources, schema.features, strict=True)]
+    inputs = [each for each in named if each[0] not in (schema.label, schema.key)]
+    answers = [each for each in named if each[0] == schema.label]
+    return (hash_rows(inputs, count)[0], hash_rows(answers, count)[0]) if inputs else ()

@@ -112,6 +112,13 @@ def _check_files(
             other = next(key for key, each in files.items() if lacking[0] in each.names)
             raise DataError(
                 f"The files have different columns: {printable(key)} lacks "
-                f"{some(map(quoted, lacking))}, which {printable(other)} has. Give a test set "
-                "without labels as --split test=PATH, or choose columns with --columns or --drop."
+                f"{some(map(quoted, lacking))}, which {printable(other)} has. "
+                + _advice(file, lacking)
             )
+
+
+def _advice(file: FileColumns, lacking: list[str]) -> str:
+    if len(lacking) > 1:
+        return "Choose columns with --columns or --drop. A file without a header needs --names."
+    flags = f"--label {quoted(lacking[0])}" + " and --split test=PATH" * (file.split is None)
+    return f"If it is a test set without labels, pass {flags}. Otherwise use --columns or --drop."

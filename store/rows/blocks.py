@@ -60,19 +60,30 @@ class Marks(NamedTuple):
     labels: NDArray[np.int32]
     """Each row's class id, or -1."""
     groups: Hashes | None = None
+    inputs: Hashes | None = None
+    """For tensors, a hash of all but the label and the key."""
+    answers: Hashes | None = None
+    """And one of the label, which is 0 without one."""
+
+    def where(self, kept: NDArray[np.bool_]) -> "Marks":
+        """Return those of some rows."""
+        return Marks._make(None if each is None else each[..., kept] for each in self)
 
     def to_batch(self) -> pa.RecordBatch:
         """Return these as columns."""
         high, low = self.identities
-        groups = {} if self.groups is None else {"group": self.groups}
         columns = {"line": self.lines, "high": high, "low": low, "label": self.labels}
-        return pa.record_batch({**columns, **groups})
+        others = {name: getattr(self, name) for name in self._field_defaults}
+        return pa.record_batch(
+            columns | {n: each for n, each in others.items() if each is not None}
+        )
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> "Marks":
         """The inverse of `to_batch`."""
-        lines, high, low, labels, *groups = (column.to_numpy() for column in batch.columns)
-        return cls(lines, np.stack([high, low]), labels, *groups)
+        lines, high, low, labels = (column.to_numpy() for column in batch.columns[:4])
+        others = {n: batch[n].to_numpy() for n in cls._field_defaults if n in batch.schema.names}
+        return cls(lines, np.stack([high, low]), labels, **others)
 
 
 class Census(msgspec.Struct):
@@ -102,7 +113,8 @@ class RowBlock(NamedTuple):
     verdicts: tuple[Piece, ...] = ()
     """Each row's split and place in the order, once SplitRowsByRatio has given them."""
     total_size: int = 0
-    """The bytes of all blocks' cells, from then on too."""
+    total_rows: int = 0
+    """The bytes of all blocks' cells, and their rows, from then on too."""
     renewed: bool = False
     """Whether the rows have other identities than they had in the previous version."""
 

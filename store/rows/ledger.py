@@ -60,9 +60,14 @@ def deal_grouped_keys(block: RowBlock, census: Census, scratch: str) -> Iterator
         yield from _deal(block.origin, marks._replace(groups=None), census, scratch)
 
 
+def bucket_rows(hashes: Hashes, total: int) -> Rows:
+    """Return the bucket of each hash, among `total` rows."""
+    return (hashes % part_count(total * _BYTES_A_ROW)).astype(np.int64)
+
+
 def _deal(origin: Origin, marks: Marks, census: Census, scratch: str) -> Iterator[Slip]:
     hashes = marks.identities[0] if marks.groups is None else marks.groups
-    buckets = (hashes % part_count(census.rows * _BYTES_A_ROW)).astype(np.int64)
+    buckets = bucket_rows(hashes, census.rows)
     return (Slip(n, origin, piece) for n, piece in scatter(marks.to_batch(), buckets, scratch))
 
 
@@ -70,7 +75,7 @@ class Ledger:
     """A bucket's rows: those of test, then of other ready-made splits, then the rest in order."""
 
     def __init__(self, slips: Iterable[Slip]) -> None:
-        self.slips = sorted(slips, key=_precedence)
+        self.slips = sorted(slips, key=precedence)
         self.bucket = self.slips[0].bucket
         self.marks = Marks.from_batch(load(*(slip.piece for slip in self.slips)))
         sizes = [slip.piece.rows for slip in self.slips]
@@ -143,7 +148,8 @@ class Ledger:
                 yield Sighting(TORN_GROUP, f"that of {self.key(rows[torn.min()])}", len(torn))
 
 
-def _precedence(slip: Slip) -> tuple[bool, bool, bool, str]:
+def precedence(slip: Slip) -> tuple[bool, bool, bool, str]:
+    """Return what slips sort by, for the first of some copies to be their original."""
     origin = slip.origin
     return origin.split != "test", not origin.held_out, not origin.written, origin.order
 

@@ -1,7 +1,6 @@
 """The last step of converting any block: its rows get their marks, or are rejected."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,11 +26,13 @@ def mark_rows(
     faults: Mapping[int, str],
     scratch: str,
     renewed: bool,
+    twins: tuple[Hashes, ...] = (),
 ) -> Iterator[RowBlock | Note]:
     """Stage the rows that have no fault, and that have their label, key and group.
 
     `group` is a name and each row's hash of it, which is 0 without a value. A ready-made split
-    needs no groups and, unless it is `labelled`, no labels.
+    needs no groups and, unless it is `labelled`, no labels. `twins` are the `inputs` and `answers`
+    of Marks.
     """
     columns, needed = dict(columns), {}
     labels, groups = np.full(len(lines), -1, np.int32), None
@@ -62,15 +63,12 @@ def mark_rows(
         if values.null_count
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
-    kept: Any = slice(None)
-    batch = pa.record_batch(columns)
+    batch, marks = pa.record_batch(columns), Marks(lines, identities, labels, groups, *twins)
     if faults := {**lacking, **faults}:
         yield from origin.reject(lines[[*faults]].tolist(), [*faults.values()], scratch, "2")
         kept = ~np.isin(np.arange(len(lines)), [*faults])
-        batch = batch.filter(kept)
+        batch, marks = batch.filter(kept), marks.where(kept)
     if batch.num_rows:
-        groups = None if groups is None else groups[kept]
-        marks = Marks(lines[kept], identities[:, kept], labels[kept], groups)
         yield RowBlock.stage(origin, batch, marks, schema.classes, scratch)._replace(
             renewed=renewed
         )

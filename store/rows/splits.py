@@ -230,7 +230,7 @@ def attach_verdicts(items: list[RowBlock | Slip], census: Census) -> Iterator[Ro
     """Join one block with the slips of its verdicts."""
     block = next(item for item in items if isinstance(item, RowBlock))
     verdicts = tuple(item.piece for item in items if isinstance(item, Slip))
-    yield block._replace(verdicts=verdicts, total_size=census.size)
+    yield block._replace(verdicts=verdicts, total_size=census.size, total_rows=census.rows)
 
 
 def read_verdicts(block: RowBlock) -> Verdicts:

@@ -33,6 +33,7 @@ _MAX_WORD_BYTES = 256
 _PROBE = 2048
 _SLICE = 2**17
 _SENTINEL = "Columns whose only negative number may mark a missing value (--na names one)"
+_NOT_FINITE = "Features with NaN or infinite values in train"
 _SERIAL = "Columns of numbers that may be a spreadsheet's dates (format them as dates there)"
 _DATE_NAME = re.compile(r"(?i)date|(^|[\W_])day$|_at$")
 _ALIKE = "Columns with values that differ only in spelling (--map can join them)"
@@ -53,10 +54,12 @@ class Digest(msgspec.Struct):
     """How often each text occurs, or None if they are too many or too long."""
     histogram: Histogram | None = None
     elements: "list[Digest]" = []
+    not_finite: int = 0
 
     def update(self, other: "Digest") -> None:
         """Take in another's values."""
         self.count += other.count
+        self.not_finite += other.not_finite
         self.total += other.total
         self.squares += other.squares
         self.least, self.most = min(self.least, other.least), max(self.most, other.most)
@@ -77,7 +80,9 @@ class Digest(msgspec.Struct):
             vocabulary, counts = zip(*sorted(self.words.items()), strict=True)
             return Statistics(count=self.count, vocabulary=vocabulary, frequencies=counts)
         if not self.count or self.least > self.most:
-            return Statistics(count=self.count, histogram=self.histogram)
+            return Statistics(
+                count=self.count, not_finite=self.not_finite, histogram=self.histogram
+            )
         mean = self.total / self.count
         scale = Fraction(max(-self.least, self.most) or 1)  # The square may be past any float.
         deviation = math.sqrt((self.squares / self.count - mean**2) / scale**2) * scale
@@ -86,6 +91,7 @@ class Digest(msgspec.Struct):
         elements = tuple(each.statistics() for each in self.elements) or None
         return Statistics(
             count=self.count,
+            not_finite=self.not_finite,
             mean=mean_,
             std=std,
             min=self.least,
@@ -154,6 +160,8 @@ def complete_schema(description: Description, draft: Schema) -> Iterator[Schema 
     schema.check_names()
     yield schema
     for name, digest in description.train.items():
+        if digest.not_finite:
+            yield Remark(_NOT_FINITE, name, f"{digest.not_finite:,}")
         if name not in draft.columns:  # What follows is about cells that people typed.
             continue
         if digest.negatives > 1 and digest.least == digest.most_negative <= -9 and digest.most > 0:
@@ -187,11 +195,11 @@ def _digest(column: pa.Array, chosen: pa.Array, feature: Feature) -> Digest:
     digest = Digest()
     # In slices, since as float64 a tensor of bytes is eight times itself.
     for start in range(0, len(numbers), _SLICE):
-        digest.update(_digest_numbers(numbers[start : start + _SLICE], binned))
+        digest.update(digest_numbers(numbers[start : start + _SLICE], binned))
     width = feature.shape[0] if len(feature.shape) == 1 else None
     if width and width <= MAX_ELEMENTS and feature.dtype != "uint8":
         elements = numbers.reshape(-1, width).T
-        digest.elements = [_digest_numbers(each) for each in elements]
+        digest.elements = [digest_numbers(each) for each in elements]
     return digest
 
 
@@ -201,13 +209,15 @@ def _digest_text(lengths: pa.Array, words: dict[str, int] | None) -> Digest:
     return Digest(len(sizes), words=words, histogram=histogram)
 
 
-def _digest_numbers(values: NDArray[Any], binned: bool = False) -> Digest:
-    whole = values.dtype.kind != "f"
+def digest_numbers(values: NDArray[Any], binned: bool = False) -> Digest:
+    """Return the digest of some numbers, with a histogram if they are to be `binned`."""
+    whole, given = values.dtype.kind != "f", len(values)
     values = values.astype(np.float32) if values.dtype == np.float16 else values  # Far quicker.
     values = values if whole or np.isfinite(values).all() else values[np.isfinite(values)]
+    digest = Digest(len(values), not_finite=given - len(values))
     if not len(values):
-        return Digest()
-    digest = Digest(len(values), least=float(values.min()), most=float(values.max()))
+        return digest
+    digest.least, digest.most = float(values.min()), float(values.max())
     if binned:
         numbers = values.astype(np.float64)
         digest.histogram = count_in_bins(numbers, digest.least, digest.most, whole)

@@ -46,7 +46,7 @@ def test_every_command_on_photos(bucket, pets, pets_dataset, command, tmp_path):
     assert command("diff", out)["added"] == 1
     assert command("info", out)["classes"] == ["cat", "dog"]
     assert len(command("head", out, "-n", 3)["examples"]) == 3
-    assert command("report", out, f"{bucket.url}/r.html")["report"] == f"{bucket.url}/r.html"
+    assert command("report", out, f"{bucket.url}/r.html")["written"] == [f"{bucket.url}/r.html"]
     assert b"1 added, 0 changed" in bucket.get("r.html")
     command("head", out, "--image", f"{bucket.url}/grid.png")
     assert bucket.get("grid.png").startswith(b"\x89PNG")

@@ -15,7 +15,7 @@ from support import assert_same, noise, npz
 @pytest.mark.parametrize("to", ["npz", "pkl"])
 def test_arrays_come_out_as_open_gives_them(to, pets_dataset, tmp_path, capsys):
     assert main(["export", str(pets_dataset), str(tmp_path / "x"), "--to", to, "--json"]) == 0
-    train, _ = json.loads(capsys.readouterr().out)["exported"]
+    train, _ = json.loads(capsys.readouterr().out)["written"]
     with open(train, "rb") as file:
         found = dict(np.load(file)) if to == "npz" else pickle.load(file)
     examples = list(recordmill.open(pets_dataset)["train"])

@@ -12,9 +12,11 @@ from PIL import Image
 
 import recordmill
 from kinds_support import TABLE
+from night_support import Nights, photo
 from recordmill.cli.main import main
+from recordmill.readers.report import rejects
 from report_support import MARKUP, SHOWN, build_untidy
-from support import npz, rows, write
+from support import noise, npz, rows, write
 
 
 @pytest.fixture(scope="module")
@@ -118,16 +120,76 @@ def test_any_column_can_be_drawn(table, page, cells):
     assert sum(map(int, re.findall(r'title="[^"]*: (\d+)"', found))) == 2 * ("inf" not in cells)
 
 
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        ("37.7741\n37.7745", " 37.7741 37.7745 mean 37.7743 "),
+        ("1013.0\n1013.39", " 1013 1013.39 mean 1013.195 "),
+        ("2020-01-01T10:00:01\n2020-01-01T10:07:02", " 2020-01-01 10:00:01 2020-01-01 10:07:02 "),
+        ("1.5\ninf\n-inf", " 2 NaN or infinite 0 missing"),
+    ],
+)
+def test_a_card_hides_no_values(table, page, cells, said):
+    data = table(f"x\n{cells}\n", **({"type": {"x": "float64"}} if "." in cells else {})).data
+    assert said in text(section(page(data), "features"))
+
+
+def test_rejects_of_rare_causes_are_counted(table, page, monkeypatch):
+    monkeypatch.setattr(rejects, "_CAUSES", 1)
+    data = table(rows(0, 5) + "1,x,a\n2,y,a\n1,2\n", type={"size": "float32"}).data
+    assert text(section(page(data), "rejects")).endswith(
+        "And 1 more that were not sorted by cause."
+    )
+
+
+def test_photos_with_numbers_long_names_and_broken_copies(tmp_path, page, monkeypatch):
+    nights, names = Nights(tmp_path, monkeypatch), [f"{'long' * 20}/{n}.jpg" for n in range(4)]
+    nights.add(*names)
+    write(nights.source, {"bad.jpg": "x", "worse.jpg": "x"})
+    ages = "".join(f"{name},{n}.5\n" for n, name in enumerate([*names, "bad.jpg", "worse.jpg"]))
+    labels = write(tmp_path, {"l.csv": f"file,age\n{ages}"}) / "l.csv"
+    nights.run(recordmill.Images(nights.source, labels=labels), val_ratio=0)
+    found = page(nights.output)
+    assert "label float32 0.5 3.5 mean 2 std 1.118" in text(section(found, "features"))
+    assert "<figcaption>3.jpg<" in found
+    assert "No two inputs are identical" in found
+
+
+def test_mending_the_label_of_a_dropped_copy_ends_its_conflict(tmp_path, page, monkeypatch):
+    nights = Nights(tmp_path, monkeypatch)
+    write(nights.source, {"0.jpg": photo(0), "1.jpg": photo(1), "2.jpg": photo(0)})
+    for label in "ba":
+        labels = write(tmp_path, {"l.csv": f"file,label\n0.jpg,a\n1.jpg,b\n2.jpg,{label}\n"})
+        nights.run(recordmill.Images(nights.source, labels=labels / "l.csv"), dedupe=True)
+        assert ("With conflicting labels" in page(nights.output)) == (label == "b")
+
+
+def test_arrays_that_recur_with_another_label_or_none(tmp_path, page, monkeypatch):
+    nights, x = Nights(tmp_path, monkeypatch), noise(5, 3)
+    write(nights.source, {"a.npz": npz(x=x[[0, 1, 2, 3, 0, 1]], y=[0, 1, 0, 1, 1, 1])})
+    test = write(tmp_path / "test", {"b.npz": npz(x=x[[4, 2]])})
+    source = recordmill.Arrays(nights.source, label="y")
+    summary, _ = nights.run(source, splits={"test": test}, val_ratio=0)
+    assert [warning.rpartition(": ")[2] for warning in summary.warnings] == [
+        "1 (test/b.npz:1 = a.npz:2).",
+        "1 (a.npz:4 = a.npz:0).",
+    ]
+    assert text(section(page(nights.output), "duplicates")).endswith(
+        "With conflicting labels 1 a.npz:0 train · 0 a.npz:4 train · 1 "
+        "Across splits 1 a.npz:2 train · 0 test/b.npz:1 test Others 1 a.npz:1 train a.npz:5 train"
+    )
+
+
 def test_the_command_replaces_only_its_own_page(pets_dataset, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(write(tmp_path, {"mine.html": "mine"}))
+    monkeypatch.chdir(write(tmp_path, {"mine.html": "Drawn by Recordmill"}))
     assert main(["report", str(pets_dataset)]) == 0
     assert main(["report", str(pets_dataset), "--json"]) == 0
-    assert (
-        json.loads(capsys.readouterr().out.splitlines()[1])["report"] == f"{tmp_path}/report.html"
-    )
+    assert json.loads(capsys.readouterr().out.splitlines()[1])["written"] == [
+        f"{tmp_path}/report.html"
+    ]
     assert main(["report", str(pets_dataset), "-o", "mine.html"]) == 2
     assert "Recordmill did not write it" in capsys.readouterr().err
-    assert Path("mine.html").read_text() == "mine"
+    assert Path("mine.html").read_text() == "Drawn by Recordmill"
 
 
 def test_a_damaged_dataset_has_no_report(version, page):

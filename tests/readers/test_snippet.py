@@ -9,7 +9,6 @@ import tensorflow as tf
 import recordmill
 from kinds_support import HOSTILE, assert_equal_values, build_kinds
 from recordmill.cli.main import main
-from recordmill.schemas.features import Image
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +37,8 @@ def test_it_gives_what_open_gives(kinds, snippet):
         for name, split in data.items():
             for found, expected in zip(names["datasets"][name], split, strict=True):
                 assert found.keys() == data.schema.features.keys()
-                for feature, kind in split.features.items():
-                    # TensorFlow's default method for JPEG is not the exact one.
-                    within = 16 * (isinstance(kind, Image) and kind.encoding != "raw")
-                    assert_equal_values(found[feature].numpy(), expected[feature], within)
+                for feature in split.features:
+                    assert_equal_values(found[feature].numpy(), expected[feature])
     unlabelled = run(snippet(kinds["garden"].path))["datasets"]["test"]
     assert [int(example["image/class/label"]) for example in unlabelled] == [-1, -1]
 

@@ -33,6 +33,11 @@ def test_what_builds_write_is_valid(pets_dataset, name):
         validator(stem).validate(json.loads(text) if suffix == "json" else tomllib.loads(text))
 
 
+def test_the_documented_schema_is_valid():
+    example = (FOLDER.parent / "format.md").read_text().split("```json")[1].split("```")[0]
+    validator("schema").validate(json.loads(example))
+
+
 @pytest.mark.parametrize(
     "change", [{"kind": "picture"}, {"encoding": "gif"}, {"shape": [1, 1, 2]}, {"dtype": "int8"}]
 )
