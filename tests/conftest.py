@@ -25,6 +25,17 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+@pytest.fixture(scope="module")
+def in_process():
+    """For modules that test what jobs do, and not the process that they do it in."""
+    from job_support import launch_here
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in "updating", "loading":
+            patch.setattr(f"recordmill.pipelines.{module}.launch", launch_here)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real inputs, which are not the project's to ship."""

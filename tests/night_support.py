@@ -8,12 +8,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import recordmill
+from job_support import launch_here
 from recordmill.formats import local
 from recordmill.pipelines import updating
 from recordmill.pipelines.api import make_recipe, run_recipe
-from recordmill.pipelines.running import run_job
 from recordmill.sources.images import loading
-from recordmill.store import events
 from support import encoded, picture, tf_read, write
 
 
@@ -25,7 +24,7 @@ class Nights:
     def __init__(self, folder, patch):
         self.source, self.output = folder / "source", folder / "out"
         self.jobs = self.decoded = self._drawn = 0
-        self._patch, prepare = patch, loading.prepare_image
+        prepare = loading.prepare_image
 
         def counting(data, steps):
             self.decoded += 1
@@ -72,17 +71,7 @@ class Nights:
 
     def _launch(self, job, on_event):
         self.jobs += 1
-        seen = []
-        self._patch.setattr(events, "send", seen.append)
-        try:
-            run_job(job)
-        except Exception as error:
-            seen.append(events.Failed.of(error))
-        for event in seen:
-            if not isinstance(event, events.Failed):
-                on_event(event)
-            elif not job.staging.call_off():
-                raise event.exception()
+        launch_here(job, on_event)
 
 
 class Crash:

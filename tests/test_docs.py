@@ -12,6 +12,8 @@ from recordmill.cli.main import app, main
 from recordmill.schemas.recipe_file import from_toml
 from support import draw_photos
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = [name for name in app if not name.startswith("-")]

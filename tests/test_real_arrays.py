@@ -9,6 +9,8 @@ import recordmill
 from recordmill.cli.main import main
 from support import tf_parse, tf_read
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def pairs(version, *splits):
     records = (record for split in splits for record in tf_read(version, split))

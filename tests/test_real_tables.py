@@ -9,6 +9,8 @@ from recordmill.cli.main import main
 from row_support import build_in_process, plain_rows
 from support import tf_read
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def expected_rows(path, encoding="utf-8", delimiter=",", names=None):
     with open(path, newline="", encoding=encoding) as file:

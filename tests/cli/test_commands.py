@@ -104,6 +104,8 @@ def test_info_head_and_verify(run, pets_dataset, version):
         ("images ftp://host/a b", "s3://"),
         ("images a.jpg b.jpg c.jpg out", "A glob needs quotes"),
         ("images a", "OUTPUT"),
+        ("export a", "export needs --to"),
+        ("images a b --split all=c", "TFDS"),
         ("imags a b", "images"),
         ("run missing.toml", "missing.toml: No such file"),
         ("info a -- --runner=X", "Only a build"),
@@ -159,3 +161,12 @@ def test_the_meter_shows_rate_and_time_left(monkeypatch):
     meter.update(events.Planned(10_000))
     meter.update(events.Advanced(200))
     assert str(meter) == "writing 200/10,000 images, 100/s, 0:01:38 left"
+
+
+def test_a_summary_names_the_first_rejects_and_the_lack_of_a_label(run, table):
+    data = table("a,b\n1,2\n3\x1b\n").data
+    lines = run("info", data.path)[0].splitlines()
+    assert lines[-2].startswith(f"  1 rejected (see {data.path}/rejects.jsonl)")
+    assert lines[-1].startswith("    t.csv:3: ")
+    assert any("--label names one" in line for line in lines)
+    assert "has no split 'x'" in run("head", data.path, "--split", "x", status=2)[1]

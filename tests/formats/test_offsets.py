@@ -6,6 +6,8 @@ import tensorflow as tf
 import recordmill
 from support import rows, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def assert_indexes_every_record(version):
     shards = list(Path(version).glob("*.tfrecord"))

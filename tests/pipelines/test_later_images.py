@@ -248,3 +248,16 @@ def test_a_file_that_changes_or_vanishes_mid_run_is_picked_up_next_time(pets, tm
         assert pets.run(max_rejects=30).summary.rejected == 30
     (tmp_path / "away").rename(pets.source / next(iter(pets.rejects())).partition("/")[0])
     assert (pets.run().summary.rejected, pets.decoded) == (0, 31)
+
+
+def test_diff_shows_what_a_function_or_another_resize_changed(nights):
+    nights.add("a/1.jpg", "b/2.jpg")
+    source, settings = recordmill.Images(nights.source, size=8), {"val_ratio": 0, "workers": 1}
+    recordmill.build(source, nights.output, **settings)
+    summary, _ = nights.run(recordmill.Images(nights.source, size=8, resize="crop"), val_ratio=0)
+    said = "'image' is made with --resize crop, but was made with --resize stretch"
+    assert [str(change) for change in recordmill.diff(nights.output).schema_changes] == [said]
+    assert summary.warnings[0].startswith(said)
+    for function in (lambda e: e), (lambda e: e | {"label": 1 - e["label"]}):
+        recordmill.build(source, nights.output, function=function, **settings)
+    assert [each.how for each in recordmill.diff(nights.output).changed] == [("label",)] * 2

@@ -9,6 +9,8 @@ import recordmill
 from recordmill import DataError, Images, SchemaError
 from support import assert_alike, draw_photos, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import pytest
 import recordmill
 from support import assert_same, noise, npz, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 IN_ORDER = {"val_ratio": 0, "shuffle": False}
 
 

@@ -4,6 +4,8 @@ import recordmill
 from recordmill import Images, SchemaError, UsageError
 from support import encoded, picture, tf_read, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 GARDEN = {"feature_names": "model-garden"}
 
 

@@ -8,6 +8,8 @@ import recordmill
 from recordmill.cli.main import main
 from support import assert_same, noise, tf_read
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 PIXELS = noise(20, 4, 5, 3)
 
 

@@ -13,6 +13,8 @@ from recordmill.sources.tables.limits import BLOCK_BYTES
 from row_support import build_in_process
 from support import shard_bytes, tf_read, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 PEOPLE = "id;sex;age;city;y\n" + "".join(
     f"{n};{'male' if n % 3 else 'female'};{'?' if n % 5 == 0 else f'{n},5'};c{n % 4};{n % 2 + 3}\n"
     for n in range(50)

@@ -76,4 +76,4 @@ def test_wrong_usage(dataset, flags, said, capsys, tmp_path, monkeypatch):
 
 def test_a_table_has_no_picture(table, capsys, tmp_path):
     assert main(["head", table(rows(0, 3)).data.path, "--image", str(tmp_path / "a.png")]) == 2
-    assert "found no picture" in capsys.readouterr().err
+    assert "Found no picture" in capsys.readouterr().err

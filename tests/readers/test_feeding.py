@@ -15,6 +15,8 @@ import recordmill
 from recordmill import SchemaError, UsageError
 from support import assert_alike, noise, npz, tf_read
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def loaded(data, split="train", **options):
     return list(recordmill.load(data.path, split, **options).as_numpy_iterator())

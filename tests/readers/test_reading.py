@@ -14,6 +14,8 @@ from recordmill import Images, SchemaError
 from recordmill.formats.members import INDEX_ROW
 from support import encoded, keys_of, picture, tf_decode, tf_read, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def assert_readers_agree(path, split):
     examples = list(recordmill.open(path)[split])

@@ -18,6 +18,8 @@ from recordmill.readers.report import rejects
 from report_support import MARKUP, SHOWN, build_untidy
 from support import noise, npz, rows, write
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 @pytest.fixture(scope="module")
 def untidy(tmp_path_factory):

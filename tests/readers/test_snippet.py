@@ -10,6 +10,8 @@ import recordmill
 from kinds_support import HOSTILE, assert_equal_values, build_kinds
 from recordmill.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):

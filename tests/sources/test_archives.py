@@ -11,6 +11,8 @@ from recordmill import DataError
 from recordmill.sources import archives
 from support import shard_bytes
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def tar(members, mode="w:gz"):
     buffer = io.BytesIO()

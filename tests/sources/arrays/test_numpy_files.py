@@ -159,7 +159,7 @@ def test_image_arrays_are_lossless_unless_asked(arrays):
         ({"x.npy": npy(np.ones(3))[:20]}, {}, "x.npy: its header is damaged"),
         ({"x.npy": npy(np.ones(3, complex))}, {}, "x.npy: it holds complex128"),
         ({"x.npy": npy(np.float64(1))}, {}, "x.npy holds one value"),
-        ({"x.npy": b""}, {}, "x.npy: it is not a readable"),
+        ({"x.npy": b""}, {}, "x.npy: it is no NumPy"),
         ({"a.npz": npz(x=np.ones(99))[:-9]}, {}, "a.npz: it is damaged"),
         (
             {"a.npz": npz(x=[1])},

@@ -30,7 +30,6 @@ def column(table):
         ),
         ("1|1.5|.5|1e3|-2.|NaN", "float32", [1, 1.5, 0.5, 1000, -2, None]),
         ("1.0|2.0", "float32", [1, 2]),
-        ("inf|-Infinity|1", "float32", ["inf", "-inf", 1]),
         ("\u22121.5| 2 ", "float32", [-1.5, 2]),
         ("1.250|2.500", "float32", [1.25, 2.5]),
         ("1.250|1.250.000", "int64", [1250, 1250000]),
@@ -64,6 +63,12 @@ def column(table):
 def test_a_column_gets_the_narrowest_type_that_reads_every_cell(cells, kind, values, column):
     built = column(cells)
     assert (built.types["x"], built.columns["x"], built.warnings) == (kind, values, "")
+
+
+def test_infinities_are_kept_with_a_warning(column):
+    built = column("inf|-Infinity|1")
+    assert (built.types["x"], built.columns["x"]) == ("float32", ["inf", "-inf", 1])
+    assert built.warnings == "Features with NaN or infinite values in train: x (2)."
 
 
 @pytest.mark.parametrize(

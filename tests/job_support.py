@@ -1,0 +1,21 @@
+"""Running a job in the test's own process, which saves starting Python and importing Beam."""
+
+from unittest import mock
+
+from recordmill.pipelines.running import run_job
+from recordmill.store import events
+
+
+def launch_here(job, on_event):
+    """Stand in for `launcher.launch`."""
+    seen = []
+    with mock.patch.object(events, "send", seen.append):
+        try:
+            run_job(job)
+        except Exception as error:
+            seen.append(events.Failed.of(error))
+    for event in seen:
+        if not isinstance(event, events.Failed):
+            on_event(event)
+        elif not job.staging.call_off():
+            raise event.exception()
