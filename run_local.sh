@@ -72,7 +72,8 @@ fi
 case $1 in
   test)
     cd "$root"
-    [ "${2:-}" != --integration ] || exec pytest -o testpaths=tests/integration "${@:3}"
+    [ "${2:-}" != --integration ] || exec pytest -o testpaths=tests/integration \
+      --numprocesses 2 --dist loadfile --no-loadscope-reorder "${@:3}"
     exec pytest --numprocesses auto --maxprocesses 4 --dist worksteal "${@:2}"
     ;;
   exec) exec "${@:2}" ;;

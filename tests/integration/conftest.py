@@ -61,6 +61,11 @@ def environment_for(scheme, port):
     return servers.s3_environment(port) if scheme == "s3" else gs
 
 
+def pytest_collection_modifyitems(items):
+    # These take as long as all the others, which a second process runs meanwhile.
+    items.sort(key=lambda item: item.path.name != "test_runners.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_credentials_of_the_user():
     with pytest.MonkeyPatch.context() as patch:

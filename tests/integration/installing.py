@@ -1,5 +1,7 @@
 """Installs the tools that integration tests use, under .tools/ in the checkout."""
 
+import fcntl
+import functools
 import os
 import shutil
 import subprocess
@@ -17,6 +19,20 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], cwd=ROOT, check=True)
 
 
+def _once(install):
+    """Run an installer once in a process, and never in two of the tests' processes at a time."""
+
+    @functools.cache
+    def locked(*arguments, **options):
+        TOOLS.mkdir(exist_ok=True)
+        with open(TOOLS / f"{install.__name__}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return install(*arguments, **options)
+
+    return locked
+
+
+@_once
 def python_with(group, *, with_recordmill=False):
     """Install a dependency group of pyproject.toml in an environment, and return its Python."""
     python = _environment(group)
@@ -47,6 +63,7 @@ def python_with_wheel(extra, scratch):
     return python
 
 
+@_once
 def seaweedfs():
     """Return the path of `weed`."""
     folder = TOOLS / "seaweedfs"
@@ -61,8 +78,9 @@ def seaweedfs():
 def prism():
     """Return the path of Beam's Prism runner."""
     if not (TOOLS / "prism").exists():
-        environment = os.environ | {"GOBIN": str(TOOLS)}
-        subprocess.run([_program("go"), "install", PRISM], env=environment, check=True)
+        environment = os.environ | {"GOBIN": str(TOOLS), "CGO_ENABLED": "0"}
+        quickly = ["-gcflags=all=-l -dwarf=false", "-ldflags=-s -w"]
+        subprocess.run([_program("go"), "install", *quickly, PRISM], env=environment, check=True)
     return TOOLS / "prism"
 
 
@@ -88,7 +106,8 @@ def job_server(runner, main):
 
 
 def _environment(name):
-    uv("venv", "--allow-existing", "--python", sys.executable, TOOLS / name)
+    if not (TOOLS / name / "bin/python").exists():
+        uv("venv", "--clear", "--python", sys.executable, TOOLS / name)
     return TOOLS / name / "bin/python"
 
 

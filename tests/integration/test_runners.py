@@ -104,6 +104,9 @@ def test_arrays(both):
     assert both(files, "arrays", "--label", "y")["splits"] == {"train": 40, "val": 10}
 
 
+@pytest.mark.parametrize(
+    "runner", [pytest.param("flink", marks=pytest.mark.thorough), "spark", "prism"], indirect=True
+)
 def test_an_error_of_a_worker_reads_as_it_does_here(s3, runner, command):
     build = ["table", s3.put({"a.csv": rows(0, 9)}, "in/"), f"{s3.url}/out", "--label", "kinds"]
     said = command(*build, *runner, status=2)
@@ -155,6 +158,7 @@ class TestFlink:
         assert failures() > earlier
         assert s3.shard_bytes("out/v0001") == cats_and_dogs
 
+    @pytest.mark.thorough
     def test_an_interrupted_job_never_publishes(self, s3, runner, flink, pets):
         run = start("images", s3.upload(pets, "in"), f"{s3.url}/out", *runner)
         name = next(line for line in run.stderr if "submitted as" in line).split()[-1]

@@ -10,7 +10,15 @@ from PIL import Image
 
 import recordmill
 from recordmill import DataError, Images, UsageError
+from recordmill.pipelines import launcher, updating
 from support import draw_photos, keys_of, psnr, shard_bytes, tf_read, write
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture
+def own_process(monkeypatch):
+    monkeypatch.setattr(updating, "launch", launcher.launch)
 
 
 def lines(path):
@@ -48,6 +56,7 @@ def test_a_version_holds_what_the_format_promises(pets, pets_dataset):
     ],
     ids=["one worker", "five", "processes", "every bundle twice"],
 )
+@pytest.mark.usefixtures("own_process")
 def test_shards_are_byte_identical_however_and_wherever_they_are_built(
     run, pets, pets_dataset, tmp_path
 ):
@@ -172,6 +181,7 @@ def test_a_source_without_images_publishes_nothing(tmp_path):
         (["--direct_num_workers=many"], "cannot parse"),
     ],
 )
+@pytest.mark.usefixtures("own_process")
 def test_wrong_arguments_for_beam(arguments, message, pets, tmp_path):
     with pytest.raises(UsageError, match=message):
         recordmill.build(Images(pets), tmp_path, beam_args=arguments)

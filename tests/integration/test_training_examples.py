@@ -6,7 +6,7 @@ import numpy as np
 
 
 def run(name, *arguments):
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / name))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / name))
     return example["main"]([*map(str, arguments)])
 
 
