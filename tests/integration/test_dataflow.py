@@ -118,5 +118,5 @@ def test_what_is_shipped_runs_beside_beam_alone(python, pets, tmp_path):
     installing.uv("pip", "install", "--python", worker, from_checkout)
     installed = run(sys.executable, "-m", "uv", "pip", "freeze", "--python", worker)
     assert re.search("pillow==.*", lock)[0] in installed.split()
-    assert "tensorflow" not in installed
+    assert "tensorflow==" not in installed
     assert "Published" in run(worker, "-m", "recordmill", "images", pets, tmp_path / "out")

@@ -96,7 +96,7 @@ def test_pytorch_workers_share_the_shards_by_their_indexes(plain):
 
 @pytest.mark.parametrize(
     ("module", "group", "said"),
-    [("tensorflow_datasets", "garden", "['cat', 'dog']"), ("tfrecord", "loaders", "40")],
+    [("tensorflow_datasets", "garden", "['cat', 'dog']"), ("tfrecord.torch", "loaders", "40")],
 )
 def test_the_documented_code_runs(pets, tmp_path, module, group, said):
     page = (ROOT / "docs/other-tools.md").read_text()

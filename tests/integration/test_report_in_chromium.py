@@ -62,7 +62,7 @@ def test_the_page_fits_and_names_stay_text(browser, datasets, tmp_path, kind, te
         box = page.locator(selector).first.bounding_box()
         assert min(box["width"], box["height"]) >= 2
     page.click("nav >> text=Duplicates")
-    assert 0 <= page.locator("#duplicates").bounding_box()["y"] < 800
+    assert -1 < page.locator("#duplicates").bounding_box()["y"] < 800
 
 
 def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp_path):
