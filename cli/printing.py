@@ -126,7 +126,7 @@ def _facts(summary: Summary) -> list[str]:
 
 
 def _first_rejects(path: str) -> Iterator[str]:
-    with contextlib.suppress(OSError, ValueError, KeyError):  # `verify` reports any damage.
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # `verify` names damage.
         for reject in map(json.loads, read_file(path, 0, 2**13).split(b"\n")[:-1][:_REJECT_LINES]):
             yield f"  {reject['key']}: {reject['reason'][:200]}"
 

@@ -37,6 +37,8 @@ def schema_changes(old: Schema, new: Schema) -> Iterator[SchemaChange]:
 
 def changed_meanings(old: Schema, new: Schema) -> Iterator[SchemaChange]:
     """Yield the features whose values are made in another way, which their types cannot show."""
+    if old.transformed or new.transformed:  # Then the schema does not say how.
+        return
     for name in shared_features(old, new):
         before, after = (meaning(schema, name) for schema in (old, new))
         for flag in (flag for flag in before | after if before.get(flag) != after.get(flag)):
