@@ -126,9 +126,12 @@ def _facts(summary: Summary) -> list[str]:
 
 
 def _first_rejects(path: str) -> Iterator[str]:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # `verify` names damage.
-        for reject in map(json.loads, read_file(path, 0, 2**13).split(b"\n")[:-1][:_REJECT_LINES]):
-            yield f"  {reject['key']}: {reject['reason'][:200]}"
+    from recordmill.store.notes import Reject  # Slow to import, and most datasets have none.
+
+    with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):  # `verify` names damage.
+        for line in read_file(path, 0, 2**13).split(b"\n")[:-1][:_REJECT_LINES]:
+            reject = msgspec.json.decode(line, type=Reject)
+            yield f"  {reject.key}: {reject.reason[:200]}"
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:

@@ -4,6 +4,7 @@ import pty
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -170,3 +171,12 @@ def test_a_summary_names_the_first_rejects_and_the_lack_of_a_label(run, table):
     assert lines[-1].startswith("    t.csv:3: ")
     assert any("--label names one" in line for line in lines)
     assert "has no split 'x'" in run("head", data.path, "--split", "x", status=2)[1]
+
+
+@pytest.mark.parametrize("line", [b"[1]", b"{}", b'{"key": "a", "reason": 1}', b'{"key": "\xff"}'])
+def test_a_summary_leaves_damaged_rejects_to_verify(run, table, line):
+    data = table("a,b\n1,2\n3\n").data
+    rejects = Path(data.path, "rejects.jsonl")
+    rejects.write_bytes(line.ljust(rejects.stat().st_size - 1) + b"\n")
+    assert run("info", data.path)[0].splitlines()[-1].startswith("  1 rejected")
+    assert "rejects.jsonl" in run("verify", data.path, status=1)[1]
