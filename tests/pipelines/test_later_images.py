@@ -261,3 +261,11 @@ def test_diff_shows_what_a_function_or_another_resize_changed(nights):
     for function in (lambda e: e), (lambda e: e | {"label": 1 - e["label"]}):
         recordmill.build(source, nights.output, function=function, **settings)
     assert [each.how for each in recordmill.diff(nights.output).changed] == [("label",)] * 2
+
+
+def test_a_function_is_not_taken_for_another_resize(nights):
+    nights.add("a/1.jpg", "b/2.jpg")
+    source = recordmill.Images(nights.source, size=8, encoding="png")
+    for function in None, lambda e: e:
+        recordmill.build(source, nights.output, function=function, val_ratio=0, workers=1)
+    assert not recordmill.diff(nights.output).schema_changes
