@@ -49,3 +49,18 @@ def _vary(original: Path, variant: int, target: Path) -> None:
     copy = copy.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if variant % 2 else copy
     target.parent.mkdir(parents=True, exist_ok=True)
     copy.save(target, **settings)
+
+
+def make_thumbnails(source: Path, folder: Path, count: int, suffix: str) -> Path:
+    """Fill `folder` with `count` distinct 32x32 crops in ten class folders, like CIFAR-10."""
+    done = folder / ".done"
+    if not done.exists():
+        photos = sorted(source.rglob("*.jpg"))
+        small = [Image.open(photo).convert("RGB").resize((48, 48)) for photo in photos]
+        for number in range(count):
+            top, left = divmod(number // len(small) * 7 % 17**2, 17)
+            path = folder / f"class{number % 10}" / f"{number}.{suffix}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            small[number % len(small)].crop((left, top, left + 32, top + 32)).save(path)
+        done.touch()
+    return folder

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 from measure import parsed, report, side_by_side
 
 PEER = Path(__file__).parent / "peers" / "stock_beam_table.py"
@@ -33,6 +35,19 @@ def make_rows(titanic: Path, path: Path, count: int) -> Path:
                     )
                 writer.writerows(zip(ids, *drawn, strict=True))
         path.with_suffix(".part").rename(path)
+    return path
+
+
+def make_numbers(path: Path, columns: int, cells: int = 10_000_000) -> Path:
+    """Write columns of measurements with three decimals, of which every other is of counts."""
+    if not path.exists():
+        random, rows = np.random.default_rng(0), cells // columns
+        draws = (
+            random.integers(1000, size=rows) if n % 2 else random.normal(size=rows).round(3)
+            for n in range(columns)
+        )
+        table = pa.table({f"x{n}": column for n, column in enumerate(draws)})
+        pyarrow.csv.write_csv(table, path)
     return path
 
 
