@@ -10,8 +10,8 @@ import sys
 import threading
 
 from recordmill.pipelines.temporary import remove_abandoned
-from recordmill.reporting import crashes, events
-from recordmill.transforms.beam_internals import CLOUD_MODULES, WORKER_THREAD
+from recordmill.reporting import events
+from recordmill.transforms.beam_internals import CLOUD_MODULES
 
 
 def main() -> None:
@@ -19,7 +19,6 @@ def main() -> None:
     gc.disable()  # Importing Beam makes no garbage, yet collecting would take a third of its time.
     job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_launcher, daemon=True).start()
-    threading.excepthook = _report_thread_failure
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if not (job.runner.name or job.function):
         sys.modules.update(dict.fromkeys(CLOUD_MODULES))  # type: ignore[arg-type]
@@ -46,13 +45,6 @@ def _end_with_launcher() -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     remove_abandoned(os.path.dirname(scratch))  # The launcher may have had other folders.
     os.killpg(0, signal.SIGKILL)
-
-
-def _report_thread_failure(failure: threading.ExceptHookArgs) -> None:
-    if failure.thread and failure.thread.name == WORKER_THREAD:
-        message = crashes.describe(str(failure.exc_value), os.environ[events.SCRATCH])
-        events.send(events.Failed("RunError", message))
-    threading.__excepthook__(failure)
 
 
 if __name__ == "__main__":

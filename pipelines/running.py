@@ -16,6 +16,7 @@ from recordmill.errors import UsageError
 from recordmill.pipelines import cluster
 from recordmill.pipelines.job import Job
 from recordmill.pipelines.runners import runner_of
+from recordmill.pipelines.workers import CAN_FORK, start_workers
 from recordmill.reporting import events
 from recordmill.schemas.summary import Summary
 from recordmill.sources import listing
@@ -33,7 +34,7 @@ from recordmill.transforms.scan import Scan
 # Decoders release the GIL, so a few threads match processes, and start seconds sooner.
 _MOST_THREADS = 4
 _FILES_WORTH_PROCESSES = 10_000
-_BYTES_WORTH_PROCESSES = 2**30
+_BYTES_WORTH_PROCESSES = 2**25
 _WORKERS_A_CORE = 2  # While one waits for an object store, the other can decode.
 
 
@@ -99,12 +100,10 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     waits = any(map(is_remote, [*job.recipe.input_paths, job.staging.output]))
     direct.direct_num_workers = workers * (_WORKERS_A_CORE if waits and not asked else 1)
     if direct.direct_running_mode == "multi_threading":
-        return local_runner(processes=False)
-    processes = direct.direct_running_mode == "multi_processing" or (
-        workers > _MOST_THREADS and _is_large(job)
-    )
+        return local_runner()
+    processes = direct.direct_running_mode == "multi_processing" or (workers > 1 and _is_large(job))
     direct.direct_running_mode = "in_memory"  # Each worker has a thread, and opens no port.
-    return local_runner(processes)
+    return local_runner(start_workers(direct.direct_num_workers, CAN_FORK) if processes else ())
 
 
 def _is_large(job: Job) -> bool:

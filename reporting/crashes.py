@@ -4,14 +4,12 @@ A crash in native code raises nothing. So each thread keeps the name of its curr
 job's temporary folder, and Python's fault handler writes there which thread crashed.
 """
 
-import contextlib
 import faulthandler
 import functools
 import mmap
 import os
 import re
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 from recordmill.reporting import events
@@ -20,19 +18,11 @@ from recordmill.text import printable, some
 _NAME_BYTES = 4096
 
 
-@contextlib.contextmanager
-def decoding(name: str) -> Iterator[None]:
-    """Note that this thread is decoding a file, if it works for a job that a launcher watches."""
-    if not (scratch := os.environ.get(events.SCRATCH)):
-        yield
-        return
-    note = _note(scratch, os.getpid(), threading.get_ident())
-    text = name.encode(errors="backslashreplace")[: _NAME_BYTES - 1] + b"\0"
-    note[: len(text)] = text
-    try:
-        yield
-    finally:
-        note[0] = 0
+def note_decoding(name: str) -> None:
+    """Note which file this thread decodes, or "" for none, if a launcher watches the job."""
+    if scratch := os.environ.get(events.SCRATCH):
+        text = name.encode(errors="backslashreplace")[: _NAME_BYTES - 1] + b"\0"
+        _note(scratch, os.getpid(), threading.get_ident())[: len(text)] = text
 
 
 def describe(how: str, scratch: str) -> str:

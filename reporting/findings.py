@@ -97,10 +97,11 @@ class Increment(msgspec.Struct, frozen=True):
 
 
 class OriginalSize(msgspec.Struct, frozen=True, gc=False):
-    """The size of one source image."""
+    """The size of some source images."""
 
     width: int
     height: int
+    count: int = 1
 
 
 Finding = (
@@ -161,7 +162,7 @@ class Findings(msgspec.Struct):
         """Take in one finding."""
         match finding:
             case OriginalSize():
-                self.sizes.add(finding.width, finding.height)
+                self.sizes.add(finding.width, finding.height, finding.count)
             case Duplicate():
                 self._list([finding])
             case Reject():

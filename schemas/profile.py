@@ -45,12 +45,12 @@ class Sizes(msgspec.Struct):
     rough: dict[str, int] = {}
     """By WIDTHxHEIGHT, each cut to two leading digits, so that there is a limit to how many."""
 
-    def add(self, width: int, height: int) -> None:
-        """Count one image."""
+    def add(self, width: int, height: int, count: int = 1) -> None:
+        """Count images of one size."""
         rough = f"{_rough(width)}x{_rough(height)}"
-        self.widths[width] = self.widths.get(width, 0) + 1
-        self.heights[height] = self.heights.get(height, 0) + 1
-        self.rough[rough] = self.rough.get(rough, 0) + 1
+        self.widths[width] = self.widths.get(width, 0) + count
+        self.heights[height] = self.heights.get(height, 0) + count
+        self.rough[rough] = self.rough.get(rough, 0) + count
 
     def update(self, other: "Sizes") -> None:
         """Take in another's images."""

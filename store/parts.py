@@ -85,8 +85,16 @@ def write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
 
 def source_record(item: Input, **known: Any) -> SourceRecord:
     """Return what a version remembers of an input."""
-    names = "key", "split", "size", "revision", "digest", "label", "group"
-    return SourceRecord(**{name: getattr(item, name) for name in names} | known)
+    record = SourceRecord(
+        key=item.key,
+        split=item.split,
+        size=item.size,
+        revision=item.revision,
+        digest=item.digest,
+        label=item.label,
+        group=item.group,
+    )
+    return msgspec.structs.replace(record, **known)
 
 
 def source_part(source: SourceRecord) -> Part:

@@ -7,18 +7,14 @@ this module does not import Beam.
 import contextlib
 import functools
 import logging
-import shlex
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
 from typing import Any
 
 CLOUD_MODULES = [
     f"apache_beam.io.{name}" for name in ("aws.s3filesystem", "gcp.gcsfilesystem", "gcp.bigquery")
 ]
 """Where it can, Beam imports these and their cloud libraries, which takes up to seconds."""
-
-WORKER_THREAD = "run_worker"
-"""The local runner's thread for a worker process. Its failure is all that shows a dead worker."""
 
 
 class Stateless:
@@ -57,18 +53,48 @@ def remembering_options(arguments: list[str]) -> Any:
     return Remembering(arguments, save_main_session=False)
 
 
-def local_runner(processes: bool) -> Any:
-    """Return FnApiRunner by name: DirectRunner would first try to download another runner."""
-    from apache_beam.runners.portability.fn_api_runner import FnApiRunner, fn_runner
+def local_runner(workers: Sequence[Connection] = ()) -> Any:
+    """Return FnApiRunner by name: DirectRunner would first try to download another runner.
+
+    It runs steps in threads or, given pipes to processes, in those. Each is sent the arguments
+    for `serve_runner`.
+    """
+    from apache_beam.portability import python_urns
+    from apache_beam.runners.portability.fn_api_runner import (
+        FnApiRunner,
+        fn_runner,
+        worker_handlers,
+    )
     from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
     # It warns that in-memory workers share a thread, though each has its own.
     logging.getLogger(fn_runner.__name__).setLevel(logging.ERROR)
-    if not processes:
+    # To cache a side input, Beam weighs every object in it, which takes longer than loading it.
+    worker_handlers.STATE_CACHE_SIZE_MB = 0
+    if not workers:
         return FnApiRunner()
-    # Beam's own command breaks on a space in the path of Python.
-    command = f"exec {shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
-    return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
+    waiting = iter(workers)
+
+    # Beam's own handler starts a new Python, which spends seconds on imports.
+    @worker_handlers.WorkerHandler.register_environment(python_urns.SUBPROCESS_SDK, bytes)
+    class Started(worker_handlers.GrpcWorkerHandler):
+        def __init__(self, _: bytes, *arguments: Any) -> None:
+            super().__init__(*arguments)
+
+        def start_worker(self) -> None:
+            next(waiting).send((self.control_address, self.worker_id))
+
+        def stop_worker(self) -> None:
+            pass
+
+    return FnApiRunner(SubprocessSDKEnvironment.from_command_string("started"))
+
+
+def serve_runner(address: str, worker_id: str) -> None:
+    """Run the steps that a local runner asks for, until its job ends."""
+    from apache_beam.runners.worker.sdk_worker import SdkHarness
+
+    SdkHarness(address, worker_id=worker_id).run()
 
 
 def has_dataflow() -> bool:

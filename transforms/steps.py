@@ -101,7 +101,7 @@ class StepFn(Stateless, beam.DoFn):
                     yield from self._send_keyed() if len(self._keyed) >= _BUFFERED else ()
                 elif isinstance(result, Finding):
                     self._findings.add(result)
-                elif isinstance(result, Stats | Counter):
+                elif isinstance(result, (Stats, Counter)):
                     self._stats.add(result)
                 else:
                     yield result

@@ -62,8 +62,11 @@ def decode_image(data: bytes, steps: Preprocessing) -> Decoded:
 
 
 def _decode(data: bytes, steps: Preprocessing) -> Decoded:
-    frame = jpeg.read_frame(data) if sniff(data) == "JPEG" else None
+    sniffed = sniff(data)
+    frame = jpeg.read_frame(data) if sniffed == "JPEG" else None
     if frame and (plain := _decode_plain_jpeg(data, frame, steps)):
+        return plain
+    if sniffed == "PNG" and (plain := _decode_plain_png(data, steps)):
         return plain
     format_, file = open_image(data, steps.max_pixels)
     lossless = _is_lossless(format_, file, data)
@@ -94,6 +97,14 @@ def _decode_plain_jpeg(data: bytes, frame: jpeg.Frame, steps: Preprocessing) -> 
     if pixels is None:
         return None
     return Decoded(Picture(pixels, width, height, reduction), "JPEG", False, channels, [])
+
+
+def _decode_plain_png(data: bytes, steps: Preprocessing) -> Decoded | None:
+    pixels = png.decode_plain_png(data, steps.channels, steps.max_pixels)
+    if pixels is None:
+        return None
+    height, width, channels = pixels.shape
+    return Decoded(Picture(pixels, width, height), "PNG", True, channels, [])
 
 
 def _load_jpeg(

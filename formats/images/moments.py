@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ROWS = 256
-"""Up to this many bytes add up in a uint16, which is the quickest to add."""
+"""The squares of this many bytes add up exactly in a float32, which is the quickest to add."""
+_ONES = np.ones(_ROWS, np.float32)
 _CACHED = 2**17
 """This many values stay in the processor's cache."""
 
@@ -14,14 +15,14 @@ _CACHED = 2**17
 def pixel_moments(images: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Return each image's count of pixels, its channels' sums, and their sums of squares."""
     count, height, width, channels = images.shape
-    moments = np.zeros((count, 1 + 2 * channels), np.int64)
+    moments, across = np.zeros((count, 1 + 2 * channels), np.int64), np.ones(width)
     moments[:, 0] = height * width
     step = max(_CACHED // max(height * width * channels, 1), 1)
     for first, top in itertools.product(range(0, count, step), range(0, height, _ROWS)):
         rows = images[first : first + step, top : top + _ROWS]
         sums = _column_sums(rows.reshape(*rows.shape[:2], width * channels))
-        by_channel = sums.reshape(len(rows), 2, width, channels).swapaxes(2, 3).sum(3, np.int64)
-        moments[first : first + step, 1:] += by_channel.reshape(len(rows), 2 * channels)
+        by_channel = across @ sums.reshape(len(rows), 2, width, channels)
+        moments[first : first + step, 1:] += by_channel.reshape(len(rows), -1).astype(np.int64)
     return moments
 
 
@@ -32,9 +33,10 @@ def byte_sums(values: NDArray[np.uint8]) -> list[int]:
     return sums
 
 
-def _column_sums(blocks: NDArray[np.uint8]) -> NDArray[np.uint32]:
+def _column_sums(blocks: NDArray[np.uint8]) -> NDArray[np.float64]:
     """Return the sums and the sums of squares down blocks of at most _ROWS rows."""
-    rows, sums = blocks.astype(np.uint16), np.empty((len(blocks), 2, blocks.shape[2]), np.uint32)
-    sums[:, 0] = rows.sum(1, np.uint16)
-    np.square(rows, out=rows).sum(1, np.uint32, out=sums[:, 1])
+    rows, sums = blocks.astype(np.float32), np.empty((len(blocks), 2, blocks.shape[2]))
+    down = _ONES[: rows.shape[1]]
+    sums[:, 0] = down @ rows
+    sums[:, 1] = down @ np.square(rows, out=rows)
     return sums

@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Iterator
 
 from isal import isal_zlib
+from PIL import Image
 
 from recordmill.errors import BadInputError
+from recordmill.formats.images.pixels import MODES, Pixels, to_pixels
 
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 # The first column, first row, and steps across and down of each interlacing pass.
@@ -21,11 +23,45 @@ _ADAM7 = (
     (0, 1, 1, 2),
 )
 _STEP = 2**20
+_HEADER = struct.Struct(">I4sIIBBBBB")
+_PLAIN_COLORS = {1: 0, 3: 2, 4: 6}
+"""PNG's color type for each number of channels."""
+_NO_EFFECT = frozenset({b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME"})
+_MOST_PLAIN_PIXELS = 2**22  # Beyond this, the time saved is not worth two more copies.
 
 
 def bit_depth(data: bytes) -> int:
     """Return a PNG's bits per sample."""
     return data[24]
+
+
+def decode_plain_png(data: bytes, channels: int, max_pixels: int) -> Pixels | None:
+    """Decode a flawless 8-bit PNG that has these channels and says nothing about its pixels.
+
+    This inflates it only once, and skips most of Pillow's Python. For any other it returns None.
+    """
+    try:
+        size, kind, width, height, *layout = _HEADER.unpack_from(data, 8)
+        if (size, kind, layout) != (13, b"IHDR", [8, _PLAIN_COLORS[channels], 0, 0, 0]):
+            return None
+        _, *chunks, (_, end) = _chunks(data)
+        while chunks[0][0] in _NO_EFFECT and len(chunks[0][1]) <= 32:
+            del chunks[0]
+        if end or any(kind != b"IDAT" for kind, _ in chunks):
+            return None
+        if not 0 < width * height <= min(max_pixels, _MOST_PLAIN_PIXELS):
+            return None
+        inflater, expected = isal_zlib.decompressobj(), height * (1 + width * channels)
+        rows = inflater.decompress(b"".join(body for _, body in chunks), expected + 1)
+        if len(rows) != expected or not inflater.eof or inflater.unused_data:
+            return None
+        # Pillow undoes the rows' filters only as it inflates, so it gets them stored as they are.
+        mode = MODES[channels]
+        return to_pixels(
+            Image.frombytes(mode, (width, height), zlib.compress(rows, 0), "zip", mode)
+        )
+    except (BadInputError, IndexError, ValueError, struct.error, isal_zlib.error):  # type: ignore[misc]
+        return None
 
 
 def check_png(data: bytes) -> bool:

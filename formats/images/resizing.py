@@ -47,7 +47,8 @@ class _Box(NamedTuple):
 
 def safe_reduction(size: Size, steps: Preprocessing) -> int:
     """Return by how much an image may be reduced while decoding, and still resize faithfully."""
-    if steps.filter in ("nearest", "box"):  # These pick out single pixels and hard edges.
+    # These filters pick out single pixels and hard edges.
+    if steps.filter in ("nearest", "box") or min(size) < 2 * _LEAST_REDUCED_SIDE:
         return 1
     box, (width, height) = _plan(size, steps)
     spare = min(box.width / width, box.height / height) / _LEAST_MARGIN
@@ -57,6 +58,8 @@ def safe_reduction(size: Size, steps: Preprocessing) -> int:
 
 def resize_picture(picture: Picture, steps: Preprocessing) -> Pixels:
     """Return the pixels that `steps` asks for: the picture's own, if they are that already."""
+    if steps.width is None and picture.reduction == 1:
+        return picture.pixels
     box, size = _plan((picture.width, picture.height), steps)
     left, top, width, height = (value / picture.reduction for value in box)
     left, top = left + picture.left, top + picture.top

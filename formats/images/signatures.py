@@ -36,7 +36,10 @@ IMAGE_SUFFIXES = frozenset(f"{_SUFFIXES} {_OTHER_SUFFIXES} {_RAW_SUFFIXES}".spli
 
 def sniff(data: bytes) -> str | None:
     """Return the format that `data` starts like, if it is one of FORMATS."""
-    return next((name for name, signature in _SIGNATURES.items() if signature.match(data)), None)
+    for name, signature in _SIGNATURES.items():
+        if signature.match(data):
+            return name
+    return None
 
 
 def suffix(path: str) -> str:

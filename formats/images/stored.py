@@ -12,7 +12,7 @@ from recordmill.formats.images.decoding import Decoded, decode_image
 from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
-from recordmill.formats.images.resizing import Picture, resize_picture
+from recordmill.formats.images.resizing import Picture, Size, resize_picture
 from recordmill.schemas.features import Image, Preprocessing
 from recordmill.schemas.pixels import MAX_STORED_BYTES
 
@@ -47,8 +47,7 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
-    original = decoded.picture.width, decoded.picture.height
-    return _prepared(data, pixels, remarks)._replace(original=original)
+    return _prepared(data, pixels, remarks, (decoded.picture.width, decoded.picture.height))
 
 
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
@@ -87,9 +86,10 @@ def estimate_stored_size(file_size: int, steps: Preprocessing) -> int:
     return round(file_size * per_value / 0.17)  # As if the file were a JPEG.
 
 
-def _prepared(data: bytes, pixels: Pixels, remarks: list[str]) -> Prepared:
+def _prepared(data: bytes, pixels: Pixels, remarks: list[str], original: Size = (0, 0)) -> Prepared:
     height, width, channels = pixels.shape
-    return Prepared(data, height, width, channels, pixel_moments(pixels[None])[0].tolist(), remarks)
+    moments = pixel_moments(pixels[None])[0].tolist()
+    return Prepared(data, height, width, channels, moments, remarks, original)
 
 
 def _can_keep(decoded: Decoded, steps: Preprocessing) -> bool:

@@ -1,7 +1,8 @@
 """A chunk of image files to batches of examples."""
 
 import functools
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -30,6 +31,7 @@ from recordmill.schemas.inputs import MAX_FILE_BYTES, NO_REVISION, Input, Record
 from recordmill.schemas.manifest import Pixels, SourceRecord
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
+from recordmill.store.downloads import local_path
 from recordmill.store.layout import Place
 from recordmill.store.parts import for_each_file, source_part, source_record
 from recordmill.store.writer import Batch
@@ -69,7 +71,7 @@ def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Finding]
         zip(chunk.inputs, fetched, strict=True), place.position
     ):
         if size > CHUNK_BYTES:  # Small files can hold large pictures.
-            yield _batch(place, loaded)
+            yield from _batch(place, loaded)
             place, loaded, size = place._replace(position=position), [], 0
         source = source_record(item, split=place.split)
         if isinstance(found, _Copied):
@@ -82,9 +84,8 @@ def load_images(chunk: Chunk, steps: Preprocessing) -> Iterator[Batch | Finding]
         if result:
             loaded.append(result)
             size += len(result.image.data)
-            yield from findings_of(result.source)
     yield Increment(PROCESSED, decoded)
-    yield _batch(place, loaded)
+    yield from _batch(place, loaded)
 
 
 def read_image_file(path: str, size: int = 0) -> bytes:
@@ -107,17 +108,21 @@ def label_column(sources: list[SourceRecord]) -> pa.Array:
     return pa.array(labels)
 
 
-def findings_of(source: SourceRecord) -> Iterator[Finding]:
-    """Yield what decoding a file had to say of it."""
-    if source.pixels:
-        yield OriginalSize(*source.pixels.original)
-        yield from (CountedWarning(text, source.key) for text in source.pixels.remarks)
+def findings_of(sources: Sequence[SourceRecord]) -> Iterator[Finding]:
+    """Yield what decoding some files had to say of them."""
+    sizes = Counter(source.pixels.original for source in sources if source.pixels)
+    yield from (OriginalSize(*size, count) for size, count in sizes.items())
+    for source in sources:
+        if source.pixels and source.pixels.remarks:
+            yield from (CountedWarning(text, source.key) for text in source.pixels.remarks)
 
 
 def _fetch(item: Input, steps: Preprocessing) -> _Copied | bytes | BadInputError:
     """Return an input's stored image, or else its file's bytes, or else why there are none."""
     try:
-        return (item.copy and _copy(item.copy, steps)) or read_image_file(item.path, item.size)
+        return (item.copy and _copy(item.copy, steps)) or read_image_file(
+            local_path(item), item.size
+        )
     except BadInputError as error:
         return error
 
@@ -130,14 +135,16 @@ def _decode(
             raise data
         # The revision stays that of the listing: if the file has changed since, the next run looks.
         source = replace(source, size=len(data), digest=digest(data))
-        with crashes.decoding(source.key):
-            image = prepare_image(data, steps)
+        crashes.note_decoding(source.key)
+        image = prepare_image(data, steps)
     except BadInputError as error:
         if unread := isinstance(error, UnreadableInputError):
             source = replace(source, revision=NO_REVISION, digest=None)
         yield Reject(source.key, str(error), cause="unreadable" if unread else "invalid")
         yield source_part(replace(source, reason=str(error)))
         return None
+    finally:
+        crashes.note_decoding("")
     pixels = Pixels(image.height, image.width, image.moments, image.remarks, image.original)
     return _Loaded(image, replace(source, pixels=pixels))
 
@@ -153,7 +160,7 @@ def _copy(copy: RecordRef, steps: Preprocessing) -> _Copied | None:
     return _Copied(image, copy)
 
 
-def _batch(place: Place, loaded: list[_Loaded]) -> Batch:
+def _batch(place: Place, loaded: list[_Loaded]) -> Iterator[Batch | Finding]:
     images, sources = [each.image for each in loaded], [each.source for each in loaded]
     columns = {
         **image_columns("image", images),
@@ -162,4 +169,5 @@ def _batch(place: Place, loaded: list[_Loaded]) -> Batch:
         "label": label_column(sources),
         "key": pa.array([source.key for source in sources], pa.string()),
     }
-    return Batch(place, columns, sources)
+    yield from findings_of(sources)
+    yield Batch(place, columns, sources)

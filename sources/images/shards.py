@@ -94,7 +94,7 @@ class ImageShards(ShardPlanner):
                 if item.seat and _stays(item):
                     at = item.seat.number
                     sources[at] = replace(sources[at], revision=item.revision)
-                    yield from findings_of(sources[at])
+            yield from findings_of(sources)
             yield self._link(ShardToLink(shard, layout.place(split, number)), sources)
             files = [replace(item, split=None) if _stays(item) else item for item in files]
         if not any(item.split for item in files):

@@ -1,0 +1,51 @@
+"""Files from a bucket that were read for their digests, kept so that decoding needs no request."""
+
+import contextlib
+import os
+import posixpath
+
+from recordmill.formats.checksums import digest
+from recordmill.reporting import events
+from recordmill.schemas.inputs import Input
+from recordmill.storage.base import UNREADABLE
+from recordmill.storage.files import is_remote, read_file, storage_for
+from recordmill.store.parts import file_digest
+
+_MOST_BYTES = 2**31
+"""What a job keeps in all. Its temporary folder may be small, or held in memory."""
+_DISK_BLOCK = 4096
+
+
+def digest_and_keep(item: Input) -> str | None:
+    """Return what `file_digest` does. A local job also keeps the file, while there is room."""
+    if not ((copy := _copy_of(item)) and _reserve(item.size)):
+        return file_digest(item)
+    try:
+        data = read_file(item.path)
+    except UNREADABLE:
+        return None
+    with contextlib.suppress(OSError), storage_for(copy).create(copy, durable=False) as file:
+        file.write(data)
+    return digest(data)
+
+
+def local_path(item: Input) -> str:
+    """Return the path of a file's kept copy, or else its own."""
+    copy = item.digest and _copy_of(item)
+    return copy if copy and os.path.exists(copy) else item.path
+
+
+def _copy_of(item: Input) -> str | None:
+    if not (is_remote(item.path) and (scratch := os.environ.get(events.SCRATCH))):
+        return None
+    suffix = posixpath.splitext(item.path)[1][:16]  # Some files are rejected for theirs.
+    return f"{scratch}/downloads/{digest(item.path.encode())[-32:]}{suffix}"
+
+
+def _reserve(size: int) -> bool:
+    """All workers append a byte for each block to one file, whose length is thus their total."""
+    with open(f"{os.environ[events.SCRATCH]}/downloaded", "ab", buffering=0) as tally:
+        if tally.tell() * _DISK_BLOCK + size > _MOST_BYTES:
+            return False
+        tally.write(bytes(size // _DISK_BLOCK + 1))
+    return True
