@@ -14,7 +14,6 @@ from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import find_archive
-from recordmill.sources.fingerprint import source_fingerprint
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store.layout import SOURCES, STAMP
@@ -44,19 +43,16 @@ class Changes(NamedTuple):
 
     def mark_done(self, version: Version) -> None:
         """Leave the fingerprint beside a version, so that an idle night needs only a listing."""
-        if not self.fingerprint or _lacks_unreadable_files(version):
-            return
-        # A file that changed during the run may be in the version in either state.
-        if self.fingerprint == _fingerprint(self.recipe):
+        # The job used the same listing. If a file has changed since, the next one will differ.
+        if self.fingerprint and not _lacks_unreadable_files(version):
             write_file(f"{self.recipe.output}/{STAMP}", _stamp(self.fingerprint, version))
 
 
 def find_changes(job: Job, asked: Recipe) -> Changes:
     """Compare a job's source with the previous version."""
     context, source = job.context, asked.source
-    # A source that needs a cluster is too large to list here, twice.
-    is_listed = source.has_files and not (job.function or job.runner.elsewhere)
-    changes = Changes(asked, _fingerprint(asked) if is_listed else None)
+    listing = None if job.function else job.listing  # Nothing shows that a function has changed.
+    changes = Changes(asked, listing.fingerprint(asked) if listing else None)
     if not context.reuses_records:
         return changes
     if changes.fingerprint and not asked.forget_removed and _is_done(changes.fingerprint, context):
@@ -68,13 +64,6 @@ def find_changes(job: Job, asked: Recipe) -> Changes:
     if not append.fresh:
         return changes._replace(exist=False)
     return changes._replace(append=_with_cache(append, context))
-
-
-def _fingerprint(recipe: Recipe) -> str | None:
-    try:
-        return source_fingerprint(recipe)
-    except DataError:  # The job has better words for it.
-        return None
 
 
 def _stamp(fingerprint: str, version: Version) -> bytes:

@@ -58,7 +58,7 @@ def preview(recipe: Recipe, data: Any, function: bytes | None) -> Summary:
     seen: list[events.Event] = []
     with temporary_folder() as scratch:
         job = plan_job(recipe, dry_run=True, function=function, scratch=scratch)
-        launch(_with_data(job, data, scratch), seen.append)
+        launch(_with_data(job.listed(scratch), data, scratch), seen.append)
     return next(event.summary for event in seen if isinstance(event, events.Previewed))
 
 
@@ -80,11 +80,12 @@ def detach(job: Job) -> Submission:
 
 def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
     """Bring a dataset up to date. `asked` is the job's recipe before any guess was filled in."""
-    staging, processed = job.staging, 0
-    changes = find_changes(job, asked.with_paths(absolute))
-    if changes.exist:
+    staging = job.staging
+    with temporary_folder() as folder:
+        job = job.listed(folder)
+        changes = find_changes(job, asked.with_paths(absolute))
         try:
-            processed = _run(job, changes.append, data, on_event)
+            processed = _run(job, changes.append, data, on_event) if changes.exist else 0
         except (CannotAppendError, DataError, UsageError):
             if not changes.append:
                 raise
@@ -120,8 +121,8 @@ def _run(job: Job, append: "Append | None", data: Any, on_event: OnEvent) -> int
 
 
 def _attempt(job: Job, append: "Append | None", data: Any, on_event: OnEvent) -> int:
-    with _staged(job), contextlib.ExitStack() as stack:
-        scratch = job.context.scratch_folder or stack.enter_context(temporary_folder())
+    with _staged(job):
+        scratch = job.context.scratch_folder or str(job.folder)
         job = job.with_context(append=append and stage_value(append, scratch))
         launch(_with_data(job, data, scratch), on_event)
         try:

@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from recordmill.errors import UsageError
+from recordmill.errors import DataError, UsageError
 from recordmill.pipelines.runners import Runner, check_paths, runner_of
 from recordmill.planning.context import BuildContext, begin_build
+from recordmill.schemas.custom import Source
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import find_archive
+from recordmill.sources.fingerprint import SourceListing, list_inputs
+from recordmill.sources.snapshot import Snapshot
 from recordmill.storage.files import absolute, is_remote, storage_for
 from recordmill.store.staging import Staging
 from recordmill.text import printable
@@ -29,6 +32,9 @@ class Job(NamedTuple):
     function: bytes | None = None
     """The user's function for each example, pickled."""
     streaming: Streaming | None = None
+    listing: SourceListing | None = None
+    folder: str | None = None
+    """Its temporary folder, if it has one before it is launched."""
 
     @property
     def recipe(self) -> Recipe:
@@ -45,6 +51,24 @@ class Job(NamedTuple):
         """That of its context, unless it unpacks an archive: then no file is the same again."""
         is_packed = self.recipe.source.has_files and any(map(find_archive, self.recipe.input_paths))
         return None if is_packed else self.context.resume_key
+
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether it has a function or a source from the user's own program."""
+        return bool(self.function) or isinstance(self.recipe.source, Source)
+
+    def listed(self, folder: str) -> "Job":
+        """Return this job with a temporary folder, which holds the one listing of its source."""
+        job = self._replace(folder=folder)
+        # A source that needs a cluster is too large to list here.
+        if not self.recipe.source.has_files or self.runner.elsewhere:
+            return job
+        snapshot = Snapshot(f"{folder}/listing")
+        try:
+            listing = list_inputs(self.recipe, snapshot)
+        except DataError:  # The job has better words for it.
+            return job
+        return job._replace(listing=listing).with_context(snapshot=snapshot)
 
     def with_context(self, **fields: Any) -> "Job":
         """Return this job with some fields of its context replaced."""

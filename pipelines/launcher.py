@@ -21,7 +21,6 @@ from recordmill.errors import RecordmillError, RunError, UsageError
 from recordmill.pipelines.job import Job
 from recordmill.pipelines.temporary import temporary_folder
 from recordmill.reporting import crashes, events
-from recordmill.schemas.custom import Source
 from recordmill.text import printable
 
 OnEvent = Callable[[events.Event], None]
@@ -43,8 +42,9 @@ def launch(job: Job, on_event: OnEvent) -> None:
         raise UsageError(
             "Building needs Linux, macOS or WSL. On Windows, Recordmill can only read a dataset."
         )
+    folder = contextlib.nullcontext(job.folder) if job.folder else temporary_folder()
     try:
-        with temporary_folder() as scratch, _start(scratch, job) as child:
+        with folder as scratch, _start(scratch, job) as child:
             with contextlib.suppress(BrokenPipeError):  # Its exit status will say more.
                 _hand_over(job, child)
             try:
@@ -78,13 +78,12 @@ def _cancel(child: "subprocess.Popen[bytes]", scratch: str) -> None:
 
 @contextlib.contextmanager
 def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
-    runs_users_code = job.function or isinstance(job.recipe.source, Source)
     environment = {
         **ALLOCATOR,
         **os.environ,
         events.LISTENING: "1",
         "PYTHONPATH": os.pathsep.join(
-            map(os.path.abspath, sys.path) if runs_users_code else _import_paths()
+            map(os.path.abspath, sys.path) if job.runs_users_code else _import_paths()
         ),
         "PYTHONSAFEPATH": "1",
         "OPENBLAS_NUM_THREADS": "1",

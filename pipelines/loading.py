@@ -24,7 +24,7 @@ from recordmill.schemas.read_options import Augment, Feed, Normalize, Tuning, Vi
 from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.archives import find_archive
-from recordmill.sources.fingerprint import source_fingerprint
+from recordmill.sources.fingerprint import list_inputs
 from recordmill.sources.images.listed import PhotoList
 from recordmill.storage.files import absolute, read_file
 from recordmill.store.split_reader import SplitReader
@@ -133,9 +133,9 @@ def _open(
 
 def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:
     with temporary_folder() as folder:
-        job = plan_job(dataclasses.replace(recipe, output=folder), dry_run=True)
+        job = plan_job(dataclasses.replace(recipe, output=f"{folder}/output"), dry_run=True)
         streaming = Streaming(split, needs_train, f"{folder}/photos")
-        launch(job._replace(streaming=streaming), lambda event: None)
+        launch(job.listed(folder)._replace(streaming=streaming), lambda event: None)
         photos = msgspec.msgpack.decode(read_file(streaming.path), type=PhotoList)
     for warning in photos.warnings:
         _LOG.warning("%s", warning)
@@ -149,7 +149,7 @@ def _cache_folder() -> str:
 
 def _build_once(recipe: Recipe) -> str:
     """Return a first build of the source as it is now, which every machine would make alike."""
-    output = f"{recipe.output}/{source_fingerprint(recipe)}"
+    output = f"{recipe.output}/{list_inputs(recipe).fingerprint(recipe)}"
     if not newest_version(output):
         try:
             build(recipe, output)

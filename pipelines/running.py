@@ -1,6 +1,5 @@
 """Choosing a Beam runner for a job, and running its graph there."""
 
-import itertools
 import math
 import os
 import pickle
@@ -16,11 +15,9 @@ from recordmill.errors import UsageError
 from recordmill.pipelines import cluster
 from recordmill.pipelines.job import Job
 from recordmill.pipelines.runners import runner_of
-from recordmill.pipelines.workers import CAN_FORK, start_workers
+from recordmill.pipelines.workers import can_fork, start_workers
 from recordmill.reporting import events
 from recordmill.schemas.summary import Summary
-from recordmill.sources import listing
-from recordmill.sources.archives import find_archive
 from recordmill.sources.kinds import reader_type
 from recordmill.storage.files import is_remote, write_file
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
@@ -31,10 +28,9 @@ from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previews import ListPhotos, PreviewVersion
 from recordmill.transforms.scan import Scan
 
-# Decoders release the GIL, so a few threads match processes, and start seconds sooner.
-_MOST_THREADS = 4
-_FILES_WORTH_PROCESSES = 10_000
-_BYTES_WORTH_PROCESSES = 2**25
+# The workers, files and bytes from which processes are faster than threads, which share the GIL.
+_WORTH_FORKING = 2, 2000, 2**24
+_WORTH_SPAWNING = 5, 10_000, 2**30  # Each of these takes seconds to import everything again.
 _WORKERS_A_CORE = 2  # While one waits for an object store, the other can decode.
 
 
@@ -101,19 +97,13 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     direct.direct_num_workers = workers * (_WORKERS_A_CORE if waits and not asked else 1)
     if direct.direct_running_mode == "multi_threading":
         return local_runner()
-    processes = direct.direct_running_mode == "multi_processing" or (workers > 1 and _is_large(job))
+    fork = can_fork() and not job.runs_users_code  # The user's libraries may have started threads.
+    least_workers, files, size = _WORTH_FORKING if fork else _WORTH_SPAWNING
+    is_large = job.listing and (job.listing.entries >= files or job.listing.size >= size)
+    is_asked = direct.direct_running_mode == "multi_processing"
+    processes = is_asked or (is_large and workers >= least_workers)
     direct.direct_running_mode = "in_memory"  # Each worker has a thread, and opens no port.
-    return local_runner(start_workers(direct.direct_num_workers, CAN_FORK) if processes else ())
-
-
-def _is_large(job: Job) -> bool:
-    path = str(job.recipe.source.path)
-    if not job.recipe.source.has_files:
-        return False
-    files = listing.list_source((find_archive(path) or [path])[0], bool)
-    first = list(itertools.islice(files, _FILES_WORTH_PROCESSES + 1))
-    size = sum(file.size for file in first)
-    return len(first) > _FILES_WORTH_PROCESSES or size > _BYTES_WORTH_PROCESSES
+    return local_runner(start_workers(direct.direct_num_workers, fork) if processes else ())
 
 
 def _unknown_options(options: PipelineOptions) -> list[str]:

@@ -11,8 +11,13 @@ from multiprocessing.process import BaseProcess
 from recordmill.reporting import crashes, events
 from recordmill.transforms.beam_internals import serve_runner
 
-CAN_FORK = sys.platform == "linux"
-"""A fork starts at once, and shares the memory of all that was imported. macOS's is unsafe."""
+
+def can_fork() -> bool:
+    """Whether this is a job's own process, on Linux. Anywhere else, a fork may hang or crash.
+
+    A fork starts at once, and shares the memory of all that was imported.
+    """
+    return sys.platform == "linux" and events.LISTENING in os.environ
 
 
 def start_workers(count: int, fork: bool) -> list[Connection]:

@@ -70,6 +70,8 @@ class BuildContext(NamedTuple):
     """Whether to leave an append cache for the next build."""
     resumes: str | None = None
     """The folder of a dead run whose work can be reused."""
+    snapshot: Any = None
+    """The Snapshot of the source's folders, if the launcher has listed them."""
     append: Piece | None = None
     """The Append to carry out, if the source has only grown."""
     given: Sequence[Any] = ()

@@ -1,98 +1,90 @@
-"""Blocks whose examples are files. Their cells hold each file's Input, and none of its bytes."""
+"""Blocks whose examples are files. Their cells describe each file, and hold none of its bytes."""
 
 import functools
-import hashlib
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
+import pyarrow.compute as pc
 
-from recordmill.formats.draws import draw
+from recordmill.formats.draws import draw, draw_each
+from recordmill.formats.hashing import hash_rows
 from recordmill.formats.pieces import load
 from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.context import BuildContext
-from recordmill.planning.index import Assignments, Index, stage_block
-from recordmill.planning.results import bucket_of
+from recordmill.planning.file_table import (
+    FileTable,
+    Kinds,
+    decode_labels,
+    held_out,
+    mask_of,
+    values_of,
+    with_columns,
+)
+from recordmill.planning.index import DROPPED, Assignments, Index, stage_block
 from recordmill.schemas.inputs import Input, Label
-from recordmill.store.writer import columns_of
+from recordmill.schemas.manifest import class_names
 
 FILES = "\0files"
 
-_LEAST_WORK = 125_000
-"""However small a file is, loading it takes about as long as this many bytes of rows."""
-_FILES_A_BLOCK = 1024
+_LEAST_SIZE = 16_000
+"""However small its files are, a chunk is to hold no more than it would of this size."""
 _DECODER = msgspec.msgpack.Decoder(Input)
 
 
-def file_bucket(key: str, context: BuildContext) -> str:
-    """Return the bucket of a file's key. Each bucket becomes a block.
-
-    Every block gives a piece to every range of the order, so past a point the number of blocks
-    grows only with the square root of the files.
-    """
-    files = context.plan.file_count
-    return bucket_of(key, min(files // _FILES_A_BLOCK, math.isqrt(files // 64)) + 1)
-
-
-def block_key(item: Input, context: BuildContext) -> str:
-    """Return what the files of a block share: their old shard, or else their bucket."""
-    return f"shard {item.seat.shard}" if item.seat else file_bucket(item.key, context)
+def stage_files(files: FileTable, context: BuildContext) -> Iterator[Block]:
+    """Stage a block for each old shard that has some of the files, and each ready-made split."""
+    files = files.sort_by("key")
+    splits = pc.if_else(held_out(files), files["split"], None)
+    kinds = Kinds.by(files["shard"], splits)
+    for kind, first in enumerate(kinds.firsts.tolist()):
+        yield _stage(files.filter(kinds.of_row == kind), splits[first].as_py(), context)
 
 
-def stage_files(files: list[Input], context: BuildContext) -> Iterator[Block]:
-    """Stage files as a block for each ready-made split, and one for the rest."""
-    by_split = defaultdict(list)
-    for item in files:
-        by_split[item.split if item.held_out else None].append(item)
-    return (_stage(each, split, context) for split, each in by_split.items())
+def _stage(files: FileTable, split: str | None, context: BuildContext) -> Block:
+    seed, keys, is_rejected = context.recipe.seed, files["key"], files["rejected"].is_valid()
+    # Only files that share a size have a digest in a first build. No other can be a copy.
+    content = pc.coalesce(files["digest"], pc.binary_join_element_wise("key:", keys, ""))
+    units = pc.coalesce(pc.binary_join_element_wise("group:", files["group"], ""), content)
+    ids, contents = hash_rows([("content", content)], len(keys))
+    kinds = Kinds.by(files["label"])
+    labels = decode_labels(files["label"].take(kinds.firsts))
+    classes = list(map(class_names, labels))
+    numbers = {name: _hash(name) for names in classes for name in names}
 
-
-def _stage(files: list[Input], split: str | None, context: BuildContext) -> Block:
-    files, seed = sorted(files, key=lambda item: item.key), context.recipe.seed
-    names = {name: _hash(name) for item in files for name in item.classes}
-    hashes = b"".join(_content(item) for item in files)
-    ids, contents = np.frombuffer(hashes, np.uint64).reshape(-1, 2).T.copy()
-
-    def column(kind: pa.DataType, value: Callable[[Input], Any]) -> pa.Array:
-        return pa.array(list(map(value, files)), kind)
+    def by_label(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
+        return pa.array(list(values), kind).take(kinds.of_row)
 
     columns = {
-        "line": np.arange(len(files)),
+        "line": np.arange(len(keys)),
         "id": ids,
         "content": contents,
-        "label": column(pa.list_(pa.int64()), lambda item: [names[n] for n in item.classes]),
-        "group": column(pa.uint64(), lambda item: draw(seed, "split", _unit_name(item))),
-        "group_name": column(pa.string(), lambda item: item.group),
-        "inputs": ids * np.array([bool(item.digest) and not item.rejected for item in files]),
-        "answer": column(pa.int64(), lambda item: 0 if item.label is None else _hash(item.label)),
-        "key": column(pa.string(), lambda item: item.key),
-        "label_text": column(pa.string(), _label_text),
-        "shuffle_key": column(pa.uint64(), lambda item: draw(seed, "shuffle", item.key)),
-        "size": column(pa.int64(), lambda item: max(item.size, item.stored_size, _LEAST_WORK)),
-        "stored_size": column(pa.int64(), lambda item: item.stored_size),
-        "previous_split": column(pa.string(), lambda item: item.previous),
-        "fallback_split": column(pa.string(), lambda item: item.fallback_split),
-        "is_new": column(pa.bool_(), lambda item: item.replaced or not item.previous),
-        "dropped": column(
-            pa.bool_(), lambda item: item.rejected is not None and context.reuses_records
-        ),
+        "label": by_label(([numbers[n] for n in each] for each in classes), pa.list_(pa.int64())),
+        "group": draw_each(seed, "split", values_of(units)),
+        "group_name": files["group"],
+        "inputs": ids * (mask_of(files["digest"].is_valid()) & ~mask_of(is_rejected)),
+        "answer": by_label((0 if it is None else _hash(it) for it in labels), pa.int64()),
+        "key": keys,
+        "label_text": by_label(map(_label_text, labels), pa.string()),
+        "shuffle_key": draw_each(seed, "shuffle", values_of(keys)),
+        "size": pc.max_element_wise(files["size"], files["stored_size"], _LEAST_SIZE),
+        "stored_size": files["stored_size"],
+        "previous_split": files["previous"],
+        "fallback_split": files["fallback_split"],
+        "is_new": pc.or_(files["replaced"], files["previous"].is_null()),
+        "dropped": pc.and_(is_rejected, context.reuses_records),
     }
-    first = files[0]
+    shard = files["shard"][0].as_py()
     # Blocks of records that stay in a rewritten shard must sort in the order of the old shards.
-    name = f"{first.seat.shard if first.seat else ''}/{first.key}"
-    origin = Origin(name, 0, split)
-    class_names = {number: name for name, number in names.items()}
-    index = Index(pa.record_batch(columns))
-    return stage_block(origin, file_cells(files), index, class_names.get, context.scratch)
+    origin = Origin(f"{'' if shard is None else shard}/{keys[0]}", 0, split)
+    names = {number: name for name, number in numbers.items()}
+    return stage_block(origin, files, Index(pa.record_batch(columns)), names.get, context.scratch)
 
 
 def file_cells(files: Iterable[Input]) -> pa.RecordBatch:
-    """Return the cells of some files."""
+    """Return files as the one column that ordering moves about."""
     return pa.record_batch({FILES: pa.array(map(msgspec.msgpack.encode, files), pa.binary())})
 
 
@@ -101,26 +93,17 @@ def files_in(cells: Mapping[str, pa.Array]) -> list[Input]:
     return list(map(_DECODER.decode, cells[FILES].to_pylist()))
 
 
-def assigned_files(block: Block, context: BuildContext) -> list[Input]:
-    """Return a block's files, each with its split, or None if it is dropped."""
-    names, splits = (*context.totals.splits, None), Assignments.of(block).splits.tolist()
-    files = files_in(columns_of(load(block.cells)))
-    return [replace(item, split=names[n]) for item, n in zip(files, splits, strict=True)]
+def assigned_files(block: Block, context: BuildContext) -> FileTable:
+    """Return a block's files, each with its split, or null if it is dropped."""
+    splits = Assignments.of(block).splits
+    names = pa.array(context.totals.splits).take(pa.array(splits, mask=splits == DROPPED))
+    return with_columns(load(block.cells), split=names)
 
 
-def _content(item: Input) -> bytes:
-    """Only files that share a size have a digest in a first build. No other can be a copy."""
-    return hashlib.blake2b((item.digest or f"key:{item.key}").encode(), digest_size=16).digest()
-
-
-def _unit_name(item: Input) -> str:
-    return (item.digest or f"key:{item.key}") if item.group is None else f"group:{item.group}"
-
-
-@functools.lru_cache(2**12, typed=True)
+@functools.lru_cache(2**15, typed=True)
 def _hash(label: Label) -> int:
     return draw(0, "label", repr(label)) >> 1
 
 
-def _label_text(item: Input) -> str:
-    return ", ".join(item.classes) if item.classes or item.label is None else str(item.label)
+def _label_text(label: Label) -> str:
+    return "" if label is None else ", ".join(label) if isinstance(label, tuple) else str(label)

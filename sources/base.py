@@ -49,7 +49,15 @@ class SourceReader(abc.ABC, Generic[S]):
         splits = {name: str(each) for name, each in recipe.splits.items()}
         naming = Naming(recipe.nameable_splits, self.source.files_name_splits)
         accept = self.accepts([path, *splits.values()])
-        return FileSearch(path, splits, str(recipe.output), accept, naming, recipe.zip_encoding)
+        return FileSearch(
+            path,
+            splits,
+            str(recipe.output),
+            accept,
+            naming,
+            recipe.zip_encoding,
+            self.context.snapshot,
+        )
 
     def can_append(self) -> bool:
         """Whether new files alone can show how to read them, given the previous version."""
@@ -63,8 +71,12 @@ class SourceReader(abc.ABC, Generic[S]):
 
     def list_files(self, parts: list[Any]) -> Iterator[Keyed | Finding]:
         """The first pass: yield each file as an Input, under its `file_group`."""
-        found = self.search().list_branches(parts) if isinstance(parts[0], Branch) else parts
+        found = self.files_of(parts)
         return (it if isinstance(it, Finding) else Keyed(self.file_group(it), it) for it in found)
+
+    def files_of(self, parts: list[Any]) -> Iterator[Any]:
+        """Yield the files in some of what `start` has yielded, and findings of all else there."""
+        return self.search().list_branches(parts) if isinstance(parts[0], Branch) else iter(parts)
 
     def file_group(self, item: Input) -> str:
         """Return what a file shares with those that the next pass must see beside it."""
@@ -78,8 +90,8 @@ class SourceReader(abc.ABC, Generic[S]):
     def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
         """Apply the plan, and yield the examples.
 
-        If each is a file, yield its Input: MatchPrevious makes Blocks of those, even in a first
-        build. Otherwise yield Blocks.
+        If each is a file, yield `file_table.by_key` of them: MatchPrevious makes Blocks of those,
+        even in a first build. Otherwise yield Blocks.
         """
 
     @abc.abstractmethod

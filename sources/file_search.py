@@ -12,6 +12,7 @@ from recordmill.sources import listing
 from recordmill.sources.archives import choose_zip_encoding, find_archive, unpack
 from recordmill.sources.globs import Accept
 from recordmill.sources.listing import Branch
+from recordmill.sources.snapshot import Snapshot
 from recordmill.sources.split_names import Naming
 from recordmill.storage.files import one_after_another
 from recordmill.text import printable
@@ -26,12 +27,15 @@ class FileSearch(NamedTuple):
     accept: Accept
     naming: Naming
     zip_encoding: str | None
+    snapshot: Snapshot | None = None
 
     def find_branches(self, scratch: str | None) -> Iterator[Keyed | Finding]:
         """Yield the parts that can each be listed alone. Archives are unpacked to `scratch`."""
         folders = yield from self._unpacked({"": self.source, **self.splits}, scratch)
         main = folders.pop("")
-        for found in listing.find_branches(main, folders, self.output, self.accept, self.naming):
+        for found in listing.find_branches(
+            main, folders, self.output, self.accept, self.naming, self.snapshot
+        ):
             yield Keyed(bucket_of(ascii(found.top)), found) if isinstance(found, Branch) else found
 
     def list_branches(self, branches: Sequence[Branch]) -> Iterator[Input | Finding]:
@@ -44,7 +48,9 @@ class FileSearch(NamedTuple):
 
     def list_all(self) -> Iterator[Input | Finding]:
         """List every part here and now. It must not be in an archive."""
-        return listing.list_all(self.source, self.splits, self.output, self.accept, self.naming)
+        return listing.list_all(
+            self.source, self.splits, self.output, self.accept, self.naming, self.snapshot
+        )
 
     def _unpacked(
         self, folders: dict[str, str], scratch: str | None

@@ -3,13 +3,14 @@
 import functools
 import itertools
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from recordmill.errors import DataError, RunError, UsageError
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.globs import Accept, Selection
+from recordmill.sources.snapshot import Snapshot, list_pages
 from recordmill.sources.split_names import (
     PLAIN_NAMES,
     NamedSplit,
@@ -29,6 +30,7 @@ _SYSTEM_NAMES = frozenset(
 )
 _JUDGED_AT_ONCE = 32
 _PEEKED = 1000
+T = TypeVar("T")
 _DATASETS = "Datasets that Recordmill built, which are inside SOURCE and were not read"
 
 
@@ -43,6 +45,7 @@ class Branch(NamedTuple):
     """One folder at the top of the selection or, if empty, the files there."""
     named: Mapping[str, NamedSplit] = {}
     """The folders or files in it that are splits by their names."""
+    snapshot: Snapshot | None = None
 
 
 def find_branches(
@@ -51,6 +54,7 @@ def find_branches(
     output: str | None,
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
+    snapshot: Snapshot | None = None,
 ) -> Iterator[Branch | Finding]:
     """Divide the source and the ready-made splits by their top-level folders."""
     main = Selection.parse(source)
@@ -67,10 +71,12 @@ def find_branches(
         if out and out.folder == selection.folder:
             raise UsageError("OUTPUT is the folder that the inputs are in. Choose another folder.")
         excluded = (*taken, out) if out and not out.holds(selection.folder) else taken
-        root = Branch(selection, excluded, _key_prefix(split, selection, main), split)
+        root = Branch(
+            selection, excluded, _key_prefix(split, selection, main), split, snapshot=snapshot
+        )
         folders, files = [], []
-        for entry, name in _children(root, ""):
-            if entry.kind == "folder":
+        for name, kind, *_ in itertools.chain.from_iterable(_children(root, "")):
+            if kind == "folder":
                 folders.append(name)
             elif naming.files and may_be_split(name) and accept(f"{selection.folder}/{name}"):
                 files.append(name)
@@ -88,14 +94,28 @@ def find_branches(
 
 def list_branch(branch: Branch, accept: Accept) -> Iterator[Input | Finding]:
     """Yield a branch's inputs, and a finding for everything else in it."""
+    return walk(branch, functools.partial(_list_folder, accept=accept))
+
+
+def walk(branch: Branch, read: Callable[[Branch, str], Iterator[T | str]]) -> Iterator[T]:
+    """Yield what `read` makes of each folder in a branch. Its strings are further folders."""
     level = [branch.top]
     while level:
-        folders, level = (_list_folder(branch, each, accept) for each in level), []
+        folders, level = (read(branch, each) for each in level), []
         for found in one_after_another(folders, branch.selection.folder):
             if not isinstance(found, str):
                 yield found
             elif branch.top:
                 level.append(found)
+
+
+def open_folder(branch: Branch, parent: str) -> Iterator[list[Entry]] | None:
+    """Return the selected entries of a folder by the page, or None if it is a dataset's version."""
+    pages = _children(branch, parent)
+    first = next(pages, [])
+    if parent and _is_version(f"{branch.selection.folder}/{parent}", [e.name for e in first]):
+        return None
+    return itertools.chain([first], pages)
 
 
 def list_all(
@@ -104,9 +124,10 @@ def list_all(
     output: str | None,
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
+    snapshot: Snapshot | None = None,
 ) -> Iterator[Input | Finding]:
     """Yield all that `find_branches` and `list_branch` do, one branch after another."""
-    found = find_branches(source, splits, output, accept, naming)
+    found = find_branches(source, splits, output, accept, naming, snapshot)
     parts = (list_branch(it, accept) if isinstance(it, Branch) else iter([it]) for it in found)
     return one_after_another(parts, source)
 
@@ -134,56 +155,68 @@ def is_hidden(name: str) -> bool:
 
 def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input | Finding | str]:
     """Yield the inputs and findings of one folder, and the relative paths of its folders."""
-    root, children = branch.selection.folder, _children(branch, parent)
-    first = list(itertools.islice(children, _PEEKED))
-    if parent and _is_version(f"{root}/{parent}", [entry.name for entry, _ in first]):
-        where = printable(branch.key_prefix + parent)
+    root, inside, key_prefix = branch.selection.folder, parent and f"{parent}/", branch.key_prefix
+    if (pages := open_folder(branch, parent)) is None:
+        where = printable(key_prefix + parent)
         yield from (CountedWarning(topic, where) for topic in (IGNORED, _DATASETS))
         return
-    children = itertools.chain(first, children)
 
-    def judge(entry: Entry, relative: str) -> Input | Finding | str:
-        key, path = branch.key_prefix + relative, f"{root}/{relative}"
-        if entry.kind == "folder":
+    def judge(entry: Entry) -> Input | Finding | str:
+        own_name, kind, size, _, revision, shared_revision = entry
+        relative = inside + own_name
+        key, path = key_prefix + relative, f"{root}/{relative}"
+        if kind == "folder":
             return relative
-        if entry.kind == "broken link" and not (branch.selection.match(relative) and accept(path)):
+        if kind == "broken link" and not (branch.selection.match(relative) and accept(path)):
             raise DataError(
                 f"{printable(path)} is a link to something that is not there, and may be a folder "
                 "of inputs. Mount its disk, or remove the link."
             )
-        split, name = split_and_name(branch.named, relative)
-        if entry.kind == "special" or name is None or not accept(path):
+        split, name = split_and_name(branch.named, relative) if branch.named else (None, relative)
+        if kind == "special" or name is None or not accept(path):
             return CountedWarning(IGNORED, printable(key))
-        if not _is_unicode(key):
+        if not (key.isascii() or _is_unicode(key)):
             return Reject(printable(key), "its name is not valid UTF-8; rename it")
-        facts = entry.size, entry.revision, split or branch.split
-        return Input(key, path, name, *facts, shared_revision=entry.shared_revision)
+        split = split or branch.split
+        return Input(key, path, name, size, revision, split, shared_revision=shared_revision)
 
     # `accept` may read a file's first bytes. Most often it does not, and a thread would cost more.
-    batches = iter(lambda: list(itertools.islice(children, _JUDGED_AT_ONCE)), [])
-    for judged in concurrently(lambda batch: [judge(*each) for each in batch], batches, root):
+    step = _JUDGED_AT_ONCE
+    batches = (page[at : at + step] for page in pages for at in range(0, len(page), step))
+    for judged in concurrently(lambda batch: list(map(judge, batch)), batches, root):
         yield from judged
 
 
-def _children(branch: Branch, parent: str) -> Iterator[tuple[Entry, str]]:
-    """Yield the selected entries of one folder with their relative paths. Hidden is `special`."""
-    folder = posixpath.join(branch.selection.folder, parent)
+def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:
+    """Yield the selected entries of one folder, by the page. What is hidden is `special`."""
+    selection, inside = branch.selection, parent and f"{parent}/"
+    folder = posixpath.join(selection.folder, parent)
     storage = storage_for(folder)
     resolved = storage.resolve(folder)
+    # Most folders have no file that is in question, which spares each a look.
+    takes_files = selection.match(parent) if parent else not selection.pattern
+    takes_files = takes_files and not any(
+        Selection(other.folder).holds(resolved) or posixpath.dirname(other.folder) == resolved
+        for other in branch.excluded
+    )
+
+    def is_selected(entry: Entry) -> bool:
+        selected = selection.match(inside + entry.name)
+        if not selected and (selected is False or entry.kind in ("file", "special")):
+            return False
+        if not entry.name:
+            raise DataError(f"Rename the objects under {printable(folder)}//: `//` is no folder.")
+        path = f"{resolved}/{entry.name}"
+        path = storage.resolve(path) if entry.kind == "folder" else path
+        return not any(other.holds(path) for other in branch.excluded)
+
     try:
-        for entry in storage.list(folder):
-            relative = f"{parent}/{entry.name}" if parent else entry.name
-            selected = branch.selection.match(relative)
-            if not selected and (selected is False or entry.kind in ("file", "special")):
-                continue
-            if not entry.name:
-                raise DataError(
-                    f"Rename the objects under {printable(folder)}//: `//` is no folder."
-                )
-            path = f"{resolved}/{entry.name}"
-            path = storage.resolve(path) if entry.kind == "folder" else path
-            if not any(other.holds(path) for other in branch.excluded):
-                yield Entry(entry.name, "special") if is_hidden(entry.name) else entry, relative
+        for page in list_pages(folder, branch.snapshot):
+            yield [
+                Entry(entry.name, "special") if is_hidden(entry.name) else entry
+                for entry in page
+                if (takes_files and entry.kind == "file" and entry.name) or is_selected(entry)
+            ]
     except UNREADABLE as error:
         raise DataError(f"Cannot list {printable(folder)}: {error.strerror}.") from None
 

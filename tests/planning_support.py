@@ -5,6 +5,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from recordmill.planning.blocks import Totals
 from recordmill.planning.file_blocks import stage_files
+from recordmill.planning.file_table import to_table
 from recordmill.planning.results import Merged
 from recordmill.reporting.findings import Findings
 from recordmill.transforms.beam_internals import remembering_options
@@ -18,7 +19,11 @@ OPTIONS = remembering_options([])
 
 def through(transform, inputs, context, assigned, then):
     """Return what `then(element, context)` makes of a transform's elements, and its findings."""
-    blocks = [block for part in (inputs[::2], inputs[1::2]) for block in stage_files(part, context)]
+    blocks = [
+        block
+        for part in (inputs[::2], inputs[1::2])
+        for block in stage_files(to_table(part), context)
+    ]
     context = context._replace(totals=Merged(block.totals for block in blocks)[Totals])
     blocks = [next(keep_splits(block, context)) for block in blocks] if assigned else blocks
     pipeline = beam.Pipeline(FnApiRunner(), OPTIONS)

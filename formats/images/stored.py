@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.color import to_channels
@@ -78,12 +79,13 @@ def decode_stored(data: bytes, channels: int) -> Pixels:
     return pixels
 
 
-def estimate_stored_size(file_size: int, steps: Preprocessing) -> int:
-    """Estimate the bytes that an image will take, from its file's size alone."""
+def estimate_stored_sizes(file_sizes: NDArray[np.int64], steps: Preprocessing) -> NDArray[np.int64]:
+    """Estimate the bytes that images will take, from the sizes of their files alone."""
     per_value = {"raw": 1.0, "png": 0.6}.get(steps.encoding, 0.17)
     if steps.width and steps.height:
-        return round(steps.width * steps.height * steps.channels * per_value)
-    return round(file_size * per_value / 0.17)  # As if the file were a JPEG.
+        each = round(steps.width * steps.height * steps.channels * per_value)
+        return np.full(len(file_sizes), each)
+    return np.round(file_sizes * per_value / 0.17).astype(np.int64)  # As if they were JPEGs.
 
 
 def _prepared(data: bytes, pixels: Pixels, remarks: list[str], original: Size = (0, 0)) -> Prepared:

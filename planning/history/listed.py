@@ -14,11 +14,28 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes
+from recordmill.formats.lists import concat_batches
+from recordmill.formats.pieces import scatter
 from recordmill.planning.blocks import Block
 from recordmill.planning.buckets import IndexBucket
-from recordmill.planning.file_blocks import block_key, file_bucket, stage_files
+from recordmill.planning.file_blocks import stage_files
+from recordmill.planning.file_table import (
+    FileSlice,
+    FileTable,
+    by_key,
+    file_buckets,
+    gather_files,
+    key_buckets,
+    to_inputs,
+)
 from recordmill.planning.history import previous_files, resumed_files
 from recordmill.planning.history.base import UNSETTLED, FreeUnits, History
+from recordmill.planning.history.previous_files import (
+    PreviousFile,
+    PreviousSlice,
+    SourceList,
+    Unmatched,
+)
 from recordmill.planning.index import DROPPED, Index, Positions, bucket_count
 from recordmill.planning.results import Keyed, bucket_of
 from recordmill.planning.units import LastUnit, Ranks, StratumId, Units
@@ -30,38 +47,63 @@ _MOVED = "Examples that a ready-made split took out of their earlier one"
 
 
 class ListedHistory(History):
-    """It takes the source's files as Inputs, under the `file_bucket` of their keys."""
+    """It takes the source's files as `file_table.by_key` stages them."""
 
     passes = ("match_keys", "match_bytes", "make_blocks")
 
     def list_previous(self) -> Iterator[Keyed]:
-        parts = [*previous_files.list_lists(self.context), *resumed_files.list_files(self.context)]
-        return (Keyed(str(number), part) for number, part in enumerate(parts))
+        buckets = file_buckets(self.context)
+        for number, part in enumerate(previous_files.list_lists(self.context)):
+            yield Keyed(f"lists {number % buckets}", part)
+        yield from (Keyed(part.path, part) for part in resumed_files.list_files(self.context))
 
     def read_previous(self, parts: list[Any]) -> Iterator[Keyed | Finding]:
-        for found in itertools.chain.from_iterable(part.read(self.context) for part in parts):
-            if isinstance(found, Finding):
-                yield found
-            else:
-                yield Keyed(file_bucket(found.key, self.context), found)
+        context, tables = self.context, []
+        for part in parts:
+            if isinstance(part, SourceList):
+                tables.append((yield from part.read(context)))
+            elif records := list(part.read(context)):
+                buckets = key_buckets(pa.array([each.key for each in records]), context)
+                yield from map(Keyed, map(str, buckets.tolist()), records)
+        yield from by_key(concat_batches(tables), context, PreviousSlice) if tables else ()
+
+    def recall(self, bucket: list[Any]) -> tuple[FileTable, list[Unmatched | PreviousFile]]:
+        """Return the files that a bucket of keys settles, and what is left over on either side."""
+        files = resumed_files.with_finished_records(gather_files(bucket), bucket)
+        if not self.context.previous:
+            return files, []
+        return previous_files.match_keys(files, [s for s in bucket if isinstance(s, PreviousSlice)])
 
     def match_keys(self, bucket: list[Any]) -> Iterator[Keyed | Block | Finding]:
         """Find each file by its key. Those that are left over on either side meet by digest."""
-        bucket = resumed_files.with_finished_records(bucket)
-        if self.context.previous:
-            yield from map(self._keyed, previous_files.match_keys(bucket))
-        else:
-            yield from self.make_blocks(bucket)
+        context, (files, left) = self.context, self.recall(bucket)
+        if not context.previous:
+            yield from stage_files(files, context)
+            return
+        buckets = file_buckets(context)
+        yield from (Keyed(f"digest {bucket_of(it.digest or '', buckets)}", it) for it in left)
+        shards = files["shard"].fill_null(-1).to_numpy()
+        parts = np.where(shards < 0, key_buckets(files["key"], context), shards % buckets)
+        for part, piece in scatter(files, parts, context.scratch):
+            yield Keyed(str(part), Keyed(str(part), FileSlice(piece)))
 
     def match_bytes(self, bucket: list[Any]) -> Iterator[Keyed | Finding]:
         """Find renamed files by their digests. Files that were found by their keys pass through."""
-        is_matched = isinstance(bucket[0], Input)
-        for found in bucket if is_matched else previous_files.match_bytes(bucket, self.context):
-            yield self._keyed(found) if isinstance(found, Input) else found
+        if isinstance(bucket[0], Keyed):
+            yield from bucket
+            return
+        buckets = file_buckets(self.context)
+        for it in previous_files.match_bytes(bucket, self.context):
+            if isinstance(it, Input):  # The files of one old shard must meet.
+                part = str(it.seat.shard % buckets) if it.seat else bucket_of(it.key, buckets)
+                yield Keyed(part, it)
+            else:
+                yield it
 
-    def make_blocks(self, files: list[Input]) -> Iterator[Block | Finding]:
+    def make_blocks(self, bucket: list[Any]) -> Iterator[Block | Finding]:
         """Stage files as blocks. Those that the previous version rejected are rejected again."""
-        for item in files:
+        files = gather_files(bucket)
+        for item in to_inputs(files.filter(files["rejected"].is_valid())):
             yield from previous_files.reject_again(item)
         yield from stage_files(files, self.context)
 
@@ -125,8 +167,3 @@ class ListedHistory(History):
 
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         return bucket.index["shuffle_key"]
-
-    def _keyed(self, found: Any) -> Keyed:
-        if isinstance(found, Input):
-            return Keyed(block_key(found, self.context), found)
-        return Keyed(f"digest {bucket_of(found.digest or '')}", found)

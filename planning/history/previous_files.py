@@ -1,22 +1,37 @@
 """Finding each file in the previous version: by its key or, if it was renamed, by its bytes."""
 
 import functools
-import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from posixpath import splitext
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import CorruptDataError
+from recordmill.formats.pieces import load
+from recordmill.formats.scratch import Piece
 from recordmill.planning.context import BuildContext
+from recordmill.planning.file_table import (
+    FileTable,
+    columns_from,
+    decode_labels,
+    encode_labels,
+    mask_of,
+    read_digests,
+    to_inputs,
+    to_table,
+    values_of,
+    with_columns,
+)
 from recordmill.reporting.findings import CountedWarning, Finding, Part, Reject
-from recordmill.schemas.inputs import MAX_FILE_BYTES, NO_REVISION, Input, Label, RecordPosition
+from recordmill.schemas.inputs import NO_REVISION, Input, Label
 from recordmill.schemas.manifest import ShardInfo, SourceRecord
 from recordmill.store.layout import REMOVED, SOURCES
 from recordmill.store.parts import (
-    file_digest,
-    for_each_file,
     parse_sources,
     source_part,
     source_record,
@@ -28,6 +43,10 @@ from recordmill.text import natural_order
 from recordmill.version import VERSION
 
 _DAMAGED = "Damaged shards of the previous version, whose files were read again"
+_LISTED = {
+    **dict.fromkeys(("key", "split", "group", "digest", "reason"), pa.string()),
+    **dict.fromkeys(("size", "revision"), pa.int64()),
+}
 
 
 class PreviousFile(NamedTuple):
@@ -43,6 +62,12 @@ class PreviousFile(NamedTuple):
     reason: str | None
     shard: int | None
     number: int
+
+
+class PreviousSlice(NamedTuple):
+    """A staged table with the columns of PreviousFile."""
+
+    piece: Piece
 
 
 class Unmatched(NamedTuple):
@@ -61,8 +86,8 @@ class SourceList(NamedTuple):
 
     shard: int | None
 
-    def read(self, context: BuildContext) -> Iterator[PreviousFile | Finding]:
-        """Yield its files. Unless their records can be reused, only their splits count."""
+    def read(self, context: BuildContext) -> Generator[Finding, None, pa.RecordBatch]:
+        """Return its files. Unless their records can be reused, only their splits count."""
         version, reuses = context.version, context.reuses_records
         if self.shard is None:
             # This release may read a file that another one rejected.
@@ -74,10 +99,10 @@ class SourceList(NamedTuple):
                 reuses = False
                 yield CountedWarning(_DAMAGED, info.name)
             sources = _sources_of(version, split, info)
-        for number, s in enumerate(sources):
-            reusable = (s.revision, s.digest, s.label, s.reason, self.shard)
-            facts = reusable if reuses else (NO_REVISION, s.digest, None, None, None)
-            yield PreviousFile(s.key, s.split, s.group, s.size, *facts, number)
+        if not reuses:
+            sources = [replace(s, revision=NO_REVISION, label=None, reason=None) for s in sources]
+        shard = pa.scalar(self.shard if reuses else None, pa.int64())
+        return _table(sources, pa.repeat(shard, len(sources)), np.arange(len(sources)))
 
 
 def list_lists(context: BuildContext) -> Iterator[SourceList]:
@@ -88,24 +113,28 @@ def list_lists(context: BuildContext) -> Iterator[SourceList]:
             yield SourceList(None)
 
 
-def match_keys(bucket: list[Input | PreviousFile]) -> Iterator[Input | Unmatched | PreviousFile]:
-    """Yield the inputs that are as they were, and then what is left over on either side.
+def match_keys(
+    files: FileTable, slices: list[PreviousSlice]
+) -> tuple[FileTable, list[Unmatched | PreviousFile]]:
+    """Return the files that are as they were, and what is left over on either side.
 
     A file is read only if its size or revision is new.
     """
-    known = {each.key: each for each in bucket if isinstance(each, PreviousFile)}
-    inputs = [each for each in bucket if isinstance(each, Input)]
-    touched = [item for item in inputs if not _is_untouched(item, known.get(item.key))]
-    touched = [item for item in touched if 0 < item.size <= MAX_FILE_BYTES]
-    digests = dict(zip((i.key for i in touched), for_each_file(file_digest, touched), strict=True))
-    for item in inputs:
-        old, found = known.get(item.key), digests.get(item.key)
-        if old and (_is_untouched(item, old) or (found and found == old.digest)):
-            yield _matched(item, known.pop(item.key))
-        else:
-            previous = old.split if old else None
-            yield Unmatched(replace(item, digest=found, previous=previous, replaced=True))
-    yield from known.values()
+    known = load(*(each.piece for each in slices)) if slices else _table([], [], [])
+    places = pc.index_in(files["key"], known["key"])
+    old = known.take(places)
+    same = mask_of(pc.and_(*(pc.equal(files[name], old[name]) for name in ("size", "revision"))))
+    digests = read_digests(files, ~same)
+    same |= mask_of(pc.equal(digests, old["digest"]))
+    changed = with_columns(files, digest=digests, previous=old["split"], replaced=~same)
+    gone = known.take(np.delete(np.arange(known.num_rows), places.filter(same).to_numpy()))
+    columns = {name: values_of(gone[name]) for name in PreviousFile._fields}
+    columns["label"] = decode_labels(gone["label"])
+    left: list[Any] = [
+        *map(Unmatched, to_inputs(changed.filter(~same))),
+        *map(PreviousFile, *columns.values()),
+    ]
+    return _matched(files, old).filter(same), left
 
 
 def match_bytes(
@@ -120,14 +149,15 @@ def match_bytes(
             unmatched.append(each.item)
     for files in gone.values():
         files.sort(key=lambda old: natural_order(old.key), reverse=True)
-    renamed, removed = set(), _removed_files(str(context.previous), context.staging.run)
+    renamed, removed = [], _removed_files(str(context.previous), context.staging.run)
     for item in sorted(unmatched, key=lambda item: natural_order(item.key)):
         if item.digest and (files := gone[item.digest]):
-            renamed.add(old := files.pop() if files[1:] else files[0])
-            yield _matched(item, old)
+            renamed.append((item, files.pop() if files[1:] else files[0]))
         else:
             yield removed.with_earlier_split(item)
-    if left := [old for files in gone.values() for old in files if old not in renamed]:
+    yield from _renamed(renamed) if renamed else ()
+    found = {old for _, old in renamed}
+    if left := [old for files in gone.values() for old in files if old not in found]:
         yield Part(REMOVED, "", removed_rows(sorted(left, key=lambda old: old.key)))
 
 
@@ -138,19 +168,34 @@ def reject_again(item: Input) -> Iterator[Finding]:
         yield source_part(source_record(item, split=item.previous, reason=item.rejected))
 
 
-def _is_untouched(item: Input, old: PreviousFile | None) -> bool:
-    return old is not None and (old.size, old.revision) == (item.size, item.revision)
+def _table(
+    files: Sequence[SourceRecord | PreviousFile], shards: Any, numbers: Any
+) -> pa.RecordBatch:
+    places = {"shard": pa.array(shards, pa.int64()), "number": pa.array(numbers, pa.int64())}
+    labels = encode_labels(each.label for each in files)
+    return pa.record_batch({**columns_from(files, _LISTED), **places, "label": labels})
 
 
-def _matched(item: Input, old: PreviousFile) -> Input:
-    fits = (old.key, old.label) == (item.key, item.label)
-    seat = None if old.shard is None else RecordPosition(old.shard, old.number, fits)
-    # Some files are rejected for their suffix.
-    same_suffix = old.reason and posixpath.splitext(old.key)[1] == posixpath.splitext(item.key)[1]
-    reason = old.reason if same_suffix else None
-    return replace(
-        item, previous=old.split, digest=old.digest, seat=seat, rejected=reason, replaced=False
+def _matched(files: FileTable, old: pa.RecordBatch) -> FileTable:
+    """Return files with what the previous version made of their bytes: `old`, row by row."""
+    return with_columns(
+        files,
+        previous=old["split"],
+        rejected=old["reason"],
+        replaced=np.zeros(files.num_rows, bool),
+        fits=pc.and_(*(pc.equal(files[name], old[name]) for name in ("key", "label"))),
+        **{name: old[name] for name in ("digest", "shard", "number")},
     )
+
+
+def _renamed(pairs: list[tuple[Input, PreviousFile]]) -> list[Input]:
+    # Some files are rejected for their suffix.
+    olds = [
+        old if splitext(old.key)[1] == splitext(item.key)[1] else old._replace(reason=None)
+        for item, old in pairs
+    ]
+    table = _table(olds, [old.shard for old in olds], [old.number for old in olds])
+    return to_inputs(_matched(to_table([item for item, _ in pairs]), table))
 
 
 @functools.lru_cache(1)

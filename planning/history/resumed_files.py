@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from recordmill.formats.members import INDEX_ROW
 from recordmill.planning.context import BuildContext
-from recordmill.schemas.inputs import Input, RecordRef
+from recordmill.planning.file_table import FileTable, to_inputs, to_table
+from recordmill.schemas.inputs import RecordRef
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for
@@ -63,18 +64,17 @@ def list_files(context: BuildContext) -> Iterator[LeftFile]:
             yield from (LeftFile(f"{folder}/{n}") for n in names if not n.startswith("."))
 
 
-def with_finished_records(bucket: list[Any]) -> list[Any]:
-    """Return a bucket's other items. An input gets any record made of its file as that is now."""
+def with_finished_records(files: FileTable, bucket: list[Any]) -> FileTable:
+    """Give each file any FinishedRecord in its bucket that was made of it as it is now."""
     finished = {each[:3]: each.record for each in bucket if isinstance(each, FinishedRecord)}
     if not finished:
-        return bucket
-    return [
-        replace(item, copy=item.copy or finished.get((item.key, item.size, item.revision)))
-        if isinstance(item, Input)
-        else item
-        for item in bucket
-        if not isinstance(item, FinishedRecord)
-    ]
+        return files
+    return to_table(
+        [
+            replace(item, copy=item.copy or finished.get((item.key, item.size, item.revision)))
+            for item in to_inputs(files)
+        ]
+    )
 
 
 def records_in(

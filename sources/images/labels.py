@@ -4,12 +4,21 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Generator, Hashable, Iterable, Iterator
 from typing import Any
 
-from msgspec.structs import replace
+import numpy as np
+import pyarrow.compute as pc
 
 from recordmill.formats.images.signatures import stem
+from recordmill.planning.file_table import (
+    FileTable,
+    Kinds,
+    encode_labels,
+    to_inputs,
+    values_of,
+    with_columns,
+)
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input, Label
@@ -89,20 +98,38 @@ def labelled_splits(
     }
 
 
+def alike_files(files: FileTable, images: Images) -> tuple[Kinds, list[Input]]:
+    """Return the kinds of files that are labelled and counted alike, and one file of each."""
+    if images.label_file or images.label_pattern:
+        basis = files["label" if images.label_file else "key"]
+    elif images.labels in ("folder", "none"):
+        basis = pc.extract_regex(files["name"], "^(?P<folder>[^/]*/)").flatten()[0]
+    else:  # No rule looks at the number that ends a name.
+        basis = pc.replace_substring_regex(files["name"], r"[0-9]+(\.[A-Za-z]+)$", r"0\1")
+    kinds = Kinds.by(basis, files["split"])
+    return kinds, to_inputs(files.take(kinds.firsts))
+
+
 def label_files(
-    files: Iterable[Input], images: Images, layout: Counter[Any], labelled: set[str | None]
-) -> Iterator[Input | Finding]:
-    """Label inputs. Those without one are rejected, unless their held-out split has none at all."""
-    rule = str(images.labels)
-    for item in files:
+    files: FileTable, images: Images, layout: Counter[Any], labelled: set[str | None]
+) -> Generator[Finding, None, FileTable]:
+    """Label files. Those without one are rejected, unless their held-out split has none at all."""
+    rule, (kinds, examples), labels, allowed = (
+        str(images.labels),
+        alike_files(files, images),
+        [],
+        [],
+    )
+    for item in examples:
         label = _label(item, images, rule)
         if _may_be_placeholder(item, label, images) and is_placeholder(str(label), rule, layout):
             label = None
         unlabelled_split = item.held_out and labelled and item.split not in labelled
-        if label is not None or rule == "none" or unlabelled_split:
-            yield replace(item, label=label)
-        else:
-            yield Reject(item.key, _why_unlabelled(images))
+        labels.append(label)
+        allowed.append(label is not None or rule == "none" or bool(unlabelled_split))
+    kept, why = np.array(allowed, bool)[kinds.of_row], _why_unlabelled(images)
+    yield from (Reject(key, why) for key in values_of(files["key"].filter(~kept)))
+    return with_columns(files, label=encode_labels(labels).take(kinds.of_row)).filter(kept)
 
 
 def _may_be_placeholder(item: Input, label: Label, images: Images) -> bool:

@@ -151,13 +151,18 @@ def _decode(
 
 def _copy(copy: RecordRef, steps: Preprocessing) -> _Copied | None:
     try:
-        member = read_file(copy.path, copy.start, copy.size)
-        record = unpack_member(member, copy.crc, copy.compressed)[copy.number]
+        record = _member(copy.path, copy.start, copy.size, copy.crc, copy.compressed)[copy.number]
     except (*UNREADABLE, ValueError):  # Its file is still there to be decoded.
         return None
     data, pixels = parse_example(record)[copy.feature].items[0], copy.pixels
     image = Prepared(data, pixels.height, pixels.width, steps.channels, pixels.moments, [])
     return _Copied(image, copy)
+
+
+@functools.lru_cache(2)
+def _member(path: str, start: int, size: int, crc: int, compressed: bool) -> list[bytes]:
+    """Small records share a member, and are most often copied one after another."""
+    return unpack_member(read_file(path, start, size), crc, compressed)
 
 
 def _batch(place: Place, loaded: list[_Loaded]) -> Iterator[Batch | Finding]:

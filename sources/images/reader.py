@@ -1,22 +1,41 @@
 """Image files as a source."""
 
+import itertools
 from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordmill.formats.images.signatures import is_image
-from recordmill.formats.images.stored import estimate_stored_size
+from recordmill.formats.images.stored import estimate_stored_sizes
+from recordmill.formats.pieces import stage
 from recordmill.planning.blocks import Block
 from recordmill.planning.context import SourcePlan
-from recordmill.planning.file_blocks import assigned_files, file_bucket
+from recordmill.planning.file_blocks import assigned_files
+from recordmill.planning.file_table import (
+    FileSlice,
+    FileTable,
+    Kinds,
+    by_key,
+    decode_labels,
+    gather_files,
+    held_out,
+    mask_of,
+    read_digests,
+    to_table,
+    values_of,
+    with_columns,
+)
+from recordmill.planning.index import Positions
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
 from recordmill.planning.shard_planner import ShardPlanner
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.sources.base import Described, SourceReader
 from recordmill.sources.file_search import FileSearch
@@ -25,6 +44,7 @@ from recordmill.sources.images.label_file import read_label_file
 from recordmill.sources.images.label_guess import guess_labels
 from recordmill.sources.images.label_join import join_key, match_rows
 from recordmill.sources.images.labels import (
+    alike_files,
     label_files,
     labelled_keys,
     labelled_splits,
@@ -34,11 +54,14 @@ from recordmill.sources.images.loading import Chunk, load_images
 from recordmill.sources.images.model_garden import batch_for_model_garden, schema_for_model_garden
 from recordmill.sources.images.schema import infer_schema, label_keys, planned_splits
 from recordmill.sources.images.shards import ImageShards
+from recordmill.sources.snapshot import PAGE
 from recordmill.store.gates import check_gates
-from recordmill.store.parts import file_digest, for_each_file
 from recordmill.store.versions import open_version
 from recordmill.store.writer import Batch
 from recordmill.text import search_key
+
+_PARTS = 64
+"""How many groups the pages of the listing are spread over."""
 
 
 class ImageStats(Stats):
@@ -60,7 +83,7 @@ class ImagePlan(NamedTuple):
     images: Images
     layout: Counter[Any]
     labelled: set[str | None]
-    shared_sizes: set[int]
+    shared_sizes: Positions
 
 
 class ImageReader(SourceReader[Images]):
@@ -86,22 +109,31 @@ class ImageReader(SourceReader[Images]):
     def list_files(self, parts: list[Any]) -> Iterator[Keyed | Finding]:
         if parts == [self.source.label_file]:
             parts = list(read_label_file(self.source, self.context.previous, self.context.scratch))
-        return super().list_files(parts)
+        if self.source.label_file:
+            yield from super().list_files(parts)
+            return
+        found = self.files_of(parts)
+        while page := list(itertools.islice(found, PAGE)):
+            yield from (it for it in page if not isinstance(it, Input))
+            yield from self._staged(to_table([it for it in page if isinstance(it, Input)]))
 
     def file_group(self, item: Input) -> str:
-        return bucket_of(join_key(item) if self.source.label_file else item.key)
+        return bucket_of(join_key(item))
 
     def survey_names(self, items: list[Any]) -> Iterator[Keyed | Stats | Finding]:
         """Join files with the rows of any label file, and count what their names and sizes show."""
-        images, stats = self.source, ImageStats()
-        for item in match_rows(items, images.label_file) if images.label_file else items:
-            if isinstance(item, Input):
-                stats.layout.update(() if images.label_file else layout_keys(item))
-                stats.labelled.update(labelled_keys(item, images))
-                stats.sizes[size_class(item)] += 1
-                yield Keyed(bucket_of(item.key), item)
-            else:
-                yield item
+        images = self.source
+        if images.label_file:
+            items = list(match_rows(items, images.label_file))
+            yield from (it for it in items if not isinstance(it, Input))
+        files = gather_files(items)
+        yield from self._staged(files)
+        stats = ImageStats(sizes=Counter(size_classes(files).tolist()))
+        kinds, examples = alike_files(files, images)
+        for item, count in zip(examples, kinds.counts, strict=True):
+            stats.labelled.update(labelled_keys(item, images))
+            for key in () if images.label_file or images.label_pattern else layout_keys(item):
+                stats.layout[key] += count
         yield stats
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
@@ -110,27 +142,28 @@ class ImageReader(SourceReader[Images]):
             images = yield from guess_labels(found.layout, images)
         labelled = labelled_splits(found.labelled, images, found.layout)
         # A later build takes the digest of every new file as it matches them.
-        shared = set() if self.context.previous else shared_sizes(found.sizes)
+        shared = shared_sizes(Counter() if self.context.previous else found.sizes)
         plan = ImagePlan(images, found.layout, labelled, shared)
         return SourcePlan(details=plan, file_count=found.sizes.total())
 
-    def convert(self, items: list[Input]) -> Iterator[Keyed | Finding]:
+    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
         plan: ImagePlan = self.context.plan.details
-        files, pattern = [], self.context.recipe.group_by
-        for found in label_files(items, plan.images, plan.layout, plan.labelled):
-            found = with_group(found, pattern) if pattern and isinstance(found, Input) else found
-            if isinstance(found, Input):
-                files.append(found)
-            else:
-                yield found
-        steps = self.source.preprocessing
-        for item in with_digests(files, plan.shared_sizes):
-            item = replace(item, stored_size=estimate_stored_size(item.size, steps))
-            yield Keyed(file_bucket(item.key, self.context), item)
+        files = yield from label_files(gather_files(items), plan.images, plan.layout, plan.labelled)
+        if pattern := self.context.recipe.group_by:
+            files = yield from with_groups(files, pattern)
+        stored = estimate_stored_sizes(files["size"].to_numpy(), self.source.preprocessing)
+        files = with_columns(with_digests(files, plan.shared_sizes), stored_size=stored)
+        yield from by_key(files, self.context)
 
     def describe(self, block: Block) -> Iterator[Counter[Any]]:
-        files = (item for item in assigned_files(block, self.context) if item.split)
-        yield Counter(key for item in files for key in label_keys(item))
+        files, tally = assigned_files(block, self.context), Counter[Any]()
+        kinds = Kinds.by(files["split"], files["label"])
+        splits = values_of(files["split"].take(kinds.firsts))
+        labels = decode_labels(files["label"].take(kinds.firsts))
+        for split, label, count in zip(splits, labels, kinds.counts, strict=True):
+            for key in label_keys(split, label) if split else ():
+                tally[key] += count
+        yield tally
 
     def complete(self, stats: Merged) -> Generator[Finding, None, Described]:
         context, recipe, counts = self.context, self.context.recipe, stats[Counter]
@@ -157,35 +190,35 @@ class ImageReader(SourceReader[Images]):
                 found = found.renamed(recipe.rename)
             yield found
 
-
-def with_group(item: Input, pattern: str) -> Input | Reject:
-    """Give an input the group that a regular expression finds in its key."""
-    group = search_key(pattern, item.key)
-    if group is None and not item.held_out:
-        return Reject(item.key, "its path does not match --group-by")
-    return replace(item, group=group)
+    def _staged(self, files: FileTable) -> Iterator[Keyed]:
+        if files.num_rows:
+            (piece,) = stage([files], self.context.scratch)
+            yield Keyed(bucket_of(str(files["key"][0]), _PARTS), FileSlice(piece))
 
 
-def size_class(item: Input) -> int:
-    """Return what a file's size is counted as. Folding sizes bounds the memory of the count."""
-    return item.size % 2**20
+def with_groups(files: FileTable, pattern: str) -> Generator[Finding, None, FileTable]:
+    """Give each file the group that a regular expression finds in its key."""
+    groups = pa.array([search_key(pattern, key) for key in values_of(files["key"])], pa.string())
+    kept = mask_of(groups.is_valid()) | held_out(files)
+    for key in values_of(files["key"].filter(~kept)):
+        yield Reject(key, "its path does not match --group-by")
+    return with_columns(files, group=groups).filter(kept)
 
 
-def shared_sizes(sizes: Counter[int]) -> set[int]:
+def size_classes(files: FileTable) -> Positions:
+    """Return what each file's size is counted as. Folding sizes bounds the memory of the count."""
+    return np.asarray(files["size"], np.int64) % 2**20
+
+
+def shared_sizes(sizes: Counter[int]) -> Positions:
     """Return the sizes that several files have."""
-    return {size for size, count in sizes.items() if count > 1}
+    return np.array([size for size, count in sizes.items() if count > 1], np.int64)
 
 
-def with_digests(files: list[Input], sizes: set[int]) -> Iterator[Input]:
+def with_digests(files: FileTable, sizes: Positions) -> FileTable:
     """Give a digest to each file of a shared size, as only those can be copies."""
-    shared = []
-    for item in files:
-        if size_class(item) in sizes and 0 < item.size <= MAX_FILE_BYTES:
-            shared.append(item)
-        else:
-            yield item
-    for item, found in zip(shared, for_each_file(file_digest, shared), strict=True):
-        yield replace(item, digest=found)
+    digests = read_digests(files, np.isin(size_classes(files), sizes))
+    return with_columns(files, digest=pc.coalesce(digests, files["digest"]))
 
 
 def _may_be_cp437(name: str) -> bool:

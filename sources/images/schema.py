@@ -11,19 +11,19 @@ from recordmill.features.class_ids import announce_new, number_classes
 from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.features import ClassLabel, Feature, Image, Number, Text
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
-from recordmill.schemas.manifest import SplitInfo
+from recordmill.schemas.inputs import Label
+from recordmill.schemas.manifest import SplitInfo, class_names
 from recordmill.schemas.schema import Schema
 from recordmill.text import counted, some
 
 
-def label_keys(item: Input) -> Iterator[Hashable]:
-    """Yield what to count an input under: its label's type and its classes, by split."""
-    yield "type", item.split, type(item.label).__name__
-    for name in item.classes:
-        yield "class", item.split, name
+def label_keys(split: str | None, label: Label) -> Iterator[Hashable]:
+    """Yield what to count an example under: its label's type and its classes, by split."""
+    yield "type", split, type(label).__name__
+    for name in class_names(label):
+        yield "class", split, name
     # float32 has kept a number if it prints the same digits.
-    if isinstance(item.label, int | float) and float(str(np.float32(item.label))) != item.label:
+    if isinstance(label, int | float) and float(str(np.float32(label))) != label:
         yield "rounded", None, None
 
 

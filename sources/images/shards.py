@@ -7,28 +7,39 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.features.contents import count_contents
 from recordmill.formats.members import INDEX_ROW
 from recordmill.planning.blocks import Block
 from recordmill.planning.file_blocks import assigned_files, file_cells
+from recordmill.planning.file_table import (
+    FileTable,
+    Kinds,
+    mask_of,
+    to_inputs,
+    values_of,
+    with_columns,
+)
 from recordmill.planning.history.resumed_files import records_in
-from recordmill.planning.index import DROPPED, Assignments, index_of
+from recordmill.planning.index import DROPPED, Assignments, Index, Mask, index_of
 from recordmill.planning.layouts import Layouts, changes_by_split, plan_layout
 from recordmill.planning.ordering import Rows
 from recordmill.planning.shard_planner import ShardPlanner, ShardToLink
 from recordmill.reporting.findings import CARRIED, Finding, Increment, added_to
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import images_among
-from recordmill.schemas.inputs import Input
-from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.inputs import RecordRef
 from recordmill.schemas.schema import Schema
 from recordmill.sources.images.loading import findings_of, label_column
 from recordmill.store.layout import shard_names
 from recordmill.store.parts import parse_sources, write_small_file
 from recordmill.store.versions import read_checked
 from recordmill.store.writer import WrittenShard
+
+_LEAST_WORK = 125_000
+"""However small a file is, loading it takes about as long as this many bytes of rows."""
 
 
 class ImageShards(ShardPlanner):
@@ -39,19 +50,26 @@ class ImageShards(ShardPlanner):
 
     def count(self, block: Block) -> Counter[Any]:
         counts: Counter[Any] = Counter()
-        for item in assigned_files(block, self.context) if self.context.links_shards else ():
-            counts[item.split, "bytes"] += item.stored_size
-            if item.seat and _stays(item):
-                counts[item.split, self.context.old_shards[item.seat.shard][1]] += 1
+        if not self.context.links_shards:
+            return counts
+        files = assigned_files(block, self.context)
+        stays = _stays(files)
+        kinds = Kinds.by(files["split"], pa.array(stays))
+        sizes = np.bincount(kinds.of_row, files["stored_size"].to_numpy()).astype(np.int64).tolist()
+        for first, count, size in zip(kinds.firsts.tolist(), kinds.counts, sizes, strict=True):
+            split, shard = files["split"][first].as_py(), files["shard"][first].as_py()
+            counts[split, "bytes"] += size
+            if stays[first]:
+                counts[split, self.context.old_shards[shard][1]] += count
             else:
-                counts[item.split, "new"] += 1
-                counts[item.split, "new bytes"] += item.stored_size
+                counts.update({(split, "new"): count, (split, "new bytes"): size})
         return counts
 
     def plan(self, counts: Counter[Any]) -> Generator[Any, None, tuple[Layouts, int]]:
-        context = self.context
+        context, totals = self.context, self.context.totals
+        work = max(totals.size, totals.rows * _LEAST_WORK)
         if not (context.links_shards and stores_alike(context.version.schema, context.schema)):
-            return (yield from super().plan(counts))
+            return context.layouts, work
         layouts, splits = {}, context.version.manifest.splits
         for name, change in changes_by_split(counts, splits):
             shuffled, shards = context.shuffles(name), context.recipe.shards
@@ -64,70 +82,75 @@ class ImageShards(ShardPlanner):
                 linked += info.records
                 if not info.records:  # No file brings it to `to_write`.
                     yield ShardToLink(shard, layouts[name].place(name, number)).keyed()
-        return layouts, context.totals.size * (context.totals.rows - linked) // context.totals.rows
+        return layouts, work * (totals.rows - linked) // totals.rows
 
     def to_write(self, item: Block | ShardToLink) -> Iterator[Rows | WrittenShard | Finding]:
+        context = self.context
         if isinstance(item, ShardToLink):
-            yield item.link(self.context)
+            yield item.link(context)
             return
-        files, (splits, shuffle_keys) = assigned_files(item, self.context), Assignments.of(item)
-        if self.context.reuses_records and files[0].seat:
-            files = yield from self._find_records(files, files[0].seat.shard)
-        kept = np.array([each.seat is not None for each in files])
-        shuffle_keys[kept] = [each.seat.number for each in files if each.seat]
-        # Files in a shard that was linked need no writing, any more than dropped ones do.
-        splits[[each.split is None for each in files]] = DROPPED
-        yield Rows(
-            item.origin, file_cells(files), Assignments(splits, shuffle_keys), index_of(item), kept
-        )
+        table, (splits, shuffle_keys) = assigned_files(item, context), Assignments.of(item)
+        shard = table["shard"][0].as_py() if context.reuses_records else None
+        chosen = splits != DROPPED
+        if shard is not None:
+            yield Increment(CARRIED, int(chosen.sum()))
+            split, number, _ = context.old_shards[shard]
+            layout, stays = context.layouts.get(split), _stays(table)
+            if layout and layout.links(number) and stays.any():
+                yield from self._link(ShardToLink(shard, layout.place(split, number)), table, stays)
+                chosen &= ~stays
+            # Only a record that stays in a shard with a layout keeps its place.
+            table = with_columns(table, shard=pc.if_else(stays & bool(layout), shard, None))
+        if not chosen.any():
+            return
+        table = table.filter(chosen)
+        files, kept = to_inputs(table), mask_of(table["shard"].is_valid())
+        if shard is not None:
+            records, numbers = self._records(shard), values_of(table["number"])
+            files = [replace(it, copy=records[n]) for it, n in zip(files, numbers, strict=True)]
+        splits, shuffle_keys = splits[chosen], shuffle_keys[chosen]
+        shuffle_keys[kept] = table["number"].filter(kept).to_numpy()
+        index = Index(index_of(item).batch.filter(chosen))
+        yield Rows(item.origin, file_cells(files), Assignments(splits, shuffle_keys), index, kept)
 
-    def _find_records(
-        self, files: list[Input], shard: int
-    ) -> Generator[WrittenShard | Finding, None, list[Input]]:
-        """Return files with the places of their records. One whose shard is linked has no split."""
-        version, (split, number, info) = self.context.version, self.context.old_shards[shard]
-        sources = parse_sources(read_checked(version.path, info.sources)) if info.sources else []
-        layout = self.context.layouts.get(split)
-        yield Increment(CARRIED, sum(item.split is not None for item in files))
-        if layout and layout.links(number) and any(map(_stays, files)):
-            for item in files:
-                if item.seat and _stays(item):
-                    at = item.seat.number
-                    sources[at] = replace(sources[at], revision=item.revision)
-            yield from findings_of(sources)
-            yield self._link(ShardToLink(shard, layout.place(split, number)), sources)
-            files = [replace(item, split=None) if _stays(item) else item for item in files]
-        if not any(item.split for item in files):
-            return files
+    def _records(self, shard: int) -> list[RecordRef | None]:
+        """Return where each record of an old shard is."""
+        version, (*_, info) = self.context.version, self.context.old_shards[shard]
         members = np.frombuffer(read_checked(version.path, info.members), INDEX_ROW)
         path, gzip = f"{version.path}/{info.name}", version.manifest.compression == "gzip"
-        records = list(records_in(path, 0, members, sources, gzip, _image_of(version.schema)))
-        return [
-            replace(
-                item,
-                seat=item.seat if layout and _stays(item) else None,
-                copy=item.seat and records[item.seat.number],
-            )
-            for item in files
-        ]
+        sources = parse_sources(self._source_lines(shard))
+        return list(records_in(path, 0, members, sources, gzip, _image_of(version.schema)))
 
-    def _link(self, old: ShardToLink, sources: list[SourceRecord]) -> WrittenShard:
+    def _source_lines(self, shard: int) -> bytes:
+        *_, info = self.context.old_shards[shard]
+        return read_checked(self.context.version.path, info.sources) if info.sources else b""
+
+    def _link(
+        self, old: ShardToLink, files: FileTable, stays: Mask
+    ) -> Iterator[WrittenShard | Finding]:
+        """Link a shard, with a list of its sources that has the revisions of today's files."""
         context, schema = self.context, self.context.schema
+        sources = parse_sources(lines := self._source_lines(old.shard))
+        revisions = values_of(files.filter(stays).sort_by("number")["revision"])
+        if revisions != [source.revision for source in sources]:
+            sources = [replace(s, revision=r) for s, r in zip(sources, revisions, strict=True)]
+            lines = msgspec.json.Encoder().encode_lines(sources)
         name = shard_names(*old.place[:3], context.version.manifest.compression).sources
-        lines = msgspec.json.Encoder().encode_lines(sources)
-        info = replace(
-            old.link(context).info, sources=write_small_file(context.staging.draft, name, lines)
-        )
+        listed = write_small_file(context.staging.draft, name, lines)
+        info = replace(old.link(context).info, sources=listed)
         moments = [source.pixels.moments for source in sources if source.pixels]
-        columns = {f"{_image_of(schema)}/moments": pa.array(moments)}
+        columns = {f"{_image_of(schema)}/moments": pa.array(moments, pa.list_(pa.int64()))}
         # Whatever else a photo can lack, it lacks along with its label.
         labels = (n for n, each in schema.features.items() if each.optional or n == schema.label)
         columns |= dict.fromkeys(labels, label_column(sources))
-        return WrittenShard(old.place.split, info, count_contents(columns, schema))
+        yield from findings_of(sources)
+        yield WrittenShard(old.place.split, info, count_contents(columns, schema))
 
 
-def _stays(item: Input) -> bool:
-    return bool(item.seat and item.seat.fits and item.split == item.previous)
+def _stays(files: FileTable) -> Mask:
+    """Return which files have a record that can stay as it is, and where it is."""
+    fits = pc.and_(files["shard"].is_valid(), files["fits"])
+    return mask_of(pc.and_(fits, pc.equal(files["split"], files["previous"])))
 
 
 def _image_of(schema: Schema) -> str:

@@ -120,11 +120,15 @@ def test_a_crash_in_a_decoder_names_the_file(crash, mode, start, pets, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("module", "mode"), [("pipelines.process", []), ("worker_main", PROCESSES)]
+    ("site", "mode"),
+    [
+        ("if sys.orig_argv[-1].endswith('pipelines.process'): os._exit(3)", []),
+        ("os.register_at_fork(after_in_child=lambda: os._exit(3))", PROCESSES),
+    ],
+    ids=["the job's process", "a worker's process"],
 )
-def test_a_worker_that_cannot_start(module, mode, start, tmp_path):
-    site = f"import os, sys\nif sys.orig_argv[-1].endswith({module!r}): os._exit(3)"
-    assert "could not start" in failure(start(*mode, site=site), tmp_path)
+def test_a_worker_that_cannot_start(site, mode, start, tmp_path):
+    assert "could not start" in failure(start(*mode, site=f"import os, sys\n{site}"), tmp_path)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

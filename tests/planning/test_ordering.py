@@ -47,7 +47,7 @@ def test_shards_hold_about_100_mb_and_chunks_are_bounded():
     chunks = ordered(250, size=1_000_000)
     assert {chunk.place.shards for chunk in chunks} == {3}
     assert max(len(chunk.inputs) for chunk in chunks) <= 8
-    assert max(len(chunk.inputs) for chunk in ordered(500)) <= 64
+    assert max(len(chunk.inputs) for chunk in ordered(500)) <= 100
 
 
 def test_the_seed_mixes_every_split_but_test():

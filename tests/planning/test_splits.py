@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from planning_support import through
 from recordmill import UsageError
-from recordmill.planning.file_blocks import assigned_files
-from recordmill.sources.images.reader import with_group
+from recordmill.planning.file_table import to_inputs, to_table
+from recordmill.sources.images.reader import with_groups
 from recordmill.transforms.compat.adapter import context_of
+from recordmill.transforms.compat.inputs import assigned_inputs
 from recordmill.transforms.split import AssignSplits
 from support import an_input, sift
 
@@ -20,7 +21,9 @@ from support import an_input, sift
 def split(items, val=None, test=None, seed=0):
     """Return the inputs with the splits that AssignSplits gives them, and its findings."""
     context = context_of(val_ratio=val, test_ratio=test, seed=seed)
-    results, findings = through(AssignSplits(), items, context, assigned=False, then=assigned_files)
+    results, findings = through(
+        AssignSplits(), items, context, assigned=False, then=assigned_inputs
+    )
     assert sorted(item.key for item in results) == sorted(item.key for item in items)
     return results, findings
 
@@ -191,6 +194,10 @@ def test_a_new_member_joins_its_group_but_a_ready_made_split_wins():
     [(r"^(p\d+)_", "p12"), (r"visit\d", "visit3"), (r"^([^/]+)/", "cat"), ("nothing", None)],
 )
 def test_a_pattern_is_tried_on_the_name_and_then_the_path(pattern, group):
-    items, findings = sift([with_group(an_input("cat/visit3/p12_0.jpg"), pattern)])
+    def grouped():
+        files = to_table([an_input("cat/visit3/p12_0.jpg")])
+        yield from to_inputs((yield from with_groups(files, pattern)))
+
+    items, findings = sift(grouped())
     assert [item.group for item in items] == ([group] if group else [])
     assert len(findings.rejects) == (0 if group else 1)

@@ -193,7 +193,7 @@ def _with_splits(flow: Flow) -> Flow:
 
 
 def _count_labels(item: Input) -> Iterator[Counter[Any]]:
-    yield Counter(label_keys(item))
+    yield Counter(label_keys(item.split, item.label))
 
 
 def _add_splits(context: BuildContext, stats: Merged) -> Iterator[BuildContext]:

@@ -9,7 +9,8 @@ from apache_beam.pvalue import AsSingleton, PCollection
 from recordmill.formats.pieces import stage
 from recordmill.planning.blocks import Block, Totals
 from recordmill.planning.context import BuildContext
-from recordmill.planning.file_blocks import stage_files
+from recordmill.planning.file_blocks import assigned_files, stage_files
+from recordmill.planning.file_table import to_inputs, to_table
 from recordmill.planning.index import DROPPED, Assignments, index_of
 from recordmill.planning.results import Keyed, bucket_of
 from recordmill.schemas.inputs import Input
@@ -17,9 +18,9 @@ from recordmill.transforms.previous import add_totals
 from recordmill.transforms.steps import Flow, once, per_key, step
 
 
-def by_key(inputs: PCollection[Input]) -> PCollection[Any]:
+def by_key(inputs: PCollection[Input], label: str = "KeyInputs") -> PCollection[Any]:
     """Return Inputs as Keyed items, with those of one old shard together."""
-    return (inputs | step(_key_inputs)).keyed
+    return (inputs | label >> step(_key_inputs)).keyed
 
 
 def with_blocks(flow: Flow, assigned: bool) -> Flow:
@@ -39,11 +40,16 @@ def keep_splits(block: Block, context: BuildContext) -> Iterator[Block]:
     yield block._replace(assignments=tuple(stage([batch], context.scratch)))
 
 
+def assigned_inputs(block: Block, context: BuildContext) -> list[Input]:
+    """Return a block's files, each with its split, or None if it is dropped."""
+    return to_inputs(assigned_files(block, context))
+
+
 def _key_inputs(item: Input) -> Iterator[Keyed]:
     yield Keyed(f"shard {item.seat.shard}" if item.seat else bucket_of(item.key, 16), item)
 
 
 def _stage(files: list[Input], context: BuildContext) -> Iterator[Block | Totals]:
-    for block in stage_files(files, context):
+    for block in stage_files(to_table(files), context):
         yield block
         yield block.totals

@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, PCollection
 
 from recordmill.planning.context import BuildContext
+from recordmill.planning.file_table import gather_files, to_inputs, to_table
+from recordmill.planning.index import Positions
 from recordmill.planning.results import Keyed, Merged, bucket_of
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.images.labels import label_files
 from recordmill.sources.images.reader import (
     ImageReader,
     shared_sizes,
-    size_class,
+    size_classes,
     with_digests,
-    with_group,
+    with_groups,
 )
 from recordmill.transforms.compat.adapter import Adapter, Audit, context_of
+from recordmill.transforms.compat.inputs import by_key
 from recordmill.transforms.scan import plan_source
 from recordmill.transforms.steps import FlowTransform, Method, once, per_key, step
 
@@ -33,7 +37,9 @@ class LabelImages(Adapter):
     def expand(self, files: PCollection[Input]) -> PCollection[Input]:
         flow = self._flow(files, previous=self._previous(files.pipeline))
         rows = flow.context | step(_read_label_file)
-        named = files | step(_key_by_name, AsSingleton(flow.context))
+        named = per_key(
+            [by_key(files)], Method(ImageReader, "list_files"), AsSingleton(flow.context)
+        )
         survey = Method(ImageReader, "survey_names")
         surveyed = per_key([rows.keyed, named.keyed], survey, AsSingleton(flow.context))
         planned = once(flow.context, [surveyed.stats], plan_source, ImageReader)
@@ -50,7 +56,7 @@ class GroupByPattern(FlowTransform):
         self._pattern, self._audit = pattern, audit
 
     def expand(self, inputs: PCollection[Input]) -> PCollection[Input]:
-        grouped = inputs | step(_find_group, self._pattern)
+        grouped = per_key([by_key(inputs)], _find_groups, self._pattern)
         self._audit.add(grouped.findings)
         return grouped.results
 
@@ -59,9 +65,9 @@ class DigestEqualSizes(FlowTransform):
     """Inputs to the same inputs, with a digest on each that could be a duplicate."""
 
     def expand(self, inputs: PCollection[Input]) -> PCollection[Input]:
-        sized = inputs | step(_count_size)
+        sized = per_key([by_key(inputs)], _count_sizes)
         shared = inputs.pipeline | beam.Impulse() | step(_shared_sizes, AsIter(sized.stats))
-        return per_key([sized.keyed], with_digests, AsSingleton(shared.results)).results
+        return per_key([sized.keyed], _digest, AsSingleton(shared.results)).results
 
 
 def _read_label_file(context: BuildContext) -> Iterator[Keyed | Finding]:
@@ -69,22 +75,22 @@ def _read_label_file(context: BuildContext) -> Iterator[Keyed | Finding]:
     return reader.list_files([reader.source.label_file]) if reader.source.label_file else iter(())
 
 
-def _key_by_name(item: Input, context: BuildContext) -> Iterator[Keyed | Finding]:
-    return ImageReader(context).list_files([item])
+def _label(items: list[Any], context: BuildContext) -> Iterator[Input | Finding]:
+    yield from to_inputs((yield from label_files(gather_files(items), *context.plan.details[:3])))
 
 
-def _label(files: list[Input], context: BuildContext) -> Iterator[Input | Finding]:
-    return label_files(files, *context.plan.details[:3])
+def _find_groups(files: list[Input], pattern: str) -> Iterator[Input | Finding]:
+    yield from to_inputs((yield from with_groups(to_table(files), pattern)))
 
 
-def _find_group(item: Input, pattern: str) -> Iterator[Input | Reject]:
-    yield with_group(item, pattern)
+def _count_sizes(files: list[Input]) -> Iterator[Keyed | Counter[int]]:
+    yield from (Keyed(bucket_of(item.key), item) for item in files)
+    yield Counter(size_classes(to_table(files)).tolist())
 
 
-def _count_size(item: Input) -> Iterator[Keyed | Counter[int]]:
-    yield Keyed(bucket_of(item.key), item)
-    yield Counter([size_class(item)])
+def _digest(files: list[Input], sizes: Positions) -> list[Input]:
+    return to_inputs(with_digests(to_table(files), sizes))
 
 
-def _shared_sizes(_: bytes, counts: Iterable[Counter[int]]) -> Iterator[set[int]]:
+def _shared_sizes(_: bytes, counts: Iterable[Counter[int]]) -> Iterator[Positions]:
     yield shared_sizes(Merged(counts)[Counter])

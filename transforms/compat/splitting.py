@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
 from apache_beam.pvalue import AsSingleton, PCollection
 
 from recordmill.formats.pieces import load
 from recordmill.planning.blocks import Block
 from recordmill.planning.context import BuildContext, SourcePlan
-from recordmill.planning.file_blocks import assigned_files, file_bucket, files_in
-from recordmill.planning.history import previous_files, resumed_files
+from recordmill.planning.file_table import key_buckets, to_inputs
+from recordmill.planning.history import previous_files
 from recordmill.planning.history.listed import ListedHistory
 from recordmill.planning.index import index_of
 from recordmill.planning.results import Keyed, bucket_of
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.inputs import Input
-from recordmill.store.writer import columns_of
 from recordmill.transforms import duplicates as today
 from recordmill.transforms.compat.adapter import Adapter, Audit, context_of, findings_in
-from recordmill.transforms.compat.inputs import keep_splits, with_blocks
+from recordmill.transforms.compat.inputs import assigned_inputs, by_key, keep_splits, with_blocks
 from recordmill.transforms.previous import read_previous
 from recordmill.transforms.split import AssignSplits
 from recordmill.transforms.steps import Flow, FlowTransform, per_key, step, union
@@ -105,7 +105,7 @@ class SplitByRatio(Adapter):
             flow = match_files(self._splitting_flow(inputs))
         flow = with_blocks(flow, False) | AssignSplits()
         self._report(flow)
-        return (flow.elements | step(assigned_files, AsSingleton(flow.context))).results
+        return (flow.elements | step(assigned_inputs, AsSingleton(flow.context))).results
 
 
 def match_files(flow: Flow) -> Flow:
@@ -113,7 +113,7 @@ def match_files(flow: Flow) -> Flow:
     flow = flow._replace(context=(flow.context | step(_with_many_buckets)).results)
     context = AsSingleton(flow.context)
     flow, remembered = read_previous(flow, ListedHistory)
-    files = flow.elements | step(_key_by_bucket, context)
+    files = per_key([by_key(flow.elements, "KeyToMatch")], _key_by_bucket, context)
     by_keys = per_key([files.keyed, remembered], _match_keys, context)
     by_bytes = per_key([by_keys.keyed], previous_files.match_bytes, context)
     return flow.after(by_bytes, elements=union([by_keys.results, by_bytes.results], "Matched"))
@@ -123,14 +123,15 @@ def _with_many_buckets(context: BuildContext) -> Iterator[BuildContext]:
     yield context._replace(plan=SourcePlan(file_count=2**18))  # Nothing has counted the files.
 
 
-def _key_by_bucket(item: Input, context: BuildContext) -> Iterator[Keyed]:
-    yield Keyed(file_bucket(item.key, context), item)
+def _key_by_bucket(files: list[Input], context: BuildContext) -> Iterator[Keyed]:
+    buckets = key_buckets(pa.array([item.key for item in files]), context)
+    return map(Keyed, map(str, buckets.tolist()), files)
 
 
 def _match_keys(bucket: list[Any], context: BuildContext) -> Iterator[Input | Keyed]:
-    bucket = resumed_files.with_finished_records(bucket)
-    for found in previous_files.match_keys(bucket) if context.previous else bucket:
-        yield found if isinstance(found, Input) else Keyed(bucket_of(found.digest or ""), found)
+    files, left = ListedHistory(context).recall(bucket)
+    yield from to_inputs(files)
+    yield from (Keyed(bucket_of(each.digest or ""), each) for each in left)
 
 
 def _reject_again(item: Input) -> Iterator[Input | Finding]:
@@ -138,6 +139,6 @@ def _reject_again(item: Input) -> Iterator[Input | Finding]:
 
 
 def _without_copies(block: Block) -> Iterator[Input]:
-    files = files_in(columns_of(load(block.cells)))
+    files = to_inputs(load(block.cells))
     copies = index_of(block).dropped
     return (item for item, is_copy in zip(files, copies, strict=True) if not is_copy)

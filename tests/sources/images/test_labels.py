@@ -1,6 +1,7 @@
 import pytest
 
 from recordmill import DataError, Images
+from recordmill.planning.file_table import gather_files, to_inputs
 from recordmill.planning.results import Merged, Stats
 from recordmill.sources.images.reader import ImageReader
 from recordmill.transforms.compat.adapter import context_of
@@ -18,7 +19,7 @@ def label(names, **settings):
     stats = Merged(it for it in reader.survey_names(items) if isinstance(it, Stats))
     *_, context = plan_source(reader.context, stats, ImageReader)
     kept, _ = sift(ImageReader(context).convert(items))
-    found = {item.key: item.label for _, item in kept}
+    found = {item.key: item.label for item in to_inputs(gather_files([each for _, each in kept]))}
     return context.plan.details.images.labels, [found.get(item.key, "rejected") for item in items]
 
 
