@@ -48,7 +48,8 @@ class NumberCodec(FeatureCodec[F]):
         if not feature.packed:
             exact = feature.dtype != "float32"
             kind = pa.int64() if exact else pa.float32()
-            stored[name] = column.cast(pa.list_(kind) if feature.shape else kind, safe=exact)
+            kind = pa.list_(kind) if feature.shape else kind
+            stored[name] = column if column.type == kind else column.cast(kind, safe=exact)
         return stored
 
     def decode(self, name: str, stored: dict[str, Values]) -> Any:
@@ -86,9 +87,9 @@ class NumberCodec(FeatureCodec[F]):
             numbers = values.to_numpy(zero_copy_only=False)
         # A histogram of a large tensor would say little, and take a tenth of a build's time.
         binned = len(shape) < 2 and all((size or 0) <= _MAX_ELEMENTS for size in shape)
-        stats = ValueStats()
         # In slices, since as float64 a tensor of bytes is eight times itself.
-        for start in range(0, len(numbers), _SLICE):
+        stats = number_stats(numbers[:_SLICE], binned)
+        for start in range(_SLICE, len(numbers), _SLICE):
             stats.update(number_stats(numbers[start : start + _SLICE], binned))
         width = shape[0] if len(shape) == 1 else None
         if width and width <= _MAX_ELEMENTS and dtype != "uint8":

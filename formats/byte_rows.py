@@ -1,6 +1,7 @@
 """A byte string for each of many rows, built with Arrow and NumPy and no loop over the rows."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,10 @@ _SMALL_TABLE = 4096
 
 
 class Lookup(NamedTuple):
-    """Each row's string, as an index into a table of strings or, without one, in order."""
+    """Each row's string, as an index into a table of strings or, without one, in order.
+
+    With two axes of indices, a row has several strings, one after another.
+    """
 
     table: pa.Array
     indices: Sizes | None = None
@@ -23,7 +27,8 @@ class Lookup(NamedTuple):
     def sizes(self) -> Sizes:
         """The size of each row's string."""
         sizes = np.diff(offsets_of(self.table))
-        return sizes if self.indices is None else sizes[self.indices]
+        sizes = sizes if self.indices is None else sizes[self.indices]
+        return sizes if sizes.ndim == 1 else sizes.sum(1)
 
 
 def binary(data: NDArray[Any] | bytes, sizes: Sizes) -> pa.Array:
@@ -46,6 +51,19 @@ def merged(strings: pa.Array, bounds: Sizes | slice) -> pa.Array:
     return _from_offsets(np.ascontiguousarray(offsets_of(strings)[bounds]), strings.buffers()[2])
 
 
+def trimmed(strings: pa.Array, head: int, tail: int) -> Iterable[Any]:
+    """Return each string less its first and last bytes, as bytes or, if they are large, arrays."""
+    ends, data = offsets_of(strings), strings.buffers()[2]
+    bounds = np.column_stack([ends[:-1] + head, ends[1:] - tail])
+    if ends[-1] - ends[0] > _SMALL_TABLE * len(strings):
+        view = np.frombuffer(data, np.uint8)
+        return [view[start:end] for start, end in bounds.tolist()]
+    with_gaps = _from_offsets(np.append(bounds, ends[-1]), data)
+    # A few at a time, so that Python uses the same memory over and over.
+    parts = (with_gaps[start : start + 1024] for start in range(0, len(with_gaps), 1024))
+    return itertools.chain.from_iterable(p.to_numpy(zero_copy_only=False)[::2] for p in parts)
+
+
 def by_size(sizes: Sizes, make: Callable[[int], bytes]) -> Lookup:
     """Return `make(size)` for each size, calling it once for each distinct one. -1 gets nothing."""
     if sizes.max(initial=0) < _SMALL_TABLE:
@@ -60,17 +78,13 @@ def by_size(sizes: Sizes, make: Callable[[int], bytes]) -> Lookup:
 def join_rows(*pieces: Lookup) -> pa.Array:
     """Return each row's pieces as one string."""
     rows = len(pieces[0].table if pieces[0].indices is None else pieces[0].indices)
-    if len(pieces) < 32 and any(p.table.nbytes > _SMALL_TABLE * rows for p in pieces):
+    if len(pieces) < 32 and any(
+        p.table.nbytes > _SMALL_TABLE * rows and p.indices is None for p in pieces
+    ):
         # Large values are spared a copy.
-        columns = (table if at is None else table.take(at) for table, at in pieces)
+        columns = (p.table if p.indices is None else _looked_up([p], rows) for p in pieces)
         return pc.binary_join_element_wise(*columns, pa.scalar(b"", pa.large_binary()))
-    # One lookup of all pieces, row by row, is three times as fast as a lookup and a join of each.
-    indices, start = np.empty((rows, len(pieces)), np.int64), 0
-    for number, (table, at) in enumerate(pieces):
-        np.add(np.arange(rows) if at is None else at, start, out=indices[:, number])
-        start += len(table)
-    tables = pa.concat_arrays([piece.table for piece in pieces])
-    return merged(pc.take(tables, indices.ravel(), boundscheck=False), np.s_[:: len(pieces)])
+    return _looked_up(pieces, rows)
 
 
 def running_total(sizes: NDArray[Any]) -> Sizes:
@@ -78,6 +92,18 @@ def running_total(sizes: NDArray[Any]) -> Sizes:
     totals = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=totals[1:])
     return totals
+
+
+def _looked_up(pieces: Sequence[Lookup], rows: int) -> pa.Array:
+    """One lookup of all pieces, row by row, is three times as fast as one of each and a join."""
+    places = [np.arange(rows) if at is None else at for _, at in pieces]
+    places = [at if at.ndim == 2 else at[:, None] for at in places]
+    indices, start, first = np.empty((rows, sum(at.shape[1] for at in places)), np.int64), 0, 0
+    for (table, _), at in zip(pieces, places, strict=True):
+        np.add(at, start, out=indices[:, first : first + at.shape[1]])
+        start, first = start + len(table), first + at.shape[1]
+    tables = pa.concat_arrays([piece.table for piece in pieces])
+    return merged(pc.take(tables, indices.ravel(), boundscheck=False), np.s_[::first])
 
 
 def _from_offsets(offsets: Sizes, data: pa.Buffer) -> pa.Array:

@@ -18,6 +18,7 @@ from recordmill.formats.byte_rows import (
     Sizes,
     binary,
     by_size,
+    bytes_column,
     join_rows,
     merged,
     running_total,
@@ -29,6 +30,9 @@ _FEATURE = _FLOAT_LIST = 2
 _INT64_LIST = 3
 
 _SMALL = 256
+_LONGEST_NUMBER = 10
+_MANY_COLUMNS = 100
+"""With more, a chunk has so few rows that numbers are best encoded all columns at once."""
 
 
 def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
@@ -37,9 +41,21 @@ def encode_examples(columns: Mapping[str, pa.Array]) -> pa.Array:
     A column holds int64, float32, text or bytes, or lists of one of them. A null is an absent
     feature, and an empty list a present one.
     """
-    pieces = [piece for name, column in columns.items() for piece in _entries(name, column)]
+    return join_rows(*example_pieces(columns))
+
+
+def example_pieces(columns: Mapping[str, pa.Array]) -> list[Lookup]:
+    """Return what `encode_examples` joins, for a caller that has more to join with it."""
+    pieces: list[Lookup] = []
+    numbers: dict[pa.DataType, dict[str, pa.Array]] = {pa.int64(): {}, pa.float32(): {}}
+    for name, column in columns.items():
+        if len(columns) > _MANY_COLUMNS and (alike := numbers.get(column.type)) is not None:
+            alike[name] = column
+        else:
+            pieces += _entries(name, column)
+    pieces += [_number_entries(alike) for alike in numbers.values() if alike]
     sizes: Any = sum(piece.sizes for piece in pieces)
-    return join_rows(by_size(sizes, functools.partial(_header, _FEATURES)), *pieces)
+    return [by_size(sizes, functools.partial(_header, _FEATURES)), *pieces]
 
 
 def _entries(name: str, column: pa.Array) -> list[Lookup]:
@@ -60,6 +76,25 @@ def _any_entries(name: str, column: pa.Array) -> list[Lookup]:
     piece = Lookup(values if lengths is None else merged(values, running_total(lengths)))
     sizes = piece.sizes if is_there is None else np.where(is_there, piece.sizes, -1)
     return [by_size(sizes, functools.partial(_entry_header, name, kind, is_list)), piece]
+
+
+def _number_entries(columns: Mapping[str, pa.Array]) -> Lookup:
+    """Return the entries of any number of columns that hold single numbers of one type."""
+    cells = pa.concat_arrays(list(columns.values()))
+    kind, values = _values(cells.fill_null(0), False)
+    is_there = cells.is_valid().to_numpy(zero_copy_only=False)
+    headers = _number_headers(tuple(columns), kind)
+    firsts = np.arange(len(columns)).repeat(len(cells) // len(columns)) * _LONGEST_NUMBER
+    places = [firsts + Lookup(values).sizes, len(headers) + np.arange(len(cells))]
+    by_row = (np.array(places) * is_there).reshape(2, len(columns), len(cells) // len(columns)).T
+    return Lookup(pa.concat_arrays([headers, values]), by_row.reshape(-1, 2 * len(columns)))
+
+
+@functools.lru_cache(4)
+def _number_headers(names: tuple[str, ...], kind: int) -> pa.Array:
+    """Return an empty string, and then each column's header for each size of a number."""
+    sizes = range(1, _LONGEST_NUMBER + 1)
+    return bytes_column([b"", *(_entry_header(n, kind, False, s) for n in names for s in sizes)])
 
 
 @functools.lru_cache(2**14)

@@ -40,8 +40,8 @@ def _words(column: pa.Array) -> Hashes:
     if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
         return _strings(column.view(pa.binary()).fill_null(b""))
     if not pa.types.is_floating(column.type):
-        return _numpy(column.cast(pa.int64()).fill_null(0)).view(np.uint64)
-    floats = _numpy(column.cast(pa.float64()).fill_null(0))
+        return _numbers(column, pa.int64()).view(np.uint64)
+    floats = _numbers(column, pa.float64())
     whole = (floats == np.floor(floats)) & (np.abs(floats) < 2.0**63)
     integers = np.where(whole, floats, 0).astype(np.int64).view(np.uint64)
     return np.where(whole, integers, mix(floats.view(np.uint64)))
@@ -72,6 +72,11 @@ def _sequences(words: Hashes, counts: NDArray[Any], sizes: NDArray[Any]) -> Hash
     np.cumsum(mix(places.view(np.uint64) * _LANES + words), axis=1, out=sums[:, 1:])
     hashes: Hashes = np.diff(sums.take(ends, axis=1), prepend=np.uint64(0))
     return hashes + sizes.astype(np.uint64)
+
+
+def _numbers(column: pa.Array, kind: pa.DataType) -> NDArray[Any]:
+    column = column if column.type == kind else column.cast(kind)
+    return _numpy(column.fill_null(0) if column.null_count else column)
 
 
 def _numpy(column: pa.Array) -> NDArray[Any]:

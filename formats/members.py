@@ -17,7 +17,7 @@ from recordmill.formats.checksums import crc32c
 from recordmill.formats.tfrecord import unframe
 from recordmill.storage.base import Writer
 
-MEMBER_BYTES = 16 * 1024
+MEMBER_BYTES = 48 * 1024
 INDEX_ROW = np.dtype([("end", "<u8"), ("records", "<u8"), ("crc", "<u4")])
 """Where a member ends, how many records the shard holds up to there, and the member's CRC-32C."""
 
@@ -32,8 +32,8 @@ def _deflate(data: bytes | memoryview) -> bytes:
     # ISA-L's fast loop hashes the address of its own state in place of a stream's third byte, so
     # that now and then two threads give different bytes. A flushed primer keeps it from the start.
     stream = isal_zlib.compressobj(1, isal_zlib.DEFLATED, _GZIP)
-    primer = stream.compress(data[:_PRIMER]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
-    return primer + stream.compress(data[_PRIMER:]) + stream.flush()
+    primer = stream.compress(data[:_PRIMER]), stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return b"".join([*primer, stream.compress(data[_PRIMER:]), stream.flush()])
 
 
 PACKERS: dict[Packing, Callable[[bytes | memoryview], bytes]] = {

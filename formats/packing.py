@@ -1,18 +1,24 @@
 """Serialized records to the members of a shard, many at a time."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 from google_crc32c import value as crc32c
 
-from recordmill.formats.byte_rows import Lookup, binary, by_size, join_rows, offsets_of
+from recordmill.formats.byte_rows import (
+    Lookup,
+    by_size,
+    bytes_column,
+    join_rows,
+    offsets_of,
+    trimmed,
+)
 from recordmill.formats.members import INDEX_ROW, MEMBER_BYTES, PACKERS, Index, Packing
-from recordmill.formats.tfrecord import masked, record_header
-
-_COPIED_BYTES = 4096
+from recordmill.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES, masked, record_header
 
 
 class Members(NamedTuple):
@@ -22,24 +28,22 @@ class Members(NamedTuple):
     rows: Index
 
 
-def frame(records: pa.Array) -> pa.Array:
-    """Return each record of a binary array with TFRecord's framing around it."""
-    ends = offsets_of(records)
-    each: Iterable[Any]
-    if ends[-1] - ends[0] < _COPIED_BYTES * len(records):
-        each = records.to_numpy(zero_copy_only=False)
-
-    else:  # The CRC library takes an array in place of bytes, but no memoryview.
-        view = np.frombuffer(records.buffers()[2] or b"", np.uint8)
-        each = [view[start:end] for start, end in itertools.pairwise(ends.tolist())]
-    crcs = masked(np.fromiter(map(crc32c, each), np.uint32, len(records))).astype("<u4")
-    footers = binary(crcs, np.full(len(records), 4))
-    return join_rows(by_size(np.diff(ends), record_header), Lookup(records), Lookup(footers))
+def frame(pieces: Sequence[Lookup]) -> pa.Array:
+    """Return the record that each row's pieces make, with TFRecord's framing around it."""
+    sizes: Any = sum(piece.sizes for piece in pieces)
+    blank = Lookup(bytes_column([bytes(FOOTER_BYTES)]), np.zeros(len(sizes), np.int64))
+    framed = join_rows(by_size(sizes, record_header), *pieces, blank)
+    if len(framed):  # The checksums are filled in afterwards, which spares joining a second time.
+        crcs = map(google_crc32c.value, trimmed(framed, HEADER_BYTES, FOOTER_BYTES))
+        data = framed.buffers()[2]
+        word_at = np.ndarray(data.size - 3, "<u4", data, strides=1)
+        word_at[offsets_of(framed)[1:] - FOOTER_BYTES] = masked(np.fromiter(crcs, np.uint32))
+    return framed
 
 
-def pack_members(records: pa.Array, packing: Packing) -> Members:
+def pack_members(pieces: Sequence[Lookup], packing: Packing) -> Members:
     """Frame records, and pack as many as fit, but at least one, into each member."""
-    framed = frame(records)
+    framed = frame(pieces)
     ends, stream = offsets_of(framed), memoryview(framed.buffers()[2] or b"")
     bounds = [0]
     fitting = ends.searchsorted(ends + MEMBER_BYTES, "right") - 1

@@ -11,7 +11,7 @@ import threading
 
 from recordmill.pipelines.temporary import remove_abandoned
 from recordmill.reporting import events
-from recordmill.transforms.beam_internals import CLOUD_MODULES
+from recordmill.transforms.beam_internals import CONNECTOR_MODULES
 
 
 def main() -> None:
@@ -20,8 +20,8 @@ def main() -> None:
     job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_launcher, daemon=True).start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if not (job.runner.name or job.function):
-        sys.modules.update(dict.fromkeys(CLOUD_MODULES))  # type: ignore[arg-type]
+    if not (job.runner.name or job.runs_users_code):
+        sys.modules.update(dict.fromkeys(CONNECTOR_MODULES))  # type: ignore[arg-type]
     try:
         logging.disable(logging.WARNING)  # Beam warns of cloud libraries that a job may not need.
         from recordmill.pipelines.running import run_job

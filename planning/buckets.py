@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordmill.formats.byte_rows import running_total
 from recordmill.formats.draws import Hashes
@@ -37,9 +38,9 @@ class IndexBucket:
     def tied(self, column: str) -> Positions:
         """Return the rows that share a column's value with another, those to prefer first."""
         if column not in self._tied:
-            order = np.argsort(values := self.index[column])
-            same = np.diff(values[order]) == 0
-            rows = np.sort(order[np.append(same, False) | np.append(False, same)])
+            ordered = np.sort(values := self.index[column])
+            repeated = pa.array(ordered[1:][ordered[1:] == ordered[:-1]])
+            rows = np.flatnonzero(pc.is_in(values, repeated) if len(repeated) else [])
             self._tied[column] = self._by_key(rows) if "key" in self.index else rows
         return self._tied[column]
 

@@ -99,7 +99,7 @@ class Assignments(NamedTuple):
     def of(cls, block: Block) -> "Assignments":
         """Return those of a block's examples, in their order."""
         lines, splits, shuffle_keys = (column.to_numpy() for column in load(*block.assignments))
-        order = np.argsort(lines)
+        order = np.argsort(lines, kind="stable")  # It is quick on runs that are in order.
         return cls(splits[order], shuffle_keys[order])
 
     def to_batch(self, lines: Positions) -> pa.RecordBatch:

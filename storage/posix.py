@@ -4,8 +4,9 @@ import contextlib
 import errno
 import os
 import platform
+import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 try:
     import fcntl
@@ -13,6 +14,8 @@ except ImportError:
     fcntl = None  # type: ignore[assignment]
 
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENOSYS)
+
+_EAGER_BYTES = 2**22
 
 
 def lock(file: IO[bytes]) -> bool:
@@ -53,3 +56,19 @@ def empty_drive_cache(descriptor: int) -> None:
 def is_unsupported(error: OSError) -> bool:
     """Whether an error only says that the file system lacks an operation."""
     return error.errno in _UNSUPPORTED
+
+
+class EagerWriter:
+    """Has the disk store a large file while it is written, so that syncing it takes no time."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._sent, self._size = file, 0, 0
+
+    def write(self, data: bytes, /) -> int:
+        """Write some more bytes."""
+        self._size += (count := self._file.write(data))
+        if sys.platform == "linux" and (waiting := self._size - self._sent) > _EAGER_BYTES:
+            with contextlib.suppress(OSError):  # It is only advice, which starts the write-back.
+                os.posix_fadvise(self._file.fileno(), self._sent, waiting, os.POSIX_FADV_DONTNEED)
+            self._sent = self._size
+        return count

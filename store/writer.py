@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.features.contents import Contents, count_contents, stored_columns
+from recordmill.formats.byte_rows import Lookup
 from recordmill.formats.checksums import checksum, crc32c
-from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.example_encoder import encode_examples, example_pieces
 from recordmill.formats.members import INDEX_ROW, Index, Packing, ShardWriter
 from recordmill.formats.offsets import offset_lines
 from recordmill.formats.packing import pack_members
@@ -80,8 +81,10 @@ def write_chunk(
     """Encode and stage one batch. Each attempt has its own file, so retries cannot collide."""
     columns = dict(batch.columns)
     if (records := columns.pop(RECORDS, None)) is None:
-        records = encode_examples(stored_columns(columns, schema))
-    members = pack_members(records, _packing(schema, compression))
+        pieces = example_pieces(stored_columns(columns, schema))
+    else:
+        pieces = [Lookup(records)]
+    members = pack_members(pieces, _packing(schema, compression))
     index, sources = members.rows.tobytes(), msgspec.json.Encoder().encode_lines(batch.sources)
     path = new_path(staging.folder, CHUNKS)
     with storage_for(path).create(path, durable=False) as file:

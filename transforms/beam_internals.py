@@ -11,10 +11,14 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-CLOUD_MODULES = [
-    f"apache_beam.io.{name}" for name in ("aws.s3filesystem", "gcp.gcsfilesystem", "gcp.bigquery")
+CONNECTOR_MODULES = [
+    *(
+        f"apache_beam.io.{name}"
+        for name in ("aws.s3filesystem", "gcp.gcsfilesystem", "gcp.bigquery")
+    ),
+    "bson",
 ]
-"""Where it can, Beam imports these and their cloud libraries, which takes up to seconds."""
+"""Where it can, Beam imports these and their services' libraries, which takes up to seconds."""
 
 
 class Stateless:
@@ -72,6 +76,7 @@ def local_runner(workers: Sequence[Connection] = ()) -> Any:
     # To cache a side input, Beam weighs every object in it, which takes longer than loading it.
     worker_handlers.STATE_CACHE_SIZE_MB = 0
     if not workers:
+        _stop_sampling()
         return FnApiRunner()
     waiting = iter(workers)
 
@@ -94,6 +99,7 @@ def serve_runner(address: str, worker_id: str) -> None:
     """Run the steps that a local runner asks for, until its job ends."""
     from apache_beam.runners.worker.sdk_worker import SdkHarness
 
+    _stop_sampling()
     SdkHarness(address, worker_id=worker_id).run()
 
 
@@ -135,3 +141,21 @@ def _yields_anything() -> Any:
     from apache_beam.typehints.decorators import IOTypeHints
 
     return IOTypeHints.empty().with_output_types(typehints.Any)
+
+
+@functools.cache
+def _stop_sampling() -> None:
+    """Keep this process's workers from timing their steps, which nothing reads.
+
+    The thread that does it sleeps for up to 200 ms at a time, and each stage waits for it to wake.
+    """
+    from apache_beam.runners.worker import statesampler
+
+    class Unsampled(statesampler.StateSampler):
+        def start(self) -> None:
+            statesampler.set_current_tracker(self)  # Counters find their step through it.
+
+        def stop_if_still_running(self) -> None:
+            statesampler.set_current_tracker(None)
+
+    statesampler.StateSampler = Unsampled

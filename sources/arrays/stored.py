@@ -16,6 +16,8 @@ from recordmill.sources.examples.stats import Values, rows_in_a_block
 from recordmill.storage.files import is_remote, new_path, open_file, read_file, storage_for
 from recordmill.text import printable
 
+_MOST_CHANNELS = 4
+
 
 class Strided(NamedTuple):
     """An array whose rows are `stride` bytes apart, or packed if that is None."""
@@ -61,6 +63,10 @@ class Strided(NamedTuple):
             values = rows.view(self.dtype).reshape(shape)
         if self.axes:
             values = values.transpose(0, *(axis + 1 for axis in self.axes))
+            if 0 < values.shape[-1] <= _MOST_CHANNELS:  # NumPy is slow to copy a short last axis.
+                values = np.stack(
+                    list(np.moveaxis(values, -1, 0)), -1, np.empty(values.shape, values.dtype)
+                )
         if values.dtype.kind == "b":  # NumPy lets a true byte be any but 0.
             return values.view(np.uint8).astype(bool)
         return as_text_if_it_is(values.astype(object)) if values.dtype.kind in "US" else values

@@ -117,12 +117,12 @@ def narrowed(column: pa.Array, name: str) -> Converted:
 
 def _warn_of_loss(before: pa.Array, after: pa.Array, name: str) -> Iterator[Finding]:
     """Yield a warning if float32 changes how any value is written."""
-    wide, rounded = (items(c).fill_null(0).to_numpy().astype(np.float64) for c in (before, after))
+    wide, rounded = (np.asarray(items(c), np.float64) for c in (before, after))
     changed = wide[((wide != rounded) | (abs(wide) >= 2**53)) & np.isfinite(rounded)]
     with np.errstate(all="ignore"):  # Six digits always survive, which spares most of the check.
         scale = 10 ** (5 - np.floor(np.log10(np.abs(changed))))
         suspects = changed[(np.rint(changed * scale) / scale != changed) | (scale > 1e22)]
-    for part in suspects[:_PROBE], suspects[_PROBE:]:
+    for part in filter(len, (suspects[:_PROBE], suspects[_PROBE:])):
         printed = pa.array(part, pa.float64()).cast(pa.float32(), safe=False).cast(pa.string())
         if len(lost := np.flatnonzero(printed.cast(pa.float64()).to_numpy() != part)):
             yield NamedWarning(_LOSS, name, f"{part[lost[0]]} becomes {printed[lost[0]]}")

@@ -100,6 +100,8 @@ def plan_identity(
     has lost a column. Rows that a build `appends` are held against the others by their rules.
     """
 
+    shared = dict.fromkeys(selection.shared)  # A list would be searched for each column.
+
     def fresh(names: list[str]) -> dict[str, Rule]:
         chosen = {name: types.get(name) or inference.certain_type(name) for name in names}
         return {n: Rule(t, tuple(sorted(inference.missing_words(n, t)))) for n, t in chosen.items()}
@@ -108,7 +110,7 @@ def plan_identity(
         distinct = len(set(map(folded, rules))) == len(rules)
         updated, traits = {}, []
         for name, rule in rules.items():
-            if (column := find_column(name, selection.shared)) is None:
+            if (column := find_column(name, shared)) is None:
                 raise DataError(
                     f"The column {quoted(name)} is gone, but rows of {previous} are known by it. "
                     f"Bring it back, or pass {'--resplit' if retype else '--allow-schema-change'}."
@@ -122,7 +124,7 @@ def plan_identity(
     rules = Rules(now, fresh([selection.group] if selection.group else []), now)
     if recorded := read_identity(previous):
         rules = msgspec.json.decode(recorded, type=Rules)
-    left = [name for name in rules.identity if find_column(name, selection.shared)]
+    left = [name for name in rules.identity if find_column(name, shared)]
     lost_column = retype and not appends and 0 < len(left) < len(rules.identity)
     if renewed := lost_column or bool(previous and not recorded):
         rules = msgspec.structs.replace(rules, identity=now)

@@ -6,8 +6,10 @@ an apostrophe. PLAIN is the part of `.` that Arrow can cast as it stands.
 
 from collections import Counter
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from recordmill.sources.tables.tallies import Tallied, matches
 
@@ -45,27 +47,47 @@ def count_numbers(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
 
     Unless `lenient`, `007` is no number and `7.0` is no integer.
     """
-    texts = tallied.texts
-    lengths = pc.binary_length(texts)
-    padded = pc.and_(pc.starts_with(texts, "0"), pc.greater(lengths, 1))
-    short = pc.and_not(pc.less_equal(lengths, _SAFE_DIGITS), padded)
-    rest = tallied.unless(pc.and_(pc.ascii_is_decimal(texts), short))
-    digits = tallied.cells - rest.cells
-    if rest.cells:
+    are_integers, have_point, are_thousands = _simple_numbers(tallied, lenient)
+    integers, points, thousands = (
+        int(tallied.counts @ chosen) for chosen in (are_integers, have_point, are_thousands)
+    )
+    counts: Counter[tuple[str, str]] = Counter()
+    if integers + points < tallied.cells:
+        rest = tallied.where(pa.array(~(are_integers | have_point)))
         # With a point that cannot separate thousands, a cell needs no more than this one look.
         point = pc.find_substring(rest.texts, ".")
         sure = pc.not_equal(pc.subtract(pc.binary_length(rest.texts), point), 4)
         sure = pc.and_(sure, pc.greater_equal(point, 0))
         sure = pc.and_not(sure, pc.ends_with(rest.texts, "0")) if lenient else sure
         rest = rest.unless(pc.and_(sure, matches(rest.texts, _PLAIN_FLOAT)))
-    points = tallied.cells - digits - rest.cells
-    counts = Counter({WHOLE: digits, DECORATED: digits + points})
+        points = tallied.cells - integers - rest.cells
+        counts = _count_slowly(rest, lenient) if rest.cells else counts
+    total = Counter({WHOLE: integers, DECORATED: integers + points})
     for spelling in PLAIN, *SPELLINGS:
-        counts["int64", spelling] = digits
-        counts["float64", spelling] = digits + points * (spelling != ",")
-    if rest.cells:
-        counts.update(_count_slowly(rest, lenient))
-    return counts
+        total["int64", spelling] = integers + thousands * (spelling == ",")
+        total["float64", spelling] = integers + (thousands if spelling == "," else points)
+    total[GROUPED, ","] = thousands
+    total.update(counts)
+    return total
+
+
+def _simple_numbers(tallied: Tallied, lenient: bool) -> tuple[NDArray[np.bool_], ...]:
+    """Tell which cells are like `-12`, which like `-1.5`, and which of those like `1.500`.
+
+    This takes no regular expression, which Arrow would compile again for each column.
+    """
+    data, starts, ends = tallied.spans()
+    starts = starts + (data[starts] == ord("-"))
+    # Where the first two characters that are no digits are, from each cell's start.
+    others = np.flatnonzero((data - np.uint8(ord("0"))) > 9)
+    first = np.minimum(others.searchsorted(starts), len(others) - 2)
+    point, beyond = np.minimum(others[first], ends), others[first + 1]
+    whole, has_point, zero = point - starts, point < ends, data[starts] == ord("0")
+    plain = (whole > 0) & ~(zero & (whole > 1))
+    plain &= ~has_point | ((data[point] == ord(".")) & (beyond >= ends))
+    floats = plain & has_point & ~(lenient & (data[ends - 1] == ord("0")))
+    thousands = floats & (ends - point == 4) & (whole <= 3) & ~zero
+    return plain & ~has_point & (whole <= _SAFE_DIGITS), floats, thousands
 
 
 def read_numbers(texts: pa.Array, type_: str, spelling: str) -> pa.Array:

@@ -30,7 +30,6 @@ _DATE = re.compile(dates.PATTERN)
 _NUMBER = re.compile(r"\W*(\d|inf)", re.IGNORECASE)
 _INTEGRAL = r"^-?\d{1,18}([.,]00?)?$"
 _BOOLEAN = re.compile("(?i)^(true|false)$")
-_LONGEST_WORD = max(len(word.encode()) for word in LOOKED_FOR)
 _TYPED_FITS = {"int64": ["int64", "float64"], "date": ["date", "timestamp"]}
 
 
@@ -127,18 +126,21 @@ def _integral_digits(tallied: Tallied, fits: Fits) -> int | None:
     if fits["int64", numbers.PLAIN] < tallied.cells:
         if not any(fits["float64", spelling] == tallied.cells for spelling in numbers.SPELLINGS):
             return None
-        if any(matches(part, _INTEGRAL).false_count for part in (texts[:_SAMPLE], texts)):
+        # Most columns fail at once, and so spare Arrow compiling the pattern.
+        start = (re.match(_INTEGRAL, text) for text in texts[:4].to_pylist())
+        if not all(start) or matches(texts, _INTEGRAL).false_count:
             return None
         texts = pc.replace_substring_regex(texts, "[.,]0+$", "")
     return int(pc.max(pc.binary_length(pc.ascii_ltrim(texts, "-"))).as_py())
 
 
 def _without_words(tallied: Tallied, table: Table, words: set[str]) -> Tallied:
-    shortest = pc.min(pc.binary_length(tallied.texts)).as_py() or 0
-    wordless = shortest > _LONGEST_WORD or not pc.ascii_is_decimal(tallied.texts).false_count
-    if wordless and not table.na:
+    data, starts, ends = tallied.spans()
+    if not table.na and ((data[ends - 1] - np.uint8(ord("0")) <= 9) & (ends > starts)).all():
+        return tallied  # No word ends in a digit.
+    is_word = is_among(tallied.texts, LOOKED_FOR.union(table.na) if table.na else LOOKED_FOR)
+    if not is_word.true_count:
         return tallied
-    is_word = is_among(tallied.texts, {*LOOKED_FOR, *(table.na or ())})
     words.update(tallied.texts.filter(is_word).unique().to_pylist())
     return tallied.unless(is_word)
 
@@ -153,12 +155,20 @@ def _count_fits(tallied: Tallied, asked: str | None, table: Table) -> Fits:
         return Counter()
     step = len(tallied.texts) // _SAMPLE + 1
     texts = tallied.texts[::step] if step > 1 else tallied.texts
-    sample = list(zip(texts.to_pylist(), tallied.counts[::step].tolist(), strict=True))
+    counts = tallied.counts[::step].tolist()
+    sample = list(zip(texts.to_numpy(zero_copy_only=False), counts, strict=True))
+    needed = sum(counts) * (0.5 if step == 1 else 0.8)
 
     def likely(pattern: re.Pattern[str]) -> bool:
         # Not by Arrow, which would compile the pattern again for each column.
-        matching = sum(count for text, count in sample if len(text) < 100 and pattern.match(text))
-        return matching >= sum(count for _, count in sample) * (0.5 if step == 1 else 0.8)
+        possible = sum(counts)
+        for text, count in sample:
+            if (
+                not (len(text) < 100 and pattern.match(text))
+                and (possible := possible - count) < needed
+            ):
+                return False
+        return True
 
     if likely(_DATE):
         fits = dates.count_dates(tallied, table.date_order is not None)

@@ -1,5 +1,6 @@
 """Reading a column of cells as one type."""
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ def type_of(values: pa.Array) -> str | None:
 
 def is_among(texts: pa.Array, words: Iterable[str]) -> pa.Array:
     """Tell which cells are one of some words."""
-    return pc.is_in(texts, pa.array(sorted(words), pa.string()))
+    return pc.call_function("is_in", [texts], _lookup_of(frozenset(words)))
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -76,6 +77,11 @@ def as_text(values: pa.Array) -> pa.Array:
         decoded = [cell and cell.decode(errors="replace") for cell in values.to_pylist()]
         texts = pa.array([text if text != b"" else "" for text in decoded], pa.string())
         return pc.if_else(pc.equal(texts.cast(pa.binary()), values), texts, None)
+
+
+@functools.lru_cache(64)
+def _lookup_of(words: frozenset[str]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(sorted(words), pa.string()))
 
 
 def _read_texts(texts: pa.Array, reading: Reading) -> pa.Array:

@@ -1,7 +1,7 @@
 """Parsing each portion once: its cells are staged, and what they hold is added to the stats."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,9 +100,8 @@ def parse_portion(
             yield ParsedBlock(cells.origin, cells.style, stage([batch], scratch)[0], cells.int96)
 
 
-def find_column(name: str, columns: Iterable[str]) -> str | None:
+def find_column(name: str, columns: Collection[str]) -> str | None:
     """Return the column of this name or, if there is just one, that differs from it in case."""
-    columns = list(columns)
     if name in columns:
         return name
     alike = [column for column in columns if folded(column) == folded(name)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 _PROBE = 512
 
@@ -27,6 +28,13 @@ class Tallied(NamedTuple):
     def cells(self) -> int:
         """How many cells there are in all."""
         return int(self.counts.sum())
+
+    def spans(self) -> tuple[NDArray[np.uint8], NDArray[np.int32], NDArray[np.int32]]:
+        """Return the bytes of all texts, then two zeros, and where each text starts and ends."""
+        _, offsets, data = self.texts.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(self.texts) + 1, 4 * self.texts.offset)
+        padded = np.frombuffer(b"".join([data or b"", bytes(2)]), np.uint8)
+        return padded, bounds[:-1], bounds[1:]
 
     def where(self, mask: pa.Array) -> "Tallied":
         """Return the texts that a mask chooses."""

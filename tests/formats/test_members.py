@@ -7,19 +7,19 @@ import pytest
 import tensorflow as tf
 
 from recordmill.formats import packing
-from recordmill.formats.byte_rows import bytes_column
+from recordmill.formats.byte_rows import Lookup, bytes_column
 from recordmill.formats.members import PACKERS, ShardWriter, unpack_member
 from recordmill.formats.tfrecord import unframe
 
-RECORDS = [b"", b"a", b"b" * 9000, b"c" * 9000, b"d" * 50_000, b"e"]
+RECORDS = [b"", b"a", b"b" * 27_000, b"c" * 27_000, b"d" * 50_000, b"e"]
 
 
 def frame(records):
-    return b"".join(packing.frame(bytes_column(records)).to_pylist())
+    return b"".join(packing.frame([Lookup(bytes_column(records))]).to_pylist())
 
 
 def pack_members(records, how):
-    return packing.pack_members(bytes_column(records), how)
+    return packing.pack_members([Lookup(bytes_column(records))], how)
 
 
 def test_framing_equals_tensorflows(tmp_path):
