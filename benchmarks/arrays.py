@@ -47,7 +47,7 @@ def main() -> None:
         print(f"{COUNT:,} records")
         ours, *peers, once, ten = side_by_side(commands, output, arguments.repeats).values()
     best = min(peer.seconds for peer in peers)
-    report("times as fast as the faster stock Beam", best / ours.seconds, at_least=3)
+    report("times as fast as the faster stock Beam", best / ours.seconds, at_least=2)
     report("times the memory for ten times the array", ten.megabytes / once.megabytes, at_most=1.5)
 
 

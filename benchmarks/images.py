@@ -10,6 +10,8 @@ from fidelity import psnr_of_each
 from measure import parsed, report, run, side_by_side
 from photos import link_some, make_photos
 
+from recordmill.pipelines.launcher import ALLOCATOR
+
 PEERS = Path(__file__).parent / "peers"
 PYTHON = sys.executable
 
@@ -22,29 +24,32 @@ class Bench:
 
     def raw(self) -> None:
         stock = [PYTHON, PEERS / "stock_beam.py", self.photos, self.output]
-        ours, threads, processes, decoding = self._compare(
+        ours, threads, processes = self._compare(
             {
                 "recordmill, raw": self._build(self.photos, "--encoding", "raw"),
                 "stock Beam, threads": [*stock, "multi_threading"],
                 "stock Beam, processes": [*stock, "multi_processing"],
-                "decoding alone": [PYTHON, PEERS / "decode_only.py", self.photos],
             }
         )
         best = min(threads.seconds, processes.seconds)
         report("times as fast as the faster stock Beam", best / ours.seconds, at_least=3)
-        report("times the time of decoding alone", ours.seconds / decoding.seconds, at_most=2)
 
     def jpeg(self) -> None:
         peer = [self._img2dataset(), PEERS / "run_img2dataset.py", self.photos, self.output]
-        ours, theirs, decoding = self._compare(
+        pool = [PYTHON, PEERS / "bare_pool.py", self.photos]
+        ours, theirs, bare, tuned = self._compare(
             {
                 "recordmill, JPEG": self._build(self.photos),
                 "img2dataset": peer,
-                "decoding alone": [PYTHON, PEERS / "decode_only.py", self.photos],
+                "a bare pool": pool,
+                "the pool, tuned": ["env", *map("=".join, ALLOCATOR.items()), *pool],
             }
         )
         report("times as fast as img2dataset", theirs.seconds / ours.seconds, at_least=2)
-        report("times the time of decoding alone", ours.seconds / decoding.seconds, at_most=2)
+        report("times the time of a bare pool", ours.seconds / bare.seconds, at_most=1.5)
+        report(
+            "times its time with our allocator settings", ours.seconds / tuned.seconds, at_most=1.5
+        )
 
     def scaling(self) -> None:
         tenth = self._some(self.count // 10)
@@ -71,7 +76,7 @@ class Bench:
             },
             repeats=3 * self.repeats,
         )
-        report("s longer than importing Beam", ours.seconds - beam.seconds, at_most=2)
+        report("s longer than importing Beam", ours.seconds - beam.seconds, at_most=0.6)
         report("s for --help or info", max(help_.seconds, info.seconds), at_most=1)
 
     def size(self) -> None:

@@ -27,15 +27,17 @@ _ENVIRONMENT = {
 class Run(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak of the summed resident memory of the command and its descendants."""
+    """The peak memory of the command and its descendants. A page that they share counts once."""
     output_bytes: int
+    """What it wrote, less any cache for later builds."""
 
 
 def run(command: Sequence[object], output: Path) -> Run:
     """Run a command that writes to `output`, which is empty before and removed after."""
     shutil.rmtree(output, ignore_errors=True)
     measured = run_once(command)
-    size = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+    files = (file for file in output.rglob("*") if ".recordmill" not in file.parts)
+    size = sum(file.stat().st_size for file in files if file.is_file())
     shutil.rmtree(output, ignore_errors=True)
     return measured._replace(output_bytes=size)
 
@@ -85,10 +87,10 @@ def side_by_side(
 
 
 def _sample(process: psutil.Process, samples: list[int], stop: threading.Event) -> None:
-    while not stop.wait(0.2):
+    while not stop.wait(0.5):
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
-            samples.append(sum(member.memory_info().rss for member in family))
+            samples.append(sum(member.memory_full_info().pss for member in family))
 
 
 @contextlib.contextmanager

@@ -62,29 +62,73 @@ def rows(titanic: Path, work: Path, count: int, repeats: int) -> None:
     medians(runs)
 
 
+def keyed_rows(titanic: Path, work: Path, count: int, repeats: int) -> None:
+    """Edit or delete rows of a table with a key: one in a hundred, and then three more."""
+    header, *lines = make_rows(titanic, work / f"{count}.csv", count).read_bytes().splitlines(True)
+    source, output = work / "keyed.csv", work / "output"
+    command = [*RECORDMILL, "table", source, output, "--label", "Survived", "--key", "PassengerId"]
+
+    def changed(lines: list[bytes], every: int) -> list[bytes]:
+        edited = (
+            line if n % every else line.replace(b", ", b", X", 1) for n, line in enumerate(lines)
+        )
+        return [line for n, line in enumerate(edited) if n % (2 * every) != every]
+
+    nights = {"full": lines, "1% edited or deleted": changed(lines, 100)}
+    nights["three more"] = changed(nights["1% edited or deleted"], count // 3 + 1)
+    runs, linked = {name: [] for name in nights}, {}
+    for _ in range(repeats):
+        shutil.rmtree(output, ignore_errors=True)
+        for name, rows in nights.items():
+            source.write_bytes(b"".join([header, *rows]))
+            runs[name].append(run_once([*command, "--shards", 16]))
+            linked[name] = sum(s.stat().st_nlink > 1 for s in output.glob("latest/*.tfrecord.gz"))
+    print(f"{count:,} rows with a key, in 32 shards")
+    times = medians(runs)
+    for name in list(nights)[1:]:
+        report(
+            f"of the full build, {name}: {linked[name]} shards reused",
+            times[name] / times["full"],
+            at_most=0.5,
+        )
+
+
 def draw_tiny(folder: Path, numbers: range, classes: int = 1000) -> Path:
     """Write a distinct 8x8 photo for each number."""
     Image.new("RGB", (8, 8)).save(tiny := io.BytesIO(), "JPEG")
     for number in numbers:
-        path = folder / f"class{number % classes:03d}" / f"photo_{number:08d}.jpg"
+        path = _tiny_path(folder, number, classes)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(tiny.getvalue() + b"%d" % number)
     return folder
 
 
-def planning(work: Path, count: int) -> None:
+def _tiny_path(folder: Path, number: int, classes: int = 1000) -> Path:
+    return folder / f"class{number % classes:03d}" / f"photo_{number:08d}.jpg"
+
+
+def planning(work: Path, count: int, repeats: int) -> None:
     """Tiny distinct photos make a run nearly all planning. Their shards are as many as at 208."""
     source, output = work / f"tiny-{count}", work / "output"
-    for folder in source, output:
-        shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(source, ignore_errors=True)
     draw_tiny(source, range(count))
     command = [*RECORDMILL, "images", source, output, "--shards", max(count // 5000, 1)]
-    runs = {"first": [run_once(command)], "untouched": [run_once(command)]}
-    draw_tiny(source, range(count, count + count // 100))
-    runs["1% new"] = [run_once(command)]
+    runs = {"first": [], "untouched": [], "1% new": []}
+    for _ in range(repeats):
+        shutil.rmtree(output, ignore_errors=True)
+        runs["first"].append(run_once(command))
+        runs["untouched"].append(run_once(command))
+        new = range(count, count + count // 100)
+        draw_tiny(source, new)
+        runs["1% new"].append(run_once(command))
+        for number in new:
+            _tiny_path(source, number).unlink()
     print(f"{count:,} tiny photos")
-    medians(runs)
-    report("MB in all processes", max(run.megabytes for (run,) in runs.values()), at_most=1000)
+    times = medians(runs)
+    most = 0.1 if count >= 1_000_000 else 0.15
+    report("of the first build, with 1% new", times["1% new"] / times["first"], at_most=most)
+    memory = max(run.megabytes for each in runs.values() for run in each)
+    report("MB in all processes", memory, at_most=600)
 
 
 def main() -> None:
@@ -98,8 +142,9 @@ def main() -> None:
             photos(arguments.photos, work, 12_000, arguments.repeats)
         if arguments.titanic:
             rows(arguments.titanic, work, 3_000_000, arguments.repeats)
+            keyed_rows(arguments.titanic, work, 1_000_000, arguments.repeats)
         if arguments.files:
-            planning(work, arguments.files)
+            planning(work, arguments.files, arguments.repeats)
 
 
 if __name__ == "__main__":

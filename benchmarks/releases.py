@@ -11,7 +11,7 @@ from pathlib import Path
 from arrays import make_sources
 from measure import Run, parsed, report, run_once
 from nightly import draw_tiny
-from photos import link_some, make_photos
+from photos import link_some, make_photos, make_thumbnails
 from tables import make_rows
 
 Grow = Callable[[], list[Path]]
@@ -62,7 +62,8 @@ def main() -> None:
         if not (work / "cifar").exists():
             photos = make_photos(arguments.photos, work / "photos", 6000)
             link_some(photos, work / "few", 200)
-            draw_tiny(work / "tiny", range(50_000))
+            for suffix in "png", "jpg":
+                make_thumbnails(arguments.photos, work / f"thumbnails-{suffix}", 60_000, suffix)
             draw_tiny(work / "800", range(4000), 2)
             (work / "rows").mkdir()
             make_rows(arguments.titanic, work / "rows/a.csv", 1_000_000)
@@ -74,10 +75,8 @@ def main() -> None:
                 ["images", work / "photos", "--size=208"],
                 copying(one, next((work / "photos").rglob("*.jpg")).with_name("cat.999999.jpg")),
             ),
-            "50,000 tiny photos": (
-                ["images", work / "tiny", "--size=8"],
-                copying(one, work / "tiny/class000"),
-            ),
+            "60,000 PNGs of 32x32": (["images", work / "thumbnails-png"], None),
+            "60,000 JPEGs of 32x32": (["images", work / "thumbnails-jpg"], None),
             "800 shards": (
                 ["images", work / "800", "--size=8", "--shards=400"],
                 copying(one, work / "800/class000"),

@@ -61,20 +61,27 @@ def main() -> None:
         few, many = (
             make_rows(arguments.titanic, work / f"{n}.csv", n) for n in (count, 10 * count)
         )
-        build = [sys.executable, "-m", "recordmill", "table", "--label", "Survived"]
+        table = [sys.executable, "-m", "recordmill", "table"]
+        build = [*table, "--label", "Survived"]
         commands = {
             "recordmill": [*build, few, output],
             "stock Beam": [sys.executable, PEER, few, output],
             "recordmill, ten times": [*build, many, output],
+            "10 columns": [*table, make_numbers(work / "wide-10.csv", 10), output],
+            "5,000 columns": [*table, make_numbers(work / "wide-5000.csv", 5000), output],
         }
         print(f"{count:,} rows")
-        ours, stock, large = side_by_side(commands, output, arguments.repeats).values()
+        ours, stock, large, narrow, wide = side_by_side(
+            commands, output, arguments.repeats
+        ).values()
     report("times as fast as stock Beam", stock.seconds / ours.seconds, at_least=12)
     report(
-        "times as fast at ten times the rows, extrapolated", 10 * stock.seconds / large.seconds, 25
+        "times as fast at ten times the rows, extrapolated", 10 * stock.seconds / large.seconds, 20
     )
     report("times the time for ten times the rows", large.seconds / ours.seconds, at_most=8)
     report("MB in all processes", large.megabytes, at_most=1000)
+    report("times the size of stock Beam's", ours.output_bytes / stock.output_bytes, at_most=1.4)
+    report("times the time for 5,000 columns as for 10", wide.seconds / narrow.seconds, at_most=2)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from recordmill.transforms.build import BuildDataset, PlanExamples, WriteExample
 from recordmill.transforms.duplicates import ReportDuplicates
 from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previews import ListPhotos, PreviewVersion
-from recordmill.transforms.scan import Scan
+from recordmill.transforms.scan import Scan, Unzip
 
 # The workers, files and bytes from which processes are faster than threads, which share the GIL.
 _WORTH_FORKING = 2, 2000, 2**24
@@ -52,7 +52,7 @@ def make_graph(job: Job) -> beam.Pipeline:
     if job.runner.is_template:
         _ = pipeline | BuildDataset(recipe, function=function)
         return pipeline
-    flow = pipeline | Begin(job.context) | Scan(reader) | PlanExamples(recipe)
+    flow = pipeline | Begin(job.context) | Unzip(recipe) | Scan(reader) | PlanExamples(recipe)
     if job.streaming:
         split, with_train, path = job.streaming
         _ = flow | OrderIntoChunks(reader) | ListPhotos(split, with_train) | beam.Map(_save, path)

@@ -72,6 +72,8 @@ class BuildContext(NamedTuple):
     """The folder of a dead run whose work can be reused."""
     snapshot: Any = None
     """The Snapshot of the source's folders, if the launcher has listed them."""
+    unzipped: bool = False
+    """Whether the files of the source's ZIP archives are in scratch already."""
     append: Piece | None = None
     """The Append to carry out, if the source has only grown."""
     given: Sequence[Any] = ()

@@ -38,6 +38,21 @@ _COPY_BYTES = 2**20
 _REPEATED = "Names that an archive holds more than once, of which the last was read"
 
 
+class Share(NamedTuple):
+    """One of some equal runs of a ZIP's files, counted from 0."""
+
+    number: int
+    total: int
+
+    def of(self, names: list[str]) -> list[str]:
+        """Return its part of all the files."""
+        start, stop = (len(names) * n // self.total for n in (self.number, self.number + 1))
+        return names[start:stop]
+
+
+WHOLE, NOTHING = Share(0, 1), Share(1, 1)
+
+
 class _Member(NamedTuple):
     name: str
     size: int
@@ -62,11 +77,16 @@ def find_archive(path: str) -> tuple[str, str] | None:
     return None
 
 
+def is_zip(archive: str) -> bool:
+    """Whether an archive is a ZIP, whose files can be read in any order, and not a tar."""
+    return read_file(archive, 0, 2) == b"PK"
+
+
 def choose_zip_encoding(
     paths: Iterable[str], given: str | None
 ) -> Generator[Finding, None, str | None]:
     """Return the encoding of the names that ZIP archives do not mark as UTF-8, and show a few."""
-    found = {path: each for path in paths if _is_zip(path) and (each := _unflagged_names(path))}
+    found = {path: each for path in paths if is_zip(path) and (each := _unflagged_names(path))}
     if not found:
         return None
     # Each name counts once, or a folder's would outweigh the others' by the number of its files.
@@ -88,19 +108,18 @@ def choose_zip_encoding(
 
 
 def unpack(
-    path: str, folder: str, zip_encoding: str | None = None
+    path: str, folder: str, zip_encoding: str | None = None, share: Share = WHOLE
 ) -> Generator[Finding, None, str]:
     """Unpack an archive under `folder`, and return the folder that stands for it.
 
     That is the archive's one top folder, if it has just one. Only plain files are ever created,
-    and so no member can lead another out of `folder`.
+    and so no member can lead another out of `folder`. Of a ZIP, only a `share` is written.
     """
-    where, storage = printable(path), storage_for(folder)
-    entry = storage_for(path).stat(path)
+    where, entry, any_order = printable(path), storage_for(path).stat(path), is_zip(path)
     allowed = left = allowance(entry.size if entry else 0)
-    tops, written = set(), set()
-    with _naming_damage(path):
-        for number, member in enumerate(_members(path, allowed, zip_encoding)):
+    tops, files = set(), {}
+    with _naming_damage(path), open_file(path) as file:
+        for number, member in enumerate(_members(file, path, allowed, zip_encoding)):
             parts = [part for part in re.split(r"[/\\]", member.name) if part not in ("", ".")]
             if (left := left - member.size) < 0 or number == MAX_MEMBERS:
                 raise _too_large(where, allowed)
@@ -110,12 +129,15 @@ def unpack(
                 yield Reject(printable(member.name), "it is a link or a device, not a file")
             else:
                 name = "/".join(parts)
-                if name in written:
+                if name in files:
                     yield CountedWarning(_REPEATED, printable(name))
-                written.add(name)
+                files[name] = member.open
                 tops |= set() if is_hidden(parts[0]) else {parts[0] if parts[1:] else ""}
-                _copy(member.open(), f"{folder}/{name}")
-    if not storage.stat(folder):
+                if not any_order:
+                    _copy(member.open(), f"{folder}/{name}")
+        for name in share.of(list(files)) if any_order else ():
+            _copy(files[name](), f"{folder}/{name}")
+    if not files:
         raise DataError(f"{where} holds no files.")
     return f"{folder}/{tops.pop()}".rstrip("/") if len(tops) == 1 else folder
 
@@ -131,10 +153,6 @@ def _naming_damage(path: str) -> Iterator[None]:
         raise DataError(f"{printable(path)} is a damaged archive: {cause}.") from None
 
 
-def _is_zip(path: str) -> bool:
-    return read_file(path, 0, 2) == b"PK"
-
-
 def _unflagged_names(path: str) -> list[bytes]:
     """Return the names of files and folders that are neither ASCII nor marked as UTF-8."""
     with _naming_damage(path), open_file(path) as file:
@@ -144,22 +162,23 @@ def _unflagged_names(path: str) -> list[bytes]:
     return [part.encode("latin-1") for part in parts]
 
 
-def _members(path: str, allowed: int, zip_encoding: str | None) -> Iterator[_Member]:
-    with open_file(path) as file:
-        if _is_zip(path):
-            zipped = zipfile.ZipFile(file, metadata_encoding=zip_encoding)
-            yield from _zip_members(zipped, allowed, printable(path))
-            return
-        with tarfile.open(fileobj=file) as archive:
-            for each in archive:
-                if not each.isdir():
-                    opener = partial(archive.extractfile, each) if each.isfile() else None
-                    yield _Member(each.name, each.size, opener)
-            # tarfile takes a cut between members for the end, and leaves gzip's CRC unread.
-            archive.fileobj.seek(archive.offset)
-            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise EOFError("it is cut short")
-            archive.fileobj.read(_COPY_BYTES)
+def _members(
+    file: IO[bytes], path: str, allowed: int, zip_encoding: str | None
+) -> Iterator[_Member]:
+    if is_zip(path):
+        zipped = zipfile.ZipFile(file, metadata_encoding=zip_encoding)
+        yield from _zip_members(zipped, allowed, printable(path))
+        return
+    with tarfile.open(fileobj=file) as archive:
+        for each in archive:
+            if not each.isdir():
+                opener = partial(archive.extractfile, each) if each.isfile() else None
+                yield _Member(each.name, each.size, opener)
+        # tarfile takes a cut between members for the end, and leaves gzip's CRC unread.
+        archive.fileobj.seek(archive.offset)
+        if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("it is cut short")
+        archive.fileobj.read(_COPY_BYTES)
 
 
 def _zip_members(archive: zipfile.ZipFile, allowed: int, where: str) -> Iterator[_Member]:

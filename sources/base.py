@@ -57,6 +57,7 @@ class SourceReader(abc.ABC, Generic[S]):
             naming,
             recipe.zip_encoding,
             self.context.snapshot,
+            self.context.unzipped,
         )
 
     def can_append(self) -> bool:

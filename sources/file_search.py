@@ -1,5 +1,6 @@
 """Finding a source's files, in folders, globs and archives."""
 
+import os
 import posixpath
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,13 +10,24 @@ from recordmill.planning.results import Keyed, bucket_of
 from recordmill.reporting.findings import FILES_LISTED, Finding, Increment
 from recordmill.schemas.inputs import Input
 from recordmill.sources import listing
-from recordmill.sources.archives import choose_zip_encoding, find_archive, unpack
+from recordmill.sources.archives import (
+    NOTHING,
+    WHOLE,
+    Share,
+    choose_zip_encoding,
+    find_archive,
+    is_zip,
+    unpack,
+)
 from recordmill.sources.globs import Accept
 from recordmill.sources.listing import Branch
 from recordmill.sources.snapshot import Snapshot
 from recordmill.sources.split_names import Naming
-from recordmill.storage.files import one_after_another
+from recordmill.storage.files import one_after_another, storage_for
 from recordmill.text import printable
+
+_SHARE_BYTES = 2**23
+_MOST_SHARES = 16
 
 
 class FileSearch(NamedTuple):
@@ -28,10 +40,25 @@ class FileSearch(NamedTuple):
     naming: Naming
     zip_encoding: str | None
     snapshot: Snapshot | None = None
+    unzipped: bool = False
+    """Whether `unzip` has been called with every share."""
+
+    def zip_shares(self) -> list[Share]:
+        """Return the shares in which to unpack its ZIP archives, if it has any."""
+        archives = {found[0] for found in self._archives().values() if is_zip(found[0])}
+        entries = (storage_for(path).stat(path) for path in archives)
+        # Each share reads the whole list of files, so there is at most one for each core.
+        most = sum(entry.size // _SHARE_BYTES + 1 for entry in entries if entry)
+        count = min(most, os.cpu_count() or 1, _MOST_SHARES)
+        return [Share(number, count) for number in range(count)]
+
+    def unzip(self, share: Share, scratch: str) -> None:
+        """Unpack a share of each ZIP archive. `find_branches` will tell what was amiss in them."""
+        list(self._unpacked(scratch, share, with_tars=False))
 
     def find_branches(self, scratch: str | None) -> Iterator[Keyed | Finding]:
         """Yield the parts that can each be listed alone. Archives are unpacked to `scratch`."""
-        folders = yield from self._unpacked({"": self.source, **self.splits}, scratch)
+        folders = yield from self._unpacked(scratch, NOTHING if self.unzipped else WHOLE)
         main = folders.pop("")
         for found in listing.find_branches(
             main, folders, self.output, self.accept, self.naming, self.snapshot
@@ -52,18 +79,22 @@ class FileSearch(NamedTuple):
             self.source, self.splits, self.output, self.accept, self.naming, self.snapshot
         )
 
+    def _archives(self) -> dict[str, tuple[str, str]]:
+        paths = {"": self.source, **self.splits}
+        return {name: found for name, path in paths.items() if (found := find_archive(path))}
+
     def _unpacked(
-        self, folders: dict[str, str], scratch: str | None
+        self, scratch: str | None, share: Share, with_tars: bool = True
     ) -> Generator[Finding, None, dict[str, str]]:
-        archives = {name: found for name, path in folders.items() if (found := find_archive(path))}
+        folders, archives = {"": self.source, **self.splits}, self._archives()
         paths = sorted({archive for archive, _ in archives.values()})
         encoding = yield from choose_zip_encoding(paths, self.zip_encoding)
-        unpacked: dict[str, tuple[str, str]] = {}
-        for name, (archive, inner) in archives.items():
+        for number, archive in enumerate(paths):
             if scratch is None:
                 raise UsageError(f"{printable(archive)} is an archive, which needs scratch=.")
-            root = f"{scratch}/archives/{len(unpacked)}/{posixpath.basename(archive)}"
-            if archive not in unpacked:
-                unpacked[archive] = root, (yield from unpack(archive, root, encoding))
-            folders[name] = f"{unpacked[archive][0]}/{inner}" if inner else unpacked[archive][1]
+            if with_tars or is_zip(archive):
+                root = f"{scratch}/archives/{number}/{posixpath.basename(archive)}"
+                top = yield from unpack(archive, root, encoding, share)
+                inside = {name: inner for name, (it, inner) in archives.items() if it == archive}
+                folders |= {name: f"{root}/{it}" if it else top for name, it in inside.items()}
         return folders

@@ -23,7 +23,7 @@ from recordmill.transforms.duplicates import DropDuplicates, ReportDuplicates
 from recordmill.transforms.mapping import MapExamples
 from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previous import MatchPrevious, MigrateIds
-from recordmill.transforms.scan import InferSchema, Load, Scan
+from recordmill.transforms.scan import InferSchema, Load, Scan, Unzip
 from recordmill.transforms.split import AssignSplits
 from recordmill.transforms.steps import Flow, FlowTransform
 from recordmill.transforms.write import TidyUp, WriteVersion
@@ -83,6 +83,7 @@ class BuildDataset(beam.PTransform):
         flow = begin | Begin(recipe, transformed=function is not None)
         return (
             flow
+            | Unzip(recipe)
             | Scan(reader_type(recipe.source))
             | PlanExamples(recipe)
             | WriteExamples(recipe, function)

@@ -1,5 +1,6 @@
 """The transforms that read a source, by way of its SourceReader."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,30 @@ from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Keyed, Merged
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
+from recordmill.schemas.recipe import Recipe
+from recordmill.sources.archives import Share
 from recordmill.sources.base import SourceReader
+from recordmill.sources.kinds import reader_for
 from recordmill.store.writer import Batch
 from recordmill.transforms.steps import Flow, FlowTransform, Method, once, per_key, run_passes, step
 
 Reader = type[SourceReader[Any]]
+
+
+class Unzip(FlowTransform):
+    """Unpacks the source's ZIP archives on several workers, which Scan would do on one."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        paths = recipe.input_paths if recipe.source.has_files else []
+        self._needed = any(".zip" in path.lower() for path in paths)
+
+    def expand(self, flow: Flow) -> Flow:
+        if not self._needed:
+            return flow
+        shares = flow.context | step(_list_shares)
+        unzipped = per_key([shares.keyed], _unzip_shares, AsSingleton(flow.context))
+        return flow._replace(context=once(flow.context, [unzipped.stats], _end_unzipping).results)
 
 
 class Scan(FlowTransform):
@@ -76,6 +96,20 @@ def plan_source(
 ) -> Iterator[BuildContext | Finding]:
     """Yield the context with the source's plan."""
     yield context._replace(plan=(yield from reader(context).plan(stats)), given=())
+
+
+def _list_shares(context: BuildContext) -> Iterator[Keyed]:
+    return (Keyed(str(share.number), share) for share in reader_for(context).search().zip_shares())
+
+
+def _unzip_shares(shares: list[Share], context: BuildContext) -> Iterator[Counter[str]]:
+    for share in shares:
+        reader_for(context).search().unzip(share, context.scratch)
+    yield Counter(shares=len(shares))
+
+
+def _end_unzipping(context: BuildContext, stats: Merged) -> Iterator[BuildContext]:
+    yield context._replace(unzipped=bool(stats[Counter]))
 
 
 def _start(context: BuildContext, reader: Reader) -> Iterator[Keyed | Finding]:

@@ -26,7 +26,8 @@ _STEP = 2**20
 _HEADER = struct.Struct(">I4sIIBBBBB")
 _PLAIN_COLORS = {1: 0, 3: 2, 4: 6}
 """PNG's color type for each number of channels."""
-_NO_EFFECT = frozenset({b"pHYs", b"sRGB", b"gAMA", b"cHRM", b"tIME"})
+_NO_EFFECT = {b"pHYs": 9, b"sRGB": 1, b"gAMA": 4, b"cHRM": 32, b"tIME": 7}
+"""The chunks that change no decoded pixel, with their sizes."""
 _MOST_PLAIN_PIXELS = 2**22  # Beyond this, the time saved is not worth two more copies.
 
 
@@ -45,7 +46,7 @@ def decode_plain_png(data: bytes, channels: int, max_pixels: int) -> Pixels | No
         if (size, kind, layout) != (13, b"IHDR", [8, _PLAIN_COLORS[channels], 0, 0, 0]):
             return None
         _, *chunks, (_, end) = _chunks(data)
-        while chunks[0][0] in _NO_EFFECT and len(chunks[0][1]) <= 32:
+        while _NO_EFFECT.get(chunks[0][0]) == len(chunks[0][1]):
             del chunks[0]
         if end or any(kind != b"IDAT" for kind, _ in chunks):
             return None

@@ -8,6 +8,7 @@ from recordmill.planning.append_cache import remembered
 from recordmill.planning.blocks import Block
 from recordmill.planning.context import SourcePlan
 from recordmill.planning.results import Merged
+from recordmill.planning.shard_planner import ShardPlanner
 from recordmill.reporting.findings import Code, Finding, Guess, NamedWarning
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
@@ -18,9 +19,11 @@ from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.files import cut_file, table_filter
 from recordmill.sources.tables.parsed import TablePart
 from recordmill.sources.tables.plan import MISFITS, TablePlan, plan_table
+from recordmill.sources.tables.shards import KeyedShards, record_digest
 from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_portion
 from recordmill.store.codes import TYPES_REJECT_ROWS
 from recordmill.store.recorded import OF_CELLS, held_table, recorded_settings
+from recordmill.store.writer import Batch
 
 
 class TableReader(RowReader[Table]):
@@ -69,6 +72,14 @@ class TableReader(RowReader[Table]):
 
     def convert_block(self, block: ParsedBlock) -> Iterator[Block | Finding]:
         return convert_block(block, self.context.plan.details, self.context.scratch)
+
+    def shard_planner(self) -> ShardPlanner:
+        if self.source.key and self.context.writes_cache and not self.context.append:
+            return KeyedShards(self.context)
+        return super().shard_planner()
+
+    def load(self, batch: Batch) -> Iterator[Batch | Finding]:
+        return record_digest(batch)
 
     @property
     def _held(self) -> tuple[Table | None, list[str]]:

@@ -63,3 +63,17 @@ def test_a_null_inside_a_list_is_refused_and_not_written_as_zero():
 def test_bytes_that_are_no_example_are_refused():
     with pytest.raises(ValueError, match=r"not a tf\.train\.Example"):
         parse_example(b"\x0a\xff")
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7])
+def test_many_columns_of_numbers_are_encoded_together(rows):
+    random, columns = np.random.default_rng(0), {"text": pa.array(["x" * 5000] * rows, pa.string())}
+    for n in range(150):
+        whole = random.integers(-(2**63), 2**63 - 1, rows) >> random.integers(64, size=rows)
+        values = whole if n % 2 else random.normal(size=rows).astype(np.float32)
+        columns["n" * n + "é"] = pa.array(values, mask=random.random(rows) < 0.2)
+    expected = [
+        {name: as_list(cell) for name, cell in row.items() if cell is not None}
+        for row in pa.table(columns).to_pylist()
+    ]
+    assert [tf_parse(record) for record in encode_examples(columns).to_pylist()] == expected

@@ -200,6 +200,18 @@ def test_photos_are_fetched_concurrently(bucket, proxy, pets, command):
 
 
 @only_s3
+def test_each_folder_is_listed_once_and_each_photo_read_once(bucket, proxy, command, tmp_path):
+    # Files of one size, and on a later night all new ones, are hashed before they are decoded.
+    for numbers in range(10), range(10, 14):
+        bucket.put({f"in/{'ab'[n % 2]}/{n}.jpg": photo(n).ljust(9999) for n in numbers})
+        proxy.requests.clear()
+        assert command("images", f"{bucket.url}/in", tmp_path / "out")["processed"] == len(numbers)
+        paths = [each.path for each in proxy.requests if each.method == "GET"]
+        assert sum(path.endswith(".jpg") for path in paths) == len(numbers)
+        assert sum("delimiter=" in path for path in paths) == 3
+
+
+@only_s3
 def test_a_forbidden_photo_is_a_reject_but_a_lasting_fault_is_not(
     bucket, proxy, pets, command, monkeypatch
 ):

@@ -10,7 +10,11 @@ import pytest
 import recordmill
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
+from recordmill.planning import file_table
+from recordmill.planning.history import listed
+from recordmill.sources import snapshot
 from recordmill.sources.images import loading
+from recordmill.storage.local import LocalStorage
 from recordmill.store import versions
 from support import keys_of, shard_bytes, write
 
@@ -286,3 +290,30 @@ def test_the_manifest_is_not_parsed_for_each_shard(nights, monkeypatch):
     parse = versions._parse
     nights.add(*(f"{name}/x{n}.jpg" for name in ("cat", "dog") for n in range(40)))
     assert parses(40) == parses(2)
+
+
+def test_each_folder_is_listed_once_however_many_pages_it_has(nights, monkeypatch):
+    seen, list_folder = [], LocalStorage.list
+    monkeypatch.setattr(snapshot, "PAGE", 7)
+    monkeypatch.setattr(LocalStorage, "list", lambda *it: seen.append(it[1]) or list_folder(*it))
+    for names in [f"train/{name}" for name in PETS], ["test/1.jpg"]:
+        nights.add(*names)
+        seen.clear()
+        nights.run()
+        folders = [path.rstrip("/") for path in seen if path.startswith(str(nights.source))]
+        assert sorted(folders) == sorted(path for path, _, _ in os.walk(nights.source))
+    assert sum(map(len, recordmill.open(nights.output).values())) == len(PETS) + 1
+
+
+def test_a_night_gives_the_same_in_many_buckets_as_in_one(pets, tmp_path, monkeypatch):
+    pets.run(shards=5)
+    shutil.copytree(pets.output, tmp_path / "many")
+    pets.add("cat/new.jpg", "bird/0.jpg", "dog/1.jpg")
+    pets.move("cat/2.jpg", "dog/moved.jpg")
+    (pets.source / "cat/3.jpg").unlink()
+    pets.run(shards=5)
+    monkeypatch.setattr(file_table, "file_buckets", lambda context: 7)
+    monkeypatch.setattr(listed, "file_buckets", lambda context: 7)
+    pets.run(output=tmp_path / "many", shards=5)
+    assert pets.decoded == 3
+    assert shard_bytes(tmp_path / "many/v0002") == shard_bytes(pets.output / "v0002")

@@ -241,3 +241,51 @@ def test_rows_with_spark_timestamps_keep_the_splits_that_their_wrapped_dates_gav
     before = save(datetime.datetime(1816, 3, 29, 5, 56, 8, 66277))
     after = save(datetime.datetime(9999, 12, 31), use_deprecated_int96_timestamps=True)
     assert after == dict.fromkeys(before, 253_402_214_400 * 10**6)
+
+
+@pytest.fixture
+def keyed(nights):
+    write(nights.source, {"train.csv": HEADER + rows(range(400))})
+    write(nights.source, {"test.csv": HEADER + rows(range(400, 450))})
+    nights.run(table := Table(nights.source, label="y", key="id"), shards=4)
+    return table
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "linked"),
+    [
+        ("train.csv", "\n10,2.5,", "\n10,2.75,", 11),
+        ("train.csv", "\n10,2.5,w3,a", "\n10,2.5,w3,c", 11),
+        ("train.csv", "\n10,2.5,w3,a", "", 11),
+        ("train.csv", "\n10,2.5,w3,a", "\n10,2.5,w3,a\n999,1,w1,b", 11),
+        ("test.csv", rows([401, 402]), rows([402, 401]), 8),
+    ],
+    ids=["edited", "relabelled", "deleted", "inserted", "test in another order"],
+)
+def test_with_a_key_only_the_shards_that_changed_are_written(file, old, new, linked, keyed, nights):
+    edit(nights.source / file, old, new)
+    nights.run(keyed, shards=4)
+    assert nights.linked() == linked
+    assert_as_if_rebuilt(nights, keyed, order=list, shards=4)
+
+
+def test_linked_shards_are_known_on_the_next_night_too(keyed, nights):
+    for old, new in ("\n10,2.5,", "\n10,0.0,"), ("\n10,0.0,", "\n10,-0.0,"):
+        edit(nights.source / "train.csv", old, new)
+        assert nights.run(keyed, shards=4).changed
+        assert nights.linked() == 11
+
+
+@pytest.mark.parametrize(("name", "linked"), [("test-00001-*", 7), ("index/shard_digests*", 0)])
+def test_what_is_damaged_is_not_linked(name, linked, keyed, nights):
+    (path,) = (nights.output / "v0001").glob(name)
+    path.write_bytes(path.read_bytes()[:-9] + bytes(9))
+    edit(nights.source / "train.csv", "\n10,2.5,", "\n10,2.75,")
+    nights.run(keyed, shards=4)
+    assert nights.linked() == linked
+    assert recordmill.verify(nights.output).version == 2

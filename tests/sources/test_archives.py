@@ -9,7 +9,7 @@ import pytest
 
 import recordmill
 from recordmill import DataError
-from recordmill.sources import archives
+from recordmill.sources import archives, file_search
 from support import draw_photos, encoded, picture, shard_bytes
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -176,3 +176,15 @@ def test_classes_that_were_read_as_cp437_keep_their_ids(tmp_path):
     summary = recordmill.dry_run(images, tmp_path / "out")
     assert summary.classes == garbled
     assert any("as cp437, giving" in text for text in summary.guesses)
+
+
+def test_the_shares_of_a_zip_are_all_of_it(pets, pets_dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_search, "_SHARE_BYTES", 1)
+    monkeypatch.setattr(file_search.os, "cpu_count", lambda: 7)
+    copied, copy = [], archives._copy
+    monkeypatch.setattr(archives, "_copy", lambda *given: copied.append(given[1]) or copy(*given))
+    source = shutil.make_archive(tmp_path / "pets", "zip", pets)
+    images = recordmill.Images(source, width=50, height=40)
+    data = recordmill.build(images, tmp_path / "out", shards=2)
+    assert shard_bytes(data.path) == shard_bytes(pets_dataset / "v0001")
+    assert len(copied) == len(set(copied))
