@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import io
 import os
 import re
 import shutil
@@ -62,8 +63,9 @@ class LocalStorage:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         draft = _draft(path)
         try:
-            with open(draft, "xb", buffering=_WRITE_BYTES) as file:
-                yield posix.EagerWriter(file) if durable else file
+            writer = posix.EagerWriter if durable else io.BufferedWriter
+            with writer(io.FileIO(draft, "x"), _WRITE_BYTES) as file:
+                yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

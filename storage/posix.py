@@ -2,11 +2,12 @@
 
 import contextlib
 import errno
+import io
 import os
 import platform
 import sys
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any
 
 try:
     import fcntl
@@ -58,17 +59,15 @@ def is_unsupported(error: OSError) -> bool:
     return error.errno in _UNSUPPORTED
 
 
-class EagerWriter:
-    """Has the disk store a large file while it is written, so that syncing it takes no time."""
+class EagerWriter(io.BufferedWriter):
+    """Has the disk store a large file while it is written, so that syncing it is quick."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._sent, self._size = file, 0, 0
+    _sent = _size = 0
 
-    def write(self, data: bytes, /) -> int:
-        """Write some more bytes."""
-        self._size += (count := self._file.write(data))
+    def write(self, data: Any, /) -> int:
+        self._size += (count := super().write(data))
         if sys.platform == "linux" and (waiting := self._size - self._sent) > _EAGER_BYTES:
             with contextlib.suppress(OSError):  # It is only advice, which starts the write-back.
-                os.posix_fadvise(self._file.fileno(), self._sent, waiting, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(self.fileno(), self._sent, waiting, os.POSIX_FADV_DONTNEED)
             self._sent = self._size
         return count
