@@ -14,6 +14,7 @@ from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import find_archive
+from recordmill.sources.fingerprint import find_roots
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store.layout import SOURCES, STAMP
@@ -41,10 +42,12 @@ class Changes(NamedTuple):
     append: "Append | None" = None
     """Set if the source has only grown."""
 
-    def mark_done(self, version: Version) -> None:
+    def mark_done(self, version: Version, job: Job) -> None:
         """Leave the fingerprint beside a version, so that an idle night needs only a listing."""
-        # The job used the same listing. If a file has changed since, the next one will differ.
-        if self.fingerprint and not _lacks_unreadable_files(version):
+        if not self.fingerprint or _lacks_unreadable_files(version):
+            return
+        # The job used the same listing, unless a path has come to lead somewhere else.
+        if find_roots(job.recipe) == job.roots:
             write_file(f"{self.recipe.output}/{STAMP}", _stamp(self.fingerprint, version))
 
 

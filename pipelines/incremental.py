@@ -94,7 +94,7 @@ def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outc
     version = open_version(staging.target if changed else str(staging.parent))
     try:
         tidy(staging.output, version, job.recipe.keep)
-        changes.mark_done(version)
+        changes.mark_done(version, job)
     except (OSError, RecordmillError, KeyboardInterrupt) as error:
         # The version stands, so the run has not failed.
         _LOG.warning("Could not tidy up %s: %s", staging.output, str(error) or "interrupted")

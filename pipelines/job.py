@@ -1,5 +1,6 @@
 """One run of a recipe, with everything settled that can be without reading the source."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from recordmill.errors import DataError, UsageError
@@ -8,7 +9,7 @@ from recordmill.planning.context import BuildContext, begin_build
 from recordmill.schemas.custom import Source
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import find_archive
-from recordmill.sources.fingerprint import SourceListing, list_inputs
+from recordmill.sources.fingerprint import SourceListing, find_roots, list_inputs
 from recordmill.sources.snapshot import Snapshot
 from recordmill.storage.files import absolute, is_remote, storage_for
 from recordmill.store.staging import Staging
@@ -33,6 +34,8 @@ class Job(NamedTuple):
     """The user's function for each example, pickled."""
     streaming: Streaming | None = None
     listing: SourceListing | None = None
+    roots: Sequence[object] = ()
+    """What its paths led to before they were listed."""
     folder: str | None = None
     """Its temporary folder, if it has one before it is launched."""
 
@@ -63,12 +66,12 @@ class Job(NamedTuple):
         # A source that needs a cluster is too large to list here.
         if not self.recipe.source.has_files or self.runner.elsewhere:
             return job
-        snapshot = Snapshot(f"{folder}/listing")
+        snapshot, roots = Snapshot(f"{folder}/listing"), find_roots(self.recipe)
         try:
             listing = list_inputs(self.recipe, snapshot)
         except DataError:  # The job has better words for it.
             return job
-        return job._replace(listing=listing).with_context(snapshot=snapshot)
+        return job._replace(listing=listing, roots=roots).with_context(snapshot=snapshot)
 
     def with_context(self, **fields: Any) -> "Job":
         """Return this job with some fields of its context replaced."""

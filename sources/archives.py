@@ -50,7 +50,7 @@ class Share(NamedTuple):
         return names[start:stop]
 
 
-WHOLE, NOTHING = Share(0, 1), Share(1, 1)
+WHOLE = Share(0, 1)
 
 
 class _Member(NamedTuple):
@@ -108,12 +108,12 @@ def choose_zip_encoding(
 
 
 def unpack(
-    path: str, folder: str, zip_encoding: str | None = None, share: Share = WHOLE
+    path: str, folder: str, zip_encoding: str | None = None, share: Share | None = WHOLE
 ) -> Generator[Finding, None, str]:
     """Unpack an archive under `folder`, and return the folder that stands for it.
 
     That is the archive's one top folder, if it has just one. Only plain files are ever created,
-    and so no member can lead another out of `folder`. Of a ZIP, only a `share` is written.
+    and so no member can lead another out of `folder`. Of a ZIP, only a `share` is written, if any.
     """
     where, entry, any_order = printable(path), storage_for(path).stat(path), is_zip(path)
     allowed = left = allowance(entry.size if entry else 0)
@@ -135,7 +135,7 @@ def unpack(
                 tops |= set() if is_hidden(parts[0]) else {parts[0] if parts[1:] else ""}
                 if not any_order:
                     _copy(member.open(), f"{folder}/{name}")
-        for name in share.of(list(files)) if any_order else ():
+        for name in share.of(list(files)) if share and any_order else ():
             _copy(files[name](), f"{folder}/{name}")
     if not files:
         raise DataError(f"{where} holds no files.")

@@ -11,7 +11,6 @@ from recordmill.reporting.findings import FILES_LISTED, Finding, Increment
 from recordmill.schemas.inputs import Input
 from recordmill.sources import listing
 from recordmill.sources.archives import (
-    NOTHING,
     WHOLE,
     Share,
     choose_zip_encoding,
@@ -58,7 +57,7 @@ class FileSearch(NamedTuple):
 
     def find_branches(self, scratch: str | None) -> Iterator[Keyed | Finding]:
         """Yield the parts that can each be listed alone. Archives are unpacked to `scratch`."""
-        folders = yield from self._unpacked(scratch, NOTHING if self.unzipped else WHOLE)
+        folders = yield from self._unpacked(scratch, None if self.unzipped else WHOLE)
         main = folders.pop("")
         for found in listing.find_branches(
             main, folders, self.output, self.accept, self.naming, self.snapshot
@@ -84,7 +83,7 @@ class FileSearch(NamedTuple):
         return {name: found for name, path in paths.items() if (found := find_archive(path))}
 
     def _unpacked(
-        self, scratch: str | None, share: Share, with_tars: bool = True
+        self, scratch: str | None, share: Share | None, with_tars: bool = True
     ) -> Generator[Finding, None, dict[str, str]]:
         folders, archives = {"": self.source, **self.splits}, self._archives()
         paths = sorted({archive for archive, _ in archives.values()})

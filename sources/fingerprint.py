@@ -1,5 +1,6 @@
 """One digest of a recipe and of the listing of its files, to tell cheaply that nothing changed."""
 
+import contextlib
 import hashlib
 import marshal
 import operator
@@ -7,12 +8,14 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from recordmill.errors import DataError
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.sources import listing
 from recordmill.sources.archives import find_archive
+from recordmill.sources.globs import Selection
 from recordmill.sources.snapshot import Snapshot
-from recordmill.storage.files import one_after_another
+from recordmill.storage.files import one_after_another, storage_for
 from recordmill.version import VERSION
 
 _FACTS = operator.attrgetter("name", "kind", "size", "revision")
@@ -42,6 +45,17 @@ def list_inputs(recipe: Recipe, snapshot: Snapshot | None = None) -> SourceListi
         for page in one_after_another(walks, path):
             total = SourceListing(*map(operator.add, total, page))
     return total
+
+
+def find_roots(recipe: Recipe) -> list[object]:
+    """Return the folder that each path leads to through any links, or the state of its file."""
+    roots: list[object] = []
+    for path in recipe.input_paths:
+        path = (find_archive(path) or [path])[0]
+        with contextlib.suppress(DataError):
+            entry = storage_for(path).stat(path)
+            roots.append(entry if entry and entry.kind == "file" else Selection.parse(path))
+    return roots
 
 
 def _sum_up(branch: listing.Branch, parent: str) -> Iterator[SourceListing | str]:

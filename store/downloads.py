@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import shutil
 
 from recordmill.formats.checksums import digest
 from recordmill.reporting import events
@@ -44,8 +45,9 @@ def _copy_of(item: Input) -> str | None:
 
 def _reserve(size: int) -> bool:
     """All workers append a byte for each block to one file, whose length is thus their total."""
-    with open(f"{os.environ[events.SCRATCH]}/downloaded", "ab", buffering=0) as tally:
-        if tally.tell() * _DISK_BLOCK + size > _MOST_BYTES:
-            return False
-        tally.write(bytes(size // _DISK_BLOCK + 1))
-    return True
+    folder = os.environ[events.SCRATCH]
+    with contextlib.suppress(OSError), open(f"{folder}/downloaded", "ab", buffering=0) as tally:
+        fits = tally.tell() * _DISK_BLOCK + size <= _MOST_BYTES
+        if fits and shutil.disk_usage(folder).free > _MOST_BYTES:  # Other steps need room too.
+            return bool(tally.write(bytes(size // _DISK_BLOCK + 1)))
+    return False

@@ -47,7 +47,9 @@ def decode_plain_png(data: bytes, channels: int, max_pixels: int) -> Pixels | No
             return None
         _, *chunks, (_, end) = _chunks(data)
         while _NO_EFFECT.get(chunks[0][0]) == len(chunks[0][1]):
-            del chunks[0]
+            whole = b"".join(chunks.pop(0))
+            if whole + isal_zlib.crc32(whole).to_bytes(4) not in data:  # Pillow checks these too.
+                return None
         if end or any(kind != b"IDAT" for kind, _ in chunks):
             return None
         if not 0 < width * height <= min(max_pixels, _MOST_PLAIN_PIXELS):

@@ -6,7 +6,7 @@ Units are ranked over the whole dataset, and new ones bring the splits back to t
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,13 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.profile import LISTED
 
 _MOVED = "Examples that a ready-made split took out of their earlier one"
+
+
+class _Matched(NamedTuple):
+    """Files that were found by their keys, and the bucket in which they are to become blocks."""
+
+    bucket: str
+    files: FileSlice
 
 
 class ListedHistory(History):
@@ -85,12 +92,12 @@ class ListedHistory(History):
         shards = files["shard"].fill_null(-1).to_numpy()
         parts = np.where(shards < 0, key_buckets(files["key"], context), shards % buckets)
         for part, piece in scatter(files, parts, context.scratch):
-            yield Keyed(str(part), Keyed(str(part), FileSlice(piece)))
+            yield Keyed(str(part), _Matched(str(part), FileSlice(piece)))
 
     def match_bytes(self, bucket: list[Any]) -> Iterator[Keyed | Finding]:
         """Find renamed files by their digests. Files that were found by their keys pass through."""
-        if isinstance(bucket[0], Keyed):
-            yield from bucket
+        if isinstance(bucket[0], _Matched):
+            yield from (Keyed(each.bucket, each.files) for each in bucket)
             return
         buckets = file_buckets(self.context)
         for it in previous_files.match_bytes(bucket, self.context):

@@ -114,12 +114,8 @@ def label_files(
     files: FileTable, images: Images, layout: Counter[Any], labelled: set[str | None]
 ) -> Generator[Finding, None, FileTable]:
     """Label files. Those without one are rejected, unless their held-out split has none at all."""
-    rule, (kinds, examples), labels, allowed = (
-        str(images.labels),
-        alike_files(files, images),
-        [],
-        [],
-    )
+    kinds, examples = alike_files(files, images)
+    rule, labels, allowed = str(images.labels), [], []
     for item in examples:
         label = _label(item, images, rule)
         if _may_be_placeholder(item, label, images) and is_placeholder(str(label), rule, layout):

@@ -10,6 +10,7 @@ import pytest
 import recordmill
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
+from recordmill.pipelines import incremental
 from recordmill.planning import file_table
 from recordmill.planning.history import listed
 from recordmill.sources import snapshot
@@ -317,3 +318,20 @@ def test_a_night_gives_the_same_in_many_buckets_as_in_one(pets, tmp_path, monkey
     pets.run(output=tmp_path / "many", shards=5)
     assert pets.decoded == 3
     assert shard_bytes(tmp_path / "many/v0002") == shard_bytes(pets.output / "v0002")
+
+
+def test_a_link_that_led_elsewhere_during_a_build_is_noticed_once_it_is_back(nights, monkeypatch):
+    nights.add("old/a/1.jpg", "old/b/1.jpg", "new/a/2.jpg", "new/b/2.jpg")
+    link, launch = nights.source / "current", incremental.launch
+
+    def point(target):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)
+
+    point("old")
+    with monkeypatch.context() as patch:
+        patch.setattr(incremental, "launch", lambda *given: point("new") or launch(*given))
+        nights.run(Images(link, size=8), val_ratio=0)
+    point("old")
+    nights.run(Images(link, size=8), val_ratio=0)
+    assert nights.examples().keys() == {"a/1.jpg", "b/1.jpg"}

@@ -48,11 +48,12 @@ def test_a_plain_png_has_the_pixels_of_pillow_and_tensorflow(channels, extra):
         with_every_filter(3, extra=chunk(b"tRNS", bytes(6))),
         with_every_filter(3, extra=chunk(b"gAMA", b"")),
         with_every_filter(3, extra=chunk(b"pHYs", b"1")),
+        with_every_filter(3, extra=chunk(b"gAMA", bytes(4))[:-1] + b"?"),
         with_every_filter(3)[:-12],
         with_every_filter(3)[:20],
         with_every_filter(4),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_any_other_png_gives_what_it_would_without_the_shortcut(data, monkeypatch):
     def outcome():
