@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a part of the title of the builds to run")
     with parsed(parser) as arguments:
         work = arguments.work
-        if not (work / "cifar").exists():
+        if not (work / "rows").exists():
             photos = make_photos(arguments.photos, work / "photos", 6000)
             link_some(photos, work / "few", 200)
             for suffix in "png", "jpg":
@@ -67,6 +67,7 @@ def main() -> None:
             draw_tiny(work / "800", range(4000), 2)
             (work / "rows").mkdir()
             make_rows(arguments.titanic, work / "rows/a.csv", 1_000_000)
+        if not (work / "cifar").exists():
             make_sources(arguments.photos, work)
         one = next(arguments.photos.rglob("*.jpg"))
         cases = {

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import functools
 import io
 import os
 import re
@@ -12,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from recordmill.storage import claims, posix
-from recordmill.storage.base import CLAIM, Entry, Writer, in_threads
+from recordmill.storage.base import CLAIM, Entry, Writer
 
 
 class LocalStorage:
@@ -170,7 +169,6 @@ class LocalStorage:
 
     def remove(self, path: str) -> None:
         if os.path.isdir(path) and not os.path.islink(path):
-            _unlink_files(path)
             shutil.rmtree(path, ignore_errors=True)
         else:
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -189,21 +187,12 @@ class LocalStorage:
 
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows would otherwise change line ends.
 _LOCK_SCOPE = ".lock-scope"
-_THREADS = 8
 _WRITE_BYTES = 128 * 1024
 _DRAFT = re.compile(r"\.[0-9a-f]{16}\.draft")
 
 
 def _draft(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.draft")
-
-
-def _unlink_files(folder: str) -> None:
-    """Freeing a file's pages takes the kernel long enough to be worth several threads."""
-    with contextlib.suppress(OSError):
-        for _, _, names, parent in os.fwalk(folder) if os.name == "posix" else ():
-            unlink = functools.partial(os.unlink, dir_fd=parent)
-            list(in_threads(unlink, names, _THREADS if len(names) > 4 * _THREADS else 1))
 
 
 def _entry(name: str, status: os.stat_result) -> Entry:
