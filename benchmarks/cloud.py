@@ -73,9 +73,10 @@ def upload(photos: Path) -> None:
 
 
 def processor_seconds() -> tuple[float, float]:
-    """Return the time of the builds that have ended, and that of the servers."""
-    process = psutil.Process()
-    return sum(process.cpu_times()[2:4]), sum(sum(c.cpu_times()[:2]) for c in process.children())
+    """Return the time that the machine has spent on anything but the servers, and on those."""
+    served = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    machine = psutil.cpu_times()
+    return machine.user + machine.system + machine.softirq - served, served
 
 
 def largest(work: Path, count: int) -> None:

@@ -59,13 +59,13 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a part of the title of the builds to run")
     with parsed(parser) as arguments:
         work = arguments.work
-        if not (work / "rows").exists():
+        if not (work / "800").exists():
             photos = make_photos(arguments.photos, work / "photos", 6000)
             link_some(photos, work / "few", 200)
             for suffix in "png", "jpg":
                 make_thumbnails(arguments.photos, work / f"thumbnails-{suffix}", 60_000, suffix)
             draw_tiny(work / "800", range(4000), 2)
-            (work / "rows").mkdir()
+            (work / "rows").mkdir(exist_ok=True)
             make_rows(arguments.titanic, work / "rows/a.csv", 1_000_000)
         if not (work / "cifar").exists():
             make_sources(arguments.photos, work)

@@ -103,7 +103,10 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     is_asked = direct.direct_running_mode == "multi_processing"
     processes = is_asked or (is_large and workers >= least_workers)
     direct.direct_running_mode = "in_memory"  # Each worker has a thread, and opens no port.
-    return local_runner(start_workers(direct.direct_num_workers, fork) if processes else ())
+    if not processes:
+        return local_runner()
+    direct.direct_num_workers = workers  # A second process a core would cost too much memory.
+    return local_runner(start_workers(workers, fork))
 
 
 def _unknown_options(options: PipelineOptions) -> list[str]:
