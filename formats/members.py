@@ -17,12 +17,14 @@ from recordmill.formats.checksums import crc32c
 from recordmill.formats.tfrecord import unframe
 from recordmill.storage.base import Writer
 
-MEMBER_BYTES = 48 * 1024
 INDEX_ROW = np.dtype([("end", "<u8"), ("records", "<u8"), ("crc", "<u4")])
 """Where a member ends, how many records the shard holds up to there, and the member's CRC-32C."""
 
 Index = NDArray[np.void]
 Packing = Literal["plain", "stored", "deflated"]
+
+MEMBER_BYTES: dict[Packing, int] = {"plain": 2**14, "stored": 2**14, "deflated": 3 * 2**14}
+"""Larger members deflate better, but one record takes longer to read from them."""
 
 _GZIP = 31
 _PRIMER = 8

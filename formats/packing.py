@@ -46,7 +46,7 @@ def pack_members(pieces: Sequence[Lookup], packing: Packing) -> Members:
     framed = frame(pieces)
     ends, stream = offsets_of(framed), memoryview(framed.buffers()[2] or b"")
     bounds = [0]
-    fitting = ends.searchsorted(ends + MEMBER_BYTES, "right") - 1
+    fitting = ends.searchsorted(ends + MEMBER_BYTES[packing], "right") - 1
     while (first := bounds[-1]) < len(framed):
         bounds.append(max(int(fitting[first]), first + 1))
     places = itertools.pairwise(ends[bounds].tolist())
