@@ -119,14 +119,15 @@ def test_several_classes_for_each_image(tmp_path):
     assert recordmill.verify(output).class_counts == {"train": (1, 1)}
 
 
-def test_indexing_reads_only_the_member_that_holds_the_record(people, tmp_path):
-    copy = recordmill.open(shutil.copytree(people.path, tmp_path / "copy"))["train"]
+def test_indexing_reads_only_the_member_that_holds_the_record(tmp_path):
+    whole = recordmill.build({"n": np.arange(10_000)}, tmp_path / "out")
+    copy = recordmill.open(shutil.copytree(whole.path, tmp_path / "copy"))["train"]
     shard = Path(copy.files[0])
     rows = np.fromfile(next(shard.parent.glob("index/train-00000*.members")), INDEX_ROW).tolist()
     (start, first, _), (end, stop, _) = rows[2:4]
     shard.write_bytes(bytes(start) + shard.read_bytes()[start:end])
     for position in first, stop - 1:
-        np.testing.assert_equal(copy[position], people["train"][position])
+        np.testing.assert_equal(copy[position], whole["train"][position])
     for position in first - 1, stop:
         with pytest.raises(recordmill.CorruptDataError, match=shard.name):
             copy[position]
