@@ -101,6 +101,7 @@ def _pickled(kind: type) -> bytes:
     return buffer.getvalue()
 
 
+@functools.cache  # A runner in this process replaces the methods with copies that have no file.
 def _code_digest(kind: type) -> str:
     """Hash the files, or notebook cells, that hold the methods of a subclass and of its mixins."""
     members = (
