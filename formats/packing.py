@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 from google_crc32c import value as crc32c
@@ -34,7 +33,7 @@ def frame(pieces: Sequence[Lookup]) -> pa.Array:
     blank = Lookup(bytes_column([bytes(FOOTER_BYTES)]), np.zeros(len(sizes), np.int64))
     framed = join_rows(by_size(sizes, record_header), *pieces, blank)
     if len(framed):  # The checksums are filled in afterwards, which spares joining a second time.
-        crcs = map(google_crc32c.value, trimmed(framed, HEADER_BYTES, FOOTER_BYTES))
+        crcs = map(crc32c, trimmed(framed, HEADER_BYTES, FOOTER_BYTES))
         data = framed.buffers()[2]
         word_at = np.ndarray(data.size - 3, "<u4", data, strides=1)
         word_at[offsets_of(framed)[1:] - FOOTER_BYTES] = masked(np.fromiter(crcs, np.uint32))

@@ -1,4 +1,4 @@
-"""Many Inputs as Arrow columns, so that a file which needs no work takes no step in Python.
+"""Many Inputs as Arrow columns, so that labelling and matching need no loop over the files.
 
 Each field of Input is a column. `label` and `copy` hold MessagePack, and `seat` is the three
 columns `shard`, `number` and `fits`.

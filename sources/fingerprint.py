@@ -39,7 +39,7 @@ def list_inputs(recipe: Recipe, snapshot: Snapshot | None = None) -> SourceListi
     total = SourceListing()
     for path in recipe.input_paths:
         output = None if path == getattr(recipe.source, "label_file", None) else str(recipe.output)
-        path = (find_archive(path) or [path])[0]
+        path = _listed_path(path)
         found = listing.find_branches(path, {}, output, bool, snapshot=snapshot)
         walks = (listing.walk(it, _sum_up) for it in found if isinstance(it, listing.Branch))
         for page in one_after_another(walks, path):
@@ -51,11 +51,16 @@ def find_roots(recipe: Recipe) -> list[object]:
     """Return the folder that each path leads to through any links, or the state of its file."""
     roots: list[object] = []
     for path in recipe.input_paths:
-        path = (find_archive(path) or [path])[0]
+        path = _listed_path(path)
         with contextlib.suppress(DataError):
             entry = storage_for(path).stat(path)
             roots.append(entry if entry and entry.kind == "file" else Selection.parse(path))
     return roots
+
+
+def _listed_path(path: str) -> str:
+    """Return the archive that a path leads into, or else the path."""
+    return (find_archive(path) or [path])[0]
 
 
 def _sum_up(branch: listing.Branch, parent: str) -> Iterator[SourceListing | str]:
