@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from recordmill.cli.app import app
 from recordmill.cli.options import (
     ArrayFlags,
+    AudioFlags,
     BuildFlags,
     DryRun,
     Flags,
@@ -47,6 +48,27 @@ def images(
 
 
 @app.command(sort_key=1)
+def audio(
+    source: str,
+    output: str,
+    /,
+    *,
+    sound: AudioFlags | None = None,
+    flags: BuildFlags | None = None,
+    dry_run: DryRun = False,
+    json: Json = False,
+    beam_args: BeamArgs = (),
+) -> None:
+    """Build a dataset from WAV, FLAC, OGG or MP3 files.
+
+    Args:
+        source: A folder, a file, an archive or a quoted glob.
+        output: The folder that holds the dataset's versions.
+    """
+    _build(_recipe("audio", source, output, sound, flags), beam_args, dry_run, json)
+
+
+@app.command(sort_key=2)
 def table(
     source: str,
     output: str,
@@ -67,7 +89,7 @@ def table(
     _build(_recipe("table", source, output, cells, flags), beam_args, dry_run, json)
 
 
-@app.command(sort_key=2)
+@app.command(sort_key=3)
 def arrays(
     source: str,
     output: str,
@@ -88,7 +110,7 @@ def arrays(
     _build(_recipe("arrays", source, output, tensors, flags), beam_args, dry_run, json)
 
 
-@app.command(sort_key=3)
+@app.command(sort_key=4)
 def records(
     source: str,
     output: str,
@@ -109,7 +131,7 @@ def records(
     _build(_recipe("records", source, output, tensors, flags), beam_args, dry_run, json)
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def run(
     recipe: str,
     /,

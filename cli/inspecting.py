@@ -27,7 +27,7 @@ Output = Annotated[str, Parameter(alias="-o")]
 _QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -> None:
     """Show a dataset's splits, classes and features.
 
@@ -54,7 +54,7 @@ def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -
         printing.print_summary(summarize(*version), version.path, json)
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=7)
 def head(
     dataset: AnyRecords,
     /,
@@ -102,7 +102,7 @@ def head(
     printing.print_result([f"Wrote {path}"], summary, json, split=split, written=[path])
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=8)
 def verify(
     dataset: AnyRecords,
     /,
@@ -121,7 +121,7 @@ def verify(
     printing.print_verified(verify(dataset, expect=expect), json)
 
 
-@app.command(sort_key=8)
+@app.command(sort_key=9)
 def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = False) -> None:
     """Write one HTML page with a dataset's samples, statistics, rejects and changes.
 
@@ -139,13 +139,13 @@ def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = 
     printing.print_result([f"Wrote {path}"], summarize(*version), json, written=[path])
 
 
-@app.command(sort_key=9)
+@app.command(sort_key=10)
 def export(
     dataset: Dataset,
     /,
     output: Output = "export",
     *,
-    to: Literal["npz", "pkl", "parquet", "images"],
+    to: Literal["npz", "pkl", "parquet", "images", "audio"],
     split: Annotated[str | None, Parameter(metavar="NAME")] = None,
     json: Json = False,
 ) -> None:
@@ -166,7 +166,7 @@ def export(
     printing.print_result([f"Wrote {path}" for path in paths], data.summary, json, written=paths)
 
 
-@app.command(sort_key=10)
+@app.command(sort_key=11)
 def diff(dataset: str, newer: str | None = None, /, *, json: Json = False) -> None:
     """Show what changed between two versions: examples, schema, classes and features.
 
@@ -186,7 +186,7 @@ def diff(dataset: str, newer: str | None = None, /, *, json: Json = False) -> No
     printing.print_result(differences.lines(found), summary, json, **differences.fields(found))
 
 
-@app.command(sort_key=11)
+@app.command(sort_key=12)
 def prune(
     dataset: str,
     /,

@@ -10,8 +10,8 @@ from cyclopts import Group, Parameter
 
 from recordmill.errors import UsageError
 
-_TITLES = "Labels,Pixels,Columns,Features,Files,Splits,Output,Later versions,Run"
-_LABELS, _PIXELS, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
+_TITLES = "Labels,Pixels,Sound,Columns,Features,Files,Splits,Output,Later versions,Run"
+_LABELS, _PIXELS, _SOUND, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
     Group(name, sort_key=n) for n, name in enumerate(_TITLES.split(","))
 )
 
@@ -70,38 +70,24 @@ class PixelFlags(Flags):
     """Reject larger images. 250000000 by default."""
 
 
-@Parameter(name="*")
 @dataclasses.dataclass(kw_only=True)
-class ImageFlags(PixelFlags, ClassFlags):
-    labels: Annotated[str | None, _flag(_LABELS, "RULE")] = None
-    """auto (the default), folder, filename, none, or a CSV file."""
-    label_pattern: Annotated[str | None, _flag(_LABELS, "REGEX")] = None
-    """Take the label from the pattern's first group in each file's name or path."""
-    file_column: Annotated[str | None, _flag(_LABELS, "NAME")] = None
-    """The CSV's column of file names."""
-    label_column: Annotated[str | None, _flag(_LABELS, "NAME")] = None
-    """The CSV's column of labels."""
-    label_separator: Annotated[str | None, _flag(_LABELS, "TEXT")] = None
-    """What separates several classes in one cell, or none."""
-    text_encoding: Annotated[str | None, _flag(_LABELS, "NAME")] = None
-    """The CSV's encoding, such as gbk."""
-    quote: Annotated[str | None, _flag(_LABELS, "CHAR")] = None
-    """What the CSV's cells are quoted with, or none."""
-    multiline_cells: Annotated[bool, _flag(_LABELS)] = False
-    """Read quoted text as one cell, even if its lines look like rows."""
+class ImageFileFlags(PixelFlags):
+    depth: Annotated[int | None, _flag(_PIXELS, "BITS")] = None
+    """8 (the default), or 16 to keep the exact values of 16-bit images."""
 
 
-@Parameter(name="*")
 @dataclasses.dataclass(kw_only=True)
-class TableFlags(ClassFlags):
-    label: Annotated[str | None, _flag(_LABELS, "COLUMN")] = None
-    """The column to predict."""
-    key: Annotated[str | None, _flag(_COLUMNS, "COLUMN")] = None
-    """The column that tells rows apart. It is always stored."""
+class SoundFlags(Flags):
+    sample_rate: Annotated[int | None, _flag(_SOUND, "HZ")] = None
+    """Resample to this rate. Without it, all recordings must have the same."""
+    duration: Annotated[float | None, _flag(_SOUND, "SECONDS")] = None
+    """Cut each recording to this length, or pad it with silence."""
+
+
+@dataclasses.dataclass(kw_only=True)
+class CellFlags(ClassFlags):
     columns: Annotated[Repeated, _flag(_COLUMNS, "A,B,...")] = ()
-    """Store only these, with the label and the key."""
-    drop: Annotated[Repeated, _flag(_COLUMNS, "A,B,...")] = ()
-    """Store all but these."""
+    """The columns of the table to store, besides the label."""
     type: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=TYPE")] = ()
     """int64, float32, float64, text, bool, date or timestamp. May be repeated."""
     default: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=VALUE")] = ()
@@ -129,7 +115,7 @@ class TableFlags(ClassFlags):
     date_order: Annotated[str | None, _flag(_FILES, "ORDER")] = None
     """dmy, mdy or ymd, for dates like 01/02/2024."""
     text_encoding: Annotated[str | None, _flag(_FILES, "NAME")] = None
-    """The files' encoding, such as gbk."""
+    """The table's encoding, such as gbk."""
     sheet: Annotated[str | None, _flag(_FILES, "NAME")] = None
     """The sheet of a workbook. The first with a table by default."""
 
@@ -151,6 +137,74 @@ class TableFlags(ClassFlags):
             for column, pairs in _pairs("--map", "COLUMN=OLD:NEW,...", self.map).items()
         }
         return settings
+
+
+@dataclasses.dataclass(kw_only=True)
+class LabelFlags(CellFlags):
+    task: Annotated[Literal["classify", "regress", "none"] | None, _flag(_LABELS)] = None  # type: ignore[assignment]
+    """Whether labels that are numbers are classes or values. none has no label, as for captions."""
+    labels: Annotated[str | None, _flag(_LABELS, "RULE|FILE")] = None
+    """auto (the default), folder, filename, none, or a table such as train.csv."""
+    label_pattern: Annotated[str | None, _flag(_LABELS, "REGEX")] = None
+    """Take the label from the pattern's first group in each file's name or path."""
+    file_column: Annotated[str | None, _flag(_LABELS, "NAME")] = None
+    """The table's column of file names."""
+    label_column: Annotated[str | None, _flag(_LABELS, "NAME,...")] = None
+    """The table's column of labels. Several are a class each, or numbers to regress on."""
+    label_separator: Annotated[str | None, _flag(_LABELS, "TEXT")] = None
+    """What separates several classes in one cell, or none."""
+    only_listed: Annotated[bool, _flag(_LABELS)] = False
+    """Ignore the files that the table has no row for."""
+    captions: Annotated[bool, _flag(_LABELS)] = False
+    """Store the text of the .txt file beside each file as its caption."""
+    split_table: Annotated[Repeated, _flag(_SPLITS, "NAME=FILE")] = ()
+    """A split's own table, such as test=test.csv, whose order it keeps. May be repeated."""
+
+    def given(self) -> dict[str, Any]:
+        settings = super().given()
+        if settings.pop("split_table", ()):
+            settings["split_tables"] = _pairs("--split-table", "NAME=FILE", self.split_table)
+        return settings
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(kw_only=True)
+class ImageFlags(ImageFileFlags, LabelFlags):
+    pass
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(kw_only=True)
+class AudioFlags(SoundFlags, LabelFlags):
+    channels: Annotated[int | None, _flag(_SOUND, "N")] = None
+    """1 for mono or 2 for stereo. Without it, all recordings must have the same number."""
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(kw_only=True)
+class TableFlags(ImageFileFlags, SoundFlags, CellFlags):
+    label: Annotated[str | None, _flag(_LABELS, "COLUMN")] = None
+    """The column to predict."""
+    key: Annotated[str | None, _flag(_COLUMNS, "COLUMN")] = None
+    """The column that tells rows apart. It is always stored."""
+    drop: Annotated[Repeated, _flag(_COLUMNS, "A,B,...")] = ()
+    """Store all but these."""
+    type: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=TYPE")] = ()
+    """int64, float32, float64, text, bool, date or timestamp. Or image, audio or file, to load
+    what each cell names or holds. May be repeated."""
+    stack: Annotated[Repeated, _flag(_COLUMNS, "NAME=GLOB[:SHAPE]")] = ()
+    """Make one array of many columns, as in 'image=pixel*:28x28', or of a cell of many numbers."""
+    files_in: Annotated[str | None, _flag(_FILES, "PATH")] = None
+    """The folder, glob or archive with the files that cells name. The table's folder by default."""
+    allow_outside_paths: Annotated[bool, _flag(_FILES)] = False
+    """Read files that cells name even if they are somewhere else."""
+    channels: Annotated[int | None, _flag(_PIXELS, "N")] = None
+    """For images 1, 3 (the default) or 4. For recordings, 1 is mono and 2 is stereo."""
+    audio_channels: Annotated[int | None, _flag(_SOUND, "N")] = None
+    """--channels for the recordings alone, in a table that has images too."""
+
+    def given(self) -> dict[str, Any]:
+        return super().given() | {"stack": _pairs("--stack", "NAME=GLOB[:SHAPE]", self.stack)}
 
 
 @Parameter(name="*")
@@ -203,8 +257,12 @@ class BuildFlags(Flags):
         bool | None, Parameter(group=_SPLITS, negative="--no-split-by-name")
     ] = None
     """Whether names such as Training/, data/dev/ or test.csv make ready-made splits."""
+    split_column: Annotated[str | None, _flag(_SPLITS, "COLUMN")] = None
+    """Take each example's split from this column, with values such as train, valid or Testing."""
+    map_split: Annotated[Repeated, _flag(_SPLITS, "VALUE=SPLIT")] = ()
+    """The split that another value of that column means, or none to leave its rows out."""
     group_by: Annotated[str | None, _flag(_SPLITS, "COLUMN|REGEX")] = None
-    """Keep together the rows that share this column's value, or images that share a match."""
+    """Keep together the examples that share this column's value, or files that share a match."""
     dedupe: Annotated[bool, _flag(_SPLITS)] = False
     """Keep one of each set of identical files or rows."""
     seed: Annotated[int | None, _flag(_SPLITS, "N")] = None
@@ -246,6 +304,9 @@ class BuildFlags(Flags):
             settings["shuffle"] = False
         if settings.pop("split", ()):
             settings["splits"] = _pairs("--split", "NAME=PATH", self.split)
+        if self.map_split:
+            pairs = sum(map(_several_pairs, self.map_split), ())
+            settings["map_split"] = _pairs("--map-split", "VALUE=SPLIT", pairs)
         if self.rename:
             settings["rename"] = _pairs("--rename", "OLD=NEW", self.rename)
         if self.max_rejects and self.max_rejects.isdecimal():

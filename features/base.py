@@ -43,8 +43,6 @@ class FeatureCodec(Generic[F]):
     """Whether they are numbers without a unit."""
     fits_npz = True
     """Whether an .npz file holds them without pickling, if their shape is fixed."""
-    takes_files = False
-    """Whether a Preprocessor's input for it may be a path. Then it needs `input_columns`."""
     snippet_function = ""
     """The source of any function that `snippet_call` calls."""
 
@@ -87,10 +85,6 @@ class FeatureCodec(Generic[F]):
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         """Return the feature's Arrow column, and any others that go with it."""
-        raise NotImplementedError
-
-    def input_columns(self, name: str, value: Any) -> dict[str, pa.Array]:
-        """Return the columns of one file's bytes or one array. Raises BadInputError."""
         raise NotImplementedError
 
     def stored_columns(self, name: str, columns: Columns) -> dict[str, pa.Array]:
@@ -147,6 +141,14 @@ class FeatureCodec(Generic[F]):
     def may_be_picture(self) -> bool:
         """Whether a value may be pixels, or the bytes of an image file."""
         return False
+
+    def picture(self, value: Any) -> NDArray[np.uint8] | None:
+        """Return the pixels to show for a value, if `may_be_picture` and it is one."""
+        return np.atleast_3d(value) if value.size else None
+
+    def sound(self, value: Any, most_bytes: int) -> bytes | None:
+        """Return a WAV file of a value's start, if it is a recording."""
+        return None
 
     def describe_statistics(self, found: Statistics) -> list[str]:
         """Return a few words on each statistic, for the report."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,17 +11,21 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
-from recordmill.features.base import FeatureCodec, Ids, Json, take, tfds_connector
+from recordmill.features.base import Ids, Json, take, tfds_connector
+from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.images.moments import pixel_moments
+from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, suffix
 from recordmill.formats.images.stored import (
     Prepared,
     decode_stored,
+    estimate_stored_sizes,
     png_bytes,
     prepare_image,
     prepare_pixels,
 )
 from recordmill.schemas.features import Image, Shape, fits
+from recordmill.schemas.manifest import FileFacts, Pixels
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
@@ -41,47 +45,67 @@ def decode_image(data, channels):
 """
 
 
-class ImageCodec(FeatureCodec[Image]):
+class ImageCodec(FileCodec[Image]):
     """Its statistics come from a column NAME/moments, so that no image is decoded for them."""
 
-    takes_files = True
+    suffixes = IMAGE_SUFFIXES
     snippet_function = _SNIPPET_FUNCTION
 
-    def input_columns(self, name: str, value: Any) -> dict[str, pa.Array]:
-        feature = self.feature
+    def check_name(self, name: str) -> None:
+        if suffix(name) in CAMERA_RAW_SUFFIXES:  # Read as TIFF, most give only their thumbnail.
+            raise BadInputError("camera raw files are not supported; export it as JPEG or TIFF")
+
+    def prepare(self, data: bytes) -> StoredFile:
+        return self._stored(prepare_image(data, self.feature.steps))
+
+    def prepare_value(self, value: Any) -> StoredFile:
         if isinstance(value, PIL.Image.Image):  # As an array, a palette or CMYK would be misread.
             raise BadInputError(
                 "found a PIL image, expected its file's path or bytes, or its pixels"
             )
-        if isinstance(value, bytes | bytearray | memoryview):
-            image = prepare_image(bytes(value), feature.steps)
-        else:
-            pixels = np.asarray(value)
-            pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-            if pixels.dtype != np.uint8 or pixels.shape[2:] not in _CHANNELS or not pixels.size:
-                raise BadInputError(
-                    f"found {type(value).__name__} of {pixels.dtype} {pixels.shape}, expected a "
-                    "path, a file's bytes, or uint8 pixels of shape (height, width, channels)"
-                )
-            image = prepare_pixels(pixels, feature)
-        if not fits(shape := (image.height, image.width, feature.shape[2]), feature.shape):
+        pixels, dtype = np.asarray(value), self.feature.dtype
+        pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+        if pixels.dtype != dtype or pixels.shape[2:] not in _CHANNELS or not pixels.size:
             raise BadInputError(
-                f"found shape {shape}, expected {feature.shape}, and the build did not resize"
+                f"found {type(value).__name__} of {pixels.dtype} {pixels.shape}, expected a "
+                f"path, a file's bytes, or {dtype} pixels of shape (height, width, channels)"
             )
-        return image_columns(name, [image])
+        return self._stored(prepare_pixels(pixels, self.feature))
+
+    def file_columns(self, name: str, files: Sequence[StoredFile | None]) -> dict[str, pa.Array]:
+        import pyarrow as pa
+
+        found = [file.facts.pixels if file else None for file in files]
+        shapes = [it and (it.height, it.width, self.feature.shape[2]) for it in found]
+        return {
+            **super().file_columns(name, files),
+            f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
+            f"{name}/moments": pa.array([it and it.moments for it in found], pa.list_(pa.int64())),
+        }
+
+    def estimate_sizes(self, sizes: NDArray[np.int64], names: pa.Array) -> NDArray[np.int64]:
+        return estimate_stored_sizes(sizes, self.feature.steps)
+
+    def _stored(self, image: Prepared) -> StoredFile:
+        if not fits(shape := (image.height, image.width, image.channels), self.feature.shape):
+            raise BadInputError(
+                f"found shape {shape}, expected {self.feature.shape}, and the build did not resize"
+            )
+        pixels = Pixels(image.height, image.width, image.moments, image.remarks, image.original)
+        return StoredFile(image.data, FileFacts(pixels))
 
     def check_result(self, name: str, array: NDArray[Any]) -> None:
         if not array.size:
             raise BadInputError(f"{name!r} is an empty image")
 
     def after_function(self, dtype: str, shape: Shape) -> Image | None:
-        if dtype != "uint8" or shape[2:] not in _CHANNELS:
+        if dtype != self.feature.dtype or shape[2:] not in _CHANNELS:
             return None
         # Only a JPEG that was asked for is worth a second loss.
         encoding = self.feature.encoding
         keeps = encoding == "raw" or (encoding == "jpeg" and shape[2] != 4)
         sizes: Any = shape
-        return Image(shape=sizes, encoding=encoding if keeps else "png")
+        return Image(dtype=self.feature.dtype, shape=sizes, encoding=encoding if keeps else "png")
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         import pyarrow as pa
@@ -94,7 +118,8 @@ class ImageCodec(FeatureCodec[Image]):
         rows, starts = np.flatnonzero(flat.sizes), running_total(flat.sizes)
         pixels = (flat.items[starts[row] : starts[row + 1]].reshape(shapes[row]) for row in rows)
         if feature.is_file or not as_they_are:
-            columns = image_columns(name, [prepare_pixels(each, feature) for each in pixels])
+            files = [self._stored(prepare_pixels(each, feature)) for each in pixels]
+            columns = self.file_columns(name, files)
             places = pa.array(np.cumsum(flat.sizes > 0) - 1, mask=flat.sizes == 0)
             return {key: column.take(places) for key, column in columns.items()}
         if len(rows) and (shapes[rows] == shapes[rows[0]]).all():
@@ -111,14 +136,14 @@ class ImageCodec(FeatureCodec[Image]):
         feature = self.feature
         (data,) = take(stored, name, "bytes_list")
         if feature.is_file:
-            pixels = decode_stored(data, feature.shape[2])
+            pixels = decode_stored(data, feature.shape[2], feature.dtype)
         else:
             shape: Any = feature.shape
             if feature.stores_shape:
                 shape = tuple(take(stored, f"{name}/shape", "int64_list", 3))
-            if len(data) != math.prod(shape):
+            if len(data) != math.prod(shape) * np.dtype(feature.dtype).itemsize:
                 raise ValueError(f"found {len(data):,} bytes, expected pixels of shape {shape}")
-            pixels = np.frombuffer(data, np.uint8).reshape(shape).copy()
+            pixels = np.frombuffer(data, feature.dtype).reshape(shape).copy()
         if not fits(pixels.shape, feature.shape):
             raise ValueError(f"found shape {pixels.shape}, expected {feature.shape}")
         return pixels
@@ -127,7 +152,8 @@ class ImageCodec(FeatureCodec[Image]):
         if f"{name}/moments" not in columns:
             return {}
         moments = columns[f"{name}/moments"].flatten().to_numpy()
-        totals = moments.reshape(-1, 1 + 2 * self.feature.shape[2]).sum(axis=0).tolist()
+        # As Python's integers, since the squares of 16 bits soon add up to more than 64.
+        totals = moments.reshape(-1, 1 + 2 * self.feature.shape[2]).sum(0, object).tolist()
         return {(name, number): total for number, total in enumerate(totals)}
 
     def statistics_from_counts(self, name: str, train: Mapping[Any, int]) -> Statistics | None:
@@ -148,6 +174,11 @@ class ImageCodec(FeatureCodec[Image]):
     def may_be_picture(self) -> bool:
         return True
 
+    def picture(self, value: Any) -> NDArray[np.uint8] | None:
+        if value.dtype == np.uint16:  # Many use so little of their range that they would be black.
+            value = (value * (255 / max(value.max(initial=0), 1))).round().astype(np.uint8)
+        return super().picture(value)
+
     def describe_statistics(self, found: Statistics) -> list[str]:
         channels = ("mean", found.channel_means), ("std", found.channel_stds)
         return [f"{name} {', '.join(f'{v:.1f}' for v in each)}" for name, each in channels if each]
@@ -164,28 +195,16 @@ class ImageCodec(FeatureCodec[Image]):
         return png_bytes(value)
 
     def snippet_call(self, data: str) -> str:
+        if self.feature.dtype == "uint16":
+            return f"tf.io.decode_png({data}, {self.feature.shape[2]}, tf.uint16)"
         return f"decode_image({data}, {self.feature.shape[2]})"
 
     def tfds_feature(self) -> Json:
         if self.feature.optional or not self.feature.is_file:
             return super().tfds_feature()
-        image = {"shape": self.feature.shape, "dtype": "uint8", "encoding_format": None}
+        image = {"shape": self.feature.shape, "dtype": self.feature.dtype, "encoding_format": None}
         return tfds_connector("image_feature.Image", image)
 
     def set_tfdv_domain(self, entry: Any) -> None:
         if self.feature.is_file:
             entry.image_domain.SetInParent()
-
-
-def image_columns(name: str, images: list[Prepared]) -> dict[str, pa.Array]:
-    """Return the column of some images, and those of their shapes and moments."""
-    import pyarrow as pa
-
-    from recordmill.formats.byte_rows import bytes_column
-
-    shapes = [(image.height, image.width, image.channels) for image in images]
-    return {
-        name: bytes_column([image.data for image in images]),
-        f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
-        f"{name}/moments": pa.array([image.moments for image in images], pa.list_(pa.int64())),
-    }

@@ -2,13 +2,24 @@
 
 from typing import Any
 
+from recordmill.features.audio import AudioCodec
 from recordmill.features.base import FeatureCodec
 from recordmill.features.class_label import ClassLabelCodec
+from recordmill.features.files import FileCodec
 from recordmill.features.image import ImageCodec
 from recordmill.features.number import NumberCodec
 from recordmill.features.text import BytesCodec, TextCodec
 from recordmill.features.time import TimeCodec
-from recordmill.schemas.features import Bytes, ClassLabel, Feature, Image, Number, Text, Time
+from recordmill.schemas.features import (
+    Bytes,
+    ClassLabel,
+    Feature,
+    Image,
+    Number,
+    Text,
+    Time,
+    Waveform,
+)
 
 _CODECS: dict[type, type[FeatureCodec[Any]]] = {
     Number: NumberCodec,
@@ -17,9 +28,17 @@ _CODECS: dict[type, type[FeatureCodec[Any]]] = {
     Time: TimeCodec,
     ClassLabel: ClassLabelCodec,
     Image: ImageCodec,
+    Waveform: AudioCodec,
 }
 
 
 def codec_for(feature: Feature) -> FeatureCodec[Any]:
     """Return what writes, reads and describes a feature's values."""
     return _CODECS[type(feature)](feature)
+
+
+def file_codec(feature: Feature) -> FileCodec[Any]:
+    """Return the codec of a feature that is made of files."""
+    codec = codec_for(feature)
+    assert isinstance(codec, FileCodec)
+    return codec

@@ -5,11 +5,13 @@ Their arrays hold objects, since NumPy's own strings drop NULs at their ends.
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recordmill.errors import BadInputError
 from recordmill.features.base import (
     SHOWN_VALUES,
     F,
@@ -20,10 +22,12 @@ from recordmill.features.base import (
     take,
     tfds_connector,
 )
+from recordmill.features.files import FileCodec
 from recordmill.features.histograms import count_in_bins
 from recordmill.features.value_stats import MAX_VOCABULARY, ValueStats
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.features import Bytes, Text
+from recordmill.formats.images.decoding import decode_image
+from recordmill.schemas.features import Bytes, Preprocessing, Text
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
@@ -66,7 +70,7 @@ class _StringCodec(FeatureCodec[F]):
         return shown if len(item) <= SHOWN_VALUES else f"<{len(item):,} bytes>"
 
 
-class BytesCodec(_StringCodec[Bytes]):
+class BytesCodec(_StringCodec[Bytes], FileCodec[Bytes]):
     """Any bytes, which are read back as `bytes`."""
 
     fits_npz = False
@@ -76,6 +80,11 @@ class BytesCodec(_StringCodec[Bytes]):
 
     def may_be_picture(self) -> bool:
         return not self.feature.shape
+
+    def picture(self, value: Any) -> NDArray[np.uint8] | None:
+        with contextlib.suppress(BadInputError):
+            return decode_image(value, Preprocessing()).picture.pixels
+        return None
 
     def _arrow_type(self) -> str:
         return "binary"

@@ -17,6 +17,7 @@ from recordmill.sources.archives import find_archive
 from recordmill.sources.fingerprint import find_roots
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for, write_file
+from recordmill.store.codes import UNLISTED_FILES, codes_of
 from recordmill.store.layout import SOURCES, STAMP
 from recordmill.store.parts import file_digest, parse_sources, source_record
 from recordmill.store.shard_reader import is_sound, looks_sound
@@ -45,6 +46,8 @@ class Changes(NamedTuple):
     def mark_done(self, version: Version, job: Job) -> None:
         """Leave the fingerprint beside a version, so that an idle night needs only a listing."""
         if not self.fingerprint or _lacks_unreadable_files(version):
+            return
+        if UNLISTED_FILES in codes_of(version.manifest):  # No listing shows if they change.
             return
         # The job used the same listing, unless a path has come to lead somewhere else.
         if find_roots(job.recipe) == job.roots:

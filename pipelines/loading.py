@@ -40,6 +40,8 @@ _OF_SOURCES = (
     "test_ratio",
     "split_seed",
     "splits",
+    "split_column",
+    "map_split",
     "group_by",
     "dedupe",
     "rename",
@@ -114,7 +116,8 @@ def _open(
         # `seed` must not reach the split: two calls with different seeds would leak.
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
         recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
-        if isinstance(dataset, Images) and not any(map(find_archive, recipe.input_paths)):
+        is_packed = any(map(find_archive, recipe.input_paths))
+        if isinstance(dataset, Images) and not (dataset.keeps_cells or is_packed):
             photos = _list_photos(recipe, split, needs_train)
             where = f"{printable(recipe.source.path)}: {split}"
             if expect is not None:

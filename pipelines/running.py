@@ -31,6 +31,7 @@ from recordmill.transforms.scan import Scan, Unzip
 # The workers, files and bytes from which processes are faster than threads, which share the GIL.
 _WORTH_FORKING = 2, 2000, 2**24
 _WORTH_SPAWNING = 5, 10_000, 2**30  # Each of these takes seconds to import everything again.
+_ROW_BYTES = 10
 _WORKERS_A_CORE = 2  # While one waits for an object store, the other can decode.
 
 
@@ -100,6 +101,8 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     fork = can_fork() and not job.runs_users_code  # The user's libraries may have started threads.
     least_workers, files, size = _WORTH_FORKING if fork else _WORTH_SPAWNING
     is_large = job.listing and (job.listing.entries >= files or job.listing.size >= size)
+    if job.listing and job.recipe.source.file_is_example and job.recipe.source.files_grow:
+        is_large = is_large or job.listing.size >= files * _ROW_BYTES  # Its rows name files.
     is_asked = direct.direct_running_mode == "multi_processing"
     processes = is_asked or (is_large and workers >= least_workers)
     direct.direct_running_mode = "in_memory"  # Each worker has a thread, and opens no port.

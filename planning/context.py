@@ -26,6 +26,7 @@ from recordmill.store.recorded import (
 )
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
+from recordmill.text import folded
 from recordmill.version import VERSION
 
 _OF_SHARDS = {"compression", "feature_names", "rename", "shards", "shuffle"}
@@ -41,7 +42,7 @@ class SourcePlan(NamedTuple):
     new_ids: bool = False
     """Whether examples are hashed in another way than in the previous version."""
     memory: Piece | None = None
-    """What the source wants back from the cache, if the next build appends."""
+    """What the source wants back later: to complete the schema, or if the next build appends."""
     file_count: int = 0
     files: Piece | None = None
     """The Inputs of the files that were read, which must not change until all is converted."""
@@ -128,7 +129,7 @@ class BuildContext(NamedTuple):
             return digest(to_toml(recipe) + repr((VERSION, flags)).encode())
         if self.transformed:
             return None
-        stored = recipe.source.record_settings, recipe.compression, recipe.image_name
+        stored = _made_with(recipe.source.file_features), recipe.compression, recipe.image_name
         return repr((VERSION, *stored, recipe.rebuild))
 
 
@@ -157,8 +158,11 @@ def begin_build(
     changed = changed_settings(recipe, version)
     reuses = source.has_files and not (recipe.rebuild or transformed or version.schema.transformed)
     if source.file_is_example:
-        made_with = (getattr(f, "preprocessing", None) for f in version.schema.features.values())
-        reuses &= source.record_settings in made_with
+        then = version.schema
+        files = {
+            then.columns[n].name if n in then.columns else "": f for n, f in then.files.items()
+        }
+        reuses &= _made_with(source.file_features) == _made_with(files)
     else:
         retypes = recipe.allow_schema_change and TYPES_REJECT_ROWS in codes_of(version.manifest)
         reuses &= not (changed or retypes or recipe.forget_removed)
@@ -183,6 +187,11 @@ def announced(context: BuildContext) -> BuildContext:
     runs.sweep(output, but=context.resumes)
     runs.announce(context.staging, key)
     return context
+
+
+def _made_with(files: Mapping[str, Feature]) -> dict[str, object]:
+    """Return the settings that decide what is stored of each file, by the name of its column."""
+    return {folded(name): getattr(it, "preprocessing", None) for name, it in files.items()}
 
 
 @functools.lru_cache(4)

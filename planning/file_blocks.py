@@ -24,8 +24,8 @@ from recordmill.planning.file_table import (
     with_columns,
 )
 from recordmill.planning.index import DROPPED, Assignments, Index, stage_block
-from recordmill.schemas.inputs import Input, Label
-from recordmill.schemas.manifest import class_names
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.manifest import Label, class_names
 
 FILES = "\0files"
 
@@ -48,7 +48,10 @@ def _stage(files: FileTable, split: str | None, context: BuildContext) -> Block:
     # Only files that share a size have a digest in a first build. No other can be a copy.
     content = pc.coalesce(files["digest"], pc.binary_join_element_wise("key:", keys, ""))
     units = pc.coalesce(pc.binary_join_element_wise("group:", files["group"], ""), content)
-    ids, contents = hash_rows([("content", content)], len(keys))
+    inputs = hash_rows([("content", content)], len(keys))
+    # Rows that name the same files are copies only if their other cells are the same too.
+    of_rows = [(name, files[name]) for name in ("cells", "label") if files["files"][0].is_valid]
+    ids, contents = inputs + hash_rows(of_rows, len(keys))
     kinds = Kinds.by(files["label"])
     labels = decode_labels(files["label"].take(kinds.firsts))
     classes = list(map(class_names, labels))
@@ -64,9 +67,10 @@ def _stage(files: FileTable, split: str | None, context: BuildContext) -> Block:
         "label": by_label(([numbers[n] for n in each] for each in classes), pa.list_(pa.int64())),
         "group": draw_each(seed, "split", values_of(units)),
         "group_name": files["group"],
-        "inputs": ids * (mask_of(files["digest"].is_valid()) & ~mask_of(is_rejected)),
+        "inputs": inputs[0] * (mask_of(files["digest"].is_valid()) & ~mask_of(is_rejected)),
         "answer": by_label((0 if it is None else _hash(it) for it in labels), pa.int64()),
         "key": keys,
+        "order": files["order"],
         "label_text": by_label(map(_label_text, labels), pa.string()),
         "shuffle_key": draw_each(seed, "shuffle", values_of(keys)),
         "size": pc.max_element_wise(files["size"], files["stored_size"], _LEAST_SIZE),
@@ -106,4 +110,5 @@ def _hash(label: Label) -> int:
 
 
 def _label_text(label: Label) -> str:
-    return "" if label is None else ", ".join(label) if isinstance(label, tuple) else str(label)
+    parts = () if label is None else label if isinstance(label, tuple) else (label,)
+    return ", ".join(map(str, parts))

@@ -1,7 +1,7 @@
 """Many Inputs as Arrow columns, so that labelling and matching need no loop over the files.
 
-Each field of Input is a column. `label` and `copy` hold MessagePack, and `seat` is the three
-columns `shard`, `number` and `fits`.
+Each field of Input is a column. `label`, `copy` and `files` hold MessagePack, and `seat` is the
+three columns `shard`, `number` and `fits`.
 """
 
 import math
@@ -21,22 +21,25 @@ from recordmill.formats.scratch import Piece
 from recordmill.planning.context import BuildContext
 from recordmill.planning.index import Mask, Positions
 from recordmill.planning.results import Keyed
-from recordmill.schemas.inputs import MAX_FILE_BYTES, Input, Label, RecordPosition, RecordRef
+from recordmill.schemas.inputs import MAX_FILE_BYTES, Input, RecordPosition, RecordRef
+from recordmill.schemas.manifest import Label
 from recordmill.store.downloads import digest_and_keep
 from recordmill.store.parts import for_each_file
 from recordmill.store.writer import columns_of
 
 FileTable: TypeAlias = pa.RecordBatch
 
-_TEXTS = "key path name split previous group digest rejected fallback_split"
-_NUMBERS = "size revision shared_revision stored_size"
+_TEXTS = "key path name split previous group digest rejected fallback_split order ids"
+_NUMBERS = "size revision shared_revision stored_size start"
 _PLAIN = {
     **dict.fromkeys(_TEXTS.split(), pa.string()),
     **dict.fromkeys(_NUMBERS.split(), pa.int64()),
-    "replaced": pa.bool_(),
+    **dict.fromkeys(("replaced", "listed"), pa.bool_()),
+    "cells": pa.binary(),
 }
 _SEAT = {"shard": pa.int64(), "number": pa.int64(), "fits": pa.bool_()}
 _LABELS, _COPIES = msgspec.msgpack.Decoder(Label), msgspec.msgpack.Decoder(RecordRef)
+_FILES = msgspec.msgpack.Decoder(tuple[Input | None, ...])
 _FILES_A_BUCKET = 1024
 
 
@@ -68,11 +71,14 @@ class Kinds(NamedTuple):
 def to_table(inputs: Sequence[Input]) -> FileTable:
     """Return Inputs as columns."""
     columns = columns_from(inputs, _PLAIN)
-    seats, copies = ([*map(attrgetter(name), inputs)] for name in ("seat", "copy"))
+    seats = [*map(attrgetter("seat"), inputs)]
     for name, kind in _SEAT.items():
         values = [seat and getattr(seat, name) for seat in seats] if any(seats) else seats
         columns[name] = pa.array(values, kind)
-    columns["copy"] = pa.array([it and msgspec.msgpack.encode(it) for it in copies], pa.binary())
+    for name in "copy", "files":
+        found = map(attrgetter(name), inputs)
+        packed = [msgspec.msgpack.encode(it) if it else None for it in found]
+        columns[name] = pa.array(packed, pa.binary())
     columns["label"] = encode_labels(map(attrgetter("label"), inputs))
     return pa.record_batch(columns)
 
@@ -83,6 +89,7 @@ def to_inputs(files: FileTable) -> list[Input]:
     seats = zip(*map(columns.pop, _SEAT), strict=True)
     columns["seat"] = [None if seat[0] is None else RecordPosition(*seat) for seat in seats]
     columns["copy"] = [copy and _COPIES.decode(copy) for copy in columns["copy"]]
+    columns["files"] = [_FILES.decode(each) if each else () for each in columns["files"]]
     columns["label"] = decode_labels(files["label"])
     return list(map(Input, *(columns[name] for name in Input.__struct_fields__)))
 

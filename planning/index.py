@@ -12,7 +12,8 @@ A source adds any of these, to all of its blocks:
 |---|---|
 | `group`, `group_name` | A hash shared by examples that must share a split, and its name if any |
 | `inputs`, `answer` | Hashes of all but its label and key, and of its label. 0 is none |
-| `key`, `label_text` | What to call it and its label. Keys also give the order of the source |
+| `key`, `label_text` | What to call it and its label |
+| `order` | Comes with `key`. Its place in the source, where it is not null and the key gives that |
 | `shuffle_key` | Its place in the shuffled order |
 | `size`, `stored_size` | About how many bytes it takes to load, and in a shard |
 | `previous_split`, `fallback_split`, `is_new` | What earlier versions knew of it |
@@ -25,6 +26,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes
@@ -34,6 +36,7 @@ from recordmill.formats.scratch import Piece
 from recordmill.planning.blocks import Block, Origin, Totals
 from recordmill.planning.results import Keyed
 from recordmill.store.writer import columns_of
+from recordmill.text import natural_order
 
 DROPPED = -1
 """Stands for the split of an example that is left out."""
@@ -74,6 +77,11 @@ class Index:
         """Return this index with a column added or replaced, or removed if `values` is None."""
         columns = {**columns_of(self.batch), name: values}
         return Index(pa.record_batch({n: each for n, each in columns.items() if each is not None}))
+
+    def source_order(self, rows: Positions) -> list[str]:
+        """Return what some examples that have keys sort by, to be in the order of the source."""
+        texts = pc.coalesce(self.batch["order"], self.batch["key"]).take(rows)
+        return list(map(natural_order, texts.to_pylist()))
 
     def count_classes(self, chosen: Mask | None = None) -> Counter[int]:
         """Count the classes of some examples, or of all."""

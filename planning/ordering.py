@@ -27,7 +27,6 @@ from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.reporting import events
 from recordmill.store.layout import Place
 from recordmill.store.writer import Batch, columns_of
-from recordmill.text import natural_order
 
 CHUNK_BYTES = 8_000_000
 CHUNK_ROWS = 32_768
@@ -89,13 +88,13 @@ def sample_keys(block: Block, context: BuildContext) -> Iterator[KeySample]:
     splits, shuffle_keys = Assignments.of(block)
     if len(rows := np.flatnonzero(~_are_shuffled(splits, context) & (splits != DROPPED))):
         chosen = rows[np.argsort(shuffle_keys[rows])[:_SAMPLED_KEYS]]
-        keys = index_of(block).batch["key"].take(chosen).to_pylist()
+        keys = index_of(block).source_order(chosen)
         yield KeySample(len(rows), list(zip(shuffle_keys[chosen].tolist(), keys, strict=True)))
 
 
 def plan_ranges(size: int, sample: KeySample, context: BuildContext) -> Ranges:
     """Return ranges for about `size` bytes of work."""
-    orders = sorted(natural_order(key) for _, key in sample.keys)
+    orders = sorted(key for _, key in sample.keys)
     in_order = part_count(size * sample.rows // (context.totals.rows or 1))
     step = max(math.ceil(len(orders) / in_order), 1)
     return Ranges(part_count(size), orders[step - 1 : -1 : step])
@@ -113,8 +112,9 @@ def slice_by_range(rows: Rows, context: BuildContext) -> Iterator[Any]:
     )
     if index is not None and "key" in index:
         orders = np.full(len(splits), "", object)
-        for row in np.flatnonzero(~shuffled & ~kept & (splits != DROPPED)):
-            orders[row] = natural_order(str(index.batch["key"][row]))
+        in_order = np.flatnonzero(~shuffled & ~kept & (splits != DROPPED))
+        orders[in_order] = index.source_order(in_order)
+        for row in in_order:
             parts[row] += bisect.bisect_left(ranges.ends, orders[row])
         names += [f"{_IN_SOURCE_ORDER} {n:09d}" for n in range(len(ranges.ends) + 1)]
         cells = cells.append_column(_ORDER, pa.array(orders, pa.string()))

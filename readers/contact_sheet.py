@@ -13,7 +13,7 @@ from recordmill.errors import UsageError
 from recordmill.formats.images.pixels import Pixels, to_image
 from recordmill.formats.images.signatures import suffix
 from recordmill.readers.cells import label_and_key
-from recordmill.readers.pictures import picture_in, picture_names
+from recordmill.readers.pictures import picture_in
 from recordmill.readers.previews import MARK, replaceable, write_preview
 from recordmill.readers.tf_data import require_tensorflow
 from recordmill.schemas.read_options import Augment
@@ -41,9 +41,9 @@ def write_contact_sheet(
     """Write a PNG or JPEG file, and return its path. With `augment`, each example has a row."""
     if suffix(path := replaceable(path)) not in ("png", "jpg", "jpeg"):
         refuse("image", path, "the name of a .png or .jpg file")
-    names, tiles = picture_names(schema), list[_Tile]()
+    tiles = list[_Tile]()
     for number, example in enumerate(examples):
-        if (pixels := picture_in(example, names)) is None:
+        if (pixels := picture_in(example, schema)) is None:
             continue
         captions = filter(None, label_and_key(example, schema))
         tiles.append(_Tile(_fitted(pixels), [*captions, f"[{number}]"][:2]))

@@ -127,7 +127,9 @@ def _pair(
 def _files(version: Version) -> Iterable[_Example]:
     for split, shard in version.shards:
         data = read_checked(version.path, shard.sources) if shard.sources else b""
-        yield from (_Example(s.key, split, s.digest, s.label) for s in parse_sources(data))
+        yield from (
+            _Example(s.key, split, (s.digest, s.cells), s.label) for s in parse_sources(data)
+        )
 
 
 def _records(old: Version, new: Version) -> list[Iterable[_Example]]:

@@ -1,11 +1,8 @@
 """A dataset as files for tools that do not read TFRecords."""
 
-import csv
-import io
 import os
 import pickle
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -13,19 +10,17 @@ import numpy as np
 from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.dataset import Split, open
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.export_files import to_audio, to_images, with_records
+from recordmill.readers.values import without_missing
 from recordmill.schemas.settings import refuse
 from recordmill.storage.base import CLAIM
-from recordmill.storage.files import absolute, concurrently, read_file, storage_for, write_file
+from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store.layout import SCHEMA
 from recordmill.text import printable, quoted
 
-Format = Literal["npz", "pkl", "parquet", "images"]
+Format = Literal["npz", "pkl", "parquet", "images", "audio"]
 
 _GROUP_BYTES = 32 * 2**20
-_SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp"}
-# In many countries, spreadsheets split a line at semicolons.
-_BEFORE_FORMULA = re.compile(r'(?:^|[;\t\r\n])(?=[ "]*[-+=@])')
 
 
 def export(
@@ -107,7 +102,7 @@ def _to_parquet(split: Split, folder: str) -> str:
         pyarrow.parquet.ParquetWriter(file, schema) as writer,
     ):
         rows, size = [], 0
-        for record, example in _records(split):
+        for record, example in with_records(split):
             present = without_missing(example, split.schema)
             rows.append({n: codecs[n].export_value(n, v, record) for n, v in present.items()})
             if (size := size + 8 * len(record)) > _GROUP_BYTES:
@@ -117,61 +112,10 @@ def _to_parquet(split: Split, folder: str) -> str:
     return f"{split.name}.parquet"
 
 
-def _to_images(split: Split, folder: str) -> str:
-    schema, images, classes = split.schema, split.schema.images, split.schema.classes
-    if not images:
-        raise UsageError(
-            "This dataset has no image feature. `images` builds one, as does `arrays --image NAME`."
-        )
-    (name, feature), label = next(iter(images.items())), schema.features.get(schema.label or "")
-    folders = [_file_name(each) for each in classes]
-    if len({each.casefold() for each in folders}) < len(folders):
-        folders = [f"{id_}-{each}" for id_, each in enumerate(folders)]
-    table = [["file", _not_formula(schema.label or "")]]
-
-    def write(numbered: tuple[int, tuple[bytes, dict[str, Any]]]) -> list[str]:
-        row, (record, example) = numbered
-        data = codec_for(feature).export_value(name, example[name], record)
-        key = (
-            _file_name(str(example[schema.key]).rpartition("/")[2].rsplit(".", 1)[0])
-            if schema.key
-            else ""
-        )
-        file = "-".join(filter(None, [f"{row:0{len(str(len(split)))}d}", key]))
-        file += f".{_SUFFIXES.get(data[:2], 'png')}"
-        values = np.ravel(example[schema.label]).tolist() if schema.label else []
-        file = f"{folders[values[0]]}/{file}" if classes and label and not label.shape else file
-        with storage_for(folder).create(f"{folder}/{split.name}/{file}", durable=False) as out:
-            out.write(data)
-        shown = " ".join(folders[v] if classes else str(v) for v in values)
-        return [file, _not_formula(shown) if label and label.dtype == "string" else shown]
-
-    table += concurrently(write, enumerate(_records(split)), folder)
-    if label and (label.shape or not classes):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(table)
-        write_file(f"{folder}/{split.name}.csv", text.getvalue().encode())
-    return split.name
-
-
-def _records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    for where, record in split.records():
-        yield record, decode_record(record, split.schema, where)
-
-
-def _file_name(value: object) -> str:
-    """Return a name that stays inside its folder, and that no shell or spreadsheet obeys."""
-    return re.sub(r"[^\w.-]|^[.-]", "_", str(value))[:60] or "_"
-
-
-def _not_formula(text: str) -> str:
-    """Put an apostrophe wherever a spreadsheet could start a cell, and take it for a formula."""
-    return _BEFORE_FORMULA.sub(r"\g<0>'", text)
-
-
 _WRITERS: dict[str, Callable[[Split, str], str]] = {
     "npz": _to_npz,
     "pkl": _to_pickle,
     "parquet": _to_parquet,
-    "images": _to_images,
+    "images": to_images,
+    "audio": to_audio,
 }

@@ -7,8 +7,9 @@ from recordmill.features.contents import stored_columns
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.reporting.findings import Reject
 from recordmill.schemas.features import Preprocessing
+from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.listed import PhotoList
-from recordmill.sources.images.loading import Chunk, load_images
+from recordmill.sources.images.loading import load_images
 from recordmill.store.layout import Place
 from recordmill.store.writer import Batch
 from recordmill.text import printable

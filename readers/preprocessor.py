@@ -10,20 +10,23 @@ import pyarrow as pa
 
 from recordmill.errors import BadInputError, DataError, SchemaError
 from recordmill.features.contents import stored_columns
+from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
-from recordmill.features.kinds import codec_for
+from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.readers.batches import NUMPY
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import Viewer
+from recordmill.schemas.features import Feature
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.read_options import Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
-from recordmill.sources.images.loading import read_image_file
+from recordmill.sources.files.loading import read_input
 from recordmill.sources.tables.single_row import convert_row
 from recordmill.storage.files import absolute
 from recordmill.store.versions import read_schema_file
-from recordmill.text import printable, quoted, some
+from recordmill.text import find_column, printable, quoted, some
 
 
 class Preprocessor:
@@ -55,8 +58,9 @@ class Preprocessor:
                     each, optional=f"{name}_present" not in schema.features
                 )
                 for name, each in inputs.features.items()
+                if name not in schema.files
             }
-            inputs = msgspec.structs.replace(inputs, features=lenient)
+            inputs = msgspec.structs.replace(inputs, features=inputs.features | lenient)
         view = dataclasses.replace(view, features=list(inputs.features))
         self._schema, self._viewer = inputs, Viewer(inputs, view, where, bare=True)
 
@@ -66,7 +70,7 @@ class Preprocessor:
         return self._viewer.dense_columns if self._viewer.view.dense else []
 
     def __call__(self, value: Any) -> Any:
-        """Take a photo's path, bytes or pixels, a dict of a row's cells, or an array.
+        """Take a file's path or bytes, an array, or a dict of such values and a row's cells.
 
         Raises DataError if a build would have rejected it.
         """
@@ -79,21 +83,33 @@ class Preprocessor:
         return self._viewer.inputs(decode_record(record.as_py(), self._schema, name), NUMPY)
 
     def _columns(self, value: Any) -> dict[str, pa.Array]:
-        features = self._schema.features
-        if self._schema.columns:
-            return convert_row(value, self._schema)
-        if not isinstance(value, Mapping):
-            if len(features) > 1:
-                raise BadInputError(f"expected a dict of {some(map(quoted, features))}")
-            value = dict.fromkeys(features, value)
-        columns: dict[str, pa.Array] = {}
-        for name, feature in features.items():
-            given, codec = value.get(name), codec_for(feature)
-            if codec.takes_files and given is not None:
-                if isinstance(given, str | os.PathLike):
-                    given = read_image_file(absolute(given))
-                columns |= codec.input_columns(name, given)
-            else:
-                array = checked({name: given}, {name: feature}).get(name)
-                columns |= codec.to_columns(name, Flat([array], feature), None)
+        schema, files = self._schema, self._schema.files
+        if not hasattr(value, "keys") and self._viewer.takes_one_value:
+            value = dict.fromkeys(schema.features, value)
+        elif not hasattr(value, "keys") and (files or not schema.cells):
+            raise BadInputError(f"expected a dict of {some(map(quoted, schema.features))}")
+        columns = convert_row(value, schema) if schema.cells else {}
+        for name, feature in schema.features.items():
+            if name in files:
+                column = schema.columns[name].name if name in schema.columns else name
+                given = value.get(find_column(column, list(map(str, value.keys()))) or name)
+                columns |= file_codec(feature).file_columns(name, [_stored(name, given, feature)])
+            elif name not in columns:
+                array = checked({name: value.get(name)}, {name: feature}).get(name)
+                columns |= codec_for(feature).to_columns(name, Flat([array], feature), None)
         return columns
+
+
+def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:
+    """Return what a build would store of a path, a file's bytes, or an array."""
+    codec = file_codec(feature)
+    if isinstance(given, Mapping):  # As Hugging Face has it.
+        given = given.get("bytes") or given.get("path")
+    if given is None and not feature.optional:
+        raise BadInputError(f"feature {quoted(name)}: found no value, expected {codec.expected()}")
+    if isinstance(given, str | os.PathLike):
+        path = absolute(given)
+        given = read_input(Input(path, path, path, size=0, revision=0), codec)
+    if isinstance(given, bytes | bytearray | memoryview):
+        return codec.prepare(bytes(given))
+    return None if given is None else codec.prepare_value(given)

@@ -95,7 +95,7 @@ def _decoding(name: str, feature: Feature) -> Iterator[str]:
     elif (feature.packed and not feature.is_file) or 0 in shape:
         code = f"tf.reshape({code}, {shape})"
     if feature.packed and feature.optional:
-        filler = 'float("nan")' if dtype.startswith("float") else 0
+        filler = 'float("nan")' if dtype.startswith("float") and not feature.is_file else 0
         blank = f"tf.constant({filler}, tf.{dtype}, {feature.empty_shape})"
         code = f'tf.cond({value} == b"", lambda: {blank}, lambda: {code})'
     if code != value:

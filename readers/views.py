@@ -5,6 +5,7 @@ The steps are written once, for one example or a batch, and run on NumPy or on T
 
 import logging
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -19,6 +20,8 @@ from recordmill.schemas.schema import Schema, Statistics
 from recordmill.text import quoted, some, suggest
 
 _LOG = logging.getLogger("recordmill")
+_DENSE = "dense"
+_ABOUT_THE_IMAGE = re.compile("height|width|image/.*")
 _NO_COLUMNS = "holds only numbers and times of a fixed shape, classes, and text with a vocabulary"
 
 
@@ -59,7 +62,9 @@ class Viewer:
                 known = suggest(name, schema.features)
                 raise SchemaError(f"{where} has no feature {name!r}. {known}")
         self._whole, self._bare = schema, bare or view.as_supervised or view.dense
+        self._files = schema.files
         self._inputs = self._choose_inputs()
+        self._in_matrix = [name for name in self._inputs if view.dense and name not in self._files]
         label = [str(schema.label)] if view.as_supervised else []
         features = {name: schema[name] for name in [*self._inputs, *label]}
         roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
@@ -67,10 +72,17 @@ class Viewer:
         self._scales = self._plan_scales() if view.normalize else {}
 
     @property
+    def takes_one_value(self) -> bool:
+        """Whether the only input is a file or an array. A table's plain columns come as a dict."""
+        first, *others = self._inputs
+        column = self._whole.columns.get(first)
+        return not others and (not column or bool(column.stacked) or first in self._files)
+
+    @property
     def dense_columns(self) -> list[str]:
         """The name of each column of the dense matrix."""
         names = []
-        for name in self._inputs:
+        for name in self._in_matrix:
             if choices := self._choices(name):
                 names += [f"{name}={choice}" for choice in choices]
             elif shape := self.schema[name].shape:
@@ -91,16 +103,17 @@ class Viewer:
 
     def inputs(self, example: dict[str, Any], ops: Operations) -> Any:
         """Like `apply`, but without pairing."""
-        if self.view.dense:
-            return ops.concat([self._columns(name, example, ops) for name in self._inputs])
         values = {}
-        for name in self._inputs:
+        for name in (name for name in self._inputs if name not in self._in_matrix):
             values[name] = self._scaled(name, example[name], ops)
             if flag := self.schema.presence(name):
                 values[flag] = example[flag]
                 if name in self._scales and not self.schema[name].shape:
                     values[name] = ops.where(example[flag], values[name], 0.0)
-        alone = self._bare and len(values) == 1 and not self.schema.columns
+        if self.view.dense:
+            matrix = ops.concat([self._columns(name, example, ops) for name in self._in_matrix])
+            return values | {_DENSE: matrix} if values else matrix
+        alone = self._bare and len(values) == 1 and self.takes_one_value
         return values[self._inputs[0]] if alone else values
 
     def _choose_inputs(self) -> list[str]:
@@ -109,8 +122,16 @@ class Viewer:
         if not self._bare:
             return names
         names = [n for n in names if n != schema.label and (view.features or n != schema.key)]
-        if view.dense and (unfit := [name for name in names if not self._has_columns(name)]):
-            if view.features or len(unfit) == len(names) or self._images(unfit):
+        files = [name for name in names if name in self._files]
+        if files and not view.features and (schema.columns or not view.dense):
+            others = [name for name in names if name not in files and name not in schema.columns]
+            if lost := [name for name in others if not _ABOUT_THE_IMAGE.fullmatch(name)]:
+                _LOG.warning("The inputs leave out %s. List them in features=.", some(lost, 10))
+            names = [name for name in names if name not in others]
+        # Files go beside the matrix, if a table has given them cells to make one of.
+        cells = [name for name in names if not (schema.columns and name in files)] or names
+        if view.dense and (unfit := [name for name in cells if not self._has_columns(name)]):
+            if view.features or len(unfit) == len(cells) or self._images(unfit):
                 unfit = self._images(unfit) or unfit
                 raise SchemaError(
                     f"{self._where}, feature {quoted(unfit[0])}: found "
@@ -118,8 +139,6 @@ class Viewer:
                 )
             _LOG.warning("The dense matrix leaves out %s: it %s.", some(unfit, 10), _NO_COLUMNS)
             names = [name for name in names if name not in unfit]
-        elif not view.features:  # Such as height and width are about the image, not inputs.
-            names = self._images(names) or names
         if not names:
             raise SchemaError(f"{self._where}: found no feature to predict the label from.")
         return names
@@ -161,19 +180,24 @@ class Viewer:
     def _scaled(self, name: str, values: Any, ops: Operations) -> Any:
         if name not in self._scales:
             return values
-        if self.view.normalize == "per_image":
+        if self.view.normalize == "per_image" and name in self._files:
             return ops.standardize(ops.cast(values, "float32"))
         # float32 would round a timestamp or an id before its mean is taken off.
-        dtype = "float32" if self.schema[name].dtype == "uint8" else "float64"
+        dtype = (
+            "float32" if self.schema[name].dtype == "uint8" or name in self._files else "float64"
+        )
         offset, scale = (np.asarray(each, dtype) for each in self._scales[name])
         values = ops.cast(values, dtype)
         return ops.cast((values - offset if offset.any() else values) / scale, "float32")
 
     def _plan_scales(self) -> dict[str, tuple[Any, Any]]:
         """Return what to take off each feature that is normalized, and what to divide it by."""
-        schema, how = self._whole, self.view.normalize
+        schema, how, cells = self._whole, self.view.normalize, self._whole.cells
         names = self._images(self._inputs)
-        if how != "per_image" and not names:
+        if names:
+            names += [n for n in self._inputs if n in cells and _is_quantity(schema[n])]
+            names = [name for name in names if name != schema.key]
+        elif how != "per_image":
             names = [n for n in self._inputs if _is_quantity(schema[n])]
             names = [name for name in names if name not in (schema.label, schema.key)]
         if not names:
@@ -183,12 +207,13 @@ class Viewer:
 
     def _scale(self, name: str) -> tuple[Any, Any]:
         feature = self._whole[name]
-        if self.view.normalize != "train" and feature.dtype == "uint8" and feature.shape:
-            return 0.0, 255.0
+        how, is_pixels = self.view.normalize, feature.dtype == "uint8" or name in self._files
+        if how != "train" and is_pixels and feature.shape:
+            return 0.0, float(np.iinfo(feature.dtype).max)
         found = self._statistics(name)
         if found.channel_means:
             return found.channel_means, [std or 1.0 for std in found.channel_stds or ()]
-        if self.view.normalize == "train":
+        if how != "unit":
             offset, scale = self._statistic(name, "mean"), self._statistic(name, "std")
         else:
             offset, scale = self._statistic(name, "min"), self._statistic(name, "max")

@@ -1,8 +1,8 @@
 """What steps say besides their results, so that every input is accounted for."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Generator, Iterator, Sequence
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -23,6 +23,8 @@ DUPLICATES = "duplicates"
 CARRIED = "carried"
 
 Cause = Literal["invalid", "unreadable", "duplicate", "filtered"]
+
+T = TypeVar("T")
 
 _EXAMPLES = 3
 _SHOWN = 5
@@ -104,6 +106,12 @@ class OriginalSize(msgspec.Struct, frozen=True, gc=False):
     count: int = 1
 
 
+class TrainValues(msgspec.Struct, frozen=True):
+    """The ValueStats of some of train's examples by feature, once their files have decoded."""
+
+    stats: dict[str, Any]
+
+
 Finding = (
     Reject
     | RejectedRows
@@ -115,6 +123,7 @@ Finding = (
     | Code
     | Increment
     | OriginalSize
+    | TrainValues
     | Duplicate
 )
 
@@ -128,6 +137,16 @@ def counted_warnings(topic: str, examples: Sequence[str], count: int) -> Iterato
     """Yield the warnings for `count` cases, of which `examples` are the first."""
     for number, example in enumerate(examples):
         yield CountedWarning(topic, example, 1 if number else count - len(examples) + 1)
+
+
+def result_of(step: Generator[Finding, None, T]) -> T:
+    """Run a generator to its end without keeping its findings, and return its result."""
+    while True:
+        try:
+            next(step)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
 
 
 def assorted(rejects: Sequence[Reject]) -> list[Reject]:
@@ -155,6 +174,7 @@ class Findings(msgspec.Struct):
     codes: set[str] = set()
     counters: Counter[Any] = msgspec.field(default_factory=Counter)
     sizes: Sizes = msgspec.field(default_factory=Sizes)
+    train_values: dict[str, Any] = {}
     duplicates: list[Duplicate] = []
     """At least those that the profile will name."""
 
@@ -163,6 +183,9 @@ class Findings(msgspec.Struct):
         match finding:
             case OriginalSize():
                 self.sizes.add(finding.width, finding.height, finding.count)
+            case TrainValues():
+                for name, stats in finding.stats.items():
+                    self.train_values.setdefault(name, type(stats)()).update(stats)
             case Duplicate():
                 self._list([finding])
             case Reject():
@@ -195,6 +218,7 @@ class Findings(msgspec.Struct):
         self.counters.update(other.counters)
         self.sizes.update(other.sizes)
         self._list(other.duplicates)
+        self.add(TrainValues(other.train_values))
         for guess in other.guesses:
             self.add(guess)
         for topic, count in other.counts.items():

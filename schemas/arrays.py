@@ -55,6 +55,8 @@ class Arrays(PixelSettings, Tensors):
         super().__post_init__(size)
         for name, text in self.feature.items():
             Spec.parse(name, text)
+        if self.depth:
+            raise UsageError("depth is for image files. A uint16 array is stored exactly as it is.")
         if self.feature and self.layout:
             raise UsageError("--layout and --feature each describe a record. Give only one.")
         if not self.feature and (self.header_bytes or self.byte_order):

@@ -7,13 +7,14 @@ import msgspec
 
 from recordmill.errors import RecordmillError, SchemaError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The highest that this release reads. A dataset states the lowest that can describe it."""
 
 T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
 
 def to_json(document: msgspec.Struct) -> bytes:

@@ -44,6 +44,13 @@ class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
     encoding: Encoding = "auto"
     quality: int = 95
     max_pixels: int = DEFAULT_MAX_PIXELS
+    depth: Literal[16] | msgspec.UnsetType = msgspec.UNSET
+    """Unset for 8 bits, so that such a schema stays one of format 1."""
+
+    @property
+    def dtype(self) -> Literal["uint8", "uint16"]:
+        """The dtype of every result."""
+        return "uint16" if self.depth == 16 else "uint8"
 
     @property
     def shape(self) -> Shape:
@@ -51,6 +58,18 @@ class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
         if self.resize == "fit":
             return (None, None, self.channels)
         return (self.height, self.width, self.channels)
+
+
+class Resampling(msgspec.Struct, frozen=True, kw_only=True):
+    """How a source recording becomes a stored one. What is None stays as the file has it."""
+
+    sample_rate: int | None = None
+    channels: int | None = None
+    duration: float | None = None
+
+    def samples(self, sample_rate: int) -> int | None:
+        """Return the length of every result at this rate, if they have one length."""
+        return max(round(self.duration * sample_rate), 1) if self.duration else None
 
 
 class _Feature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -79,6 +98,16 @@ class _Feature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     def is_file(self) -> bool:
         """Whether that byte string is a compressed file, such as a JPEG."""
         return False
+
+    @property
+    def is_media(self) -> bool:
+        """Whether it is a picture or a sound, which a model takes as an input of its own."""
+        return False
+
+    @property
+    def least_format(self) -> int:
+        """The first format version that has such a feature."""
+        return 1
 
     @property
     def stores_shape(self) -> bool:
@@ -176,15 +205,38 @@ class ClassLabel(_Feature, frozen=True, kw_only=True, tag="class"):
 class Image(_Feature, frozen=True, kw_only=True, tag="image"):
     """Pixels of shape (height, width, channels), stored as an image file's bytes or raw."""
 
-    dtype: Literal["uint8"] = "uint8"
+    dtype: Literal["uint8", "uint16"] = "uint8"
     shape: tuple[int | None, int | None, Literal[1, 3, 4]]
     encoding: Encoding
     preprocessing: Preprocessing | None = None
 
+    @classmethod
+    def made_by(cls, steps: Preprocessing) -> "Image":
+        """Return the feature that holds the results of some steps."""
+        height, width, _ = steps.shape
+        return cls(
+            dtype=steps.dtype,
+            shape=(height, width, steps.channels),
+            encoding=steps.encoding,
+            preprocessing=steps,
+        )
+
     @property
     def steps(self) -> Preprocessing:
         """What makes a stored image of any other."""
-        return self.preprocessing or Preprocessing(channels=self.shape[2], encoding=self.encoding)
+        return self.preprocessing or Preprocessing(
+            channels=self.shape[2],
+            encoding=self.encoding,
+            depth=16 if self.dtype == "uint16" else msgspec.UNSET,
+        )
+
+    @property
+    def is_media(self) -> bool:
+        return True
+
+    @property
+    def least_format(self) -> int:
+        return 1 if self.dtype == "uint8" else 2
 
     @property
     def packed(self) -> bool:
@@ -202,7 +254,7 @@ class Image(_Feature, frozen=True, kw_only=True, tag="image"):
         height, width, channels = ("not fixed" if n is None else n for n in self.shape)
         stored = {"auto": "JPEG or PNG", "original": "the files' own bytes", "raw": "raw pixels"}
         return (
-            f"uint8 {self.shape}: height {height}, width {width}, channels {channels}; "
+            f"{self.dtype} {self.shape}: height {height}, width {width}, channels {channels}; "
             f"stored as {stored.get(self.encoding, self.encoding.upper())}"
         )
 
@@ -218,7 +270,52 @@ class Image(_Feature, frozen=True, kw_only=True, tag="image"):
         return None
 
 
-Feature = Number | Text | Bytes | Time | ClassLabel | Image
+class Waveform(_Feature, frozen=True, kw_only=True, tag="audio"):
+    """Sound of shape (samples, channels), from -1 to 1, stored as a 16-bit WAV file."""
+
+    dtype: Literal["float32"] = "float32"
+    shape: tuple[int | None, int]
+    sample_rate: int
+    preprocessing: Resampling = Resampling()
+
+    @classmethod
+    def made_by(cls, steps: Resampling, sample_rate: int = 16_000, channels: int = 1) -> "Waveform":
+        """Return the feature that holds the results of some steps, for files of this kind."""
+        sample_rate = steps.sample_rate or sample_rate
+        shape = steps.samples(sample_rate), steps.channels or channels
+        return cls(shape=shape, sample_rate=sample_rate, preprocessing=steps)
+
+    @property
+    def packed(self) -> bool:
+        return True
+
+    @property
+    def is_file(self) -> bool:
+        return True
+
+    @property
+    def is_media(self) -> bool:
+        return True
+
+    @property
+    def least_format(self) -> int:
+        return 2
+
+    def describe(self) -> str:
+        samples, channels = ("not fixed" if n is None else n for n in self.shape)
+        return (
+            f"float32 {self.shape}: samples {samples}, channels {channels}; "
+            f"{self.sample_rate:,} Hz, stored as WAV"
+        )
+
+    def settings(self) -> dict[str, object]:
+        return {"--sample-rate": self.sample_rate}
+
+    def can_replace(self, old: "Feature") -> bool:
+        return super().can_replace(old) and old.settings() == self.settings()
+
+
+Feature = Number | Text | Bytes | Time | ClassLabel | Image | Waveform
 
 
 def images_among(features: Mapping[str, Feature]) -> dict[str, Image]:

@@ -2,10 +2,7 @@
 
 import msgspec
 
-from recordmill.schemas.manifest import Pixels, class_names
-
-Label = str | tuple[str, ...] | int | float | None
-"""A class name, several class names, a number to regress on, or no label."""
+from recordmill.schemas.manifest import Facts, Label, class_names
 
 NO_REVISION = -1
 """The revision of a file that the next build must read, whatever its listing says."""
@@ -20,11 +17,11 @@ class RecordPosition(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Its shard, counted over all splits."""
     number: int
     fits: bool
-    """Whether it also has the file's key and label, so that it can stay as it is."""
+    """Whether it also has the file's key, label and cells, so that it can stay as it is."""
 
 
 class RecordRef(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """Where to take a stored image from: the `number`th record of a member of some file."""
+    """Where to take stored files from: the `number`th record of a member of some file."""
 
     path: str
     start: int
@@ -32,13 +29,12 @@ class RecordRef(msgspec.Struct, frozen=True, gc=False, array_like=True):
     crc: int
     compressed: bool
     number: int
-    feature: str
     digest: str | None
-    pixels: Pixels
+    facts: Facts
 
 
 class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """One source file, and what is known of it so far."""
+    """One source file, or a row of a table that names files, and what is known of it so far."""
 
     key: str
     """Its path under the source. Being relative, it survives moving the source."""
@@ -66,6 +62,18 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """The split of a removed file of its name or group. The rest of its group overrules it."""
     stored_size: int = 0
     """About how many bytes its record will take."""
+    listed: bool = False
+    """Whether a table has a row for it."""
+    cells: bytes | None = None
+    """Its values from a table, as MessagePack."""
+    order: str | None = None
+    """What it sorts by in a split that is not shuffled, if not by its key."""
+    ids: str | None = None
+    """Its values in the columns that look like groups, to warn if one crosses splits."""
+    files: "tuple[Input | None, ...]" = ()
+    """The files of a row. Its own size, revision and digest then stand for them all."""
+    start: int | None = None
+    """Where its bytes start in `path`, if that is a scratch file which holds others too."""
 
     @property
     def classes(self) -> tuple[str, ...]:

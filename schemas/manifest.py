@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from recordmill.schemas.documents import FORMAT_VERSION
-
 Compression = Literal["gzip", "none"]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -47,6 +45,20 @@ class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """The width and height of the file's picture, upright."""
 
 
+class FileFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """What decoding a file of any kind showed."""
+
+    pixels: Pixels | None = None
+    warnings: tuple[str, ...] = ()
+
+
+Facts = dict[str, FileFacts | None]
+"""Those of each file of an example, by its feature's name. None is a file that it lacks."""
+
+Label = str | tuple[str | int | float, ...] | int | float | None
+"""A class name, several class names, one or several numbers to regress on, or no label."""
+
+
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A line of a list of sources: one file. A table that is split by ratio has no `split`."""
 
@@ -55,11 +67,20 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     size: int
     revision: int
     digest: str | None
-    label: str | tuple[str, ...] | int | float | None = None
+    label: Label = None
     group: str | None = None
     pixels: Pixels | None = None
     reason: str | None = None
     """Why it was rejected, if it was."""
+    files: Facts | None = None
+    """In place of `pixels`, unless the example is one image file."""
+    cells: str | None = None
+    """A digest of the values that it has from a table."""
+    order: str | None = None
+
+    def facts(self, image: str) -> Facts:
+        """Return those of its files. `image` is the feature that its `pixels` would be of."""
+        return self.files or ({image: FileFacts(self.pixels)} if self.pixels else {})
 
     @classmethod
     def bare(cls, key: str, split: str | None, digest: str | None = None) -> "SourceRecord":
@@ -76,7 +97,7 @@ def class_names(label: object) -> tuple[str, ...]:
     """Return the class names in a label, which may also be a number or None."""
     if isinstance(label, str):
         return (label,)
-    return label if isinstance(label, tuple) else ()
+    return tuple(n for n in label if isinstance(n, str)) if isinstance(label, tuple) else ()
 
 
 class SplitInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,7 +125,7 @@ class InputCounts(msgspec.Struct, frozen=True, kw_only=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """A version's table of contents. A folder is a version once it holds one."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     version: int
     parent: int | None
     run: str

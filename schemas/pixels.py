@@ -36,6 +36,7 @@ class PixelSettings(SourceSettings):
     encoding: Encoding = "auto"
     quality: Annotated[int, msgspec.Meta(ge=1, le=100)] = 95
     max_pixels: Positive = DEFAULT_MAX_PIXELS
+    depth: Literal[8, 16] | None = None
 
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__()
@@ -48,7 +49,10 @@ class PixelSettings(SourceSettings):
         """What is done to each image."""
         settings = {name: getattr(self, name) for name in Preprocessing.__struct_fields__}
         colors = {name: _color(name, settings[name]) for name in ("background", "pad_color")}
-        return Preprocessing(**{**settings, **colors, "channels": self.channels or 3})
+        settings |= {**colors, "channels": self.channels or 3, "depth": msgspec.UNSET}
+        if self.depth == 16:
+            settings |= {"depth": 16, "encoding": self.encoding.replace("auto", "png")}
+        return Preprocessing(**settings)
 
     @property
     def changes_pixels(self) -> bool:
@@ -81,6 +85,8 @@ class PixelSettings(SourceSettings):
         elif steps.width * steps.height * steps.channels > MAX_STORED_BYTES:
             limit = f"at most {MAX_STORED_BYTES // steps.channels:,} pixels"
             refuse("size", f"{steps.width}x{steps.height}", limit)
+        if self.depth == 16 and steps.encoding not in ("png", "raw"):
+            raise UsageError(f"--depth 16 needs --encoding png or raw, not {steps.encoding}.")
         if steps.encoding == "jpeg" and steps.channels == 4:
             raise UsageError("JPEG cannot hold --channels 4. Use --encoding png, raw or auto.")
 

@@ -11,21 +11,31 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.arrays import Arrays, Examples, Records
+from recordmill.schemas.audio import Audio
 from recordmill.schemas.custom import Source
 from recordmill.schemas.images import MODEL_GARDEN_NAMES, Images
+from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Compression
-from recordmill.schemas.settings import Filled, Location, Positive, Settings, refuse
+from recordmill.schemas.settings import (
+    SPLIT_NAMES,
+    Filled,
+    Location,
+    Positive,
+    Settings,
+    checked_splits,
+    is_split_name,
+    refuse,
+)
 from recordmill.schemas.tables import Table
 
-AnySource = Images | Table | Arrays | Records | Examples | Source
+AnySource = Images | Audio | Table | Arrays | Records | Examples | Source
 SOURCES: dict[str, type[AnySource]] = {
-    source.kind: source for source in (Images, Table, Arrays, Records)
+    source.kind: source for source in (Images, Audio, Table, Arrays, Records)
 }
 """The kinds that a recipe file can name."""
 
 MAX_SHARDS = 99_999
 DEFAULT_RATIOS = {"val": 0.2, "test": 0.0}
-SPLIT_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +53,8 @@ class Recipe(Settings):
     splits: Mapping[str, Location] = dataclasses.field(default_factory=dict)
     zip_encoding: Filled | None = None
     split_by_name: bool | None = None
+    split_column: Filled | None = None
+    map_split: Mapping[str | int, Filled] = dataclasses.field(default_factory=dict)
     group_by: Filled | None = None
     dedupe: bool = False
     shuffle: bool = True
@@ -65,8 +77,10 @@ class Recipe(Settings):
             raise UsageError(f"Found the source {self.source!r}, expected {known}.")
         super().__post_init__()
         self._set("beam_args", tuple(self.beam_args))
-        if self.source.file_is_example:  # Any other's is the name of a column or feature.
+        if isinstance(self.source, LabelledFiles) and not self.source.label_file:  # No columns.
             self._check_pattern("group_by")
+            if self.split_column:
+                raise UsageError("--split-column needs --labels FILE.csv.")
         if self.splits and not self.source.has_files:
             raise UsageError("Ready-made splits need a source of files. Save the arrays first.")
         self._check_encoding("zip_encoding")
@@ -80,8 +94,13 @@ class Recipe(Settings):
     @property
     def input_paths(self) -> list[str]:
         """The paths of all that a build reads."""
-        paths = self.source.path, *self.splits.values(), getattr(self.source, "label_file", None)
-        return [str(path) for path in paths if path]
+        paths = self.source.path, *self.splits.values(), *self.source.other_paths
+        return [str(path) for path in paths]
+
+    @property
+    def ready_made(self) -> set[str]:
+        """The splits that are given by a path or by a table of their own."""
+        return {*self.splits, *getattr(self.source, "split_tables", ())}
 
     @property
     def nameable_splits(self) -> tuple[str, ...]:
@@ -97,7 +116,7 @@ class Recipe(Settings):
 
     def stored_name(self, feature: str) -> str:
         """Return the name under which records have one of a photo's features."""
-        name = MODEL_GARDEN_NAMES[feature] if self.feature_names else feature
+        name = MODEL_GARDEN_NAMES.get(feature, feature) if self.feature_names else feature
         return self.rename.get(name, name)
 
     def allowed_rejects(self, inputs: int) -> int:
@@ -128,6 +147,8 @@ class Recipe(Settings):
                 "--feature-names is for `images`. Other sources take --rename, as in "
                 "--encoding jpeg --rename image=image/encoded --rename label=image/class/label."
             )
+        if source.depth == 16:
+            raise UsageError("Model Garden reads 8 bits, not --depth 16. Drop one of them.")
         if source.encoding == "raw":
             raise UsageError(
                 "Model Garden reads image files, not --encoding raw. Drop one of them."
@@ -136,19 +157,18 @@ class Recipe(Settings):
             self._set("source", dataclasses.replace(source, encoding="jpeg"))
 
     def _check_splits(self) -> None:
-        splits = {SPLIT_NAMES.get(name, name): path for name, path in self.splits.items()}
-        for name in self.splits:
-            if name == "all":
-                refuse("splits", name, "another name: TFDS takes that one for all splits together")
-            if not is_split_name(name) or len(splits) < len(self.splits):
-                refuse("splits", name, "distinct names of lower-case letters, digits and _")
-        self._set("splits", splits)
-        split_ratios({"val": self.val_ratio, "test": self.test_ratio}, ready_made=set(splits))
-
-
-def is_split_name(name: str) -> bool:
-    """Whether a split can have this name. Without dashes, NAME-* matches only its own shards."""
-    return name != "all" and bool(re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name))
+        self._set("splits", checked_splits("splits", self.splits))
+        split_ratios({"val": self.val_ratio, "test": self.test_ratio}, self.ready_made)
+        if self.map_split and not self.split_column:
+            raise UsageError("--map-split needs --split-column NAME.")
+        names = {str(old): SPLIT_NAMES.get(new, new) for old, new in self.map_split.items()}
+        for name in names.values():
+            if not is_split_name(name):
+                refuse("map_split", name, "a split such as train, val or test, or none")
+        self._set("map_split", names)
+        for role in "label", "key":
+            if self.split_column and self.split_column == getattr(self.source, role, None):
+                raise UsageError(f"{self.split_column!r} cannot be both --{role} and the split.")
 
 
 def split_ratios(asked: Mapping[str, float | None], ready_made: set[str]) -> dict[str, Fraction]:

@@ -7,11 +7,13 @@ from typing import TypeVar
 import msgspec
 
 from recordmill.errors import UsageError
-from recordmill.schemas.documents import FORMAT_VERSION
 from recordmill.schemas.features import ClassName, Feature, Image, images_among
-from recordmill.text import suggest
+from recordmill.text import folded, suggest
 
 T = TypeVar("T")
+
+FILE_TYPES = ("image", "audio", "file")
+"""The types of columns whose cells name or hold a file."""
 
 
 class Histogram(msgspec.Struct, frozen=True):
@@ -63,6 +65,8 @@ class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     mapped_from: str | None = None
     """The type of what `map` replaces."""
     default: ClassName | None = None
+    stacked: tuple[str, ...] = ()
+    """The columns whose numbers `--stack` made one array of."""
 
 
 class Schema(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,7 +75,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     `label` names the one to predict, and `key` the one that tells examples apart, if any.
     """
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     features: dict[str, Feature]
     label: str | None = None
     key: str | None = None
@@ -98,6 +102,34 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     def images(self) -> dict[str, Image]:
         """The features that are images."""
         return images_among(self.features)
+
+    @property
+    def files(self) -> dict[str, Feature]:
+        """The features that are made of files, in the order of their names in the source."""
+        in_source = {name: folded(column.name) for name, column in self.columns.items()}
+        names = [
+            name
+            for name, feature in self.features.items()
+            if feature.is_media or (name in self.columns and self.columns[name].type in FILE_TYPES)
+        ]
+        return {name: self[name] for name in sorted(names, key=lambda n: in_source.get(n, n))}
+
+    @property
+    def cells(self) -> dict[str, Feature]:
+        """The features that hold the values of a table's cells, other than the label."""
+        others = {self.label, *self.files}
+        return {n: f for n, f in self.features.items() if n in self.columns and n not in others}
+
+    def with_least_format(self) -> "Schema":
+        """Return this schema with the lowest format version whose readers get it right."""
+        versions = [feature.least_format for feature in self.features.values()]
+        stacks = any(column.stacked for column in self.columns.values())
+        # Format 1 lists each photo with its label, which it takes for one number or for classes.
+        label = self.features.get(self.label or "")
+        lists_numbers = label and label.shape and self.key and label.class_names is None
+        if stacks or (self.files and (self.columns or lists_numbers)):
+            versions.append(2)
+        return msgspec.structs.replace(self, format_version=max(versions, default=1))
 
     def without_label(self) -> "Schema":
         """Return the schema of a split that has no labels."""

@@ -13,12 +13,20 @@ from typing import Annotated, Any, ClassVar, Literal, NoReturn
 import msgspec
 
 from recordmill.errors import UsageError
+from recordmill.schemas.features import Feature
 from recordmill.text import suggest
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Filled = Annotated[str, msgspec.Meta(min_length=1)]
 Location = Filled | os.PathLike[str]
 Task = Literal["classify", "regress"]
+WITHOUT_PATHS: dict[Any, Any] = {
+    Location: Filled,
+    Location | None: Filled | None,
+    Mapping[str, Location]: dict[str, Filled],
+}
+"""What these annotations come to, once each path has been made text."""
+SPLIT_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 class _SuggestsKeys(type):
@@ -54,7 +62,7 @@ class Settings(metaclass=_SuggestsKeys):
 
     def _convert(self, name: str, value: object, annotation: Any) -> Any:
         try:
-            return msgspec.convert(plain_value(value), _without_paths(annotation))
+            return msgspec.convert(plain_value(value), WITHOUT_PATHS.get(annotation, annotation))
         except msgspec.ValidationError as error:
             choices = _choices(annotation)
             wanted = f"one of {', '.join(map(str, choices))}" if choices else str(error)
@@ -87,16 +95,30 @@ class SourceSettings(Settings):
     unit: ClassVar[str]
     """What its examples are called."""
     has_files: ClassVar[bool] = True
-    file_is_example: ClassVar[bool] = False
     files_grow: ClassVar[bool] = False
     """Whether bytes that are added to the end of a file are more examples."""
     files_name_splits: ClassVar[bool] = True
     """Whether a name such as `test.csv` makes the whole file a ready-made split."""
 
     @property
-    def record_settings(self) -> object:
-        """If a file is one example: the settings that decide what its record holds of its bytes."""
-        return None
+    def file_features(self) -> dict[str, Feature]:
+        """The features that are made of files, by their columns. A lone file has no name."""
+        return {}
+
+    @property
+    def file_is_example(self) -> bool:
+        """Whether each example has files of its own, so that a version can list them all."""
+        return bool(self.file_features)
+
+    @property
+    def tables(self) -> list[str]:
+        """The paths of the tables that describe its files."""
+        return []
+
+    @property
+    def other_paths(self) -> list[str]:
+        """The paths of all that is read besides `path`."""
+        return self.tables
 
     def with_paths(self: Any, change: Callable[[str], str]) -> Any:
         """Return these settings with `change` applied to each of their paths."""
@@ -112,9 +134,27 @@ class SourceSettings(Settings):
 
 def refuse(name: str, found: object, expected: str) -> NoReturn:
     """Raise the error for a bad setting, under both of its spellings."""
-    flag = "--" + {"splits": "split"}.get(name, name).replace("_", "-")
+    flag = "--" + {"splits": "split", "split_tables": "split-table"}.get(name, name).replace(
+        "_", "-"
+    )
     where = flag if flag[2:] == name else f"{flag} ({name})"
     raise UsageError(f"{where}: found {found!r}, expected {expected}.")
+
+
+def is_split_name(name: str) -> bool:
+    """Whether a split can have this name. Without dashes, NAME-* matches only its own shards."""
+    return name != "all" and bool(re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name))
+
+
+def checked_splits(setting: str, given: Mapping[str, Location]) -> dict[str, Location]:
+    """Return paths by the usual names of their splits, or raise."""
+    splits = {SPLIT_NAMES.get(name, name): path for name, path in given.items()}
+    for name in given:
+        if name == "all":
+            refuse(setting, name, "another name: TFDS takes that one for all splits together")
+        if not is_split_name(name) or len(splits) < len(given):
+            refuse(setting, name, "distinct names of lower-case letters, digits and _")
+    return splits
 
 
 def plain_value(value: Any) -> Any:
@@ -126,11 +166,6 @@ def plain_value(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain_value(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _without_paths(annotation: Any) -> Any:
-    known = {Location: Filled, Mapping[str, Location]: dict[str, Filled]}
-    return known.get(annotation, annotation)
 
 
 def _choices(annotation: Any) -> tuple[object, ...]:

@@ -1,42 +1,45 @@
 """The settings of a table source."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, Literal
-
-import msgspec
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 from recordmill.errors import UsageError
-from recordmill.schemas.settings import Filled, Location, SourceSettings, Task, refuse
+from recordmill.schemas.audio import Channels, SoundSettings
+from recordmill.schemas.cells import TYPES, CellSettings, Value
+from recordmill.schemas.features import Bytes, Feature, Image
+from recordmill.schemas.pixels import PixelSettings
+from recordmill.schemas.schema import FILE_TYPES
+from recordmill.schemas.settings import Filled, Location, Task, refuse
+from recordmill.text import find_column, quoted
 
-Value = str | int | float | bool
+STACK_TYPES = ("uint8", "int64", "float32", "float64")
+_STACK = re.compile(r"(.+?)(?::([1-9]\d{0,8}(?:[xX][1-9]\d{0,8})*))?", re.DOTALL)
+_OF_IMAGES = [field.name for field in dataclasses.fields(PixelSettings) if field.name != "channels"]
+_NEEDED_TYPES = {
+    **dict.fromkeys(_OF_IMAGES, ("image",)),
+    **dict.fromkeys(("sample_rate", "duration", "audio_channels"), ("audio",)),
+    **dict.fromkeys(("files_in", "allow_outside_paths"), FILE_TYPES),
+    "channels": ("image", "audio"),
+}
+"""The settings that mean nothing unless a column has one of these types."""
 
-TYPES = ("int64", "float32", "float64", "text", "bool", "date", "timestamp")
-_TYPE_NAMES = {
-    **{name: name for name in TYPES},
-    "int": "int64",
-    "float": "float32",
-    "double": "float64",
-    "boolean": "bool",
-    "str": "text",
-    "string": "text",
-    "datetime": "timestamp",
-}
-_DELIMITERS = {
-    "tab": "\t",
-    "\\t": "\t",
-    "space": " ",
-    "comma": ",",
-    "semicolon": ";",
-    "none": "\x1d",
-}
+
+class Stack(NamedTuple):
+    """The columns to make one array of, and its shape if that was given."""
+
+    glob: str
+    shape: tuple[int, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Table(SourceSettings):
+class Table(PixelSettings, SoundSettings, CellSettings):
     """Files of rows, and how to read their columns. See docs/tables.md.
 
-    A setting that is None is guessed. `type`, `default` and `map` go by column name.
+    A setting that is None is guessed. `type`, `default` and `map` go by column name. The settings
+    for pixels and sound apply to the columns of the types `image` and `audio`.
     """
 
     kind: ClassVar[str] = "table"
@@ -49,68 +52,89 @@ class Table(SourceSettings):
     task: Task | None = None
     classes: Sequence[Value] | None = None
     key: Filled | None = None
-    columns: Sequence[Filled] | None = None
     drop: Sequence[Filled] | None = None
-    type: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    default: Mapping[str, Value] = dataclasses.field(default_factory=dict)
-    map: Mapping[str, Mapping[str | int, Value]] = dataclasses.field(default_factory=dict)
-    na: Sequence[str] | None = None
-    header: bool | None = None
-    names: Sequence[Filled] | None = None
-    skip_rows: Annotated[int, msgspec.Meta(ge=0, le=100_000)] | None = None
-    delimiter: Filled | None = None
-    quote: Filled | None = None
-    multiline_cells: bool | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["ymd", "dmy", "mdy"] | None = None
-    text_encoding: Filled | None = None
-    sheet: Filled | None = None
+    stack: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
+    files_in: Location | None = None
+    allow_outside_paths: bool | None = None
+    channels: Channels | None = None  # type: ignore[assignment]
+    audio_channels: Channels | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def __post_init__(self, size: int | str | None) -> None:
+        super().__post_init__(size)
         self._check_classes()
-        self._check_encoding("text_encoding")
-        self._check_columns()
-        self._check_syntax()
-
-    @property
-    def separator(self) -> str | None:
-        """The delimiter as a character."""
-        return _DELIMITERS.get(self.delimiter or "", self.delimiter)
-
-    def _check_columns(self) -> None:
-        for name in "columns", "drop", "names", "na":
-            if (values := getattr(self, name)) is not None:
-                if len(set(values)) < len(values) or not (values or name in ("drop", "na")):
-                    refuse(name, values, "names, each one once")
-                self._set(name, tuple(values))
-        for column, name in self.type.items():
-            if name.lower() not in _TYPE_NAMES:
-                refuse("type", f"{column}={name}", f"one of {', '.join(TYPES)}")
-        self._set("type", {column: _TYPE_NAMES[name.lower()] for column, name in self.type.items()})
-        for column, pairs in self.map.items():
-            if not pairs or "" in pairs:
-                refuse("map", pairs, f"OLD:NEW pairs for {column!r}; --default fills its blanks")
-        self._set("map", {c: {str(k): v for k, v in each.items()} for c, each in self.map.items()})
+        self._check_names("drop", may_be_empty=True)
         if self.label is None and (self.task or self.classes):
             raise UsageError(f"--{'task' if self.task else 'classes'} needs --label COLUMN.")
         if self.classes and self.task == "regress":
             raise UsageError("--classes needs class labels, not --task regress.")
+        for name, stack in self.stacks.items():
+            if not name.strip() or math.prod(stack.shape) > 2**24:
+                refuse("stack", f"{name}={self.stack[name]}", "a name, and at most 2**24 numbers")
+        self._check_files()
 
-    def _check_syntax(self) -> None:
-        check_quote(self.quote)
-        marks = self.separator or ""
-        if not all(_is_mark(mark, but=self.quote or '"') for mark in marks):
-            refuse(
-                "delimiter", self.delimiter, "ASCII marks such as ; or ::, or tab, space or none"
-            )
+    @property
+    def stacks(self) -> dict[str, Stack]:
+        """What `stack` spells."""
+        matches = ((name, _STACK.fullmatch(text)) for name, text in self.stack.items())
+        return {
+            name: Stack(match[1], tuple(map(int, re.findall(r"\d+", match[2] or ""))))
+            for name, match in matches
+            if match
+        }
 
+    @property
+    def file_types(self) -> dict[str, str]:
+        """The type of each column whose cells name or hold files."""
+        return {name: kind for name, kind in self.type.items() if kind in FILE_TYPES}
 
-def check_quote(quote: str | None) -> None:
-    """Raise unless cells can be quoted with this."""
-    if quote not in (None, "none") and not _is_mark(str(quote), but=" \t"):
-        refuse("quote", quote, "one ASCII character such as ', or none")
+    @property
+    def file_features(self) -> dict[str, Feature]:
+        return {name: self.feature_of(kind) for name, kind in self.file_types.items()}
 
+    @property
+    def other_paths(self) -> list[str]:
+        return [str(self.files_in)] if self.files_in else []
 
-def _is_mark(text: str, but: str) -> bool:
-    return len(text) == 1 and text.isascii() and not text.isalnum() and text not in f"\0\r\n{but}"
+    def feature_of(self, file_type: str) -> Feature:
+        """Return the feature that holds the files of a column."""
+        if file_type == "image":
+            return Image.made_by(self.preprocessing)
+        if file_type == "file":
+            return Bytes()
+        # Beside images, 3 channels mean RGB.
+        shared = "image" not in self.type.values() or self.channels == 1
+        return self._waveform(self.audio_channels or (self.channels if shared else None))
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        files_in = self.files_in and change(str(self.files_in))
+        return dataclasses.replace(self, path=change(str(self.path)), files_in=files_in)
+
+    def _types_for(self, column: str) -> Sequence[str]:
+        return STACK_TYPES if find_column(column, self.stack) else (*TYPES, *FILE_TYPES)
+
+    def _unused(self) -> list[str]:
+        types = set(self.type.values())
+        return [name for name, needed in _NEEDED_TYPES.items() if types.isdisjoint(needed)]
+
+    def _recorded(self) -> dict[str, Any]:
+        unused = self._unused()
+        return {name: value for name, value in super()._recorded().items() if name not in unused}
+
+    def _check_pixels(self) -> None:
+        if "image" in self.type.values():
+            if self.channels not in (None, 1, 3, 4):
+                refuse("channels", self.channels, "1, 3 or 4 for images; see --audio-channels")
+            super()._check_pixels()
+
+    def _check_files(self) -> None:
+        for name in self._unused():
+            if getattr(self, name) not in (self.__dataclass_fields__[name].default, False):
+                flag = "size" if name in ("width", "height") else name.replace("_", "-")
+                raise UsageError(f"--{flag} needs --type COLUMN={'|'.join(_NEEDED_TYPES[name])}.")
+        if self.file_types and self.label and find_column(self.label, self.stack):
+            raise UsageError("Beside a column of files, --label cannot be made by --stack.")
+        uses = {"label": [self.label], "key": [self.key], "map": self.map, "default": self.default}
+        for flag, names in (uses | {"drop": self.drop or ()}).items():
+            for column in names:
+                if column and find_column(column, self.file_types):
+                    raise UsageError(f"--{flag} cannot take {quoted(column)}, a column of files.")

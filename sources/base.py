@@ -62,7 +62,7 @@ class SourceReader(abc.ABC, Generic[S]):
 
     def can_append(self) -> bool:
         """Whether new files alone can show how to read them, given the previous version."""
-        return True
+        return not self.context.recipe.split_column  # A ready-made split may have grown.
 
     def start(self) -> Iterator[Keyed | Finding]:
         """Yield the folders to list or, in a build that appends, the files that are new."""

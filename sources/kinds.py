@@ -5,6 +5,7 @@ from typing import Any
 
 from recordmill.planning.context import BuildContext
 from recordmill.schemas.arrays import Arrays, Examples, Records
+from recordmill.schemas.audio import Audio
 from recordmill.schemas.custom import Source
 from recordmill.schemas.images import Images
 from recordmill.schemas.settings import SourceSettings
@@ -13,6 +14,7 @@ from recordmill.sources.base import SourceReader
 
 _READERS: dict[type, str] = {
     Images: "images.reader:ImageReader",
+    Audio: "audio:AudioReader",
     Table: "tables.reader:TableReader",
     Arrays: "arrays.reader:ArrayReader",
     Records: "records:RecordReader",
@@ -24,6 +26,8 @@ _READERS: dict[type, str] = {
 def reader_type(source: SourceSettings) -> type[SourceReader[Any]]:
     """Return the reader of a source. It is imported now, so a job loads no other's libraries."""
     name = next(name for kind, name in _READERS.items() if isinstance(source, kind))
+    if isinstance(source, Table) and source.file_types:
+        name = "files.rows:FileRowReader"
     reader: type[SourceReader[Any]] = pkgutil.resolve_name(f"recordmill.sources.{name}")
     return reader
 

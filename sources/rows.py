@@ -25,6 +25,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.sources import listing
 from recordmill.sources.base import Described, S, SourceReader
+from recordmill.sources.split_column import warn_if_split
 from recordmill.store.parts import for_each_file, record_sources
 
 
@@ -136,6 +137,8 @@ class RowReader(SourceReader[S]):
         if not description.rows:
             return Schema(features={}), {}
         schema = yield from complete_schema(description, context.plan.schema)
+        for name, found in () if context.recipe.split_column else schema.statistics.items():
+            yield from warn_if_split(name, found.vocabulary or ())
         if context.writes_cache:
             save_cache(stats[AppendCache], description, context)
         return schema, description.splits(schema)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
 from recordmill.schemas.inputs import Input
-from recordmill.schemas.recipe import SPLIT_NAMES
+from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.store.codes import SPLIT_BY_NAME
 from recordmill.text import printable, some
 

@@ -7,6 +7,7 @@ from recordmill.schemas.manifest import Manifest
 RESPLIT = "resplit"
 SPLIT_BY_NAME = "split_by_name"
 TYPES_REJECT_ROWS = "types_reject_rows"
+UNLISTED_FILES = "unlisted_files"
 
 _SENTENCES_BEFORE_CODES = {
     RESPLIT: "--resplit: metrics",

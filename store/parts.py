@@ -93,8 +93,20 @@ def source_record(item: Input, **known: Any) -> SourceRecord:
         digest=item.digest,
         label=item.label,
         group=item.group,
+        cells=cells_digest(item.cells) if item.cells else None,
+        order=item.order,
     )
     return msgspec.structs.replace(record, **known)
+
+
+def cells_digest(cells: bytes) -> str:
+    """Return what a version remembers of an input's values from a table."""
+    return hashlib.blake2b(cells, digest_size=8).hexdigest()
+
+
+def joint_digest(digests: Sequence[str | None]) -> str:
+    """Return the digest of a row's files, from that of each. None is one that it lacks."""
+    return digest(ascii(list(digests)).encode())
 
 
 def source_part(source: SourceRecord) -> Part:

@@ -95,7 +95,9 @@ def _draft(
     """Complete the draft, and return whether it differs from the previous version."""
     splits, train = _describe_splits(shards, schema, findings)
     _check_shards(splits, recipe.compression)
-    schema = with_pixel_statistics(schema, train)
+    statistics = {name: stats.statistics() for name, stats in findings.train_values.items()}
+    schema = msgspec.structs.replace(schema, statistics=schema.statistics | statistics)
+    schema = with_pixel_statistics(schema, train).with_least_format()
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
     parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
     previous = open_version(staging.parent) if staging.parent else None
@@ -192,6 +194,7 @@ def _draft_manifest(
         warnings.append("--resplit: metrics are no longer comparable with earlier versions'.")
         codes.add(RESPLIT)
     return Manifest(
+        format_version=schema.format_version,
         version=staging.number,
         parent=layout.version_number(staging.parent.rpartition("/")[2]) if staging.parent else None,
         run=staging.run,

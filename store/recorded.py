@@ -9,15 +9,15 @@ import msgspec
 from recordmill.errors import UsageError
 from recordmill.reporting.findings import Part
 from recordmill.schemas.features import ClassName
-from recordmill.schemas.images import LABEL_RULES
+from recordmill.schemas.labels import LABEL_RULES
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import FILE_TYPES, Schema
 from recordmill.schemas.tables import Table
 from recordmill.store.layout import CLASSES, IDENTITY, RECIPE
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
-from recordmill.text import printable
+from recordmill.text import folded, printable
 
 Recorded = dict[str, Any]
 """The settings of a recipe and of its source, as recipe.toml has them."""
@@ -59,17 +59,25 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
         "seed": recipe.seed,
         "group_by": recipe.group_by,
         "key": getattr(recipe.source, "key", None),
+        "split_column": recipe.split_column,
     }
+    if isinstance(recipe.source, Table):
+        # These decide what a row is known by. With a key, it only matters whether it has files.
+        asked = _flat(to_toml(recipe))
+        then_files, now_files = _file_types(recorded), _file_types(asked)
+        if not (recipe.source.key and bool(then_files) == bool(now_files)):
+            recorded["type"], settings["type"] = then_files, now_files
+            settings["stack"] = asked.get("stack")
     if recipe.split_by_name is not None:
         settings["split_by_name"] = recipe.split_by_name
     for split, default in DEFAULT_RATIOS.items():
         name = f"{split}_ratio"
-        if split in recipe.splits and recorded.get(name):
+        if split in recipe.ready_made and recorded.get(name):
             raise UsageError(
                 f"--split {split} is given, but {previous.path} carved {split} from train, and "
                 "examples keep their splits. Pass --resplit to assign splits afresh."
             )
-        if name in recorded and split not in recipe.splits:
+        if name in recorded and split not in recipe.ready_made:
             settings[name] = default if getattr(recipe, name) is None else getattr(recipe, name)
     for name, value in settings.items():
         if recorded.get(name) != value:
@@ -103,7 +111,7 @@ def with_classes(earlier: ClassLists, schema: Schema, settings: Recorded) -> Cla
     if not (schema.label and schema.classes):
         return earlier
     in_source = {new: old for old, new in settings.get("rename", {}).items()}
-    label = "label" if settings["kind"] == "images" else in_source.get(schema.label, schema.label)
+    label = "label" if "labels" in settings else in_source.get(schema.label, schema.label)
     return earlier | {label: tuple(schema.classes)}
 
 
@@ -129,6 +137,8 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     naming = "label", "label_column", "label_pattern"
     if all((now | held).get(name) == then.get(name) for name in naming):
         held |= {name: then[name] for name in _OF_THE_LABEL if name in then and name not in now}
+    if held.get("task") == "none":  # It is never a guess.
+        del held["task"]
     for name, value in held.items():
         with contextlib.suppress(UsageError):  # A setting that was given overrules it.
             recipe = recipe.with_settings({name: value})
@@ -140,8 +150,9 @@ def held_table(version: str | None) -> Table | None:
     if version is None:
         return None
     then = recorded_settings(open_version(version))
+    types = {name: kind for name, kind in then.get("type", {}).items() if kind not in FILE_TYPES}
     return Table(
-        version, **{name: then[name] for name in (*OF_CELLS, "type", "na") if name in then}
+        version, type=types, **{n: then[n] for n in (*OF_CELLS, "stack", "na") if n in then}
     )
 
 
@@ -158,10 +169,18 @@ def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
     if "type" in then:
         now["type"] = then["type"] | now.get("type", {})
     for each in then, now:  # Only the bytes of the files matter, not where they are.
-        each["splits"] = sorted(each.get("splits", ()))
+        for name in "splits", "split_tables":
+            each[name] = sorted(each.get(name, ()))
         each["labels"] = each.get("labels") in LABEL_RULES and each["labels"]
-    names = {*then, *now} - {"path", "output", "max_rejects"}
+    names = {*then, *now} - {"path", "files_in", "output", "max_rejects"}
     return {name for name in names if then.get(name) != now.get(name)}
+
+
+def _file_types(settings: Recorded) -> str | None:
+    types = settings.get("type", {}).items()
+    return (
+        ",".join(sorted(f"{folded(n)}={kind}" for n, kind in types if kind in FILE_TYPES)) or None
+    )
 
 
 def _flat(toml: bytes) -> Recorded:

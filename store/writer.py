@@ -3,7 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -46,7 +46,17 @@ class Batch(NamedTuple):
         """Return this batch with features renamed, old name to new."""
         ends = "/shape", "/moments", ""
         names = {old + end: new + end for end in ends for old, new in names.items()}
-        return self._replace(columns={names.get(n, n): c for n, c in self.columns.items()})
+
+        def rekeyed(entries: Mapping[str, Any]) -> dict[str, Any]:
+            return {names.get(name, name): entry for name, entry in entries.items()}
+
+        # A feature that is renamed may take the place of a column that the schema does not have.
+        columns = rekeyed(dict(sorted(self.columns.items(), key=lambda item: item[0] in names)))
+        sources = [
+            msgspec.structs.replace(it, files=rekeyed(it.files)) if it.files and names else it
+            for it in self.sources
+        ]
+        return Batch(self.place, columns, sources)
 
 
 class WrittenChunk(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 import recordmill
 from recordmill.schemas.features import Dtype
-from support import draw_photos, encoded, noise, picture, write
+from support import draw_photos, encoded, noise, picture, recording, tone, write
 
 HOSTILE = "</td><script>alert(1)</script>\"'\x1b[31m\u202e"
 DTYPES = typing.get_args(Dtype)
@@ -41,6 +41,13 @@ def build_kinds(folder, **settings):
     unlabelled = draw_photos(folder / "unlabelled", ["1.jpg", "2.jpg"])
     tags = "".join(f"a b/{n}.jpg,{['x', 'x y', 'y z'][n % 3]}\n" for n in range(9))
     write(folder, {"t.csv": TABLE, "tags.csv": f"file,tags\n{tags}"})
+    clips = {f"{n}.wav": recording(tone(0.01 * (1 + n % 3), pitch=200 + n)) for n in range(9)}
+    rows = "".join(
+        f"{n}.wav,photos/é/{n}.jpg,{f'{n}.wav' * (n % 2)},{n},{'ab'[n % 2]}\n" for n in range(9)
+    )
+    write(folder, {"files.csv": f"clip,photo,echo,age,y\n{rows}", **clips})
+    types = {"clip": "audio", "echo": "audio", "photo": "image"}
+    files = recordmill.Table(folder / "files.csv", label="y", type=types, size=8, depth=16)
     tagged = {"labels": folder / "tags.csv", "label_separator": " ", "encoding": "raw"}
     sources = {
         "photos": (recordmill.Images(photos, width=24, height=16), {"shards": 2}),
@@ -50,6 +57,7 @@ def build_kinds(folder, **settings):
             {"feature_names": "model-garden", "splits": {"test": unlabelled}},
         ),
         "table": (recordmill.Table(folder / "t.csv", label="kind", key="id"), {"test_ratio": 0.1}),
+        "files": (files, {}),
         "tensors": (tensors(), {"label": "y", "key": "id"}),
     }
     return {

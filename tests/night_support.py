@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import recordmill
 from job_support import launch_here, launch_in_sequence
+from recordmill.features import image
 from recordmill.pipelines import incremental
 from recordmill.pipelines.api import make_recipe, run_recipe
-from recordmill.sources.images import loading
 from recordmill.storage import local
 from support import encoded, picture, tf_read, write
 
@@ -24,13 +24,13 @@ class Nights:
     def __init__(self, folder, patch):
         self.source, self.output = folder / "source", folder / "out"
         self.jobs = self.decoded = self._drawn = 0
-        prepare = loading.prepare_image
+        prepare = image.prepare_image
 
         def counting(data, steps):
             self.decoded += 1
             return prepare(data, steps)
 
-        patch.setattr(loading, "prepare_image", counting)
+        patch.setattr(image, "prepare_image", counting)
         patch.setattr(incremental, "launch", self._launch)
 
     def add(self, *names):

@@ -165,3 +165,16 @@ def assert_alike(found, expected):
         found, expected = np.asarray(found), np.asarray(expected)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         np.testing.assert_allclose(found, expected, 1e-5, 1e-5)
+
+
+def tone(seconds=0.1, rate=8000, channels=1, pitch=440):
+    """A sine in each channel, each an octave above the one before."""
+    times = np.arange(round(seconds * rate))[:, None] / rate
+    return (0.5 * np.sin(2 * np.pi * pitch * times * 2 ** np.arange(channels))).astype(np.float32)
+
+
+def recording(samples, rate=8000, format_="WAV", subtype=None, **options):
+    import soundfile
+
+    soundfile.write(buffer := io.BytesIO(), samples, rate, subtype, format=format_, **options)
+    return buffer.getvalue()

@@ -9,7 +9,7 @@ from recordmill.lazy import lazy_names
 
 if TYPE_CHECKING:
     from recordmill.schemas.inputs import Input
-    from recordmill.sources.images.loading import Chunk
+    from recordmill.sources.files.loading import Chunk
     from recordmill.store.staging import Staging
     from recordmill.store.writer import Batch, WrittenShard
     from recordmill.transforms.build import BuildDataset
@@ -116,7 +116,7 @@ __getattr__ = lazy_names(
         "Batch": "store.writer",
         "BuildDataset": "transforms.build",
         "CheckGates": "transforms.compat.images",
-        "Chunk": "sources.images.loading",
+        "Chunk": "sources.files.loading",
         "ConfirmUnchanged": "transforms.compat.matching",
         "ConvertExamples": "transforms.compat.rows",
         "DescribeRows": "transforms.compat.rows",

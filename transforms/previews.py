@@ -8,8 +8,8 @@ from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Merged
 from recordmill.reporting.findings import Finding, Findings
 from recordmill.schemas.summary import Summary
+from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.listed import PhotoList, Sifted, list_photos, sift_photos
-from recordmill.sources.images.loading import Chunk
 from recordmill.store import publishing
 from recordmill.store.writer import Batch
 from recordmill.transforms.steps import Flow, FlowTransform, all_of, step

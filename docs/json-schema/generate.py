@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import operator
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,7 @@ from recordmill.schemas.arrays import Examples
 from recordmill.schemas.manifest import Manifest
 from recordmill.schemas.recipe import SOURCES, Recipe
 from recordmill.schemas.schema import Schema
-from recordmill.schemas.settings import Filled, Location
-
-_IN_TOML = {Location: Filled, Mapping[str, Location]: dict[str, Filled]}
+from recordmill.schemas.settings import WITHOUT_PATHS
 
 
 def documents() -> dict[str, str]:
@@ -40,7 +37,7 @@ def _table(settings: type, types: dict[str, Any], **options: Any) -> type:
     """Return settings as a table of TOML, in which no other key may be."""
     fields = []
     for field in dataclasses.fields(settings):
-        kind = types.get(field.name, _IN_TOML.get(field.type, field.type))
+        kind = types.get(field.name, WITHOUT_PATHS.get(field.type, field.type))
         default = field.default if field.default_factory is dataclasses.MISSING else {}
         fields.append((field.name, kind, *[default] * (default is not dataclasses.MISSING)))
     if hasattr(settings, "size"):

@@ -1,4 +1,4 @@
-"""An image file's bytes to upright, 8-bit sRGB pixels."""
+"""An image file's bytes to upright pixels: sRGB at 8 bits, or its own values at 16."""
 
 import re
 import struct
@@ -9,11 +9,12 @@ from PIL import ExifTags, Image, ImageFile
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images import color, jpeg, png
-from recordmill.formats.images.depth import depth_warnings, to_8_bits
+from recordmill.formats.images.depth import depth_warnings, is_deep, to_8_bits
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
 from recordmill.formats.images.resizing import Picture, safe_reduction
 from recordmill.formats.images.signatures import sniff
+from recordmill.formats.images.sixteen_bits import FROM_8_BITS, read_16_bits, with_channels
 from recordmill.schemas.features import Preprocessing
 
 _FIRST_FRAME = "Images of several frames or pages, of which the first was used"
@@ -21,6 +22,7 @@ _BAD_PROFILE = "Images whose color profile is unusable, and was ignored"
 _ODD_JPEG = "JPEGs that break the standard, but decode to their end"
 _LONG_PNG = "PNGs with surplus data after their last row, which was ignored"
 
+_WIDENED = "Images of 8 bits a channel, whose values were multiplied by 257 for --depth 16"
 _CHANNELS = {"1": 1, "L": 1, "P": 3, "RGB": 3, "RGBA": 4}
 
 # By EXIF orientation: whether to swap the axes, then mirror left to right, then top to bottom.
@@ -49,7 +51,7 @@ class Decoded(NamedTuple):
 def decode_image(data: bytes, steps: Preprocessing) -> Decoded:
     """Decode all of an image to the channels that `steps` asks for. Raises BadInputError."""
     try:
-        return _decode(data, steps)
+        return (_decode_16_bits if steps.depth == 16 else _decode)(data, steps)
     except (BadInputError, MemoryError, ImportError):
         raise
     except Image.DecompressionBombError as error:
@@ -84,6 +86,19 @@ def _decode(data: bytes, steps: Preprocessing) -> Decoded:
     as_is = as_is and (frame.common if frame else _tensorflow_reads(format_, data))
     own_channels = _CHANNELS.get(file.mode) if as_is and "transparency" not in file.info else None
     return Decoded(picture, format_, lossless, own_channels, remarks)
+
+
+def _decode_16_bits(data: bytes, steps: Preprocessing) -> Decoded:
+    format_, file = open_image(data, steps.max_pixels)
+    if is_deep(file, format_, data):
+        remarks = _flaws(format_, file, data)
+        pixels = with_channels(read_16_bits(file, data), steps.channels, steps.background)
+        picture = _upright(pixels, file.size, 1, _orientation(file))
+    else:
+        picture, *_, remarks = _decode(data, steps)
+        picture = picture._replace(pixels=picture.pixels.astype(np.uint16) * FROM_8_BITS)
+        remarks = [*remarks, _WIDENED]
+    return Decoded(picture, format_, True, None, remarks)
 
 
 def _decode_plain_jpeg(data: bytes, frame: jpeg.Frame, steps: Preprocessing) -> Decoded | None:
@@ -123,14 +138,16 @@ def _load_jpeg(
 
 
 def _load(format_: str, file: ImageFile.ImageFile, data: bytes, remarks: list[str]) -> Image.Image:
-    if format_ == "PNG" and png.check_png(data):
-        remarks.append(_LONG_PNG)
-    if _has_more_frames(file):
-        remarks.append(_FIRST_FRAME)
+    remarks += _flaws(format_, file, data)
     file.load()
     image = to_8_bits(file, format_, data)
     remarks += depth_warnings(file, image, format_, data)
     return image
+
+
+def _flaws(format_: str, file: ImageFile.ImageFile, data: bytes) -> list[str]:
+    remarks = [_LONG_PNG] if format_ == "PNG" and png.check_png(data) else []
+    return [*remarks, _FIRST_FRAME] if _has_more_frames(file) else remarks
 
 
 def _has_more_frames(file: ImageFile.ImageFile) -> bool:

@@ -1,23 +1,27 @@
 """Any of Pillow's modes to 8 bits a channel, with transparency as an alpha channel."""
 
-import io
 import re
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image
 
 from recordmill.errors import BadInputError
+from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.png import bit_depth
+from recordmill.formats.images.sixteen_bits import read_16_bits
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "CMYK")
 _COLOR_PNM_TOP = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d{1,9})){3}")
 
-_REDUCED = "Images of more than 8 bits a channel, which were reduced to 256 levels"
+_REDUCED = (
+    "Images of more than 8 bits a channel, which were reduced to 256 levels (--depth 16 keeps them)"
+)
 _FEW_LEVELS = (
     "Images of more than 8 bits a channel that use little of their range, such as 0 to 4,095 of "
-    "65,535, and so keep 64 levels or fewer (stretch their values to the full range first)"
+    "65,535, and so keep 64 levels or fewer (--depth 16 keeps them all)"
 )
 
 
@@ -38,14 +42,15 @@ def to_8_bits(image: Image.Image, format_: str, data: bytes) -> Image.Image:
 
 def depth_warnings(file: Image.Image, image: Image.Image, format_: str, data: bytes) -> list[str]:
     """Return what to warn of, now that `to_8_bits` has made `image` of `file`."""
-    if not _is_deep(file, format_, data):
+    if not is_deep(file, format_, data):
         return []
     colors = [image.getchannel(band) for band in image.getbands() if band != "A"]
     spread = max(np.ptp(np.asarray(color)) for color in colors)
     return [_FEW_LEVELS if spread < 64 else _REDUCED]
 
 
-def _is_deep(file: Image.Image, format_: str, data: bytes) -> bool:
+def is_deep(file: Image.Image, format_: str, data: bytes) -> bool:
+    """Whether a file has more than 8 bits a channel."""
     # Pillow reduces color to 8 bits as it reads, so only the header tells.
     if format_ == "PNG":
         return bit_depth(data) > 8
@@ -79,7 +84,7 @@ def _with_color_key(image: Image.Image, data: bytes) -> Image.Image:
     key, depth = image.info["transparency"], bit_depth(data)
     samples: NDArray[Any] = np.asarray(image)
     if image.mode == "RGB" and depth == 16:
-        samples = samples.astype(np.uint16) << 8 | _low_bytes(data)
+        samples = read_16_bits(open_image(data, sys.maxsize)[1], data)
     elif image.mode == "1":
         key = bool(key)
     elif depth < 8:
@@ -90,10 +95,3 @@ def _with_color_key(image: Image.Image, data: bytes) -> Image.Image:
     result.info.pop("transparency", None)
     result.putalpha(Image.fromarray(visible))
     return result
-
-
-def _low_bytes(data: bytes) -> NDArray[np.uint8]:
-    # Pillow keeps each sample's high byte. Told that they are little-endian, it keeps the other.
-    image = PngImagePlugin.PngImageFile(io.BytesIO(data))
-    image.tile = [tile._replace(args="RGB;16L") for tile in image.tile]
-    return np.asarray(image)

@@ -1,6 +1,7 @@
 """The mean and deviation of pixels, from whole-number sums that any order adds up alike."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,15 @@ _CACHED = 2**17
 """This many values stay in the processor's cache."""
 
 
-def pixel_moments(images: NDArray[np.uint8]) -> NDArray[np.int64]:
+def pixel_moments(images: NDArray[Any]) -> NDArray[np.int64]:
     """Return each image's count of pixels, its channels' sums, and their sums of squares."""
     count, height, width, channels = images.shape
     moments, across = np.zeros((count, 1 + 2 * channels), np.int64), np.ones(width)
     moments[:, 0] = height * width
+    if images.dtype == np.uint16:  # No float holds the sums of their squares.
+        moments[:, 1 : 1 + channels] = images.sum((1, 2), np.int64)
+        moments[:, 1 + channels :] = np.einsum("nhwc,nhwc->nc", images, images, dtype=np.int64)
+        return moments
     step = max(_CACHED // max(height * width * channels, 1), 1)
     for first, top in itertools.product(range(0, count, step), range(0, height, _ROWS)):
         rows = images[first : first + step, top : top + _ROWS]

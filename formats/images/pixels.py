@@ -1,11 +1,13 @@
 """Pixels as NumPy arrays, and the way to and from Pillow."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Pixels = NDArray[np.uint8]
-"""An array of shape (height, width, channels)."""
+Pixels = NDArray[Any]
+"""An array of uint8 or uint16, of shape (height, width, channels)."""
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
+from recordmill.formats.images.sixteen_bits import scale_16_bits
 from recordmill.schemas.features import Filter, Preprocessing
 
 try:
@@ -97,8 +98,10 @@ def _plan(size: Size, steps: Preprocessing) -> tuple[_Box, Size]:
 
 def _scale(pixels: Pixels, box: _Box, size: Size, filter_: Filter) -> Pixels:
     height, width, channels = pixels.shape
+    corners = box.left, box.top, box.left + box.width, box.top + box.height
+    if pixels.dtype == np.uint16:
+        return scale_16_bits(pixels, size, Image.Resampling[filter_.upper()], corners)
     if simd is None or channels == 4 or filter_ not in _SIMD_FILTERS:
-        corners = box.left, box.top, box.left + box.width, box.top + box.height
         return to_pixels(to_image(pixels).resize(size, Image.Resampling[filter_.upper()], corners))
     if not hasattr(_per_thread, "resizer"):  # A resizer keeps its buffers, behind a lock.
         _per_thread.resizer = simd.Resizer()
@@ -123,7 +126,8 @@ def _pad(pixels: Pixels, steps: Preprocessing) -> Pixels:
     if height is None or width is None or pixels.shape == steps.shape:
         return pixels
     fill = Image.new("RGBA", (1, 1), (*steps.pad_color, 0)).convert(MODES[channels or 3])
-    canvas = np.tile(to_pixels(fill), (height, width, 1))
+    color = to_pixels(fill).astype(pixels.dtype) * (np.iinfo(pixels.dtype).max // 255)
+    canvas = np.tile(color, (height, width, 1))
     top, left = (height - pixels.shape[0]) // 2, (width - pixels.shape[1]) // 2
     canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
     return canvas

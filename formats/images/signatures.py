@@ -48,11 +48,6 @@ def suffix(path: str) -> str:
     return ending.lower() if dot else ""
 
 
-def stem(path: str) -> str:
-    """Return `path` without its extension, if that is an image's."""
-    return path.rpartition(".")[0] if suffix(path) in IMAGE_SUFFIXES else path
-
-
 def is_image(path: str) -> bool:
     """Whether a file is named like an image or, failing that, starts like one."""
     if suffix(path) in IMAGE_SUFFIXES:

@@ -14,6 +14,7 @@ from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
 from recordmill.formats.images.resizing import Picture, Size, resize_picture
+from recordmill.formats.images.sixteen_bits import png_of_16_bits, read_16_bits, with_channels
 from recordmill.schemas.features import Image, Preprocessing
 from recordmill.schemas.pixels import MAX_STORED_BYTES
 
@@ -54,7 +55,9 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
     """Resize and encode an array, losslessly unless the feature is JPEG."""
     steps = feature.steps
-    if pixels.shape[2] != steps.channels:
+    if steps.depth == 16:
+        pixels = with_channels(pixels, steps.channels, steps.background)
+    elif pixels.shape[2] != steps.channels:
         pixels = to_pixels(to_channels(to_image(pixels), steps.channels, steps.background))
     pixels = resize_picture(Picture(pixels, pixels.shape[1], pixels.shape[0]), steps)
     return _prepared(_encode(pixels, True, steps), pixels, [])
@@ -62,15 +65,19 @@ def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
 
 def png_bytes(pixels: Pixels) -> bytes:
     """Return pixels as a PNG file."""
+    if pixels.dtype == np.uint16:
+        return png_of_16_bits(pixels)
     buffer = io.BytesIO()
     to_image(pixels).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
 
 
-def decode_stored(data: bytes, channels: int) -> Pixels:
+def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> Pixels:
     """Return the pixels of a stored image file, as TensorFlow decodes them."""
     try:
         format_, image = open_image(data, MAX_STORED_BYTES)
+        if dtype == "uint16":
+            return read_16_bits(image, data)
         if format_ != "JPEG":
             return np.array(to_pixels(image.convert(MODES[channels])))
         pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else MODES[channels])
@@ -81,7 +88,7 @@ def decode_stored(data: bytes, channels: int) -> Pixels:
 
 def estimate_stored_sizes(file_sizes: NDArray[np.int64], steps: Preprocessing) -> NDArray[np.int64]:
     """Estimate the bytes that images will take, from the sizes of their files alone."""
-    per_value = {"raw": 1.0, "png": 0.6}.get(steps.encoding, 0.17)
+    per_value = {"raw": 1.0, "png": 0.6}.get(steps.encoding, 0.17) * np.dtype(steps.dtype).itemsize
     if steps.width and steps.height:
         each = round(steps.width * steps.height * steps.channels * per_value)
         return np.full(len(file_sizes), each)

@@ -28,10 +28,11 @@ from recordmill.planning.file_table import (
     with_columns,
 )
 from recordmill.reporting.findings import CountedWarning, Finding, Part, Reject
-from recordmill.schemas.inputs import NO_REVISION, Input, Label
-from recordmill.schemas.manifest import ShardInfo, SourceRecord
+from recordmill.schemas.inputs import NO_REVISION, Input
+from recordmill.schemas.manifest import Label, ShardInfo, SourceRecord
 from recordmill.store.layout import REMOVED, SOURCES
 from recordmill.store.parts import (
+    cells_digest,
     parse_sources,
     source_part,
     source_record,
@@ -44,7 +45,7 @@ from recordmill.version import VERSION
 
 _DAMAGED = "Damaged shards of the previous version, whose files were read again"
 _LISTED = {
-    **dict.fromkeys(("key", "split", "group", "digest", "reason"), pa.string()),
+    **dict.fromkeys(("key", "split", "group", "digest", "reason", "cells", "order"), pa.string()),
     **dict.fromkeys(("size", "revision"), pa.int64()),
 }
 
@@ -60,6 +61,8 @@ class PreviousFile(NamedTuple):
     digest: str | None
     label: Label
     reason: str | None
+    cells: str | None
+    order: str | None
     shard: int | None
     number: int
 
@@ -183,9 +186,18 @@ def _matched(files: FileTable, old: pa.RecordBatch) -> FileTable:
         previous=old["split"],
         rejected=old["reason"],
         replaced=np.zeros(files.num_rows, bool),
-        fits=pc.and_(*(pc.equal(files[name], old[name]) for name in ("key", "label"))),
+        fits=_fits(files, old),
         **{name: old[name] for name in ("digest", "shard", "number")},
     )
+
+
+def _fits(files: FileTable, old: pa.RecordBatch) -> pa.Array:
+    """Tell which files have the key, label and so on that their old records were written with."""
+    cells = pa.array([it and cells_digest(it) for it in values_of(files["cells"])], pa.string())
+    texts = {"cells": cells, "group": files["group"], "order": files["order"]}
+    same = [pc.equal(files[name], old[name]) for name in ("key", "label")]
+    same += [pc.equal(it.fill_null(""), old[name].fill_null("")) for name, it in texts.items()]
+    return functools.reduce(pc.and_, same)
 
 
 def _renamed(pairs: list[tuple[Input, PreviousFile]]) -> list[Input]:

@@ -83,12 +83,12 @@ def records_in(
     members: NDArray[Any],
     sources: list[SourceRecord],
     gzip: bool,
-    feature: str,
+    image: str,
 ) -> Iterator[RecordRef | None]:
     """Yield where each source's record is, in a file whose members begin at `start`."""
     offset = first = 0
     for end, records, crc in members.tolist():
         for number, source in enumerate(sources[first:records]):
-            member, pixels = (path, start + offset, end - offset, crc, gzip), source.pixels
-            yield RecordRef(*member, number, feature, source.digest, pixels) if pixels else None
+            member, facts = (path, start + offset, end - offset, crc, gzip), source.facts(image)
+            yield RecordRef(*member, number, source.digest, facts) if facts else None
         offset, first = end, records

@@ -46,7 +46,7 @@ def feature_card(version: Version, name: str) -> Card:
     role = "label" if name == schema.label else "key" if name == schema.key else ""
     if role == "label" and codec.is_plain_number and name not in schema.statistics:
         labels = [source.label for _, source in listed_sources(version, "train")]
-        found = number_stats(np.array(labels, float), binned=True).statistics()
+        found = number_stats(np.ravel(np.array(labels, float)), binned=True).statistics()
     missing = sum(split.missing.get(name, 0) for split in splits.values())
     bars, axis, figures = list[Bar](), None, codec.describe_statistics(found)
     if found.histogram:

@@ -57,7 +57,7 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
             profile=profile,
             listed=LISTED,
             deduped=settings.get("dedupe"),
-            is_table=settings["kind"] == "table",
+            is_table=settings["kind"] == "table" and not schema.files,
             has_key=bool(schema.key),
             thumbnails=thumbnails_of(version, _pictured_keys(profile)),
             changes=before and changes_since(version, before),

@@ -1,6 +1,7 @@
 """Choosing examples of each class, and decoding them from the shards."""
 
 import base64
+import functools
 import io
 import itertools
 from collections import Counter, defaultdict
@@ -9,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recordmill.features.kinds import codec_for
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.pixels import Pixels, to_image
 from recordmill.readers.cells import cell_text, label_and_key
 from recordmill.readers.dataset import Split
-from recordmill.readers.pictures import picture_in, picture_names
+from recordmill.readers.pictures import picture_in
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.store.parts import parse_sources
@@ -27,6 +29,9 @@ _SCANNED_RECORDS = 50_000
 _SCANNED_BYTES = 256 * 2**20
 _THUMBNAIL_SIDE = 176
 _SMALL_SIDE = 64
+_NOTES = 3
+_SOUND_BYTES = 16 * 2**20
+"""What all recordings on a page share. Each is cut to its part of this."""
 
 
 class Thumbnail(NamedTuple):
@@ -44,6 +49,10 @@ class Sample(NamedTuple):
     label: str
     cells: list[str]
     thumbnail: Thumbnail | None
+    notes: list[str]
+    """Its first few values from a table, to show under its picture."""
+    sounds: list[str]
+    """The start of each of its recordings, as a data URL."""
 
 
 class Group(NamedTuple):
@@ -59,17 +68,19 @@ def sample_groups(version: Version, classes: int, each: int, loose: int) -> list
     totals: Counter[int] = Counter()
     chosen: defaultdict[int, list[Sample]] = defaultdict(list)
     others = []
+    count = min(classes, len(version.schema.classes)) * each + loose * len(version.manifest.splits)
+    sample = functools.partial(_sample, sound_bytes=_SOUND_BYTES // max(count, 1))
     for name, info in version.manifest.splits.items():
         split, counts = Split(version, name), dict(enumerate(info.class_counts[:classes]))
         totals.update(counts)
         if counts:
             wanted = Counter({id_: min(n, each - len(chosen[id_])) for id_, n in counts.items()})
             for id_, placed in _find_classes(version, split, +wanted):
-                chosen[id_].append(_sample(split, placed))
+                chosen[id_].append(sample(split, placed))
         else:
             first = split.reader.records(range(min(loose, len(split))))
             title = f"{name}, unlabelled" if version.schema.label and not info.labelled else name
-            others.append(Group(title, len(split), [_sample(split, placed) for placed in first]))
+            others.append(Group(title, len(split), [sample(split, placed) for placed in first]))
     titles = version.schema.classes
     return [Group(str(titles[id_]), total, chosen[id_]) for id_, total in totals.items()] + others
 
@@ -103,7 +114,7 @@ def _find_classes(
 
 
 def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int | Placed]]:
-    ids = {name: id_ for id_, name in enumerate(version.schema.classes)}
+    ids: dict[object, int] = {str(name): id_ for id_, name in enumerate(version.schema.classes)}
     for position, source in listed_sources(version, split.name):
         names = source.label if isinstance(source.label, tuple) else [source.label]
         yield [ids[name] for name in names if name in ids], position
@@ -125,14 +136,20 @@ def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRe
     return enumerate(itertools.islice(sources, _SCANNED_NAMES))
 
 
-def _sample(split: Split, placed: Placed) -> Sample:
+def _sample(split: Split, placed: Placed, sound_bytes: int = 0) -> Sample:
     schema = split.schema
     example = without_missing(decode_record(placed.record, schema, placed.where), schema)
-    pixels = picture_in(example, picture_names(schema))
+    pixels = picture_in(example, schema)
     label, key = label_and_key(example, schema)
     shown = [name for name in schema.features if name != schema.label][:MAX_COLUMNS]
     cells = [cell_text(example.get(name), schema[name]) for name in shown]
-    return Sample(split.name, key, label, cells, None if pixels is None else _thumbnail(pixels))
+    noted = [(name, each) for name, each in schema.cells.items() if name != schema.key][:_NOTES]
+    notes = [f"{name}: {cell_text(example.get(name), each)}" for name, each in noted]
+    files = [(name, each) for name, each in schema.files.items() if name in example]
+    sounds = (codec_for(each).sound(example[n], sound_bytes // len(files)) for n, each in files)
+    urls = [_data_url("audio/wav", sound) for sound in sounds if sound]
+    thumbnail = None if pixels is None else _thumbnail(pixels)
+    return Sample(split.name, key, label, cells, thumbnail, notes, urls)
 
 
 def _thumbnail(pixels: Pixels) -> Thumbnail:
@@ -141,6 +158,8 @@ def _thumbnail(pixels: Pixels) -> Thumbnail:
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     kind = "png" if is_small or image.mode == "RGBA" else "jpeg"
     image.save(file, kind, quality=80)
-    return Thumbnail(
-        f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", is_small
-    )
+    return Thumbnail(_data_url(f"image/{kind}", file.getvalue()), is_small)
+
+
+def _data_url(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"

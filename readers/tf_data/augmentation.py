@@ -11,9 +11,9 @@ _ERASED_SIDES = 0.15, 0.55
 
 
 def augment_image(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Tensor:
-    """Return uint8 pixels, changed. Only a crop in pixels changes their shape."""
+    """Return pixels of the same dtype, changed. Only a crop in pixels changes their shape."""
     seeds = iter(tf.unstack(tf.random.experimental.stateless_split(seed, 8)))
-    shape = image.shape
+    shape, dtype = image.shape, image.dtype
     if augment.flip and augment.flip != "vertical":
         image = tf.image.stateless_random_flip_left_right(image, next(seeds))
     if augment.flip in ("vertical", "both"):
@@ -25,11 +25,11 @@ def augment_image(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Ten
     elif side < 1:
         image = _crop_share(image, side, next(seeds))
     if augment.brightness or augment.contrast:
-        image = _relight(tf.cast(image, tf.float32), augment, next(seeds), next(seeds))
+        image = _relight(tf.cast(image, tf.float32), augment, dtype.max, next(seeds), next(seeds))
     if augment.blur:
         image = _blur(tf.cast(image, tf.float32), augment.blur, next(seeds))
-    if image.dtype != tf.uint8:
-        image = tf.saturate_cast(image + 0.5, tf.uint8)
+    if image.dtype != dtype:
+        image = tf.saturate_cast(image + 0.5, dtype)
     if augment.erase:
         image = _erase(image, augment.erase, next(seeds))
     return tf.ensure_shape(image, shape)
@@ -82,11 +82,13 @@ def _crop_share(image: tf.Tensor, least: float, seed: tf.Tensor) -> tf.Tensor:
     return tf.image.crop_and_resize(image[None], box[None], [0], tf.shape(image)[:2])[0]
 
 
-def _relight(image: tf.Tensor, augment: Augment, one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+def _relight(
+    image: tf.Tensor, augment: Augment, white: int, one: tf.Tensor, other: tf.Tensor
+) -> tf.Tensor:
     has_alpha = image.shape[2] == 4
     colors = image[..., :3] if has_alpha else image
     if augment.brightness:
-        colors = tf.image.stateless_random_brightness(colors, 255 * augment.brightness, one)
+        colors = tf.image.stateless_random_brightness(colors, white * augment.brightness, one)
     if change := augment.contrast:
         colors = tf.image.stateless_random_contrast(colors, 1 - change, 1 + change, other)
     return tf.concat([colors, image[..., 3:]], 2) if has_alpha else colors
@@ -118,4 +120,4 @@ def _erase(image: tf.Tensor, share: float, seed: tf.Tensor) -> tf.Tensor:
         offsets = tf.range(size) - tf.floor(place * (size - length + 1))
         spans.append((offsets >= 0) & (offsets < length))
     erased = (spans[0] & (chance < share))[:, None, None] & spans[1][None, :, None]
-    return image * tf.cast(~erased, tf.uint8)
+    return image * tf.cast(~erased, image.dtype)

@@ -18,12 +18,12 @@ def decode_image(feature: Image, data: tf.Tensor) -> tf.Tensor:
 
     def decode() -> tf.Tensor:
         if channels == 4 or feature.encoding == "png":
-            return tf.io.decode_png(data, channels)
+            return tf.io.decode_png(data, channels, feature.dtype)
         return (
             tf.cond(tf.io.is_jpeg(data), jpeg, other) if feature.encoding == "original" else jpeg()
         )
 
     if not feature.optional:
         return decode()
-    blank = tf.zeros(feature.empty_shape, tf.uint8)
+    blank = tf.zeros(feature.empty_shape, feature.dtype)
     return tf.cond(data == b"", lambda: blank, decode)

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from recordmill.readers.tf_data.audio import decode_audio
 from recordmill.readers.tf_data.image import decode_image
 from recordmill.readers.views import padding_for
-from recordmill.schemas.features import Feature, Image
+from recordmill.schemas.features import Feature, Image, Waveform
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.stored import signed, stored_lists
 
-_FILE_DECODERS: dict[type, Callable[[Any, tf.Tensor], tf.Tensor]] = {Image: decode_image}
+_FILE_DECODERS: dict[type, Callable[[Any, tf.Tensor], tf.Tensor]] = {
+    Image: decode_image,
+    Waveform: decode_audio,
+}
 """For each kind that a record may hold as a file. The others follow from dtype and shape."""
 
 

@@ -17,7 +17,7 @@ from recordmill.reporting.findings import (
     NamedWarning,
 )
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.recipe import SPLIT_NAMES
+from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.objects import PAIR

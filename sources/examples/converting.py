@@ -15,7 +15,7 @@ from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.features import images_among
 from recordmill.sources.examples.plan import ExamplePlan
-from recordmill.sources.examples.stats import ExampleBlock, ExampleStats, Loaded, stats_of_block
+from recordmill.sources.examples.stats import ExampleStats, Loaded, stats_of_block
 from recordmill.sources.row_blocks import index_rows
 
 
@@ -32,10 +32,9 @@ def survey_block(
 
 
 def convert_block(
-    block: ExampleBlock, plan: ExamplePlan, scratch: str
+    origin: Origin, loaded: Loaded, plan: ExamplePlan, scratch: str
 ) -> Iterator[Block | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
-    loaded = block.load()
     if count := len(loaded.lines):
         flats = flatten(loaded, plan)
         columns = feature_columns(flats, plan)
@@ -52,10 +51,10 @@ def convert_block(
             for row in np.flatnonzero(flats[name].sizes == 0).tolist()
             if name in loaded.values and loaded.values[name][row] is not None
         }
-        labelled = block.origin.split in plan.labelled
+        labelled = origin.split in plan.labelled
         group = (plan.group, groups) if plan.group and groups is not None else None
         yield from index_rows(
-            block.origin,
+            origin,
             loaded.lines,
             columns,
             plan.schema,

@@ -16,7 +16,7 @@ from recordmill.planning.results import Keyed
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.features import Feature
-from recordmill.schemas.recipe import SPLIT_NAMES, is_split_name
+from recordmill.schemas.settings import SPLIT_NAMES, is_split_name
 from recordmill.sources.examples.elements import (
     Element,
     as_array,

@@ -10,11 +10,12 @@ from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.context import SourcePlan
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.reporting import events
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.findings import Finding, result_of
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.inputs import Input
 from recordmill.sources.examples.converting import convert_block, survey_block
 from recordmill.sources.examples.plan import ExamplePlan, plan_examples
+from recordmill.sources.examples.splits import by_split
 from recordmill.sources.examples.stats import ExampleBlock, ExampleStats, Loaded, Spooled
 from recordmill.sources.globs import Accept
 from recordmill.sources.rows import FilesRead, RowReader
@@ -34,7 +35,12 @@ class ExampleReader(RowReader[T]):
     """Takes stats of dtypes, shapes and labels in one pass, and converts in a second."""
 
     def parse(self, part: Any) -> Iterator[Any]:
-        yield from survey_block(part.origin, part.load(), self.source, self.context.scratch)
+        yield from self.survey(part.origin, part.load())
+
+    def survey(self, origin: Origin, loaded: Loaded) -> Iterator[Stats | Finding]:
+        """Yield the stats of a block, and its rejects."""
+        for block in (yield from by_split(origin, loaded, self.context.recipe)):
+            yield from survey_block(*block, self.source, self.context.scratch)
 
     def memory(self, stats: Merged) -> list[Stats]:
         """Return the stats that a later build needs of the files that it does not read."""
@@ -60,7 +66,10 @@ class ExampleReader(RowReader[T]):
         return SourcePlan()
 
     def convert_block(self, block: ExampleBlock) -> Iterator[Block | Finding]:
-        return convert_block(block, self.context.plan.details, self.context.scratch)
+        context = self.context
+        # The survey has yielded these findings.
+        for origin, loaded in result_of(by_split(block.origin, block.load(), context.recipe)):
+            yield from convert_block(origin, loaded, context.plan.details, context.scratch)
 
 
 class WholeFileReader(ExampleReader[T]):
@@ -79,7 +88,7 @@ class WholeFileReader(ExampleReader[T]):
     def parse(self, part: WholeFile) -> Iterator[Spooled | Stats | Finding]:
         for block, loaded in self.spool(part):
             yield block
-            yield from survey_block(block.origin, loaded, self.source, self.context.scratch)
+            yield from self.survey(block.origin, loaded)
 
     def spool(self, part: WholeFile) -> Iterator[tuple[Spooled, Loaded]]:
         """Stage a file's blocks, and yield each beside its examples."""

@@ -18,7 +18,8 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
-from recordmill.sources.images.loading import Chunk, load_images
+from recordmill.sources.files.loading import Chunk
+from recordmill.sources.images.loading import load_images
 from recordmill.store.gates import judge
 from recordmill.store.writer import Batch
 from recordmill.text import printable, suggest

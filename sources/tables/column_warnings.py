@@ -7,9 +7,8 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.tables import dates, numbers
 from recordmill.sources.tables.inference import NARROWEST_FIRST, Inference, Readings
 from recordmill.sources.tables.profiles import EXACT, ColumnStats
-from recordmill.sources.tables.stats import find_column
 from recordmill.sources.tables.words import CLEAR_MARKERS, MISSING
-from recordmill.text import quoted, some
+from recordmill.text import find_column, quoted, some
 
 _MARKER = "Columns that hold a likely marker of a missing value, and stay text (--na names one)"
 _NEARLY = "Columns that stay text, because of a few cells (--na or --type can settle those)"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recordmill.errors import UsageError
 from recordmill.formats.lists import lengths, with_items
-from recordmill.schemas.tables import Value
+from recordmill.schemas.cells import Value
 from recordmill.sources.tables import dates
 from recordmill.sources.tables.inference import Readings
 from recordmill.sources.tables.reading import ARROW_TYPES, Read, Reading, as_text, read_cells

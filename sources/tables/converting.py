@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,14 @@ from recordmill.formats.lists import items, rows_of, with_items
 from recordmill.planning.blocks import Block
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, NamedWarning
+from recordmill.schemas.features import Feature
+from recordmill.schemas.schema import Schema
 from recordmill.sources.row_blocks import index_rows
-from recordmill.sources.tables.columns import Converted
+from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
 from recordmill.sources.tables.plan import TablePlan
 from recordmill.sources.tables.reading import Read, Reading, read_cells
+from recordmill.sources.tables.stacks import as_arrays
 from recordmill.sources.tables.stats import ParsedBlock
 from recordmill.sources.tables.typed import plain_values
 
@@ -29,18 +32,8 @@ _PROBE = 256
 def convert_block(block: ParsedBlock, plan: TablePlan, scratch: str) -> Iterator[Block | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
-    rows = _Rows(cells, len(lines), block.style)
-    schema, origin, features = plan.schema, block.origin, {}
-    for name, column in plan.columns.items():
-        values, faults = column.convert(
-            rows.cells(column.name), block.style, rows.reader(column.name)
-        )
-        rows.faults = faults | rows.faults
-        if schema[name].dtype == "float32":
-            wide, (values, too_large) = values, narrowed(values, column.name)
-            rows.faults = too_large | rows.faults
-            yield from _warn_of_loss(wide, values, column.name)
-        features[name] = as_stored(values)
+    rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin
+    features = yield from rows.convert(plan.columns, schema)
     stable, content, grouping, _ = plan.identity
     known_by = rows.replacing({n: _wrapped(cells[n]) for n in block.int96 & cells.keys()})
     identities = known_by.hash(stable)
@@ -54,7 +47,7 @@ def convert_block(block: ParsedBlock, plan: TablePlan, scratch: str) -> Iterator
     events.send(events.Advanced(len(lines)))
 
 
-class _Rows:
+class BlockRows:
     """One block's cells while they are converted. A row keeps the first fault that it meets."""
 
     def __init__(self, cells: Mapping[str, pa.Array], count: int, style: str) -> None:
@@ -62,11 +55,24 @@ class _Rows:
         self._reads: dict[tuple[str, Reading], Read] = {}
         self.faults: dict[int, str] = {}
 
+    def convert(
+        self, columns: Mapping[str, Column], schema: Schema
+    ) -> Generator[Finding, None, dict[str, pa.Array]]:
+        """Return the values of some features. Those of a row that gets a fault mean nothing."""
+        features = {}
+        for name, column in columns.items():
+            wide = column.convert(self.cells(column.name), self._style, self.reader(column.name))
+            features[name], faults = to_feature(wide, schema[name], column.name)
+            self.faults = faults | self.faults
+            if schema[name].dtype == "float32":
+                yield from _warn_of_loss(wide.values, features[name], column.name)
+        return features
+
     def cells(self, name: str) -> pa.Array:
         return self._cells[name] if name in self._cells else pa.nulls(self._count)
 
-    def replacing(self, columns: Mapping[str, pa.Array]) -> "_Rows":
-        return _Rows({**self._cells, **columns}, self._count, self._style) if columns else self
+    def replacing(self, columns: Mapping[str, pa.Array]) -> "BlockRows":
+        return BlockRows({**self._cells, **columns}, self._count, self._style) if columns else self
 
     def reader(self, name: str) -> Callable[[Reading], Read]:
         """Most columns are read in one way both to be stored and to be hashed."""
@@ -94,7 +100,19 @@ def _wrapped(column: pa.Array) -> pa.Array:
     return with_items(column, plain_values(nanos))
 
 
-def as_stored(values: pa.Array) -> pa.Array:
+def to_feature(column: Converted, feature: Feature, name: str) -> Converted:
+    """Return a column's values as a feature holds them."""
+    values, faults = column
+    if feature.dtype == "float32":
+        values, too_large = _narrowed(values, name)
+        faults = too_large | faults
+    if feature.shape and None not in feature.shape:
+        values, misfits = as_arrays(values, feature, name)
+        faults = misfits | faults
+    return Converted(_as_stored(values), faults)
+
+
+def _as_stored(values: pa.Array) -> pa.Array:
     """Return a column with any times as numbers."""
     times = items(values)
     if not pa.types.is_temporal(times.type):
@@ -103,7 +121,7 @@ def as_stored(values: pa.Array) -> pa.Array:
     return with_items(values, ticks.cast(pa.int64()))
 
 
-def narrowed(column: pa.Array, name: str) -> Converted:
+def _narrowed(column: pa.Array, name: str) -> Converted:
     """Return floats as float32, with a fault for each row that has one too large."""
     values = items(column)
     narrow = values.cast(pa.float32(), safe=False)

@@ -115,13 +115,16 @@ def _guess_syntax(body: str, name: str, table: Table) -> Syntax:
     elif delimiter is None:
         colons = {line.count("::") for line in body.split("\n", _SAMPLE_ROWS)[:-1] if line}
         delimiter = "::" if len(colons) == 1 and min(colons) > 1 else ","
-    if delimiter == "\t" and table.quote is None:
+    seldom_quoted = ("\t", "|") if isinstance(table, RaggedTable) else ("\t",)
+    if delimiter in seldom_quoted and table.quote is None:
         # Many such files never quote a cell, and hold sentences that start with a quote.
         scan = Scan(f"{body}\n".encode(), Syntax(delimiter)).trimmed()
         open_cell = (
             scan.data[scan.last_row_end(from_anywhere=False) :].tobytes().rpartition(b'"')[2]
         )
-        if len(scan.misquoted_rows()) or (open_cell and (b"\t" in open_cell or len(body) < 2**16)):
+        if len(scan.misquoted_rows()) or (
+            open_cell and (delimiter.encode() in open_cell or len(body) < 2**16)
+        ):
             quote = None
     return Syntax(delimiter, quote)
 

@@ -19,9 +19,8 @@ from recordmill.sources.tables import dates, numbers
 from recordmill.sources.tables.inference import Inference, Readings
 from recordmill.sources.tables.reading import Read, Reading, as_text
 from recordmill.sources.tables.selection import ChosenColumns
-from recordmill.sources.tables.stats import find_column, folded
 from recordmill.store.recorded import read_identity
-from recordmill.text import quoted
+from recordmill.text import find_column, folded, quoted
 
 _NEXT_TYPE = {"int64": "float64", "float64": "int64", "date": "timestamp"}
 _NEUTRAL = (numbers.PLAIN, "ymd")

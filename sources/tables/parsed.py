@@ -38,6 +38,19 @@ class Cells(NamedTuple):
     """The columns in which a workbook has text that would change if read as a number."""
     int96: frozenset[str] = frozenset()
     """The columns that a Parquet file stores as INT96 timestamps."""
+    stacked: Mapping[str, tuple[str, ...]] = {}
+    """The columns that `--stack` has made, each with those that it was made of."""
+    is_divided: bool = False
+    """Whether its origin's split is that of its rows, and not that of its file."""
+
+    def take(self, rows: NDArray[np.int64]) -> "Cells":
+        """Return some of its rows, without the rejects and warnings."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return self._replace(columns=columns, lines=self.lines[rows], rejects={}, warnings=())
+
+    def part(self, rows: NDArray[np.int64]) -> "Cells":
+        """Return some of its rows as a block of their own, which starts at the first of them."""
+        return self.take(rows)._replace(origin=self.origin._replace(line=int(self.lines[rows[0]])))
 
 
 class TablePart(Protocol):

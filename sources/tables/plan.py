@@ -9,9 +9,10 @@ from recordmill.errors import CannotAppendError, DataError, UsageError
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, Guess, NamedWarning, Part
 from recordmill.schemas import features
+from recordmill.schemas.cells import Value
 from recordmill.schemas.features import ClassName, Feature
-from recordmill.schemas.schema import Schema, SourceColumn
-from recordmill.schemas.tables import Table, Value
+from recordmill.schemas.schema import FILE_TYPES, Schema, SourceColumn
+from recordmill.schemas.tables import Table
 from recordmill.sources.tables import columns, dates
 from recordmill.sources.tables.column_warnings import warn_of_missing, warn_of_numbers, warn_of_text
 from recordmill.sources.tables.columns import Column
@@ -22,14 +23,16 @@ from recordmill.sources.tables.numbers import PLAIN
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.selection import ChosenColumns, select_columns, warn_of_files
-from recordmill.sources.tables.stats import TableStats, find_column
+from recordmill.sources.tables.stacks import stack_shape, stack_type, suggest_stacks
+from recordmill.sources.tables.stats import TableStats
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.layout import IDENTITY
 from recordmill.store.recorded import held_table, previous_classes
-from recordmill.text import printable, quoted
+from recordmill.text import find_column, printable, quoted
 
 MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
 _EMPTY = "Columns without any value"
+_READ_AS = {"float32": "float64", "uint8": "int64", **dict.fromkeys(FILE_TYPES, "text")}
 
 
 class TablePlan(NamedTuple):
@@ -42,6 +45,15 @@ class TablePlan(NamedTuple):
     identity: Identity
     labelled: set[str | None]
     """The ready-made splits that have labels."""
+
+
+class ColumnPlan(NamedTuple):
+    """How to convert the stored columns, and the evidence that this rests on."""
+
+    columns: dict[str, Column]
+    schema: Schema
+    selection: ChosenColumns
+    inference: Inference
 
 
 class _Overrides(NamedTuple):
@@ -66,6 +78,28 @@ def plan_table(
     """
     if not stats.rows:
         return
+    plan = yield from plan_columns(stats, table, group_by, rename, previous, retype, appends)
+    read_as = {
+        column.name: next((each.type for each in column.readings.values()), column.type)
+        for column in plan.columns.values()
+    }
+    later = previous, retype, appends
+    rules, identity = plan_identity(plan.selection, read_as, plan.inference, *later)
+    yield Part(IDENTITY, "", msgspec.json.encode(rules))
+    events.send(events.Planned(stats.rows, "converting"))
+    yield TablePlan(plan.columns, plan.schema, identity, stats.labelled)
+
+
+def plan_columns(
+    stats: TableStats,
+    table: Table,
+    group_by: str | None,
+    rename: Mapping[str, str],
+    previous: str | None,
+    retype: bool = False,
+    appends: bool = False,
+) -> Generator[Finding, None, ColumnPlan]:
+    """The part of `plan_table` that is also needed where rows are not known by their values."""
     selection = select_columns(stats, table, group_by)
     asked = _overrides(selection, table)
     held = held_table(previous)
@@ -79,8 +113,12 @@ def plan_table(
     types = (
         {n: t for n, t in held.type.items() if t != "text" or held.na == table.na} if held else {}
     )
+    shapes, stack_types = {}, {}
+    for name, stack in table.stacks.items():
+        shapes[name] = stack_shape(stack, stats.stacks[name])
+        stack_types[name] = stack_type(name, stats.stacks[name], inference, types.pop(name, None))
     kept_types = yield from _kept_types(types, selection, asked, inference, retype)
-    asked = asked._replace(types={**kept_types, **asked.types})
+    asked = asked._replace(types={**kept_types, **stack_types, **asked.types})
     stored: dict[str, Column] = {}
     untyped = set()
     for name in selection.stored:
@@ -90,6 +128,8 @@ def plan_table(
         has_values = profile.values or profile.words - {
             w for r in readings.values() for w in r.missing
         }
+        if asked.types.get(name) in FILE_TYPES:
+            continue
         if not has_values and name not in asked.defaults:
             untyped.add(name)
             yield from () if appends else [NamedWarning(_EMPTY, name)]
@@ -112,18 +152,16 @@ def plan_table(
     yield Guess({"type": {**asked.types, **guessed}})
     yield from inference.guesses()
     yield from warn_of_files(stats, selection)
-    read_as = {n: next((r.type for r in c.readings.values()), c.type) for n, c in stored.items()}
-    rules, identity = plan_identity(selection, read_as, inference, previous, retype, appends)
-    yield Part(IDENTITY, "", msgspec.json.encode(rules))
-    schema = Schema(
-        features={n: _feature(c, types[n], classes) for n, c in stored.items()},
-        label=selection.label,
-        key=selection.key,
-        columns={name: _source_column(column, inference) for name, column in stored.items()},
-    ).renamed({find_column(old, stored) or old: new for old, new in rename.items()})
-    events.send(events.Planned(stats.rows, "converting"))
+    yield from suggest_stacks(stored)
+    found = {n: _feature(c, types[n], shapes.get(n), classes, table) for n, c in stored.items()}
+    sources = {
+        name: _source_column(column, types[name], stats, inference)
+        for name, column in stored.items()
+    }
+    schema = Schema(features=found, label=selection.label, key=selection.key, columns=sources)
+    schema = schema.renamed({find_column(old, stored) or old: new for old, new in rename.items()})
     by_feature = dict(zip(schema.features, stored.values(), strict=True))
-    yield TablePlan(by_feature, schema, identity, stats.labelled)
+    return ColumnPlan(by_feature, schema, selection, inference)
 
 
 def _overrides(selection: ChosenColumns, table: Table) -> _Overrides:
@@ -163,7 +201,7 @@ def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[
             f"Column {quoted(name)} holds {found}, which a record cannot. "
             f"Leave it out with --drop {printable(name)}."
         )
-    given = asked.types.get(name, "").replace("float32", "float64")
+    given = _READ_AS.get(asked.types.get(name, "")) or asked.types.get(name, "")
     pairs, default = asked.maps.get(name, {}), asked.defaults.get(name)
     defaults = [] if default is None else [pairs.get(str(default), default)]
     if pairs:
@@ -192,18 +230,29 @@ def _stored_type(column: Column, given: str | None, selection: ChosenColumns) ->
     return given or ("float32" if column.type == "float64" and not exact else column.type)
 
 
-def _feature(column: Column, type_: Any, classes: Sequence[ClassName] | None) -> Feature:
-    shape = (None,) if column.is_list else ()
+def _feature(
+    column: Column,
+    type_: Any,
+    stacked: features.Shape | None,
+    classes: Sequence[ClassName] | None,
+    table: Table,
+) -> Feature:
+    shape = stacked or ((None,) if column.is_list else ())
     if column.is_class:
         return features.ClassLabel(shape=shape, classes=tuple(classes or ()))
+    if type_ in FILE_TYPES:
+        return table.feature_of(type_)
     if type_ in ("date", "timestamp"):
         return features.Time(shape=shape, unit="D" if type_ == "date" else "us")
     if type_ in ("text", "bytes"):
         return features.Text(shape=shape) if type_ == "text" else features.Bytes(shape=shape)
-    return features.Number(shape=shape, dtype=type_)
+    is_ragged = type_ == "uint8" and None in shape  # As bytes, each would need a shape beside it.
+    return features.Number(shape=shape, dtype="int64" if is_ragged else type_)
 
 
-def _source_column(column: Column, inference: Inference) -> SourceColumn:
+def _source_column(
+    column: Column, type_: str, stats: TableStats, inference: Inference
+) -> SourceColumn:
     def plain(value: Any) -> Value:
         value = value.as_py()
         finite = isinstance(value, int | str) or (isinstance(value, float) and value - value == 0)
@@ -216,7 +265,8 @@ def _source_column(column: Column, inference: Inference) -> SourceColumn:
     spellings = {each.spelling for each in column.readings.values()} - {PLAIN, "ymd"}
     return SourceColumn(
         name=column.name,
-        type=column.type,
+        type=type_ if type_ in FILE_TYPES else column.type,
+        stacked=stats.stacks[column.name].columns if column.name in stats.stacks else (),
         spelling=spellings.pop() if len(spellings) == 1 else None,
         short_years=reading.short_years and reading.type in dates.TYPES,
         trimmed=bool(column.readings.keys() - {JSON, PARQUET}),

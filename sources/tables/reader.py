@@ -17,10 +17,12 @@ from recordmill.sources.globs import Accept
 from recordmill.sources.rows import RowReader
 from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.files import cut_file, table_filter
-from recordmill.sources.tables.parsed import TablePart
+from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.plan import MISFITS, TablePlan, plan_table
 from recordmill.sources.tables.shards import KeyedShards, record_digest
-from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_portion
+from recordmill.sources.tables.splits import by_split
+from recordmill.sources.tables.stacks import with_stacks
+from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_cells
 from recordmill.store.codes import TYPES_REJECT_ROWS
 from recordmill.store.recorded import OF_CELLS, held_table, recorded_settings
 from recordmill.store.writer import Batch
@@ -33,10 +35,10 @@ class TableReader(RowReader[Table]):
         return table_filter(paths)
 
     def can_append(self) -> bool:
-        # The headers that --names replaces must be compared with one another.
-        return (
-            not self.source.names or recorded_settings(self.context.version).get("header") is False
-        )
+        # The headers that --names replaces, and the columns of a stack, must be compared.
+        has_header = recorded_settings(self.context.version).get("header") is not False
+        compares = self.source.stack or (self.source.names and has_header)
+        return super().can_append() and not compares
 
     def file_group(self, item: Input) -> str:
         return item.key
@@ -46,7 +48,19 @@ class TableReader(RowReader[Table]):
             yield from cut_file(item, self.source, self.context.scratch, *self._held)
 
     def parse(self, part: TablePart) -> Iterator[ParsedBlock | TableStats | Finding]:
-        return parse_portion(part, self.source, self.context.scratch, self._held[0])
+        for cells in part.read():
+            for block in (yield from self.reshape(cells)):
+                yield from self.stage(block)
+
+    def reshape(self, cells: Cells) -> Generator[Finding, None, list[Cells]]:
+        """Return a block's rows by their splits, with their columns stacked."""
+        recipe = self.context.recipe
+        blocks = yield from by_split(cells, recipe)
+        return [with_stacks(block, self.source, recipe.group_by) for block in blocks]
+
+    def stage(self, cells: Cells) -> Iterator[ParsedBlock | TableStats | Finding]:
+        """Yield a block that has been reshaped, its stats and its rejects."""
+        return parse_cells(cells, self.source, self.context.scratch, self._held[0])
 
     def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, recipe = self.context, self.context.recipe

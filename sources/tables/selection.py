@@ -1,5 +1,6 @@
 """Which columns a table has, which of them are stored, and what each is for."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -7,8 +8,8 @@ from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import DatasetWarning, Finding, NamedWarning
 from recordmill.schemas.tables import Table
 from recordmill.sources.split_names import warn_of_pooled
-from recordmill.sources.tables.stats import FileColumns, TableStats, find_column, folded
-from recordmill.text import natural_order, printable, quoted, some, suggest
+from recordmill.sources.tables.stats import FileColumns, TableStats
+from recordmill.text import find_column, folded, natural_order, printable, quoted, some, suggest
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
     if key and key == label:
         raise UsageError(f"{quoted(key)} cannot be both --key and --label.")
     asked = [_resolve("columns", name, known) for name in table.columns] if table.columns else known
+    asked = [*asked, *table.stack, *(_resolve("type", name, known) for name in table.file_types)]
     stored = [n for n in dict.fromkeys([*asked, label, key]) if n is not None and n not in dropped]
     if not stored:
         raise (
@@ -75,6 +77,13 @@ def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Findi
             lacking := set(selection.stored) - file.names.keys() - {selection.label}
         ):
             yield NamedWarning(_ABSENT, key, some(sorted(lacking)))
+    for name in selection.stored:
+        if name.endswith(".bytes") and f"{(stem := name[:-6])}.path" in selection.known:
+            flag = shlex.quote(f"{stem}={'audio' if 'audio' in stem.lower() else 'image'}")
+            yield DatasetWarning(
+                f"{quoted(stem)} holds files, which were stored without being decoded. To decode "
+                f"them, pass --type {printable(flag)}."
+            )
     pooled = sorted(key for key, file in stats.files.items() if file.split is None)
     yield from warn_of_pooled(pooled)
     folders = {part for key in pooled for part in key.split("/")[:-1] if "=" in part}

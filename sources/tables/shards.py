@@ -178,7 +178,9 @@ def _read_digests(previous: str, run: str) -> dict[str, list[ShardDigest]]:
 
 
 def _as_bits(column: pa.Array) -> pa.Array:
-    """Return floats as integers, so that -0.0 differs from 0.0."""
+    """Return floats as integers, so that -0.0 differs from 0.0, and a stack as plain bytes."""
+    if pa.types.is_large_binary(column.type):
+        return column.cast(pa.binary())
     values = items(column)
     if not pa.types.is_floating(values.type):
         return column

@@ -12,13 +12,13 @@ from recordmill.formats.lists import is_list, items, with_items
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.sources.tables.columns import Column, given_values, make_mapping
-from recordmill.sources.tables.converting import as_stored, narrowed
+from recordmill.sources.tables.converting import to_feature
 from recordmill.sources.tables.json_lines import flattened
 from recordmill.sources.tables.reading import Reading, read_cells
-from recordmill.sources.tables.stats import find_column
+from recordmill.sources.tables.stacks import split_numbers
 from recordmill.sources.tables.typed import plain_values
 from recordmill.sources.tables.words import MISSING
-from recordmill.text import quoted
+from recordmill.text import find_column, quoted
 
 
 def convert_row(row: Any, schema: Schema) -> dict[str, pa.Array]:
@@ -29,29 +29,42 @@ def convert_row(row: Any, schema: Schema) -> dict[str, pa.Array]:
         cells = dict(flattened({str(name): cell for name, cell in dict(row).items()}))
     except ValueError as error:
         raise BadInputError(str(error)) from None
-    return {name: _convert(cells, name, schema) for name in schema.features}
+    return {name: _convert(cells, name, schema) for name in schema.cells}
 
 
 def _convert(row: Mapping[str, Any], name: str, schema: Schema) -> pa.Array:
     source, feature = schema.columns[name], schema[name]
     found = find_column(source.name, row) or find_column(name, row)
-    if found is None:  # A misspelled name must not pass for a missing value.
-        raise BadInputError(f"found no {quoted(source.name)}; give None for a missing value")
-    cell, statistics = row[found], schema.statistics.get(name)
+    cell = row[found] if found else [_cell(row, each) for each in source.stacked or [source.name]]
+    cell = _numbers(cell, source) if source.stacked else cell
+    statistics = schema.statistics.get(name)
     words = (statistics and statistics.vocabulary) or ()  # Quotes may have kept a word's spaces.
     if source.trimmed and isinstance(cell, str) and cell not in words:
         cell = cell.strip(" ")
     cells = _as_cells(cell, source.name, bool(feature.shape))
     column = _column(source, feature)
-    values, faults = column.convert(cells, "", partial(read_cells, items(cells)))
-    if feature.dtype == "float32":
-        values, too_large = narrowed(values, source.name)
-        faults = too_large | faults
+    wide = column.convert(cells, "", partial(read_cells, items(cells)))
+    values, faults = to_feature(wide, feature, source.name)
     if faults:
         raise BadInputError(faults[0])
     if values.null_count and not feature.optional:
         raise BadInputError(f"{quoted(source.name)} has no value, as it always had in the dataset")
-    return as_stored(values)
+    return values
+
+
+def _cell(row: Mapping[str, Any], name: str) -> Any:
+    if (found := find_column(name, row)) is None:  # A misspelling must not pass for a gap.
+        raise BadInputError(f"found no {quoted(name)}; give None for a missing value")
+    return row[found]
+
+
+def _numbers(cell: Any, source: SourceColumn) -> list[Any] | None:
+    """Return the numbers of a stack, from an array, one cell of text, or a cell for each."""
+    cells = np.ravel(np.array(cell, object)).tolist()
+    if len(source.stacked) > 1 or not isinstance(next(iter(cells), None), str) or cells[1:]:
+        return None if cell is None else cells
+    numbers: list[Any] | None = split_numbers(pa.array(cells), source.spelling)[0].as_py()
+    return numbers
 
 
 def _as_cells(cell: Any, name: str, holds_lists: bool) -> pa.Array:

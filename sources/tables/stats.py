@@ -1,7 +1,6 @@
 """Parsing each portion once: its cells are staged, and what they hold is added to the stats."""
 
-import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables.limits import MAX_CELL_BYTES, check_width
-from recordmill.sources.tables.parsed import JSON, Cells, TablePart
+from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.profiles import ColumnStats, profile_column
 from recordmill.sources.tables.reading import is_among
+from recordmill.sources.tables.stacks import StackStats, stack_stats
 from recordmill.sources.tables.words import MISSING
-from recordmill.text import printable
+from recordmill.text import find_column, printable
 
 
 class ParsedBlock(NamedTuple):
@@ -63,6 +63,7 @@ class TableStats(Stats):
     unnamed: set[str] = set()
     labels: dict[tuple[str, str], Any] = {}
     """The label's distinct cells by style and type, or None where they are too many for classes."""
+    stacks: dict[str, StackStats] = {}
     labelled: set[str | None] = set()
     """The ready-made splits, and None for the rest, in which any row has a label."""
 
@@ -79,48 +80,39 @@ class TableStats(Stats):
             known = self.labels.get(kind, cells)
             many = known is None or cells is None
             self.labels[kind] = None if many else _distinct(pa.concat_arrays([known, cells]))
+        for name, stack in other.stacks.items():
+            self.stacks[name] = self.stacks.get(name, stack).joined(stack, name)
         self.unnamed |= other.unnamed
         self.labelled |= other.labelled
 
 
-def parse_portion(
-    portion: TablePart, table: Table, scratch: str, held: Table | None = None
+def parse_cells(
+    cells: Cells, table: Table, scratch: str, held: Table | None = None
 ) -> Iterator[ParsedBlock | TableStats | Finding]:
-    """Yield a portion's blocks, the stats of each, and its rejects."""
+    """Yield a block, its stats and its rejects."""
+    cells = _within_limits(cells)
+    yield from cells.origin.reject(cells.rejects, scratch, "1")
+    yield from cells.warnings
+    yield stats_of(cells, table, held)
+    events.send(events.Advanced(len(cells.lines)))
+    if len(cells.lines):
+        batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
+        yield ParsedBlock(cells.origin, cells.style, stage([batch], scratch)[0], cells.int96)
+
+
+def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
+    """Return what one block holds."""
     # pandas writes 1 as 1.0 once its column has a gap, which must not retype that.
     integers = {name: t for name, t in (held.type if held else {}).items() if t == "int64"}
-    for cells in portion.read():
-        cells = _within_limits(cells)
-        yield from cells.origin.reject(cells.rejects, scratch, "1")
-        yield from cells.warnings
-        yield _stats_of(cells, table, {**integers, **table.type})
-        events.send(events.Advanced(len(cells.lines)))
-        if len(cells.lines):
-            batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
-            yield ParsedBlock(cells.origin, cells.style, stage([batch], scratch)[0], cells.int96)
-
-
-def find_column(name: str, columns: Collection[str]) -> str | None:
-    """Return the column of this name or, if there is just one, that differs from it in case."""
-    if name in columns:
-        return name
-    alike = [column for column in columns if folded(column) == folded(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def folded(name: str) -> str:
-    """Return a column's name without what people do not take for a difference."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def _stats_of(cells: Cells, table: Table, types: Mapping[str, str]) -> TableStats:
+    types = {**integers, **table.type, **dict.fromkeys(table.stack, "float64")}
     origin, style = cells.origin, cells.style
     mapped = {find_column(name, cells.columns) for name in table.map}
     asked = _by_column(types, cells.columns)
     # An empty column that has no name is only a trailing separator.
     names = [n for n, c in cells.columns.items() if n not in cells.unnamed or c.null_count < len(c)]
     positions = {name: (origin.line, position) for position, name in enumerate(names)}
-    file = FileColumns(origin.split, positions, cells.header if table.names else (), style == JSON)
+    split = None if cells.is_divided else origin.split
+    file = FileColumns(split, positions, cells.header if table.names else (), style == JSON)
     stats = TableStats(
         rows=len(cells.lines),
         files={origin.file: file},
@@ -131,6 +123,7 @@ def _stats_of(cells: Cells, table: Table, types: Mapping[str, str]) -> TableStat
             for name in names
         },
         unnamed=set(cells.unnamed & set(names)),
+        stacks={n: stack_stats(cells, n, table) for n in cells.stacked if len(cells.lines)},
     )
     if label := table.label and find_column(table.label, names):
         distinct = _distinct(items(cells.columns[label]).drop_null())
@@ -163,7 +156,6 @@ def _within_limits(cells: Cells) -> Cells:
     if not rejects:
         return cells
     kept = ~np.isin(cells.lines, list(rejects))
-    columns = {name: column.filter(kept) for name, column in cells.columns.items()}
-    return cells._replace(
-        columns=columns, lines=cells.lines[kept], rejects={**cells.rejects, **rejects}
+    return cells.take(np.flatnonzero(kept))._replace(
+        rejects={**cells.rejects, **rejects}, warnings=cells.warnings
     )

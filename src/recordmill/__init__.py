@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from recordmill.readers.report.page import report
     from recordmill.readers.verification import verify
     from recordmill.schemas.arrays import Arrays, Records
+    from recordmill.schemas.audio import Audio
     from recordmill.schemas.custom import Source
     from recordmill.schemas.images import Images
     from recordmill.schemas.read_options import Augment
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Arrays",
+    "Audio",
     "Augment",
     "CorruptDataError",
     "DataError",
@@ -66,6 +68,7 @@ __all__ = [
 # Imported on first use, so that `import recordmill` costs nothing.
 _HOMES = {
     "Arrays": "schemas.arrays",
+    "Audio": "schemas.audio",
     "Augment": "schemas.read_options",
     "Dataset": "readers.dataset",
     "Images": "schemas.images",

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Collection, Iterable
 
 
 def printable(value: object) -> str:
@@ -64,3 +65,16 @@ def search_key(pattern: str, key: str) -> str | None:
         if match := re.search(pattern, text):
             return next((group for group in match.groups() if group), None) or match[0] or None
     return None
+
+
+def folded(name: str) -> str:
+    """Return a column's name without what people do not take for a difference."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def find_column(name: str, columns: Collection[str]) -> str | None:
+    """Return the column of this name or, if there is just one, that differs from it in case."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if folded(column) == folded(name)]
+    return alike[0] if len(alike) == 1 else None

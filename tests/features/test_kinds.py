@@ -17,10 +17,21 @@ from recordmill.features.kinds import codec_for
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.readers.cells import cell_text
 from recordmill.readers.values import decode_record, without_missing
-from recordmill.schemas.features import Bytes, ClassLabel, Feature, Image, Number, Text, Time
+from recordmill.schemas.features import (
+    Bytes,
+    ClassLabel,
+    Feature,
+    Image,
+    Number,
+    Text,
+    Time,
+    Waveform,
+)
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
 
+DEEP = np.arange(18, dtype=np.uint16).reshape(2, 3, 3) * 3001
+SOUND = np.float32([[0, -1], [0.5, 2**-15], [-0.25, 0]])
 PETS = ("cat", "dog")
 PIXELS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
 
@@ -46,9 +57,17 @@ ROUND_TRIPS = [
     (Image(shape=(2, 3, 3), encoding="raw"), PIXELS, PIXELS, "uint8 (2, 3, 3)"),
     (Image(shape=(None, None, 3), encoding="raw"), PIXELS, PIXELS, "uint8 (2, 3, 3)"),
     (Image(shape=(None, None, 3), encoding="png"), PIXELS, PIXELS, "uint8 (2, 3, 3)"),
+    (Image(dtype="uint16", shape=(2, 3, 3), encoding="png"), DEEP, DEEP, "uint16 (2, 3, 3)"),
+    (Image(dtype="uint16", shape=(None, 3, 3), encoding="raw"), DEEP, DEEP, "uint16 (2, 3, 3)"),
+    (Waveform(shape=(None, 2), sample_rate=8000), SOUND, SOUND, "float32 (3, 2)"),
 ]
 
 REFUSED = [
+    (
+        Waveform(shape=(None, 1), sample_rate=8000),
+        SOUND,
+        "found float32 (3, 2), expected float32 (None, 1)",
+    ),
     (Number(dtype="int8"), 128, "found the value 128, expected int8 ()"),
     (Number(dtype="float32"), "1", "found strings (), expected float32 ()"),
     (Text(), b"\xff", "found bytes that are not UTF-8, expected string ()"),

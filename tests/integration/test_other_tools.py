@@ -56,7 +56,7 @@ def test_tfdv_finds_only_planted_anomalies(tmp_path):
     assert anomalies.keys() == {"kind", "age", "born"}
 
 
-@pytest.mark.parametrize("kind", ["photos", "tagged", "garden", "table", "tensors"])
+@pytest.mark.parametrize("kind", ["photos", "tagged", "garden", "table", "files", "tensors"])
 def test_tfds_gives_the_splits_classes_and_values(plain, from_tfds, kind):
     data, found = plain[kind], from_tfds[kind]
     assert list(found["splits"]) == list(data)
@@ -67,7 +67,9 @@ def test_tfds_gives_the_splits_classes_and_values(plain, from_tfds, kind):
             present = without_missing(ours, split.schema)
             for feature in present if split.schema.label else ["image/encoded"]:
                 value, within = theirs[feature], 16 * data.schema[feature].is_file
-                if isinstance(value, bytes) and data.schema[feature].dtype != "string":
+                if feature in ("clip", "echo"):
+                    value, within = tf.audio.decode_wav(value).audio, 0
+                elif isinstance(value, bytes) and data.schema[feature].dtype != "string":
                     assert feature.startswith(("uint32", "maybe_float64"))
                     value = np.frombuffer(value, ours[feature].dtype).reshape(ours[feature].shape)
                 elif f"{feature}/shape" in theirs:

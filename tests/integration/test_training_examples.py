@@ -3,6 +3,10 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
+
+import recordmill
+from support import encoded, picture, write
 
 
 def run(name, *arguments):
@@ -38,3 +42,26 @@ def test_cats_and_dogs(real_data, tmp_path, capsys):
     assert model.optimizer.iterations == 5
     assert 0 < model.history.history["val_loss"][0] < 1
     assert capsys.readouterr().out.endswith(("looks like: 'cat'\n", "looks like: 'dog'\n"))
+
+
+def test_photos_with_metadata(tmp_path):
+    """The target is 1 for the bright photos of old patients, so neither input is enough alone."""
+    random, files, lines = np.random.default_rng(0), {}, ["image_name,patient_id,age,sex,target"]
+    ages = random.choice([25, 35, 65, 75], 100)
+    for n in range(400):
+        is_bright, age = random.integers(2), ages[n // 4]
+        pixels = np.asarray(picture(seed=n)) // 2 + np.uint8(120 * is_bright)
+        files[f"train/p{n}.jpg"] = encoded(Image.fromarray(pixels), "JPEG")
+        sex = ["male", "female"][n // 4 % 2]
+        lines.append(f"p{n},IP_{n // 4},{age},{sex},{int(is_bright and age > 50)}")
+    folder = write(tmp_path / "in", files | {"train.csv": "\n".join(lines)})
+    assert run("train_with_metadata.py", folder, tmp_path / "out") >= 0.95
+
+
+def test_spoken_digits(real_data, tmp_path):
+    assert run("train_spoken_digits.py", real_data / "audio/fsdd/recordings", tmp_path) >= 0.3
+    train, val = (
+        {each["key"].split("_")[1] for each in split}
+        for split in recordmill.open(tmp_path).values()
+    )
+    assert (len(train), len(val), train & val) == (5, 1, set())

@@ -130,7 +130,7 @@ def test_groups_and_numbers_from_a_csv(tmp_path):
     assert all(r["label"] == [ages[r["key"][0][:-4].decode()]] for r in tf_read(data.path, "train"))
     assert (data.classes, data.schema["label"].dtype) == ([], "float32")
     assert lines(f"{data.path}/rejects.jsonl")[0]["key"] == "p0_unlisted.jpg"
-    assert "name no file: 1 (ghost)" in data.summary.warnings[0]
+    assert "name no file: 1 (ghost)" in data.summary.warnings[1]
     again = recordmill.build(f"{data.path}/recipe.toml", tmp_path / "again")
     assert shard_bytes(again.path) == shard_bytes(data.path)
 

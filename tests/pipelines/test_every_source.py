@@ -14,11 +14,12 @@ from PIL import Image
 
 import recordmill
 from job_support import launch_in_sequence
+from recordmill.features import image
+from recordmill.formats import audio
 from recordmill.pipelines import incremental
 from recordmill.sources import rows
-from recordmill.sources.images import loading
 from recordmill.store import publishing
-from support import encoded, noise, npy, npz, shard_bytes, write
+from support import encoded, noise, npy, npz, recording, shard_bytes, tone, write
 
 Fasta = runpy.run_path(str(Path(__file__).parents[2] / "examples/own_source.py"))["Fasta"]
 
@@ -31,6 +32,16 @@ def label(number):
 def photos(part, numbers):
     pictures = {n: encoded(Image.fromarray(noise(3, 4, 3, seed=n)), "PNG") for n in numbers}
     return {f"{label(n)}/{part}_{n}.png": picture for n, picture in pictures.items()}
+
+
+def recordings(part, numbers):
+    return {f"{label(n)}/{part}_{n}.wav": recording(tone(0.01, pitch=100 + n)) for n in numbers}
+
+
+def table_of_photos(part, numbers):
+    pictures = photos(part, numbers)
+    rows = "".join(f"{n},{name},{label(n)}\n" for n, name in zip(numbers, pictures, strict=True))
+    return {f"{part}.csv": f"id,photo,label\n{rows}", **pictures}
 
 
 def one_array_each(part, numbers):
@@ -64,6 +75,8 @@ def sequences(part, numbers):
 
 SOURCES = {
     photos: recordmill.Images,
+    recordings: recordmill.Audio,
+    table_of_photos: lambda path: recordmill.Table(path, label="label", type={"photo": "image"}),
     one_array_each: lambda path: recordmill.Arrays(path, npy="example"),
     table: lambda path: recordmill.Table(path, label="label"),
     arrays: lambda path: recordmill.Arrays(path, label="label"),
@@ -151,7 +164,7 @@ def test_a_later_build_reads_only_new_files_and_agrees_with_one_that_reads_all(p
     for part, numbers in ("c", range(100, 104)), ("d", range(1000, 1040)):
         added = project.add(part, numbers)
         splits, summary = project.build(shards=3), project.data.summary
-        assert summary.processed == len(added)
+        assert summary.processed == min(len(added), len(numbers))
         statistics = project.data.schema.statistics
         assert project.build("copy", shards=3, rebuild=True) == splits
         assert project.data.summary.class_counts == summary.class_counts
@@ -175,7 +188,8 @@ def test_a_build_resumes_after_a_crash_and_writes_the_same_bytes(project, monkey
             project.build()
     checkpointed = rows.checkpointed
     monkeypatch.setattr(rows, "checkpointed", lambda *given: checkpointed(*given[:2], never()))
-    monkeypatch.setattr(loading, "prepare_image", None)
+    monkeypatch.setattr(image, "prepare_image", None)
+    monkeypatch.setattr(audio, "prepare_audio", None)
     project.build()
     assert shard_bytes(project.folder / "out/v0001") == shard_bytes(project.folder / "clean/v0001")
     assert not list(project.folder.glob("out/.recordmill/run-*"))

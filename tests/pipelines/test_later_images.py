@@ -14,7 +14,7 @@ from recordmill.pipelines import incremental
 from recordmill.planning import file_table
 from recordmill.planning.history import listed
 from recordmill.sources import snapshot
-from recordmill.sources.images import loading
+from recordmill.sources.files import loading
 from recordmill.storage.local import LocalStorage
 from recordmill.store import versions
 from support import keys_of, shard_bytes, write
@@ -241,17 +241,17 @@ def test_one_version_alone_is_enough_and_its_damage_is_mended(pets, tmp_path):
 
 
 def test_a_file_that_changes_or_vanishes_mid_run_is_picked_up_next_time(pets, tmp_path):
-    read = loading.read_image_file
+    read = loading.read_input
 
-    def meddle(path, size):
-        data = read(path, size)
+    def meddle(file, codec):
+        data, path = read(file, codec), file.path
         if not pets.decoded:
             write(os.path.dirname(path), {os.path.basename(path): photo(77)})
             (pets.source / ("cat" if "dog" in path else "dog")).rename(tmp_path / "away")
         return data
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loading, "read_image_file", meddle)
+        patch.setattr(loading, "read_input", meddle)
         assert pets.run(max_rejects=30).summary.rejected == 30
     (tmp_path / "away").rename(pets.source / next(iter(pets.rejects())).partition("/")[0])
     assert (pets.run().summary.rejected, pets.decoded) == (0, 31)

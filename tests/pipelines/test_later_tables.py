@@ -200,13 +200,13 @@ def test_arrays_keep_their_splits_when_a_feature_goes(nights):
 
 
 def test_a_table_that_changes_mid_run_is_not_published(table, nights, monkeypatch):
-    parse = reader.parse_portion
+    parse = reader.parse_cells
 
     def meddle(*arguments):
         append(nights.source / "a.csv", rows([999]))
         return parse(*arguments)
 
-    monkeypatch.setattr(reader, "parse_portion", meddle)
+    monkeypatch.setattr(reader, "parse_cells", meddle)
     with pytest.raises(RunError, match=r"a\.csv changed while it was being read"):
         nights.run(table)
     assert not list(nights.output.glob("v*"))

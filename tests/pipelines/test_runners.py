@@ -8,6 +8,7 @@ from apache_beam.metrics import MetricsFilter
 import recordmill
 from recordmill import DataError, RunError, UsageError
 from recordmill.cli.main import main
+from recordmill.features import image
 from recordmill.formats import scratch
 from recordmill.pipelines import incremental
 from recordmill.pipelines.api import make_recipe
@@ -15,7 +16,6 @@ from recordmill.pipelines.cluster import failure_in
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.running import make_graph
-from recordmill.sources.images import loading
 from recordmill.storage.files import absolute, storage_for
 from recordmill.transforms import steps
 from support import rows, write
@@ -120,9 +120,9 @@ def test_the_local_runner_listens_on_loopback_only(nights, monkeypatch):
     def listening():
         return {it.laddr for it in psutil.Process().net_connections() if it.status == "LISTEN"}
 
-    before, during, prepare = listening(), set(), loading.prepare_image
+    before, during, prepare = listening(), set(), image.prepare_image
     monkeypatch.setattr(
-        loading, "prepare_image", lambda *given: during.update(listening()) or prepare(*given)
+        image, "prepare_image", lambda *given: during.update(listening()) or prepare(*given)
     )
     nights.add("a/1.jpg", "b/1.jpg")
     nights.run(val_ratio=0, beam_args=["--direct_running_mode=multi_threading"])

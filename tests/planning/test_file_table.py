@@ -3,15 +3,17 @@ import pyarrow as pa
 from recordmill.formats.draws import draw, draw_each
 from recordmill.planning.file_table import Kinds, to_inputs, to_table
 from recordmill.schemas.inputs import Input, RecordPosition, RecordRef
-from recordmill.schemas.manifest import Pixels
+from recordmill.schemas.manifest import FileFacts, Pixels
 from support import an_input
 
 
 def test_every_field_of_an_input_survives_as_a_column():
-    copy = RecordRef("p", 1, 2, 3, True, 4, "image", None, Pixels(1, 2, [3], ["odd"], (4, 5)))
+    facts = {"image": FileFacts(Pixels(1, 2, [3], ["odd"], (4, 5))), "mask": None}
+    copy = RecordRef("p", 1, 2, 3, True, 4, None, facts)
     full = Input(
         *("k", "p", "n", 1, 2**53 + 1, "val", "train", ("a", "b"), "g", "d", True, "why"),
         *(RecordPosition(0, 0, False), copy, 2**53 + 1, "test", 7),
+        *(True, b"cells", "t.csv:2", "id", (an_input("a", start=3), None), 5),
     )
     inputs = [full, *(an_input("é", label=label) for label in (None, "1", 1, 1.0, ()))]
     assert repr(to_inputs(to_table(inputs))) == repr(inputs)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from planning_support import through
 from recordmill import UsageError
 from recordmill.planning.file_table import to_inputs, to_table
-from recordmill.sources.images.reader import with_groups
+from recordmill.sources.files.labelled import with_groups
 from recordmill.transforms.compat.adapter import context_of
 from recordmill.transforms.compat.inputs import assigned_inputs
 from recordmill.transforms.split import AssignSplits

@@ -9,58 +9,50 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
+from PIL import Image
 
 import recordmill
 from recordmill.schemas.documents import FORMAT_VERSION
 
 sys.path.append(str(Path(__file__).parents[1]))
-from support import encoded, noise, npz, picture, write
+from support import encoded, noise, picture, recording, tone, write
 
-TABLE = "id;name;weight;born;tame;kind\n" + "".join(
-    f"{n};{['Zoë', 'Rex', ''][n % 3]};{f'{n},5' if n % 4 else ''};{13 + n}.01.2020;"
-    f"{['true', 'false'][n % 2]};{['cat', 'dog'][n // 5]}\n"
-    for n in range(10)
-)
+
+def deep(seed):
+    return encoded(Image.fromarray(noise(6, 8, seed=seed).astype(np.uint16) * 201), "PNG")
 
 
 def write_sources(folder):
-    photos = {f"cat/{n}.jpg": encoded(picture(8, 6, n), "JPEG") for n in range(2)}
-    photos |= {f"dog/{n}.png": encoded(picture(6, 8, 2 + n), "PNG") for n in range(3)}
-    write(folder / "images", photos | {"dog/copy.png": photos["dog/0.png"], "cat/bad.jpg": b""})
-    write(folder / "table", {"pets.csv": TABLE})
-    arrays = {"x": noise(6, 2, 3).astype(np.int16), "z": np.arange(6) / 4, "y": np.arange(6) % 2}
-    write(folder / "arrays", {"d.npz": npz(**arrays)})
-    (folder / "records").mkdir()
-    with tf.io.TFRecordWriter(f"{folder}/records/old.tfrecord") as writer:
-        for n in range(6):
-            example = tf.train.Example()
-            example.features.feature["grid"].bytes_list.value.append(noise(2, 2, seed=n).tobytes())
-            example.features.feature["y"].int64_list.value.append(3 + n % 2)
-            writer.write(example.SerializeToString())
-
-
-def in_memory():
-    for n in range(6):
-        example = {"id": n, "y": n / 2, "blob": b"\xff%d" % n, "words": ["a", "é"][: n % 3]}
-        example |= {"ragged": noise(1 + n % 2, 2, seed=n).astype(np.float16)}
-        yield example | ({"maybe": [n, n]} if n % 3 else {})
+    rows = "".join(f"{n},p{n // 2},{20 + n if n else ''},view {n},{n / 2},1\n" for n in range(6))
+    table = f"id,patient,age,text,x,y\n{rows}5,p2,25,again,2.5,1\n"
+    write(folder / "metadata", {f"{n}.png": deep(n) for n in range(6)} | {"t.csv": table})
+    clips = {n: recording(tone(0.001 * (1 + n), pitch=500 + n)) for n in range(6)}
+    write(folder / "audio", {f"{['no', 'yes'][n % 2]}/{n}.wav": it for n, it in clips.items()})
+    rows = "".join(f"{n}.png,{n}.wav,{n % 2 * '0.wav'},{n},7,{3 + n % 2}\n" for n in range(6))
+    files = {f"{n}.png": encoded(picture(4, 3, n), "PNG") for n in range(6)}
+    files |= {f"{n}.wav": it for n, it in clips.items()}
+    write(folder / "files", files | {"t.csv": f"photo,clip,raw,v1,v2,kind\n{rows}"})
+    rows = "".join(f"{n % 2},{n} 1 2 3\n" for n in range(6))
+    write(folder / "stack", {"t.csv": f"kind,pixels\n{rows}"})
 
 
 def build_all(sources, datasets):
-    def build(name, source, **settings):
-        return name, recordmill.build(source, datasets / name, val_ratio=0.3, **settings)
-
-    photos = recordmill.Images(sources / "images", width=4, height=2)
-    build("images", photos)
-    write(sources / "images", {"ant/0.png": encoded(picture(5, 5, 9), "PNG")})
-    yield build("images", photos)
-    table = recordmill.Table(sources / "table", label="kind", key="id")
-    yield build("table", table, compression="none")
-    yield build("arrays", recordmill.Arrays(sources / "arrays", label="y"))
-    grid = {"grid": "uint8:2x2"}
-    yield build("records", recordmill.Records(sources / "records", label="y", feature=grid))
-    yield build("memory", in_memory(), label="y", key="id")
+    """Format 2 is written only for these. Other datasets are still of format 1."""
+    table = {
+        "labels": sources / "metadata/t.csv",
+        "label_column": "x,y",
+        "columns": ["age", "text"],
+    }
+    types = {"photo": "image", "clip": "audio", "raw": "file"}
+    kinds = {
+        "metadata": recordmill.Images(sources / "metadata", size=2, depth=16, channels=1, **table),
+        "audio": recordmill.Audio(sources / "audio"),
+        "files": recordmill.Table(sources / "files", label="kind", type=types, stack={"v": "v?"}),
+        "stack": recordmill.Table(sources / "stack", label="kind", stack={"x": "pixels:2x2"}),
+    }
+    for name, source in kinds.items():
+        group = "patient" if name == "metadata" else None
+        yield name, recordmill.build(source, datasets / name, val_ratio=0.3, group_by=group)
 
 
 def plain(value):

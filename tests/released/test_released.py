@@ -13,29 +13,37 @@ import recordmill
 from night_support import Nights, photo
 from recordmill.schemas.documents import FORMAT_VERSION
 from recordmill.schemas.recipe_file import from_toml
-from support import noise, npz, write
+from support import noise, npz, recording, tone, write
 
 HERE = Path(__file__).parent
-KINDS = ["images", "table", "arrays", "records", "memory"]
-FORMATS = [HERE / f"format-{number}" for number in range(1, FORMAT_VERSION + 1)]
+KINDS = {
+    1: ["images", "table", "arrays", "records", "memory"],
+    2: ["metadata", "audio", "files", "stack"],
+}
+FOLDERS = {kind: HERE / f"format-{n}" for n in range(1, FORMAT_VERSION + 1) for kind in KINDS[n]}
 MORE = {
     "images": {"bee/0.jpg": photo(1), "cat/2.jpg": photo(2)},
     "table": {"more.csv": "id;name;weight;born;tame;kind\n10;Bo;1,5;01.02.2020;true;ant\n"},
     "arrays": {"e.npz": npz(x=noise(1, 2, 3, seed=1).astype(np.int16), z=[9.0], y=[1])},
+    "metadata": {"6.png": photo(1), "t.csv": "6,p9,30,new,1,2\n"},
+    "audio": {"maybe/6.wav": recording(tone(0.001))},
+    "files": {"t.csv": "1.png,2.wav,,9,9,1\n"},
+    "stack": {"t.csv": "1,9 9 9 9\n"},
 }
 
 plain = runpy.run_path(str(HERE / "freeze.py"))["plain"]
-pytestmark = pytest.mark.parametrize("kept", FORMATS, ids=lambda folder: folder.name)
 
 
 def as_kept(examples):
     return [{name: plain(value) for name, value in each.items()} for each in examples]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_reader_gives_what_was_written(kept, kind, tmp_path):
+@pytest.mark.parametrize("kind", FOLDERS)
+def test_every_reader_gives_what_was_written(kind, tmp_path):
+    kept = FOLDERS[kind]
     expected = json.loads((kept / f"{kind}.json").read_text())
     data = recordmill.open(kept / "datasets" / kind)
+    assert f"format-{data.schema.format_version}" == kept.name
     assert data.classes == expected["classes"]
     assert {name: as_kept(split) for name, split in data.items()} == expected["splits"]
     for name, examples in expected["splits"].items():
@@ -46,21 +54,24 @@ def test_every_reader_gives_what_was_written(kept, kind, tmp_path):
     assert f"{sum(counts.values())} examples, built on" in page
 
 
-def test_the_recipe_of_examples_in_memory_cannot_be_run(kept):
+def test_the_recipe_of_examples_in_memory_cannot_be_run():
     with pytest.raises(recordmill.UsageError, match="A program handed over these examples"):
-        recordmill.build(kept / "datasets/memory/v0001/recipe.toml")
+        recordmill.build(FOLDERS["memory"] / "datasets/memory/v0001/recipe.toml")
 
 
 @pytest.mark.parametrize("kind", MORE)
-def test_a_later_build_keeps_its_examples_splits_and_ids(kept, kind, tmp_path, monkeypatch):
-    nights = Nights(tmp_path, monkeypatch)
-    write(shutil.copytree(kept / "sources" / kind, nights.source), MORE[kind])
+def test_a_later_build_keeps_its_examples_splits_and_ids(kind, tmp_path, monkeypatch):
+    nights, kept, more = Nights(tmp_path, monkeypatch), FOLDERS[kind], dict(MORE[kind])
+    shutil.copytree(kept / "sources" / kind, nights.source)
+    if "t.csv" in more:
+        more["t.csv"] = (nights.source / "t.csv").read_text() + more["t.csv"]
+    write(nights.source, more)
     old = recordmill.open(shutil.copytree(kept / "datasets" / kind, nights.output))
     recipe = from_toml(Path(old, "recipe.toml").read_bytes(), kind)
-    source = dataclasses.replace(recipe.source, path=nights.source)
+    source = recipe.source.with_paths(lambda it: it.replace(recipe.source.path, str(nights.source)))
     nights.run(dataclasses.replace(recipe, source=source))
     new, found = recordmill.open(nights.output), recordmill.diff(nights.output)
-    assert (len(found.added), found.changed, found.removed) == (len(MORE[kind]), [], [])
+    assert (len(found.added), found.changed, found.removed) == (1 + (kind == "images"), [], [])
     assert new.classes[: len(old.classes)] == old.classes
     for name, split in old.items():
         assert all(each in as_kept(new[name]) for each in as_kept(split))

@@ -55,7 +55,7 @@ def test_a_wrong_feature_is_not(pets_dataset, change):
         ("val_ration = 0.1", "", False),
         ("shards = 0", "", False),
         ("", "resize = 'squash'", False),
-        ("", "delimiter = ';'", False),
+        ("", "sample_rate = 8000", False),
     ],
 )
 def test_the_schema_and_the_parser_agree_on_a_recipe(above, within, valid):

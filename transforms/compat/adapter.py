@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsList, AsSingleton, PCollection
 
+from recordmill.errors import UsageError
 from recordmill.formats.scratch import INLINE
 from recordmill.planning.context import BuildContext, SourcePlan
 from recordmill.planning.results import Merged
@@ -105,6 +106,11 @@ def context_of(
     **settings: Any,
 ) -> BuildContext:
     """Return the context of a transform that knows only some of a recipe's settings."""
+    if getattr(source, "keeps_cells", False) or getattr(source, "file_types", None):
+        raise UsageError(
+            "The transforms of release 0.1 take neither files with columns nor columns of files. "
+            "Use BuildDataset."
+        )
     # A split without a ratio may turn out to be ready-made, so its default must not be checked.
     unset = {split: "." for split in DEFAULT_RATIOS if settings.get(f"{split}_ratio") is None}
     recipe = Recipe(source, ".", splits=unset if source.has_files else {}, **settings)

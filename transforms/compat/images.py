@@ -20,12 +20,12 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
+from recordmill.sources.files.loading import Chunk
+from recordmill.sources.files.schema import label_keys, planned_splits
+from recordmill.sources.files.shards import FileShards
 from recordmill.sources.images.listed import PhotoList
-from recordmill.sources.images.loading import Chunk
 from recordmill.sources.images.model_garden import batch_for_model_garden, schema_for_model_garden
 from recordmill.sources.images.reader import ImageReader
-from recordmill.sources.images.schema import label_keys, planned_splits
-from recordmill.sources.images.shards import ImageShards
 from recordmill.store.gates import check_gates
 from recordmill.store.staging import Staging
 from recordmill.store.writer import Batch, WrittenShard, columns_of
@@ -211,7 +211,7 @@ def _with_size(item: Input, stored_size: StoredSize) -> Input:
 
 
 def _keep(items: list[Any], context: BuildContext) -> Iterator[Keyed | WrittenShard | Finding]:
-    for found in itertools.chain.from_iterable(map(ImageShards(context).to_write, items)):
+    for found in itertools.chain.from_iterable(map(FileShards(context).to_write, items)):
         if isinstance(found, Rows):
             files = (item for item in files_in(columns_of(found.cells)) if item.split)
             yield from (Keyed(bucket_of(item.key), item) for item in files)

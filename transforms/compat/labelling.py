@@ -14,14 +14,10 @@ from recordmill.planning.results import Keyed, Merged, bucket_of
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
-from recordmill.sources.images.labels import label_files
-from recordmill.sources.images.reader import (
-    ImageReader,
-    shared_sizes,
-    size_classes,
-    with_digests,
-    with_groups,
-)
+from recordmill.sources.files.copies import shared_sizes, size_classes, with_digests
+from recordmill.sources.files.labelled import TABLES, with_groups
+from recordmill.sources.files.labels import label_files
+from recordmill.sources.images.reader import ImageReader
 from recordmill.transforms.compat.adapter import Adapter, Audit, context_of
 from recordmill.transforms.compat.inputs import by_key
 from recordmill.transforms.scan import plan_source
@@ -42,7 +38,7 @@ class LabelImages(Adapter):
         )
         survey = Method(ImageReader, "survey_names")
         surveyed = per_key([rows.keyed, named.keyed], survey, AsSingleton(flow.context))
-        planned = once(flow.context, [surveyed.stats], plan_source, ImageReader)
+        planned = once(flow.context, [rows.stats, surveyed.stats], plan_source, ImageReader)
         labelled = per_key([surveyed.keyed], _label, AsSingleton(planned.results))
         self._report(flow, rows, surveyed, planned, labelled)
         return labelled.results
@@ -71,8 +67,7 @@ class DigestEqualSizes(FlowTransform):
 
 
 def _read_label_file(context: BuildContext) -> Iterator[Keyed | Finding]:
-    reader = ImageReader(context)
-    return reader.list_files([reader.source.label_file]) if reader.source.label_file else iter(())
+    return ImageReader(context).list_files([TABLES]) if context.recipe.source.tables else iter(())
 
 
 def _label(items: list[Any], context: BuildContext) -> Iterator[Input | Finding]:

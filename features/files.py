@@ -1,0 +1,68 @@
+"""What a kind of feature must also do if its values are made of users' files."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.errors import BadInputError
+from recordmill.features.base import F, FeatureCodec
+from recordmill.schemas.manifest import FileFacts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class StoredFile(NamedTuple):
+    """The bytes that a record holds for one file, and what decoding that showed."""
+
+    data: bytes
+    facts: FileFacts
+
+
+class FileCodec(FeatureCodec[F]):
+    """Stores a file's bytes as they are. A subclass decodes them."""
+
+    suffixes: frozenset[str] = frozenset()
+    """The usual extensions of its files, in lower case."""
+    needs_headers = False
+    """Whether the feature depends on its files, whose headers must then be read beforehand."""
+
+    def check_name(self, name: str) -> None:
+        """Raise BadInputError if a file of this name would be misread."""
+
+    def prepare(self, data: bytes) -> StoredFile:
+        """Return what to store for a file's bytes. Raises BadInputError."""
+        return StoredFile(data, FileFacts())
+
+    def prepare_value(self, value: Any) -> StoredFile:
+        """Like `prepare`, for what a program hands to a Preprocessor in place of a file."""
+        raise BadInputError(f"found {type(value).__name__}, expected a path or a file's bytes")
+
+    def file_columns(self, name: str, files: Sequence[StoredFile | None]) -> dict[str, pa.Array]:
+        """Return the column of some files, and any others that go with it."""
+        from recordmill.formats.byte_rows import bytes_column
+
+        column = bytes_column([file.data if file else b"" for file in files])
+        if None not in files:
+            return {name: column}
+        return {name: column.take([row if file else None for row, file in enumerate(files)])}
+
+    def estimate_sizes(self, sizes: NDArray[np.int64], names: pa.Array) -> NDArray[np.int64]:
+        """Return about how many bytes will be stored for files of these sizes and names."""
+        return sizes
+
+    def read_header(self, file: IO[bytes]) -> Hashable:
+        """Return what the feature needs to know of a file, or None if that is damaged."""
+        return None
+
+    def header(self) -> Hashable:
+        """Return a header that stands for the files that the feature was made of."""
+        return None
+
+    def with_headers(self, found: Mapping[Any, str]) -> F:
+        """Return the feature for files with these headers, each beside a name. Raises DataError."""
+        return self.feature

@@ -1,0 +1,105 @@
+"""A split as a folder of image or audio files, with a table of whatever their names cannot say."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from recordmill.errors import UsageError
+from recordmill.features.kinds import codec_for
+from recordmill.readers.dataset import Split
+from recordmill.readers.values import decode_record, without_missing
+from recordmill.schemas.features import Feature, Waveform
+from recordmill.storage.files import concurrently, storage_for, write_file
+
+_SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav"}
+# In many countries, spreadsheets split a line at semicolons.
+_BEFORE_FORMULA = re.compile(r'(?:^|[;\t\r\n])(?=[ "]*[-+=@])')
+
+
+def to_images(split: Split, folder: str) -> str:
+    """Write a split's images under `folder`, and return the name of their own."""
+    if not split.schema.images:
+        raise UsageError(
+            "This dataset has no image feature. `images` builds one, as does `arrays --image NAME`."
+        )
+    return _to_files(split, folder, next(iter(split.schema.images)))
+
+
+def to_audio(split: Split, folder: str) -> str:
+    """Like `to_images`, for recordings."""
+    names = [name for name, each in split.features.items() if isinstance(each, Waveform)]
+    if not names:
+        raise UsageError("This dataset has no audio feature. `audio` builds one.")
+    return _to_files(split, folder, names[0])
+
+
+def with_records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """Yield each serialized record beside its example."""
+    for where, record in split.records():
+        yield record, decode_record(record, split.schema, where)
+
+
+def _to_files(split: Split, folder: str, main: str) -> str:
+    """Write the feature `main` by class, and any other files in a folder for each feature."""
+    schema, classes = split.schema, split.schema.classes
+    label, cells = schema.features.get(schema.label or ""), schema.cells
+    files = {main: f"{split.name}/"} | {
+        name: f"{split.name}-{number}-{_file_name(name)}/"
+        for number, name in enumerate((name for name in schema.files if name != main), start=2)
+    }
+    folders = [_file_name(each) for each in classes]
+    if len({each.casefold() for each in folders}) < len(folders):
+        folders = [f"{id_}-{each}" for id_, each in enumerate(folders)]
+    names = [*filter(None, [schema.label]), *list(files)[1:], *cells]
+    table = [["file", *map(_not_formula, names)]]
+
+    def write(numbered: tuple[int, tuple[bytes, dict[str, Any]]]) -> list[str]:
+        row, (record, example) = numbered
+        example = without_missing(example, schema)
+        key = str(example[schema.key]).rpartition("/")[2].rsplit(".", 1)[0] if schema.key else ""
+        stem = "-".join(filter(None, [f"{row:0{len(str(len(split)))}d}", key and _file_name(key)]))
+        values = np.ravel(example[schema.label]).tolist() if schema.label else []
+        stem = f"{folders[values[0]]}/{stem}" if classes and label and not label.shape else stem
+        paths = dict.fromkeys(files, "")
+        for name in filter(example.__contains__, files):
+            data = codec_for(schema[name]).export_value(name, example[name], record)
+            ending = _SUFFIXES.get(data[:2], "png") if schema[name].is_media else "bin"
+            paths[name] = f"{files[name]}{stem}.{ending}"
+            with storage_for(folder).create(f"{folder}/{paths[name]}", durable=False) as out:
+                out.write(data)
+        shown = " ".join(folders[v] if classes else str(v) for v in values)
+        labels = [_not_formula(shown) if label.dtype == "string" else shown] if label else []
+        file, *others = paths.values()
+        texts = [_cell(example.get(name), each) for name, each in cells.items()]
+        return [file.removeprefix(files[main]), *labels, *others, *texts]
+
+    table += concurrently(write, enumerate(with_records(split)), folder)
+    if len(names) > bool(classes and label and not label.shape):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(table)
+        write_file(f"{folder}/{split.name}.csv", text.getvalue().encode())
+    return split.name
+
+
+def _cell(value: Any, feature: Feature) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, np.ndarray):
+        return _not_formula(json.dumps(value.tolist(), ensure_ascii=False, default=repr))
+    text = str(codec_for(feature).plain_value(value))
+    return _not_formula(text) if feature.dtype == "string" else text
+
+
+def _file_name(value: object) -> str:
+    """Return a name that stays inside its folder, and that no shell or spreadsheet obeys."""
+    return re.sub(r"[^\w.-]|^[.-]", "_", str(value))[:60] or "_"
+
+
+def _not_formula(text: str) -> str:
+    """Put an apostrophe wherever a spreadsheet could start a cell, and take it for a formula."""
+    return _BEFORE_FORMULA.sub(r"\g<0>'", text)

@@ -1,0 +1,42 @@
+"""The settings for resampling recordings, and those of a folder of them."""
+
+import dataclasses
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from recordmill.schemas.features import Feature, Resampling, Waveform
+from recordmill.schemas.labels import LabelledFiles
+from recordmill.schemas.settings import SourceSettings
+
+MAX_STORED_SAMPLES = 2**29
+"""Over all channels, which as 16 bits is 1 GiB."""
+Channels = Annotated[int, msgspec.Meta(ge=1, le=64)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SoundSettings(SourceSettings):
+    """`sample_rate` is in Hz, and `duration` in seconds."""
+
+    sample_rate: Annotated[int, msgspec.Meta(ge=100, le=768_000)] | None = None
+    duration: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
+
+    def _waveform(self, channels: int | None) -> Waveform:
+        steps = Resampling(sample_rate=self.sample_rate, channels=channels, duration=self.duration)
+        return Waveform.made_by(steps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Audio(SoundSettings, LabelledFiles):
+    """Audio files, and how to label and resample them. See docs/audio.md."""
+
+    kind: ClassVar[str] = "audio"
+    unit: ClassVar[str] = "recordings"
+    feature: ClassVar[str] = "audio"
+
+    _: dataclasses.KW_ONLY
+    channels: Channels | None = None
+
+    @property
+    def file_features(self) -> dict[str, Feature]:
+        return {"": self._waveform(self.channels)}

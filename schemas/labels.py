@@ -1,0 +1,94 @@
+"""What sources of one file for each example share: where labels and other columns come from."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Literal, Self
+
+from recordmill.errors import UsageError
+from recordmill.schemas.cells import CellSettings
+from recordmill.schemas.settings import Filled, Location, checked_splits, refuse
+
+LABEL_RULES = ("auto", "folder", "filename", "none")
+_OF_LABELS_IN_A_TABLE = ("label_column", "label_separator")
+_OF_ANY_TABLE = ("file_column", "only_listed", *(f.name for f in dataclasses.fields(CellSettings)))
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledFiles(CellSettings):
+    """Files that are labelled by their folders, their names or a table. See docs/labels.md."""
+
+    files_name_splits: ClassVar[bool] = False
+    feature: ClassVar[str]
+    """The name of the feature that holds each file."""
+
+    path: Location
+    _: dataclasses.KW_ONLY
+    labels: Location = "auto"
+    label_pattern: Filled | None = None
+    file_column: Filled | None = None
+    label_column: Filled | Sequence[Filled] | None = None
+    label_separator: Filled | None = None
+    task: Literal["classify", "regress", "none"] | None = None
+    classes: Sequence[str | int] | None = None
+    only_listed: bool | None = None
+    captions: bool | None = None
+    split_tables: Mapping[str, Location] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_classes()
+        self._set("split_tables", checked_splits("split_tables", self.split_tables))
+        if not isinstance(self.label_column, str):
+            self._check_names("label_column", may_be_empty=False)
+        self._check_labels()
+        self._check_task()
+
+    @property
+    def label_file(self) -> str | None:
+        """The table of labels, if that is where they come from."""
+        return None if self.labels in LABEL_RULES else str(self.labels)
+
+    @property
+    def tables(self) -> list[str]:
+        return [str(path) for path in (self.label_file, *self.split_tables.values()) if path]
+
+    @property
+    def keeps_cells(self) -> bool:
+        """Whether examples get more from a table or a caption than their labels."""
+        all_columns = self.label_file and self.task == "none"
+        return bool(self.columns or all_columns or self.captions or self.split_tables)
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        return dataclasses.replace(
+            self,
+            path=change(str(self.path)),
+            labels=change(self.label_file) if self.label_file else self.labels,
+            split_tables={name: change(str(path)) for name, path in self.split_tables.items()},
+        )
+
+    def _check_labels(self) -> None:
+        self._check_pattern("label_pattern")
+        if self.label_file and not re.search(r"[./]", self.label_file):
+            refuse("labels", self.labels, f"{', '.join(LABEL_RULES)} or the path of a CSV file")
+        if self.label_pattern and self.labels not in ("auto", "filename"):
+            raise UsageError(f"--label-pattern contradicts --labels {self.labels}. Give only one.")
+        if "train" in self.split_tables:
+            raise UsageError("--split-table is for the other splits. Give train's with --labels.")
+        for names, found in (_OF_LABELS_IN_A_TABLE, self.label_file), (_OF_ANY_TABLE, self.tables):
+            for name in names:
+                if getattr(self, name) and not found:
+                    raise UsageError(f"--{name.replace('_', '-')} needs --labels FILE.csv.")
+
+    def _check_task(self) -> None:
+        if self.classes and (self.labels == "none" or self.task in ("regress", "none")):
+            raise UsageError("--classes needs class labels, not --labels none or --task regress.")
+        if self.task == "regress" and not (self.label_file or self.label_pattern):
+            raise UsageError("--task regress needs --labels FILE.csv or --label-pattern.")
+        if self.task == "none":
+            asked = self.label_column or self.label_separator or self.label_pattern
+            if asked or self.labels in ("folder", "filename"):
+                raise UsageError(
+                    "--task none has no label, so drop the flags that say where it is."
+                )
+            self._set("labels", self.label_file or "none")

@@ -1,0 +1,127 @@
+"""Matching the rows of a source's tables with its files."""
+
+from collections import defaultdict
+from collections.abc import Collection, Generator, Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from recordmill.errors import DataError
+from recordmill.planning.file_table import FileTable, held_out, mask_of, to_inputs
+from recordmill.planning.index import Mask
+from recordmill.planning.results import Stats
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Reject
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.labels import LabelledFiles
+from recordmill.sources.files.cells import differing, encode_rows
+from recordmill.sources.files.label_file import LabelRow
+from recordmill.sources.files.names import FileIndex
+from recordmill.sources.split_column import LEFT_OUT
+from recordmill.text import printable, some
+
+
+class Differing(Stats):
+    """The positions of the kept columns in which the rows of some one file differ."""
+
+    columns: set[int] = set()
+
+    def update(self, other: "Differing") -> None:
+        self.columns |= other.columns
+
+
+def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Differing | Finding]:
+    """Yield a bucket's files with what their rows say, and a warning for each row without one."""
+    files: list[Input] = []
+    rows: list[LabelRow] = []
+    for item in bucket:
+        rows.append(item) if isinstance(item, LabelRow) else files.append(item)
+    index, chosen = FileIndex(files), defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.line):
+        matches = index.find(row.name, row.split)
+        if len(matches) > 1:
+            raise DataError(
+                f"{row.where}, line {row.line}: {row.name!r} could be any of "
+                f"{some(sorted(item.key for item in matches))}. Write its path under SOURCE."
+            )
+        if matches:
+            chosen[matches[0].key].append(row)
+        elif row.split != LEFT_OUT:
+            table = row.where.rpartition("/")[2]
+            yield CountedWarning(f"Rows of {table} that name no file", row.name)
+    for file in files:
+        yield from _with_rows(file, chosen[file.key]) if file.key in chosen else [file]
+
+
+def keep_listed(
+    files: FileTable, source: LabelledFiles, listed_splits: Collection[str | None]
+) -> Generator[Finding, None, FileTable]:
+    """Deal with the files that have no row. A held-out split needs none unless it has some."""
+    splits, has_labels = files["split"], bool(source.label_file)
+
+    def among(names: Iterable[str | None]) -> Mask:
+        return mask_of(pc.is_in(splits, pa.array(list(names), pa.string())))
+
+    own_table, lacking = among(source.split_tables), ~mask_of(files["listed"])
+    lacking &= own_table | (has_labels & (~held_out(files) | among(listed_splits)))
+    # Any other has no label, and is rejected for that.
+    gone = lacking & (own_table | bool(source.only_listed) | (source.task == "none"))
+    for item, is_gone in zip(to_inputs(files.filter(lacking)), gone[lacking], strict=True):
+        path = source.split_tables.get(item.split or "", source.labels)
+        table = printable(str(path).rpartition("/")[2])
+        topic = f"Files that {table} has no row for (--only-listed ignores them)"
+        yield CountedWarning(IGNORED if source.only_listed else topic, printable(item.key))
+        if is_gone and not source.only_listed:
+            yield Reject(item.key, f"{table} has no row for it")
+    return files.filter(~gone)
+
+
+def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing | Finding]:
+    if rows[1:]:
+        rows = [row for row in rows if row.of_split and row.of_split == file.split] or rows
+        _check_alike(file, rows)
+    first = rows[0]
+    if first.split == LEFT_OUT:
+        yield CountedWarning(IGNORED, printable(file.key))
+        return
+    if file.held_out and first.split not in (None, file.split):
+        raise DataError(
+            f"{first.where}, line {first.line} puts {printable(file.key)} in {first.split}, but "
+            f"its folder is the ready-made split {file.split}. Move the file, or mend the row."
+        )
+    for row in rows:
+        if row.fault:
+            yield Reject(file.key, f"{row.where.rpartition('/')[2]}, line {row.line}: {row.fault}")
+            return
+    cells = [first.cells]
+    if rows[1:]:
+        cells = list({repr(row.cells): row.cells for row in rows}.values())
+        yield Differing(differing(cells))
+    yield replace(
+        file,
+        listed=True,
+        label=first.label,
+        split=first.split or file.split,
+        group=first.group,
+        ids=first.ids,
+        cells=encode_rows(cells),
+        order=str(first.line) if first.of_split or first.split == "test" else None,
+    )
+
+
+def _check_alike(file: Input, rows: list[LabelRow]) -> None:
+    first = rows[0]
+    for row in rows[1:]:
+        lines = f"{first.where}: lines {first.line} and {row.line}"
+        if row.where != first.where:
+            lines = f"{first.where}, line {first.line} and {row.where}, line {row.line}"
+        for what in "split", "group", "label":
+            one, other = (getattr(each, what) for each in (first, row))
+            if what == "split":
+                one, other = one or "train", other or "train"
+            if one != other:
+                advice = " Keep one row, with several classes in one cell if need be."
+                raise DataError(
+                    f"{lines} give {printable(file.key)} conflicting {what}s, {one!r} and "
+                    f"{other!r}.{advice * (what == 'label')}"
+                )

@@ -1,0 +1,218 @@
+"""A chunk of inputs to batches of examples: here files are decoded, and bad ones rejected."""
+
+import functools
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, UnreadableInputError
+from recordmill.features.files import FileCodec, StoredFile
+from recordmill.features.kinds import file_codec
+from recordmill.formats.checksums import digest
+from recordmill.formats.example_parser import parse_example
+from recordmill.formats.members import unpack_member
+from recordmill.planning.file_blocks import files_in
+from recordmill.planning.ordering import CHUNK_BYTES
+from recordmill.reporting import crashes
+from recordmill.reporting.findings import (
+    PROCESSED,
+    CountedWarning,
+    Finding,
+    Increment,
+    OriginalSize,
+    Reject,
+)
+from recordmill.schemas.inputs import MAX_FILE_BYTES, NO_REVISION, Input, RecordRef
+from recordmill.schemas.manifest import Facts, Label, SourceRecord
+from recordmill.schemas.schema import Schema
+from recordmill.sources.files.cells import arrow_type, cell_columns
+from recordmill.storage.base import UNREADABLE
+from recordmill.storage.files import read_file
+from recordmill.store.downloads import local_path
+from recordmill.store.layout import Place
+from recordmill.store.parts import for_each_file, joint_digest, source_part, source_record
+from recordmill.store.writer import Batch
+
+_Files = list[StoredFile | None]
+_Codecs = Mapping[str, FileCodec[Any]]
+
+
+class Chunk(NamedTuple):
+    """The unit of work: a few inputs that follow one another in one shard."""
+
+    place: Place
+    inputs: list[Input]
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Chunk":
+        """Return the files in a batch that is yet to be loaded."""
+        return cls(batch.place, files_in(batch.columns))
+
+
+class _Loaded(NamedTuple):
+    files: _Files
+    source: SourceRecord
+    cells: bytes | None
+
+
+class _Copied(NamedTuple):
+    files: _Files
+    digest: str | None
+
+
+def load_files(chunk: Chunk, schema: Schema) -> Iterator[Batch | Finding]:
+    """Yield a chunk's examples, and a reject for each input that cannot be one.
+
+    What is stored already is copied from there. A schema that names no label gets `label`.
+    """
+    codecs = {name: file_codec(feature) for name, feature in schema.files.items()}
+    place, size, decoded = chunk.place, 0, 0
+    loaded: list[_Loaded] = []
+    fetched = for_each_file(functools.partial(_fetch, codecs=codecs), chunk.inputs)
+    for position, (item, found) in enumerate(
+        zip(chunk.inputs, fetched, strict=True), place.position
+    ):
+        if size > CHUNK_BYTES:  # Small files can hold large pictures.
+            yield from _batch(place, loaded, schema)
+            place, loaded, size = place._replace(position=position), [], 0
+        source = source_record(item, split=place.split)
+        files: _Files | None
+        if isinstance(found, _Copied):
+            files, source = found.files, replace(source, digest=found.digest)
+        else:
+            decoded += 1
+            files, source = yield from _decode(found, item, source, codecs)
+        if files:
+            loaded.append(_Loaded(files, _with_facts(source, item, codecs, files), item.cells))
+            size += sum(len(file.data) for file in files if file)
+    yield Increment(PROCESSED, decoded)
+    yield from _batch(place, loaded, schema)
+
+
+def read_input(file: Input, codec: FileCodec[Any]) -> bytes:
+    """Return the bytes of a file. Raises BadInputError."""
+    codec.check_name(file.key)
+    if file.size > MAX_FILE_BYTES:
+        raise BadInputError(f"{file.size:,} bytes is over the limit of {MAX_FILE_BYTES:,} a file")
+    try:
+        if file.start is not None:
+            return read_file(file.path, file.start, file.size)
+        return read_file(local_path(file))
+    except UNREADABLE as error:  # Any other fault is not this file's.
+        raise UnreadableInputError(f"it cannot be read: {error.strerror}") from None
+
+
+def plain_columns(
+    labels: list[Label], cells: Iterable[bytes | None], schema: Schema
+) -> dict[str, pa.Array]:
+    """Return the columns of some examples that take no decoding: the label and the cells."""
+    name = schema.label or "label"
+    if schema.label in schema.columns and schema[name].class_names is None:
+        column = pa.array(labels).cast(arrow_type(schema[name]), safe=False)
+    elif any(isinstance(label, float) for label in labels):
+        column = pa.array([float(it) if isinstance(it, int) else it for it in labels])
+    else:
+        column = pa.array(labels)
+    return {name: column, **cell_columns(cells, schema.cells)}
+
+
+def findings_of(sources: Sequence[SourceRecord]) -> Iterator[Finding]:
+    """Yield what decoding some files had to say of them."""
+    sizes: Counter[tuple[int, int]] = Counter()
+    for source in sources:
+        for pixels, warnings in (
+            [(source.pixels, ())]
+            if source.pixels
+            else [(it.pixels, it.warnings) for it in (source.files or {}).values() if it]
+        ):
+            if pixels:
+                sizes[pixels.original] += 1
+            for text in pixels.remarks if pixels else warnings:
+                yield CountedWarning(text, source.key)
+    yield from (OriginalSize(*size, count) for size, count in sizes.items())
+
+
+def _fetch(item: Input, codecs: _Codecs) -> _Copied | list[bytes | None] | BadInputError:
+    """Return what is stored of an input, or else its files' bytes, or else why there are none."""
+    if item.copy and (copied := _copy(item.copy)):
+        return copied
+    found: list[bytes | None] = []
+    for file, codec in zip(item.files or [item], codecs.values(), strict=True):
+        try:
+            found.append(read_input(file, codec) if file else None)
+        except BadInputError as error:
+            return _naming(file, item, error)
+    return found
+
+
+def _decode(
+    found: list[bytes | None] | BadInputError, item: Input, source: SourceRecord, codecs: _Codecs
+) -> Generator[Finding, None, tuple[_Files | None, SourceRecord]]:
+    try:
+        if isinstance(found, BadInputError):
+            raise found
+        digests = [None if data is None else digest(data) for data in found]
+        size = sum(len(data) for data in found if data)
+        # The revision stays that of the listing: if the file has changed since, the next run looks.
+        source = replace(
+            source, size=size, digest=joint_digest(digests) if item.files else digests[0]
+        )
+        crashes.note_decoding(source.key)
+        files: _Files = []
+        for file, data, codec in zip(item.files or [item], found, codecs.values(), strict=True):
+            try:
+                files.append(None if data is None else codec.prepare(data))
+            except BadInputError as error:
+                raise _naming(file, item, error) from None
+    except BadInputError as error:
+        if unread := isinstance(error, UnreadableInputError):
+            source = replace(source, revision=NO_REVISION, digest=None)
+        yield Reject(source.key, str(error), cause="unreadable" if unread else "invalid")
+        yield source_part(replace(source, reason=str(error)))
+        return None, source
+    finally:
+        crashes.note_decoding("")
+    return files, source
+
+
+def _naming(file: Input | None, item: Input, error: BadInputError) -> BadInputError:
+    """Return an error that says which file it is about, if the example's key does not."""
+    return error if not file or file.key == item.key else type(error)(f"{file.key}: {error}")
+
+
+def _with_facts(source: SourceRecord, item: Input, codecs: _Codecs, files: _Files) -> SourceRecord:
+    if not item.files and files[0] and files[0].facts.pixels:  # As format 1 has it.
+        return replace(source, pixels=files[0].facts.pixels)
+    facts: Facts = {name: it and it.facts for name, it in zip(codecs, files, strict=True)}
+    return replace(source, files=facts)
+
+
+def _copy(copy: RecordRef) -> _Copied | None:
+    try:
+        record = _member(copy.path, copy.start, copy.size, copy.crc, copy.compressed)[copy.number]
+    except (*UNREADABLE, ValueError):  # Its file is still there to be decoded.
+        return None
+    stored = parse_example(record)
+    files = [
+        StoredFile(stored[name].items[0], it) if it else None for name, it in copy.facts.items()
+    ]
+    return _Copied(files, copy.digest)
+
+
+@functools.lru_cache(2)
+def _member(path: str, start: int, size: int, crc: int, compressed: bool) -> list[bytes]:
+    """Small records share a member, and are most often copied one after another."""
+    return unpack_member(read_file(path, start, size), crc, compressed)
+
+
+def _batch(place: Place, loaded: list[_Loaded], schema: Schema) -> Iterator[Batch | Finding]:
+    sources = [each.source for each in loaded]
+    columns = {"key": pa.array([source.key for source in sources], pa.string())}
+    columns |= plain_columns([it.label for it in sources], (it.cells for it in loaded), schema)
+    for number, (name, feature) in enumerate(schema.files.items()):
+        columns |= file_codec(feature).file_columns(name, [it.files[number] for it in loaded])
+    yield from findings_of(sources)
+    yield Batch(place, columns, sources)

@@ -1,0 +1,98 @@
+"""What all sources share whose examples have files of their own."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from recordmill.features.kinds import file_codec
+from recordmill.planning.blocks import Block
+from recordmill.planning.description import Description, complete_schema, describe_rows
+from recordmill.planning.file_blocks import assigned_files
+from recordmill.planning.file_table import FileTable, decode_labels, to_inputs, values_of
+from recordmill.planning.results import Merged, Stats
+from recordmill.planning.shard_planner import ShardPlanner
+from recordmill.reporting.findings import Finding
+from recordmill.schemas.schema import Schema
+from recordmill.sources.base import Described, S, SourceReader
+from recordmill.sources.files.headers import Headers, read_headers
+from recordmill.sources.files.loading import Chunk, load_files, plain_columns
+from recordmill.sources.files.shards import FileShards
+from recordmill.sources.files.statistics import of_cells, train_values
+from recordmill.store.gates import check_gates
+from recordmill.store.versions import open_version
+from recordmill.store.writer import Batch
+
+_DROPPED = ""
+"""Stands for the split of an input that is left out."""
+
+
+class FileReader(SourceReader[S]):
+    """Plans from names, sizes and cells. A file is decoded last, by the worker that writes it.
+
+    A subclass finds the inputs, and puts their files and cells into the draft of the schema. From
+    this class it gets later builds that decode only what is new, and resuming after a crash.
+    """
+
+    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
+        """Return the splits, and the schema with all that the draft had no place for."""
+        yield from ()
+        return schema, stats[Description].splits(schema)
+
+    def describe(self, block: Block) -> Iterator[Stats | Counter[Any]]:
+        files, draft = assigned_files(block, self.context), self.context.plan.schema
+        yield from read_headers(files, self.context)
+        yield from self.describe_files(files)
+        if not draft.columns:
+            return
+        labels, cells = decode_labels(files["label"]), of_cells(draft)
+        found = plain_columns(labels, values_of(files["cells"]), draft)
+        columns = {name: found[name] for name in cells.features}
+        inputs = to_inputs(files) if files["files"][0].is_valid else []
+        for number, name in enumerate(draft.files):
+            has_file = [it.files[number] and True for it in inputs] or [True] * files.num_rows
+            columns[name] = pa.array(has_file, pa.bool_())
+        # An input that was rejected before counts too, or a feature could stop being optional.
+        splits = files["split"].fill_null(_DROPPED)
+        for split in splits.unique().to_pylist():
+            described = describe_rows(columns, split, chosen := pc.equal(splits, split), cells)
+            lacking = {name: columns[name].filter(chosen).null_count for name in draft.files}
+            described.contents[split].update(lacking)
+            yield described
+
+    def describe_files(self, files: FileTable) -> Iterator[Stats | Counter[Any]]:
+        """Yield whatever else `finish` needs to know of files that have their splits."""
+        return iter(())
+
+    def complete(self, stats: Merged) -> Generator[Finding, None, Described]:
+        context, description, draft = self.context, stats[Description], self.context.plan.schema
+        headers = stats[Headers].found
+        files = {n: file_codec(f).with_headers(headers.get(n, {})) for n, f in draft.files.items()}
+        schema = yield from complete_schema(
+            description, replace(draft, features=draft.features | files)
+        )
+        description.rows.pop(_DROPPED, None)
+        schema, splits = yield from self.finish(schema, stats)
+        if not splits:
+            return Schema(features={}), {}
+        # Publishing checks this too, but only once every file has been decoded.
+        if context.staging.parent and not (context.transformed or context.dry_run):
+            records = {name: split.records for name, split in splits.items()}
+            check_gates(schema, records, context.recipe, open_version(context.staging.parent))
+        return schema, splits
+
+    def shard_planner(self) -> ShardPlanner:
+        return FileShards(self.context)
+
+    def load(self, batch: Batch) -> Iterator[Batch | Finding]:
+        for found in self.load_chunk(Chunk.of(batch)):
+            if isinstance(found, Batch) and not self.context.transformed:
+                yield from train_values(found.columns, found.place.split, self.context.schema)
+            yield found
+
+    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
+        """Yield a chunk's examples, under the names that their features are stored by."""
+        return load_files(chunk, self.context.schema)

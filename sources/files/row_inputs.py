@@ -1,0 +1,125 @@
+"""The rows of a table, with the files that were found for them, to Inputs."""
+
+import math
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from recordmill.features.class_ids import plain_classes
+from recordmill.features.kinds import file_codec
+from recordmill.formats.draws import draw
+from recordmill.planning.context import BuildContext
+from recordmill.reporting import events
+from recordmill.reporting.findings import Finding, Reject
+from recordmill.schemas.features import Feature
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.manifest import Label
+from recordmill.schemas.schema import Schema
+from recordmill.sources.files.cells import encode_rows, group_names
+from recordmill.sources.tables.columns import Column
+from recordmill.sources.tables.converting import BlockRows
+from recordmill.sources.tables.reading import as_text
+from recordmill.sources.tables.stats import ParsedBlock
+
+
+class RowPlan(NamedTuple):
+    """All that converting a block needs, besides the draft of the schema."""
+
+    columns: dict[str, Column]
+    """Those that hold no files, by the name of their feature."""
+    group: str | None
+    labelled: set[str | None]
+    """The ready-made splits that have labels."""
+
+
+def row_inputs(
+    block: ParsedBlock,
+    keys: Mapping[int, str],
+    files: Sequence[Mapping[int, Input | str]],
+    context: BuildContext,
+) -> Generator[Finding, None, list[Input]]:
+    """Return an Input for each row, and yield a reject for each that cannot be one.
+
+    `files` has, for each column of files and by line, the file or else why it was not found.
+    """
+    plan: RowPlan = context.plan.details
+    recipe, schema, origin = context.recipe, context.plan.schema, block.origin
+    lines, cells = block.load()
+    rows = BlockRows(cells, len(lines), block.style)
+    features = yield from rows.convert(plan.columns, schema)
+    values = [features[name].to_pylist() for name in schema.cells]
+    is_labelled = schema.label and (origin.split in plan.labelled or not origin.held_out)
+    labels: list[Label] = [None] * len(lines)
+    if is_labelled:
+        labels = _labels(features[str(schema.label)], schema[str(schema.label)])
+    groups = group_names(
+        as_text(rows.cells(plan.group or "")).to_pylist(), getattr(recipe.source, "na", None)
+    )
+    needed = {f"key in {schema.key}": [keys.get(it) for it in lines.tolist()]} if schema.key else {}
+    needed |= {f"label in {schema.label}": labels} if is_labelled else {}  # type: ignore[dict-item]
+    needed |= {f"group in {plan.group}": groups} if plan.group and not origin.held_out else {}
+    # A row's place counts only where a split may keep the table's order.
+    keeps_order = origin.split == "test" or recipe.test_ratio or not recipe.shuffle
+    inputs = []
+    for row, line in enumerate(lines.tolist()):
+        own = [column.get(line) for column in files]
+        faults = [
+            rows.faults.get(row),
+            *(it for it in own if isinstance(it, str)),
+            *(f"it has no {what}" for what, found in needed.items() if found[row] in (None, "")),
+            None if any(own) else "it has no file",
+        ]
+        if fault := next(filter(None, faults), None):
+            yield Reject(origin.key(line), fault)
+            continue
+        item = _joined(keys[line], [it if isinstance(it, Input) else None for it in own])
+        inputs.append(
+            replace(
+                item,
+                split=origin.split,
+                label=labels[row],
+                group=groups[row],
+                cells=encode_rows([[column[row] for column in values]]),
+                order=origin.key(line) if keeps_order else None,
+            )
+        )
+    events.send(events.Advanced(len(lines)))
+    return _with_stored_sizes(inputs, schema)
+
+
+def _labels(column: pa.Array, feature: Feature) -> list[Label]:
+    """Return numbers as they are, and classes as text, which is how a version lists them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            found = tuple(map(plain, value))
+            return None if None in found or "" in found else found
+        if isinstance(value, float) and not math.isfinite(value):
+            return None
+        if value is None or feature.class_names is None:
+            return int(value) if isinstance(value, bool) else value
+        return str(plain_classes([value])[0])
+
+    return list(map(plain, column.to_pylist()))
+
+
+def _joined(key: str, files: list[Input | None]) -> Input:
+    found = [file for file in files if file]
+    states = [
+        file and (file.size, file.revision, file.start is None and file.key) for file in files
+    ]
+    size, revision = sum(file.size for file in found), draw(0, "files", ascii(states)) >> 1
+    return Input(key, found[0].path, key, size, revision, files=tuple(files))
+
+
+def _with_stored_sizes(inputs: list[Input], schema: Schema) -> list[Input]:
+    total = np.zeros(len(inputs), np.int64)
+    for number, feature in enumerate(schema.files.values()):
+        files = [item.files[number] for item in inputs]
+        sizes = np.array([file.size if file else 0 for file in files], np.int64)
+        names = pa.array([file.key if file else "" for file in files], pa.string())
+        total += file_codec(feature).estimate_sizes(sizes, names)
+    return [replace(it, stored_size=size) for it, size in zip(inputs, total.tolist(), strict=True)]

@@ -1,0 +1,228 @@
+"""A table whose cells name or hold files. Each row is then planned as one photo is."""
+
+import functools
+import posixpath
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordmill.errors import DataError
+from recordmill.features.kinds import file_codec
+from recordmill.planning.blocks import Origin
+from recordmill.planning.context import BuildContext, SourcePlan
+from recordmill.planning.file_table import by_key, read_digests, to_table, with_columns
+from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
+from recordmill.reporting.findings import Code, Finding, Guess, Reject
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.tables import Table
+from recordmill.sources import listing
+from recordmill.sources.file_search import FileSearch
+from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
+from recordmill.sources.files.names import FileIndex, file_name, join_key
+from recordmill.sources.files.reader import FileReader
+from recordmill.sources.files.row_inputs import RowPlan, row_inputs
+from recordmill.sources.files.row_keys import RowKeys, distinct_keys, keys_of
+from recordmill.sources.globs import Accept
+from recordmill.sources.listing import Branch
+from recordmill.sources.rows import FilesRead
+from recordmill.sources.split_names import Naming
+from recordmill.sources.tables.parsed import Cells, TablePart
+from recordmill.sources.tables.plan import plan_columns
+from recordmill.sources.tables.reader import TableReader
+from recordmill.sources.tables.stats import ParsedBlock, TableStats
+from recordmill.storage.files import concurrently, storage_for
+from recordmill.store.codes import UNLISTED_FILES
+from recordmill.store.layout import CARVED
+from recordmill.store.parts import for_each_file
+from recordmill.text import folded, printable, quoted, some
+
+_BLOCK_ROWS = 1024
+"""Each row costs a look at its files, so blocks are far smaller than other tables'."""
+_BUCKETS = 32
+
+
+class _Part(NamedTuple):
+    part: TablePart
+    folder: str
+
+
+class _FilesIn(NamedTuple):
+    """A part of `--files-in`, which is listed beside the parsing of the tables."""
+
+    key: str
+    branch: Branch
+
+
+class _Parsed(NamedTuple):
+    block: ParsedBlock
+    folder: str
+    files: RowFiles
+    keys: dict[int, str]
+
+
+class _Wanted(NamedTuple):
+    """Some cells of a block, by line, that are to be looked for in `--files-in`."""
+
+    origin: Origin
+    column: str
+    names: dict[int, str]
+
+
+class _Found(NamedTuple):
+    column: str
+    files: dict[int, Input]
+
+
+class FileRowReader(FileReader[Table]):
+    """Parses as TableReader does, and makes an Input of each row."""
+
+    passes = ("list_files", "cut_files", "parse_parts", "find_files")
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__(context)
+        self._tables = TableReader(context)
+
+    def accepts(self, paths: list[str]) -> Accept:
+        return self._tables.accepts(paths)
+
+    def start(self) -> Iterator[Keyed | Finding]:
+        yield from super().start()
+        scratch = f"{self.context.scratch}/files-in"
+        for found in self._files_in().find_branches(scratch) if self.source.files_in else ():
+            if isinstance(found, Keyed):
+                yield Keyed(key := f"files {found.key}", _FilesIn(key, found.item))
+            elif not isinstance(found, Guess | Code):  # Its folders make no splits.
+                yield found
+
+    def list_files(self, parts: list[Any]) -> Iterator[Keyed | Finding]:
+        if isinstance(parts[0], _FilesIn):
+            return (Keyed(each.key, each) for each in parts)
+        return self._tables.list_files(parts)
+
+    def cut_files(self, files: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+        """Hand out the parts of some tables."""
+        for item in files:
+            if isinstance(item, _FilesIn):
+                yield Keyed(item.key, item)
+                continue
+            yield FilesRead([item])
+            folder = storage_for(item.path).resolve(posixpath.dirname(item.path))
+            for it in self._tables.cut([item]):
+                yield it if isinstance(it, Finding) else Keyed(it.origin.order, _Part(it, folder))
+
+    def parse_parts(self, parts: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+        """Parse parts of tables, or list parts of `--files-in`."""
+        if branches := [each.branch for each in parts if isinstance(each, _FilesIn)]:
+            for found in self._files_in().list_branches(branches):
+                if isinstance(found, Input):
+                    yield Keyed(bucket_of(join_key(found.key), _BUCKETS), found)
+        for part, folder in (each for each in parts if isinstance(each, _Part)):
+            for whole in part.read():
+                for cells in (yield from self._tables.reshape(whole)):
+                    yield from self._parse(cells, folder)
+
+    def find_files(self, items: list[Any]) -> Iterator[Keyed]:
+        """Tell blocks of the files that their cells name, and of their keys that repeat."""
+        yield from (Keyed(it.block.origin.order, it) for it in items if isinstance(it, _Parsed))
+        repeats = distinct_keys([it for it in items if isinstance(it, RowKeys)], self.source)
+        yield from (Keyed(each.origin.order, each) for each in repeats)
+        index = FileIndex(it for it in items if isinstance(it, Input))
+        for origin, column, names in (it for it in items if isinstance(it, _Wanted)):
+            found, suffixes = (
+                dict[int, Input](),
+                file_codec(self.source.file_features[column]).suffixes,
+            )
+            for line, name in names.items():
+                matches = find_among(name, index, origin.split, suffixes)
+                if matches[1:]:
+                    raise DataError(
+                        f"{printable(origin.key(line))}: {quoted(name)} could be any of "
+                        f"{some(sorted(it.key for it in matches))}. Write more of its path."
+                    )
+                found |= {line: matches[0]} if matches else {}
+            yield Keyed(origin.order, _Found(column, found))
+
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        context, recipe, found = self.context, self.context.recipe, stats[TableStats]
+        if not found.rows:
+            return SourcePlan()
+        list(for_each_file(listing.confirm_unchanged, stats[FilesRead].files))
+        later = context.previous, recipe.allow_schema_change
+        plan = yield from plan_columns(found, self.source, recipe.group_by, recipe.rename, *later)
+        columns = {n: each for n, each in plan.columns.items() if n not in plan.schema.files}
+        details = RowPlan(columns, plan.selection.group, found.labelled)
+        return SourcePlan(plan.schema, details, file_count=found.rows)
+
+    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
+        parsed = next(it for it in items if isinstance(it, _Parsed))
+        keys = dict(parsed.keys)
+        for each in items:
+            keys |= each.keys if isinstance(each, RowKeys) else {}
+        columns = []
+        for column in sorted(self.source.file_types, key=folded):
+            listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
+            columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
+        inputs = yield from row_inputs(parsed.block, keys, columns, self.context)
+        files = to_table(inputs)
+        if not self.context.previous:  # A later build takes those of new rows as it matches them.
+            files = with_columns(files, digest=read_digests(files, np.full(len(inputs), True)))
+        yield from by_key(files, self.context)
+
+    def _files_in(self) -> FileSearch:
+        recipe = self.context.recipe
+        return FileSearch(
+            str(self.source.files_in),
+            {},
+            str(recipe.output),
+            bool,
+            Naming(CARVED),
+            recipe.zip_encoding,
+            self.context.snapshot,
+        )
+
+    def _parse(self, whole: Cells, folder: str) -> Iterator[Keyed | Stats | Finding]:
+        # Unlike a count of rejects, these can be told from the ones of the previous version.
+        yield from (Reject(whole.origin.key(line), why) for line, why in whole.rejects.items())
+        yield from whole.warnings
+        rows = np.arange(len(whole.lines))
+        parts = [whole.part(rows[at : at + _BLOCK_ROWS]) for at in rows[::_BLOCK_ROWS]]
+        for cells in parts or [whole.take(rows)]:
+            cells, files = take_files(cells, self.source, self.context.scratch)
+            keys, origin = keys_of(cells, files, self.source), cells.origin
+            for found in self._tables.stage(cells):
+                if isinstance(found, ParsedBlock):
+                    yield Keyed(f"rows {origin.order}", _Parsed(found, folder, files, keys))
+                else:
+                    yield found
+            for bucket, some_keys in _by_bucket(keys, str):
+                yield Keyed(bucket, RowKeys(origin, some_keys))
+            for column, names in files.names.items() if self.source.files_in else ():
+                for bucket, some_names in _by_bucket(names, lambda it: join_key(file_name(it))):
+                    yield Keyed(bucket, _Wanted(origin, column, some_names))
+
+    def _locate(
+        self, parsed: _Parsed, column: str, listed: Mapping[int, Input]
+    ) -> Generator[Finding, None, dict[int, Input | str]]:
+        """Return the file of each of a column's cells by line, or else why there is none."""
+        table, names = self.source, parsed.files.names.get(column, {})
+        found: dict[int, Input | str] = {**parsed.files.held.get(column, {}), **listed}
+        left = {line: name for line, name in names.items() if line not in listed}
+        if table.files_in and not table.allow_outside_paths:
+            return found | {n: f"--files-in has no file {quoted(it)}" for n, it in left.items()}
+        if left:
+            yield Code(UNLISTED_FILES)
+        find = functools.partial(find_at, folder=parsed.folder, table=table)
+        return found | dict(
+            zip(left, concurrently(find, left.values(), parsed.folder), strict=True)
+        )
+
+
+def _by_bucket(
+    texts: Mapping[int, str], key: Callable[[str], str]
+) -> Iterable[tuple[str, dict[int, str]]]:
+    buckets = defaultdict[str, dict[int, str]](dict)
+    for line, text in texts.items():
+        buckets[bucket_of(key(text), _BUCKETS)][line] = text
+    return buckets.items()
