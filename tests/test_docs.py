@@ -11,7 +11,7 @@ import recordmill
 from recordmill.cli.app import app
 from recordmill.cli.main import main
 from recordmill.schemas.recipe_file import from_toml
-from support import draw_photos
+from support import draw_photos, recording, tone, write
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -30,6 +30,19 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
     shutil.copytree(pets, "photos")
     Path("people.csv").write_text("id,sex,age,survived\n1,male,22,0\n2,female,,1\n3,male,4.5,1\n")
     np.savez("digits.npz", x=np.zeros((5, 4, 4), np.uint8), y=[0, 1, 0, 1, 0])
+    write(
+        "speech",
+        {f"{w}/{n}.wav": recording(tone(pitch=200 + n)) for w in ("no", "yes") for n in (1, 2)},
+    )
+    rows = "".join(f"{n},IP_{n // 2},{30 + n},male,{n % 2}\n" for n in range(8))
+    write(
+        draw_photos("skin", [f"train/{n}.jpg" for n in range(8)]),
+        {"train.csv": f"image_name,patient_id,age,sex,target\n{rows}"},
+    )
+    Path("pairs.csv").write_text("left,right,same\nphotos/cat/1.jpg,photos/dog/1.jpg,0\n")
+    Path("mnist.csv").write_text(
+        "label" + "".join(f",pixel{n}" for n in range(784)) + "\n1" + ",0" * 784
+    )
     Path("signals.bin").write_bytes(bytes(16 + 3 * 514))
     with tf.io.TFRecordWriter("old.tfrecord") as writer:
         example = tf.train.Example()

@@ -1,4 +1,4 @@
-"""The limit: decode every recording on all cores, mix and resample it, and write nothing.
+"""The limit: decode every stereo recording on all cores, mix and resample it, and write nothing.
 
 It uses Recordmill's libraries, with the settings of `--sample-rate 16000 --channels 1`.
 
@@ -9,14 +9,13 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import soundfile
 import soxr
 
 
 def prepare(path):
     samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    mono = samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32)
+    mono = (samples[:, 0] + samples[:, 1]) / 2
     return len(soxr.resample(mono, rate, 16_000))
 
 

@@ -104,3 +104,13 @@ def test_phone_heic_becomes_jpeg(real_data):
     for path in files(real_data / "odd_images/heic"):
         data = stored(path, size=64)
         assert (data[:2], tf_decode(data).shape) == (b"\xff\xd8", (64, 64, 3))
+
+
+def test_houses_have_four_captions_each(real_data, tmp_path):
+    folder = real_data / "captions/houses"
+    houses = recordmill.Images(folder, labels=folder / "metadata.jsonl", task="none", size=32)
+    examples = [each for split in recordmill.build(houses, tmp_path).values() for each in split]
+    assert len(examples) == 10
+    for each in examples:
+        texts = sorted(folder.glob(f"text/{each['key'][5:-4]}_prompt?.txt"))
+        assert sorted(each["text"]) == sorted(text.read_text().strip() for text in texts)

@@ -12,6 +12,7 @@ import recordmill
 from kinds_support import HOSTILE
 from report_support import SHOWN, build_untidy
 from row_support import build_files
+from support import recording, tone
 
 OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
@@ -63,6 +64,18 @@ def test_the_page_fits_and_names_stay_text(browser, datasets, tmp_path, kind, te
         assert min(box["width"], box["height"]) >= 2
     page.click("nav >> text=Duplicates")
     assert -1 < page.locator("#duplicates").bounding_box()["y"] < 800
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_recording_has_a_waveform_and_plays(browser, tmp_path, width):
+    clips = {f"hum/{n}.wav": recording(tone(0.5, pitch=5 + n)) for n in range(4)}
+    data = build_files(recordmill.Audio, tmp_path, clips).data
+    page = visit(browser, recordmill.report(data, tmp_path / "r.html"), width)
+    page.screenshot(path=f"{os.environ.get('REPORT_SCREENSHOTS', tmp_path)}/audio-{width}.png")
+    assert page.locator("#samples img").count() == page.locator("#samples audio").count() == 4
+    page.click("h1")  # A browser plays sound only on a page that has been touched.
+    player = page.locator("audio").first
+    assert player.evaluate("async sound => (await sound.play(), sound.duration)") == 0.5
 
 
 def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp_path):

@@ -20,7 +20,18 @@ from night_support import photo
 from proxy import SLOW_DOWN
 from recordmill.readers.tf_data import records
 from servers import KEY, SECRET
-from support import assert_alike, noise, npy, npz, rows, shard_bytes, tf_read, write
+from support import (
+    assert_alike,
+    noise,
+    npy,
+    npz,
+    recording,
+    rows,
+    shard_bytes,
+    tf_read,
+    tone,
+    write,
+)
 
 only_s3 = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 
@@ -80,6 +91,24 @@ SOURCES = {
         {"p.tar.gz": tar_of({f"{'ab'[n % 2]}/{n}.jpg": photo(n) for n in range(10)})},
         "/p.tar.gz",
         "--size 8",
+    ),
+    "images with captions": (
+        {f"{n}.jpg": photo(n) for n in range(9)} | {f"{n}.txt": f"No. {n}" for n in range(8)},
+        "",
+        "--task none --captions",
+    ),
+    "audio": ({f"{'ab'[n % 2]}/{n}.wav": recording(tone(pitch=99 + n)) for n in range(9)}, "", ""),
+    "table of files": (
+        {f"p/{n}.jpg": photo(n) for n in range(9)}
+        | {"t.csv": "photo,y\n../t.csv,0\n" + "".join(f"p/{n}.jpg,{n % 2}\n" for n in range(10))},
+        "/t.csv",
+        "--label y --type photo=image",
+    ),
+    "table of recordings": (
+        {f"p/{n}.wav": recording(tone(pitch=99 + n)) for n in range(9)}
+        | {"t.csv": "clip,y\n" + "".join(f"p/{n}.wav,{n % 2}\n" for n in range(9))},
+        "/t.csv",
+        "--label y --type clip=audio",
     ),
     "images by glob": (
         {f"{n}.{'jpg' if n % 3 else 'bin'}": photo(n) for n in range(9)},
