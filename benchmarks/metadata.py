@@ -24,7 +24,7 @@ def write_table(photos: Path, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
-    with parsed(parser, repeats=5) as arguments:
+    with parsed(parser) as arguments:
         work = arguments.work
         photos = make_photos(arguments.photos, work / f"photos-{COUNT}", COUNT)
         table, output = work / "photos.csv", work / "output"

@@ -72,11 +72,11 @@ class AudioCodec(FileCodec[Waveform]):
     def prepare_value(self, value: Any) -> StoredFile:
         samples = np.asarray(value)
         samples = samples[:, None] if samples.ndim == 1 else samples
-        is_sound = samples.dtype.kind == "f" and samples.ndim == 2 and np.isfinite(samples).all()
+        is_sound = samples.dtype.kind == "f" and samples.ndim == 2
         if not (is_sound and 0 < samples.shape[1] <= len(samples)):
             raise BadInputError(
                 f"found {type(value).__name__} of {samples.dtype} {samples.shape}, expected a "
-                "path, a file's bytes, or finite floats of shape (samples, channels)"
+                "path, a file's bytes, or floats of shape (samples, channels)"
             )
         data = audio.prepare_samples(samples.astype(np.float32), self.feature)
         return StoredFile(data, FileFacts())

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import wave
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
@@ -26,7 +27,7 @@ MAX_SOURCE_SAMPLES = 2**32
 _SUFFIXES = "wav wave flac ogg oga opus mp3 aac aif aiff amr au caf m4a sph wma"
 AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
 _SIGNATURES = {
-    "WAV": rb"(RIFF|RF64)....WAVE",
+    "WAV": rb"(RIF[FX]|RF64)....WAVE",
     "FLAC": rb"fLaC",
     "OGG": rb"OggS",
     "MP3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
@@ -36,6 +37,8 @@ _FULL_SCALE = 2**15
 _LOUDEST = 16
 _UNKNOWN_SIZE = 0x7FFF0000
 """A program that writes to a pipe cannot go back to the header, and puts at least this there."""
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_LAST_PAGE = 4
 _CLIPPED = "Recordings with float samples beyond -1 to 1, which were clipped"
 
 
@@ -76,7 +79,7 @@ def prepare_audio(data: bytes, feature: Waveform) -> tuple[bytes, tuple[str, ...
         raise BadInputError("the file is empty")
     if (format_ := _sniff(data)) is None:
         raise BadInputError(f"it starts with {data[:12]!r}, not as {', '.join(_SIGNATURES)} do")
-    if fault := _fault_of_container(format_, data):
+    if format_ in _CHECKS and (fault := _CHECKS[format_](data)):
         raise BadInputError(f"truncated or damaged {format_}: {fault}")
     try:
         with soundfile.SoundFile(file := io.BytesIO(data)) as sound:
@@ -93,6 +96,7 @@ def prepare_audio(data: bytes, feature: Waveform) -> tuple[bytes, tuple[str, ...
 
 def prepare_samples(samples: Samples, feature: Waveform) -> bytes:
     """Return samples that are at the feature's rate as it stores them. Raises BadInputError."""
+    _peak(samples)
     return _wav(_converted([samples], feature.sample_rate, feature), feature.sample_rate)
 
 
@@ -131,15 +135,19 @@ class _Decoded:
 
     def __iter__(self) -> Iterator[Samples]:
         while len(block := self._sound.read(self._step, "float32", always_2d=True)):
-            peak = float(max(block.max(), -block.min()))
-            if not peak <= _LOUDEST:
-                raise BadInputError(f"it has the sample {peak:g}, expected floats from -1 to 1")
-            self.count, self.peak = self.count + len(block), max(self.peak, peak)
+            self.count, self.peak = self.count + len(block), max(self.peak, _peak(block))
             yield block
 
 
 def _sniff(data: bytes) -> str | None:
     return next((name for name, it in _SIGNATURES.items() if re.match(it, data, re.DOTALL)), None)
+
+
+def _peak(samples: Samples) -> float:
+    peak = float(max(samples.max(), -samples.min()))
+    if not peak <= _LOUDEST:
+        raise BadInputError(f"it has the sample {peak:g}, expected floats from -1 to 1")
+    return peak
 
 
 def _check_header(sound: Any, feature: Waveform) -> None:
@@ -149,14 +157,16 @@ def _check_header(sound: Any, feature: Waveform) -> None:
         if own != expected and getattr(asked, name) is None:
             flag = name.replace("_", "-")
             raise BadInputError(f"it has the --{flag} {own}, where the dataset has {expected}")
+    if sound.frames * found.channels > MAX_SOURCE_SAMPLES:
+        raise BadInputError(
+            f"it states no length, or one of over {MAX_SOURCE_SAMPLES:,} samples; encode it again"
+        )
     samples = feature.shape[0] or sound.frames * stored.sample_rate // found.sample_rate
     if samples * stored.channels > MAX_STORED_SAMPLES:
         raise BadInputError(
             f"its {samples * stored.channels:,} samples are over the limit of "
             f"{MAX_STORED_SAMPLES:,}; cut it, or lower --duration or --sample-rate"
         )
-    if sound.frames * found.channels > MAX_SOURCE_SAMPLES:
-        raise BadInputError(f"it states no length, or one of over {MAX_SOURCE_SAMPLES:,} samples")
 
 
 def _converted(blocks: Iterable[Samples], rate: int, feature: Waveform) -> NDArray[np.int16]:
@@ -203,16 +213,10 @@ def _wav(pcm: NDArray[np.int16], sample_rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _fault_of_container(format_: str, data: bytes) -> str | None:
-    """libsndfile reads what is left of a cut WAV or OGG file, and says nothing."""
-    if format_ == "OGG":
-        page = data[data.rfind(b"OggS\0") :].ljust(27, b"\0")
-        if not page[5] & 4 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
-            return "its last page is missing or cut short"
-        return "it joins several streams" if data.count(b"OggS\0\2") > 1 else None
-    start = 12
-    while format_ == "WAV" and start + 8 <= len(data):
-        name, size = struct.unpack_from("<4sI", data, start)
+def _fault_of_wav(data: bytes) -> str | None:
+    start, order = 12, ">" if data.startswith(b"RIFX") else "<"
+    while start + 8 <= len(data):
+        name, size = struct.unpack_from(f"{order}4sI", data, start)
         start += 8
         if name == b"data":
             size = int.from_bytes(data[28:36], "little") if data.startswith(b"RF64") else size
@@ -220,6 +224,26 @@ def _fault_of_container(format_: str, data: bytes) -> str | None:
             return f"found {len(data) - start:,} of {size:,} bytes of sound" if is_cut else None
         start += size + size % 2
     return None
+
+
+def _fault_of_ogg(data: bytes) -> str | None:
+    start, flags, mirrored = 0, 0, data.translate(_MIRRORED)
+    while not flags & _LAST_PAGE:
+        if not data.startswith(b"OggS", start) or len(data) < start + 27:
+            return f"it has no page at byte {start:,}"
+        flags, body = data[start + 5], start + 27 + data[start + 26]
+        end = body + sum(data[start + 27 : body])
+        # Ogg's checksum is zlib's with every bit mirrored, and without its inversions.
+        page = mirrored[start : start + 22] + bytes(4) + mirrored[start + 26 : end]
+        crc = zlib.crc32(page, 2**32 - 1) ^ (2**32 - 1)
+        if crc.to_bytes(4) != mirrored[start + 22 : start + 26]:
+            return f"the page at byte {start:,} fails its checksum"
+        start = end
+    return "it joins several streams" if data.startswith(b"OggS", start) else None
+
+
+_CHECKS = {"WAV": _fault_of_wav, "OGG": _fault_of_ogg}
+"""libsndfile reads what is left of a damaged file in these formats, and says nothing."""
 
 
 def _check_end(found: int, stated: int, format_: str, data: bytes, read: int) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from recordmill.errors import DataError
 from recordmill.pipelines.job import Job
-from recordmill.planning.context import BuildContext
+from recordmill.planning.context import BuildContext, retypes
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.schemas.recipe import Recipe
@@ -61,7 +61,8 @@ def find_changes(job: Job, asked: Recipe) -> Changes:
     changes = Changes(asked, listing.fingerprint(asked) if listing else None)
     if not context.reuses_records:
         return changes
-    if changes.fingerprint and not asked.forget_removed and _is_done(changes.fingerprint, context):
+    has_more_to_do = asked.forget_removed or retypes(asked, context.version)
+    if changes.fingerprint and not has_more_to_do and _is_done(changes.fingerprint, context):
         return Changes(asked, None, exist=False)
     if source.file_is_example or not is_sound(context.version):
         return changes

@@ -27,8 +27,9 @@ from recordmill.sources.archives import find_archive
 from recordmill.sources.fingerprint import list_inputs
 from recordmill.sources.images.listed import PhotoList
 from recordmill.storage.files import absolute, read_file
+from recordmill.store.codes import UNLISTED_FILES, codes_of
 from recordmill.store.split_reader import SplitReader
-from recordmill.store.versions import newest_version
+from recordmill.store.versions import newest_version, open_version
 from recordmill.text import printable, suggest
 
 if TYPE_CHECKING:
@@ -153,11 +154,13 @@ def _cache_folder() -> str:
 def _build_once(recipe: Recipe) -> str:
     """Return a first build of the source as it is now, which every machine would make alike."""
     output = f"{recipe.output}/{list_inputs(recipe).fingerprint(recipe)}"
-    if not newest_version(output):
+    built = newest_version(output)
+    # The files that a table's cells name may be in no listing, so only a build can compare them.
+    if not built or UNLISTED_FILES in codes_of(open_version(built).manifest):
         try:
             build(recipe, output)
         except RunError:
-            if not newest_version(output):  # Otherwise another process was first.
+            if newest_version(output) == built:  # Otherwise another process was first.
                 raise
     return output
 

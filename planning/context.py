@@ -164,14 +164,18 @@ def begin_build(
         }
         reuses &= _made_with(source.file_features) == _made_with(files)
     else:
-        retypes = recipe.allow_schema_change and TYPES_REJECT_ROWS in codes_of(version.manifest)
-        reuses &= not (changed or retypes or recipe.forget_removed)
+        reuses &= not (changed or retypes(recipe, version) or recipe.forget_removed)
     return context._replace(
         recipe=recipe,
         previous_classes=tuple(map(str, previous_classes(previous, "label"))),
         reuses_records=reuses,
         links_shards=reuses and not changed & _OF_SHARDS,
     )
+
+
+def retypes(recipe: Recipe, previous: Version) -> bool:
+    """Whether a build is to give a column another type, so that it rejects fewer rows."""
+    return recipe.allow_schema_change and TYPES_REJECT_ROWS in codes_of(previous.manifest)
 
 
 def begin_unwatched(recipe: Recipe, transformed: bool = False, **given: Any) -> BuildContext:

@@ -13,7 +13,7 @@ from recordmill.planning.blocks import Origin
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.manifest import SourceRecord
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.sources.examples.converting import feature_columns, flatten
 from recordmill.sources.examples.elements import Element, checked, into_blocks
 from recordmill.sources.examples.plan import ExamplePlan, infer_features
@@ -92,7 +92,11 @@ def plan_mapped(stats: ExampleStats, before: Schema) -> ExamplePlan:
         features[name] = kept or features[name]
     roles = {role: getattr(before, role) for role in ("label", "key")}
     roles = {role: name for role, name in roles.items() if name in features}
-    schema = Schema(features=features, transformed=True, **roles)
+    # Beside files, only what `columns` lists is an input. So is all that the function adds.
+    beside = before.features.keys() - before.columns.keys() - before.files.keys()
+    listed = [name for name in features if name not in beside and before.files and before.columns]
+    columns = {name: SourceColumn(name=name, type=features[name].dtype) for name in listed}
+    schema = Schema(features=features, columns=columns, transformed=True, **roles)
     ids = {n: f.class_names for n, f in features.items() if f.class_names is not None}
     return ExamplePlan(schema, list(features), ids)
 

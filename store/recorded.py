@@ -17,7 +17,7 @@ from recordmill.schemas.tables import Table
 from recordmill.store.layout import CLASSES, IDENTITY, RECIPE
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
-from recordmill.text import folded, printable
+from recordmill.text import find_column, folded, printable
 
 Recorded = dict[str, Any]
 """The settings of a recipe and of its source, as recipe.toml has them."""
@@ -166,8 +166,9 @@ def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
     """Return the settings in which `recipe` asks for other records than `previous` has."""
     then, now = recorded_settings(previous), _flat(to_toml(recipe))
     now = {name: then[name] for name in _GUESSED if name in then} | now
-    if "type" in then:
-        now["type"] = then["type"] | now.get("type", {})
+    if "type" in then:  # A version records each column as its table spells it.
+        given = now.get("type", {}).items()
+        now["type"] = then["type"] | {find_column(n, then["type"]) or n: it for n, it in given}
     for each in then, now:  # Only the bytes of the files matter, not where they are.
         for name in "splits", "split_tables":
             each[name] = sorted(each.get(name, ()))

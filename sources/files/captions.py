@@ -1,5 +1,6 @@
 """`--captions`: the text of the `.txt` file beside each file."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator
 
 from msgspec.structs import replace
@@ -28,13 +29,16 @@ def is_caption(path: str) -> bool:
     return suffix(path) == "txt"
 
 
-def with_captions(files: list[Input], texts: list[Input]) -> Iterator[Input | Finding]:
+def with_captions(
+    files: list[Input], texts: list[Input]
+) -> Iterator[Input | Counter[str] | Finding]:
     """Yield files with a caption before their other cells: `a.txt` or `a.jpg.txt` for `a.jpg`."""
     by_stem = {normalized(text.key[:-4]): text for text in texts}
     keys = [normalized(file.key) for file in files]
     found = [by_stem.get(key) or by_stem.get(without_extension(key)) for key in keys]
     used = {text.key: text for text in found if text}
     yield from (CountedWarning(IGNORED, printable(it.key)) for it in texts if it.key not in used)
+    yield Counter({CAPTION: len(used)})
     data = dict(zip(used, for_each_file(_read, list(used.values())), strict=True))
     for file, text in zip(files, found, strict=True):
         try:

@@ -13,7 +13,7 @@ from recordmill.formats.lists import is_list
 from recordmill.planning.blocks import Origin
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
-from recordmill.sources.files.names import FileIndex, file_name
+from recordmill.sources.files.names import FileIndex, file_name, split_named_by
 from recordmill.sources.globs import Selection
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
@@ -87,10 +87,13 @@ def find_at(name: str, folder: str, table: Table) -> Input | str:
 
 
 def find_among(
-    name: str, index: FileIndex, split: str | None, suffixes: Collection[str]
+    name: str, index: FileIndex, origin: Origin, suffixes: Collection[str]
 ) -> list[Input]:
     """Return the files of `--files-in` that a cell could name."""
-    matches = index.find(file_name(name), split)
+    own = split_named_by(origin.file)
+    matches = index.find(name := file_name(name), origin.split or own)
+    if own and "/" not in name:  # Competitions number train and test alike.
+        matches = [file for file in matches if {file.split, own} != {"train", "test"}]
     # Without an extension, `1` is `1.jpg` and not the `1.json` beside it.
     return [file for file in matches if suffix(file.key) in suffixes] or matches
 

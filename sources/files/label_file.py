@@ -26,7 +26,7 @@ from recordmill.sources.files.likely_groups import likely_groups, may_be_group
 from recordmill.sources.files.names import file_name
 from recordmill.sources.split_column import LEFT_OUT, divide_rows, warn_if_split
 from recordmill.sources.tables.words import MISSING
-from recordmill.text import find_column, quoted, some
+from recordmill.text import find_column, quoted, some, suggest
 
 _SUBMISSION = re.compile(r"(?i).*submission.*")
 
@@ -53,11 +53,14 @@ class TableDraft(Stats):
 
     schema: Schema = Schema(features={})
     group_column: str | None = None
+    group_hint: str = ""
+    """What to add to a reject, if `--group-by` may be a misspelled column."""
     classes: tuple[str, ...] = ()
     """The names of the label's columns, if each is a class."""
 
     def update(self, other: "TableDraft") -> None:
-        self.schema, self.group_column, self.classes = msgspec.structs.astuple(other)
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(other, name))
 
 
 def read_label_files(context: BuildContext) -> Iterator[LabelRow | TableDraft | Finding]:
@@ -180,9 +183,13 @@ class _LabelFiles:
             self._draft.classes = tuple(names)
         for row, label in zip(rows, parsed.labels, strict=True):
             row.label = label
-        given, verb = (names, "hold") if names[1:] else (names[0], "holds")
+        verb = "hold" if names[1:] else "holds"
         yield Guess(
-            {"file_column": files, "label_column": given, **parsed.settings},
+            {
+                "file_column": files,
+                "label_column": source.label_column or names[0],
+                **parsed.settings,
+            },
             f"{said} and {some(map(repr, names))} {verb} {parsed.description}.",
         )
         yield from parsed.findings
@@ -205,6 +212,9 @@ class _LabelFiles:
     def _read_groups(self) -> None:
         name = self._context.recipe.group_by
         if not name or self._tables[0].find(name) is None:
+            if name and re.fullmatch(r"[\w -]+", name):
+                known = suggest(name, self._tables[0].header).rstrip(".")
+                self._draft.group_hint = f", which is no column of {self._tables[0].name}. {known}"
             return
         self._draft.group_column = name
         for table, rows in zip(self._tables, self._rows, strict=True):

@@ -16,7 +16,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.cells import differing, encode_rows
 from recordmill.sources.files.label_file import LabelRow
-from recordmill.sources.files.names import FileIndex
+from recordmill.sources.files.names import FileIndex, split_named_by
 from recordmill.sources.split_column import LEFT_OUT
 from recordmill.text import printable, some
 
@@ -30,13 +30,32 @@ class Differing(Stats):
         self.columns |= other.columns
 
 
-def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Differing | Finding]:
+class Strays(Stats):
+    """Whether train's table could give a row to a file of test, which is numbered alike."""
+
+    numbered_alike: bool = False
+    first: str = ""
+    """The error for the first row that has found only a file of test."""
+
+    def update(self, other: "Strays") -> None:
+        self.numbered_alike |= other.numbered_alike
+        self.first = min(filter(None, (self.first, other.first)), default="")
+
+    def check(self) -> None:
+        """Raise if such a row is more likely to have lost its own file."""
+        if self.numbered_alike and self.first:
+            raise DataError(self.first)
+
+
+def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Stats | Finding]:
     """Yield a bucket's files with what their rows say, and a warning for each row without one."""
     files: list[Input] = []
     rows: list[LabelRow] = []
     for item in bucket:
         rows.append(item) if isinstance(item, LabelRow) else files.append(item)
     index, chosen = FileIndex(files), defaultdict(list)
+    if any(file.split == "test" for file in files):
+        yield _find_strays(rows, index)
     for row in sorted(rows, key=lambda row: row.line):
         matches = index.find(row.name, row.split)
         if len(matches) > 1:
@@ -80,6 +99,10 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
     if rows[1:]:
         rows = [row for row in rows if row.of_split and row.of_split == file.split] or rows
         _check_alike(file, rows)
+        if rows[1:] and rows[0].of_split:
+            table = rows[0].where.rpartition("/")[2]
+            topic = f"Files that {table} names in several rows, but that are one example each"
+            yield CountedWarning(topic, printable(file.key))
     first = rows[0]
     if first.split == LEFT_OUT:
         yield CountedWarning(IGNORED, printable(file.key))
@@ -107,6 +130,20 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
         cells=encode_rows(cells),
         order=str(first.line) if first.of_split or first.split == "test" else None,
     )
+
+
+def _find_strays(rows: list[LabelRow], index: FileIndex) -> Strays:
+    strays = Strays()
+    of_train = {where for where in {row.where for row in rows} if split_named_by(where) == "train"}
+    for row in (row for row in rows if row.where in of_train and not row.split):
+        if (splits := index.splits_with(row.name)) == {"test"}:
+            error = (
+                f"{row.where}, line {row.line}: {row.name!r} names a file only in test, whose "
+                "files are numbered as train's are. Bring back train's file, or remove the row."
+            )
+            strays.update(Strays(first=error))
+        strays.numbered_alike |= splits > {"test"}
+    return strays
 
 
 def _check_alike(file: Input, rows: list[LabelRow]) -> None:

@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
+from recordmill.errors import DataError
 from recordmill.features.kinds import file_codec
 from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE, load_value, stage_value
@@ -31,7 +32,7 @@ from recordmill.planning.file_table import (
 )
 from recordmill.planning.index import Positions
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
-from recordmill.reporting.findings import CountedWarning, DatasetWarning, Finding, Reject
+from recordmill.reporting.findings import CountedWarning, Finding, Reject
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
@@ -41,7 +42,7 @@ from recordmill.sources.files.captions import CAPTION, is_caption, with_captions
 from recordmill.sources.files.copies import shared_sizes, size_classes, with_digests
 from recordmill.sources.files.label_file import LabelRow, TableDraft, read_label_files
 from recordmill.sources.files.label_guess import guess_labels
-from recordmill.sources.files.label_join import Differing, keep_listed, match_rows
+from recordmill.sources.files.label_join import Differing, Strays, keep_listed, match_rows
 from recordmill.sources.files.labels import (
     alike_files,
     label_files,
@@ -57,7 +58,7 @@ from recordmill.sources.files.schema import infer_label, label_keys, planned_spl
 from recordmill.sources.globs import Accept
 from recordmill.sources.snapshot import PAGE
 from recordmill.store.writer import Batch
-from recordmill.text import printable, quoted, search_key
+from recordmill.text import printable, search_key
 
 L = TypeVar("L", bound=LabelledFiles)
 
@@ -65,8 +66,8 @@ _PARTS = 64
 """How many groups the pages of the listing are spread over."""
 TABLES = "tables"
 """Asks `list_files` for the rows of the source's tables."""
-_METADATA = re.compile(r"(?i)(.*/)?metadata\.(csv|jsonl|parquet)")
-_UNUSED = "Tables that were not read (--labels FILE reads one, and --task none all its columns)"
+_METADATA = re.compile(r"(?i)((.*/)?metadata|test|sample_submission)\.(csv|jsonl|parquet)")
+_UNUSED = "Tables that were not read (see --labels FILE with --task none, and --split-table)"
 
 
 class NameStats(Stats):
@@ -94,6 +95,7 @@ class LabelPlan(NamedTuple):
     shared_sizes: Positions
     listed: set[str | None]
     group_column: str | None
+    group_hint: str
 
 
 class LabelledReader(FileReader[L]):
@@ -147,12 +149,26 @@ class LabelledReader(FileReader[L]):
         found, tables = stats[NameStats], stats[TableDraft]
         if source.labels == "auto" and not source.label_pattern and found.layout:
             source = yield from guess_labels(found.layout, source)
+        stats[Strays].check()
+        if source.captions and found.sizes and not stats[Counter][CAPTION]:
+            raise DataError(
+                f"--captions: found no .txt file beside any file in {printable(source.path)}. "
+                "If that is a glob, it must match them too."
+            )
         if not tables.group_column:
             self.context.recipe._check_pattern("group_by")
         labelled = labelled_splits(found.labelled, source, found.layout)
         # A later build takes the digest of every new file as it matches them.
         shared = shared_sizes(Counter() if self.context.previous else found.sizes)
-        plan = LabelPlan(source, found.layout, labelled, shared, found.listed, tables.group_column)
+        plan = LabelPlan(
+            source,
+            found.layout,
+            labelled,
+            shared,
+            found.listed,
+            tables.group_column,
+            tables.group_hint,
+        )
         memory = stage_value(tables.classes, INLINE)
         draft = self._draft(tables.schema, stats[Differing].columns)
         return SourcePlan(draft, plan, memory=memory, file_count=found.sizes.total())
@@ -166,7 +182,7 @@ class LabelledReader(FileReader[L]):
         if plan.group_column:
             files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
         elif pattern := self.context.recipe.group_by:
-            files = yield from with_groups(files, pattern, plan.source.label_file)
+            files = yield from with_groups(files, pattern, plan.group_hint)
         codec = file_codec(self.source.file_features[""])
         stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
         files = with_columns(with_digests(files, plan.shared_sizes), stored_size=stored)
@@ -222,6 +238,8 @@ class LabelledReader(FileReader[L]):
         if not (isinstance(found, CountedWarning) and _METADATA.fullmatch(key := found.example)):
             return (found,)
         is_read = any(printable(path).endswith(f"/{key}") for path in self.source.tables)
+        if "metadata" not in key.lower():  # A test set's table matters only for its columns.
+            is_read |= not self.source.columns or bool(self.source.split_tables)
         return (found,) if is_read else (found, CountedWarning(_UNUSED, key))
 
     def _joined(self, items: list[Any]) -> Generator[Stats | Finding, None, list[Input]]:
@@ -257,19 +275,12 @@ class LabelledReader(FileReader[L]):
 
 
 def with_groups(
-    files: FileTable, pattern: str, label_file: str | None = None
+    files: FileTable, pattern: str, hint: str = ""
 ) -> Generator[Finding, None, FileTable]:
     """Give each file the group that a regular expression finds in its key."""
     groups = pa.array([search_key(pattern, key) for key in values_of(files["key"])], pa.string())
-    files = yield from _with_a_group(
-        with_columns(files, group=groups), "its path does not match --group-by"
-    )
-    if label_file and groups.null_count == len(groups) > 0:
-        yield DatasetWarning(
-            f"--group-by {quoted(pattern)} is no column of {printable(label_file)}, so it was "
-            "taken as a pattern."
-        )
-    return files
+    why = f"its path does not match --group-by{hint}"
+    return (yield from _with_a_group(with_columns(files, group=groups), why))
 
 
 def _with_a_group(files: FileTable, otherwise: str) -> Generator[Finding, None, FileTable]:

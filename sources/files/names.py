@@ -8,6 +8,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.sources.files.labels import normalized
 
 _EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]{0,4}$")
+_SPLIT = re.compile(r"(?i)(?:^|/)(train|test)(?:ing)?(?:[-_][^/]*$|[./])")
 _EXTENSIONS = re.compile(r"(?<=.)(\.[A-Za-z][A-Za-z0-9]{0,4})+$")
 
 
@@ -24,6 +25,12 @@ def join_key(name: str) -> str:
 def without_extension(path: str) -> str:
     """Return a path without what looks like its extension, which `cat.1` does not have."""
     return _EXTENSION.sub("", path)
+
+
+def split_named_by(table: str) -> str | None:
+    """Return `train` or `test`, if a table's name or that of its folder says which it describes."""
+    found = {match.lower() for match in _SPLIT.findall("/".join(table.split("/")[-2:]))}
+    return found.pop() if len(found) == 1 else None
 
 
 class FileIndex:
@@ -46,6 +53,10 @@ class FileIndex:
         # Competitions number train and test alike.
         own = [file for file in matches if split and file.split == split]
         return own or [file for file in matches if not file.held_out] or matches
+
+    def splits_with(self, name: str) -> set[str | None]:
+        """Return the ready-made splits, and None for the rest, that have a file of this name."""
+        return {file.split for file in self._by_name.get(name, ())}
 
     def _by_ending(self, name: str) -> list[Input]:
         last = name.rpartition("/")[2]

@@ -2,7 +2,7 @@
 
 import functools
 import posixpath
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,12 +12,21 @@ from recordmill.errors import DataError
 from recordmill.features.kinds import file_codec
 from recordmill.planning.blocks import Origin
 from recordmill.planning.context import BuildContext, SourcePlan
-from recordmill.planning.file_table import by_key, read_digests, to_table, with_columns
+from recordmill.planning.file_table import (
+    FileTable,
+    by_key,
+    read_digests,
+    to_inputs,
+    to_table,
+    with_columns,
+)
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
-from recordmill.reporting.findings import Code, Finding, Guess, Reject
+from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess, Reject
 from recordmill.schemas.inputs import Input
+from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources import listing
+from recordmill.sources.base import Described
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
 from recordmill.sources.files.names import FileIndex, file_name, join_key
@@ -41,6 +50,7 @@ from recordmill.text import folded, printable, quoted, some
 _BLOCK_ROWS = 1024
 """Each row costs a look at its files, so blocks are far smaller than other tables'."""
 _BUCKETS = 32
+_SAMPLED_ROWS = 50_000
 
 
 class _Part(NamedTuple):
@@ -135,7 +145,7 @@ class FileRowReader(FileReader[Table]):
                 file_codec(self.source.file_features[column]).suffixes,
             )
             for line, name in names.items():
-                matches = find_among(name, index, origin.split, suffixes)
+                matches = find_among(name, index, origin, suffixes)
                 if matches[1:]:
                     raise DataError(
                         f"{printable(origin.key(line))}: {quoted(name)} could be any of "
@@ -169,6 +179,25 @@ class FileRowReader(FileReader[Table]):
         if not self.context.previous:  # A later build takes those of new rows as it matches them.
             files = with_columns(files, digest=read_digests(files, np.full(len(inputs), True)))
         yield from by_key(files, self.context)
+
+    def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
+        if len(self.source.file_types) > 1:  # Otherwise rows that share a file share a split.
+            step = self.context.plan.file_count // _SAMPLED_ROWS + 1
+            found = ((file, row.split) for row in to_inputs(files) for file in row.files)
+            named = ((it.digest or it.path, it.key, split) for it, split in found if it and split)
+            yield Counter(each for each in named if bucket_of(each[0], step) == "0")
+
+    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
+        splits, names = defaultdict(set), {}
+        for file, name, split in sorted(stats[Counter]):
+            splits[file].add(split)
+            names[file] = name
+        if shared := sorted(names[file] for file in splits if len(splits[file]) > 1):
+            yield DatasetWarning(
+                f"Files such as {some(shared[:3])} are in rows of more than one split. To keep "
+                "them apart, pass --group-by with a column that such rows share."
+            )
+        return (yield from super().finish(schema, stats))
 
     def _files_in(self) -> FileSearch:
         recipe = self.context.recipe

@@ -7,7 +7,7 @@ import msgspec
 
 from recordmill.errors import CannotAppendError, DataError, UsageError
 from recordmill.reporting import events
-from recordmill.reporting.findings import Finding, Guess, NamedWarning, Part
+from recordmill.reporting.findings import Code, Finding, Guess, NamedWarning, Part
 from recordmill.schemas import features
 from recordmill.schemas.cells import Value
 from recordmill.schemas.features import ClassName, Feature
@@ -23,9 +23,10 @@ from recordmill.sources.tables.numbers import PLAIN
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.selection import ChosenColumns, select_columns, warn_of_files
-from recordmill.sources.tables.stacks import stack_shape, stack_type, suggest_stacks
+from recordmill.sources.tables.stacks import stack_shape, stack_type, suggest_stacks, warn_of_order
 from recordmill.sources.tables.stats import TableStats
 from recordmill.sources.tables.words import MISSING
+from recordmill.store.codes import TYPES_REJECT_ROWS
 from recordmill.store.layout import IDENTITY
 from recordmill.store.recorded import held_table, previous_classes
 from recordmill.text import find_column, printable, quoted
@@ -115,6 +116,7 @@ def plan_columns(
     )
     shapes, stack_types = {}, {}
     for name, stack in table.stacks.items():
+        yield from warn_of_order(name, stats.stacks[name])
         shapes[name] = stack_shape(stack, stats.stacks[name])
         stack_types[name] = stack_type(name, stats.stacks[name], inference, types.pop(name, None))
     kept_types = yield from _kept_types(types, selection, asked, inference, retype)
@@ -188,7 +190,8 @@ def _kept_types(
         share = inference.share_that_fits(name, held[name].replace("float32", "float64"))
         if share == 1 or (share > 0.5 and not retype):
             kept[name] = held[name]
-            yield from [NamedWarning(MISFITS, name, held[name])] * (share < 1)
+            if share < 1:
+                yield from (NamedWarning(MISFITS, name, held[name]), Code(TYPES_REJECT_ROWS))
     return dict(sorted(kept.items()))
 
 

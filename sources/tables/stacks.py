@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.byte_rows import binary
-from recordmill.formats.lists import is_list, items, lengths, rows_of
+from recordmill.formats.lists import is_list, items, lengths, rows_of, with_items
 from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.features import Feature, Shape
 from recordmill.schemas.tables import STACK_TYPES, Stack, Table
@@ -26,10 +26,21 @@ from recordmill.sources.tables.columns import Converted
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
+from recordmill.sources.tables.tallies import matches
 from recordmill.sources.tables.words import MISSING
-from recordmill.text import counted, find_column, folded, printable, quoted, some, suggest
+from recordmill.text import (
+    counted,
+    find_column,
+    folded,
+    natural_order,
+    printable,
+    quoted,
+    some,
+    suggest,
+)
 
 _MANY_COLUMNS = 100
+_DOUBTFUL = r"^[^.]*(\d,\d+[ ;]+-?\d|\d[ ;]+-?\d+,\d)[^.]*$"
 _NUMBERED = re.compile(r"(\D*)\d+(x\d+)?")
 
 
@@ -145,11 +156,20 @@ def suggest_stacks(names: Iterable[str]) -> Iterator[Finding]:
             )
 
 
+def warn_of_order(name: str, stats: StackStats) -> Iterator[Finding]:
+    """Yield a warning if numbered columns are sorted as text, with p10 before p2."""
+    names = list(stats.columns)
+    if names == sorted(names) != sorted(names, key=natural_order):
+        yield DatasetWarning(
+            f"--stack {printable(name)} keeps the table's order, in which its columns are sorted "
+            "as text, with 10 before 2. If that is wrong, put them in order in the table."
+        )
+
+
 def _matching(pattern: str, names: list[str]) -> list[str]:
     if column := find_column(pattern, names):
         return [column]
-    matches = re.compile(fnmatch.translate(folded(pattern))).match
-    return [name for name in names if matches(folded(name))]
+    return [name for name in names if fnmatch.fnmatchcase(folded(name), folded(pattern))]
 
 
 def _with_stack(cells: Cells, name: str, taken: list[str], table: Table) -> Cells:
@@ -161,6 +181,8 @@ def _with_stack(cells: Cells, name: str, taken: list[str], table: Table) -> Cell
         raise UsageError(
             f"--stack {printable(name)} takes one column of lists, or many of numbers."
         )
+    if len(parts) == 1 and not table.decimal:
+        _check_commas(parts[0], cells)
     lists = split_numbers(parts[0], table.decimal) if len(parts) == 1 else _side_by_side(parts)
     gone = {*taken}
     return cells._replace(
@@ -173,15 +195,29 @@ def _with_stack(cells: Cells, name: str, taken: list[str], table: Table) -> Cell
     )
 
 
+def _check_commas(column: pa.Array, cells: Cells) -> None:
+    if pa.types.is_string(column.type) and (found := matches(column, _DOUBTFUL)).true_count:
+        row = pc.index(found, True).as_py()
+        raise DataError(
+            f"{printable(cells.origin.key(cells.lines[row]))}: {quoted(column[row])} may have "
+            "decimal commas. Pass --decimal , if so, and --decimal . if they separate numbers."
+        )
+
+
 def split_numbers(column: pa.Array, decimal: str | None) -> pa.Array:
-    """Return lists for cells like `1 2 3`, `1,2,3` or `[[1, 2], [3, 4]]`."""
+    """Return lists for cells like `1 2 3`, `1,2,3` or `[[1, 2], [3, 4]]`. `1,,3` has a gap."""
     if is_list(column):
         return column
     texts = read_cells(column, Reading("text", missing=tuple(MISSING))).values
-    for mark in "[]();" if decimal == "," else "[]();,":
+    for mark in "[]()":
         texts = pc.replace_substring(texts, mark, " ")
-    texts = pc.ascii_trim_whitespace(texts)
-    return pc.ascii_split_whitespace(pc.if_else(pc.equal(texts, ""), None, texts))
+    marks = ";" if decimal == "," else ";,"
+    texts = pc.ascii_trim(texts, f"{marks} \t\r\n")
+    texts = pc.if_else(pc.equal(texts, ""), None, texts)
+    if not any(pc.match_substring(texts, mark).true_count for mark in marks):
+        return pc.ascii_split_whitespace(texts)  # Far quicker.
+    lists = pc.split_pattern_regex(texts, rf"\s*[{marks}]\s*|\s+")
+    return with_items(lists, pc.if_else(pc.equal(items(lists), ""), None, items(lists)))
 
 
 def _side_by_side(columns: list[pa.Array]) -> pa.Array:

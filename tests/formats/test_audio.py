@@ -91,6 +91,16 @@ def without_its_length(seconds):
     return data[data.index(data[:2], 100) :]
 
 
+def with_a_hole(data):
+    middle = len(data) * 2 // 3
+    return data[:middle] + bytes(200) + data[middle + 200 :]
+
+
+def test_a_big_endian_wav():
+    little, big = (recording(tone(channels=2), 16_000, endian=end) for end in ("LITTLE", "BIG"))
+    assert_same(stored(big), stored(little))
+
+
 @pytest.mark.parametrize(
     ("make", "settings", "message"),
     [
@@ -102,6 +112,8 @@ def without_its_length(seconds):
         (lambda: recording(np.full((9, 2), 9e3), 16_000, subtype="FLOAT"), {}, "sample 9000"),
         (lambda: 2 * recording(tone(channels=2), 16_000, "OGG"), {}, "several streams"),
         (lambda: 2 * recording(tone(1, channels=2), 16_000, "MP3"), {}, "longer than its start"),
+        (lambda: with_a_hole(recording(tone(9, channels=2), 16_000, "OGG")), {}, "its checksum"),
+        (lambda: with_a_hole(recording(tone(9, channels=2), 16_000, "FLAC")), {}, "damaged FLAC"),
         (lambda: without_its_length(9), {}, "longer than its start"),
         (lambda: recording(tone(9, channels=2), 1), {"sample_rate": 48_000}, "over the limit"),
     ],

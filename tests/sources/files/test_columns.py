@@ -70,7 +70,7 @@ def test_columns_that_are_left_out_are_named_and_a_leak_is_warned_of(kaggle):
 
 def test_what_is_no_column_is_a_pattern(kaggle):
     assert "--group-by found 10 groups." in kaggle(group_by=r"(\d)\.").data.summary.guesses
-    with pytest.raises(DataError, match="'patientid' is no column of"):
+    with pytest.raises(DataError, match=r"no column of train\.csv\. Did you mean 'patient_id'"):
         kaggle(group_by="patientid", resplit=True)
 
 
@@ -216,6 +216,8 @@ def test_a_label_of_several_columns(three, project, cells, settings, classes, ex
     assert data.schema.format_version == (1 if classes else 2)
     recordmill.report(data, project.source / "r.html")
     assert not project.run(project.output / "latest/recipe.toml").changed
+    three(text, label_column="scab, rust,healthy", **settings)
+    assert not project.changed
 
 
 def test_only_listed_files_on_request(kaggle):
@@ -324,3 +326,40 @@ def test_sixteen_bits_reach_both_readers(project, encoding):
     augment = recordmill.Augment(flip=True, rotation=5, crop=0.9, brightness=0.1, erase=1)
     changed = next(iter(recordmill.load(data, augment=augment, seed=0)))["image"].numpy()
     assert (changed.dtype, changed.max() > 255) == (np.uint16, True)
+
+
+def test_a_row_of_train_does_not_take_the_test_file_of_its_name(kaggle, project):
+    write(project.source, {"test/p3.jpg": photo(50), "test/p4.jpg": photo(51)})
+    assert kaggle().data["test"].schema.label is None
+    (project.source / "train/p3.jpg").unlink()
+    with pytest.raises(DataError, match="line 5: 'p3' names a file only in test"):
+        kaggle()
+
+
+def test_a_column_keeps_its_type_until_a_change_is_allowed(kaggle):
+    kaggle(columns=["age"])
+    built = kaggle({"train.csv": KAGGLE.replace(",23,", ",23.5,")}, columns=["age"])
+    assert (built.types["age"], list(built.rejects)) == ("int64", ["train/p3.jpg"])
+    built = kaggle(columns=["age"], allow_schema_change=True)
+    assert (built.types["age"], built.rejects) == ("float32", {})
+
+
+def test_columns_stay_inputs_after_a_function(kaggle, project):
+    source = Images(project.source, labels=project.source / "train.csv", columns=["age"], size=4)
+    data = recordmill.build(source, project.output, function=lambda it: it | {"one": 1.0})
+    inputs, _ = data["val"].to_numpy(as_supervised=True, dense=True)
+    assert {name: it.shape for name, it in inputs.items()} == {
+        "image": (8, 4, 4, 3),
+        "dense": (8, 2),
+    }
+
+
+def test_captions_that_a_glob_leaves_out_stop_the_run(project):
+    with pytest.raises(DataError, match="If that is a glob, it must match them too"):
+        project.build(Images, THREE | {"a.txt": "A"}, "*.jpg", captions=True, task="none")
+
+
+def test_a_file_twice_in_a_splits_table_is_warned_of(three, project):
+    write(project.source, {"s.csv": "file\nb\nc\nb\n"})
+    built = three("file,label\na,x\n", split_tables={"test": "s.csv"})
+    assert "names in several rows, but that are one example each: 1 (b.jpg)" in built.warnings

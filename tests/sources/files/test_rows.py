@@ -50,6 +50,8 @@ def test_two_columns_of_paths_are_two_images(build, project):
     assert stored(built, "left") == [photo(0), photo(2)]
     assert stored(built, "right") == [photo(1), None]
     assert built.data.summary.missing == {"right": 1}
+    build(type={"left": "image", "RIGHT": "image"}, label="same", **IN_ORDER)
+    assert not project.changed
     inputs, _ = next(recordmill.load(built.data, as_supervised=True).as_numpy_iterator())
     assert_alike(
         built.data.preprocess({"left": photo(0), "right": project.source / "img/1.jpg"}), inputs
@@ -201,3 +203,24 @@ def test_what_is_wrong_is_named(build, project, settings, message):
     write(project.source, {"other/1.jpg": b""})
     with pytest.raises(RecordmillError, match=message):
         build("photo,age\n1,1\n", **settings)
+
+
+def test_a_row_of_train_does_not_take_the_test_file_of_its_name(project):
+    files = {"train/1.jpg": photo(1), "test/1.jpg": photo(2), "test/2.jpg": photo(3)}
+    files["train.csv"] = "photo,n\n1,0\n2,0\n"
+    built = project.build(Table, files, "train.csv", files_in=".", **IMAGE, **IN_ORDER)
+    assert (stored(built, "photo"), list(built.rejects)) == ([photo(1)], ["train.csv:3"])
+
+
+def test_a_file_in_pairs_of_two_splits_is_warned_of(build):
+    text = "a,b\n" + "".join(f"img/0.jpg,img/{n}.jpg\n" for n in range(1, 9))
+    built = build(text, type={"a": "image", "b": "image"})
+    assert "Files such as img/0.jpg are in rows of more than one split" in built.warnings
+
+
+def test_loading_a_table_without_a_build_notices_a_changed_file(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("RECORDMILL_CACHE", str(tmp_path / "cache"))
+    source = Table(write(project.source, {"t.csv": "f,n\na,1\n"}) / "t.csv", type={"f": "file"})
+    for data in b"one", b"other":
+        write(project.source, {"a": data})
+        assert next(iter(recordmill.load(source, val_ratio=0)))["f"] == data

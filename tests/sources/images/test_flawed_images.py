@@ -117,7 +117,9 @@ def test_a_build_says_which_images_lose_levels(tmp_path):
     few, reduced = build(narrow | wide | plain, tmp_path).summary.warnings
     assert "keep 64 levels or fewer" in few
     assert few.endswith(": 4 (a gray.png, b color.png, c offset.tif, ...).")
-    assert reduced.endswith("reduced to 256 levels: 3 (float.tif, full.png, twelve bits.pgm).")
+    assert reduced.endswith(
+        "256 levels (--depth 16 keeps them): 3 (float.tif, full.png, twelve bits.pgm)."
+    )
 
 
 def test_only_images_that_differ_in_size_are_said_to(tmp_path, capsys):

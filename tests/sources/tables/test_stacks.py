@@ -58,6 +58,8 @@ def test_a_cell_of_numbers_is_an_array_and_usage_gives_three_splits(table):
         ("v1,v2,y\n1,2,a\n", {"type": {"x": "float64"}}, np.float64([[1, 2]])),
         ("v1,v_id,y\n1,2,a\n", {"key": "v_id"}, np.uint8([[1]])),
         ('v,y\n"[[1, 2], [3, -4]]",a\n', {}, np.int64([[1, 2, 3, -4]])),
+        ('v,y\n"3,,4",a\n', {"default": {"x": 9}}, np.uint8([[3, 9, 4]])),
+        ("v;y\n3,5 1,25;a\n", {"decimal": ","}, np.float32([[3.5, 1.25]])),
         (json.dumps({"v1": 1, "v2": 0.5}), {}, np.float32([[1, 0.5]])),
         (json.dumps({"v": [[1, 2], [3, 4]]}), {}, np.uint8([[1, 2, 3, 4]])),
     ],
@@ -85,12 +87,17 @@ def test_a_stack_beside_a_file(table):
     recordmill.verify(data)
 
 
+def test_columns_that_are_sorted_as_text_are_warned_of(table):
+    assert "10 before 2" in table("p1,p10,p2\n1,2,3\n", stack={"x": "p*"}).warnings
+
+
 @pytest.mark.parametrize(
     ("files", "stack", "message"),
     [
         ("v1,v2\n1,2\n", "w*", "no column of t.csv matches 'w"),
         ("v1,v2\n1,2\n", "v*:2x2", "matches 2 columns, from 'v1' to 'v2'"),
         ("v1,v2,n\na,b,1\n", "v*", "found mostly text"),
+        ("v;y\n3,5 1,25;a\n", "v", "t.csv:2: '3,5 1,25' may have decimal commas"),
         ("v1,v2,x\n1,2,3\n", "v*", "a column 'x' already"),
         ({"a.csv": "v1,v2\n1,2\n", "b.csv": "v2,v1\n1,2\n"}, "v*", "another order.*a.csv, b.csv"),
     ],
