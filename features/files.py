@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class StoredFile(NamedTuple):
+class StoredFile(msgspec.Struct, frozen=True, gc=False):
     """The bytes that a record holds for one file, and what decoding that showed."""
 
     data: bytes
@@ -47,7 +48,7 @@ class FileCodec(FeatureCodec[F]):
         from recordmill.formats.byte_rows import bytes_column
 
         column = bytes_column([file.data if file else b"" for file in files])
-        if None not in files:
+        if all(files):
             return {name: column}
         return {name: column.take([row if file else None for row, file in enumerate(files)])}
 

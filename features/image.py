@@ -87,7 +87,8 @@ class ImageCodec(FileCodec[Image]):
         return estimate_stored_sizes(sizes, self.feature.steps)
 
     def _stored(self, image: Prepared) -> StoredFile:
-        if not fits(shape := (image.height, image.width, image.channels), self.feature.shape):
+        shape, (height, width, _) = (image.height, image.width, image.channels), self.feature.shape
+        if height not in (None, image.height) or width not in (None, image.width):
             raise BadInputError(
                 f"found shape {shape}, expected {self.feature.shape}, and the build did not resize"
             )

@@ -1,5 +1,6 @@
 """The mean and deviation of pixels, from whole-number sums that any order adds up alike."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -16,7 +17,7 @@ _CACHED = 2**17
 def pixel_moments(images: NDArray[Any]) -> NDArray[np.int64]:
     """Return each image's count of pixels, its channels' sums, and their sums of squares."""
     count, height, width, channels = images.shape
-    moments, across = np.zeros((count, 1 + 2 * channels), np.int64), np.ones(width)
+    moments, across = np.zeros((count, 1 + 2 * channels), np.int64), _ones(width)
     moments[:, 0] = height * width
     if images.dtype == np.uint16:  # No float holds the sums of their squares.
         moments[:, 1 : 1 + channels] = images.sum((1, 2), np.int64)
@@ -45,3 +46,8 @@ def _column_sums(blocks: NDArray[np.uint8]) -> NDArray[np.float64]:
     sums[:, 0] = down @ rows
     sums[:, 1] = down @ np.square(rows, out=rows)
     return sums
+
+
+@functools.lru_cache(64)
+def _ones(count: int) -> NDArray[np.float64]:
+    return np.ones(count)

@@ -4,7 +4,7 @@ import abc
 import itertools
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -118,7 +118,7 @@ class LabelledReader(FileReader[L]):
 
     def list_files(self, parts: list[Any]) -> Iterator[Any]:
         found = read_label_files(self.context) if parts == [TABLES] else self.files_of(parts)
-        found = itertools.chain.from_iterable(map(self._noting_tables, found))
+        found = self._noting_tables(found)
         if self.source.tables or self.source.captions:
             for it in found:
                 name = it.key if isinstance(it, Input) else isinstance(it, LabelRow) and it.name
@@ -233,14 +233,16 @@ class LabelledReader(FileReader[L]):
         for found in load_files(chunk, schema):
             yield found.renamed(context.recipe.rename) if isinstance(found, Batch) else found
 
-    def _noting_tables(self, found: Any) -> Sequence[Any]:
-        """Return what a listing has found, with a warning if it is a table of metadata."""
-        if not (isinstance(found, CountedWarning) and _METADATA.fullmatch(key := found.example)):
-            return (found,)
-        is_read = any(printable(path).endswith(f"/{key}") for path in self.source.tables)
-        if "metadata" not in key.lower():  # A test set's table matters only for its columns.
-            is_read |= not self.source.columns or bool(self.source.split_tables)
-        return (found,) if is_read else (found, CountedWarning(_UNUSED, key))
+    def _noting_tables(self, found: Iterator[Any]) -> Iterator[Any]:
+        """Pass on what a listing finds, with a warning for each table that should be read."""
+        source = self.source
+        for it in found:
+            yield it
+            if isinstance(it, CountedWarning) and _METADATA.fullmatch(key := it.example):
+                is_read = any(printable(path).endswith(f"/{key}") for path in source.tables)
+                # A test set's table matters only for its columns.
+                matters = "metadata" in key.lower() or (source.columns and not source.split_tables)
+                yield from [CountedWarning(_UNUSED, key)] if matters and not is_read else []
 
     def _joined(self, items: list[Any]) -> Generator[Stats | Finding, None, list[Input]]:
         def is_text(item: Any) -> bool:

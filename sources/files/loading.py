@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -52,7 +53,7 @@ class Chunk(NamedTuple):
         return cls(batch.place, files_in(batch.columns))
 
 
-class _Loaded(NamedTuple):
+class _Loaded(msgspec.Struct, gc=False):
     files: _Files
     source: SourceRecord
     cells: bytes | None
@@ -87,7 +88,8 @@ def load_files(chunk: Chunk, schema: Schema) -> Iterator[Batch | Finding]:
             files, source = yield from _decode(found, item, source, codecs)
         if files:
             loaded.append(_Loaded(files, _with_facts(source, item, codecs, files), item.cells))
-            size += sum(len(file.data) for file in files if file)
+            for file in filter(None, files):
+                size += len(file.data)
     yield Increment(PROCESSED, decoded)
     yield from _batch(place, loaded, schema)
 
@@ -123,14 +125,10 @@ def findings_of(sources: Sequence[SourceRecord]) -> Iterator[Finding]:
     """Yield what decoding some files had to say of them."""
     sizes: Counter[tuple[int, int]] = Counter()
     for source in sources:
-        for pixels, warnings in (
-            [(source.pixels, ())]
-            if source.pixels
-            else [(it.pixels, it.warnings) for it in (source.files or {}).values() if it]
-        ):
-            if pixels:
-                sizes[pixels.original] += 1
-            for text in pixels.remarks if pixels else warnings:
+        for facts in filter(None, source.facts("").values()):
+            if facts.pixels:
+                sizes[facts.pixels.original] += 1
+            for text in facts.pixels.remarks if facts.pixels else facts.warnings:
                 yield CountedWarning(text, source.key)
     yield from (OriginalSize(*size, count) for size, count in sizes.items())
 
@@ -140,7 +138,7 @@ def _fetch(item: Input, codecs: _Codecs) -> _Copied | list[bytes | None] | BadIn
     if item.copy and (copied := _copy(item.copy)):
         return copied
     found: list[bytes | None] = []
-    for file, codec in zip(item.files or [item], codecs.values(), strict=True):
+    for file, codec in zip(item.files or (item,), codecs.values(), strict=True):
         try:
             found.append(read_input(file, codec) if file else None)
         except BadInputError as error:
@@ -155,7 +153,7 @@ def _decode(
         if isinstance(found, BadInputError):
             raise found
         digests = [None if data is None else digest(data) for data in found]
-        size = sum(len(data) for data in found if data)
+        size = sum(map(len, filter(None, found)))
         # The revision stays that of the listing: if the file has changed since, the next run looks.
         source = replace(
             source, size=size, digest=joint_digest(digests) if item.files else digests[0]
@@ -186,7 +184,7 @@ def _naming(file: Input | None, item: Input, error: BadInputError) -> BadInputEr
 def _with_facts(source: SourceRecord, item: Input, codecs: _Codecs, files: _Files) -> SourceRecord:
     if not item.files and files[0] and files[0].facts.pixels:  # As format 1 has it.
         return replace(source, pixels=files[0].facts.pixels)
-    facts: Facts = {name: it and it.facts for name, it in zip(codecs, files, strict=True)}
+    facts: Facts = {name: it.facts if it else None for name, it in zip(codecs, files, strict=True)}
     return replace(source, files=facts)
 
 
