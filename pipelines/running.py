@@ -31,7 +31,7 @@ from recordmill.transforms.scan import Scan, Unzip
 # The workers, files and bytes from which processes are faster than threads, which share the GIL.
 _WORTH_FORKING = 2, 2000, 2**24
 _WORTH_SPAWNING = 5, 10_000, 2**30  # Each of these takes seconds to import everything again.
-_ROW_BYTES = 10
+_ROW_BYTES = 10  # About the shortest row that names a file: `1.jpg,cat`.
 _WORKERS_A_CORE = 2  # While one waits for an object store, the other can decode.
 
 

@@ -78,11 +78,16 @@ def refuse_repeated_keys(bucket: IndexBucket, context: BuildContext) -> None:
         return
     rows, originals = bucket.copies()
     if len(rows):
-        name, again, first = map(printable, (key, bucket.key(rows[0]), bucket.key(originals[0])))
-        raise DataError(
-            f"--key {name}: {again} has the same {name} as {first}, but a key must be unique. "
-            f"To keep such rows in one split, use --group-by {name}."
-        )
+        raise repeated_key_error(key, bucket.key(rows[0]), bucket.key(originals[0]))
+
+
+def repeated_key_error(column: str, row: str, earlier_row: str) -> DataError:
+    """Return the error for two rows that have the same value in the column of `--key`."""
+    name, again, first = map(printable, (column, row, earlier_row))
+    return DataError(
+        f"--key {name}: {again} has the same {name} as {first}, but a key must be unique. "
+        f"To keep such rows in one split, use --group-by {name}."
+    )
 
 
 def slice_by_inputs(block: Block, context: BuildContext) -> Iterator[Keyed]:

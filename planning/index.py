@@ -13,7 +13,7 @@ A source adds any of these, to all of its blocks:
 | `group`, `group_name` | A hash shared by examples that must share a split, and its name if any |
 | `inputs`, `answer` | Hashes of all but its label and key, and of its label. 0 is none |
 | `key`, `label_text` | What to call it and its label |
-| `order` | Comes with `key`. Its place in the source, where it is not null and the key gives that |
+| `order` | Comes with `key`. Its place in the source. Where it is null, its key decides |
 | `shuffle_key` | Its place in the shuffled order |
 | `size`, `stored_size` | About how many bytes it takes to load, and in a shard |
 | `previous_split`, `fallback_split`, `is_new` | What earlier versions knew of it |

@@ -53,12 +53,13 @@ class Preprocessor:
         view = View(features=features, dense=dense, normalize=normalize)
         inputs = Viewer(schema, view, where, bare=True).schema
         if dense:  # It fills in any value, whether or not training had such a gap.
+            files = schema.files
             lenient = {
                 name: msgspec.structs.replace(
                     each, optional=f"{name}_present" not in schema.features
                 )
                 for name, each in inputs.features.items()
-                if name not in schema.files
+                if name not in files
             }
             inputs = msgspec.structs.replace(inputs, features=inputs.features | lenient)
         view = dataclasses.replace(view, features=list(inputs.features))
@@ -83,12 +84,12 @@ class Preprocessor:
         return self._viewer.inputs(decode_record(record.as_py(), self._schema, name), NUMPY)
 
     def _columns(self, value: Any) -> dict[str, pa.Array]:
-        schema, files = self._schema, self._schema.files
+        schema, files, cells = self._schema, self._schema.files, self._schema.cells
         if not hasattr(value, "keys") and self._viewer.takes_one_value:
             value = dict.fromkeys(schema.features, value)
-        elif not hasattr(value, "keys") and (files or not schema.cells):
+        elif not hasattr(value, "keys") and (files or not cells):
             raise BadInputError(f"expected a dict of {some(map(quoted, schema.features))}")
-        columns = convert_row(value, schema) if schema.cells else {}
+        columns = convert_row(value, schema) if cells else {}
         for name, feature in schema.features.items():
             if name in files:
                 column = schema.columns[name].name if name in schema.columns else name

@@ -65,6 +65,7 @@ class Viewer:
         self._files = schema.files
         self._inputs = self._choose_inputs()
         self._in_matrix = [name for name in self._inputs if view.dense and name not in self._files]
+        self._separate = [name for name in self._inputs if not view.dense or name in self._files]
         label = [str(schema.label)] if view.as_supervised else []
         features = {name: schema[name] for name in [*self._inputs, *label]}
         roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
@@ -104,7 +105,7 @@ class Viewer:
     def inputs(self, example: dict[str, Any], ops: Operations) -> Any:
         """Like `apply`, but without pairing."""
         values = {}
-        for name in (name for name in self._inputs if name not in self._in_matrix):
+        for name in self._separate:
             values[name] = self._scaled(name, example[name], ops)
             if flag := self.schema.presence(name):
                 values[flag] = example[flag]

@@ -24,7 +24,7 @@ _ADAM7 = (
 )
 _STEP = 2**20
 _HEADER = struct.Struct(">I4sIIBBBBB")
-_PLAIN_COLORS = {1: 0, 3: 2, 4: 6}
+COLOR_TYPES = {1: 0, 3: 2, 4: 6}
 """PNG's color type for each number of channels."""
 _NO_EFFECT = {b"pHYs": 9, b"sRGB": 1, b"gAMA": 4, b"cHRM": 32, b"tIME": 7}
 """The chunks that change no decoded pixel, with their sizes."""
@@ -43,7 +43,7 @@ def decode_plain_png(data: bytes, channels: int, max_pixels: int) -> Pixels | No
     """
     try:
         size, kind, width, height, *layout = _HEADER.unpack_from(data, 8)
-        if (size, kind, layout) != (13, b"IHDR", [8, _PLAIN_COLORS[channels], 0, 0, 0]):
+        if (size, kind, layout) != (13, b"IHDR", [8, COLOR_TYPES[channels], 0, 0, 0]):
             return None
         _, *chunks, (_, end) = _chunks(data)
         while _NO_EFFECT.get(chunks[0][0]) == len(chunks[0][1]):

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.opening import open_image
+from recordmill.formats.images.png import COLOR_TYPES
 from recordmill.schemas.features import Color
 
 Deep = NDArray[np.uint16]
@@ -22,7 +23,6 @@ FROM_8_BITS = WHITE // 255
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _COLOR_LAYOUT = re.compile(r"(RGB[AX]?;16)([BLN])")
 _OTHER_END = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-_PNG_COLORS = {1: 0, 3: 2, 4: 6}
 
 
 def read_16_bits(file: ImageFile.ImageFile, data: bytes) -> Deep:
@@ -69,7 +69,7 @@ def png_of_16_bits(pixels: Deep) -> bytes:
     # The filter 2 holds each row as its difference from the one above.
     filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)
     chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, _PNG_COLORS[channels], 0, 0, 0),
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, COLOR_TYPES[channels], 0, 0, 0),
         b"IDAT" + zlib.compress(filtered.tobytes(), 3),
         b"IEND",
     )

@@ -14,6 +14,7 @@ from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
+from recordmill.sources.files.captions import CAPTION
 from recordmill.sources.files.label_table import LabelTable
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.parsed import Cells
@@ -54,7 +55,7 @@ def convert_columns(
     stats, held = TableStats(), held_table(context.previous)
     for cells in itertools.chain(*blocks):
         stats.update(stats_of(cells, settings, held))
-    taken = {source.feature, *_OWN_NAMES, *["caption"] * bool(source.captions)}
+    taken = {source.feature, *_OWN_NAMES, *[CAPTION] * bool(source.captions)}
     taken -= {"label"} if source.task == "none" else set()
     rename = {name: f"{name}_2" for name in names if name in taken}
     yield from (NamedWarning(_RENAMED, old, new) for old, new in rename.items())
@@ -82,9 +83,9 @@ def _cells(table: LabelTable, names: list[str]) -> Generator[Finding, None, list
         for n in (() if table.typed else found.values())
     }
     exact = frozenset(name for name, n in found.items() if n in table.exact)
+    own = {name: table.header[n] for name, n in found.items()}
     blocks = []
     for block in table.typed or [Cells(origin, table.style, texts, lines, loose=frozenset(texts))]:
-        own = {name: table.header[n] for name, n in found.items()}
         for name in sorted(block.unsupported.keys() & own.values()):
             raise DataError(
                 f"{table.where}: {quoted(name)} holds {printable(block.unsupported[name])}, which "

@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recordmill.errors import DataError
 from recordmill.formats.lists import is_list
 from recordmill.planning.blocks import Origin
+from recordmill.planning.duplicates import repeated_key_error
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.cells import group_names
 from recordmill.sources.files.file_cells import RowFiles
 from recordmill.sources.files.names import file_name
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import as_text
-from recordmill.text import find_column, folded, printable
+from recordmill.text import find_column, folded
 
 
 class RowKeys(NamedTuple):
@@ -52,12 +52,7 @@ def distinct_keys(found: list[RowKeys], table: Table) -> Iterator[RowKeys]:
     for origin, line, key in sorted(rows, key=lambda row: (row[0].file, row[1])):
         first, counts[key] = seen.setdefault(key, origin.key(line)), counts[key] + 1
         if counts[key] > 1 and table.key:
-            name = printable(table.key)
-            raise DataError(
-                f"--key {name}: {printable(origin.key(line))} has the same {name} as "
-                f"{printable(first)}, but a key must be unique. To keep such rows in one split, "
-                f"use --group-by {name}."
-            )
+            raise repeated_key_error(table.key, origin.key(line), first)
         if counts[key] > 1:
             changed[origin][line] = f"{key} #{counts[key]}"
     return itertools.starmap(RowKeys, changed.items())

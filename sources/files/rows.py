@@ -140,10 +140,8 @@ class FileRowReader(FileReader[Table]):
         yield from (Keyed(each.origin.order, each) for each in repeats)
         index = FileIndex(it for it in items if isinstance(it, Input))
         for origin, column, names in (it for it in items if isinstance(it, _Wanted)):
-            found, suffixes = (
-                dict[int, Input](),
-                file_codec(self.source.file_features[column]).suffixes,
-            )
+            found: dict[int, Input] = {}
+            suffixes = file_codec(self.source.file_features[column]).suffixes
             for line, name in names.items():
                 matches = find_among(name, index, origin, suffixes)
                 if matches[1:]:
@@ -161,7 +159,8 @@ class FileRowReader(FileReader[Table]):
         list(for_each_file(listing.confirm_unchanged, stats[FilesRead].files))
         later = context.previous, recipe.allow_schema_change
         plan = yield from plan_columns(found, self.source, recipe.group_by, recipe.rename, *later)
-        columns = {n: each for n, each in plan.columns.items() if n not in plan.schema.files}
+        files = plan.schema.files
+        columns = {name: each for name, each in plan.columns.items() if name not in files}
         details = RowPlan(columns, plan.selection.group, found.labelled)
         return SourcePlan(plan.schema, details, file_count=found.rows)
 
