@@ -15,8 +15,8 @@ from recordmill.cli.options import (
     Flags,
     ImageFlags,
     Json,
+    RecordFlags,
     TableFlags,
-    TensorFlags,
 )
 from recordmill.text import counted
 
@@ -116,7 +116,7 @@ def records(
     output: str,
     /,
     *,
-    tensors: TensorFlags | None = None,
+    tensors: RecordFlags | None = None,
     flags: BuildFlags | None = None,
     dry_run: DryRun = False,
     json: Json = False,

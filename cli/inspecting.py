@@ -145,7 +145,7 @@ def export(
     /,
     output: Output = "export",
     *,
-    to: Literal["npz", "pkl", "parquet", "images", "audio"],
+    to: Literal["npz", "pkl", "parquet", "images", "audio", "coco", "voc", "yolo"],
     split: Annotated[str | None, Parameter(metavar="NAME")] = None,
     json: Json = False,
 ) -> None:

@@ -10,8 +10,10 @@ from cyclopts import Group, Parameter
 
 from recordmill.errors import UsageError
 
-_TITLES = "Labels,Pixels,Sound,Columns,Features,Files,Splits,Output,Later versions,Run"
-_LABELS, _PIXELS, _SOUND, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
+_TITLES = (
+    "Labels,Boxes and masks,Pixels,Sound,Columns,Features,Files,Splits,Output,Later versions,Run"
+)
+_LABELS, _BOXES, _PIXELS, _SOUND, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
     Group(name, sort_key=n) for n, name in enumerate(_TITLES.split(","))
 )
 
@@ -154,7 +156,7 @@ class LabelFlags(CellFlags):
     label_separator: Annotated[str | None, _flag(_LABELS, "TEXT")] = None
     """What separates several classes in one cell, or none."""
     only_listed: Annotated[bool, _flag(_LABELS)] = False
-    """Ignore the files that the table has no row for."""
+    """Ignore the files that have no row in the table, or no annotation."""
     captions: Annotated[bool, _flag(_LABELS)] = False
     """Store the text of the .txt file beside each file as its caption."""
     split_table: Annotated[Repeated, _flag(_SPLITS, "NAME=FILE")] = ()
@@ -170,7 +172,18 @@ class LabelFlags(CellFlags):
 @Parameter(name="*")
 @dataclasses.dataclass(kw_only=True)
 class ImageFlags(ImageFileFlags, LabelFlags):
-    pass
+    annotations: Annotated[str | None, _flag(_BOXES, "FILE|FOLDER")] = None
+    """Boxes in COCO JSON, Pascal VOC XML, YOLO text, LabelMe JSON or a CSV of a row for each."""
+    instance_masks: Annotated[bool, _flag(_BOXES)] = False
+    """Also store a mask for each object."""
+    keypoints: Annotated[bool, _flag(_BOXES)] = False
+    """Also store each object's keypoints."""
+    voc_origin: Annotated[int | None, _flag(_BOXES, "0|1")] = None
+    """The number of the first pixel in Pascal VOC files. Guessed by default."""
+    masks: Annotated[str | None, _flag(_BOXES, "FOLDER")] = None
+    """Images that give each pixel's class, named like the photos."""
+    mask_classes: Annotated[str | None, _flag(_BOXES, "FILE")] = None
+    """The masks' classes: names with colors or values, or else in the order of their ids."""
 
 
 @Parameter(name="*")
@@ -225,6 +238,13 @@ class TensorFlags(ClassFlags):
         if self.drop:
             settings["drop"] = [name for each in self.drop for name in _listed(each)]
         return settings
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(kw_only=True)
+class RecordFlags(TensorFlags):
+    boxes: Annotated[bool, _flag(_FEATURES)] = False
+    """Adopt records of the Object Detection API as images with boxes."""
 
 
 @Parameter(name="*")

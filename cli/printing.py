@@ -12,11 +12,12 @@ import msgspec
 
 from recordmill.errors import RecordmillError
 from recordmill.schemas.features import Image, images_among
+from recordmill.schemas.manifest import AnnotationCounts
 from recordmill.schemas.profile import Sizes
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.storage.files import read_file
-from recordmill.store.layout import REJECTS
+from recordmill.store.layout import ANNOTATIONS, REJECTS
 from recordmill.text import counted, in_bytes, printable, some
 
 if TYPE_CHECKING:
@@ -113,6 +114,8 @@ def _facts(summary: Summary) -> list[str]:
         facts.append(f"{counted(len(summary.classes), 'class', 'classes')}: {listed}.")
     if summary.version and not summary.label:
         facts.append("No feature is the label. --label names one, and --labels those of photos.")
+    if summary.annotations:
+        facts.append(_about_annotations(summary, summary.annotations))
     images = images_among(summary.features).values()
     if unsized := [image for image in images if None in image.shape]:
         facts.append(_about_sizes(summary, unsized[0]))
@@ -127,6 +130,18 @@ def _facts(summary: Summary) -> list[str]:
     if summary.version:
         facts.append(f"{summary.rejected:,} rejected{where}, {summary.ignored:,} ignored{copies}.")
     return [f"  {fact}" for fact in [*facts, *(_first_rejects(rejects) if where else ())]]
+
+
+def _about_annotations(summary: Summary, counts: AnnotationCounts) -> str:
+    where = (
+        f" (see {summary.path}/{ANNOTATIONS})"
+        if summary.shards and (counts.mended or counts.dropped)
+        else ""
+    )
+    return (
+        f"{counted(counts.written, 'annotation')} written, {counts.mended:,} of them mended, and "
+        f"{counts.dropped:,} dropped{where}."
+    )
 
 
 def _about_sizes(summary: Summary, image: Image) -> str:

@@ -14,7 +14,8 @@ from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats import audio
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.images.signatures import suffix
-from recordmill.schemas.features import Waveform, fits
+from recordmill.schemas.base_feature import fits
+from recordmill.schemas.features import Waveform
 from recordmill.schemas.manifest import FileFacts
 from recordmill.text import some
 

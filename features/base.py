@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.features import ClassName, Feature, Shape, fits
+from recordmill.schemas.base_feature import ClassName, Shape, fits
+from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
@@ -111,6 +112,10 @@ class FeatureCodec(Generic[F]):
     def count(self, name: str, columns: Columns, is_label: bool) -> Mapping[Any, int]:
         """Return what some rows add to their split's `Contents`."""
         return {}
+
+    def class_ids(self, value: Any) -> list[int]:
+        """Return the ids that a label's decoded value adds to its split's class counts."""
+        return list(np.ravel(value).tolist())
 
     def statistics_from_counts(self, name: str, train: Mapping[Any, int]) -> Statistics | None:
         """Return the statistics that follow from what `count` gave for train, if any do."""

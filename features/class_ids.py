@@ -1,12 +1,13 @@
 """Giving classes their ids."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import DatasetWarning, Guess
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.settings import Task
 from recordmill.text import quoted, some
 
@@ -75,3 +76,10 @@ def announce_new(classes: Sequence[ClassName], previous: int) -> Iterator[Datase
     """Yield a warning of any classes after those of the previous version."""
     if previous and (new := classes[previous:]):
         yield DatasetWarning(f"New classes, with ids from {previous}: {some(new)}.")
+
+
+def warn_of_case(classes: Sequence[str]) -> Iterator[DatasetWarning]:
+    """Yield a warning of any classes that may be one, spelled in two ways."""
+    spellings = Counter(name.casefold() for name in classes)
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+        yield DatasetWarning(f"Classes that differ only in case: {some(alike)}.")

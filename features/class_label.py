@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from recordmill.features.base import FeatureCodec, Ids, Json, if_still_int64, take, tfds_connector
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.features import ClassLabel, Shape
+from recordmill.schemas.base_feature import Shape
+from recordmill.schemas.features import ClassLabel
 from recordmill.text import some
 
 if TYPE_CHECKING:

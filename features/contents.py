@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from recordmill.features.kinds import codec_for
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.schema import Schema
 

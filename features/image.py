@@ -24,7 +24,8 @@ from recordmill.formats.images.stored import (
     prepare_image,
     prepare_pixels,
 )
-from recordmill.schemas.features import Image, Shape, fits
+from recordmill.schemas.base_feature import Shape, fits
+from recordmill.schemas.features import Image
 from recordmill.schemas.manifest import FileFacts, Pixels
 from recordmill.schemas.schema import Statistics
 
@@ -92,7 +93,14 @@ class ImageCodec(FileCodec[Image]):
             raise BadInputError(
                 f"found shape {shape}, expected {self.feature.shape}, and the build did not resize"
             )
-        pixels = Pixels(image.height, image.width, image.moments, image.remarks, image.original)
+        pixels = Pixels(
+            image.height,
+            image.width,
+            image.moments,
+            image.remarks,
+            image.original,
+            image.orientation,
+        )
         return StoredFile(image.data, FileFacts(pixels))
 
     def check_result(self, name: str, array: NDArray[Any]) -> None:

@@ -7,9 +7,18 @@ from recordmill.features.base import FeatureCodec
 from recordmill.features.class_label import ClassLabelCodec
 from recordmill.features.files import FileCodec
 from recordmill.features.image import ImageCodec
+from recordmill.features.masks import InstanceMasksCodec, MaskCodec
 from recordmill.features.number import NumberCodec
+from recordmill.features.objects import BoxesCodec, ObjectsCodec
 from recordmill.features.text import BytesCodec, TextCodec
 from recordmill.features.time import TimeCodec
+from recordmill.schemas.annotation_features import (
+    Boxes,
+    ClassMask,
+    InstanceMasks,
+    Keypoints,
+    ObjectFlag,
+)
 from recordmill.schemas.features import (
     Bytes,
     ClassLabel,
@@ -29,6 +38,11 @@ _CODECS: dict[type, type[FeatureCodec[Any]]] = {
     ClassLabel: ClassLabelCodec,
     Image: ImageCodec,
     Waveform: AudioCodec,
+    Boxes: BoxesCodec,
+    Keypoints: ObjectsCodec,
+    ObjectFlag: ObjectsCodec,
+    InstanceMasks: InstanceMasksCodec,
+    ClassMask: MaskCodec,
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from recordmill.features.base import F, FeatureCodec, Ids, take
 from recordmill.features.value_stats import ValueStats, number_stats
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.features import fits
+from recordmill.schemas.base_feature import fits
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:

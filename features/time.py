@@ -6,7 +6,8 @@ import numpy as np
 
 from recordmill.features.base import if_still_int64
 from recordmill.features.number import NumberCodec
-from recordmill.schemas.features import Shape, Time
+from recordmill.schemas.base_feature import Shape
+from recordmill.schemas.features import Time
 from recordmill.schemas.schema import Statistics
 
 _LATEST = {"D": 2_932_896, "us": 253_402_300_799_999_999}

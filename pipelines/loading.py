@@ -17,10 +17,12 @@ from recordmill.readers.dataset import Expect, Split, open_expected, read_expect
 from recordmill.readers.photos import PhotoReader
 from recordmill.readers.tf_data import require_tensorflow
 from recordmill.readers.views import Viewer
+from recordmill.reporting.findings import result_of
+from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.expectations import check_expected
 from recordmill.schemas.features import images_among
 from recordmill.schemas.images import Images
-from recordmill.schemas.read_options import Augment, Feed, Normalize, Tuning, View
+from recordmill.schemas.read_options import Augment, BoxFormat, Feed, Normalize, Tuning, View
 from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.archives import find_archive
@@ -63,6 +65,8 @@ def load(
     as_supervised: bool = False,
     dense: bool = False,
     normalize: Normalize | None = None,
+    box_format: BoxFormat | None = None,
+    as_keras_dict: bool = False,
     augment: Augment | None = None,
     worker_index: int | None = None,
     worker_count: int = 1,
@@ -101,9 +105,11 @@ def load(
         if isinstance(expected, Schema):
             inputs = Viewer(expected, View(features=features, dense=True), "expect").schema
             check_expected(schema, inputs, reader.where, dense=True)
-    viewer = Viewer(schema, view, reader.where)
+    viewer = Viewer(_movable(schema) if augment else schema, view, reader.where)
     if augment:
-        _check_augment(augment, viewer.schema, reader.where)
+        _check_augment(augment, viewer.schema, schema, reader.where)
+    if batch_size:
+        viewer.warn_of_padding()
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 
@@ -118,7 +124,7 @@ def _open(
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
         recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
         is_packed = any(map(find_archive, recipe.input_paths))
-        if isinstance(dataset, Images) and not (dataset.keeps_cells or is_packed):
+        if isinstance(dataset, Images) and not (is_packed or _has_more_than_labels(recipe)):
             photos = _list_photos(recipe, split, needs_train)
             where = f"{printable(recipe.source.path)}: {split}"
             if expect is not None:
@@ -133,6 +139,17 @@ def _open(
     examples = Split(open_expected(dataset, expect), split)
     examples.check()
     return examples.reader, examples.schema
+
+
+def _has_more_than_labels(recipe: Recipe) -> bool:
+    from recordmill.sources.annotations.layout import look_for_annotations
+    from recordmill.sources.globs import Selection
+
+    source = recipe.source
+    assert isinstance(source, Images)
+    if source.keeps_cells or source.needs_annotations:
+        return True
+    return result_of(look_for_annotations(source, Selection.parse(str(source.path)))).is_annotated
 
 
 def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:
@@ -165,7 +182,19 @@ def _build_once(recipe: Recipe) -> str:
     return output
 
 
-def _check_augment(augment: Augment, schema: Schema, where: str) -> None:
+def _movable(schema: Schema) -> Schema:
+    """Return a schema without Model Garden's copies of its objects, which would not be moved."""
+    copies = {n for n in schema.features if n.startswith("image/object/") and schema.annotations}
+    features = {n: f for n, f in schema.features.items() if n not in copies or schema.is_target(n)}
+    return msgspec.structs.replace(schema, features=features)
+
+
+def _check_augment(augment: Augment, schema: Schema, whole: Schema, where: str) -> None:
+    of_objects = [
+        n for n in whole.annotations if n in schema.features and not isinstance(whole[n], ClassMask)
+    ]
+    if of_objects and not schema.name_of(Boxes):  # They tell which objects a crop removes.
+        raise UsageError(f"{where}: to augment {of_objects[0]!r}, features= needs the boxes too.")
     images = images_among(schema.features)
     if not images:
         raise UsageError(f"{where}: found no image to augment. Build an array with --image NAME.")

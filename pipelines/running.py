@@ -18,7 +18,7 @@ from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.workers import can_fork, start_workers
 from recordmill.reporting import events
 from recordmill.schemas.summary import Summary
-from recordmill.sources.kinds import reader_type
+from recordmill.sources.kinds import reader_for
 from recordmill.storage.files import is_remote, write_file
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
 from recordmill.transforms.begin import Begin
@@ -47,20 +47,25 @@ def run_job(job: Job) -> None:
 
 def make_graph(job: Job) -> beam.Pipeline:
     """Return the job's pipeline, on the runner that its Beam arguments ask for."""
-    pipeline, recipe, reader = _make_pipeline(job), job.recipe, reader_type(job.recipe.source)
+    pipeline, recipe = _make_pipeline(job), job.recipe
     # The launcher pickled the function, from the user's own program.
     function = pickle.loads(job.function) if job.function else None
     if job.runner.is_template:
         _ = pipeline | BuildDataset(recipe, function=function)
         return pipeline
-    flow = pipeline | Begin(job.context) | Unzip(recipe) | Scan(reader) | PlanExamples(recipe)
+    flow = pipeline | Begin(job.context) | Unzip(recipe) | Scan(recipe) | PlanExamples(recipe)
     if job.streaming:
         split, with_train, path = job.streaming
-        _ = flow | OrderIntoChunks(reader) | ListPhotos(split, with_train) | beam.Map(_save, path)
+        _ = (
+            flow
+            | OrderIntoChunks(reader_for)
+            | ListPhotos(split, with_train)
+            | beam.Map(_save, path)
+        )
     elif job.context.dry_run:
         _ = flow | ReportDuplicates(flow.elements) | PreviewVersion() | beam.Map(_send_preview)
     else:
-        _ = flow | WriteExamples(recipe, function)
+        _ = flow | WriteExamples(function)
     return pipeline
 
 

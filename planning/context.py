@@ -75,6 +75,8 @@ class BuildContext(NamedTuple):
     """The Snapshot of the source's folders, if the launcher has listed them."""
     unzipped: bool = False
     """Whether the files of the source's ZIP archives are in scratch already."""
+    unpacked: Mapping[str, str] = {}
+    """The folder that stands for each path into an archive, once all are unpacked."""
     append: Piece | None = None
     """The Append to carry out, if the source has only grown."""
     given: Sequence[Any] = ()

@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from recordmill.readers.values import blank_example, decode_record
-from recordmill.readers.views import Viewer, padding_for
+from recordmill.readers.views import Viewer, map_leaves
+from recordmill.schemas.base_feature import padding_for
 from recordmill.schemas.schema import Schema
 from recordmill.store.split_reader import Placed, SplitReader
 
@@ -25,6 +26,9 @@ class NumpyOperations:
 
     def where(self, mask: Any, values: Any, other: Any) -> Any:
         return np.where(mask, values, other)
+
+    def sides(self, image: Any) -> Any:
+        return np.array(image.shape[:2] * 2, np.float32)
 
     def standardize(self, images: Any) -> Any:
         axes, pixels = (-3, -2, -1), math.prod(images.shape[-3:])
@@ -60,10 +64,14 @@ def padded_batch(records: list[Placed], schema: Schema, viewer: Viewer) -> Any:
 def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:
     """Return a whole split. What varies in shape is an array of arrays."""
     count, records = len(reader), reader.records(range(len(reader)))
-    whole = _map(lambda part: np.empty((count, *part.shape[1:]), part.dtype), _nothing(viewer))
+    whole = map_leaves(
+        lambda part: np.empty((count, *part.shape[1:]), part.dtype), _nothing(viewer)
+    )
     for start in range(0, count, _AT_ONCE):
         batch = _assemble(list(itertools.islice(records, _AT_ONCE)), schema, viewer, _ragged)
-        _map(lambda all_, part, at=start: np.copyto(all_[at : at + len(part)], part), whole, batch)
+        map_leaves(
+            lambda all_, part, at=start: np.copyto(all_[at : at + len(part)], part), whole, batch
+        )
     return whole
 
 
@@ -85,19 +93,19 @@ def _assemble(records: list[Placed], schema: Schema, viewer: Viewer, join: Any) 
 def _joined(examples: list[dict[str, Any]], viewer: Viewer, join: Any) -> Any:
     schema = viewer.schema
     if not any(None in feature.shape for feature in schema.features.values()):
-        return viewer.apply(_map(lambda *values: _stacked(values), *examples), NUMPY)
+        return viewer.apply(map_leaves(lambda *values: _stacked(values), *examples), NUMPY)
     viewed = [viewer.apply(example, NUMPY) for example in examples]
     # A missing value has no size along an axis that varies, and so shows which do.
     blank = viewer.apply(blank_example(schema), NUMPY)
 
-    def combine(like: Any, *values: Any) -> Any:
-        return join(values, like) if 0 in np.shape(like) else _stacked(values)
+    def combine(like: Any, padding: Any, *values: Any) -> Any:
+        return join(values, like, padding) if 0 in np.shape(like) else _stacked(values)
 
-    return _map(combine, blank, *viewed)
+    return map_leaves(combine, blank, viewer.padding(blank), *viewed)
 
 
 def _nothing(viewer: Viewer) -> Any:
-    return _map(lambda one: one[:0], _joined([blank_example(viewer.schema)], viewer, _ragged))
+    return map_leaves(lambda one: one[:0], _joined([blank_example(viewer.schema)], viewer, _ragged))
 
 
 def _stacked(values: Sequence[Any]) -> Any:
@@ -105,10 +113,10 @@ def _stacked(values: Sequence[Any]) -> Any:
     return np.array(values, object if isinstance(values[0], str | bytes) else None)
 
 
-def _padded(values: Sequence[Any], like: Any) -> Any:
+def _padded(values: Sequence[Any], like: Any, padding: Any) -> Any:
     shape = np.max([value.shape for value in values], axis=0)
     filler = padding_for(like.dtype.name) if like.dtype != object else _empty_string(values)
-    batch = np.full((len(values), *shape), filler, like.dtype)
+    batch = np.full((len(values), *shape), filler if padding is None else padding, like.dtype)
     for row, value in zip(batch, values, strict=True):
         row[tuple(map(slice, value.shape))] = value
     return batch
@@ -118,14 +126,5 @@ def _empty_string(values: Iterable[Any]) -> str | bytes:
     return next((item[:0] for value in values for item in value.flat), "")
 
 
-def _ragged(values: Sequence[Any], like: Any) -> Any:
+def _ragged(values: Sequence[Any], like: Any, padding: Any) -> Any:
     return np.fromiter(values, object, len(values))
-
-
-def _map(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Apply `function` to the leaves of alike dicts and pairs."""
-    if isinstance(first, dict):
-        return {name: _map(function, first[name], *(o[name] for o in others)) for name in first}
-    if isinstance(first, tuple):
-        return tuple(_map(function, *parts) for parts in zip(first, *others, strict=True))
-    return function(first, *others)

@@ -26,5 +26,8 @@ def cell_text(value: Any, feature: Feature) -> str:
 def label_and_key(example: Mapping[str, Any], schema: Schema) -> tuple[str, str]:
     """Return an example's captions. A long key keeps its end, where a file's name is."""
     label = cell_text(example.get(schema.label), schema[schema.label]) if schema.label else ""
+    if schema.annotations:  # A picture shows them all. Its caption names each class once.
+        ids = codec_for(schema[name := str(schema.label)]).class_ids(example[name])
+        label = ", ".join(str(schema.classes[id_]) for id_ in sorted(set(ids)))
     key = plain_value(example.get(schema.key), schema[schema.key]) if schema.key else ""
     return label, str(key)[-_KEY_WIDTH:]

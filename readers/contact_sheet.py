@@ -1,25 +1,25 @@
 """Examples as one labelled picture."""
 
-import contextlib
-import functools
 import io
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, ImageDraw, PngImagePlugin
 
 from recordmill.errors import UsageError
 from recordmill.formats.images.pixels import Pixels, to_image
 from recordmill.formats.images.signatures import suffix
+from recordmill.readers import overlay
 from recordmill.readers.cells import label_and_key
-from recordmill.readers.pictures import picture_in
+from recordmill.readers.fonts import font, legible
+from recordmill.readers.pictures import picture_in, plain_picture
 from recordmill.readers.previews import MARK, replaceable, write_preview
 from recordmill.readers.tf_data import require_tensorflow
+from recordmill.schemas import features
 from recordmill.schemas.read_options import Augment
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import refuse
-from recordmill.text import printable
 
 MAX_EXAMPLES = 1000
 
@@ -27,7 +27,6 @@ _SIDE, _GAP, _LINE = 160, 12, 16
 _VARIANTS = 5
 _JPEG_SIDE = 65_500
 _LARGEST_PADDING = 4096
-_FONTS = "DejaVuSans.ttf", "Arial Unicode.ttf"
 
 
 class _Tile(NamedTuple):
@@ -41,78 +40,63 @@ def write_contact_sheet(
     """Write a PNG or JPEG file, and return its path. With `augment`, each example has a row."""
     if suffix(path := replaceable(path)) not in ("png", "jpg", "jpeg"):
         refuse("image", path, "the name of a .png or .jpg file")
-    tiles = list[_Tile]()
+    tiles, side = list[_Tile](), overlay.SIDE if schema.annotations else _SIDE
     for number, example in enumerate(examples):
         if (pixels := picture_in(example, schema)) is None:
             continue
         captions = filter(None, label_and_key(example, schema))
-        tiles.append(_Tile(_fitted(pixels), [*captions, f"[{number}]"][:2]))
-        for variant in _variants(pixels, augment, number) if augment else ():
-            tiles.append(_Tile(_fitted(variant), ["", "augmented"]))
+        tiles.append(_Tile(_fitted(pixels, side), [*captions, f"[{number}]"][:2]))
+        for variant in _variants(example, schema, augment, number) if augment else ():
+            tiles.append(_Tile(_fitted(variant, side), ["", "augmented"]))
     if not tiles:
         raise UsageError(
             "Found no picture to draw. That needs a photo, a uint8 array with an image's shape, or "
             "the bytes of an image file. `records --feature` gives raw bytes a shape."
         )
     columns = 1 + _VARIANTS if augment else min(len(tiles), math.ceil(1.2 * len(tiles) ** 0.5))
-    return write_preview(path, _encoded(_laid_out(tiles, columns), suffix(path) == "png"))
+    return write_preview(path, _encoded(_laid_out(tiles, columns, side), suffix(path) == "png"))
 
 
-def _variants(pixels: Pixels, augment: Augment, number: int) -> list[Pixels]:
+def _variants(example: dict[str, Any], schema: Schema, augment: Augment, number: int) -> list[Any]:
+    pixels = plain_picture(example, schema)
+    assert pixels is not None
     if augment.crop > max(*pixels.shape[:2], _LARGEST_PADDING):
         raise UsageError(f"--augment: crop={augment.crop} is far more than the image has.")
     require_tensorflow("--augment", "leave out --augment")
+    from recordmill.readers.tf_data.augmentation import augment_arrays
 
-    from recordmill.readers.tf_data.augmentation import augment_pixels
+    # Whatever the picture was made of, such as a recording, it is changed as an image is.
+    image = features.Image(shape=pixels.shape, encoding="raw")
+    annotations = schema.annotations
+    schema = Schema(
+        features={"": image, **annotations}, label=schema.label if annotations else None
+    )
+    seeds = ((number, n) for n in range(_VARIANTS))
+    variants = (augment_arrays({**example, "": pixels}, schema, augment, seed) for seed in seeds)
+    return [picture_in(each, schema) for each in variants]
 
-    return [augment_pixels(pixels, augment, (number, n)) for n in range(_VARIANTS)]
 
-
-def _fitted(pixels: Pixels) -> Image.Image:
+def _fitted(pixels: Pixels, side: int) -> Image.Image:
     image = to_image(pixels).convert("RGBA")
-    scale = _SIDE / max(image.size)
+    scale = side / max(image.size)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
     # Enlarged smoothly, a digit would not show the pixels that a model gets.
     return image.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
 
 
-def _laid_out(tiles: list[_Tile], columns: int) -> Image.Image:
+def _laid_out(tiles: list[_Tile], columns: int, side: int) -> Image.Image:
     tallest = max(tile.image.height for tile in tiles)
-    across, down = _SIDE + _GAP, tallest + 2 * _LINE + _GAP
+    across, down = side + _GAP, tallest + 2 * _LINE + _GAP
     size = _GAP + columns * across, _GAP + math.ceil(len(tiles) / columns) * down
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
     for number, (image, captions) in enumerate(tiles):
         left, top = _GAP + number % columns * across, _GAP + number // columns * down
-        sheet.paste(image, (left + (_SIDE - image.width) // 2, top + tallest - image.height), image)
+        sheet.paste(image, (left + (side - image.width) // 2, top + tallest - image.height), image)
         for line, (text, color) in enumerate(zip(captions, ("black", "dimgray"), strict=False)):
-            place = left + _SIDE // 2, top + tallest + 2 + line * _LINE
-            pen.text(place, _legible(text, keep_end=bool(line)), color, _font(), "ma")
+            place = left + side // 2, top + tallest + 2 + line * _LINE
+            pen.text(place, legible(text, side, keep_end=bool(line)), color, font(), "ma")
     return sheet
-
-
-def _legible(text: str, keep_end: bool) -> str:
-    """Return text that fits under a tile, with escapes for the letters that the font lacks."""
-    text = "".join(c if _has_glyph(c) else ascii(c)[1:-1] for c in printable(text))
-    shown = text
-    while _font().getlength(shown) > _SIDE:
-        text = text[1:] if keep_end else text[:-1]
-        shown = f"...{text}" if keep_end else f"{text}..."
-    return shown
-
-
-@functools.cache
-def _has_glyph(letter: str) -> bool:
-    drawn, lacking = (bytes(_font().getmask(each)) for each in (letter, "\U0010fffe"))
-    return letter.isascii() or drawn != lacking
-
-
-@functools.cache
-def _font() -> Any:
-    for name in _FONTS:
-        with contextlib.suppress(OSError):
-            return ImageFont.truetype(name, 12)
-    return ImageFont.load_default(13)
 
 
 def _encoded(sheet: Image.Image, as_png: bool) -> bytes:

@@ -9,9 +9,10 @@ from recordmill.readers.batches import load_whole
 from recordmill.readers.epochs import Batches, KerasBatches
 from recordmill.readers.values import Example, decode_record
 from recordmill.readers.views import Viewer
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.expectations import Expected, check_expected
-from recordmill.schemas.features import ClassName, Feature
-from recordmill.schemas.read_options import Feed, Normalize, View
+from recordmill.schemas.features import Feature
+from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import absolute
@@ -65,6 +66,8 @@ class Split:
         as_supervised: bool = False,
         dense: bool = False,
         normalize: Normalize | None = None,
+        box_format: BoxFormat | None = None,
+        as_keras_dict: bool = False,
     ) -> Any:
         """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
         view = View.among(locals())
@@ -82,6 +85,8 @@ class Split:
         as_supervised: bool = False,
         dense: bool = False,
         normalize: Normalize | None = None,
+        box_format: BoxFormat | None = None,
+        as_keras_dict: bool = False,
         worker_index: int | None = None,
         worker_count: int = 1,
     ) -> Batches:
@@ -91,6 +96,7 @@ class Split:
         """
         given = {**locals(), "batch_size": batch_size or 0}
         viewer = Viewer(self.schema, View.among(given), self.reader.where)
+        viewer.warn_of_padding()
         return KerasBatches(self.reader, self.schema, viewer, Feed.among(given))
 
     def records(self, shard: int | None = None) -> Iterator[Placed]:

@@ -29,7 +29,7 @@ class ExampleChange(msgspec.Struct, frozen=True):
     key: str
     split: str
     how: tuple[str, ...] = ()
-    """For one that both versions have: any of `content`, `label`, `key` and `split`."""
+    """For one that both versions have: any of `content`, `label`, `annotations`, `key`, `split`."""
     old_key: str | None = None
 
     def __str__(self) -> str:
@@ -56,6 +56,7 @@ class _Example(NamedTuple):
     split: str
     content: Hashable
     label: Hashable
+    annotations: Hashable = None
 
 
 def diff(
@@ -101,7 +102,9 @@ def _compare(old: Version, new: Version) -> list[list[ExampleChange]]:
     for way in ways:
         pairs, before, after = _pair(before, after, way)
         for then, now in pairs:
-            names = ("content", "label", "key", "split") if keyed else ("label", "split")
+            names = (
+                ("content", "label", "annotations", "key", "split") if keyed else ("label", "split")
+            )
             if how := tuple(n for n in names if getattr(then, n) != getattr(now, n)):
                 old_key = then.key if "key" in how else None
                 changed.append(ExampleChange(now.key, now.split, how, old_key))
@@ -125,11 +128,15 @@ def _pair(
 
 
 def _files(version: Version) -> Iterable[_Example]:
+    is_annotated = bool(version.schema.annotations)
     for split, shard in version.shards:
-        data = read_checked(version.path, shard.sources) if shard.sources else b""
-        yield from (
-            _Example(s.key, split, (s.digest, s.cells), s.label) for s in parse_sources(data)
-        )
+        for it in parse_sources(
+            read_checked(version.path, shard.sources) if shard.sources else b""
+        ):
+            if is_annotated:  # Its cells are a digest of its annotations, which its label repeats.
+                yield _Example(it.key, split, (it.digest, None), None, it.cells)
+            else:
+                yield _Example(it.key, split, (it.digest, it.cells), it.label)
 
 
 def _records(old: Version, new: Version) -> list[Iterable[_Example]]:
@@ -173,7 +180,7 @@ def _parsed(split: str, position: int, record: bytes, schema: Schema, names: lis
     values = {name: list(each.items) for name, each in parse_example(record).items()}
     key = next(iter(values.get(schema.key or "", [])), f"{split}[{position}]")
     label = values.get(schema.label or "", []) if schema.label in names else []
-    if label and (classes := schema.classes):
+    if label and (classes := schema.classes) and not schema[str(schema.label)].packed:
         label = [classes[id_] for id_ in label]
     content = [(values.get(n), values.get(f"{n}/shape")) for n in names if n != schema.label]
     digest = hashlib.blake2b(repr(content or values).encode(), digest_size=16).digest()

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.schema import Statistics
 from recordmill.store.versions import Version
 from recordmill.text import quoted, some

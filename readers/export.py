@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,16 +10,19 @@ import numpy as np
 from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.dataset import Split, open
+from recordmill.readers.export_annotations import to_coco, to_voc, to_yolo
 from recordmill.readers.export_files import to_audio, to_images, with_records
 from recordmill.readers.values import without_missing
+from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import refuse
 from recordmill.storage.base import CLAIM
 from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store.layout import SCHEMA
 from recordmill.text import printable, quoted
 
-Format = Literal["npz", "pkl", "parquet", "images", "audio"]
+Format = Literal["npz", "pkl", "parquet", "images", "audio", "coco", "voc", "yolo"]
 
+_Writer = Callable[[Sequence[Split], Schema, str], list[str]]
 _GROUP_BYTES = 32 * 2**20
 
 
@@ -41,8 +44,7 @@ def export(
         )
     draft = f"{output}.{os.urandom(8).hex()}.draft"
     try:
-        splits = [data[split]] if split else data.values()
-        names = [_WRITERS[to](each, draft) for each in splits]
+        names = _WRITERS[to]([data[split]] if split else list(data.values()), data.schema, draft)
         write_file(f"{draft}/{SCHEMA}", read_file(f"{data.path}/{SCHEMA}"))
         if not storage.publish(draft, output, SCHEMA):
             raise UsageError(f"{printable(output)} was filled by something else meanwhile.")
@@ -112,10 +114,17 @@ def _to_parquet(split: Split, folder: str) -> str:
     return f"{split.name}.parquet"
 
 
-_WRITERS: dict[str, Callable[[Split, str], str]] = {
-    "npz": _to_npz,
-    "pkl": _to_pickle,
-    "parquet": _to_parquet,
-    "images": to_images,
-    "audio": to_audio,
+def _each(write: Callable[[Split, str], str]) -> _Writer:
+    return lambda splits, _, folder: [write(split, folder) for split in splits]
+
+
+_WRITERS: dict[str, _Writer] = {
+    "npz": _each(_to_npz),
+    "pkl": _each(_to_pickle),
+    "parquet": _each(_to_parquet),
+    "images": _each(to_images),
+    "audio": _each(to_audio),
+    "coco": to_coco,
+    "voc": to_voc,
+    "yolo": to_yolo,
 }

@@ -27,6 +27,8 @@ def to_images(split: Split, folder: str) -> str:
         raise UsageError(
             "This dataset has no image feature. `images` builds one, as does `arrays --image NAME`."
         )
+    if split.schema.annotations:
+        raise UsageError("--to images would lose the annotations. Export --to coco, voc or yolo.")
     return _to_files(split, folder, next(iter(split.schema.images)))
 
 
@@ -36,6 +38,11 @@ def to_audio(split: Split, folder: str) -> str:
     if not names:
         raise UsageError("This dataset has no audio feature. `audio` builds one.")
     return _to_files(split, folder, names[0])
+
+
+def file_suffix(data: bytes) -> str:
+    """Return the extension for a stored image or recording."""
+    return _SUFFIXES.get(data[:2], "png")
 
 
 def with_records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
@@ -68,7 +75,7 @@ def _to_files(split: Split, folder: str, main: str) -> str:
         paths = dict.fromkeys(files, "")
         for name in filter(example.__contains__, files):
             data = codec_for(schema[name]).export_value(name, example[name], record)
-            ending = _SUFFIXES.get(data[:2], "png") if schema[name].is_media else "bin"
+            ending = file_suffix(data) if schema[name].is_media else "bin"
             paths[name] = f"{files[name]}{stem}.{ending}"
             with storage_for(folder).create(f"{folder}/{paths[name]}", durable=False) as out:
                 out.write(data)

@@ -6,20 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from recordmill.errors import BadInputError, DataError, SchemaError
+from recordmill.errors import BadInputError, DataError, SchemaError, UsageError
 from recordmill.features.contents import stored_columns
 from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.images.resizing import resize_axes
 from recordmill.readers.batches import NUMPY
+from recordmill.readers.box_formats import STORED, from_stored, to_stored
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import Viewer
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
-from recordmill.schemas.read_options import Normalize, View
+from recordmill.schemas.read_options import BoxFormat, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
 from recordmill.sources.files.loading import read_input
@@ -83,6 +86,29 @@ class Preprocessor:
             raise DataError(f"{name}: {error}.") from None
         return self._viewer.inputs(decode_record(record.as_py(), self._schema, name), NUMPY)
 
+    def original_boxes(self, boxes: Any, photo: Any, *, box_format: BoxFormat = STORED) -> Any:
+        """Move boxes that a model found in `self(photo)` to the upright photo itself.
+
+        They keep their format. Rows of -1, which pad a batch, stay as they are.
+        """
+        View(box_format=box_format)
+        boxes, images = np.asarray(boxes, np.float64), self._schema.images
+        if boxes.shape[-1:] != (4,) and boxes.size:
+            raise UsageError(f"boxes: found the shape {boxes.shape}, expected (n, 4).")
+        if len(images) != 1:
+            raise SchemaError(f"Found {len(images)} images among the inputs, expected one.")
+        ((name, feature),) = images.items()
+        try:
+            width, height = _size_of(photo, name, feature)
+        except BadInputError as error:
+            raise DataError(f"The photo: {error}.") from None
+        boxes = boxes if boxes.size else boxes.reshape(0, 4)
+        axes, sides = resize_axes((width, height), feature.steps)[::-1] * 2, [height, width] * 2
+        stored, shift, scale = np.array([(it.stored, it.shift, it.scale) for it in axes]).T
+        moved = (to_stored(boxes, box_format, stored) * stored - shift) / scale / sides
+        found = from_stored(moved.clip(0, 1), box_format, sides)
+        return np.where((boxes == -1).all(-1, keepdims=True), -1, found).astype(np.float32)
+
     def _columns(self, value: Any) -> dict[str, pa.Array]:
         schema, files, cells = self._schema, self._schema.files, self._schema.cells
         if not hasattr(value, "keys") and self._viewer.takes_one_value:
@@ -99,6 +125,13 @@ class Preprocessor:
                 array = checked({name: value.get(name)}, {name: feature}).get(name)
                 columns |= codec_for(feature).to_columns(name, Flat([array], feature), None)
         return columns
+
+
+def _size_of(photo: Any, name: str, feature: Feature) -> tuple[int, int]:
+    file = _stored(name, photo, feature)
+    assert file
+    assert file.facts.pixels
+    return photo.shape[1::-1] if hasattr(photo, "shape") else file.facts.pixels.original
 
 
 def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:

@@ -92,9 +92,11 @@ def _decoding(name: str, feature: Feature) -> Iterator[str]:
         code = f"tf.cast({value}, tf.{dtype})"
     if feature.stores_shape:
         code = f"tf.reshape({code}, example.pop({name + '/shape'!r}))"
+    elif feature.per_object and not feature.is_file:
+        code = f"tf.reshape({code}, {[-1, *shape[1:]]})"
     elif (feature.packed and not feature.is_file) or 0 in shape:
         code = f"tf.reshape({code}, {shape})"
-    if feature.packed and feature.optional:
+    if feature.packed and feature.optional and not feature.per_object:
         filler = 'float("nan")' if dtype.startswith("float") and not feature.is_file else 0
         blank = f"tf.constant({filler}, tf.{dtype}, {feature.empty_shape})"
         code = f'tf.cond({value} == b"", lambda: {blank}, lambda: {code})'

@@ -29,7 +29,7 @@ def decode_record(
         for name in schema.features if only is None else only:
             feature = schema[name]
             place, is_there = f"{where}, feature {name!r}", name in stored
-            if is_there or not feature.optional or name == schema.label:
+            if is_there or not feature.optional or schema.is_target(name):
                 example[name] = codec_for(feature).decode(name, stored)
             else:
                 example[name] = codec_for(feature).filler()

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
-
 from recordmill.errors import CorruptDataError, SchemaError
+from recordmill.features.kinds import codec_for
 from recordmill.readers.dataset import Expect, Split, open_expected, read_expected
 from recordmill.readers.foreign import open_foreign
 from recordmill.readers.values import decode_record
@@ -86,7 +85,7 @@ def _verify_shard(version: Version, split: str, info: ShardInfo) -> Counter[int]
     # Records first, because their errors can say where the damage is.
     for number, record in enumerate(reader.records()):
         example = decode_record(record, schema, reader.where(number))
-        counts.update(np.ravel(example[label]).tolist() if label else ())
+        counts.update(codec_for(schema[label]).class_ids(example[label]) if label else ())
     reader.check_ends()
     check_whole(version.path, info)
     return counts

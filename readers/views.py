@@ -6,7 +6,7 @@ The steps are written once, for one example or a batch, and run on NumPy or on T
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -14,6 +14,9 @@ import numpy as np
 
 from recordmill.errors import SchemaError, UsageError
 from recordmill.features.kinds import codec_for
+from recordmill.readers.box_formats import STORED, in_pixels
+from recordmill.readers.targets import Targets
+from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import View
 from recordmill.schemas.schema import Schema, Statistics
@@ -31,6 +34,9 @@ class Operations(Protocol):
     def cast(self, values: Any, dtype: str) -> Any: ...
 
     def where(self, mask: Any, values: Any, other: Any) -> Any: ...
+
+    def sides(self, image: Any) -> Any:
+        """Return one image's height, width, height and width as float32."""
 
     def standardize(self, images: Any) -> Any:
         """Give each float32 image a mean of 0 and a deviation of 1."""
@@ -61,15 +67,20 @@ class Viewer:
             if name not in schema.features:
                 known = suggest(name, schema.features)
                 raise SchemaError(f"{where} has no feature {name!r}. {known}")
-        self._whole, self._bare = schema, bare or view.as_supervised or view.dense
+        if view.as_keras_dict and not schema.annotations:
+            raise SchemaError(f"{where} has no boxes or mask, which as_keras_dict needs.")
+        self._is_paired = view.as_supervised or view.as_keras_dict
+        self._whole, self._bare = schema, bare or self._is_paired or view.dense
+        self._targets = Targets(schema, view, where)
         self._files = schema.files
         self._inputs = self._choose_inputs()
         self._in_matrix = [name for name in self._inputs if view.dense and name not in self._files]
         self._separate = [name for name in self._inputs if not view.dense or name in self._files]
-        label = [str(schema.label)] if view.as_supervised else []
+        label = [str(schema.label), *self._targets.names.values()] if self._is_paired else []
         features = {name: schema[name] for name in [*self._inputs, *label]}
         roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
         self.schema = msgspec.structs.replace(schema, features=features, **roles)
+        self._targets.check(self.schema)
         self._scales = self._plan_scales() if view.normalize else {}
 
     @property
@@ -94,9 +105,10 @@ class Viewer:
 
     def apply(self, example: dict[str, Any], ops: Operations) -> Any:
         """Return the view of a decoded example or batch."""
+        example = self._targets.converted(example, ops.sides)
         inputs, schema = self.inputs(example, ops), self.schema
-        if not self.view.as_supervised:
-            return inputs
+        if self._targets.names or not self._is_paired:
+            return self._with_targets(inputs, example)
         target = example[str(schema.label)]
         if schema.classes and schema[str(schema.label)].shape:
             target = ops.cast(self._hot(str(schema.label), target, ops), "float32")
@@ -117,12 +129,37 @@ class Viewer:
         alone = self._bare and len(values) == 1 and self.takes_one_value
         return values[self._inputs[0]] if alone else values
 
+    def padding(self, viewed: Any) -> Any:
+        """Return a nest like a result of `apply`, with what pads each annotation, and else None."""
+        own = {name: each.padding for name, each in self.schema.annotations.items()}
+        if self._is_paired and own:
+            inputs = viewed["images"] if self.view.as_keras_dict else viewed[0]
+            return self._with_targets(map_leaves(lambda _: None, inputs), own)
+        if isinstance(viewed, dict):
+            return {name: own.get(name) for name in viewed}
+        return map_leaves(lambda _: None, viewed)
+
+    def warn_of_padding(self) -> None:
+        """Warn if a batch will pad images, so that fractions of each are not those of the batch."""
+        schema, is_relative = self.schema, not in_pixels(self.view.box_format or STORED)
+        sizes_vary = any(None in each.shape for each in schema.images.values())
+        if sizes_vary and is_relative and schema.name_of(Boxes):
+            _LOG.warning(
+                "A batch pads images of different sizes, but boxes are fractions of each image "
+                'before that. Pass box_format="yxyx" for pixels, or build with --size.'
+            )
+
+    def _with_targets(self, inputs: Any, example: dict[str, Any]) -> Any:
+        if self.view.as_keras_dict:
+            return self._targets.for_layers(inputs, example)
+        return (inputs, self._targets.for_loss(example)) if self.view.as_supervised else inputs
+
     def _choose_inputs(self) -> list[str]:
         schema, view = self._whole, self.view
         names = list(view.features or schema.features)
         if not self._bare:
             return names
-        names = [n for n in names if n != schema.label and (view.features or n != schema.key)]
+        names = [n for n in names if not schema.is_target(n) and (view.features or n != schema.key)]
         files = [name for name in names if name in self._files]
         if files and not view.features and (schema.columns or not view.dense):
             others = [name for name in names if name not in files and name not in schema.columns]
@@ -236,9 +273,13 @@ class Viewer:
         return self._whole.statistics[name]
 
 
-def padding_for(dtype: str) -> Any:
-    """Return what fills a batch up to its longest member. 0 would be a class, or a word's id."""
-    return {"string": "", "bool": False}.get(dtype, -1 if dtype.startswith("int") else 0)
+def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply `function` to the leaves of alike dicts and pairs."""
+    if isinstance(first, dict):
+        return {n: map_leaves(function, first[n], *(o[n] for o in others)) for n in first}
+    if isinstance(first, tuple):
+        return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)
 
 
 def _is_quantity(feature: Feature) -> bool:

@@ -21,6 +21,9 @@ FILES_LISTED = "listed"
 PROCESSED = "processed"
 DUPLICATES = "duplicates"
 CARRIED = "carried"
+ANNOTATIONS_READ = "annotations read"
+ANNOTATIONS_WRITTEN = "annotations written"
+ANNOTATIONS_MENDED = "annotations mended"
 
 Cause = Literal["invalid", "unreadable", "duplicate", "filtered"]
 
@@ -106,6 +109,12 @@ class OriginalSize(msgspec.Struct, frozen=True, gc=False):
     count: int = 1
 
 
+class ObjectSizes(msgspec.Struct, frozen=True):
+    """Counts of stored objects by their class, and by 0 for small, 1 for medium or 2 for large."""
+
+    counts: dict[tuple[str, int], int]
+
+
 class TrainValues(msgspec.Struct, frozen=True):
     """The ValueStats of some of train's examples by feature, once their files have decoded."""
 
@@ -123,6 +132,7 @@ Finding = (
     | Code
     | Increment
     | OriginalSize
+    | ObjectSizes
     | TrainValues
     | Duplicate
 )
@@ -174,6 +184,7 @@ class Findings(msgspec.Struct):
     codes: set[str] = set()
     counters: Counter[Any] = msgspec.field(default_factory=Counter)
     sizes: Sizes = msgspec.field(default_factory=Sizes)
+    object_sizes: Counter[tuple[str, int]] = msgspec.field(default_factory=Counter)
     train_values: dict[str, Any] = {}
     duplicates: list[Duplicate] = []
     """At least those that the profile will name."""
@@ -183,6 +194,8 @@ class Findings(msgspec.Struct):
         match finding:
             case OriginalSize():
                 self.sizes.add(finding.width, finding.height, finding.count)
+            case ObjectSizes():
+                self.object_sizes.update(finding.counts)
             case TrainValues():
                 for name, stats in finding.stats.items():
                     self.train_values.setdefault(name, type(stats)()).update(stats)
@@ -217,6 +230,7 @@ class Findings(msgspec.Struct):
         self.codes |= other.codes
         self.counters.update(other.counters)
         self.sizes.update(other.sizes)
+        self.object_sizes.update(other.object_sizes)
         self._list(other.duplicates)
         self.add(TrainValues(other.train_values))
         for guess in other.guesses:

@@ -67,16 +67,20 @@ class Arrays(PixelSettings, Tensors):
 class Records(Tensors):
     """TFRecords of `tf.train.Example` that another tool wrote. See docs/records.md.
 
-    `feature` gives a feature's raw bytes, or its flat list, a dtype and a shape.
+    `feature` gives a feature's raw bytes, or its flat list, a dtype and a shape. With `boxes`, they
+    are records of the Object Detection API, and a recipe reads them as `Images` that they annotate.
     """
 
     kind: ClassVar[str] = "records"
 
     _: dataclasses.KW_ONLY
     feature: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    boxes: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.boxes and (self.label or self.task or self.key or self.drop or self.feature):
+            raise UsageError("--boxes takes none of --label, --task, --key, --drop and --feature.")
         for name, text in self.feature.items():
             Spec.parse(name, text)
 

@@ -56,7 +56,7 @@ def meaning(schema: Schema, name: str) -> dict[str, object]:
 
 def newly_optional(old: Schema, new: Schema) -> list[str]:
     """Return the features, other than the label, that every example had and some now lack."""
-    shared = (name for name in new.features if name in old.features and name != new.label)
+    shared = (name for name in new.features if name in old.features and not new.is_target(name))
     return [name for name in shared if new[name].optional and not old[name].optional]
 
 

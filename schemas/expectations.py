@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recordmill.errors import SchemaError, UsageError
+from recordmill.schemas.base_feature import Shape, fits
 from recordmill.schemas.changes import meaning
-from recordmill.schemas.features import Feature, Shape, fits
+from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import dtype_and_shape
 from recordmill.text import some, suggest

@@ -5,10 +5,9 @@ from typing import Literal
 
 import msgspec
 
-Shape = tuple[int | None, ...]
-"""Dimensions in NumPy's order. None is one that varies."""
+from recordmill.schemas.annotation_features import AnnotationFeature
+from recordmill.schemas.base_feature import BaseFeature, ClassName, Shape, fits
 
-ClassName = str | int | float | bool
 Color = tuple[int, int, int]
 Dtype = Literal[
     "bool",
@@ -72,75 +71,7 @@ class Resampling(msgspec.Struct, frozen=True, kw_only=True):
         return max(round(self.duration * sample_rate), 1) if self.duration else None
 
 
-class _Feature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
-    """`dtype` and `shape` are those of the value that readers give."""
-
-    dtype: str
-    shape: Shape = ()
-    optional: bool = False
-
-    @property
-    def empty_shape(self) -> list[int]:
-        """The shape of what stands in for a missing value: 0 wherever the size varies."""
-        return [size or 0 for size in self.shape]
-
-    @property
-    def class_names(self) -> tuple[ClassName, ...] | None:
-        """The class of each id, if its values are class ids."""
-        return None
-
-    @property
-    def packed(self) -> bool:
-        """Whether a record holds its numbers as one byte string, and not as a list."""
-        return False
-
-    @property
-    def is_file(self) -> bool:
-        """Whether that byte string is a compressed file, such as a JPEG."""
-        return False
-
-    @property
-    def is_media(self) -> bool:
-        """Whether it is a picture or a sound, which a model takes as an input of its own."""
-        return False
-
-    @property
-    def least_format(self) -> int:
-        """The first format version that has such a feature."""
-        return 1
-
-    @property
-    def stores_shape(self) -> bool:
-        """Whether each record holds NAME/shape, without which its bytes have no shape."""
-        return False
-
-    def describe(self) -> str:
-        """Return a few words for a summary."""
-        return self._shaped(self.dtype)
-
-    def settings(self) -> dict[str, object]:
-        """Return the settings that shaped its values in a way that its type hides, by flag."""
-        return {}
-
-    def extra_names(self, name: str) -> list[str]:
-        """Return the names that it takes besides its own, which no other feature may have."""
-        return [f"{name}/shape"] if self.stores_shape else []
-
-    def can_replace(self, old: "Feature") -> bool:
-        """Whether a model that took `old` takes this. Readers hide an image's encoding."""
-        return (type(self), self.dtype) == (type(old), old.dtype) and fits(self.shape, old.shape)
-
-    def shape_hint(self, expected: Shape) -> str | None:
-        """Return the likely mistake of a reader who expects another shape, if there is one."""
-        return None
-
-    def _shaped(self, kind: str) -> str:
-        if self.shape == (None,):
-            return f"list of {kind}"
-        return f"{kind} {self.shape}" if self.shape else kind
-
-
-class Number(_Feature, frozen=True, kw_only=True, tag="number"):
+class Number(BaseFeature, frozen=True, kw_only=True, tag="number"):
     """One number, or a tensor of them."""
 
     dtype: Dtype
@@ -156,7 +87,7 @@ class Number(_Feature, frozen=True, kw_only=True, tag="number"):
         return None in self.shape and (self.packed or len(self.shape) > 1)
 
 
-class Text(_Feature, frozen=True, kw_only=True, tag="text"):
+class Text(BaseFeature, frozen=True, kw_only=True, tag="text"):
     """One UTF-8 string or a list of them."""
 
     dtype: Literal["string"] = "string"
@@ -165,7 +96,7 @@ class Text(_Feature, frozen=True, kw_only=True, tag="text"):
         return self._shaped("text")
 
 
-class Bytes(_Feature, frozen=True, kw_only=True, tag="bytes"):
+class Bytes(BaseFeature, frozen=True, kw_only=True, tag="bytes"):
     """One string of any bytes or a list of them."""
 
     dtype: Literal["string"] = "string"
@@ -174,7 +105,7 @@ class Bytes(_Feature, frozen=True, kw_only=True, tag="bytes"):
         return self._shaped("bytes")
 
 
-class Time(_Feature, frozen=True, kw_only=True, tag="time"):
+class Time(BaseFeature, frozen=True, kw_only=True, tag="time"):
     """Days or microseconds since 1970 in UTC. `unit` is as NumPy's datetime64 spells it."""
 
     dtype: Literal["int64"] = "int64"
@@ -184,11 +115,11 @@ class Time(_Feature, frozen=True, kw_only=True, tag="time"):
         kind, unit = ("date", "days") if self.unit == "D" else ("timestamp", "microseconds")
         return f"{self._shaped(kind)}, as int64 {unit} since 1970"
 
-    def can_replace(self, old: "Feature") -> bool:
+    def can_replace(self, old: BaseFeature) -> bool:
         return isinstance(old, Time) and old.unit == self.unit and super().can_replace(old)
 
 
-class ClassLabel(_Feature, frozen=True, kw_only=True, tag="class"):
+class ClassLabel(BaseFeature, frozen=True, kw_only=True, tag="class"):
     """An index into `classes`, or with shape (None,) any number of them."""
 
     dtype: Literal["int64"] = "int64"
@@ -202,7 +133,7 @@ class ClassLabel(_Feature, frozen=True, kw_only=True, tag="class"):
         return f"int64, {'any number of class ids' if self.shape else 'a class id'}"
 
 
-class Image(_Feature, frozen=True, kw_only=True, tag="image"):
+class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
     """Pixels of shape (height, width, channels), stored as an image file's bytes or raw."""
 
     dtype: Literal["uint8", "uint16"] = "uint8"
@@ -270,7 +201,7 @@ class Image(_Feature, frozen=True, kw_only=True, tag="image"):
         return None
 
 
-class Waveform(_Feature, frozen=True, kw_only=True, tag="audio"):
+class Waveform(BaseFeature, frozen=True, kw_only=True, tag="audio"):
     """Sound of shape (samples, channels), from -1 to 1, stored as a 16-bit WAV file."""
 
     dtype: Literal["float32"] = "float32"
@@ -311,20 +242,13 @@ class Waveform(_Feature, frozen=True, kw_only=True, tag="audio"):
     def settings(self) -> dict[str, object]:
         return {"--sample-rate": self.sample_rate}
 
-    def can_replace(self, old: "Feature") -> bool:
+    def can_replace(self, old: BaseFeature) -> bool:
         return super().can_replace(old) and old.settings() == self.settings()
 
 
-Feature = Number | Text | Bytes | Time | ClassLabel | Image | Waveform
+Feature = Number | Text | Bytes | Time | ClassLabel | Image | Waveform | AnnotationFeature
 
 
 def images_among(features: Mapping[str, Feature]) -> dict[str, Image]:
     """Return the images, for work that by its nature concerns nothing else."""
     return {name: each for name, each in features.items() if isinstance(each, Image)}
-
-
-def fits(found: Shape, expected: Shape) -> bool:
-    """Whether every value of shape `found` also has shape `expected`."""
-    return len(found) == len(expected) and all(
-        wanted in (None, size) for size, wanted in zip(found, expected, strict=True)
-    )

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import ClassVar, Literal
 
+from recordmill.schemas.annotations import AnnotatedFiles
 from recordmill.schemas.features import Feature, Image
-from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.pixels import PixelSettings
 
 MODEL_GARDEN_NAMES = {
@@ -13,11 +13,13 @@ MODEL_GARDEN_NAMES = {
     "width": "image/width",
     "label": "image/class/label",
     "key": "image/filename",
+    "masks": "image/object/mask",
+    "mask": "image/segmentation/class/encoded",
 }
 
 
 @dataclasses.dataclass(frozen=True)
-class Images(PixelSettings, LabelledFiles):  # type: ignore[misc]
+class Images(PixelSettings, AnnotatedFiles):  # type: ignore[misc]
     """Image files, and how to label, resize and store them. See docs/images.md.
 
     `size` is one number for a square. Otherwise give `width` and `height`.

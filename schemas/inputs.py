@@ -74,6 +74,8 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """The files of a row. Its own size, revision and digest then stand for them all."""
     start: int | None = None
     """Where its bytes start in `path`, if that is a scratch file which holds others too."""
+    annotation: bytes | None = None
+    """Its objects and its mask, as MessagePack. Its `cells` then only show when those change."""
 
     @property
     def classes(self) -> tuple[str, ...]:

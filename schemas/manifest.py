@@ -34,7 +34,7 @@ class ShardInfo(FileInfo, frozen=True, kw_only=True):
         return [file for file in (self.members, self.sources, self.offsets) if file]
 
 
-class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
+class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
     """What decoding an image showed, so that its record can be copied without decoding."""
 
     height: int
@@ -43,6 +43,8 @@ class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True):
     remarks: list[str]
     original: tuple[int, int]
     """The width and height of the file's picture, upright."""
+    orientation: int = 1
+    """The EXIF orientation by which it was turned upright."""
 
 
 class FileFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -77,6 +79,8 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     cells: str | None = None
     """A digest of the values that it has from a table."""
     order: str | None = None
+    mask_ids: tuple[int, ...] | None = None
+    """The class ids in its stored mask."""
 
     def facts(self, image: str) -> Facts:
         """Return those of its files. `image` is the feature that its `pixels` would be of."""
@@ -122,6 +126,14 @@ class InputCounts(msgspec.Struct, frozen=True, kw_only=True):
     duplicates_across_splits: Count = 0
 
 
+class AnnotationCounts(msgspec.Struct, frozen=True):
+    """What became of the objects and masks. Those that were mended are among the written."""
+
+    written: Count = 0
+    mended: Count = 0
+    dropped: Count = 0
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """A version's table of contents. A folder is a version once it holds one."""
 
@@ -136,6 +148,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     splits: dict[str, SplitInfo]
     files: tuple[FileInfo, ...] = ()
     inputs: InputCounts = InputCounts()
+    annotations: AnnotationCounts | msgspec.UnsetType = msgspec.UNSET
     guesses: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     codes: tuple[str, ...] | None = None

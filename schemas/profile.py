@@ -5,10 +5,13 @@ from typing import Literal
 
 import msgspec
 
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.base_feature import ClassName
 
 LISTED = 100
 """How many duplicates of each kind a profile names."""
+
+SIZE_LIMITS = 32, 96
+"""As in COCO, a box is small below the area of the first square, and large from the second."""
 
 Size = tuple[int, int]
 """Width and height."""
@@ -76,6 +79,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
     conflicting_labels: int = 0
     duplicates: tuple[Duplicate, ...] = ()
     previous: Previous | None = None
+    object_sizes: dict[str, tuple[int, int, int]] | msgspec.UnsetType = msgspec.UNSET
+    """How many objects of each class are small, medium and large."""
 
 
 def first_of_each_kind(duplicates: list[Duplicate]) -> list[Duplicate]:

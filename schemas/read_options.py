@@ -11,6 +11,18 @@ from recordmill.schemas.settings import Positive, Settings
 
 Normalize = Literal["unit", "per_image", "train"]
 
+BoxFormat = Literal[
+    "xyxy",
+    "yxyx",
+    "xywh",
+    "center_xywh",
+    "center_yxhw",
+    "rel_xyxy",
+    "rel_yxyx",
+    "rel_xywh",
+    "rel_center_xywh",
+]
+"""As Keras names them. Those without `rel_` are in pixels."""
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
@@ -36,11 +48,15 @@ class View(_Arguments):
     as_supervised: bool = False
     dense: bool = False
     normalize: Normalize | None = None
+    box_format: BoxFormat | None = None
+    as_keras_dict: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.features, str):
             self._refuse("features", self.features, f"a list, such as {[self.features]}")
         super().__post_init__()
+        if self.as_keras_dict and (self.as_supervised or self.dense):
+            raise UsageError("as_keras_dict goes with neither as_supervised nor dense.")
         names = self.features
         if names is not None and not 0 < len(set(names)) == len(names):
             self._refuse("features", names, "at least one name, each one once")

@@ -76,6 +76,9 @@ class Recipe(Settings):
             known = " or ".join(f"recordmill.{kind.__name__}(...)" for kind in SOURCES.values())
             raise UsageError(f"Found the source {self.source!r}, expected {known}.")
         super().__post_init__()
+        if isinstance(source := self.source, Records) and source.boxes:
+            classes = list(map(str, source.classes or ())) or None
+            self._set("source", Images(source.path, annotations=source.path, classes=classes))
         self._set("beam_args", tuple(self.beam_args))
         if isinstance(self.source, LabelledFiles) and not self.source.label_file:  # No columns.
             self._check_pattern("group_by")

@@ -7,7 +7,8 @@ from typing import TypeVar
 import msgspec
 
 from recordmill.errors import UsageError
-from recordmill.schemas.features import ClassName, Feature, Image, images_among
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.features import Feature, Image, images_among
 from recordmill.text import folded, suggest
 
 T = TypeVar("T")
@@ -120,6 +121,24 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         others = {self.label, *self.files}
         return {n: f for n, f in self.features.items() if n in self.columns and n not in others}
 
+    @property
+    def annotations(self) -> dict[str, Feature]:
+        """The features that say what is where in the image, and with them the label."""
+        found = {name: each for name, each in self.features.items() if each.is_annotation}
+        return found | {self.label: self[self.label]} if found and self.label else found
+
+    def name_of(self, kind: type[Feature]) -> str | None:
+        """Return the name of the first feature of a kind, if there is one."""
+        return next((name for name, each in self.features.items() if isinstance(each, kind)), None)
+
+    def find(self, kind: type[T]) -> T | None:
+        """Like `name_of`, but return the feature."""
+        return next((each for each in self.features.values() if isinstance(each, kind)), None)
+
+    def is_target(self, name: str) -> bool:
+        """Whether a feature is the label or an annotation, which a split has whole or lacks."""
+        return name == self.label or self[name].is_annotation
+
     def with_least_format(self) -> "Schema":
         """Return this schema with the lowest format version whose readers get it right."""
         versions = [feature.least_format for feature in self.features.values()]
@@ -133,7 +152,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
 
     def without_label(self) -> "Schema":
         """Return the schema of a split that has no labels."""
-        features = {name: each for name, each in self.features.items() if name != self.label}
+        features = {name: each for name, each in self.features.items() if not self.is_target(name)}
         return msgspec.structs.replace(self, features=features, label=None)
 
     def renamed(self, names: Mapping[str, str]) -> "Schema":
@@ -171,7 +190,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """
         feature = self.features[name]
         is_float = feature.dtype.startswith("float") and not feature.shape
-        needs_flag = feature.optional and not is_float and name != self.label
+        needs_flag = feature.optional and not is_float and not self.is_target(name)
         return f"{name}_present" if needs_flag else None
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, get_args
 from msgspec.structs import replace
 
 from recordmill.errors import UsageError
-from recordmill.schemas.features import Bytes, Dtype, Feature, Image, Number, Shape, Text
+from recordmill.schemas.base_feature import Shape
+from recordmill.schemas.features import Bytes, Dtype, Feature, Image, Number, Text
 from recordmill.schemas.settings import refuse
 
 DTYPES: tuple[str, ...] = get_args(Dtype)

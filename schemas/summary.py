@@ -2,8 +2,9 @@
 
 import msgspec
 
-from recordmill.schemas.features import ClassName, Feature
-from recordmill.schemas.manifest import Manifest
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.features import Feature
+from recordmill.schemas.manifest import AnnotationCounts, Manifest
 from recordmill.schemas.schema import Schema
 
 
@@ -20,6 +21,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     duplicates: int = 0
     duplicates_across_splits: int = 0
     processed: int = 0
+    annotations: AnnotationCounts | msgspec.UnsetType = msgspec.UNSET
     class_counts: dict[str, tuple[int, ...]] = {}
     missing: dict[str, int]
     shards: dict[str, int]
@@ -40,6 +42,7 @@ def summarize(path: str, manifest: Manifest, schema: Schema) -> Summary:
         splits={name: split.records for name, split in splits.items()},
         classes=schema.classes,
         **msgspec.structs.asdict(manifest.inputs),
+        annotations=manifest.annotations,
         class_counts={name: s.class_counts for name, s in splits.items() if s.class_counts},
         missing={
             name: count

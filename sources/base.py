@@ -58,11 +58,17 @@ class SourceReader(abc.ABC, Generic[S]):
             recipe.zip_encoding,
             self.context.snapshot,
             self.context.unzipped,
+            self.context.unpacked,
         )
 
     def can_append(self) -> bool:
         """Whether new files alone can show how to read them, given the previous version."""
         return not self.context.recipe.split_column  # A ready-made split may have grown.
+
+    def open(self) -> Generator[Finding, None, BuildContext]:
+        """Return the context with whatever a first look at the source settles."""
+        yield from ()
+        return self.context
 
     def start(self) -> Iterator[Keyed | Finding]:
         """Yield the folders to list or, in a build that appends, the files that are new."""

@@ -41,6 +41,10 @@ class FileSearch(NamedTuple):
     snapshot: Snapshot | None = None
     unzipped: bool = False
     """Whether `unzip` has been called with every share."""
+    unpacked: Mapping[str, str] = {}
+    """The result of `unpack`, if that has been called."""
+    others: Sequence[str] = ()
+    """Further paths, which are unpacked along with these but not listed."""
 
     def zip_shares(self) -> list[Share]:
         """Return the shares in which to unpack its ZIP archives, if it has any."""
@@ -55,12 +59,18 @@ class FileSearch(NamedTuple):
         """Unpack a share of each ZIP archive. `find_branches` will tell what was amiss in them."""
         list(self._unpacked(scratch, share, with_tars=False))
 
+    def unpack(self, scratch: str | None) -> Generator[Finding, None, Mapping[str, str]]:
+        """Unpack archives to `scratch`, and return the folder that stands for each path in one."""
+        share = None if self.unzipped else WHOLE
+        return self.unpacked or (yield from self._unpacked(scratch, share))
+
     def find_branches(self, scratch: str | None) -> Iterator[Keyed | Finding]:
         """Yield the parts that can each be listed alone. Archives are unpacked to `scratch`."""
-        folders = yield from self._unpacked(scratch, None if self.unzipped else WHOLE)
-        main = folders.pop("")
+        folders = yield from self.unpack(scratch)
+        main = folders.get(self.source, self.source)
+        splits = {name: folders.get(path, path) for name, path in self.splits.items()}
         for found in listing.find_branches(
-            main, folders, self.output, self.accept, self.naming, self.snapshot
+            main, splits, self.output, self.accept, self.naming, self.snapshot
         ):
             yield Keyed(bucket_of(ascii(found.top)), found) if isinstance(found, Branch) else found
 
@@ -79,13 +89,13 @@ class FileSearch(NamedTuple):
         )
 
     def _archives(self) -> dict[str, tuple[str, str]]:
-        paths = {"": self.source, **self.splits}
-        return {name: found for name, path in paths.items() if (found := find_archive(path))}
+        paths = self.source, *self.splits.values(), *self.others
+        return {path: found for path in paths if (found := find_archive(path))}
 
     def _unpacked(
         self, scratch: str | None, share: Share | None, with_tars: bool = True
     ) -> Generator[Finding, None, dict[str, str]]:
-        folders, archives = {"": self.source, **self.splits}, self._archives()
+        folders, archives = dict[str, str](), self._archives()
         paths = sorted({archive for archive, _ in archives.values()})
         encoding = yield from choose_zip_encoding(paths, self.zip_encoding)
         for number, archive in enumerate(paths):

@@ -12,8 +12,8 @@ from recordmill.errors import DataError
 from recordmill.storage.files import absolute, storage_for
 from recordmill.text import printable
 
-Accept = Callable[[str], bool]
-"""Tells from a file's path whether it is an input."""
+Accept = Callable[[str], bool | None]
+"""Tells from a file's path whether it is an input. None is for one that is read in another way."""
 
 
 class Selection(NamedTuple):

@@ -28,6 +28,8 @@ def reader_type(source: SourceSettings) -> type[SourceReader[Any]]:
     name = next(name for kind, name in _READERS.items() if isinstance(source, kind))
     if isinstance(source, Table) and source.file_types:
         name = "files.rows:FileRowReader"
+    if isinstance(source, Images) and source.is_annotated:
+        name = "annotations.reader:AnnotatedReader"
     reader: type[SourceReader[Any]] = pkgutil.resolve_name(f"recordmill.sources.{name}")
     return reader
 

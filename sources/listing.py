@@ -161,7 +161,7 @@ def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input 
         yield from (CountedWarning(topic, where) for topic in (IGNORED, _DATASETS))
         return
 
-    def judge(entry: Entry) -> Input | Finding | str:
+    def judge(entry: Entry) -> Input | Finding | str | None:
         own_name, kind, size, _, revision, shared_revision = entry
         relative = inside + own_name
         key, path = key_prefix + relative, f"{root}/{relative}"
@@ -173,8 +173,9 @@ def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input 
                 "of inputs. Mount its disk, or remove the link."
             )
         split, name = split_and_name(branch.named, relative) if branch.named else (None, relative)
-        if kind == "special" or name is None or not accept(path):
-            return CountedWarning(IGNORED, printable(key))
+        accepted = kind != "special" and name is not None and accept(path)
+        if not accepted or name is None:
+            return None if accepted is None else CountedWarning(IGNORED, printable(key))
         if not (key.isascii() or _is_unicode(key)):
             return Reject(printable(key), "its name is not valid UTF-8; rename it")
         split = split or branch.split
@@ -184,7 +185,7 @@ def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input 
     step = _JUDGED_AT_ONCE
     batches = (page[at : at + step] for page in pages for at in range(0, len(page), step))
     for judged in concurrently(lambda batch: list(map(judge, batch)), batches, root):
-        yield from judged
+        yield from (each for each in judged if each is not None)
 
 
 def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from recordmill.errors import CorruptDataError
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.record_files import detect_compression, read_records
+from recordmill.planning.context import SourcePlan
+from recordmill.planning.results import Merged
+from recordmill.reporting.findings import Finding, Guess
 from recordmill.schemas.arrays import Records
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.specs import Spec
@@ -37,6 +40,12 @@ class RecordReader(WholeFileReader[Records]):
 
     def read(self, item: Input) -> Iterator[Loaded]:
         return read_blocks(item, self.source.feature)
+
+    def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        plan = yield from super().plan_rows(stats)
+        if {"image/encoded", "image/object/bbox/xmin"} <= plan.schema.features.keys():
+            yield Guess({}, "Kept each feature as it is. --boxes reads them as images with boxes.")
+        return plan
 
 
 def is_record_file(path: str) -> bool:
@@ -67,7 +76,7 @@ def read_blocks(item: Input, specs: Mapping[str, str]) -> Iterator[Loaded]:
     rejects: dict[int, str] = {}
 
     def elements() -> Iterator[tuple[int, Element]]:
-        for number, features in enumerate(_examples(item)):
+        for number, features in enumerate(read_examples(item)):
             try:
                 yield (
                     number,
@@ -80,7 +89,8 @@ def read_blocks(item: Input, specs: Mapping[str, str]) -> Iterator[Loaded]:
         yield block._replace(roles=Roles(flat=frozenset(block.values.keys() - specs.keys())))
 
 
-def _examples(item: Input) -> Iterator[dict[str, Values]]:
+def read_examples(item: Input) -> Iterator[dict[str, Values]]:
+    """Yield the features of each record. Raises CorruptDataError."""
     number = 0
     try:
         if (compression := detect_compression(item.path)) is None:

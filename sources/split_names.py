@@ -65,6 +65,11 @@ def may_be_split(file: str) -> bool:
     return bool(_parse(file) or _SUBMISSION.fullmatch(file))
 
 
+def split_word(name: str) -> str | None:
+    """Return the split that a file's or folder's name mentions, if it mentions just one."""
+    return _WORDS[found.word] if (found := _parse(name)) else None
+
+
 def find_splits(
     folders: list[str], files: list[str], list_folder: ListFolder, naming: Naming
 ) -> Generator[Finding, None, dict[str, NamedSplit]]:

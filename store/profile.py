@@ -12,7 +12,10 @@ from recordmill.store.versions import Version
 
 def profile_part(findings: Findings, previous: Version | None) -> Part:
     """Return the file of a run's profile."""
+    sizes = findings.object_sizes
+    by_class = {name: (sizes[name, 0], sizes[name, 1], sizes[name, 2]) for name, _ in sizes}
     profile = Profile(
+        object_sizes=by_class or msgspec.UNSET,
         original_sizes=findings.sizes,
         conflicting_labels=findings.counts[CONFLICT],
         duplicates=tuple(first_of_each_kind(findings.duplicates)),

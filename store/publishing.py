@@ -11,6 +11,9 @@ from recordmill.errors import CorruptDataError, DataError, RunError
 from recordmill.features.contents import Contents, describe_split, with_pixel_statistics
 from recordmill.formats.checksums import digest
 from recordmill.reporting.findings import (
+    ANNOTATIONS_MENDED,
+    ANNOTATIONS_READ,
+    ANNOTATIONS_WRITTEN,
     CONFLICT,
     DUPLICATE_ACROSS_SPLITS,
     DUPLICATES,
@@ -22,7 +25,13 @@ from recordmill.reporting.findings import (
 )
 from recordmill.schemas.changes import changed_meanings, newly_optional
 from recordmill.schemas.documents import to_json
-from recordmill.schemas.manifest import Compression, InputCounts, Manifest, SplitInfo
+from recordmill.schemas.manifest import (
+    AnnotationCounts,
+    Compression,
+    InputCounts,
+    Manifest,
+    SplitInfo,
+)
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
@@ -111,6 +120,7 @@ def _draft(
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)
+    parts += [Part(layout.ANNOTATIONS, "")] if schema.annotations else []
     parts += classes_part(schema, recipe, previous)
     parts += Part(layout.RECIPE, "", to_toml(recipe)), profile_part(findings, previous)
     parts += _for_other_tools(schema, manifest, staging.output)
@@ -166,6 +176,8 @@ def _repeats(
 
     if recipe.rebuild or recipe.resplit or substance(manifest) != substance(previous.manifest):
         return False
+    if manifest.annotations != previous.manifest.annotations:
+        return False
     if changed_settings(recipe, previous) or not is_sound(previous):
         return False
     if reasons(previous.path) != reasons(staging.draft):
@@ -210,10 +222,17 @@ def _draft_manifest(
             duplicates=findings.counters[DUPLICATES],
             duplicates_across_splits=findings.counts[DUPLICATE_ACROSS_SPLITS],
         ),
+        annotations=_annotation_counts(findings) if schema.annotations else msgspec.UNSET,
         guesses=tuple(sorted({guess.text for guess in findings.guesses if guess.text})),
         warnings=tuple(warnings),
         codes=tuple(sorted(codes)),
     )
+
+
+def _annotation_counts(findings: Findings) -> AnnotationCounts:
+    """Whatever was read and is not written was dropped, if only along with a rejected image."""
+    read, written = findings.counters[ANNOTATIONS_READ], findings.counters[ANNOTATIONS_WRITTEN]
+    return AnnotationCounts(written, findings.counters[ANNOTATIONS_MENDED], read - written)
 
 
 def _describe_splits(

@@ -8,7 +8,8 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.reporting.findings import Part
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.annotations import ANNOTATION_PATHS
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.labels import LABEL_RULES
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
@@ -25,7 +26,7 @@ Recorded = dict[str, Any]
 ClassLists = dict[str, tuple[ClassName, ...]]
 """The classes in id order of each label that a dataset has had, by its name in the source."""
 
-_OF_FILES = ("file_column", "label_column", "layout", "npy", "split_by_name")
+_OF_FILES = ("file_column", "label_column", "layout", "npy", "split_by_name", "voc_origin")
 _OF_THE_LABEL = ("task", "label_separator")
 _OF_TEXT = ("delimiter", "quote", "header", "skip_rows", "text_encoding")
 OF_CELLS = (*_OF_TEXT, "decimal", "date_order", "sheet")
@@ -132,6 +133,7 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     by_path = then.get("labels") in LABEL_RULES and "label_pattern" not in {*then, *now}
     if by_path and now.get("labels") == "auto":
         held["labels"] = then["labels"]
+    held |= _held_annotations(then, now)
     if "zip_encoding" in then and "zip_encoding" not in now:
         held["zip_encoding"] = then["zip_encoding"]
     naming = "label", "label_column", "label_pattern"
@@ -143,6 +145,17 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
         with contextlib.suppress(UsageError):  # A setting that was given overrules it.
             recipe = recipe.with_settings({name: value})
     return recipe
+
+
+def _held_annotations(then: Recorded, now: Recorded) -> Recorded:
+    """Return where in the source the annotations were. No listing covers any other path."""
+    if "annotations" in now or "masks" in now:
+        return {}
+    return {
+        name: now["path"] + then[name].removeprefix(then["path"])
+        for name in ANNOTATION_PATHS
+        if name not in now and f"{then.get(name)}/".startswith(f"{then['path']}/")
+    }
 
 
 def held_table(version: str | None) -> Table | None:
@@ -173,7 +186,7 @@ def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
         for name in "splits", "split_tables":
             each[name] = sorted(each.get(name, ()))
         each["labels"] = each.get("labels") in LABEL_RULES and each["labels"]
-    names = {*then, *now} - {"path", "files_in", "output", "max_rejects"}
+    names = {*then, *now} - {"path", "files_in", "output", "max_rejects", *ANNOTATION_PATHS}
     return {name for name in names if then.get(name) != now.get(name)}
 
 

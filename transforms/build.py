@@ -16,7 +16,7 @@ from recordmill.errors import UsageError
 from recordmill.planning.history.choice import history_type
 from recordmill.readers.mapping import Function
 from recordmill.schemas.recipe import Recipe
-from recordmill.sources.kinds import reader_type
+from recordmill.sources.kinds import reader_for
 from recordmill.storage.files import absolute
 from recordmill.transforms.begin import Begin
 from recordmill.transforms.duplicates import DropDuplicates, ReportDuplicates
@@ -44,22 +44,22 @@ class PlanExamples(FlowTransform):
             | MigrateIds(recipe)
             | DropDuplicates(recipe)
             | AssignSplits()
-            | InferSchema(reader_type(recipe.source))
+            | InferSchema(reader_for)
         )
 
 
 class WriteExamples(FlowTransform):
     """The result of PlanExamples to the path of the version that it becomes."""
 
-    def __init__(self, recipe: Recipe, function: Function | None = None) -> None:
+    def __init__(self, function: Function | None = None) -> None:
         super().__init__()
-        self._reader, self._function = reader_type(recipe.source), function
+        self._function = function
 
     def expand(self, flow: Flow) -> PCollection[str]:
         return (
             flow
-            | OrderIntoChunks(self._reader)
-            | Load(self._reader)
+            | OrderIntoChunks(reader_for)
+            | Load(reader_for)
             | ReportDuplicates(flow.elements)
             | MapExamples(self._function)
             | WriteVersion()
@@ -84,8 +84,8 @@ class BuildDataset(beam.PTransform):
         return (
             flow
             | Unzip(recipe)
-            | Scan(reader_type(recipe.source))
+            | Scan(recipe)
             | PlanExamples(recipe)
-            | WriteExamples(recipe, function)
+            | WriteExamples(function)
             | TidyUp(flow.context)
         )

@@ -84,9 +84,9 @@ class WriteDataset(beam.PTransform):
         )
         return (
             flow.after(spooled, elements=spooled.keyed)
-            | ReadInputs(MemoryReader)
+            | ReadInputs(MemoryReader, MemoryReader.passes)
             | PlanExamples(recipe)
-            | WriteExamples(recipe)
+            | WriteExamples()
             | TidyUp(flow.context)
         )
 

@@ -1,7 +1,7 @@
 """The transforms that read a source, by way of its SourceReader."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from apache_beam.pvalue import AsSingleton
@@ -13,11 +13,11 @@ from recordmill.reporting.findings import Finding
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import Share
 from recordmill.sources.base import SourceReader
-from recordmill.sources.kinds import reader_for
+from recordmill.sources.kinds import reader_for, reader_type
 from recordmill.store.writer import Batch
 from recordmill.transforms.steps import Flow, FlowTransform, Method, once, per_key, run_passes, step
 
-Reader = type[SourceReader[Any]]
+Reader = Callable[[BuildContext], SourceReader[Any]]
 
 
 class Unzip(FlowTransform):
@@ -39,24 +39,25 @@ class Unzip(FlowTransform):
 class Scan(FlowTransform):
     """Finds and reads the source's inputs, as far as it takes to plan their splits."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self._reader = reader
+        self._passes = reader_type(recipe.source).passes
 
     def expand(self, flow: Flow) -> Flow:
-        started = flow.context | step(_start, self._reader)
-        return flow.after(started, elements=started.keyed) | ReadInputs(self._reader)
+        started = flow.context | step(_start)
+        flow = flow.after(started, elements=started.keyed, context=started.results)
+        return flow | ReadInputs(reader_for, self._passes)
 
 
 class ReadInputs(FlowTransform):
     """Takes Keyed items through a reader's passes, makes its plan, and converts them by that."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, passes: Sequence[str]) -> None:
         super().__init__()
-        self._reader = reader
+        self._reader, self._passes = reader, passes
 
     def expand(self, flow: Flow) -> Flow:
-        passes = run_passes([flow.elements], self._reader, self._reader.passes, flow.context)
+        passes = run_passes([flow.elements], self._reader, self._passes, flow.context)
         planned = once(flow.context, [each.stats for each in passes], plan_source, self._reader)
         convert = Method(self._reader, "convert")
         converted = per_key([passes[-1].keyed], convert, AsSingleton(planned.results))
@@ -112,8 +113,10 @@ def _end_unzipping(context: BuildContext, stats: Merged) -> Iterator[BuildContex
     yield context._replace(unzipped=bool(stats[Counter]))
 
 
-def _start(context: BuildContext, reader: Reader) -> Iterator[Keyed | Finding]:
-    return reader(context).start()
+def _start(context: BuildContext) -> Iterator[BuildContext | Keyed | Finding]:
+    context = yield from reader_for(context).open()
+    yield from reader_for(context).start()
+    yield context
 
 
 def _complete(

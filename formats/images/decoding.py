@@ -5,12 +5,13 @@ import struct
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import Image, ImageFile
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images import color, jpeg, png
 from recordmill.formats.images.depth import depth_warnings, is_deep, to_8_bits
 from recordmill.formats.images.opening import open_image
+from recordmill.formats.images.orientation import TURNS, UPRIGHT, orientation_of, turn, turned_size
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
 from recordmill.formats.images.resizing import Picture, safe_reduction
 from recordmill.formats.images.signatures import sniff
@@ -24,17 +25,6 @@ _LONG_PNG = "PNGs with surplus data after their last row, which was ignored"
 
 _WIDENED = "Images of 8 bits a channel, whose values were multiplied by 257 for --depth 16"
 _CHANNELS = {"1": 1, "L": 1, "P": 3, "RGB": 3, "RGBA": 4}
-
-# By EXIF orientation: whether to swap the axes, then mirror left to right, then top to bottom.
-_TURNS = {
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, True, False),
-    7: (True, True, True),
-    8: (True, False, True),
-}
 
 
 class Decoded(NamedTuple):
@@ -74,15 +64,15 @@ def _decode(data: bytes, steps: Preprocessing) -> Decoded:
     lossless = _is_lossless(format_, file, data)
     remarks: list[str] = []
     if format_ == "JPEG":
-        orientation = _orientation(file)
-        reduction = safe_reduction(_turned(file.size, orientation), steps)
+        orientation = orientation_of(file)
+        reduction = safe_reduction(turned_size(file.size, orientation), steps)
         stored, reduction = _load_jpeg(file, data, reduction, remarks)
     else:
         stored, reduction = _load(format_, file, data, remarks), 1
-        orientation = _orientation(file)  # Only now, as some plugins turn the image themselves.
+        orientation = orientation_of(file)  # Only now, as some plugins turn the image themselves.
     pixels, recolored = _to_channels(stored, file, steps, remarks)
     picture = _upright(pixels, file.size, reduction, orientation)
-    as_is = not (recolored or remarks or orientation in _TURNS)
+    as_is = not (recolored or remarks or orientation in TURNS)
     as_is = as_is and (frame.common if frame else _tensorflow_reads(format_, data))
     own_channels = _CHANNELS.get(file.mode) if as_is and "transparency" not in file.info else None
     return Decoded(picture, format_, lossless, own_channels, remarks)
@@ -93,7 +83,7 @@ def _decode_16_bits(data: bytes, steps: Preprocessing) -> Decoded:
     if is_deep(file, format_, data):
         remarks = _flaws(format_, file, data)
         pixels = with_channels(read_16_bits(file, data), steps.channels, steps.background)
-        picture = _upright(pixels, file.size, 1, _orientation(file))
+        picture = _upright(pixels, file.size, 1, orientation_of(file))
     else:
         picture, *_, remarks = _decode(data, steps)
         picture = picture._replace(pixels=picture.pixels.astype(np.uint16) * FROM_8_BITS)
@@ -178,26 +168,14 @@ def _to_channels(
     return to_pixels(color.to_channels(image, steps.channels, steps.background)), recolored
 
 
-def _orientation(file: Image.Image) -> int:
-    try:
-        return int(file.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Viewers, too, show a picture with broken EXIF as it is stored.
-        return 1
-
-
-def _turned(size: tuple[int, int], orientation: int) -> tuple[int, int]:
-    return (size[1], size[0]) if orientation in (5, 6, 7, 8) else size
-
-
 def _upright(pixels: Pixels, size: tuple[int, int], reduction: int, orientation: int) -> Picture:
-    width, height = _turned(size, orientation)
-    swap, mirror, flip = _TURNS.get(orientation, (False, False, False))
-    pixels = np.swapaxes(pixels, 0, 1) if swap else pixels
-    pixels = pixels[:: -1 if flip else 1, :: -1 if mirror else 1]
+    (width, height), pixels = turned_size(size, orientation), turn(pixels, orientation)
+    _, mirror, flip = TURNS.get(orientation, UPRIGHT)
     # A reduced decode rounds its size up. Mirroring moves the surplus to the other edge.
     left = pixels.shape[1] - width / reduction if mirror else 0
     top = pixels.shape[0] - height / reduction if flip else 0
-    return Picture(np.ascontiguousarray(pixels), width, height, reduction, left, top)
+    orientation = orientation if orientation in TURNS else 1
+    return Picture(np.ascontiguousarray(pixels), width, height, reduction, left, top, orientation)
 
 
 def _is_lossless(format_: str, file: Image.Image, data: bytes) -> bool:

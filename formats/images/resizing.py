@@ -37,6 +37,7 @@ class Picture(NamedTuple):
     reduction: int = 1
     left: float = 0
     top: float = 0
+    orientation: int = 1
 
 
 class _Box(NamedTuple):
@@ -44,6 +45,37 @@ class _Box(NamedTuple):
     top: float
     width: float
     height: float
+
+
+class Axis(NamedTuple):
+    """Along one axis, `kept` pixels from `start` become `size` pixels from `offset` of `stored`."""
+
+    start: float
+    kept: float
+    size: int
+    offset: int
+    stored: int
+
+    @property
+    def scale(self) -> float:
+        """How many stored pixels one of the source becomes."""
+        return self.size / self.kept
+
+    @property
+    def shift(self) -> float:
+        """Where the source's edge is in the stored image."""
+        return self.offset - self.start * self.scale
+
+
+def resize_axes(size: Size, steps: Preprocessing) -> tuple[Axis, Axis]:
+    """Return what `resize_picture` does to an upright image, across and down."""
+    box, (width, height) = _plan(size, steps)
+    rows, columns, _ = steps.shape
+    rows, columns = rows or height, columns or width
+    return (
+        Axis(box.left, box.width, width, (columns - width) // 2, columns),
+        Axis(box.top, box.height, height, (rows - height) // 2, rows),
+    )
 
 
 def safe_reduction(size: Size, steps: Preprocessing) -> int:

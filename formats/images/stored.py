@@ -34,6 +34,7 @@ class Prepared(NamedTuple):
     remarks: list[str]
     original: tuple[int, int] = (0, 0)
     """The width and height of the file's picture."""
+    orientation: int = 1
 
 
 def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
@@ -49,7 +50,8 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
-    return _prepared(data, pixels, remarks, (decoded.picture.width, decoded.picture.height))
+    picture = decoded.picture
+    return _prepared(data, pixels, remarks, (picture.width, picture.height), picture.orientation)
 
 
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
@@ -95,10 +97,12 @@ def estimate_stored_sizes(file_sizes: NDArray[np.int64], steps: Preprocessing) -
     return np.round(file_sizes * per_value / 0.17).astype(np.int64)  # As if they were JPEGs.
 
 
-def _prepared(data: bytes, pixels: Pixels, remarks: list[str], original: Size = (0, 0)) -> Prepared:
+def _prepared(
+    data: bytes, pixels: Pixels, remarks: list[str], original: Size = (0, 0), orientation: int = 1
+) -> Prepared:
     height, width, channels = pixels.shape
     moments = pixel_moments(pixels[None])[0].tolist()
-    return Prepared(data, height, width, channels, moments, remarks, original)
+    return Prepared(data, height, width, channels, moments, remarks, original, orientation)
 
 
 def _can_keep(decoded: Decoded, steps: Preprocessing) -> bool:

@@ -21,8 +21,8 @@ from recordmill.features.class_ids import number_classes
 from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.members import INDEX_ROW
 from recordmill.planning.history.sample import SPLIT_ENTRY
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.documents import from_json, to_json
-from recordmill.schemas.features import ClassName
 from recordmill.schemas.manifest import FileInfo, Manifest, ShardInfo, SourceRecord, SplitInfo
 from recordmill.schemas.profile import Profile
 from recordmill.schemas.recipe import Recipe

@@ -12,6 +12,7 @@ import markupsafe
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
+from recordmill.readers.report.annotations import class_rows, repairs_by_cause
 from recordmill.readers.report.changes import changes_since
 from recordmill.readers.report.columns import feature_card
 from recordmill.readers.report.rejects import rejects_by_cause
@@ -19,7 +20,7 @@ from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, thumbn
 from recordmill.readers.report.sizes import plot_sizes
 from recordmill.schemas.profile import LISTED, Profile, Size
 from recordmill.schemas.summary import summarize
-from recordmill.store.layout import version_name
+from recordmill.store.layout import ANNOTATIONS, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import Recorded, recorded_settings
 from recordmill.store.versions import Version, open_version
@@ -38,7 +39,9 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
     schema, profile = version.schema, read_profile(version)
     sizes, before, settings = profile.original_sizes, profile.previous, recorded_settings(version)
     is_pictured, classes = bool(picture_names(schema)), max(len(schema.classes), 1)
-    if is_pictured:
+    if schema.annotations:  # Their pictures are larger.
+        shown, each = _CLASSES // 4, min(max(_PICTURES // 4 // classes, 1), 8)
+    elif is_pictured:
         shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 10 if classes > 3 else 20)
     else:
         shown, each = _ROWS, min(max(_ROWS // classes, 1), 4)
@@ -55,6 +58,12 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
             cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
             causes=rejects_by_cause(version),
             profile=profile,
+            totals={
+                name: sum(split.class_counts) if profile.object_sizes else split.records
+                for name, split in version.manifest.splits.items()
+            },
+            class_rows=class_rows(version, profile)[:_CLASSES],
+            repairs=repairs_by_cause(version) if version.has(ANNOTATIONS) else [],
             listed=LISTED,
             deduped=settings.get("dedupe"),
             is_table=settings["kind"] == "table" and not schema.files,

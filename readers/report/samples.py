@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recordmill.features.kinds import codec_for
-from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.pixels import Pixels, to_image
+from recordmill.readers import overlay
 from recordmill.readers.cells import cell_text, label_and_key
 from recordmill.readers.dataset import Split
 from recordmill.readers.pictures import picture_in
 from recordmill.readers.values import decode_record, without_missing
+from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.store.parts import parse_sources
 from recordmill.store.split_reader import Placed
@@ -61,6 +62,7 @@ class Group(NamedTuple):
     title: str
     examples: int
     samples: list[Sample]
+    unit: str = "example"
 
 
 def sample_groups(version: Version, classes: int, each: int, loose: int) -> list[Group]:
@@ -81,8 +83,8 @@ def sample_groups(version: Version, classes: int, each: int, loose: int) -> list
             first = split.reader.records(range(min(loose, len(split))))
             title = f"{name}, unlabelled" if version.schema.label and not info.labelled else name
             others.append(Group(title, len(split), [sample(split, placed) for placed in first]))
-    titles = version.schema.classes
-    return [Group(str(titles[id_]), total, chosen[id_]) for id_, total in totals.items()] + others
+    titles, unit = version.schema.classes, "object" if version.schema.name_of(Boxes) else "example"
+    return [Group(str(titles[id_]), n, chosen[id_], unit) for id_, n in totals.items()] + others
 
 
 def thumbnails_of(version: Version, keys: Collection[str]) -> dict[str, Thumbnail | None]:
@@ -126,7 +128,9 @@ def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
     for placed in itertools.islice(records, _SCANNED_RECORDS):
         if (size := size + len(placed.record)) > _SCANNED_BYTES:
             return
-        yield list(parse_example(placed.record)[str(split.schema.label)].items), placed
+        label = str(split.schema.label)
+        value = decode_record(placed.record, split.schema, placed.where, [label])[label]
+        yield list(dict.fromkeys(codec_for(split.schema[label]).class_ids(value))), placed
 
 
 def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
@@ -148,14 +152,18 @@ def _sample(split: Split, placed: Placed, sound_bytes: int = 0) -> Sample:
     files = [(name, each) for name, each in schema.files.items() if name in example]
     sounds = (codec_for(each).sound(example[n], sound_bytes // len(files)) for n, each in files)
     urls = [_data_url("audio/wav", sound) for sound in sounds if sound]
-    thumbnail = None if pixels is None else _thumbnail(pixels)
+    thumbnail = (
+        None
+        if pixels is None
+        else _thumbnail(pixels, overlay.SIDE if schema.annotations else _THUMBNAIL_SIDE)
+    )
     return Sample(split.name, key, label, cells, thumbnail, notes, urls)
 
 
-def _thumbnail(pixels: Pixels) -> Thumbnail:
+def _thumbnail(pixels: Pixels, side: int) -> Thumbnail:
     image, file = to_image(pixels), io.BytesIO()
     is_small = max(image.size) <= _SMALL_SIDE
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.thumbnail((side, side))
     kind = "png" if is_small or image.mode == "RGBA" else "jpeg"
     image.save(file, kind, quality=80)
     return Thumbnail(_data_url(f"image/{kind}", file.getvalue()), is_small)

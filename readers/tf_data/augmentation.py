@@ -1,29 +1,64 @@
-"""Random changes to one image, each drawn from a seed that it is given."""
+"""Random changes to one example, each drawn from a seed that it is given."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
-from recordmill.formats.images.pixels import Pixels
+from recordmill.readers.tf_data.moves import Move, moved
+from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
 from recordmill.schemas.read_options import Augment
+from recordmill.schemas.schema import Schema
 
 _ERASED_SIDES = 0.15, 0.55
 
+_Moved = tuple[tf.Tensor, list[Any]]
+"""An image, and the `abcdef` of its Move."""
+_Step = Callable[[tf.Tensor, tf.Tensor], _Moved]
 
-def augment_image(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Tensor:
-    """Return pixels of the same dtype, changed. Only a crop in pixels changes their shape."""
+
+def augment_example(
+    example: dict[str, Any], schema: Schema, augment: Augment, seed: tf.Tensor
+) -> dict[str, Any]:
+    """Return an example with its images changed, and its annotations moved with them."""
+    annotations, changed, moves = schema.annotations, dict(example), list[Move]()
+    # A reflection would show objects that have no box.
+    fill = "CONSTANT" if annotations else "REFLECT"
+    for name in schema.images:  # One seed, so that an example's images move together.
+        changed[name], moves = augment_image(example[name], augment, seed, fill)
+    for move in moves if annotations else ():
+        changed = moved(changed, schema, move)
+    sides = changed[next(iter(schema.images))].shape[:2]
+    for name, feature in annotations.items():
+        shapes = {ClassMask: [*sides, 1], InstanceMasks: [None, *sides]}
+        changed[name] = tf.ensure_shape(changed[name], shapes.get(type(feature), feature.shape))
+    return changed
+
+
+def augment_image(
+    image: tf.Tensor, augment: Augment, seed: tf.Tensor, fill: str = "REFLECT"
+) -> tuple[tf.Tensor, list[Move]]:
+    """Return pixels of the same dtype, and how they moved. Only a crop in pixels resizes them."""
     seeds = iter(tf.unstack(tf.random.experimental.stateless_split(seed, 8)))
-    shape, dtype = image.shape, image.dtype
+    shape, dtype, steps = image.shape, image.dtype, list[_Step]()
     if augment.flip and augment.flip != "vertical":
-        image = tf.image.stateless_random_flip_left_right(image, next(seeds))
+        steps.append(functools.partial(_flip, axis=1))
     if augment.flip in ("vertical", "both"):
-        image = tf.image.stateless_random_flip_up_down(image, next(seeds))
+        steps.append(functools.partial(_flip, axis=0))
     if augment.scale or augment.rotation:
-        image = _turn_and_zoom(tf.cast(image, tf.float32), augment, next(seeds))
+        steps.append(functools.partial(_turn_and_zoom, augment=augment, fill=fill))
     if isinstance(side := augment.crop, int):
-        image, shape = _crop_square(image, side, next(seeds)), (side, side, shape[2])
+        steps.append(functools.partial(_crop_square, side=side))
+        shape = side, side, shape[2]
     elif side < 1:
-        image = _crop_share(image, side, next(seeds))
+        steps.append(functools.partial(_crop_share, least=side))
+    moves = []
+    for step in steps:
+        size = tf.shape(image)[:2]
+        image, abcdef = step(image, next(seeds))
+        moves.append(Move(abcdef, size, tf.shape(image)[:2]))
     if augment.brightness or augment.contrast:
         image = _relight(tf.cast(image, tf.float32), augment, dtype.max, next(seeds), next(seeds))
     if augment.blur:
@@ -32,13 +67,16 @@ def augment_image(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Ten
         image = tf.saturate_cast(image + 0.5, dtype)
     if augment.erase:
         image = _erase(image, augment.erase, next(seeds))
-    return tf.ensure_shape(image, shape)
+    return tf.ensure_shape(image, shape), moves
 
 
-def augment_pixels(pixels: Pixels, augment: Augment, seed: tuple[int, int]) -> Pixels:
-    """Like `augment_image`, for an array."""
-    changed: Pixels = augment_image(tf.constant(pixels), augment, tf.constant(seed)).numpy()
-    return changed
+def augment_arrays(
+    example: dict[str, Any], schema: Schema, augment: Augment, seed: tuple[int, int]
+) -> dict[str, Any]:
+    """Like `augment_example`, for NumPy values."""
+    tensors = {name: tf.constant(example[name]) for name in schema.features}
+    changed = augment_example(tensors, schema, augment, tf.constant(seed))
+    return {name: values.numpy() for name, values in changed.items()}
 
 
 def _draws(count: int, seed: tf.Tensor) -> list[tf.Tensor]:
@@ -49,37 +87,54 @@ def _size(image: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.shape(image)[:2], tf.float32)
 
 
-def _turn_and_zoom(image: tf.Tensor, augment: Augment, seed: tf.Tensor) -> tf.Tensor:
+def _flip(image: tf.Tensor, seed: tf.Tensor, axis: int) -> _Moved:
+    flips = tf.random.stateless_uniform([], seed) < 0.5
+    scale, shift = tf.where(flips, -1.0, 1.0), tf.where(flips, _size(image)[axis], 0.0)
+    flipped = tf.cond(flips, lambda: tf.reverse(image, [axis]), lambda: image)
+    return flipped, [scale, 0, shift, 0, 1, 0] if axis else [1, 0, 0, 0, scale, shift]
+
+
+def _turn_and_zoom(image: tf.Tensor, seed: tf.Tensor, augment: Augment, fill: str) -> _Moved:
     turn, zoom = (2 * draw - 1 for draw in _draws(2, seed))
     angle, zoom = turn * math.radians(augment.rotation), 1 + zoom * augment.scale
     cos, sin = tf.cos(angle) / zoom, tf.sin(angle) / zoom
-    y, x = tf.unstack((_size(image) - 1) / 2)
-    # Where each new pixel is in the old image, with the middle held still.
-    transform = [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, 0, 0]
-    return tf.raw_ops.ImageProjectiveTransformV3(
-        images=image[None],
-        transforms=tf.stack(transform)[None],
+
+    def around(y: tf.Tensor, x: tf.Tensor) -> list[Any]:
+        """Where each new point is in the old image, with one point held still."""
+        return [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y]
+
+    turned = tf.raw_ops.ImageProjectiveTransformV3(
+        images=tf.cast(image, tf.float32)[None],
+        transforms=tf.stack([*around(*tf.unstack((_size(image) - 1) / 2)), 0, 0])[None],
         output_shape=tf.shape(image)[:2],
         fill_value=0,
         interpolation="BILINEAR",
-        fill_mode="REFLECT",
-    )[0]
+        fill_mode=fill,
+    )
+    return turned[0], around(*tf.unstack(_size(image) / 2))
 
 
-def _crop_square(image: tf.Tensor, side: int, seed: tf.Tensor) -> tf.Tensor:
+def _crop_square(image: tf.Tensor, seed: tf.Tensor, side: int) -> _Moved:
+    padding = tf.maximum(side - tf.shape(image)[:2], 0) // 2
     if min(size or 0 for size in image.shape[:2]) < side:
         image = tf.image.resize_with_crop_or_pad(
             image, *tf.unstack(tf.maximum(tf.shape(image)[:2], side))
         )
-    return tf.image.stateless_random_crop(image, [side, side, image.shape[2]], seed)
+    shape = [side, side, image.shape[2]]
+    draws = tf.random.stateless_uniform([3], seed, 0, tf.int32.max, tf.int32)
+    start = draws % (tf.shape(image) - shape + 1)
+    top, left = tf.unstack(start[:2] - padding)
+    return tf.slice(image, start, shape), [1, 0, left, 0, 1, top]
 
 
-def _crop_share(image: tf.Tensor, least: float, seed: tf.Tensor) -> tf.Tensor:
+def _crop_share(image: tf.Tensor, seed: tf.Tensor, least: float) -> _Moved:
     draw, down, across = _draws(3, seed)
     share = least + (1 - least) * draw
     top, left = down * (1 - share), across * (1 - share)
     box = tf.stack([top, left, tf.minimum(top + share, 1), tf.minimum(left + share, 1)])
-    return tf.image.crop_and_resize(image[None], box[None], [0], tf.shape(image)[:2])[0]
+    cropped = tf.image.crop_and_resize(image[None], box[None], [0], tf.shape(image)[:2])[0]
+    y, x = tf.unstack(box[:2] * (_size(image) - 1) + (1 - share) / 2)  # It joins pixels' middles.
+    return cropped, [share, 0, x, 0, share, y]
 
 
 def _relight(

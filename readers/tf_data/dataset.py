@@ -11,7 +11,7 @@ import tensorflow as tf
 from recordmill.errors import UsageError
 from recordmill.readers.keras_distribution import keras_divides_batches, keras_may_divide_batches
 from recordmill.readers.photos import PhotoReader
-from recordmill.readers.tf_data.augmentation import augment_image
+from recordmill.readers.tf_data.augmentation import augment_example
 from recordmill.readers.tf_data.parser import parse, parses_in_batches
 from recordmill.readers.tf_data.records import (
     Dataset,
@@ -22,7 +22,8 @@ from recordmill.readers.tf_data.records import (
     traced,
     with_seeds,
 )
-from recordmill.readers.views import Viewer, padding_for
+from recordmill.readers.views import Viewer, map_leaves
+from recordmill.schemas.base_feature import padding_for
 from recordmill.schemas.read_options import Augment, Feed, Tuning
 from recordmill.schemas.schema import Schema
 from recordmill.store.split_reader import SplitReader
@@ -38,6 +39,9 @@ class TensorOperations:
 
     def where(self, mask: Any, values: Any, other: Any) -> Any:
         return tf.where(mask, values, other)
+
+    def sides(self, image: Any) -> Any:
+        return tf.cast(tf.tile(tf.shape(image)[:2], [2]), tf.float32)
 
     def standardize(self, images: Any) -> Any:
         return tf.image.per_image_standardization(images)
@@ -96,7 +100,7 @@ def feed_dataset(
                 with_seeds(dataset, feed.seed, 2 + 2 * (feed.worker_index or 0)),
                 change,
             )
-        dataset = _batched(_map(dataset, decode, view), feed)
+        dataset = _batched(_map(dataset, decode, view), feed, viewer)
     return _finished(dataset, steps, feed, tuning)
 
 
@@ -137,23 +141,22 @@ def _in_batches(records: RecordStream, feed: Feed, decode: _Step, view: _Step) -
     return batches
 
 
-def _batched(examples: Dataset, feed: Feed) -> Dataset:
+def _batched(examples: Dataset, feed: Feed, viewer: Viewer) -> Dataset:
+    def padding(spec: tf.TensorSpec, own: Any) -> tf.Tensor:
+        return tf.constant(padding_for(spec.dtype.name) if own is None else own, spec.dtype)
+
     specs = examples.element_spec
     if not feed.batch_size:
         return examples
     if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(specs)):
         return examples.batch(feed.batch_size)
-    padding = tf.nest.map_structure(
-        lambda s: tf.constant(padding_for(s.dtype.name), s.dtype), specs
+    return examples.padded_batch(
+        feed.batch_size, None, map_leaves(padding, specs, viewer.padding(specs))
     )
-    return examples.padded_batch(feed.batch_size, None, padding)
 
 
 def _augmented(decode: _Step, schema: Schema, augment: Augment, record: Any, seed: Any) -> Any:
-    example = decode(record)
-    for name in schema.images:  # One seed, so that an example's images move together.
-        example[name] = augment_image(example[name], augment, seed)
-    return example
+    return augment_example(decode(record), schema, augment, seed)
 
 
 def _finished(dataset: Dataset, steps: int, feed: Feed, tuning: Tuning) -> Dataset:

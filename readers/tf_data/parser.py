@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from recordmill.readers.tf_data.audio import decode_audio
 from recordmill.readers.tf_data.image import decode_image
-from recordmill.readers.views import padding_for
+from recordmill.readers.tf_data.masks import decode_class_mask, decode_instance_masks
+from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
+from recordmill.schemas.base_feature import padding_for
 from recordmill.schemas.features import Feature, Image, Waveform
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.stored import signed, stored_lists
@@ -17,6 +19,8 @@ from recordmill.schemas.stored import signed, stored_lists
 _FILE_DECODERS: dict[type, Callable[[Any, tf.Tensor], tf.Tensor]] = {
     Image: decode_image,
     Waveform: decode_audio,
+    ClassMask: decode_class_mask,
+    InstanceMasks: decode_instance_masks,
 }
 """For each kind that a record may hold as a file. The others follow from dtype and shape."""
 
@@ -25,7 +29,7 @@ def parses_in_batches(schema: Schema, padded: bool) -> bool:
     """Whether `parse` takes many records at once, which is far quicker. It pads lists if so."""
 
     def can(name: str, feature: Feature) -> bool:
-        if feature.is_file or feature.stores_shape:
+        if feature.is_file or feature.stores_shape or feature.per_object:
             return False
         return None not in feature.shape or (padded and not _may_lack(schema, name))
 
@@ -54,7 +58,7 @@ def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
 
 
 def _may_lack(schema: Schema, name: str) -> bool:
-    return schema[name].optional and name != schema.label
+    return schema[name].optional and not schema.is_target(name)
 
 
 def _spec(feature: Feature, name: str, flagged: bool, optional: bool) -> dict[str, Any]:
@@ -104,7 +108,12 @@ def _holds(record: tf.Tensor, name: str) -> tf.Tensor:
 def _decode(feature: Feature, values: tf.Tensor, shape: Any, records: tf.Tensor) -> tf.Tensor:
     lead = [None] * records.shape.rank
     if feature.is_file:
-        return tf.ensure_shape(_FILE_DECODERS[type(feature)](feature, values), feature.shape)
+        values = _FILE_DECODERS[type(feature)](feature, values)
+        return tf.ensure_shape(
+            values if shape is None else tf.reshape(values, shape), feature.shape
+        )
+    if feature.per_object:
+        shape = [-1, *feature.shape[1:]]
     if feature.packed:
         values = tf.bitcast(tf.io.decode_raw(values, signed(feature.dtype)), feature.dtype)
         if shape is None:

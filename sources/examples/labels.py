@@ -13,7 +13,8 @@ from recordmill.features.class_ids import (
 )
 from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.arrays import Tensors
-from recordmill.schemas.features import ClassLabel, ClassName, Feature
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.specs import plain_feature
 from recordmill.sources.examples.stats import ExampleStats, Kind
 from recordmill.text import quoted

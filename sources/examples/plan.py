@@ -11,7 +11,8 @@ from recordmill.features.class_ids import (
 )
 from recordmill.reporting.findings import Finding, Part
 from recordmill.schemas.arrays import Arrays, Records, Tensors
-from recordmill.schemas.features import ClassLabel, ClassName, Feature, Image, Preprocessing
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.features import ClassLabel, Feature, Image, Preprocessing
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import DTYPES, plain_feature
 from recordmill.sources.examples.labels import plan_label

@@ -12,7 +12,7 @@ from recordmill.features.class_ids import MAX_CLASSES
 from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.planning.blocks import Origin
 from recordmill.planning.results import Stats
-from recordmill.schemas.features import ClassName, Shape
+from recordmill.schemas.base_feature import ClassName, Shape
 from recordmill.text import printable, quoted
 
 BLOCK_BYTES = 8 * 2**20

@@ -50,6 +50,11 @@ def guess_labels(
     return dataclasses.replace(source, labels=rule)
 
 
+def may_be_class(folder: str) -> bool:
+    """Whether a folder's name is neither a date nor that of a part of a dataset."""
+    return not (_NOT_A_CLASS_FOLDER.fullmatch(folder) or _DATE.fullmatch(folder))
+
+
 class _Paths:
     """The counted names. Held-out splits may lack labels, so they are consulted last."""
 

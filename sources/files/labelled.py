@@ -181,12 +181,8 @@ class LabelledReader(FileReader[L]):
         files = yield from label_files(files, plan.source, plan.layout, plan.labelled)
         if plan.group_column:
             files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
-        elif pattern := self.context.recipe.group_by:
-            files = yield from with_groups(files, pattern, plan.group_hint)
-        codec = file_codec(self.source.file_features[""])
-        stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
-        files = with_columns(with_digests(files, plan.shared_sizes), stored_size=stored)
-        yield from by_key(files, self.context)
+        pattern = None if plan.group_column else self.context.recipe.group_by
+        yield from self._planned(files, plan.shared_sizes, pattern, plan.group_hint)
 
     def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
         tally, kinds = Counter[Any](), Kinds.by(files["split"], files["label"])
@@ -274,6 +270,18 @@ class LabelledReader(FileReader[L]):
         if files.num_rows:
             (piece,) = stage([files], self.context.scratch)
             yield Keyed(bucket_of(str(files["key"][0]), _PARTS), FileSlice(piece))
+
+    def _planned(
+        self, files: FileTable, shared: Positions, group_by: str | None, hint: str = ""
+    ) -> Iterator[Keyed | Finding]:
+        """Yield labelled files with their groups, their sizes in a shard, and any digests."""
+        if group_by:
+            files = yield from with_groups(files, group_by, hint)
+        codec = file_codec(self.source.file_features[""])
+        stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
+        yield from by_key(
+            with_columns(with_digests(files, shared), stored_size=stored), self.context
+        )
 
 
 def with_groups(

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from recordmill.errors import DataError
-from recordmill.features.class_ids import announce_new, number_classes
+from recordmill.features.class_ids import announce_new, number_classes, warn_of_case
 from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.features import ClassLabel, Feature, Number
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label, SplitInfo, class_names
 from recordmill.schemas.schema import Schema
-from recordmill.text import counted, some
+from recordmill.text import counted
 
 
 def label_keys(split: str | None, label: Label) -> Iterator[Hashable]:
@@ -43,9 +43,7 @@ def infer_label(
         asked = [str(name) for name in source.classes or ()]
         asked = asked or list(dict.fromkeys([*previous, *columns] if columns else ()))
         classes = number_classes(found, asked or None, previous)
-        spellings = Counter(name.casefold() for name in classes)
-        if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-            yield DatasetWarning(f"Classes that differ only in case: {some(alike)}.")
+        yield from warn_of_case(classes)
         yield from announce_new(classes, len(previous))
         shape = (None,) if "tuple" in types else ()
         return ClassLabel(classes=classes, shape=shape, optional=optional)

@@ -32,6 +32,7 @@ from recordmill.planning.shard_planner import ShardPlanner, ShardToLink
 from recordmill.reporting.findings import CARRIED, Finding, Increment, added_to
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.inputs import RecordRef
+from recordmill.schemas.manifest import SourceRecord
 from recordmill.sources.files.loading import findings_of, plain_columns
 from recordmill.sources.files.statistics import train_values
 from recordmill.store.layout import shard_names
@@ -114,6 +115,13 @@ class FileShards(ShardPlanner):
         index = Index(index_of(item).batch.filter(chosen))
         yield Rows(item.origin, file_cells(files), Assignments(splits, shuffle_keys), index, kept)
 
+    def other_columns(
+        self, sources: list[SourceRecord], files: FileTable
+    ) -> Generator[Finding, None, dict[str, pa.Array]]:
+        """Return what a linked shard holds besides files, labels and cells, to be counted."""
+        yield from ()
+        return {}
+
     def _records(self, shard: int) -> list[RecordRef | None]:
         """Return where each record of an old shard is."""
         version, (*_, info) = self.context.version, self.context.old_shards[shard]
@@ -149,6 +157,7 @@ class FileShards(ShardPlanner):
             facts = (source.facts(name).get(name) for source in sources)
             stand_ins = [StoredFile(b"", each) if each else None for each in facts]
             columns |= file_codec(feature).file_columns(name, stand_ins)
+        columns |= yield from self.other_columns(sources, files)
         yield from findings_of(sources)
         yield WrittenShard(old.place.split, info, count_contents(columns, schema))
 

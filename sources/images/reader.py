@@ -1,15 +1,19 @@
 """Image files as a source."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Generator, Iterator
 
 from recordmill.formats.images.signatures import is_image
+from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.features import Feature, Number
 from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema
+from recordmill.sources.annotations.layout import look_for_annotations
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.labelled import LabelledReader
 from recordmill.sources.files.loading import Chunk
+from recordmill.sources.globs import Selection
 from recordmill.sources.images.loading import load_images
 from recordmill.sources.images.model_garden import batch_for_model_garden, schema_for_model_garden
 from recordmill.store.writer import Batch
@@ -22,11 +26,24 @@ class ImageReader(LabelledReader[Images]):
         return is_image(path)
 
     def search(self) -> FileSearch:
-        search = super().search()
+        search = super().search()._replace(others=list(self.source.annotation_paths.values()))
         # A version that records no encoding read names in cp437. Its classes must keep their ids.
         if not search.zip_encoding and any(map(_may_be_cp437, self.context.previous_classes)):
             return search._replace(zip_encoding="cp437")
         return search
+
+    def open(self) -> Generator[Finding, None, BuildContext]:
+        """Unpack any archives, and see whether the images come with annotations or masks."""
+        context, source, search = self.context, self.source, self.search()
+        unpacked = yield from search.unpack(context.scratch)
+        selection = Selection.parse(unpacked.get(search.source, search.source))
+        source = yield from look_for_annotations(source, selection, search.output, search.snapshot)
+        if source.is_annotated and context.previous and not context.version.schema.annotations:
+            # Its records may not say how their photos were turned.
+            context = context._replace(reuses_records=False, links_shards=False)
+        if source != self.source:
+            context = context._replace(recipe=dataclasses.replace(context.recipe, source=source))
+        return context._replace(unpacked=unpacked)
 
     def about_file(self) -> dict[str, Feature]:
         return dict.fromkeys(("height", "width"), Number(dtype="int64"))

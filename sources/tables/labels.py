@@ -14,7 +14,7 @@ from recordmill.features.class_ids import (
     plain_classes,
 )
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.features import ClassName
+from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables.columns import Column, given_values, spelled_values
 from recordmill.sources.tables.reading import read_cells

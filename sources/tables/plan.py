@@ -9,8 +9,9 @@ from recordmill.errors import CannotAppendError, DataError, UsageError
 from recordmill.reporting import events
 from recordmill.reporting.findings import Code, Finding, Guess, NamedWarning, Part
 from recordmill.schemas import features
+from recordmill.schemas.base_feature import ClassName, Shape
 from recordmill.schemas.cells import Value
-from recordmill.schemas.features import ClassName, Feature
+from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import FILE_TYPES, Schema, SourceColumn
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables import columns, dates
@@ -236,7 +237,7 @@ def _stored_type(column: Column, given: str | None, selection: ChosenColumns) ->
 def _feature(
     column: Column,
     type_: Any,
-    stacked: features.Shape | None,
+    stacked: Shape | None,
     classes: Sequence[ClassName] | None,
     table: Table,
 ) -> Feature:

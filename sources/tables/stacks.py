@@ -20,7 +20,8 @@ from recordmill.errors import DataError, UsageError
 from recordmill.formats.byte_rows import binary
 from recordmill.formats.lists import is_list, items, lengths, rows_of, with_items
 from recordmill.reporting.findings import DatasetWarning, Finding
-from recordmill.schemas.features import Feature, Shape
+from recordmill.schemas.base_feature import Shape
+from recordmill.schemas.features import Feature
 from recordmill.schemas.tables import STACK_TYPES, Stack, Table
 from recordmill.sources.tables.columns import Converted
 from recordmill.sources.tables.inference import Inference

@@ -121,7 +121,7 @@ def test_wrong_usage_exits_with_2(run, arguments, message):
 def test_a_traceback_only_under_debug(run, tmp_path):
     arguments = "images", tmp_path / "gone", tmp_path / "out"
     assert run(*arguments, status=1) == ("", f"error: {tmp_path}/gone does not exist.\n")
-    assert "in find_branches" in run(*arguments, "--debug", status=1)[1]
+    assert "in parse" in run(*arguments, "--debug", status=1)[1]
 
 
 def test_names_reach_the_terminal_as_text(run, tmp_path):

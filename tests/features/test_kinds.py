@@ -17,6 +17,13 @@ from recordmill.features.kinds import codec_for
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.readers.cells import cell_text
 from recordmill.readers.values import decode_record, without_missing
+from recordmill.schemas.annotation_features import (
+    Boxes,
+    ClassMask,
+    InstanceMasks,
+    Keypoints,
+    ObjectFlag,
+)
 from recordmill.schemas.features import (
     Bytes,
     ClassLabel,
@@ -34,6 +41,8 @@ DEEP = np.arange(18, dtype=np.uint16).reshape(2, 3, 3) * 3001
 SOUND = np.float32([[0, -1], [0.5, 2**-15], [-0.25, 0]])
 PETS = ("cat", "dog")
 PIXELS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+POINT = Keypoints(shape=(None, 1, 3), names=("nose",), mirrored=(0,))
+MASK = ClassMask(shape=(None, None, 1), classes=PETS)
 
 # A feature, what a user gives, what a reader gets, and what `head` shows.
 ROUND_TRIPS = [
@@ -61,8 +70,27 @@ ROUND_TRIPS = [
     (Image(dtype="uint16", shape=(None, 3, 3), encoding="raw"), DEEP, DEEP, "uint16 (2, 3, 3)"),
     (Waveform(shape=(None, 2), sample_rate=8000), SOUND, SOUND, "float32 (3, 2)"),
 ]
+# These are in all of a split's records or in none.
+ANNOTATIONS = [
+    (Boxes(), [[0, 0.5, 1, 1]], np.float32([[0, 0.5, 1, 1]])),
+    (Boxes(), [], np.zeros((0, 4), np.float32)),
+    (POINT, [[[0.5, 1, 2]]], np.float32([[[0.5, 1, 2]]])),
+    (ObjectFlag(meaning="crowd"), [1, 0], np.array([True, False])),
+    (InstanceMasks(shape=(None, 3, 3)), PIXELS % 2, PIXELS % 2),
+    (InstanceMasks(shape=(None, None, None)), PIXELS[:0], PIXELS[:0]),
+    (MASK, [[[1], [255]]], np.uint8([[[1], [255]]])),
+]
 
 REFUSED = [
+    (Boxes(), [[1, 2]], "found int64 (1, 2), expected float32 (None, 4)"),
+    (POINT, [1], "found int64 (1,), expected float32 (None, 1, 3)"),
+    (ObjectFlag(meaning="crowd"), [2], "found the value 2, expected bool (None,)"),
+    (
+        InstanceMasks(shape=(None, 1, 1)),
+        PIXELS,
+        "found uint8 (2, 3, 3), expected uint8 (None, 1, 1)",
+    ),
+    (MASK, [[[2]]], "found the class id 2, expected uint8 (None, None, 1)"),
     (
         Waveform(shape=(None, 1), sample_rate=8000),
         SOUND,
@@ -94,7 +122,7 @@ def records_of(values, schema):
 
 
 def test_the_tables_here_have_every_kind():
-    for table in ROUND_TRIPS, REFUSED:
+    for table in ROUND_TRIPS + ANNOTATIONS, REFUSED:
         assert {type(row[0]) for row in table} == set(typing.get_args(Feature))
 
 
@@ -111,7 +139,15 @@ def test_a_value_comes_back_and_a_missing_one_stays_missing(feature, given, expe
     pa.array([codec.export_value("x", found["x"], records[1])], codec.parquet_type()).validate()
 
 
-@pytest.mark.parametrize(("feature", "given", "expected"), [row[:3] for row in ROUND_TRIPS])
+@pytest.mark.parametrize(("feature", "given", "expected"), ANNOTATIONS)
+def test_an_annotation_comes_back(feature, given, expected):
+    (record,) = records_of([given], schema := Schema(features={"x": feature}))
+    np.testing.assert_array_equal(decode_record(record, schema, "here")["x"], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("feature", "given", "expected"), [row[:3] for row in ROUND_TRIPS] + ANNOTATIONS
+)
 def test_tf_data_gives_the_same_value(feature, given, expected):
     import tensorflow as tf  # Here, so that the other tests start at once.
 

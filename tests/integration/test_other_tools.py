@@ -12,9 +12,11 @@ import pytest
 import tensorflow as tf
 
 import recordmill
+from annotation_support import EVERYTHING, build, everything
 from installing import ROOT, python_with
 from kinds_support import assert_equal_values, build_kinds
 from recordmill.readers.values import without_missing
+from support import assert_alike, write
 
 
 def run(python, script, *arguments):
@@ -86,6 +88,41 @@ def test_tfds_fills_a_gap_with_the_least_number(plain, from_tfds):
 def test_model_garden_trains_on_its_names(plain, from_tfds):
     found = [(image.shape, label) for image, label in from_tfds["garden"]["garden"]]
     assert found == [((32, 32, 3), each["image/class/label"]) for each in plain["garden"]["train"]]
+
+
+def test_model_garden_tfds_and_keras_hub_take_annotations(tmp_path):
+    settings = {**EVERYTHING, "compression": "none", "feature_names": "model-garden"}
+    sizes = {"sized": {"size": 64, "resize": "pad"}, "unsized": {}}
+    built = [build(tmp_path / name, everything(), **settings, **it) for name, it in sizes.items()]
+    boxes = build(tmp_path / "boxes", everything(), "images", annotations="a.json", size=64)
+    batches = boxes["train"].batches(3, as_supervised=True, normalize="unit", box_format="yxyx")
+    write(tmp_path, {"batch": pickle.dumps(next(iter(batches)))})
+    paths = tmp_path / "result", tmp_path / "batch", *(data.path for data in built)
+    run(python_with("garden"), "read_annotations.py", *paths)
+    results = pickle.loads(paths[0].read_bytes())
+    assert all(0 < loss < np.inf for loss in results["losses"].values())
+    for data in built:
+        found = results[data.path]
+        assert (len(set(found["ids"])), "BBoxFeature" in found["boxes"]) == (
+            len(data["train"]),
+            True,
+        )
+        theirs = found["objects"], found["masks"], found["tfds"]
+        for ours, objects, mask, tfds in zip(data["train"], *theirs, strict=True):
+            masks, classes = ours["image/object/mask"], ours["image/segmentation/class/encoded"]
+            expected = ours["boxes"], ours["labels"] + 1, ours["is_crowd"], masks.astype(np.float32)
+            names = "boxes", "classes", "is_crowd", "instance_masks"
+            assert_alike(tuple(objects[f"groundtruth_{name}"] for name in names), expected)
+            assert_alike(mask, classes.astype(np.float32))
+            for name in (
+                "boxes",
+                "labels",
+                "keypoints",
+                "is_crowd",
+                "image/segmentation/class/encoded",
+            ):
+                assert_alike(tfds[name], ours[name])
+            assert tfds["image/object/mask"].ravel().tolist() == masks.ravel().tolist()
 
 
 def test_pytorch_workers_share_the_shards_by_their_indexes(plain):

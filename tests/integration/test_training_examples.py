@@ -65,3 +65,13 @@ def test_spoken_digits(real_data, tmp_path):
         for split in recordmill.open(tmp_path).values()
     )
     assert (len(train), len(val), train & val) == (5, 1, set())
+
+
+def test_a_detector_of_blood_cells(real_data, tmp_path, capsys):
+    assert run("train_detector.py", real_data / "voc/bccd", tmp_path, "--epochs", 10) >= 0.5
+    assert "has a 'RBC' at" in capsys.readouterr().out
+
+
+def test_a_unet_of_membranes(real_data, tmp_path):
+    """Calling every pixel the commoner class would score about 0.39."""
+    assert run("train_unet.py", real_data / "masks/membrane_binary", tmp_path) >= 0.6

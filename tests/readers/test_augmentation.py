@@ -14,7 +14,8 @@ EVERYTHING = Augment(
 
 def variants(image, count=40, **settings):
     change = tf.function(
-        lambda seed: augment_image(tf.constant(image), Augment(**settings), seed), autograph=False
+        lambda seed: augment_image(tf.constant(image), Augment(**settings), seed)[0],
+        autograph=False,
     )
     return np.array([change(tf.constant([n, 7], tf.int64)) for n in range(count)])
 
@@ -117,7 +118,7 @@ def test_a_crop_pads_an_image_of_varying_size_that_is_too_small():
     change = tf.function(
         lambda image: augment_image(
             image, Augment(crop=6, blur=1, rotation=5), tf.constant([1, 2])
-        ),
+        )[0],
         [tf.TensorSpec((None, None, 3), tf.uint8)],
         autograph=False,
     )

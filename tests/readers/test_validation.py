@@ -97,8 +97,8 @@ def test_records_are_held_against_the_schema(read, change, message, version):
 @readers
 @pytest.mark.parametrize("name", ["manifest.json", "schema.json"])
 def test_a_newer_format_is_refused(read, name, version):
-    (version / name).write_text('{"format_version": 3, "features": "changed"}')
-    with pytest.raises(SchemaError, match="format version 3, expected 2 or lower"):
+    (version / name).write_text('{"format_version": 4, "features": "changed"}')
+    with pytest.raises(SchemaError, match="format version 4, expected 3 or lower"):
         read(version)
 
 

@@ -9,50 +9,31 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 import recordmill
 from recordmill.schemas.documents import FORMAT_VERSION
 
 sys.path.append(str(Path(__file__).parents[1]))
-from support import encoded, noise, picture, recording, tone, write
-
-
-def deep(seed):
-    return encoded(Image.fromarray(noise(6, 8, seed=seed).astype(np.uint16) * 201), "PNG")
+from annotation_support import everything, mask_file, photo
+from support import write
 
 
 def write_sources(folder):
-    rows = "".join(f"{n},p{n // 2},{20 + n if n else ''},view {n},{n / 2},1\n" for n in range(6))
-    table = f"id,patient,age,text,x,y\n{rows}5,p2,25,again,2.5,1\n"
-    write(folder / "metadata", {f"{n}.png": deep(n) for n in range(6)} | {"t.csv": table})
-    clips = {n: recording(tone(0.001 * (1 + n), pitch=500 + n)) for n in range(6)}
-    write(folder / "audio", {f"{['no', 'yes'][n % 2]}/{n}.wav": it for n, it in clips.items()})
-    rows = "".join(f"{n}.png,{n}.wav,{n % 2 * '0.wav'},{n},7,{3 + n % 2}\n" for n in range(6))
-    files = {f"{n}.png": encoded(picture(4, 3, n), "PNG") for n in range(6)}
-    files |= {f"{n}.wav": it for n, it in clips.items()}
-    write(folder / "files", files | {"t.csv": f"photo,clip,raw,v1,v2,kind\n{rows}"})
-    rows = "".join(f"{n % 2},{n} 1 2 3\n" for n in range(6))
-    write(folder / "stack", {"t.csv": f"kind,pixels\n{rows}"})
+    write(folder / "objects", everything(4))
+    levels = {f"{n}_mask.png": mask_file([[0, 255], [128 * (n % 2), 0]]) for n in range(4)}
+    write(folder / "masks", levels | {f"{n}.jpg": photo(n, 2, 2) for n in range(4)})
 
 
 def build_all(sources, datasets):
-    """Format 2 is written only for these. Other datasets are still of format 1."""
-    table = {
-        "labels": sources / "metadata/t.csv",
-        "label_column": "x,y",
-        "columns": ["age", "text"],
-    }
-    types = {"photo": "image", "clip": "audio", "raw": "file"}
+    """Format 3 is written only for these. Other datasets are still of an earlier one."""
+    objects = sources / "objects"
+    every = {"instance_masks": True, "keypoints": True, "annotations": objects, "masks": objects}
     kinds = {
-        "metadata": recordmill.Images(sources / "metadata", size=2, depth=16, channels=1, **table),
-        "audio": recordmill.Audio(sources / "audio"),
-        "files": recordmill.Table(sources / "files", label="kind", type=types, stack={"v": "v?"}),
-        "stack": recordmill.Table(sources / "stack", label="kind", stack={"x": "pixels:2x2"}),
+        "objects": recordmill.Images(objects, size=4, resize="pad", **every),
+        "masks": recordmill.Images(sources / "masks"),
     }
     for name, source in kinds.items():
-        group = "patient" if name == "metadata" else None
-        yield name, recordmill.build(source, datasets / name, val_ratio=0.3, group_by=group)
+        yield name, recordmill.build(source, datasets / name, val_ratio=0.3)
 
 
 def plain(value):

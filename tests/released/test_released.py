@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import recordmill
+from annotation_support import mask_file
+from annotation_support import photo as photo_of
 from night_support import Nights, photo
 from recordmill.schemas.documents import FORMAT_VERSION
 from recordmill.schemas.recipe_file import from_toml
@@ -19,6 +21,7 @@ HERE = Path(__file__).parent
 KINDS = {
     1: ["images", "table", "arrays", "records", "memory"],
     2: ["metadata", "audio", "files", "stack"],
+    3: ["objects", "masks"],
 }
 FOLDERS = {kind: HERE / f"format-{n}" for n in range(1, FORMAT_VERSION + 1) for kind in KINDS[n]}
 MORE = {
@@ -29,6 +32,8 @@ MORE = {
     "audio": {"maybe/6.wav": recording(tone(0.001))},
     "files": {"t.csv": "1.png,2.wav,,9,9,1\n"},
     "stack": {"t.csv": "1,9 9 9 9\n"},
+    "objects": {"images/9.jpg": photo_of(9, 2, 1), "masks/9.png": mask_file([[0, 3]])},
+    "masks": {"9.jpg": photo_of(9, 2, 1), "9_mask.png": mask_file([[0, 64]])},
 }
 
 plain = runpy.run_path(str(HERE / "freeze.py"))["plain"]

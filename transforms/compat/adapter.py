@@ -106,10 +106,10 @@ def context_of(
     **settings: Any,
 ) -> BuildContext:
     """Return the context of a transform that knows only some of a recipe's settings."""
-    if getattr(source, "keeps_cells", False) or getattr(source, "file_types", None):
+    if any(getattr(source, it, None) for it in ("keeps_cells", "file_types", "needs_annotations")):
         raise UsageError(
-            "The transforms of release 0.1 take neither files with columns nor columns of files. "
-            "Use BuildDataset."
+            "The transforms of release 0.1 take neither files with columns nor columns of files, "
+            "nor annotations. Use BuildDataset."
         )
     # A split without a ratio may turn out to be ready-made, so its default must not be checked.
     unset = {split: "." for split in DEFAULT_RATIOS if settings.get(f"{split}_ratio") is None}

@@ -24,6 +24,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.schemas.tables import Table
 from recordmill.sources.arrays.reader import ArrayReader
+from recordmill.sources.base import SourceReader
 from recordmill.sources.examples.reader import MemoryReader
 from recordmill.sources.examples.stats import ExampleBlock
 from recordmill.sources.records import RecordReader
@@ -39,7 +40,7 @@ from recordmill.transforms.compat.writing import Ending, schema_of
 from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previews import PreviewVersion
 from recordmill.transforms.previous import add_totals, by_origin
-from recordmill.transforms.scan import InferSchema, Reader, ReadInputs
+from recordmill.transforms.scan import InferSchema, ReadInputs
 from recordmill.transforms.split import AssignSplits
 from recordmill.transforms.steps import Flow, once, per_key, run_passes, step
 
@@ -258,8 +259,12 @@ class PreviewRows(Ending):
         return flow._replace(context=described.context) | PreviewVersion()
 
 
-def _read(adapter: Adapter, keyed: PCollection[Any], reader: Reader) -> RowsAndDraft:
-    flow = adapter._flow(keyed, previous=adapter._previous(keyed.pipeline)) | ReadInputs(reader)
+def _read(
+    adapter: Adapter, keyed: PCollection[Any], reader: type[SourceReader[Any]]
+) -> RowsAndDraft:
+    flow = adapter._flow(keyed, previous=adapter._previous(keyed.pipeline)) | ReadInputs(
+        reader, reader.passes
+    )
     adapter._report(flow)
     return per_key([flow.elements], _as_rows).results, schema_of(flow)
 

@@ -1,0 +1,167 @@
+"""Masks of class ids, and those of single objects. Both are stored as gray PNGs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.features.base import FeatureCodec, Ids, Json, describe_array, take, tfds_connector
+from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.images.stored import decode_stored, png_bytes
+from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
+from recordmill.schemas.base_feature import Shape, fits
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from recordmill.features.contents import Columns
+    from recordmill.features.flat import Flat
+
+M = TypeVar("M", ClassMask, InstanceMasks)
+
+_SNIPPET_FUNCTION = """\
+def decode_masks(files, empty_shape):
+    def decode(data):
+        return tf.io.decode_png(data, 1)[..., 0]
+
+    return tf.cond(
+        tf.size(files) > 0,
+        lambda: tf.map_fn(decode, files, fn_output_signature=tf.uint8),
+        lambda: tf.zeros(empty_shape, tf.uint8),
+    )
+"""
+
+
+class _PngCodec(FeatureCodec[M]):
+    def plain_value(self, value: Any) -> Any:
+        return {"dtype": self.feature.dtype, "shape": value.shape}
+
+    def _fitted(self, values: NDArray[Any]) -> NDArray[Any]:
+        if not fits(values.shape, self.feature.shape):
+            raise ValueError(f"found shape {values.shape}, expected {self.feature.shape}")
+        return values
+
+    def _tfds_image(self, sides: Shape) -> Json:
+        image = {"shape": (*sides, 1), "dtype": self.feature.dtype, "encoding_format": "png"}
+        return tfds_connector("image_feature.Image", image)
+
+
+class MaskCodec(_PngCodec[ClassMask]):
+    """Its class counts come from a column NAME/ids, so that no mask is decoded for them."""
+
+    def check(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.shape[2:] != (1,) or not array.size:
+            raise ValueError(describe_array(array))
+        return self._with_known_ids(self._cast(array))
+
+    def after_function(self, dtype: str, shape: Shape) -> ClassMask | None:
+        return msgspec.structs.replace(self.feature, shape=shape, optional=False)
+
+    def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
+        masks = list(_arrays(flat, self.feature.dtype))
+        files = [None if mask is None else png_bytes(mask) for mask in masks]
+        found = [None if mask is None else self.class_ids(mask) for mask in masks]
+        return self.png_columns(name, files, found)
+
+    def png_columns(
+        self, name: str, files: Sequence[bytes | None], ids: Sequence[Sequence[int] | None]
+    ) -> dict[str, pa.Array]:
+        """Return the columns of masks that are encoded, with the class ids in each."""
+        import pyarrow as pa
+
+        return {
+            name: pa.array(files, pa.large_binary()),
+            f"{name}/ids": pa.array(ids, pa.list_(pa.int64())),
+        }
+
+    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+        (data,) = take(stored, name, "bytes_list")
+        return self._fitted(decode_stored(data, 1, self.feature.dtype))
+
+    def class_ids(self, value: Any) -> list[int]:
+        found = np.flatnonzero(np.bincount(value.ravel())).tolist()
+        return [id_ for id_ in found if id_ != self.feature.ignore]
+
+    def count(self, name: str, columns: Columns, is_label: bool) -> dict[Any, int]:
+        if not is_label:
+            return {}
+        counts = np.bincount(columns[f"{name}/ids"].flatten().to_numpy())
+        return {(self.feature.classes[id_],): int(counts[id_]) for id_ in counts.nonzero()[0]}
+
+    def parquet_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.binary()
+
+    def export_value(self, name: str, value: Any, record: bytes) -> bytes:
+        return bytes(parse_example(record)[name].items[0])
+
+    def snippet_call(self, data: str) -> str:
+        return f"tf.io.decode_png({data}, 1, tf.{self.feature.dtype})"
+
+    def tfds_feature(self) -> Json:
+        return self._tfds_image(self.feature.shape[:2])
+
+    def _with_known_ids(self, mask: NDArray[Any]) -> NDArray[Any]:
+        if (most := max(self.class_ids(mask), default=0)) >= len(self.feature.classes):
+            raise ValueError(f"the class id {most}")
+        return mask
+
+
+class InstanceMasksCodec(_PngCodec[InstanceMasks]):
+    """A record holds a list of PNGs."""
+
+    snippet_function = _SNIPPET_FUNCTION
+
+    def after_function(self, dtype: str, shape: Shape) -> InstanceMasks | None:
+        if dtype != "uint8" or len(shape) != 3:
+            return None
+        return InstanceMasks(shape=(None, shape[1], shape[2]))
+
+    def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
+        stacks = list(_arrays(flat, "uint8"))
+        files = [None if it is None else [png_bytes(m[..., None]) for m in it] for it in stacks]
+        return self.png_columns(name, files, [None if it is None else it.shape for it in stacks])
+
+    def png_columns(
+        self, name: str, files: Sequence[list[bytes] | None], shapes: Sequence[Shape | None]
+    ) -> dict[str, pa.Array]:
+        """Return the columns of masks that are encoded, with the shape of each example's."""
+        import pyarrow as pa
+
+        return {
+            name: pa.array(files, pa.list_(pa.large_binary())),
+            f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
+        }
+
+    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+        shape = self.feature.empty_shape
+        if self.feature.stores_shape:
+            shape = take(stored, f"{name}/shape", "int64_list", 3)
+        masks = [decode_stored(data, 1)[..., 0] for data in take(stored, name, "bytes_list", None)]
+        return self._fitted(np.stack(masks) if masks else np.zeros(shape, np.uint8))
+
+    def parquet_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.list_(pa.binary())
+
+    def export_value(self, name: str, value: Any, record: bytes) -> list[bytes]:
+        return list(parse_example(record)[name].items)
+
+    def snippet_call(self, data: str) -> str:
+        return f"decode_masks({data}, {self.feature.empty_shape})"
+
+    def tfds_feature(self) -> Json:
+        image = self._tfds_image(self.feature.shape[1:])
+        return tfds_connector("sequence_feature.Sequence", {"feature": image, "length": None})
+
+
+def _arrays(flat: Flat, dtype: str) -> Iterator[NDArray[Any] | None]:
+    parts = np.split(flat.items.astype(dtype), np.cumsum(flat.sizes)[:-1])
+    for row, (part, shape) in enumerate(zip(parts, flat.shapes, strict=False)):
+        yield None if flat.missing is not None and flat.missing[row] else part.reshape(shape)

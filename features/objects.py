@@ -1,0 +1,61 @@
+"""The boxes, keypoints and flags of an image's objects."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from recordmill.features.base import FeatureCodec, Ids, Json, take, tfds_connector
+from recordmill.formats.example_parser import Values
+from recordmill.schemas.annotation_features import Boxes, Keypoints, ObjectFlag
+from recordmill.schemas.base_feature import Shape
+from recordmill.text import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from recordmill.features.flat import Flat
+
+P = TypeVar("P", Boxes, Keypoints, ObjectFlag)
+
+
+class ObjectsCodec(FeatureCodec[P]):
+    """A record holds one flat list, with the same number of values for each object."""
+
+    def after_function(self, dtype: str, shape: Shape) -> P | None:
+        same_kind = dtype.rstrip("0123456789") == self.feature.dtype.rstrip("32")
+        alike = same_kind and len(shape) == len(self.feature.shape)
+        if not (alike and shape[1:] == self.feature.shape[1:]):
+            return None
+        return msgspec.structs.replace(self.feature, optional=False)
+
+    def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
+        is_float = self.feature.dtype == "float32"
+        return {name: flat.column(flat.items.astype(np.float32 if is_float else np.int64))}
+
+    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+        dtype, each = self.feature.dtype, self.feature.empty_shape[1:]
+        values = take(stored, name, "float_list" if dtype == "float32" else "int64_list", None)
+        if len(values) % math.prod(each):
+            raise ValueError(f"found {len(values)} values, expected {math.prod(each)} an object")
+        return np.array(values, dtype).reshape(-1, *each)
+
+    def _plain_item(self, item: Any) -> Any:
+        return float(str(item)) if self.feature.dtype == "float32" else bool(item)
+
+
+class BoxesCodec(ObjectsCodec[Boxes]):
+    """TFDS knows them as boxes."""
+
+    def cell_text(self, plain: Any) -> str:
+        return counted(len(plain), "box", "boxes")
+
+    def tfds_feature(self) -> Json:
+        box = tfds_connector("bounding_boxes.BBoxFeature", {"shape": [4], "dtype": "float32"})
+        return tfds_connector("sequence_feature.Sequence", {"feature": box, "length": None})
+
+    def set_tfdv_domain(self, entry: Any) -> None:
+        entry.float_domain.min, entry.float_domain.max = 0, 1

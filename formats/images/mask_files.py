@@ -1,0 +1,96 @@
+"""A mask's file to the exact value of each pixel: an index, a gray level or a color."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from recordmill.errors import BadInputError
+from recordmill.formats.images.opening import open_image
+from recordmill.formats.images.orientation import orientation_of, turn
+
+COLOR = 1 << 24
+"""A color is this plus 0xRRGGBB, so that none is taken for an index or a gray level."""
+MAX_VALUES = 4096
+
+_NEAR = 48
+_SHARP_SHARE = 0.9
+_LEAST_BLURRED_LEVELS = 10
+
+
+class MaskPixels(NamedTuple):
+    """An upright mask."""
+
+    values: NDArray[np.int32]
+    palette: list[int]
+    """The color of each value, if they are indices into a palette."""
+    was_blurred: bool
+
+
+def read_mask(data: bytes, max_pixels: int) -> MaskPixels:
+    """Decode a mask. One of black and white loses any gray edges. Raises BadInputError."""
+    try:
+        format_, image = open_image(data, max_pixels)
+        image.load()
+    except (BadInputError, MemoryError):
+        raise
+    except Exception as error:  # Decoders of untrusted bytes raise nearly every type.
+        raise BadInputError(f"it is truncated or damaged: {error}") from None
+    is_lossy = format_ == "JPEG"
+    values = turn(_values(image.convert("L") if is_lossy else image), orientation_of(image))
+    if image.mode == "P":
+        colors = np.array(image.getpalette() or [], np.int32).reshape(-1, 3)
+        return MaskPixels(values, [*_packed(colors).tolist(), *[COLOR] * 256][:256], False)
+    if values.max() < 256 and _is_blurred(np.bincount(values.ravel(), minlength=256), is_lossy):
+        return MaskPixels(np.where(values < 128, 0, 255).astype(np.int32), [], True)
+    if is_lossy and not np.isin(values, (0, 255)).all():
+        raise BadInputError("it is a JPEG, which has blurred its classes; save the original as PNG")
+    return MaskPixels(values, [], False)
+
+
+def distinct_values(values: NDArray[np.int32]) -> list[int]:
+    """Return the values in a mask. Raises BadInputError if they are too many for one."""
+    found = Image.fromarray(np.ascontiguousarray(values)).getcolors(MAX_VALUES)
+    if found is None:
+        raise BadInputError(f"it has over {MAX_VALUES:,} colors, as a photo has and no mask")
+    return sorted(int(value) for _, value in found)  # type: ignore[arg-type]
+
+
+def as_color(value: int) -> int:
+    """Return a gray level as a color, and a color as it is."""
+    return value if value >= COLOR else COLOR + min(value, 255) * 0x010101
+
+
+def _values(image: Image.Image) -> NDArray[np.int32]:
+    if image.mode in ("P", "L", "F") or image.mode.startswith("I"):
+        pixels = np.asarray(image)
+        if not (
+            0 <= pixels.min() <= pixels.max() < 2**16 and (image.mode != "F" or _whole(pixels))
+        ):
+            raise BadInputError("its values are not whole numbers from 0 to 65,535")
+        return pixels.astype(np.int32)
+    pixels = np.asarray(image.convert("RGBA"), np.int32)
+    alpha, colors = pixels[..., 3], _packed(pixels[..., :3])
+    if alpha.min() < alpha.max() and (colors == colors[0, 0]).all():  # It is drawn in its alpha.
+        return alpha
+    colors[alpha == 0] = COLOR
+    gray = colors & 255
+    return gray if (colors == COLOR + gray * 0x010101).all() else colors
+
+
+def _whole(pixels: NDArray[np.float32]) -> bool:
+    return not (pixels % 1).any()
+
+
+def _packed(colors: NDArray[np.int32]) -> NDArray[np.int32]:
+    return np.asarray(COLOR + (colors[..., 0] << 16) + (colors[..., 1] << 8) + colors[..., 2])
+
+
+def _is_blurred(counts: NDArray[np.intp], is_lossy: bool) -> bool:
+    """Whether gray levels are only the edges between black and white, from JPEG or from scaling."""
+    between, dark, bright = counts[1:255], counts[:_NEAR].sum(), counts[-_NEAR:].sum()
+    if not (between.any() and bright and dark + bright >= _SHARP_SHARE * counts.sum()):
+        return False
+    has_ramp = np.count_nonzero(between) >= _LEAST_BLURRED_LEVELS and between[-_NEAR:].any()
+    return is_lossy or bool(has_ramp and counts[255] and between[:_NEAR].sum() < counts[0])

@@ -1,0 +1,71 @@
+"""Polygons and COCO's run-length encoding (RLE) to pixels and back, by way of pycocotools."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco
+
+from recordmill.errors import BadInputError
+
+
+class Rle(msgspec.Struct, frozen=True, gc=False):
+    """The lengths of runs of 0 and 1, column by column, as a list or in COCO's string."""
+
+    size: tuple[int, int]
+    """Height and width."""
+    counts: str | list[int]
+
+
+def fill_polygons(polygons: Sequence[NDArray[Any]], height: int, width: int) -> NDArray[np.uint8]:
+    """Return the union of polygons, each an array of three or more rows of x and y."""
+    encoded = coco.frPyObjects([each.ravel().tolist() for each in polygons], height, width)
+    return _decoded(coco.merge(encoded))
+
+
+def decode_rle(rle: Rle, max_pixels: int) -> NDArray[np.uint8]:
+    """Return the pixels of an RLE. Raises BadInputError."""
+    return _decoded(_checked(rle, max_pixels))
+
+
+def encode_rle(mask: NDArray[np.uint8]) -> Rle:
+    """The inverse of `decode_rle`."""
+    height, width = mask.shape
+    return Rle((height, width), coco.encode(np.asfortranarray(mask))["counts"].decode())
+
+
+def rle_box(rle: Rle, max_pixels: int) -> tuple[float, float, float, float]:
+    """Return the left, top, right and bottom of an RLE's pixels. Raises BadInputError."""
+    left, top, width, height = coco.toBbox(_checked(rle, max_pixels)).tolist()
+    return left, top, left + width, top + height
+
+
+def _checked(rle: Rle, max_pixels: int) -> Any:
+    """pycocotools trusts the runs, and leaves whatever was in memory where they end early."""
+    height, width = rle.size
+    runs = _runs(rle.counts) if isinstance(rle.counts, str) else rle.counts
+    if min(height, width) < 1 or height * width > max_pixels:
+        raise BadInputError(f"its RLE is {width}x{height}, expected 1 to {max_pixels:,} pixels")
+    if sum(runs) != height * width or min(runs) < 0:
+        raise BadInputError(f"its RLE has runs of {sum(runs):,} pixels, expected {width}x{height}")
+    return coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
+
+
+def _runs(text: str) -> list[int]:
+    """Read COCO's string: five bits a letter, each run as its difference from the last but one."""
+    runs, value, bits = list[int](), 0, 0
+    for letter in text.encode():
+        value, bits = value | ((letter - 48) & 31) << bits, bits + 5
+        if not (letter - 48) & 32 or bits > 60:
+            value -= 1 << bits if (letter - 48) & 16 else 0
+            runs.append(value + runs[-2] if len(runs) > 2 else value)
+            value = bits = 0
+    return runs
+
+
+def _decoded(encoded: Any) -> NDArray[np.uint8]:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # From NumPy 2.
+        return np.ascontiguousarray(coco.decode(encoded))

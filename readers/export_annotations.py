@@ -1,0 +1,211 @@
+"""Annotated images as COCO, Pascal VOC or YOLO, each in the layout that its tools expect."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import msgspec
+import numpy as np
+import yaml
+
+from recordmill.errors import UsageError
+from recordmill.features.kinds import codec_for
+from recordmill.formats.images.outlines import encode_rle
+from recordmill.formats.images.signatures import suffix
+from recordmill.formats.images.stored import png_bytes
+from recordmill.readers.box_formats import from_stored
+from recordmill.readers.dataset import Split
+from recordmill.readers.export_files import file_suffix, with_records
+from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.read_options import BoxFormat
+from recordmill.schemas.schema import Schema
+from recordmill.sources.annotations.paths import stem_of
+from recordmill.storage.files import storage_for, write_file
+from recordmill.text import printable
+
+_UNSAFE = re.compile(r"""[^\w .()+,=-]|^[ .-]|(?<=\.)\.+""")
+_NAME_BYTES = 200
+
+
+class _Exported(NamedTuple):
+    """One image, once its file is written. What it lacks is None."""
+
+    name: str
+    key: str
+    height: int
+    width: int
+    channels: int
+    values: dict[Any, Any]
+    """Its annotations by their kind or, for flags, their meaning."""
+    labels: list[int]
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    def boxes(self, box_format: BoxFormat) -> list[list[float]]:
+        sides = np.array([self.height, self.width] * 2)
+        boxes = self.values.get(Boxes, np.zeros((0, 4))).astype(np.float64)
+        return list(from_stored(boxes, box_format, sides).tolist())
+
+    def flags(self, meaning: str) -> list[int]:
+        return list(map(int, self.values.get(meaning, [0] * len(self.labels))))
+
+    def keypoints(self) -> list[list[tuple[float, float, int]]]:
+        """Return each object's x and y as fractions, and visibility."""
+        points = (
+            self.values[Keypoints].tolist() if Keypoints in self.values else [[]] * len(self.labels)
+        )
+        return [[(x, y, int(visibility)) for y, x, visibility in each] for each in points]
+
+
+def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
+    """Write images/SPLIT/ and annotations/instances_SPLIT.json. Category ids are from 1."""
+    _require_boxes(schema, "coco")
+    names, ids = set[str](), itertools.count(1)
+    found = schema.find(Keypoints)
+    points = {"keypoints": found.names, "skeleton": []} if found else {}
+    categories = [{"id": n, "name": name, **points} for n, name in enumerate(schema.classes, 1)]
+    for split in splits:
+        images, annotations = list[dict[str, Any]](), list[msgspec.Raw]()
+        for image in _write_images(split, f"{folder}/images/{split.name}", names):
+            entry = {"id": len(names), "file_name": image.name, "key": image.key}
+            images.append(entry | {"width": image.width, "height": image.height})
+            own = ({"id": next(ids), "image_id": len(names), **it} for it in _coco_objects(image))
+            annotations += (msgspec.Raw(msgspec.json.encode(each)) for each in own)
+        document = {"info": {}, "licenses": [], "categories": categories, "images": images}
+        data = msgspec.json.encode(document | {"annotations": annotations})
+        write_file(f"{folder}/annotations/instances_{split.name}.json", data)
+    return ["images", "annotations"]
+
+
+def to_voc(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
+    """Write JPEGImages/, ImageSets/, and Annotations/ or SegmentationClass/ or both."""
+    mask, names = schema.name_of(ClassMask), set[str]()
+    if not schema.annotations:
+        _require_boxes(schema, "voc")
+    tasks = {"Main": schema.name_of(Boxes), "Segmentation": mask}
+    for split in splits:
+        stems = []
+        for image in _write_images(split, f"{folder}/JPEGImages", names):
+            stems.append(f"{image.stem}\n")
+            if Boxes in image.values:
+                _write(f"{folder}/Annotations/{image.stem}.xml", _voc_xml(image, schema.classes))
+            if ClassMask in image.values:
+                _write(
+                    f"{folder}/SegmentationClass/{image.stem}.png",
+                    png_bytes(image.values[ClassMask]),
+                )
+        for task in filter(tasks.get, tasks):
+            write_file(f"{folder}/ImageSets/{task}/{split.name}.txt", "".join(stems).encode())
+    if mask:
+        lines = (f"{printable(name)}\n" for name in schema[mask].class_names or ())
+        write_file(f"{folder}/class_names.txt", "".join(lines).encode())
+    folders = {"Annotations": tasks["Main"], "SegmentationClass": mask}
+    return ["JPEGImages", "ImageSets", *filter(folders.get, folders)]
+
+
+def to_yolo(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
+    """Write images/SPLIT/, labels/SPLIT/ and data.yaml."""
+    _require_boxes(schema, "yolo")
+    names = set[str]()
+    for split in splits:
+        for image in _write_images(split, f"{folder}/images/{split.name}", names):
+            rows = zip(image.labels, image.boxes("rel_center_xywh"), image.keypoints(), strict=True)
+            numbers = ([id_, *box, *itertools.chain(*points)] for id_, box, points in rows)
+            lines = (
+                " ".join(f"{n:.7f}".rstrip("0").rstrip(".") for n in row) + "\n" for row in numbers
+            )
+            if Boxes in image.values:
+                _write(f"{folder}/labels/{split.name}/{image.stem}.txt", "".join(lines).encode())
+    settings: dict[str, Any] = {split.name: f"images/{split.name}" for split in splits}
+    settings["names"] = dict(enumerate(schema.classes))
+    if points := schema.find(Keypoints):
+        settings |= {"kpt_shape": list(points.shape[1:]), "flip_idx": list(points.mirrored)}
+    write_file(f"{folder}/data.yaml", yaml.safe_dump(settings, sort_keys=False).encode())
+    return ["images", "labels", "data.yaml"]
+
+
+def _require_boxes(schema: Schema, to: str) -> None:
+    if not (schema.name_of(Boxes) and schema.images):
+        way = (
+            "--to voc writes masks" if schema.annotations else "`images --annotations` builds them"
+        )
+        raise UsageError(f"--to {to} needs images with boxes, and this dataset has none. {way}.")
+
+
+def _write_images(split: Split, folder: str, taken: set[str]) -> Iterator[_Exported]:
+    """Write each image under its own name, or with a number if that is `taken` by another."""
+    schema, image = split.schema, next(iter(split.schema.images))
+    kinds = {n: getattr(f, "meaning", type(f)) for n, f in schema.annotations.items()}
+    for record, example in with_records(split):
+        data = codec_for(schema[image]).export_value(image, example[image], record)
+        key = str(example[schema.key]) if schema.key else str(len(taken))
+        own = _UNSAFE.sub("_", stem_of(key)).encode()[:_NAME_BYTES].decode(errors="ignore").strip()
+        stem = own = own or "_"
+        while stem.casefold() in taken:
+            stem = f"{own if stem == own else stem}-{len(taken)}"
+        taken.add(stem.casefold())
+        ending = file_suffix(data)
+        if suffix(key) in (ending, ending.replace("jpg", "jpeg")):
+            ending = key.rpartition(".")[2]
+        _write(f"{folder}/{stem}.{ending}", data)
+        values = {kind: example[name] for name, kind in kinds.items()}
+        labels = example[str(schema.label)].tolist() if Boxes in values else []
+        height, width, channels = example[image].shape
+        yield _Exported(f"{stem}.{ending}", key, height, width, channels, values, labels)
+
+
+def _write(path: str, data: bytes) -> None:
+    with storage_for(path).create(path, durable=False) as file:
+        file.write(data)
+
+
+def _coco_objects(image: _Exported) -> Iterator[dict[str, Any]]:
+    rows = zip(
+        image.labels, image.boxes("xywh"), image.flags("crowd"), image.keypoints(), strict=True
+    )
+    for number, (id_, box, crowd, points) in enumerate(rows):
+        entry = {"category_id": id_ + 1, "bbox": [round(n, 3) for n in box], "iscrowd": crowd}
+        entry |= {"area": round(box[2] * box[3], 3), "segmentation": []}
+        if InstanceMasks in image.values and (mask := image.values[InstanceMasks][number]).any():
+            entry |= {"area": int(mask.sum()), "segmentation": encode_rle(mask)}
+        if points:
+            placed = [
+                (round(x * image.width, 3), round(y * image.height, 3), v) for x, y, v in points
+            ]
+            entry["keypoints"] = list(itertools.chain(*placed))
+            entry["num_keypoints"] = sum(visibility > 0 for _, _, visibility in points)
+        yield entry
+
+
+def _voc_xml(image: _Exported, classes: Sequence[ClassName]) -> bytes:
+    """Corners are each box's first and last whole pixels, counted from 1."""
+    size = {"width": image.width, "height": image.height, "depth": image.channels}
+    root = _element("annotation", {"folder": "JPEGImages", "filename": image.name, "size": size})
+    rows = zip(image.labels, image.boxes("xyxy"), image.flags("difficult"), strict=True)
+    for id_, box, difficult in rows:
+        left, top, right, bottom = map(round, box)
+        left, top = min(left + 1, image.width), min(top + 1, image.height)
+        corners = {"xmin": left, "ymin": top, "xmax": max(right, left), "ymax": max(bottom, top)}
+        about = {
+            "name": classes[id_],
+            "pose": "Unspecified",
+            "truncated": 0,
+            "difficult": difficult,
+        }
+        root.append(_element("object", about | {"bndbox": corners}))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8")) + b"\n"
+
+
+def _element(tag: str, content: object) -> ElementTree.Element:
+    element = ElementTree.Element(tag)
+    if isinstance(content, dict):
+        element.extend([_element(*item) for item in content.items()])
+    else:
+        element.text = printable(content)
+    return element

@@ -1,0 +1,70 @@
+"""The settings that say where the boxes, masks and keypoints of images are."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal, Self
+
+from recordmill.errors import UsageError
+from recordmill.schemas.labels import LabelledFiles
+from recordmill.schemas.settings import Location
+
+ANNOTATION_PATHS = ("annotations", "masks", "mask_classes")
+_OTHER_LABELS = ("label_pattern", "task", "captions", "split_tables")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AnnotatedFiles(LabelledFiles):
+    """`annotations` and `masks` may be the source's own path. See docs/detection.md."""
+
+    annotations: Location | None = None
+    instance_masks: bool | None = None
+    keypoints: bool | None = None
+    voc_origin: Literal[0, 1] | None = None
+    masks: Location | None = None
+    mask_classes: Location | None = None
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether it says where annotations or masks are."""
+        return bool(self.annotations or self.masks)
+
+    @property
+    def needs_annotations(self) -> bool:
+        """Whether any setting makes sense only with annotations or masks."""
+        return bool(self.is_annotated or self.instance_masks or self.keypoints or self.mask_classes)
+
+    @property
+    def may_be_annotated(self) -> bool:
+        """Whether no setting says that its labels are of another kind."""
+        return self.labels == "auto" and not any(getattr(self, name) for name in _OTHER_LABELS)
+
+    @property
+    def annotation_paths(self) -> dict[str, str]:
+        """The paths that are given, by the name of their setting."""
+        return {name: str(path) for name in ANNOTATION_PATHS if (path := getattr(self, name))}
+
+    @property
+    def other_paths(self) -> list[str]:
+        paths = self.annotation_paths.values()
+        return [*self.tables, *(path for path in paths if path != self.path)]
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        changed = {name: change(path) for name, path in self.annotation_paths.items()}
+        return dataclasses.replace(super().with_paths(change), **changed)  # type: ignore[arg-type]
+
+    def _lists_files(self) -> bool:
+        return self.may_be_annotated or super()._lists_files()
+
+    def _check_labels(self) -> None:
+        super()._check_labels()
+        if self.needs_annotations and not self.may_be_annotated:
+            raise UsageError(
+                "Boxes and masks are the labels of their images. Drop --labels, --label-pattern, "
+                "--task, --captions and --split-table."
+            )
+        if (self.instance_masks or self.keypoints) and self.masks and not self.annotations:
+            raise UsageError("--instance-masks and --keypoints need --annotations.")
+        if self.mask_classes and self.annotations and not self.masks:
+            raise UsageError("--mask-classes needs --masks. --classes names those of boxes.")
+        if self.classes and self.mask_classes and not self.annotations:
+            raise UsageError("--classes and --mask-classes each name the classes. Give only one.")

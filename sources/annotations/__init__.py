@@ -1,0 +1,1 @@
+"""Images with boxes, masks or keypoints as a source."""

@@ -1,0 +1,88 @@
+"""A table with a row for each box, such as `filename,width,height,class,xmin,ymin,xmax,ymax`."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from recordmill.errors import BadInputError, DataError
+from recordmill.reporting.findings import Finding, Guess, result_of
+from recordmill.schemas.images import Images
+from recordmill.sources.annotations.model import (
+    Annotation,
+    AnnotationFile,
+    Object,
+    Options,
+    declared_size,
+    numbers_of,
+)
+from recordmill.sources.annotations.texts import class_name
+from recordmill.sources.files.label_table import LabelTable, read_label_table
+from recordmill.text import some
+
+NAME = "CSV"
+SIGNATURE = re.compile(
+    r"(?im)^(?=.{0,999}\b(x[ _]?(min|1)|(bb?ox[ _]?)x)\b)"
+    r"(?=.{0,999}\b(y[ _]?(max|2)|(bb?ox[ _]?)y)\b)"
+    r'|[,;\t]"?x"?[,;\t]"?y"?[,;\t]"?w(idth)?"?[,;\t]"?h(eight)?\b'
+)
+
+_CORNERS = "xmin|x1", "ymin|y1", "xmax|x2", "ymax|y2"
+_CORNER_AND_SIZE = (
+    "(bb?ox)?x",
+    "(bb?ox)?y",
+    "(bb?ox)?w|bb?oxwidth|width",
+    "(bb?ox)?h|bb?oxheight|height",
+)
+_FILE = "filename|file(path)?|(image|img)(name|path|file)?|path|(image|img)id|frame"
+_CLASS = "class(name)?|label(name)?|category(name)?|name|(class|category|label)(id)?s?"
+_SIZE = "(image|img)(width|w)|width", "(image|img)(height|h)|height"
+_ONE_CLASS = "object"
+
+
+def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Finding]:
+    """Yield an annotation for each image. A row without a box names an image without objects."""
+    path = file.item.path
+    settings = Images(path, labels=path, header=True)
+    table = result_of(read_label_table(path, settings, None, options.scratch))
+    corners_at = _columns(table, _CORNERS)
+    box_at = corners_at or _columns(table, _CORNER_AND_SIZE)
+    if not (box_at and (file_at := _columns(table, [_FILE]))):
+        raise DataError(
+            f"{table.where}: found the columns {some(table.header, 12)}, expected filename, class, "
+            "xmin, ymin, xmax and ymax."
+        )
+    class_at, size_at = _columns(table, [_CLASS]), _columns(table, _SIZE, but=box_at)
+    images: dict[str, Annotation] = {}
+    for line, cells, _ in table.rows:
+        name, where = cells[file_at[0]], f"line {line}"
+        found = images.get(name) or images.setdefault(name, Annotation(file.origin, name, NAME))
+        try:
+            if size_at:
+                found.size = declared_size(*(cells[n].replace(",", ".") for n in size_at))
+            if any(texts := [cells[n].replace(",", ".") for n in box_at]):
+                x, y, a, b = numbers_of(texts, "its box")
+                label = class_name(cells[class_at[0]]) if class_at else _ONE_CLASS
+                box = (x, y, a, b) if corners_at else (x, y, x + a, y + b)
+                found.objects.append(Object(where, label, box))
+        except BadInputError as error:
+            found.fault = found.fault or f"{file.origin.key}, {where}: {error}"
+    largest = max((max(it.box) for each in images.values() for it in each.objects), default=0)
+    if in_fractions := 0 < largest < 2:  # A box may reach a little past 1.
+        yield Guess({}, f"Took the boxes of {table.name} as fractions of their images.")
+    for found in images.values():
+        found.in_fractions = in_fractions
+        yield found
+
+
+def _columns(table: LabelTable, patterns: Sequence[str], but: Sequence[int] = ()) -> list[int]:
+    """Return the column that each pattern names, by its first choice that fits, or else nothing."""
+    names = {
+        n: re.sub(r"[\W_]", "", it.lower()) for n, it in enumerate(table.header) if n not in but
+    }
+    found = []
+    for pattern in patterns:
+        choices = re.split(r"\|(?![^(]*\))", pattern)
+        fitting = (n for it in choices for n, name in names.items() if re.fullmatch(it, name))
+        if (column := next(fitting, None)) is None:
+            return []
+        found.append(column)
+    return found

@@ -1,0 +1,264 @@
+"""Finding the files of annotations and masks, and sharing them out to be read."""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Collection, Generator, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from recordmill.errors import DataError
+from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffix
+from recordmill.planning.context import BuildContext
+from recordmill.planning.results import Stats
+from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.schemas.images import Images
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.settings import Location
+from recordmill.sources import listing
+from recordmill.sources.annotations import formats, paths, split_lists, yolo
+from recordmill.sources.annotations.mask_classes import MaskValues
+from recordmill.sources.annotations.mask_survey import MaskFile, Survey, earlier_surveys
+from recordmill.sources.annotations.mask_table import TABLE_FILE, MaskClass, read_mask_table
+from recordmill.sources.annotations.model import (
+    AnnotationFile,
+    Declared,
+    Origin,
+)
+from recordmill.sources.annotations.split_lists import Listed
+from recordmill.sources.annotations.stats import AnnotationStats
+from recordmill.sources.globs import Selection
+from recordmill.sources.records import is_record_file
+from recordmill.storage.files import read_file, storage_for
+from recordmill.store.codes import UNLISTED_FILES
+from recordmill.text import printable
+
+_PAGE_FILES, _PAGE_BYTES, _PAGE_MASKS = 250, 2**22, 100
+_COCO_TASK = re.compile(
+    r"(?<![^/])(instances|person_keypoints|stuff|panoptic|captions)(?=_[^/]*\.json$)"
+)
+
+
+class Page(NamedTuple):
+    """Some AnnotationFiles, MaskFiles or lines of a split's list, for one worker."""
+
+    number: int
+    items: Sequence[Any]
+
+
+class Finder:
+    """Knows which files under a source's paths are photos, annotations and masks."""
+
+    def __init__(self, context: BuildContext, source: Images) -> None:
+        self._context, self._source = context, source
+        self._annotations = self._selections(source.annotations)
+        self._masks = self._selections(source.masks)
+        (photos, *_) = self._selections(source.path)
+        self._root = photos.folder
+        self.has_only_records = False
+        """Whether `find` has found that the source is TFRecords, which hold their images."""
+        # Only their names tell masks from photos that are under the same path.
+        self._masks_by_name = any(it == photos or it.holds(self._root) for it in self._masks)
+
+    def accepts_photo(self, path: str) -> bool | None:
+        """Whether a file is a photo, or None if it is read as something else."""
+        if self._is_mask(path):
+            return None
+        if suffix(path) in IMAGE_SUFFIXES:
+            return not paths.is_no_photo(path.removeprefix(self._root))
+        if any(each.holds(path) for each in self._annotations):
+            if suffix(path) in formats.SUFFIXES or yolo.NAMES_FILE.fullmatch(path):
+                return None
+            return is_image(path) or (None if is_record_file(path) else False)
+        return None if split_lists.LIST_FILE.fullmatch(path) else is_image(path)
+
+    def find(self) -> Iterator[Page | Stats | Finding]:
+        """Yield all that is to be read besides photos."""
+        source, items = self._source, list[Sequence[Any]]()
+        listings = {it: self._list(it) for it in {source.annotations, source.masks} if it}
+        own = listings[source.path] if source.path in listings else self._list(source.path, True)
+        lists = self._find_lists({it.path: it for each in (*listings.values(), own) for it in each})
+        if source.annotations:
+            others = [it for it in listings[source.annotations] if it.path not in lists]
+            files = yield from self._annotation_files(others)
+            items += _in_pages(files)
+        if source.masks:
+            yield MaskValues(table=(yield from self._mask_table(listings[source.masks])))
+            items += _batched(self._mask_files(listings[source.masks]), _PAGE_MASKS)
+        items += _batched([line for each in lists.values() for line in each], 20 * _PAGE_FILES)
+        yield from itertools.starmap(Page, enumerate(items))
+
+    def _selections(self, path: Location | None) -> list[Selection]:
+        if not path:
+            return []
+        splits = self._context.recipe.splits.values() if path == self._source.path else ()
+        return [Selection.parse(self._unpacked(each)) for each in (path, *splits)]
+
+    def _unpacked(self, path: Location) -> str:
+        return self._context.unpacked.get(str(path), str(path))
+
+    def _list(self, path: Location, only_lists: bool = False) -> list[Input]:
+        recipe, snapshot = self._context.recipe, self._context.snapshot
+        given = recipe.splits.items() if path == self._source.path else ()
+        splits = {name: self._unpacked(each) for name, each in given}
+        accept = (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
+        found = listing.list_all(
+            self._unpacked(path), splits, str(recipe.output), accept, snapshot=snapshot
+        )
+        return sorted((it for it in found if isinstance(it, Input)), key=lambda item: item.key)
+
+    def _is_mask(self, path: str) -> bool:
+        root = next((each.folder for each in self._masks if each.holds(path)), None)
+        if root is None or suffix(path) not in IMAGE_SUFFIXES:
+            return False
+        return not self._masks_by_name or paths.is_named_as_mask(path.removeprefix(root))
+
+    def _find_lists(self, files: dict[str, Input]) -> dict[str, list[Listed]]:
+        """Return the lines to use of each list of a split, by its path."""
+        named = (it for it in files.values() if split_lists.LIST_FILE.fullmatch(it.key))
+        found = [
+            it
+            for it in named
+            if not yolo.SIGNATURE.search(formats.start_of(read_file(it.path, 0, 999)))
+        ]
+        lines = split_lists.read_lists(found, for_masks=bool(self._source.masks))
+        by_key = {it.key: it.path for it in found}
+        by_path: dict[str, list[Listed]] = {it.path: [] for it in found}
+        for line in lines:
+            by_path[by_key[line.origin.key]].append(line)
+        return by_path
+
+    def _annotation_files(
+        self, listed: list[Input]
+    ) -> Generator[Stats | Finding, None, list[AnnotationFile]]:
+        photos = [it.key for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
+        stems = {key.rpartition(".")[0] for key in photos}
+        settings = [
+            (it, yolo.read_settings(it))
+            for it in listed
+            if yolo.NAMES_FILE.fullmatch(it.key) and it.key[:-4] not in stems
+        ]
+        settings = [(it, found) for it, found in settings if "names" in found]
+        taken = {it.key for it, _ in settings}
+        files = [it for it in listed if suffix(it.key) in formats.SUFFIXES and it.key not in taken]
+        if not photos and (
+            records := [
+                it
+                for it in listed
+                if suffix(it.key) not in formats.SUFFIXES and is_record_file(it.path)
+            ]
+        ):
+            files, self.has_only_records = records, self._source.annotations == self._source.path
+        elif len(listed) == 1:
+            files = listed
+        files = _of_one_coco_task(files, bool(self._source.keypoints))
+        if not settings and any(suffix(it.key) == "txt" for it in files):
+            settings = yield from self._settings_above()
+        names = {
+            posixpath.dirname(it.key): yolo.declared_in(found, it)
+            for it, found in sorted(
+                settings, key=lambda pair: "kpt_shape" in pair[1] or "train" in pair[1]
+            )
+        }
+        folders = {
+            it: split
+            for _, found in settings
+            for it, split in split_lists.folders_in(found).items()
+        }
+        yield AnnotationStats(split_folders=folders)
+        if not names and self._source.classes:
+            names = {"": Declared("--classes", list(map(str, self._source.classes)))}
+        origins = _origins(files, photos)
+        return [
+            AnnotationFile(it, origin, _nearest(names, it.key), it.key.rpartition(".")[0] in stems)
+            for it, origin in zip(files, origins, strict=True)
+        ]
+
+    def _settings_above(self) -> Generator[Finding, None, list[tuple[Input, dict[str, Any]]]]:
+        """Return the data.yaml or classes.txt of labels that are a folder or two below it."""
+        folder = self._annotations[0].folder
+        for _ in range(2):
+            folder = posixpath.dirname(folder)
+            for name in "data.yaml", "dataset.yaml", "classes.txt", "obj.names":
+                if entry := storage_for(folder).stat(path := f"{folder}/{name}"):
+                    item = Input(name, path, name, entry.size, entry.revision)
+                    if "names" in (found := yolo.read_settings(item)):
+                        yield Code(UNLISTED_FILES)
+                        return [(item, found)]
+        return []
+
+    def _mask_table(self, listed: list[Input]) -> Generator[Finding, None, list[MaskClass]]:
+        source = self._source
+        if source.classes and not source.annotations:
+            return [MaskClass(str(name)) for name in source.classes]
+        if source.mask_classes:
+            path = self._unpacked(source.mask_classes)
+            if not ((entry := storage_for(path).stat(path)) and entry.kind == "file"):
+                raise DataError(
+                    f"--mask-classes: there is no file {printable(source.mask_classes)}."
+                )
+            return read_mask_table(Input(path, path, path, entry.size, entry.revision))
+        tables = [it for it in listed if TABLE_FILE.fullmatch(it.key) and not source.annotations]
+        if not tables:
+            return []
+        table = min(tables, key=lambda item: item.key.count("/"))
+        yield Guess(
+            {}, f"Took the masks' classes from {printable(table.key)} (see --mask-classes)."
+        )
+        return read_mask_table(table)
+
+    def _mask_files(self, listed: list[Input]) -> list[MaskFile]:
+        images = [it for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
+        masks = [it for it in images if self._is_mask(it.path)]
+        photos = {it.key for it in images} - {it.key for it in masks}
+        known = earlier_surveys(self._context)
+        states = [(it.key, it.size, it.revision) for it in masks]
+        return [
+            MaskFile(origin, item.path, known.get(state) or Survey(*state))
+            for item, origin, state in zip(masks, _origins(masks, photos), states, strict=True)
+        ]
+
+
+def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
+    """Return where files are. A folder counts only if it could tell some photos from others."""
+    folders = [posixpath.dirname(item.key) for item in files]
+    own = {folder: paths.folders_of(folder) for folder in set(folders)}
+    if photos:
+        telling = frozenset().union(*map(paths.folders_of, set(map(posixpath.dirname, photos))))
+    else:
+        shared = frozenset.intersection(*own.values()) if own else frozenset()
+        telling = frozenset().union(*own.values()) - shared
+    own = {folder: names & telling for folder, names in own.items()}
+    return [
+        Origin(it.key, own[at], it.split or paths.split_of(at))
+        for it, at in zip(files, folders, strict=True)
+    ]
+
+
+def _nearest(names: dict[str, Declared], key: str) -> Declared | None:
+    """Return the names in a file's own folder or the nearest above it, or else any."""
+    while key:
+        if (key := posixpath.dirname(key)) in names:
+            return names[key]
+    return next(iter(names.values()), None)
+
+
+def _of_one_coco_task(files: list[Input], keypoints: bool) -> list[Input]:
+    """COCO itself has a file for each task, all for the same images."""
+    keys, task = {item.key for item in files}, "person_keypoints" if keypoints else "instances"
+    return [
+        it for it in files if (own := _COCO_TASK.sub(task, it.key)) == it.key or own not in keys
+    ]
+
+
+def _in_pages(files: Sequence[AnnotationFile]) -> Iterator[list[AnnotationFile]]:
+    page, size = [], 0
+    for file in files:
+        page.append(file)
+        if (size := size + file.item.size) > _PAGE_BYTES or len(page) == _PAGE_FILES:
+            yield page
+            page, size = [], 0
+    yield from filter(None, [page])
+
+
+def _batched(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

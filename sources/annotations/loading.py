@@ -1,0 +1,184 @@
+"""The annotations of decoded images, as the columns of their records."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordmill.errors import BadInputError, RunError
+from recordmill.features.kinds import codec_for
+from recordmill.features.masks import InstanceMasksCodec, MaskCodec
+from recordmill.formats.checksums import digest
+from recordmill.formats.images.mask_files import read_mask
+from recordmill.formats.images.stored import png_bytes
+from recordmill.reporting.findings import ANNOTATIONS_WRITTEN, Finding, Increment, ObjectSizes
+from recordmill.schemas.annotation_features import (
+    Boxes,
+    ClassMask,
+    InstanceMasks,
+    Keypoints,
+    ObjectFlag,
+)
+from recordmill.schemas.features import Feature, Preprocessing
+from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.profile import SIZE_LIMITS
+from recordmill.schemas.schema import Schema
+from recordmill.sources.annotations.mask_survey import MaskFile, read_bytes
+from recordmill.sources.annotations.model import (
+    Object,
+    Point,
+)
+from recordmill.sources.annotations.pairing import Targets
+from recordmill.sources.annotations.placing import Frame, PlacedObject, Placer
+from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
+from recordmill.text import printable
+
+_ABSENT = 0.0, 0.0, 0
+
+
+class StoredTargets(NamedTuple):
+    """One image's annotations as they are stored."""
+
+    width: int
+    height: int
+    objects: list[PlacedObject]
+    repaired: list[Repaired]
+    masks: Sequence[bytes] = ()
+    mask: bytes = b""
+    mask_ids: tuple[int, ...] | None = None
+
+
+class Annotator:
+    """Makes the annotations of a schema's examples."""
+
+    def __init__(self, schema: Schema, steps: Preprocessing) -> None:
+        self._schema, self._steps = schema, steps
+        self._has_masks = bool(schema.name_of(InstanceMasks))
+        self._mask = schema.find(ClassMask)
+
+    def annotate(self, source: SourceRecord, targets: Targets, draws: bool = True) -> StoredTargets:
+        """Return what to store for an image. Raises BadInputError.
+
+        Unless it `draws`, it is for a record that exists, and the result is only to be counted.
+        """
+        assert source.pixels
+        placer, objects, repaired, masks = Placer(source.pixels, self._steps), [], [], []
+        if found := targets.annotation:
+            frame = placer.frame_of(found)
+            for each in found.objects:
+                placed, repairs = placer.place(each, frame)
+                if placed:
+                    objects.append(placed)
+                if placed and self._has_masks:
+                    has_outline = each.rles or any(len(it) >= 6 for it in each.polygons)
+                    repairs += [] if has_outline else [Repair.NO_OUTLINE]
+                    masks += [_drawn(placer, each, frame, found.origin.key)] if draws else []
+                if repairs:
+                    repaired.append(Repaired(found.origin.key, each.where, each.name, repairs))
+        stored = StoredTargets(source.pixels.width, source.pixels.height, objects, repaired, masks)
+        if (mask := targets.mask) is None:
+            return stored
+        what, survey = f"its mask {mask.origin.key} has a size", mask.survey
+        repairs = list(placer.frame_of_pixels(survey.width, survey.height, what).repairs)
+        repairs += [Repair.BLURRED] if survey.was_blurred else []
+        repairs += [Repair.UNKNOWN_VALUES] if None in mask.ids else []
+        repaired += [Repaired(mask.origin.key, "", "", repairs)] if repairs else []
+        return (
+            self._with_mask(stored, mask, placer)
+            if draws
+            else stored._replace(mask_ids=source.mask_ids)
+        )
+
+    def columns(self, examples: Sequence[StoredTargets | None]) -> dict[str, pa.Array]:
+        """Return the columns of some examples. None is one of a split that has no annotations."""
+        columns: dict[str, pa.Array] = {}
+        for name, feature in self._schema.annotations.items():
+            columns |= _columns(name, feature, examples)
+        return columns
+
+    def _with_mask(self, stored: StoredTargets, mask: MaskFile, placer: Placer) -> StoredTargets:
+        assert self._mask
+        feature = self._mask
+        if digest(data := read_bytes(mask)) != mask.survey.digest:
+            raise RunError(
+                f"{printable(mask.origin.key)} changed while it was being read. Run it again."
+            )
+        values = placer.resample(read_mask(data, self._steps.max_pixels).values, -1, "")
+        ids = [feature.ignore if it is None else it for it in (None, *mask.ids)]
+        pixels = np.array(ids, feature.dtype)[np.searchsorted([-1, *mask.survey.values], values)]
+        found = tuple(codec_for(feature).class_ids(pixels))
+        return stored._replace(mask=png_bytes(pixels[..., None]), mask_ids=found)
+
+
+def findings_of_annotations(
+    keys: Sequence[str], examples: Sequence[StoredTargets | None]
+) -> Iterator[Finding]:
+    """Yield the account of some examples' annotations, and the sizes of their objects."""
+    sizes, written = Counter[tuple[str, int]](), 0
+    small, medium = (side**2 for side in SIZE_LIMITS)
+    for key, stored in zip(keys, examples, strict=True):
+        if stored:
+            yield from account_for(key, stored.repaired) if stored.repaired else ()
+            written += len(stored.objects) + (stored.mask_ids is not None)
+            for each in stored.objects:
+                area = pixel_area(each, stored)
+                sizes[each.source.name, (area >= small) + (area >= medium)] += 1
+    yield from (Increment(ANNOTATIONS_WRITTEN, written), ObjectSizes(sizes))
+
+
+def pixel_area(found: PlacedObject, image: StoredTargets) -> float:
+    """Return the area of an object's box in the stored image."""
+    top, left, bottom, right = found.box
+    return round((bottom - top) * image.height * (right - left) * image.width, 6)
+
+
+def by_object(examples: Sequence[StoredTargets | None], values: Any, kind: pa.DataType) -> pa.Array:
+    """Return a list for each example, with the `values(object, example)` of all its objects."""
+    lists = [it and [v for each in it.objects for v in values(each, it)] for it in examples]
+    return pa.array(lists, pa.list_(kind))
+
+
+def _drawn(placer: Placer, found: Object, frame: Frame, file: str) -> bytes:
+    try:
+        return png_bytes(placer.draw(found, frame)[..., None])
+    except BadInputError as error:
+        raise BadInputError(f"{file}, {found.where}: {error}") from None
+
+
+def _columns(
+    name: str, feature: Feature, examples: Sequence[StoredTargets | None]
+) -> dict[str, pa.Array]:
+    match feature:
+        case ClassMask():
+            ids = [it.mask_ids if it else None for it in examples]
+            return MaskCodec(feature).png_columns(
+                name, [it.mask if it else None for it in examples], ids
+            )
+        case InstanceMasks():
+            shapes = [(len(it.objects), it.height, it.width) if it else None for it in examples]
+            files = [list(it.masks) if it else None for it in examples]
+            return InstanceMasksCodec(feature).png_columns(name, files, shapes)
+        case Boxes():
+            return {name: by_object(examples, lambda it, _: it.box, pa.float32())}
+        case Keypoints(names=names):
+            return {
+                name: by_object(
+                    examples,
+                    lambda it, _: [n for each in points_of(it, names) for n in each],
+                    pa.float32(),
+                )
+            }
+        case ObjectFlag(meaning=meaning):
+            return {
+                name: by_object(
+                    examples, lambda it, _: [int(bool(getattr(it.source, meaning)))], pa.int64()
+                )
+            }
+    return {name: by_object(examples, lambda it, _: [it.source.name], pa.string())}
+
+
+def points_of(found: PlacedObject, names: Sequence[str]) -> list[Point]:
+    """Return the y, x and visibility of each keypoint."""
+    return [found.keypoints.get(name, _ABSENT) for name in names]

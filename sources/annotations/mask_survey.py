@@ -1,0 +1,90 @@
+"""Reading each mask once before the split, to learn which values it holds."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError
+from recordmill.formats.checksums import digest
+from recordmill.formats.images.mask_files import distinct_values, read_mask
+from recordmill.planning.context import BuildContext
+from recordmill.reporting.findings import Finding, Part
+from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations.model import Origin
+from recordmill.sources.annotations.texts import read_whole
+from recordmill.storage.files import concurrently
+from recordmill.store.layout import MASKS
+
+
+class Survey(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """What one mask holds. A version keeps these, so that the next reads only new masks."""
+
+    key: str
+    size: int
+    revision: int
+    digest: str = ""
+    width: int = 0
+    height: int = 0
+    values: Sequence[int] = ()
+    colors: Sequence[int] = ()
+    """The color of each value, if the mask has a palette."""
+    was_blurred: bool = False
+    fault: str = ""
+
+
+class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
+    """A mask, and in time the class id of each of its values."""
+
+    origin: Origin
+    path: str
+    survey: Survey
+    ids: Sequence[int | None] = ()
+    """None is for a value that the list of classes lacks."""
+
+    @property
+    def image(self) -> str:
+        """A name that is like that of its image."""
+        return self.origin.key.rpartition("/")[2]
+
+
+def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]:
+    """Return those of the previous version by key, size and revision, unless it was rejected."""
+    if not (context.reuses_records and context.version.has(MASKS)):
+        return {}
+    found = msgspec.json.Decoder(Survey).decode_lines(context.version.read(MASKS))
+    return {(each.key, each.size, each.revision): each for each in found if not each.fault}
+
+
+def survey_masks(masks: list[MaskFile], max_pixels: int) -> Iterator[MaskFile | Finding]:
+    """Yield masks with their surveys complete, and the lines that a version keeps of those."""
+
+    def complete(mask: MaskFile) -> MaskFile:
+        return mask if mask.survey.digest else replace(mask, survey=_survey(mask, max_pixels))
+
+    masks = list(concurrently(complete, masks, masks[0].path))
+    yield from masks
+    lines = msgspec.json.Encoder().encode_lines(each.survey for each in masks)
+    yield Part(MASKS, masks[0].origin.key, lines)
+
+
+def read_bytes(mask: MaskFile) -> bytes:
+    """Return a mask's file. Raises BadInputError."""
+    return read_whole(Input(mask.origin.key, mask.path, "", mask.survey.size, revision=0))
+
+
+def _survey(mask: MaskFile, max_pixels: int) -> Survey:
+    try:
+        pixels = read_mask(data := read_bytes(mask), max_pixels)
+        values, (height, width) = distinct_values(pixels.values), pixels.values.shape
+    except BadInputError as error:
+        return replace(mask.survey, fault=f"its mask {mask.origin.key}: {error}")
+    return replace(
+        mask.survey,
+        digest=digest(data),
+        width=width,
+        height=height,
+        values=values,
+        colors=[pixels.palette[value] for value in values] if pixels.palette else (),
+        was_blurred=pixels.was_blurred,
+    )

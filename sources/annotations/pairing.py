@@ -1,0 +1,175 @@
+"""Finding the image of each annotation, mask and line of a split's list."""
+
+import hashlib
+import posixpath
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import msgspec
+
+from recordmill.errors import DataError
+from recordmill.formats.images.signatures import suffix
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations import paths
+from recordmill.sources.annotations.mask_survey import MaskFile
+from recordmill.sources.annotations.model import (
+    Annotation,
+)
+from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
+from recordmill.sources.annotations.split_lists import Listed
+from recordmill.sources.files.labels import normalized
+from recordmill.store.layout import split_order
+from recordmill.text import printable, quoted, some
+
+Found = Annotation | MaskFile | Listed
+"""What is to be paired with an image."""
+
+_UNKNOWN = "Files among the annotations that are in no known format"
+_SEVERAL_LISTS = (
+    "Images in the lists of several splits, which went to the first of train, val and test"
+)
+
+
+class Targets(msgspec.Struct, gc=False, array_like=True):
+    """All that was found for one image. An Input's `annotation` holds this."""
+
+    annotation: Annotation | None = None
+    mask: MaskFile | None = None
+    listed_in: str | None = None
+
+    def digest(self) -> bytes:
+        """Return bytes that change with what is stored, but not with where it came from."""
+        found, mask = self.annotation, self.mask
+        objects = [msgspec.structs.astuple(each)[1:] for each in found.objects] if found else []
+        size = (found.size, found.in_fractions) if found and objects else None
+        content = objects, size, mask and (mask.survey.digest, mask.ids)
+        return hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()
+
+
+decode_targets = msgspec.msgpack.Decoder(Targets).decode
+
+
+class _Images:
+    """Finds images by a name and by the folders of the file that gives it."""
+
+    def __init__(self, images: Iterable[Input]) -> None:
+        self._by: defaultdict[object, list[Input]] = defaultdict(list)
+        for image in images:
+            base, folder = paths.base_of(image.key), posixpath.dirname(image.key)
+            for key in base, (base, posixpath.basename(folder)), (base, *_place(image)):
+                self._by[key].append(image)
+
+    def find(self, found: Found) -> Input | None:
+        """Return the one image that fits best. Raises DataError if several do."""
+        origin, name = found.origin, normalized(found.image).replace("\\", "/")
+        base, folder = paths.base_of(name), posixpath.basename(posixpath.dirname(name))
+        keys = (base, folder or None), (base, origin.folders, origin.split), base
+        for candidates in filter(None, map(self._by.get, keys)):
+            ranked = [(rank, it) for it in candidates if (rank := _rank(found, name, it))]
+            if len(ranked) > 1:
+                best = max(rank for rank, _ in ranked)
+                ranked = [each for each in ranked if each[0] == best]
+            if len(ranked) > 1:
+                raise DataError(
+                    f"{printable(origin.key)}: {quoted(name)} could be any of "
+                    f"{some(sorted(it.key for _, it in ranked))}. Give them names of their own."
+                )
+            if ranked:
+                return ranked[0][1]
+        return None
+
+
+def pair(
+    images: list[Input], found: Sequence[Found]
+) -> Generator[Finding, None, list[tuple[Input, Targets]]]:
+    """Return each image with its targets, and yield a warning for whatever has no image."""
+    index, pairs = _Images(images), {image.key: (image, Targets()) for image in images}
+    orphans: dict[tuple[str, str], int] = defaultdict(int)
+    for each in found:
+        image = index.find(each)
+        if image is None and isinstance(each, Annotation) and each.embedded:
+            image = pairs.setdefault(each.embedded.key, (each.embedded, Targets()))[0]
+        if image:
+            yield from _add(each, image.key, pairs[image.key][1])
+        elif isinstance(each, Annotation) and not each.format:
+            is_suspect = suffix(each.origin.key) in ("json", "xml")
+            yield from (
+                CountedWarning(it, each.origin.key) for it in (IGNORED, _UNKNOWN)[: 1 + is_suspect]
+            )
+        else:
+            orphans[each.origin.key, each.image] += 1
+            if not isinstance(each, Listed):
+                yield from drop(each.image, _as_targets(each), Repair.NO_IMAGE)
+    for file, name in orphans:
+        example = file if paths.base_of(name) in file.casefold() else f"{name} in {file}"
+        yield CountedWarning("Images that are annotated or listed, but were not found", example)
+    return list(pairs.values())
+
+
+def drop(image: str, targets: Targets, why: Repair) -> Iterator[Finding]:
+    """Account for all of an image's objects and its mask as dropped."""
+    found, mask = targets.annotation, targets.mask
+    dropped = (
+        [Repaired(found.origin.key, it.where, it.name, [why]) for it in found.objects]
+        if found
+        else []
+    )
+    return account_for(
+        image, dropped + ([Repaired(mask.origin.key, "", "", [why])] if mask else [])
+    )
+
+
+def _as_targets(found: Annotation | MaskFile) -> Targets:
+    return Targets(found) if isinstance(found, Annotation) else Targets(mask=found)
+
+
+def _place(image: Input) -> tuple[frozenset[str], str | None]:
+    folder = posixpath.dirname(image.key)
+    return paths.folders_of(folder), paths.split_of(folder)
+
+
+def _rank(found: Found, name: str, image: Input) -> tuple[int, ...] | None:
+    """Return how well an image fits a name, or None if it cannot be the one."""
+    origin, (folders, split), key = found.origin, _place(image), normalized(image.key)
+    if split and origin.split and split != origin.split:
+        return None
+    if not (folders <= origin.folders or folders >= origin.folders):
+        return None
+    own, wanted = paths.stem_of(key), paths.stem_of(name)
+    if own.casefold() != wanted.casefold() and not isinstance(found, MaskFile):
+        return None
+    shared = len(posixpath.commonprefix([key.split("/")[::-1], name.split("/")[::-1]]))
+    return (
+        own == wanted,
+        shared * (not isinstance(found, MaskFile)),
+        (folders, split) == (origin.folders, origin.split),
+    )
+
+
+def _add(found: Found, key: str, targets: Targets) -> Iterator[Finding]:
+    if isinstance(found, Listed):
+        if targets.listed_in not in (None, found.split):
+            yield CountedWarning(_SEVERAL_LISTS, printable(key))
+        targets.listed_in = min(targets.listed_in or found.split, found.split, key=split_order)
+    elif isinstance(found, MaskFile):
+        if targets.mask:
+            raise _twice(key, targets.mask, found, "--masks")
+        targets.mask = found
+    elif (first := targets.annotation) is None:
+        targets.annotation = found
+    elif first.origin.key == found.origin.key:
+        first.objects += found.objects
+        first.fault = first.fault or found.fault
+    elif first.format and found.format:
+        raise _twice(key, first, found, "--annotations")
+    else:  # One is such as a caption.
+        other, targets.annotation = sorted([first, found], key=lambda each: bool(each.format))
+        yield CountedWarning(IGNORED, other.origin.key)
+
+
+def _twice(key: str, one: Found, other: Found, flag: str) -> DataError:
+    return DataError(
+        f"{printable(key)} is annotated in both {printable(one.origin.key)} and "
+        f"{printable(other.origin.key)}. Choose one file, folder or quoted glob with {flag}."
+    )

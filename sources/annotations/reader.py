@@ -1,0 +1,295 @@
+"""Images with boxes, masks or keypoints as a source."""
+
+import functools
+from collections import Counter
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, DataError
+from recordmill.features.class_ids import announce_new
+from recordmill.planning.context import SourcePlan
+from recordmill.planning.file_table import FileTable, gather_files, to_inputs, to_table
+from recordmill.planning.index import Positions
+from recordmill.planning.results import Keyed, Merged, Stats
+from recordmill.planning.shard_planner import ShardPlanner
+from recordmill.reporting.findings import (
+    ANNOTATIONS_WRITTEN,
+    IGNORED,
+    CountedWarning,
+    Finding,
+    Guess,
+    Increment,
+    Part,
+    Reject,
+)
+from recordmill.schemas.annotation_features import Boxes, ClassMask
+from recordmill.schemas.features import Feature, Text
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.schema import Schema
+from recordmill.sources.annotations import voc
+from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_parcels, read_page
+from recordmill.sources.annotations.finding import Finder, Page
+from recordmill.sources.annotations.loading import Annotator, findings_of_annotations
+from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
+from recordmill.sources.annotations.model import is_dropped
+from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
+from recordmill.sources.annotations.pairing import Targets, decode_targets, drop, pair
+from recordmill.sources.annotations.repairs import Repair
+from recordmill.sources.annotations.shards import AnnotatedShards
+from recordmill.sources.annotations.splits import SplitRule, plan_splits
+from recordmill.sources.annotations.stats import AnnotationStats, object_features
+from recordmill.sources.base import Described
+from recordmill.sources.files.copies import shared_sizes, size_classes
+from recordmill.sources.files.loading import Chunk
+from recordmill.sources.files.schema import planned_splits
+from recordmill.sources.globs import Accept
+from recordmill.sources.images.reader import ImageReader
+from recordmill.store.layout import LABEL_MAP
+from recordmill.store.other_tools.label_map import label_map
+from recordmill.store.parts import source_part
+from recordmill.store.writer import Batch
+from recordmill.text import counted, printable
+
+_NO_ANNOTATION = (
+    "Images without an annotation, kept as having no objects (--only-listed ignores them)"
+)
+_NO_OBJECTS = "Images whose annotation has no objects, kept as such"
+_UNLISTED = "Images in no split's list, which were left out (--no-split-by-name pools all)"
+
+
+class AnnotationPlan(NamedTuple):
+    """How to complete each image's targets."""
+
+    splits: SplitRule
+    annotated: set[str | None]
+    """The ready-made splits, and None for the rest, in which any image is annotated."""
+    voc_origin: int
+    masks: MaskRule | None
+    shared_sizes: Positions
+
+
+class AnnotatedReader(ImageReader):
+    """Annotations are read before the split, which needs their classes, and placed last.
+
+    An Input's label is the names of its classes, and its cells are a digest of its annotation.
+    """
+
+    def accepts(self, paths: list[str]) -> Accept:
+        return self._finder.accepts_photo
+
+    def start(self) -> Iterator[Keyed | Finding]:
+        for found in self._finder.find():
+            if isinstance(found, Finding):
+                yield found
+            else:  # Only the next pass can hand on stats.
+                yield Keyed(f"page {found.number}" if isinstance(found, Page) else "stats", found)
+        if not self._finder.has_only_records:
+            yield from super().start()
+
+    def list_files(self, parts: list[Any]) -> Iterator[Any]:
+        if isinstance(parts[0], Stats):
+            yield from parts
+        elif isinstance(parts[0], Page):
+            yield from read_page(parts[0], self.source, self.context.scratch)
+        else:
+            found = self.files_of(parts)
+            yield from (
+                Keyed(bucket_for(it.key), it) if isinstance(it, Input) else it for it in found
+            )
+
+    def survey_names(self, items: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+        """Pair images with their annotations and masks, and count what those hold."""
+        found = open_parcels(it for it in items if isinstance(it, Parcel))
+        pairs = yield from pair([it for it in items if isinstance(it, Input)], found)
+        stats, values = AnnotationStats(), MaskValues()
+        for image, targets in pairs:
+            stats.add(image, targets)
+            if targets.mask:
+                values.update(MaskValues.of(targets.mask.survey))
+        files = to_table(
+            [replace(it, annotation=msgspec.msgpack.encode(each)) for it, each in pairs]
+        )
+        stats.sizes.update(size_classes(files).tolist())
+        yield from self._staged(files)
+        yield from (stats, values)
+
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        context, source, found = self.context, self.source, stats[AnnotationStats]
+        before = context.version.schema if context.previous else Schema(features={})
+        self._check_found(found)
+        features: dict[str, Feature] = {}
+        if source.annotations:
+            yield Guess({}, f"Read the annotations as {' and '.join(sorted(found.formats))}.")
+            previous = (
+                context.previous_classes if before.name_of(Boxes) or not before.annotations else ()
+            )
+            features = yield from object_features(found, source, before, previous)
+        masks = None
+        if source.masks:
+            earlier = before.find(ClassMask)
+            masks = yield from plan_masks(stats[MaskValues], earlier, source.preprocessing)
+            yield from announce_new(masks.feature.classes, len(earlier.classes) if earlier else 0)
+            features["mask"] = masks.feature
+        splits = yield from plan_splits(found, context.recipe)
+        plan = AnnotationPlan(
+            splits,
+            {splits.choose(*each) for each in found.annotated | found.with_mask},
+            (yield from self._voc_origin(found)),
+            masks,
+            shared_sizes(Counter() if context.previous else found.sizes),
+        )
+        draft = Schema(features={"image": source.file_features[""], **features})
+        return SourcePlan(draft, plan, file_count=found.sizes.total())
+
+    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
+        plan: AnnotationPlan = self.context.plan.details
+        inputs = []
+        for image in to_inputs(gather_files(items)):
+            targets = decode_targets(image.annotation or b"")
+            image = replace(image, split=plan.splits.split_of(image, targets), annotation=None)
+            inputs += yield from self._labelled(image, targets, plan)
+        yield from self._planned(to_table(inputs), plan.shared_sizes, self.context.recipe.group_by)
+
+    def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
+        tally: Counter[Any] = Counter()
+        for item in (it for it in to_inputs(files) if it.split):
+            tally["type", item.split, type(item.label).__name__] += 1
+            # Only a dry run shows these counts. A build counts what it writes.
+            if item.annotation and self.context.dry_run:
+                targets = decode_targets(item.annotation)
+                objects = targets.annotation.objects if targets.annotation else ()
+                names = [each.name for each in objects if not is_dropped(each)]
+                classes = names if self.source.annotations else item.classes
+                tally.update(("class", item.split, name) for name in classes)
+                tally[ANNOTATIONS_WRITTEN, None, None] += len(names) + bool(targets.mask)
+        yield tally
+
+    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
+        counts = stats[Counter]
+        optional = any(name == "NoneType" for kind, _, name in counts if kind == "type")
+        targets = {
+            n: replace(f, optional=optional) for n, f in schema.features.items() if n != "image"
+        }
+        features = {"image": schema["image"], **self.about_file(), **targets, "key": Text()}
+        label = "labels" if self.source.annotations else "mask"
+        schema = replace(schema, features=features, label=label, key="key")
+        if self.context.recipe.feature_names and self.source.annotations:
+            schema = with_detection_features(schema)
+            yield Part(LABEL_MAP, "", label_map(schema.classes))
+        schema, written = self.as_stored(schema), counts[ANNOTATIONS_WRITTEN, None, None]
+        yield Increment(ANNOTATIONS_WRITTEN, written)
+        return schema, planned_splits(counts, schema)
+
+    def shard_planner(self) -> ShardPlanner:
+        return AnnotatedShards(self.context, self._annotator)
+
+    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
+        annotations = {item.key: item.annotation for item in chunk.inputs}
+        for found in super().load_chunk(chunk):
+            yield from self._annotated(found, annotations) if isinstance(found, Batch) else [found]
+
+    @functools.cached_property
+    def _finder(self) -> Finder:
+        return Finder(self.context, self.source)
+
+    @functools.cached_property
+    def _annotator(self) -> Annotator:
+        return Annotator(self.context.schema, self.source.preprocessing)
+
+    def _check_found(self, found: AnnotationStats) -> None:
+        source = self.source
+        for flag, path, paired, rule in (
+            (
+                "annotations",
+                source.annotations,
+                found.annotated,
+                "in COCO, Pascal VOC, YOLO, LabelMe or CSV",
+            ),
+            (
+                "masks",
+                source.masks,
+                found.with_mask,
+                "named as its image is, or with _mask after that",
+            ),
+        ):
+            if path and not paired:
+                raise DataError(
+                    f"Found no {flag} in {printable(path)} for any of the "
+                    f"{counted(found.sizes.total(), 'image')} in {printable(source.path)}. "
+                    f"Expected them {rule}. Check --{flag}, or pass --labels none."
+                )
+
+    def _voc_origin(self, found: AnnotationStats) -> Generator[Finding, None, int]:
+        if self.source.voc_origin is not None or not found.voc_from_zero:
+            return self.source.voc_origin or 0
+        origin = int(True not in found.voc_from_zero)
+        yield Guess(
+            {"voc_origin": origin},
+            f"Counted Pascal VOC's pixels from {origin} (see --voc-origin).",
+        )
+        return origin
+
+    def _labelled(
+        self, image: Input, targets: Targets, plan: AnnotationPlan
+    ) -> Generator[Finding, None, list[Input]]:
+        """Return an image with its targets, or nothing if it is left out."""
+        source, found, mask, key = (
+            self.source,
+            targets.annotation,
+            targets.mask,
+            printable(image.key),
+        )
+        if "train" in plan.splits.listed and not image.split:
+            yield from (CountedWarning(topic, key) for topic in (IGNORED, _UNLISTED))
+            yield from drop(image.key, targets, Repair.NO_SPLIT)
+            return []
+        if image.held_out and not (found or mask or image.split in plan.annotated):
+            return [image]
+        if source.only_listed and not (found if source.annotations else mask):
+            yield CountedWarning(IGNORED, key)
+            return []
+        lacks_mask = "it has no mask (--only-listed ignores such images)" if source.masks else ""
+        if fault := (found and found.fault) or (mask.survey.fault if mask else lacks_mask):
+            yield Reject(image.key, fault)
+            return []
+        if source.annotations and not (found and found.objects):
+            yield CountedWarning(_NO_OBJECTS if found else _NO_ANNOTATION, key)
+        if found and found.format == voc.NAME and plan.voc_origin:
+            voc.count_from_one(found)
+        names = {each.name for each in (found.objects if found else ()) if not is_dropped(each)}
+        if mask and plan.masks:
+            mask.ids, classes = plan.masks.ids_of(mask.survey), plan.masks.feature.classes
+            if not source.annotations:
+                names = {classes[id_] for id_ in mask.ids if id_ is not None and id_ < len(classes)}
+        packed = msgspec.msgpack.encode(targets)
+        return [
+            replace(image, label=tuple(sorted(names)), annotation=packed, cells=targets.digest())
+        ]
+
+    def _annotated(
+        self, batch: Batch, annotations: dict[str, bytes | None]
+    ) -> Iterator[Batch | Finding]:
+        rows, sources, examples = [], [], []
+        for row, source in enumerate(batch.sources):
+            try:
+                data = annotations[source.key]
+                stored = self._annotator.annotate(source, decode_targets(data)) if data else None
+            except BadInputError as error:
+                yield Reject(source.key, str(error))
+                yield source_part(source)  # With a reason, only a new image would be tried again.
+                continue
+            rows.append(row)
+            examples.append(stored)
+            sources.append(replace(source, mask_ids=stored.mask_ids) if stored else source)
+        columns, keys, recipe = dict(batch.columns), [it.key for it in sources], self.context.recipe
+        if len(rows) < len(batch.sources):
+            columns = {name: it.take(pa.array(rows, pa.int64())) for name, it in columns.items()}
+        if recipe.feature_names and self.source.annotations:
+            added = detection_columns(self.context.schema, keys, examples)
+            columns |= {recipe.rename.get(name, name): column for name, column in added.items()}
+        yield from findings_of_annotations(keys, examples)
+        yield Batch(batch.place, columns | self._annotator.columns(examples), sources)

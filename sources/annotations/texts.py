@@ -1,0 +1,36 @@
+"""The bytes and the text of an annotation's file."""
+
+from recordmill.errors import BadInputError
+from recordmill.schemas.inputs import Input
+from recordmill.sources.encodings import guess_encoding
+from recordmill.sources.files.labels import normalized
+from recordmill.storage.base import UNREADABLE
+from recordmill.storage.files import read_file
+
+MAX_BYTES = 2**28
+"""The limit of a file that is read whole, as all are but COCO's and tables."""
+
+
+def read_whole(item: Input) -> bytes:
+    """Return a file's bytes. Raises BadInputError."""
+    if item.size > MAX_BYTES:
+        raise BadInputError(f"{item.size:,} bytes is over the limit of {MAX_BYTES:,}")
+    try:
+        return read_file(item.path)
+    except UNREADABLE as error:
+        raise BadInputError(f"it cannot be read: {error.strerror}") from None
+
+
+def as_text(data: bytes) -> str:
+    """Return a file's text. Raises BadInputError."""
+    try:
+        return data.decode(guess_encoding(data, ())).removeprefix("\ufeff")
+    except UnicodeError:
+        raise BadInputError("it is not text; save it as UTF-8") from None
+
+
+def class_name(name: object) -> str:
+    """Return a class's name, spelled one way. Raises BadInputError if there is none."""
+    if not (isinstance(name, str | int) and str(name).strip()):
+        raise BadInputError("it has no class")
+    return normalized(str(name).strip())

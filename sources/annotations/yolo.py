@@ -1,0 +1,124 @@
+"""YOLO: a text file for each image, with a row for each object, and a file of class names."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from recordmill.errors import BadInputError, DataError
+from recordmill.features.class_ids import MAX_CLASSES
+from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations.model import (
+    Annotation,
+    AnnotationFile,
+    Declared,
+    Object,
+    Options,
+    Point,
+    box_around,
+    centered_box,
+    numbers_of,
+)
+from recordmill.sources.annotations.repairs import Repair
+from recordmill.sources.annotations.texts import as_text, class_name, read_whole
+from recordmill.text import printable, quoted
+
+NAME = "YOLO"
+SIGNATURE = re.compile(r"(?m)^[ \t]*\d+(\.0*)?([ \t,;]+[-+]?[\d.][\d.eE+-]*){4,}[ \t\r]*$|\A\s*\Z")
+NAMES_FILE = re.compile(r"(?i)(.*/)?((class(es|_names)|labels)\.txt|.*\.(names|labels|ya?ml))")
+
+_MOST_OVERHANG = 0.5
+_MAX_NAMES_BYTES = 2**23
+
+
+def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
+    """Yield the file's annotation. Without names, a class is named by its id."""
+    found = file.annotation(NAME)
+    found.in_fractions = True
+    for number, line in enumerate(as_text(options.data).splitlines(), 1):
+        # A comma separates numbers that have points. In any others it is their decimal mark.
+        has_points = "." in line or len(line.split()) == 1
+        cells = line.replace(";", " ").replace(",", " " if has_points else ".").split()
+        if cells and not cells[0].startswith("#"):
+            try:
+                found.objects.append(_object(cells, f"line {number}", file.names))
+            except BadInputError as error:
+                raise BadInputError(f"line {number}: {error}") from None
+    if all(map(_is_rotated_box, found.objects)):
+        for each in found.objects:
+            each.repair = Repair.ROTATED_BOX
+    yield found
+
+
+def read_settings(item: Input) -> dict[str, Any]:
+    """Return what a data.yaml holds, or the lines of a classes.txt as its `names`."""
+    try:
+        if item.size > _MAX_NAMES_BYTES:
+            raise BadInputError(f"{item.size:,} bytes is over the limit of {_MAX_NAMES_BYTES:,}")
+        text = as_text(read_whole(item))
+        if not item.key.lower().endswith(("yaml", "yml")):
+            return {} if SIGNATURE.search(text) else {"names": text.strip().splitlines()}
+        # This loader makes only text, lists and dicts. So a class `no` is not False, either.
+        found = yaml.load(text, yaml.BaseLoader) if re.search(r"\bnames\W*:", text) else {}
+    except (BadInputError, yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{printable(item.path)}: {' '.join(str(error).split())}.") from None
+    return found if isinstance(found, dict) else {}
+
+
+def declared_in(settings: dict[str, Any], item: Input) -> Declared:
+    """Return the classes and keypoints in the result of `read_settings`."""
+    try:
+        names = settings["names"]
+        if isinstance(names, dict):
+            by_id = {int(id_): name for id_, name in names.items()}
+            names = [by_id.get(id_, id_) for id_ in range(min(max(by_id) + 1, MAX_CLASSES))]
+        if isinstance(names, str):
+            raise TypeError
+        classes = [class_name(name or id_) for id_, name in enumerate(names)]
+        points, dimensions = map(int, settings.get("kpt_shape") or (0, 3))
+        mirrored = list(map(int, settings.get("flip_idx") or ()))
+        if not (0 <= points <= MAX_CLASSES and dimensions in (2, 3)):
+            raise ValueError
+    except (BadInputError, TypeError, ValueError):
+        raise DataError(
+            f"{printable(item.path)}: expected `names` as a list or by id, and any `kpt_shape` and "
+            "`flip_idx` as lists of numbers."
+        ) from None
+    return Declared(item.key, classes, list(map(str, range(points))), mirrored, dimensions)
+
+
+def _object(cells: list[str], where: str, names: Declared | None) -> Object:
+    id_, *numbers = numbers_of(cells, "the row")
+    classes = names.classes if names else range(MAX_CLASSES)
+    if id_ % 1 or not 0 <= id_ < len(classes):
+        raise BadInputError(f"found the class {cells[0]}, expected 0 to {len(classes) - 1}")
+    name, points = str(classes[int(id_)]), names.keypoints if names else ()
+    step = names.dimensions if names else 0
+    if len(numbers) in (4, 4 + len(points) * step):
+        found = Object(where, name, centered_box(*numbers[:4]))
+        each = (numbers[start : start + step] for start in range(4, len(numbers), step or 1))
+        found.keypoints = dict(zip(points, map(_keypoint, each), strict=False))
+    elif len(numbers) >= 6 and len(numbers) % 2 == 0 and not points:
+        found = Object(where, name, box_around([numbers]), [numbers])
+    else:
+        raise BadInputError(
+            f"found {len(cells)} numbers, expected a class and then a box of 4, a polygon, or a "
+            "box and the keypoints of data.yaml's kpt_shape"
+        )
+    if max(found.box) > 1 + _MOST_OVERHANG or min(found.box) < -_MOST_OVERHANG:
+        raise BadInputError(f"found {quoted(' '.join(cells[1:]))}, expected fractions from 0 to 1")
+    return found
+
+
+def _keypoint(numbers: list[float]) -> Point:
+    x, y, *visibility = numbers
+    return x, y, round(visibility[0]) if visibility else 2 * (x > 0 or y > 0)
+
+
+def _is_rotated_box(found: Object) -> bool:
+    """Whether its polygon is a slanted parallelogram, as a rotated box is in fractions."""
+    if not found.polygons or len(found.polygons[0]) != 8:
+        return False
+    x1, y1, x2, y2, x3, y3, x4, y4 = found.polygons[0]
+    return abs(x1 + x3 - x2 - x4) + abs(y1 + y3 - y2 - y4) < 0.002 and x1 != x2 and y1 != y2
