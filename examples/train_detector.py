@@ -50,7 +50,8 @@ def detect(model: keras.Model, image: np.ndarray) -> tuple[np.ndarray, np.ndarra
     found = model.predict_on_batch(image[None])[0]
     scores = found[..., 4:].max(-1)
     rows, columns = np.nonzero(scores > 0)
-    x, y, width, height = found[rows, columns, :4].T + [columns, rows, 0 * rows, 0 * rows]
+    x, y, width, height = found[rows, columns, :4].T
+    x, y = x + columns, y + rows
     boxes = np.stack([y - height / 2, x - width / 2, y + height / 2, x + width / 2], 1) / CELLS
     best = tf.image.non_max_suppression(boxes.astype("float32"), scores[rows, columns], 100, 0.4)
     return boxes[best.numpy()], found[rows, columns, 4:].argmax(-1)[best.numpy()]

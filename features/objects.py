@@ -54,7 +54,7 @@ class BoxesCodec(ObjectsCodec[Boxes]):
         return counted(len(plain), "box", "boxes")
 
     def tfds_feature(self) -> Json:
-        box = tfds_connector("bounding_boxes.BBoxFeature", {"shape": [4], "dtype": "float32"})
+        box = tfds_connector("bounding_boxes.BBoxFeature", {})
         return tfds_connector("sequence_feature.Sequence", {"feature": box, "length": None})
 
     def set_tfdv_domain(self, entry: Any) -> None:

@@ -192,12 +192,11 @@ def average_precision(source, exported, kind):
         classes = {each["name"]: id_ for id_, each in truth.cats.items()}
         found = []
         for each in given.anns.values():
-            value = {"segm": {"segmentation": given.annToRLE(each)}}.get(kind) or {
-                kind: each.get(kind)
-            }
-            if (image := images.get(given.imgs[each["image_id"]]["file_name"])) and all(
-                value.values()
-            ):
+            value = (
+                {"segmentation": given.annToRLE(each)} if kind == "segm" else {kind: each.get(kind)}
+            )
+            image = images.get(given.imgs[each["image_id"]]["file_name"])
+            if image and (kind != "keypoints" or any(each.get(kind, ()))):
                 category = classes[given.cats[each["category_id"]]["name"]]
                 found.append({"image_id": image, "category_id": category, "score": 1, **value})
         scores = COCOeval(truth, truth.loadRes(found), kind)

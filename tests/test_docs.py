@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import recordmill
+from annotation_support import CAT, HEIGHT, WIDTH, coco, mask_file, photo, voc
 from recordmill.cli.app import app
 from recordmill.cli.main import main
 from recordmill.schemas.recipe_file import from_toml
@@ -39,6 +40,10 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
         draw_photos("skin", [f"train/{n}.jpg" for n in range(8)]),
         {"train.csv": f"image_name,patient_id,age,sex,target\n{rows}"},
     )
+    name, mask = "BloodImage_00000", mask_file(np.full((HEIGHT, WIDTH, 3), (9, 0, 0)))
+    write("bccd", {f"JPEGImages/{name}.jpg": photo(), f"Annotations/{name}.xml": voc([CAT])})
+    write(".", {"val2017/1.jpg": photo(), "instances_val2017.json": coco({"1.jpg": [CAT]})})
+    write(".", {"frames/1.jpg": photo(), "labels/1_L.png": mask, "class_dict.csv": "road,9,0,0"})
     Path("pairs.csv").write_text("left,right,same\nphotos/cat/1.jpg,photos/dog/1.jpg,0\n")
     Path("mnist.csv").write_text(
         "label" + "".join(f",pixel{n}" for n in range(784)) + "\n1" + ",0" * 784
