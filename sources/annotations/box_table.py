@@ -1,10 +1,10 @@
 """A table with a row for each box, such as `filename,width,height,class,xmin,ymin,xmax,ymax`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 from recordmill.errors import BadInputError, DataError
-from recordmill.reporting.findings import Finding, Guess, result_of
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess
 from recordmill.schemas.images import Images
 from recordmill.sources.annotations.model import (
     Annotation,
@@ -42,7 +42,7 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     """Yield an annotation for each image. A row without a box names an image without objects."""
     path = file.item.path
     settings = Images(path, labels=path, header=True)
-    table = result_of(read_label_table(path, settings, None, options.scratch))
+    table = yield from _without_settings(read_label_table(path, settings, None, options.scratch))
     corners_at = _columns(table, _CORNERS)
     box_at = corners_at or _columns(table, _CORNER_AND_SIZE)
     if not (box_at and (file_at := _columns(table, [_FILE]))):
@@ -51,6 +51,10 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
             "xmin, ymin, xmax and ymax."
         )
     class_at, size_at = _columns(table, [_CLASS]), _columns(table, _SIZE, but=box_at)
+    if not class_at:
+        yield DatasetWarning(
+            f"{table.name} has no column of classes, so each box is an {_ONE_CLASS!r}."
+        )
     images: dict[str, Annotation] = {}
     for line, cells, _ in table.rows:
         name, where = cells[file_at[0]], f"line {line}"
@@ -71,6 +75,19 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     for found in images.values():
         found.in_fractions = in_fractions
         yield found
+
+
+def _without_settings(
+    reading: Generator[Finding, None, LabelTable],
+) -> Generator[Finding, None, LabelTable]:
+    """Pass on what reading a table says, but no settings: those are for a label file."""
+    while True:
+        try:
+            found = next(reading)
+        except StopIteration as stop:
+            table: LabelTable = stop.value
+            return table
+        yield Guess({}, found.text) if isinstance(found, Guess) else found
 
 
 def _columns(table: LabelTable, patterns: Sequence[str], but: Sequence[int] = ()) -> list[int]:

@@ -28,7 +28,7 @@ from recordmill.sources.annotations.model import (
 )
 from recordmill.sources.annotations.texts import class_name
 from recordmill.storage.files import open_file
-from recordmill.text import natural_order, printable
+from recordmill.text import natural_order, printable, quoted
 
 NAME = "COCO"
 SIGNATURE = re.compile(
@@ -70,13 +70,16 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declar
         yield from _read(file, options)
     except (ijson.JSONError, msgspec.ValidationError, BadInputError, UnicodeError) as error:
         cause = error.args[0] if isinstance(error.args[0], bytes) else str(error).encode()
-        said = printable(cause.splitlines()[0].decode(errors="replace").rstrip("."))
-        raise DataError(f"{printable(file.item.path)} is not valid COCO JSON: {said}.") from None
+        said, *place = cause.decode(errors="replace").splitlines()  # ijson quotes the place.
+        said = said.rstrip(".") + (f", near {quoted(place[0].strip(), 80)}" if place else "")
+        raise DataError(printable(f"{file.item.path} is not valid COCO JSON: {said}.")) from None
 
 
 def _read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declared]:
     path = file.item.path
-    listed = [msgspec.convert(each, _Category) for each in _section(path, "categories")]
+    listed = [
+        msgspec.convert(each, _Category, strict=False) for each in _section(path, "categories")
+    ]
     listed.sort(key=lambda each: natural_order(str(each.id)))
     categories = _by_id(listed, "categories")
     if not categories:  # Such as a file of captions.

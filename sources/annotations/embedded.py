@@ -7,7 +7,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.storage.files import new_path, storage_for
 
 
-def embed(data: bytes, key: str, scratch: str) -> Input:
+def embed(data: bytes, key: str, split: str | None, scratch: str) -> Input:
     """Write an image to a scratch file, and return it as an input with this key."""
     if suffix(key) not in IMAGE_SUFFIXES:
         key += "." + (sniff(data) or "jpeg").lower().replace("jpeg", "jpg")
@@ -15,4 +15,4 @@ def embed(data: bytes, key: str, scratch: str) -> Input:
     with storage_for(path).create(path, durable=False) as file:
         file.write(data)
     revision = int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
-    return Input(key, path, key, len(data), revision)
+    return Input(key, path, key, len(data), revision, split)

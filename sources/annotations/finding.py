@@ -15,7 +15,7 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.settings import Location
 from recordmill.sources import listing
-from recordmill.sources.annotations import formats, paths, split_lists, yolo
+from recordmill.sources.annotations import formats, paths, split_lists, yolo_names
 from recordmill.sources.annotations.mask_classes import MaskValues
 from recordmill.sources.annotations.mask_survey import MaskFile, Survey, earlier_surveys
 from recordmill.sources.annotations.mask_table import TABLE_FILE, MaskClass, read_mask_table
@@ -24,15 +24,14 @@ from recordmill.sources.annotations.model import (
     Declared,
     Origin,
 )
-from recordmill.sources.annotations.split_lists import Listed
 from recordmill.sources.annotations.stats import AnnotationStats
 from recordmill.sources.globs import Selection
 from recordmill.sources.records import is_record_file
-from recordmill.storage.files import read_file, storage_for
+from recordmill.storage.files import storage_for
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.text import printable
 
-_PAGE_FILES, _PAGE_BYTES, _PAGE_MASKS = 250, 2**22, 100
+_PAGE_FILES, _PAGE_BYTES, _PAGE_MASKS, _PAGE_LINES = 250, 2**22, 100, 5000
 _COCO_TASK = re.compile(
     r"(?<![^/])(instances|person_keypoints|stuff|panoptic|captions)(?=_[^/]*\.json$)"
 )
@@ -66,26 +65,30 @@ class Finder:
         if suffix(path) in IMAGE_SUFFIXES:
             return not paths.is_no_photo(path.removeprefix(self._root))
         if any(each.holds(path) for each in self._annotations):
-            if suffix(path) in formats.SUFFIXES or yolo.NAMES_FILE.fullmatch(path):
+            if suffix(path) in formats.SUFFIXES or yolo_names.NAMES_FILE.fullmatch(path):
                 return None
             return is_image(path) or (None if is_record_file(path) else False)
         return None if split_lists.LIST_FILE.fullmatch(path) else is_image(path)
 
     def find(self) -> Iterator[Page | Stats | Finding]:
         """Yield all that is to be read besides photos."""
-        source, items = self._source, list[Sequence[Any]]()
-        listings = {it: self._list(it) for it in {source.annotations, source.masks} if it}
-        own = listings[source.path] if source.path in listings else self._list(source.path, True)
-        lists = self._find_lists({it.path: it for each in (*listings.values(), own) for it in each})
+        source, pages = self._source, list[Sequence[Any]]()
+        listings = {
+            it: self._list(it) for it in dict.fromkeys([source.annotations, source.masks]) if it
+        }
+        if source.path not in listings:
+            listings[source.path] = self._list(source.path, only_lists=True)
+        lists = {
+            it.path: it for each in listings.values() for it in each if split_lists.is_list(it)
+        }
         if source.annotations:
             others = [it for it in listings[source.annotations] if it.path not in lists]
-            files = yield from self._annotation_files(others)
-            items += _in_pages(files)
+            pages += _in_pages((yield from self._annotation_files(others)))
         if source.masks:
             yield MaskValues(table=(yield from self._mask_table(listings[source.masks])))
-            items += _batched(self._mask_files(listings[source.masks]), _PAGE_MASKS)
-        items += _batched([line for each in lists.values() for line in each], 20 * _PAGE_FILES)
-        yield from itertools.starmap(Page, enumerate(items))
+            pages += _batched(self._mask_files(listings[source.masks]), _PAGE_MASKS)
+        lines = split_lists.read_lists(list(lists.values()), for_masks=bool(source.masks))
+        yield from itertools.starmap(Page, enumerate([*pages, *_batched(lines, _PAGE_LINES)]))
 
     def _selections(self, path: Location | None) -> list[Selection]:
         if not path:
@@ -112,79 +115,48 @@ class Finder:
             return False
         return not self._masks_by_name or paths.is_named_as_mask(path.removeprefix(root))
 
-    def _find_lists(self, files: dict[str, Input]) -> dict[str, list[Listed]]:
-        """Return the lines to use of each list of a split, by its path."""
-        named = (it for it in files.values() if split_lists.LIST_FILE.fullmatch(it.key))
-        found = [
-            it
-            for it in named
-            if not yolo.SIGNATURE.search(formats.start_of(read_file(it.path, 0, 999)))
-        ]
-        lines = split_lists.read_lists(found, for_masks=bool(self._source.masks))
-        by_key = {it.key: it.path for it in found}
-        by_path: dict[str, list[Listed]] = {it.path: [] for it in found}
-        for line in lines:
-            by_path[by_key[line.origin.key]].append(line)
-        return by_path
-
     def _annotation_files(
         self, listed: list[Input]
     ) -> Generator[Stats | Finding, None, list[AnnotationFile]]:
         photos = [it.key for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
         stems = {key.rpartition(".")[0] for key in photos}
-        settings = [
-            (it, yolo.read_settings(it))
-            for it in listed
-            if yolo.NAMES_FILE.fullmatch(it.key) and it.key[:-4] not in stems
-        ]
-        settings = [(it, found) for it, found in settings if "names" in found]
-        taken = {it.key for it, _ in settings}
-        files = [it for it in listed if suffix(it.key) in formats.SUFFIXES and it.key not in taken]
-        if not photos and (
-            records := [
-                it
-                for it in listed
-                if suffix(it.key) not in formats.SUFFIXES and is_record_file(it.path)
-            ]
-        ):
+        files = [it for it in listed if suffix(it.key) in formats.SUFFIXES]
+        # Beside photos, TFRecords are what was made of them.
+        others = [] if photos else [it for it in listed if suffix(it.key) not in formats.SUFFIXES]
+        if records := [it for it in others if is_record_file(it.path)]:
             files, self.has_only_records = records, self._source.annotations == self._source.path
-        elif len(listed) == 1:
+        elif len(listed) == 1:  # A file that the user has named may have any extension.
             files = listed
+        has_texts = any(suffix(it.key) == "txt" for it in files)
+        names = (yield from self._yolo_names(listed)) if has_texts else {}
+        files = [
+            it
+            for it in files
+            if not yolo_names.NAMES_FILE.fullmatch(it.key) or it.key[:-4] in stems
+        ]
         files = _of_one_coco_task(files, bool(self._source.keypoints))
-        if not settings and any(suffix(it.key) == "txt" for it in files):
-            settings = yield from self._settings_above()
-        names = {
-            posixpath.dirname(it.key): yolo.declared_in(found, it)
-            for it, found in sorted(
-                settings, key=lambda pair: "kpt_shape" in pair[1] or "train" in pair[1]
-            )
-        }
-        folders = {
-            it: split
-            for _, found in settings
-            for it, split in split_lists.folders_in(found).items()
-        }
-        yield AnnotationStats(split_folders=folders)
-        if not names and self._source.classes:
-            names = {"": Declared("--classes", list(map(str, self._source.classes)))}
-        origins = _origins(files, photos)
         return [
-            AnnotationFile(it, origin, _nearest(names, it.key), it.key.rpartition(".")[0] in stems)
-            for it, origin in zip(files, origins, strict=True)
+            AnnotationFile(
+                it, origin, yolo_names.nearest(names, it.key), it.key.rpartition(".")[0] in stems
+            )
+            for it, origin in zip(files, _origins(files, photos), strict=True)
         ]
 
-    def _settings_above(self) -> Generator[Finding, None, list[tuple[Input, dict[str, Any]]]]:
-        """Return the data.yaml or classes.txt of labels that are a folder or two below it."""
-        folder = self._annotations[0].folder
-        for _ in range(2):
-            folder = posixpath.dirname(folder)
-            for name in "data.yaml", "dataset.yaml", "classes.txt", "obj.names":
-                if entry := storage_for(folder).stat(path := f"{folder}/{name}"):
-                    item = Input(name, path, name, entry.size, entry.revision)
-                    if "names" in (found := yolo.read_settings(item)):
-                        yield Code(UNLISTED_FILES)
-                        return [(item, found)]
-        return []
+    def _yolo_names(
+        self, listed: list[Input]
+    ) -> Generator[Stats | Finding, None, dict[str, Declared]]:
+        """Return the names of classes, by the folder that they are in."""
+        found = list(
+            yolo_names.read_names(it for it in listed if yolo_names.NAMES_FILE.fullmatch(it.key))
+        )
+        if not found and self._source.classes:
+            return {"": Declared("--classes", list(map(str, self._source.classes)))}
+        if not found:
+            above = yolo_names.read_names(yolo_names.files_above(self._annotations[0].folder))
+            found = list(itertools.islice(above, 1))
+            yield from [Code(UNLISTED_FILES)] if found else []
+        yield from (AnnotationStats(split_folders=each.split_folders) for each in found)
+        return yolo_names.by_folder(found)
 
     def _mask_table(self, listed: list[Input]) -> Generator[Finding, None, list[MaskClass]]:
         source = self._source
@@ -232,14 +204,6 @@ def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
         Origin(it.key, own[at], it.split or paths.split_of(at))
         for it, at in zip(files, folders, strict=True)
     ]
-
-
-def _nearest(names: dict[str, Declared], key: str) -> Declared | None:
-    """Return the names in a file's own folder or the nearest above it, or else any."""
-    while key:
-        if (key := posixpath.dirname(key)) in names:
-            return names[key]
-    return next(iter(names.values()), None)
 
 
 def _of_one_coco_task(files: list[Input], keypoints: bool) -> list[Input]:

@@ -54,7 +54,7 @@ _PLACE = re.compile(r"\w+ \d+: ")
 
 def start_of(data: bytes) -> str:
     """Return the start of a file as text that is good enough to find a signature in."""
-    return data[:HEAD_BYTES].translate(None, b"\0").decode("ascii", "ignore")
+    return data[:HEAD_BYTES].translate(None, b"\0").decode("ascii", "ignore").replace("\r", "\n")
 
 
 def format_of(name: str, start: str) -> Format | None:

@@ -82,7 +82,12 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
             _join(objects.setdefault((shape.group_id, part.name), part), part)
     found.objects = [*objects.values(), *(it for s, it in points if not _attach(s, it, objects))]
     if content.image_data and not file.has_image:
-        found.embedded = embed(_bytes(content.image_data), file.item.key[:-5], options.scratch)
+        found.embedded = embed(
+            _bytes(content.image_data),
+            file.item.key.rpartition(".")[0],
+            file.item.split,
+            options.scratch,
+        )
     yield found
 
 

@@ -28,7 +28,8 @@ from recordmill.text import printable
 _MOST_FOLDERS, _MOST_LEVELS = 100, 4
 _OTHER_FOLDERS = 4
 """How many folders of no telling name are looked into, side by side."""
-_SAMPLES = 6
+_SAMPLES = 12
+_OF_ROBOFLOW = "_annotations."
 _MOST_MASK_VALUES = 200
 _OF_OTHER_TOOLS = re.compile(
     r'<(annotations|box|polygon|bndbox)\b|"(shape_attributes|rectanglelabels|polygonlabels|box2d'
@@ -78,7 +79,7 @@ def _find_layout(root: listing.Branch, max_pixels: int) -> Layout:
     bases = set(map(paths.base_of, photos))
     known, unknown = _find_annotations(selection.folder, others, bases)
     tops = {_top_folder(folder) for folder in set(map(posixpath.dirname, photos))} - {""}
-    classes = [it for it in tops if may_be_class(it) and not paths.PHOTO_FOLDER.fullmatch(it)]
+    classes = list(filter(may_be_class, tops))
     paired = [key for key in masks if paths.base_of(key) in bases]
     if any("mask" in name.lower() for name in classes):  # Such as `mask` beside `no_mask`.
         paired = []
@@ -124,7 +125,8 @@ def _top_folder(folder: str) -> str:
     """Return the folder that would be a photo's class: the first below that of any split."""
     names = folder.split("/")
     splits = [place + 1 for place, name in enumerate(names) if split_word(name)]
-    return next(iter(names[max(splits, default=0) :]), "")
+    names = names[max(splits, default=0) :]
+    return "" if any(map(paths.PHOTO_FOLDER.fullmatch, names)) else next(iter(names), "")
 
 
 def _walk(root: listing.Branch) -> Iterator[tuple[str, list[str]]]:
@@ -152,13 +154,20 @@ def _find_annotations(root: str, keys: Sequence[str], images: set[str]) -> tuple
             continue
         folder, name = posixpath.split(key)
         has_image = paths.base_of(name.rpartition(".")[0]) in images
-        found = formats.format_of(key, start) if start.strip() else None
+        # An empty text file is YOLO's only in a folder of labels. It may be a caption.
+        in_labels = any(map(paths.LABEL_FOLDER.fullmatch, folder.split("/")))
+        found = formats.format_of(key, start) if start.strip() or in_labels else None
         if found and (found.name != yolo.NAME or has_image or not images):
             return key, ""
-        in_labels = any(map(paths.LABEL_FOLDER.fullmatch, folder.split("/")))
         is_of_other_tool = suffix(key) in ("xml", "json") and _OF_OTHER_TOOLS.search(start)
-        if is_of_other_tool or (in_labels and has_image) or name.startswith("_annotations."):
-            unknown = unknown or (key if start.strip() else "")
+        is_empty_xml = suffix(key) == "xml" and has_image and not start
+        if (
+            is_of_other_tool
+            or is_empty_xml
+            or (in_labels and has_image)
+            or name.startswith(_OF_ROBOFLOW)
+        ):
+            unknown = unknown or key
     return "", unknown
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.mask_files import COLOR
 from recordmill.schemas.inputs import Input
-from recordmill.sources.annotations.texts import as_text, class_name, read_whole
+from recordmill.sources.annotations.texts import MAX_LIST_BYTES, as_text, class_name, read_whole
 from recordmill.sources.delimited import guess_delimiter, parse_rows
 from recordmill.text import printable, quoted
 
@@ -15,7 +15,6 @@ TABLE_FILE = re.compile(
     r"(?i)(.*/)?_?(class(es|_dict|_names)|label(s|map|_colors|_class_dict))\.(csv|txt)"
 )
 
-_MAX_BYTES = 2**23
 _NAME = re.compile(r"(class|label|category)?(es|s|names?)?")
 _VALUE = re.compile(r"(class|label|pixel|gr[ae]y)?(idx?|index|value|level)")
 _COLOR = re.compile(r"r|g|b|red|green|blue|(hex|rgb)?(colou?r)?(rgb|hex|code|values?)?")
@@ -35,9 +34,7 @@ def read_mask_table(item: Input) -> list[MaskClass]:
     """Return the classes in the file's order. Raises DataError."""
     line = 0
     try:
-        if item.size > _MAX_BYTES:
-            raise BadInputError(f"{item.size:,} bytes is over the limit of {_MAX_BYTES:,}")
-        rows, classes = _rows(as_text(read_whole(item)), item.key), []
+        rows, classes = _rows(as_text(read_whole(item, MAX_LIST_BYTES)), item.key), []
         start = next((n for n, (_, cells) in enumerate(rows[:5]) if _is_header(cells)), None)
         header = [] if start is None else list(map(_plain, rows[start][1]))
         for line, cells in rows if start is None else rows[start + 1 :]:  # noqa: B007
@@ -54,7 +51,7 @@ def read_mask_table(item: Input) -> list[MaskClass]:
 
 def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
     # CVAT writes `name:r,g,b::`, and CamVid `r g b name`.
-    text = re.sub(r"(?m)^# .*", "", text)
+    text = re.sub(r"(?m)^# .*|(?<=\d)\.0+\b", "", text)  # pandas writes 128 as 128.0.
     text = re.sub(r"(?m)^([^:\n]+):(\d+),(\d+),(\d+):.*", r"\1\t\2\t\3\t\4", text)
     text = re.sub(r"(?m)^(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+(?=\D)", r"\1\t\2\t\3\t", text)
     text = re.sub(r"(?m)^(\d+):? +(?=[^\W\d])", r"\1\t", text)
@@ -75,41 +72,42 @@ def _is_header(cells: list[str]) -> bool:
 
 def _by_header(cells: list[str], header: Sequence[str]) -> MaskClass:
     def under(pattern: re.Pattern[str]) -> dict[str, str]:
-        return {
-            it: cell
-            for it, cell in zip(header, cells, strict=False)
-            if it and pattern.fullmatch(it)
-        }
+        pairs = zip(header, cells, strict=False)
+        return {column: cell for column, cell in pairs if column and pattern.fullmatch(column)}
 
-    names, values, colors = under(_NAME), under(_VALUE), under(_COLOR)
-    name = max(names.values(), key=lambda cell: not cell.isdigit(), default="")
-    values = values or {it: cell for it, cell in names.items() if cell.isdigit() and cell != name}
-    parts = sorted(colors.keys() - values.keys(), key=lambda it: "rgb".find(it[0]))
-    value, color = _by_content([name, *list(values.values())[:1]], 1), [colors[it] for it in parts]
-    found = _by_content([name, *color], 1)
-    return found._replace(value=value.value if values else found.value)
+    # A column such as `class` may hold the name, or the value beside another's name.
+    name, *others = sorted(under(_NAME).values(), key=str.isdigit) or [""]
+    values = under(_VALUE)
+    value = [*values.values(), *filter(str.isdigit, others)][:1]
+    parts = {column: cell for column, cell in under(_COLOR).items() if column not in values}
+    color = [parts[column] for column in sorted(parts, key=lambda it: "rgb".find(it[0]))]
+    return _class(name, [*value, *color])
 
 
-def _by_content(cells: list[str], names: int = 0) -> MaskClass:
-    """The first `names` cells are a name, even if they are numbers."""
-    words, numbers = cells[:names], list[int]()
-    for cell in filter(None, cells[names:]):
-        if match := _HEX.fullmatch(cell):
-            numbers += bytes.fromhex(match[1])
-        elif len(cells) > 1 and _NUMBERS.fullmatch(cell):
-            numbers += map(int, re.findall(r"\d+", cell))
-        else:
-            words.append(cell)
-    if (
-        len(words) != 1
-        or len(numbers) not in (0, 1, 3, 4)
-        or max(numbers[-3:][: 3 * (len(numbers) > 2)], default=0) > 255
-    ):
+def _by_content(cells: list[str]) -> MaskClass:
+    cells = list(filter(None, cells))
+    name = next(
+        (it for it in cells if not (_NUMBERS.fullmatch(it) or _HEX.fullmatch(it))), cells[-1]
+    )
+    cells.remove(name)
+    return _class(name, cells)
+
+
+def _class(name: str, cells: list[str]) -> MaskClass:
+    """Return a class, from cells that hold its value, its color, or both in that order."""
+    numbers = list[int]()
+    for cell in cells:
+        match = _HEX.fullmatch(cell)
+        numbers += bytes.fromhex(match[1]) if match else map(int, re.findall(r"\d{1,5}", cell))
+    value, color = numbers[: len(numbers) % 3], numbers[len(numbers) % 3 :]
+    is_plain = all(_NUMBERS.fullmatch(cell) or _HEX.fullmatch(cell) for cell in cells)
+    if not is_plain or len(value) > 1 or len(color) > 3 or max(color, default=0) > 255:
         raise BadInputError(
-            f"found {quoted(', '.join(cells))}, expected a name with a value or a color as r, g, b"
+            f"found {quoted(', '.join([name, *cells]))}, expected a name with a value or with a "
+            "color as r, g, b"
         )
-    color = COLOR + int.from_bytes(bytes(numbers[-3:])) if len(numbers) > 2 else None
-    return MaskClass(class_name(words[0]), numbers[0] if len(numbers) in (1, 4) else None, color)
+    packed = COLOR + int.from_bytes(bytes(color)) if color else None
+    return MaskClass(class_name(name), value[0] if value else None, packed)
 
 
 def _check(classes: list[MaskClass]) -> None:

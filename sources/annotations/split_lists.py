@@ -1,14 +1,14 @@
-"""Ready-made splits from lists of images, such as `ImageSets/Main/val.txt`, and from data.yaml."""
+"""Ready-made splits from lists of images, such as `ImageSets/Main/val.txt`."""
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations import formats, yolo
 from recordmill.sources.annotations.model import (
     Origin,
 )
@@ -27,6 +27,13 @@ class Listed(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=True):
     split: str
 
 
+def is_list(item: Input) -> bool:
+    """Whether a file is a split's list, and not the YOLO rows of an image such as `val.jpg`."""
+    if not LIST_FILE.fullmatch(item.key):
+        return False
+    return not yolo.SIGNATURE.search(formats.start_of(formats.read_start(item)))
+
+
 def read_lists(files: Sequence[Input], for_masks: bool) -> list[Listed]:
     """Return the lines of the lists among some files. A lone list of train says nothing."""
     task = "segmentation" if for_masks else "main"
@@ -41,17 +48,6 @@ def read_lists(files: Sequence[Input], for_masks: bool) -> list[Listed]:
             origin, split = Origin(item.key), splits[item.key] or "train"
             lines += [Listed(origin, name, split) for name in _names_in(item)]
     return lines if any(line.split != "train" for line in lines) else []
-
-
-def folders_in(settings: Mapping[str, Any]) -> dict[str, str]:
-    """Return the split of each folder that a data.yaml names, as `/images/a/`."""
-    found: dict[str, str] = {}
-    for split in "train", "val", "test":
-        given = settings.get(split) or []
-        for path in given if isinstance(given, list) else [given]:
-            if isinstance(path, str) and (parts := re.findall(r"[^/\\]*[^/\\.][^/\\]*", path)):
-                found.setdefault(f"/{'/'.join(parts[-2:])}/", split)
-    return found if len(set(found.values())) > 1 else {}
 
 
 def _voc_task(key: str) -> str | None:

@@ -37,7 +37,7 @@ def plan_splits(stats: AnnotationStats, recipe: Recipe) -> Generator[Finding, No
     """Return the rule. As with folders, a ratio for any of its splits pools them all."""
     found = stats.annotated | stats.with_mask
     of_files = {split for own, _, split in found if split and not own}
-    if any(own for own, _, _ in found) and not (recipe.splits and len(of_files) > 1):
+    if any(own and own not in recipe.splits for own, _, _ in found):
         return SplitRule()
     if stats.listed - {"train"}:
         rule, splits, what = SplitRule(frozenset(stats.listed)), stats.listed, "their lists"

@@ -9,12 +9,14 @@ from recordmill.storage.files import read_file
 
 MAX_BYTES = 2**28
 """The limit of a file that is read whole, as all are but COCO's and tables."""
+MAX_LIST_BYTES = 2**23
+"""That of a list of classes."""
 
 
-def read_whole(item: Input) -> bytes:
+def read_whole(item: Input, limit: int = MAX_BYTES) -> bytes:
     """Return a file's bytes. Raises BadInputError."""
-    if item.size > MAX_BYTES:
-        raise BadInputError(f"{item.size:,} bytes is over the limit of {MAX_BYTES:,}")
+    if item.size > limit:
+        raise BadInputError(f"{item.size:,} bytes is over the limit of {limit:,}")
     try:
         return read_file(item.path)
     except UNREADABLE as error:

@@ -1,14 +1,10 @@
-"""YOLO: a text file for each image, with a row for each object, and a file of class names."""
+"""YOLO: a text file for each image, with a row for each object."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
-import yaml
-
-from recordmill.errors import BadInputError, DataError
+from recordmill.errors import BadInputError
 from recordmill.features.class_ids import MAX_CLASSES
-from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations.model import (
     Annotation,
     AnnotationFile,
@@ -21,15 +17,13 @@ from recordmill.sources.annotations.model import (
     numbers_of,
 )
 from recordmill.sources.annotations.repairs import Repair
-from recordmill.sources.annotations.texts import as_text, class_name, read_whole
-from recordmill.text import printable, quoted
+from recordmill.sources.annotations.texts import as_text
+from recordmill.text import quoted
 
 NAME = "YOLO"
 SIGNATURE = re.compile(r"(?m)^[ \t]*\d+(\.0*)?([ \t,;]+[-+]?[\d.][\d.eE+-]*){4,}[ \t\r]*$|\A\s*\Z")
-NAMES_FILE = re.compile(r"(?i)(.*/)?((class(es|_names)|labels)\.txt|.*\.(names|labels|ya?ml))")
 
 _MOST_OVERHANG = 0.5
-_MAX_NAMES_BYTES = 2**23
 
 
 def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
@@ -49,43 +43,6 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
         for each in found.objects:
             each.repair = Repair.ROTATED_BOX
     yield found
-
-
-def read_settings(item: Input) -> dict[str, Any]:
-    """Return what a data.yaml holds, or the lines of a classes.txt as its `names`."""
-    try:
-        if item.size > _MAX_NAMES_BYTES:
-            raise BadInputError(f"{item.size:,} bytes is over the limit of {_MAX_NAMES_BYTES:,}")
-        text = as_text(read_whole(item))
-        if not item.key.lower().endswith(("yaml", "yml")):
-            return {} if SIGNATURE.search(text) else {"names": text.strip().splitlines()}
-        # This loader makes only text, lists and dicts. So a class `no` is not False, either.
-        found = yaml.load(text, yaml.BaseLoader) if re.search(r"\bnames\W*:", text) else {}
-    except (BadInputError, yaml.YAMLError, RecursionError) as error:
-        raise DataError(f"{printable(item.path)}: {' '.join(str(error).split())}.") from None
-    return found if isinstance(found, dict) else {}
-
-
-def declared_in(settings: dict[str, Any], item: Input) -> Declared:
-    """Return the classes and keypoints in the result of `read_settings`."""
-    try:
-        names = settings["names"]
-        if isinstance(names, dict):
-            by_id = {int(id_): name for id_, name in names.items()}
-            names = [by_id.get(id_, id_) for id_ in range(min(max(by_id) + 1, MAX_CLASSES))]
-        if isinstance(names, str):
-            raise TypeError
-        classes = [class_name(name or id_) for id_, name in enumerate(names)]
-        points, dimensions = map(int, settings.get("kpt_shape") or (0, 3))
-        mirrored = list(map(int, settings.get("flip_idx") or ()))
-        if not (0 <= points <= MAX_CLASSES and dimensions in (2, 3)):
-            raise ValueError
-    except (BadInputError, TypeError, ValueError):
-        raise DataError(
-            f"{printable(item.path)}: expected `names` as a list or by id, and any `kpt_shape` and "
-            "`flip_idx` as lists of numbers."
-        ) from None
-    return Declared(item.key, classes, list(map(str, range(points))), mirrored, dimensions)
 
 
 def _object(cells: list[str], where: str, names: Declared | None) -> Object:

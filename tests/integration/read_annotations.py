@@ -50,7 +50,8 @@ def retinanet_loss(images, objects):
     backbone = keras_hub.models.RetinaNetBackbone(encoder, min_level=3, max_level=5, use_p5=True)
     model = keras_hub.models.RetinaNetObjectDetector(backbone, num_classes=2, preprocessor=None)
     model.compile(run_eagerly=True, jit_compile=False)
-    return model.train_on_batch(images, objects, return_dict=True)
+    history = model.fit(tf.data.Dataset.from_tensors((images, objects)), verbose=0).history
+    return {name: value for name, (value,) in history.items()}
 
 
 result, batch, *folders = sys.argv[1:]

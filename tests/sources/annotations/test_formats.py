@@ -56,12 +56,14 @@ SPELLINGS = {
     },
     "yolo with decimal commas": {"a.txt": yolo([CAT, DOG]).replace(".", ","), **NAMES},
     "yolo with commas": {"a.txt": yolo([CAT, DOG]).replace(" ", ","), "obj.names": "cat\ndog"},
+    "yolo from an old Mac": {"a.txt": yolo([CAT, DOG]).replace("\n", "\r"), **NAMES},
     "labelme": {"a.json": labelme([CAT, DOG])},
     "coco": {"all.json": coco(BOTH)},
     "coco from Windows": {
         "all.json": codecs.BOM_UTF8 + coco({"C:\\x\\A.PNG": [CAT, DOG]}).encode()
     },
     "coco with ids as text": {"all.json": coco(BOTH).replace('"image_id": 0', '"image_id": "0"')},
+    "coco with ids as floats": {"all.json": coco(BOTH).replace('id": 3,', 'id": 3.0,')},
     "csv": {"boxes.csv": TABLE},
     "csv with a title": {
         "boxes.csv": "My boxes\n\n" + TABLE.replace(",", ";").replace("xm", "X_M")
@@ -288,6 +290,12 @@ def test_records_of_the_object_detection_api_are_adopted_on_request(tmp_path):
     assert objects_in(data) == {"train.record/a.jpg": [DOG], "test.record/a.jpg": [DOG]}
     assert list(splits(data).values()) == ["train", "test"]
     assert tf_read(data.path, "train")[0]["image"] == [photo(0)]
+    source, held_out = (
+        recordmill.Records(tmp_path / "in/test.record", boxes=True),
+        tmp_path / "in/train.record",
+    )
+    data = recordmill.open(build_here(source, tmp_path / "c", splits={"extra": held_out}))
+    assert splits(data) == {"test.record/a.jpg": "train", "train.record/a.jpg": "extra"}
     plain = recordmill.open(build_here(recordmill.Records(tmp_path / "in"), tmp_path / "b"))
     assert "image/object/bbox/xmin" in plain.schema.features
     assert any("--boxes" in guess for guess in plain.summary.guesses)

@@ -170,6 +170,7 @@ def test_an_annotation_never_goes_to_a_namesake_in_another_folder(tmp_path):
             "annotated in both a.xml and b.csv",
         ),
         ({"a.xml": voc([CAT]), "a.png": drawn([])}, "a.xml: 'a' could be any of a.jpg, a.png"),
+        ({"a.txt": yolo([DOG]), "classes.txt": "cat\n\ndog"}, "classes.txt: line 2 is empty"),
     ],
 )
 def test_doubt_stops_the_run(tmp_path, files, message):
@@ -186,6 +187,16 @@ def test_what_built_as_classes_or_without_labels_still_does(tmp_path):
     assert build(tmp_path / "faces", faces).classes == ["mask", "no_mask"]
     captions = {"1.jpg": photo(), "1.txt": "2 cats", "1.json": '{"url": "x", "width": 3}'}
     assert build(tmp_path / "captions", captions).schema.label is None
+
+
+def test_scenes_with_their_own_images_and_labels_are_no_classes(tmp_path):
+    files = {"classes.txt": "cat\ndog"}
+    for n, (scene, found) in enumerate({"farm": CAT, "park": DOG}.items()):
+        files |= {f"{scene}/images/1.jpg": photo(n), f"{scene}/labels/1.txt": yolo([found])}
+    assert objects_in(build(tmp_path, files)) == {
+        "farm/images/1.jpg": [CAT],
+        "park/images/1.jpg": [DOG],
+    }
 
 
 def test_a_dataset_keeps_its_recorded_rule(tmp_path):
