@@ -108,8 +108,7 @@ def load(
     viewer = Viewer(_movable(schema) if augment else schema, view, reader.where)
     if augment:
         _check_augment(augment, viewer.schema, schema, reader.where)
-    if batch_size:
-        viewer.warn_of_padding()
+    viewer.warn_of_padding(feed)
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 

@@ -96,8 +96,8 @@ class Split:
         """
         given = {**locals(), "batch_size": batch_size or 0}
         viewer = Viewer(self.schema, View.among(given), self.reader.where)
-        viewer.warn_of_padding()
-        return KerasBatches(self.reader, self.schema, viewer, Feed.among(given))
+        viewer.warn_of_padding(feed := Feed.among(given))
+        return KerasBatches(self.reader, self.schema, viewer, feed)
 
     def records(self, shard: int | None = None) -> Iterator[Placed]:
         """Yield the serialized records of all shards or of one, each after where it is."""

@@ -18,7 +18,7 @@ from recordmill.readers.box_formats import STORED, in_pixels
 from recordmill.readers.targets import Targets
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.features import Feature
-from recordmill.schemas.read_options import View
+from recordmill.schemas.read_options import Feed, View
 from recordmill.schemas.schema import Schema, Statistics
 from recordmill.text import quoted, some, suggest
 
@@ -139,14 +139,14 @@ class Viewer:
             return {name: own.get(name) for name in viewed}
         return map_leaves(lambda _: None, viewed)
 
-    def warn_of_padding(self) -> None:
+    def warn_of_padding(self, feed: Feed) -> None:
         """Warn if a batch will pad images, so that fractions of each are not those of the batch."""
         schema, is_relative = self.schema, not in_pixels(self.view.box_format or STORED)
         sizes_vary = any(None in each.shape for each in schema.images.values())
-        if sizes_vary and is_relative and schema.name_of(Boxes):
+        if (feed.batch_size or 1) > 1 and sizes_vary and is_relative and schema.name_of(Boxes):
             _LOG.warning(
-                "A batch pads images of different sizes, but boxes are fractions of each image "
-                'before that. Pass box_format="yxyx" for pixels, or build with --size.'
+                "If images differ in size, a batch pads them, but boxes are fractions of each "
+                'image before that. Pass box_format="yxyx" for pixels, or build with --size.'
             )
 
     def _with_targets(self, inputs: Any, example: dict[str, Any]) -> Any:

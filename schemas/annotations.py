@@ -52,8 +52,10 @@ class AnnotatedFiles(LabelledFiles):
         changed = {name: change(path) for name, path in self.annotation_paths.items()}
         return dataclasses.replace(super().with_paths(change), **changed)  # type: ignore[arg-type]
 
-    def _lists_files(self) -> bool:
-        return self.may_be_annotated or super()._lists_files()
+    def _takes(self, setting: str) -> bool:
+        if setting == "only_listed":
+            return self.may_be_annotated
+        return bool(self.annotations) and setting in ("file_column", "label_column")
 
     def _check_labels(self) -> None:
         super()._check_labels()

@@ -11,7 +11,7 @@ from recordmill.schemas.settings import Filled, Location, checked_splits, refuse
 
 LABEL_RULES = ("auto", "folder", "filename", "none")
 _OF_LABELS_IN_A_TABLE = ("label_column", "label_separator")
-_OF_ANY_TABLE = ("file_column", *(f.name for f in dataclasses.fields(CellSettings)))
+_OF_ANY_TABLE = ("file_column", "only_listed", *(f.name for f in dataclasses.fields(CellSettings)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,16 +75,14 @@ class LabelledFiles(CellSettings):
             raise UsageError(f"--label-pattern contradicts --labels {self.labels}. Give only one.")
         if "train" in self.split_tables:
             raise UsageError("--split-table is for the other splits. Give train's with --labels.")
-        if self.only_listed and not self._lists_files():
-            raise UsageError("--only-listed needs --labels FILE.csv.")
         for names, found in (_OF_LABELS_IN_A_TABLE, self.label_file), (_OF_ANY_TABLE, self.tables):
             for name in names:
-                if getattr(self, name) and not found:
+                if getattr(self, name) and not (found or self._takes(name)):
                     raise UsageError(f"--{name.replace('_', '-')} needs --labels FILE.csv.")
 
-    def _lists_files(self) -> bool:
-        """Whether something names files, and so may leave some out."""
-        return bool(self.tables)
+    def _takes(self, setting: str) -> bool:
+        """Whether a setting for a table makes sense without a label file."""
+        return False
 
     def _check_task(self) -> None:
         if self.classes and (self.labels == "none" or self.task in ("regress", "none")):

@@ -11,6 +11,7 @@ from recordmill.sources.annotations.model import (
     AnnotationFile,
     Object,
     Options,
+    centered_box,
     declared_size,
     numbers_of,
 )
@@ -22,6 +23,7 @@ NAME = "CSV"
 SIGNATURE = re.compile(
     r"(?im)^(?=.{0,999}\b(x[ _]?(min|1)|(bb?ox[ _]?)x)\b)"
     r"(?=.{0,999}\b(y[ _]?(max|2)|(bb?ox[ _]?)y)\b)"
+    r"|^(?=.{0,999}\b(x[ _]?center|center[ _]?x|cx)\b)(?=.{0,999}\b(w|width)\b)"
     r'|[,;\t]"?x"?[,;\t]"?y"?[,;\t]"?w(idth)?"?[,;\t]"?h(eight)?\b'
 )
 
@@ -32,7 +34,8 @@ _CORNER_AND_SIZE = (
     "(bb?ox)?w|bb?oxwidth|width",
     "(bb?ox)?h|bb?oxheight|height",
 )
-_FILE = "filename|file(path)?|(image|img)(name|path|file)?|path|(image|img)id|frame"
+_CENTER_AND_SIZE = "xcenter|centerx|cx", "ycenter|centery|cy", *_CORNER_AND_SIZE[2:]
+_FILE = "filename|file(path)?|(image|img)(name|path|file)?|path|(image|img)id|frame|name"
 _CLASS = "class(name)?|label(name)?|category(name)?|name|(class|category|label)(id)?s?"
 _SIZE = "(image|img)(width|w)|width", "(image|img)(height|h)|height"
 _ONE_CLASS = "object"
@@ -43,17 +46,24 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     path = file.item.path
     settings = Images(path, labels=path, header=True)
     table = yield from _without_settings(read_label_table(path, settings, None, options.scratch))
-    corners_at = _columns(table, _CORNERS)
-    box_at = corners_at or _columns(table, _CORNER_AND_SIZE)
-    if not (box_at and (file_at := _columns(table, [_FILE]))):
+    shapes = ((it, _columns(table, it)) for it in (_CORNERS, _CORNER_AND_SIZE, _CENTER_AND_SIZE))
+    shape, box_at = next((each for each in shapes if each[1]), (_CORNERS, []))
+    source = options.source
+    file_at = _named(table, source.file_column, "--file-column") or _columns(table, [_FILE])
+    if not (box_at and file_at):
         raise DataError(
             f"{table.where}: found the columns {some(table.header, 12)}, expected filename, class, "
             "xmin, ymin, xmax and ymax."
         )
-    class_at, size_at = _columns(table, [_CLASS]), _columns(table, _SIZE, but=box_at)
+    class_at = _named(table, source.label_column, "--label-column")
+    class_at, size_at = (
+        class_at or _columns(table, [_CLASS], file_at),
+        _columns(table, _SIZE, box_at),
+    )
     if not class_at:
         yield DatasetWarning(
-            f"{table.name} has no column of classes, so each box is an {_ONE_CLASS!r}."
+            f"{table.name} has no column of classes, so each box is an {_ONE_CLASS!r}. "
+            "--label-column names one."
         )
     images: dict[str, Annotation] = {}
     for line, cells, _ in table.rows:
@@ -65,7 +75,8 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
             if any(texts := [cells[n].replace(",", ".") for n in box_at]):
                 x, y, a, b = numbers_of(texts, "its box")
                 label = class_name(cells[class_at[0]]) if class_at else _ONE_CLASS
-                box = (x, y, a, b) if corners_at else (x, y, x + a, y + b)
+                box = (x, y, a, b) if shape == _CORNERS else (x, y, x + a, y + b)
+                box = centered_box(x, y, a, b) if shape == _CENTER_AND_SIZE else box
                 found.objects.append(Object(where, label, box))
         except BadInputError as error:
             found.fault = found.fault or f"{file.origin.key}, {where}: {error}"
@@ -88,6 +99,10 @@ def _without_settings(
             table: LabelTable = stop.value
             return table
         yield Guess({}, found.text) if isinstance(found, Guess) else found
+
+
+def _named(table: LabelTable, name: str | Sequence[str] | None, flag: str) -> list[int]:
+    return [table.require(str(name), flag)] if name else []
 
 
 def _columns(table: LabelTable, patterns: Sequence[str], but: Sequence[int] = ()) -> list[int]:

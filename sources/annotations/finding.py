@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from recordmill.errors import DataError
+from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffix
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Stats
@@ -32,6 +32,8 @@ from recordmill.store.codes import UNLISTED_FILES
 from recordmill.text import printable
 
 _PAGE_FILES, _PAGE_BYTES, _PAGE_MASKS, _PAGE_LINES = 250, 2**22, 100, 5000
+# COCO and Cityscapes each have several files for the same images, of which one is read.
+_CITYSCAPES_KIND = re.compile(r"(?<=_gtFine_)\w+(?=\.png$)")
 _COCO_TASK = re.compile(
     r"(?<![^/])(instances|person_keypoints|stuff|panoptic|captions)(?=_[^/]*\.json$)"
 )
@@ -101,7 +103,7 @@ class Finder:
 
     def _list(self, path: Location, only_lists: bool = False) -> list[Input]:
         recipe, snapshot = self._context.recipe, self._context.snapshot
-        given = recipe.splits.items() if path == self._source.path else ()
+        given = recipe.splits.items() if path == self._source.path and not only_lists else ()
         splits = {name: self._unpacked(each) for name, each in given}
         accept = (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
         found = listing.list_all(
@@ -134,7 +136,9 @@ class Finder:
             for it in files
             if not yolo_names.NAMES_FILE.fullmatch(it.key) or it.key[:-4] in stems
         ]
-        files = _of_one_coco_task(files, bool(self._source.keypoints))
+        keys = {it.key for it in files}
+        task = "person_keypoints" if self._source.keypoints else "instances"
+        files = [it for it in files if not _has_sibling(it.key, _COCO_TASK, task, keys)]
         return [
             AnnotationFile(
                 it, origin, yolo_names.nearest(names, it.key), it.key.rpartition(".")[0] in stems
@@ -155,13 +159,17 @@ class Finder:
             above = yolo_names.read_names(yolo_names.files_above(self._annotations[0].folder))
             found = list(itertools.islice(above, 1))
             yield from [Code(UNLISTED_FILES)] if found else []
-        yield from (AnnotationStats(split_folders=each.split_folders) for each in found)
-        return yolo_names.by_folder(found)
+        folders = {
+            f"/{posixpath.dirname(it.key)}/" for it in listed if suffix(it.key) in IMAGE_SUFFIXES
+        }
+        for each in (chosen := yolo_names.by_folder(found)).values():
+            named = each.split_folders.items()
+            there = {it: split for it, split in named if any(it in folder for folder in folders)}
+            yield AnnotationStats(split_folders=there if len(set(there.values())) > 1 else {})
+        return {folder: each.declared for folder, each in chosen.items()}
 
     def _mask_table(self, listed: list[Input]) -> Generator[Finding, None, list[MaskClass]]:
         source = self._source
-        if source.classes and not source.annotations:
-            return [MaskClass(str(name)) for name in source.classes]
         if source.mask_classes:
             path = self._unpacked(source.mask_classes)
             if not ((entry := storage_for(path).stat(path)) and entry.kind == "file"):
@@ -171,8 +179,12 @@ class Finder:
             return read_mask_table(Input(path, path, path, entry.size, entry.revision))
         tables = [it for it in listed if TABLE_FILE.fullmatch(it.key) and not source.annotations]
         if not tables:
-            return []
+            return [MaskClass(str(it)) for it in source.classes or () if not source.annotations]
         table = min(tables, key=lambda item: item.key.count("/"))
+        if source.classes:
+            raise UsageError(
+                f"--classes and {printable(table.key)} each name the classes. Drop --classes."
+            )
         yield Guess(
             {}, f"Took the masks' classes from {printable(table.key)} (see --mask-classes)."
         )
@@ -182,6 +194,8 @@ class Finder:
         images = [it for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
         masks = [it for it in images if self._is_mask(it.path)]
         photos = {it.key for it in images} - {it.key for it in masks}
+        keys = {it.key for it in masks}
+        masks = [it for it in masks if not _has_sibling(it.key, _CITYSCAPES_KIND, "labelIds", keys)]
         known = earlier_surveys(self._context)
         states = [(it.key, it.size, it.revision) for it in masks]
         return [
@@ -196,6 +210,10 @@ def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
     own = {folder: paths.folders_of(folder) for folder in set(folders)}
     if photos:
         telling = frozenset().union(*map(paths.folders_of, set(map(posixpath.dirname, photos))))
+        # Beside such a folder, one that no photo shares is of photos that are missing.
+        steps = {(posixpath.dirname(it), it) for folder in own for it in _and_above(folder)}
+        parents = {parent for parent, it in steps if posixpath.basename(it) in telling}
+        telling |= {posixpath.basename(it) for parent, it in steps if parent in parents}
     else:
         shared = frozenset.intersection(*own.values()) if own else frozenset()
         telling = frozenset().union(*own.values()) - shared
@@ -206,12 +224,15 @@ def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
     ]
 
 
-def _of_one_coco_task(files: list[Input], keypoints: bool) -> list[Input]:
-    """COCO itself has a file for each task, all for the same images."""
-    keys, task = {item.key for item in files}, "person_keypoints" if keypoints else "instances"
-    return [
-        it for it in files if (own := _COCO_TASK.sub(task, it.key)) == it.key or own not in keys
-    ]
+def _and_above(folder: str) -> Iterator[str]:
+    while folder:
+        yield folder
+        folder = posixpath.dirname(folder)
+
+
+def _has_sibling(key: str, part: re.Pattern[str], instead: str, keys: Collection[str]) -> bool:
+    """Whether there is a file whose name has another word for a part of this one's."""
+    return (other := part.sub(instead, key)) != key and other in keys
 
 
 def _in_pages(files: Sequence[AnnotationFile]) -> Iterator[list[AnnotationFile]]:

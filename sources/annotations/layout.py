@@ -28,7 +28,8 @@ from recordmill.text import printable
 _MOST_FOLDERS, _MOST_LEVELS = 100, 4
 _OTHER_FOLDERS = 4
 """How many folders of no telling name are looked into, side by side."""
-_SAMPLES = 12
+_SAMPLES, _NAMES_SAMPLED = 12, 500
+_BOX_COLUMN = re.compile(r"(?i)\A.*\b(bbox(es)?|boxes|bounding[_ ]?box(es)?|encodedpixels)\b")
 _OF_ROBOFLOW = "_annotations."
 _MOST_MASK_VALUES = 200
 _OF_OTHER_TOOLS = re.compile(
@@ -72,9 +73,12 @@ def _find_layout(root: listing.Branch, max_pixels: int) -> Layout:
     keys = [posixpath.join(folder, name) for folder, names in folders.items() for name in names]
     images = [key for key in keys if suffix(key) in IMAGE_SUFFIXES]
     others = [key for key in keys if suffix(key) in formats.SUFFIXES]
-    if not (others or any(map(paths.LABEL_FOLDER.fullmatch, map(posixpath.basename, folders)))):
-        images = images if any(map(paths.has_mask_affix, images[:200])) else []
-    masks = [key for key in images if paths.is_named_as_mask(key)]
+    # Photos too may have names like those of masks, as `shirt_L.jpg` has, but only a few of them.
+    some_images = images[:: len(images) // _NAMES_SAMPLED + 1 | 1]
+    by_affix = 4 * sum(map(paths.has_mask_affix, some_images)) > len(some_images)
+    if not (others or by_affix or any(paths.is_in_mask_folder(f"{it}/") for it in folders)):
+        return Layout()
+    masks = list(filter(paths.is_named_as_mask if by_affix else paths.is_in_mask_folder, images))
     photos = [key for key in set(images) - set(masks) if not paths.is_no_photo(key)]
     bases = set(map(paths.base_of, photos))
     known, unknown = _find_annotations(selection.folder, others, bases)
@@ -107,7 +111,9 @@ def _with_layout(source: Images, layout: Layout) -> Generator[Finding, None, Ima
         seen = printable(layout.annotations if "annotations" in setting else layout.masks)
         said = f"Found {' and '.join(setting)}, such as {seen} (--labels none leaves them out)."
         unread = layout.masks and "masks" not in setting
-        yield Guess(setting, said + (" --masks reads the masks beside them." if unread else ""))
+        said += " --masks reads the masks beside them." if unread else ""
+        said += " The folders were not taken as classes." if layout.has_class_folders else ""
+        yield Guess(setting, said)
     elif layout.unknown:
         known = ", ".join(each.name for each in formats.FORMATS)
         raise DataError(
@@ -160,6 +166,7 @@ def _find_annotations(root: str, keys: Sequence[str], images: set[str]) -> tuple
         if found and (found.name != yolo.NAME or has_image or not images):
             return key, ""
         is_of_other_tool = suffix(key) in ("xml", "json") and _OF_OTHER_TOOLS.search(start)
+        is_of_other_tool = is_of_other_tool or (suffix(key) == "csv" and _BOX_COLUMN.match(start))
         is_empty_xml = suffix(key) == "xml" and has_image and not start
         if (
             is_of_other_tool

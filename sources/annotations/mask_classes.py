@@ -108,15 +108,29 @@ def _are_levels(stats: MaskValues, values: list[int], before: ClassMask | None) 
             "value and name."
         )
     if before:
+        _check_binary(stats, before)
         return bool(before.source_values)
     if len(set(listed.values())) < len(listed) and listed.get(255) in list(listed.values())[:-1]:
         return True  # Such as 1 and 255 for one class.
     values = sorted(listed) if set(values) <= listed.keys() else values
     if set(values) - {0} in ({255}, {65_535}):
         return True
+    if not listed and len(values) < len(stats.table) > max(set(values) - _WHITES, default=0):
+        return False  # Its names are for ids, of which the masks use only some.
     gaps = [high - low for low, high in itertools.pairwise(values)]
     has_palette = any(color for _, color in stats.found)
     return not has_palette and min(gaps, default=0) >= _LEAST_LEVEL_GAP and values[-1] < 256
+
+
+def _check_binary(stats: MaskValues, before: ClassMask) -> None:
+    """Masks that were all saved again with another white must not lose their class."""
+    was = 255 if "255" in before.source_values else 1
+    is_new = str(256 - was) not in before.source_values
+    if len(before.classes) == 2 and is_new and stats.binary.keys() == {256 - was}:
+        raise DataError(
+            f"The masks hold 0 and {256 - was}, but those of the previous version 0 and {was}. "
+            "Save them as they were, or pass --resplit to number the classes afresh."
+        )
 
 
 def _color_names(colors: list[int], table: Sequence[MaskClass]) -> dict[int, str]:

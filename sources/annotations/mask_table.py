@@ -35,7 +35,9 @@ def read_mask_table(item: Input) -> list[MaskClass]:
     line = 0
     try:
         rows, classes = _rows(as_text(read_whole(item, MAX_LIST_BYTES)), item.key), []
-        start = next((n for n, (_, cells) in enumerate(rows[:5]) if _is_header(cells)), None)
+        # Under a title, one word such as `label` is a class and no header.
+        firsts = ((n, cells) for n, (_, cells) in enumerate(rows[:5]) if not n or len(cells) > 1)
+        start = next((n for n, cells in firsts if _is_header(cells)), None)
         header = [] if start is None else list(map(_plain, rows[start][1]))
         for line, cells in rows if start is None else rows[start + 1 :]:  # noqa: B007
             classes.append(_by_header(cells, header) if header else _by_content(cells))

@@ -15,6 +15,7 @@ from recordmill.sources.annotations import paths
 from recordmill.sources.annotations.mask_survey import MaskFile
 from recordmill.sources.annotations.model import (
     Annotation,
+    Origin,
 )
 from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
 from recordmill.sources.annotations.split_lists import Listed
@@ -86,8 +87,10 @@ def pair(
     """Return each image with its targets, and yield a warning for whatever has no image."""
     index, pairs = _Images(images), {image.key: (image, Targets()) for image in images}
     orphans: dict[tuple[str, str], int] = defaultdict(int)
-    for each in found:
-        image = index.find(each)
+    matches = list(map(index.find, found))
+    beaten = _beaten_names(found, matches)
+    for each, image in zip(found, matches, strict=True):
+        image = None if (each.origin.key, each.image) in beaten else image
         if image is None and isinstance(each, Annotation) and each.embedded:
             image = pairs.setdefault(each.embedded.key, (each.embedded, Targets()))[0]
         if image:
@@ -131,20 +134,59 @@ def _place(image: Input) -> tuple[frozenset[str], str | None]:
 
 def _rank(found: Found, name: str, image: Input) -> tuple[int, ...] | None:
     """Return how well an image fits a name, or None if it cannot be the one."""
-    origin, (folders, split), key = found.origin, _place(image), normalized(image.key)
-    if split and origin.split and split != origin.split:
+    origin, place, key = found.origin, _place(image), normalized(image.key)
+    own, wanted, is_mask = paths.stem_of(key), paths.stem_of(name), isinstance(found, MaskFile)
+    if own.casefold() != wanted.casefold() and not is_mask:
         return None
-    if not (folders <= origin.folders or folders >= origin.folders):
+    is_its_path = "/" in name and key == name.removeprefix("./")
+    if not is_its_path and (_contradicts(origin, *place) or _has_other_folder(name, key)):
         return None
-    own, wanted = paths.stem_of(key), paths.stem_of(name)
-    if own.casefold() != wanted.casefold() and not isinstance(found, MaskFile):
-        return None
-    shared = len(posixpath.commonprefix([key.split("/")[::-1], name.split("/")[::-1]]))
-    return (
-        own == wanted,
-        shared * (not isinstance(found, MaskFile)),
-        (folders, split) == (origin.folders, origin.split),
-    )
+    shared = 0 if is_mask else _shared_end(key, name)
+    return own == wanted, shared, place == (origin.folders, origin.split)
+
+
+def _contradicts(origin: Origin, folders: frozenset[str], split: str | None) -> bool:
+    """Whether a file and an image are in different splits or subsets."""
+    is_nested = folders <= origin.folders or folders >= origin.folders
+    return not is_nested or bool(split and origin.split and split != origin.split)
+
+
+def _has_other_folder(name: str, key: str) -> bool:
+    """Whether a path such as `video2/1.jpg` is of another folder than `images/video1/1.jpg`."""
+    if "/" not in name:
+        return False
+    folders = [posixpath.dirname(each) for each in (name, key)]
+    inner = [[n for n in it.split("/") if paths.folders_of(n.strip("."))][-1:] for it in folders]
+    splits = list(map(paths.split_of, folders))
+    return any(one and other and one != other for one, other in (inner, splits))
+
+
+def _shared_end(path: str, other: str) -> int:
+    """Return how many names, from the last, two paths share."""
+    return len(posixpath.commonprefix([path.split("/")[::-1], other.split("/")[::-1]]))
+
+
+def _beaten_names(found: Sequence[Found], images: Sequence[Input | None]) -> set[tuple[str, str]]:
+    """Return each file's names that lose to another of its names for the same image."""
+    names = defaultdict(set)
+    for each, image in zip(found, images, strict=True):
+        if image and isinstance(each, Annotation):
+            names[each.origin.key, image.path].add(each.image)
+    beaten = set()
+    for (file, path), own in names.items():
+        fits = (
+            {name: _shared_end(path, name.replace("\\", "/")) for name in own}
+            if len(own) > 1
+            else {}
+        )
+        best = sorted(name for name in fits if fits[name] == max(fits.values()))
+        if len(best) > 1:
+            raise DataError(
+                f"{printable(file)}: {some(map(quoted, best))} could each be {printable(path)}. "
+                "Write each image's path under SOURCE."
+            )
+        beaten |= {(file, name) for name in fits if name not in best}
+    return beaten
 
 
 def _add(found: Found, key: str, targets: Targets) -> Iterator[Finding]:

@@ -15,10 +15,13 @@ _LABELS = (
 _PHOTOS = r"((jpeg|png)?images?|imgs?|photos|pictures|frames|inputs?|originals?|leftimg8bit)"
 LABEL_FOLDER = re.compile(rf"(?i)({_SPLIT}[-_ ]?)?{_LABELS}([-_ ]?({_SPLIT}|dir))?")
 PHOTO_FOLDER = re.compile(rf"(?i)({_SPLIT}[-_ ]?)?{_PHOTOS}([-_ ]?({_SPLIT}|dir))?|{_SPLIT}")
-_NO_PHOTOS = re.compile(r"(?i)(^|/)(masks|trimaps|segmentation(class|object)\w*|panoptic_\w+)/")
+_MASK_FOLDER = re.compile(r"([a-z]Seg|_(seg|masks|labels|gt))$")
+_NO_PHOTOS = re.compile(
+    r"(?i)(^|/)(masks|trimaps|segmentation(class|object)\w*|panoptic_\w+)/(?!(.*/)?images/)"
+)
 _MASK_AFFIX = re.compile(
     r"(?i)[-_. ]((color|gtfine)_)?"
-    r"(masks?|seg(m|mentation)?|label(s|ids)?|lbl|gt|annot(ation)?|(?-i:L))$|^(mask|label|seg|gt)[-_]"
+    r"(masks?|seg(m|mentation)?|label(s|(train)?ids)?|lbl|gt|annot(ation)?|(?-i:L))$|^(mask|label|seg|gt)[-_]"
 )
 _PHOTO_AFFIX = re.compile(r"(?i)[-_. ](leftimg8bit|sat|image|img|rgb)$|^(image|img)[-_]")
 
@@ -36,7 +39,12 @@ def base_of(path: str) -> str:
 
 def is_named_as_mask(key: str) -> bool:
     """Whether an image is in a folder such as `masks`, or has a name such as `1_mask.png`."""
-    return has_mask_affix(key) or any(map(LABEL_FOLDER.fullmatch, key.split("/")[:-1]))
+    return has_mask_affix(key) or is_in_mask_folder(key)
+
+
+def is_in_mask_folder(key: str) -> bool:
+    """Whether any folder of a file has a name such as `masks`, `train_labels` or `CameraSeg`."""
+    return any(LABEL_FOLDER.fullmatch(it) or _MASK_FOLDER.search(it) for it in key.split("/")[:-1])
 
 
 def has_mask_affix(key: str) -> bool:

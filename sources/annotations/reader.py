@@ -30,7 +30,7 @@ from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
-from recordmill.sources.annotations import voc
+from recordmill.sources.annotations import voc, yolo
 from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_parcels, read_page
 from recordmill.sources.annotations.finding import Finder, Page
 from recordmill.sources.annotations.loading import Annotator, findings_of_annotations
@@ -58,6 +58,7 @@ _NO_ANNOTATION = (
     "Images without an annotation, kept as having no objects (--only-listed ignores them)"
 )
 _NO_OBJECTS = "Images whose annotation has no objects, kept as such"
+_POLYGONS = "YOLO rows read as polygons, for the box around each (--instance-masks keeps them)"
 _UNLISTED = "Images in no split's list, which were left out (--no-split-by-name pools all)"
 
 
@@ -79,7 +80,7 @@ class AnnotatedReader(ImageReader):
     """
 
     def accepts(self, paths: list[str]) -> Accept:
-        return self._finder.accepts_photo
+        return lambda path: self._finder.accepts_photo(path)  # Only once all is unpacked.
 
     def start(self) -> Iterator[Keyed | Finding]:
         for found in self._finder.find():
@@ -207,7 +208,7 @@ class AnnotatedReader(ImageReader):
                 "annotations",
                 source.annotations,
                 found.annotated,
-                "in COCO, Pascal VOC, YOLO, LabelMe or CSV",
+                "in COCO, Pascal VOC, YOLO, LabelMe, or a CSV with xmin, ymin, xmax and ymax",
             ),
             (
                 "masks",
@@ -258,6 +259,9 @@ class AnnotatedReader(ImageReader):
             return []
         if source.annotations and not (found and found.objects):
             yield CountedWarning(_NO_OBJECTS if found else _NO_ANNOTATION, key)
+        if found and found.format == yolo.NAME and not source.instance_masks:
+            rows = [it for it in found.objects if it.polygons and not it.repair]
+            yield from (CountedWarning(_POLYGONS, f"{found.origin.key} {it.where}") for it in rows)
         if found and found.format == voc.NAME and plan.voc_origin:
             voc.count_from_one(found)
         names = {each.name for each in (found.objects if found else ()) if not is_dropped(each)}

@@ -47,8 +47,8 @@ _MENDS = {
     Repair.OUTSIDE: "the box reaches outside its image, and is clipped",
     Repair.CORNERS: "the box's corners are in the wrong order",
     Repair.ROTATED_BOX: "the box is rotated, and the upright box around it is stored",
-    Repair.RESCALED: "it was made for another size of its image, and is rescaled",
-    Repair.TURNED: "it fits its photo only before the EXIF rotation, and is turned with it",
+    Repair.RESCALED: "the file is for another size of the image, so it is rescaled",
+    Repair.TURNED: "the file fits the photo only before its EXIF rotation, so it is turned too",
     Repair.CUT: "the crop cuts the object, which is clipped",
     Repair.NO_OUTLINE: "the object has a box but no outline, so its mask is empty",
     Repair.KEYPOINT_OUTSIDE: "a keypoint is outside the stored image, and is marked as absent",
@@ -60,8 +60,8 @@ _DROPS = {
     Repair.WHOLLY_OUTSIDE: "the box is wholly outside its image",
     Repair.CROPPED_AWAY: "the crop removes the object",
     Repair.NO_CLASS: "the shape is labelled __ignore__ or _background_",
-    Repair.NO_IMAGE: "its image was not found",
-    Repair.NO_SPLIT: "its image is in no split's list",
+    Repair.NO_IMAGE: "the image was not found",
+    Repair.NO_SPLIT: "the image is in no split's list",
 }
 
 

@@ -16,7 +16,9 @@ from recordmill.sources.annotations.texts import as_text, read_whole
 from recordmill.sources.split_names import split_word
 from recordmill.text import printable
 
-LIST_FILE = re.compile(r"(?i)(?:.*/)?(train|trainval|val|valid|validation|test)[-_]?\d*\.txt")
+LIST_FILE = re.compile(
+    r"(?i)(?:.*/)?(autosplit_)?(train|trainval|val|valid|validation|test)[-_]?(\d*|list)\.txt"
+)
 
 
 class Listed(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=True):
@@ -60,6 +62,6 @@ def _names_in(item: Input) -> Iterator[str]:
         text = as_text(read_whole(item))
     except BadInputError as error:
         raise DataError(f"{printable(item.path)}: {error}.") from None
-    # A line may go on to name the image's annotation or mask.
-    ending = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*")
-    return (ending.sub(r"\1", line.strip()) for line in text.splitlines() if line.strip())
+    # A line may go on with the path of the image's mask, or with several ids.
+    rest = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*|(?<=\S)(\s+\d+){2,9}$")
+    return (rest.sub(r"\1", line.strip()) for line in text.splitlines() if line.strip())

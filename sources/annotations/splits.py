@@ -10,6 +10,9 @@ from recordmill.sources.annotations.pairing import Targets
 from recordmill.sources.annotations.stats import AnnotationStats
 from recordmill.store.layout import split_order
 
+_POOLED = None, "train"
+"""A list may take the images of such a folder into another split."""
+
 
 class SplitRule(NamedTuple):
     """At most one of lists, data.yaml's folders and the names of annotation files is used."""
@@ -20,7 +23,8 @@ class SplitRule(NamedTuple):
 
     def choose(self, own: str | None, listed: str | None, of_file: str | None) -> str | None:
         """Return a split, from what an image's folder, a list and its annotation's path say."""
-        return own or (listed if self.listed else of_file if self.by_file else None)
+        named = listed if self.listed else of_file if self.by_file else None
+        return (named or own) if own in _POOLED else own
 
     def split_of(self, image: Input, targets: Targets) -> str | None:
         """Return an image's ready-made split, if it has one."""
@@ -36,8 +40,8 @@ class SplitRule(NamedTuple):
 def plan_splits(stats: AnnotationStats, recipe: Recipe) -> Generator[Finding, None, SplitRule]:
     """Return the rule. As with folders, a ratio for any of its splits pools them all."""
     found = stats.annotated | stats.with_mask
-    of_files = {split for own, _, split in found if split and not own}
-    if any(own and own not in recipe.splits for own, _, _ in found):
+    of_files = {split for own, _, split in found if split and own in _POOLED}
+    if any(own not in (*_POOLED, *recipe.splits) for own, _, _ in found):
         return SplitRule()
     if stats.listed - {"train"}:
         rule, splits, what = SplitRule(frozenset(stats.listed)), stats.listed, "their lists"

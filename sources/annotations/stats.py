@@ -9,7 +9,7 @@ import msgspec
 from recordmill.errors import DataError
 from recordmill.features.class_ids import announce_new, number_classes, sort_classes, warn_of_case
 from recordmill.planning.results import Stats
-from recordmill.reporting.findings import DatasetWarning, Finding
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess
 from recordmill.schemas.annotation_features import Boxes, InstanceMasks, Keypoints, ObjectFlag
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.images import Images
@@ -21,6 +21,7 @@ from recordmill.sources.annotations.model import (
     is_dropped,
 )
 from recordmill.sources.annotations.pairing import Targets
+from recordmill.text import some
 
 _SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
@@ -77,6 +78,12 @@ def object_features(
             "Found no data.yaml or classes.txt, so YOLO's ids are the class names."
         )
         listed = list(map(str, range(max(map(int, stats.classes), default=-1) + 1)))
+    elif stats.formats == {yolo.NAME}:
+        yield Guess({}, f"Took the class names from {some(each.file for each in declared)}.")
+        if list(previous) == list(map(str, range(min(len(previous), len(listed))))):
+            previous = list(dict.fromkeys(listed))[
+                : len(previous)
+            ]  # Ids that had no names get them.
     asked = [str(name) for name in source.classes or ()]
     asked = asked or list(dict.fromkeys([*previous, *listed, *sort_classes(stats.classes)]))
     classes = number_classes(stats.classes, asked, previous)

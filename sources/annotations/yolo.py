@@ -61,7 +61,7 @@ def _object(cells: list[str], where: str, names: Declared | None) -> Object:
     else:
         raise BadInputError(
             f"found {len(cells)} numbers, expected a class and then a box of 4, a polygon, or a "
-            "box and the keypoints of data.yaml's kpt_shape"
+            "box and the keypoints of data.yaml's kpt_shape, but no confidence"
         )
     if max(found.box) > 1 + _MOST_OVERHANG or min(found.box) < -_MOST_OVERHANG:
         raise BadInputError(f"found {quoted(' '.join(cells[1:]))}, expected fractions from 0 to 1")

@@ -48,10 +48,21 @@ def files_above(folder: str) -> Iterator[Input]:
                 yield Input(name, path, name, entry.size, entry.revision)
 
 
-def by_folder(files: Sequence[NamesFile]) -> dict[str, Declared]:
-    """Return each folder's names. A data.yaml says more than a classes.txt beside it."""
-    ordered = sorted((each.declared for each in files), key=lambda it: _is_yaml(it.file))
-    return {posixpath.dirname(each.file): each for each in ordered}
+def by_folder(files: Sequence[NamesFile]) -> dict[str, NamesFile]:
+    """Return the file to use in each folder: data.yaml, or else any if they agree."""
+    chosen: dict[str, NamesFile] = {}
+    for each in sorted(files, key=lambda it: (not _is_main(it), not _is_yaml(it.declared.file))):
+        first = chosen.setdefault(posixpath.dirname(each.declared.file), each)
+        if first.declared.classes != each.declared.classes and not _is_main(first):
+            raise DataError(
+                f"{printable(first.declared.file)} and {printable(each.declared.file)} list "
+                "different classes. Remove one, or name the right one data.yaml."
+            )
+    return chosen
+
+
+def _is_main(file: NamesFile) -> bool:
+    return posixpath.basename(file.declared.file) == "data.yaml"
 
 
 def nearest(names: dict[str, Declared], key: str) -> Declared | None:
@@ -109,6 +120,4 @@ def _split_folders(settings: dict[str, Any]) -> dict[str, str]:
             names = re.split(r"[/\\]", path) if isinstance(path, str) else ()
             if parts := [name for name in names if name.strip(".")]:
                 found.setdefault(f"/{'/'.join(parts[-2:])}/", split)
-    # Such as `val: val.txt`, which is a list of images.
-    found = {folder: split for folder, split in found.items() if not folder.endswith(".txt/")}
-    return found if len(set(found.values())) > 1 else {}
+    return found

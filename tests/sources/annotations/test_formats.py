@@ -64,6 +64,9 @@ SPELLINGS = {
     },
     "coco with ids as text": {"all.json": coco(BOTH).replace('"image_id": 0', '"image_id": "0"')},
     "coco with ids as floats": {"all.json": coco(BOTH).replace('id": 3,', 'id": 3.0,')},
+    "csv of middles": {
+        "b.csv": "name,class,x_center,y_center,width,height\na,cat,20,35,20,30\na,dog,56,18,32,24"
+    },
     "csv": {"boxes.csv": TABLE},
     "csv with a title": {
         "boxes.csv": "My boxes\n\n" + TABLE.replace(",", ";").replace("xm", "X_M")
@@ -270,6 +273,14 @@ def test_yolo_poses_and_ids_without_names(tmp_path):
     assert examples(data)["a.jpg"]["keypoints"].tolist() == [[[0.5, 0.25, 2], [0, 0, 0]]]
     data = one(tmp_path / "bare", {"a.txt": yolo([DOG])})
     assert (data.classes, examples(data)["a.jpg"]["labels"].tolist()) == (["0", "1"], [1])
+    data = one(tmp_path / "bare", NAMES)
+    assert (data.classes, examples(data)["a.jpg"]["labels"].tolist()) == (CLASSES, [1])
+
+
+def test_a_column_of_classes_by_another_name(tmp_path):
+    files = {"b.csv": TABLE.replace("class", "species")}
+    assert warned(one(tmp_path / "a", files), "--label-column names one")
+    assert objects_in(one(tmp_path, files, annotations="b.csv", label_column="species")) == BOTH
 
 
 def test_records_of_the_object_detection_api_are_adopted_on_request(tmp_path):

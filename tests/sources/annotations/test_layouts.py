@@ -79,6 +79,14 @@ LAYOUTS = {
     | {"data.yaml": "train: ../train/images\nval: ../valid/images\nnames: ['cat', 'dog']\n"},
     "Ultralytics": laid_out("images/{split}/1.jpg", "labels/{split}/1.txt", lambda _, it: yolo(it))
     | {"pets.yaml": "names: {0: cat, 1: dog}\n"},
+    "autosplit": laid_out("images/{split}_1.jpg", "labels/{split}_1.txt", lambda _, it: yolo(it))
+    | {f"autosplit_{split}.txt": f"./images/{split}_1.jpg" for split in THREE}
+    | {"data.yaml": "val: autosplit_val.txt\nnames: [cat, dog]", "old.yaml": "names: [ant, bee]"},
+    "all in train": laid_out(
+        "train/{split}_1.jpg", "{split}.json", lambda s, it: coco({f"train/{s}_1.jpg": it})
+    ),
+    "lists with ids": laid_out("images/{split}_1.jpg", "xmls/{split}_1.xml", lambda _, it: voc(it))
+    | {f"{split}.txt": f"{split}_1 1 2 1" for split in THREE},
     "LabelMe": laid_out("{split}/1.jpg", "{split}/1.json", lambda _, it: labelme(it)),
 }
 
@@ -171,6 +179,15 @@ def test_an_annotation_never_goes_to_a_namesake_in_another_folder(tmp_path):
         ),
         ({"a.xml": voc([CAT]), "a.png": drawn([])}, "a.xml: 'a' could be any of a.jpg, a.png"),
         ({"a.txt": yolo([DOG]), "classes.txt": "cat\n\ndog"}, "classes.txt: line 2 is empty"),
+        (
+            {"a.txt": yolo([DOG]), "x.yaml": "names: [a, b]", "y.yaml": "names: [b, a]"},
+            "x.yaml and y.yaml list different",
+        ),
+        ({"train.csv": 'image_id,bbox\na,"[1, 2, 3, 4]"'}, "train.csv looks like an annotation"),
+        (
+            {"c.json": coco({"x/a.jpg": [CAT], "y/a.jpg": [DOG]})},
+            "'x/a.jpg', 'y/a.jpg' could each be",
+        ),
     ],
 )
 def test_doubt_stops_the_run(tmp_path, files, message):
@@ -197,6 +214,41 @@ def test_scenes_with_their_own_images_and_labels_are_no_classes(tmp_path):
         "farm/images/1.jpg": [CAT],
         "park/images/1.jpg": [DOG],
     }
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [
+        ("images", {"boxes/c.json": coco({"v1/0.jpg": [], "v2/0.jpg": [DOG], "v1/1.jpg": [CAT]})}),
+        (
+            "images/v1",
+            {"boxes/c.json": coco({"v1/0.jpg": [], "v2/0.jpg": [DOG], "v1/1.jpg": [CAT]})},
+        ),
+        ("", {"boxes/v2/0.xml": voc([DOG]), "boxes/v1/1.xml": voc([CAT])}),
+    ],
+)
+def test_the_boxes_of_a_missing_frame_go_to_no_other_video(tmp_path, source, files):
+    files = files | {f"images/v1/{n}.jpg": photo(n) for n in (0, 1)}
+    data = build(tmp_path, files, source, annotations="boxes" if source else "")
+    assert [it for _, it in sorted(objects_in(data).items())] == [[], [CAT]]
+    assert [cause for *_, cause in repairs(data)] == ["no_image"]
+
+
+def test_annotations_in_an_archive_for_splits_given_by_path(tmp_path):
+    root = write(tmp_path / "in", LAYOUTS["COCO"])
+    archive = shutil.make_archive(tmp_path / "labels", "zip", root, "annotations")
+    source = recordmill.Images(root / "train2017", annotations=f"{archive}/annotations")
+    data = build_here(
+        source, tmp_path / "out", splits={it: root / f"{it}2017" for it in ("val", "test")}
+    )
+    assert by_split(recordmill.open(data)) == THREE
+
+
+def test_one_photo_that_is_named_like_a_mask_makes_no_masks(tmp_path):
+    files = {
+        f"{kind}/shirt{n}.jpg": photo(n + len(kind)) for kind in ("red", "maroon") for n in (1, 2)
+    }
+    assert build(tmp_path, files | {"red/shirt1_L.png": ZERO}).classes == ["maroon", "red"]
 
 
 def test_a_dataset_keeps_its_recorded_rule(tmp_path):

@@ -15,7 +15,7 @@ from annotation_support import (
     rejects,
     repairs,
 )
-from recordmill.errors import DataError
+from recordmill.errors import DataError, UsageError
 from recordmill.sources.annotations.mask_table import MaskClass, read_mask_table
 from support import (
     an_input,
@@ -74,6 +74,7 @@ def test_each_kind_of_mask(tmp_path, values, mode, expected, classes):
         ("train/a.jpg", "train_labels/a_L.png"),
         ("train/image/a.jpg", "train/label/a.png"),
         ("a.jpg", "a_mask.png"),
+        ("CameraRGB/a.png", "CameraSeg/a.png"),
         ("img/img_1.jpg", "gt/mask_1.PNG"),
         ("leftImg8bit/ulm/a_leftImg8bit.png", "gtFine/ulm/a_gtFine_labelIds.png"),
     ],
@@ -201,3 +202,25 @@ def test_levels_keep_their_ids_when_another_comes_and_when_they_get_names(tmp_pa
         tmp_path, files={"c.csv": "value,name\n100,sea\n0,sky\n255,sun\n"}, mask_classes="c.csv"
     )
     assert (data.classes, ids(data).max(), data.summary.processed) == (["sky", "sun", "sea"], 1, 0)
+
+
+@pytest.mark.parametrize(("then", "now"), [(1, 255), (255, 1)])
+def test_masks_that_are_all_saved_with_another_white_stop_the_run(tmp_path, then, now):
+    masked(tmp_path, mask_file(stripes(0, then)))
+    with pytest.raises(
+        DataError, match=f"hold 0 and {now}, but those of the previous version 0 and {then}"
+    ):
+        masked(tmp_path, mask_file(stripes(0, now)))
+
+
+def test_a_list_of_many_names_shows_that_sparse_values_are_ids(tmp_path):
+    names = ["background", "label", *(f"c{n}" for n in range(2, 30))]
+    data = masked(tmp_path, mask_file(stripes(0, 26)), files={"classes.txt": "\n".join(names)})
+    assert (data.classes, ids(data).max()) == (names, 26)
+    with pytest.raises(UsageError, match=r"--classes and classes\.txt each name"):
+        masked(
+            tmp_path / "b",
+            mask_file(stripes(0, 1)),
+            files={"classes.txt": "a\nb"},
+            classes=["b", "a"],
+        )
