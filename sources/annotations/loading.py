@@ -1,7 +1,7 @@
 """The annotations of decoded images, as the columns of their records."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,9 @@ class StoredTargets(NamedTuple):
     masks: Sequence[bytes] = ()
     mask: bytes = b""
     mask_ids: tuple[int, ...] | None = None
+
+
+ObjectValues = Callable[[PlacedObject, StoredTargets], Sequence[Any]]
 
 
 class Annotator:
@@ -134,8 +137,10 @@ def pixel_area(found: PlacedObject, image: StoredTargets) -> float:
     return round((bottom - top) * image.height * (right - left) * image.width, 6)
 
 
-def by_object(examples: Sequence[StoredTargets | None], values: Any, kind: pa.DataType) -> pa.Array:
-    """Return a list for each example, with the `values(object, example)` of all its objects."""
+def by_object(
+    examples: Sequence[StoredTargets | None], values: ObjectValues, kind: pa.DataType
+) -> pa.Array:
+    """Return a list for each example, with the values of all its objects."""
     lists = [it and [v for each in it.objects for v in values(each, it)] for it in examples]
     return pa.array(lists, pa.list_(kind))
 

@@ -3,7 +3,7 @@
 They are stored beside `boxes` and `labels`, which Recordmill's own readers go on using.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +13,15 @@ from recordmill.formats.draws import draw
 from recordmill.schemas.annotation_features import Keypoints
 from recordmill.schemas.features import Feature, Number, Text
 from recordmill.schemas.schema import Schema
-from recordmill.sources.annotations.loading import StoredTargets, by_object, pixel_area, points_of
-from recordmill.sources.annotations.placing import PlacedObject
+from recordmill.sources.annotations.loading import (
+    ObjectValues,
+    StoredTargets,
+    by_object,
+    pixel_area,
+    points_of,
+)
 
 _SOURCE_ID = "image/source_id"
-_Values = Callable[[PlacedObject, StoredTargets], Sequence[Any]]
 
 
 def with_detection_features(schema: Schema) -> Schema:
@@ -43,17 +47,17 @@ def detection_columns(
     return columns
 
 
-def _lists(schema: Schema) -> dict[str, tuple[Any, _Values]]:
+def _lists(schema: Schema) -> dict[str, tuple[Any, ObjectValues]]:
     ids = {name: id_ for id_, name in enumerate(schema.classes, 1)}  # 0 is the background.
 
-    def side(place: int) -> _Values:
+    def side(place: int) -> ObjectValues:
         return lambda it, _: [it.box[place]]
 
-    def of_points(place: int, names: Sequence[str]) -> _Values:
+    def of_points(place: int, names: Sequence[str]) -> ObjectValues:
         return lambda it, _: [point[place] for point in points_of(it, names)]
 
     sides = enumerate(("ymin", "xmin", "ymax", "xmax"))
-    lists: dict[str, tuple[Any, _Values]] = {
+    lists: dict[str, tuple[Any, ObjectValues]] = {
         **{f"bbox/{name}": ("float32", side(place)) for place, name in sides},
         "class/label": ("int64", lambda it, _: [ids[it.source.name]]),
         "class/text": ("string", lambda it, _: [it.source.name]),

@@ -1,6 +1,7 @@
 """Finding the image of each annotation, mask and line of a split's list."""
 
 import hashlib
+import operator
 import posixpath
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from recordmill.sources.annotations import paths
 from recordmill.sources.annotations.mask_survey import MaskFile
 from recordmill.sources.annotations.model import (
     Annotation,
+    Object,
     Origin,
 )
 from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
@@ -26,6 +28,7 @@ from recordmill.text import printable, quoted, some
 Found = Annotation | MaskFile | Listed
 """What is to be paired with an image."""
 
+_CONTENT = operator.attrgetter(*(name for name in Object.__struct_fields__ if name != "where"))
 _UNKNOWN = "Files among the annotations that are in no known format"
 _SEVERAL_LISTS = (
     "Images in the lists of several splits, which went to the first of train, val and test"
@@ -42,7 +45,7 @@ class Targets(msgspec.Struct, gc=False, array_like=True):
     def digest(self) -> bytes:
         """Return bytes that change with what is stored, but not with where it came from."""
         found, mask = self.annotation, self.mask
-        objects = [msgspec.structs.astuple(each)[1:] for each in found.objects] if found else []
+        objects = list(map(_CONTENT, found.objects)) if found else []
         size = (found.size, found.in_fractions) if found and objects else None
         content = objects, size, mask and (mask.survey.digest, mask.ids)
         return hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()

@@ -26,6 +26,7 @@ _MASK_AFFIX = re.compile(
 _PHOTO_AFFIX = re.compile(r"(?i)[-_. ](leftimg8bit|sat|image|img|rgb)$|^(image|img)[-_]")
 
 
+@functools.lru_cache(8)
 def stem_of(path: str) -> str:
     """Return a file's name without its folders, or any extension of an image."""
     name = normalized(path).replace("\\", "/").rpartition("/")[2]

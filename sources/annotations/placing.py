@@ -194,9 +194,10 @@ class _Fractions(NamedTuple):
 
     def span(self, low: float, high: float) -> tuple[float, float, bool]:
         """Return the stored ends of a span, and whether the crop cuts it."""
-        is_cut = (self.first > _ROUNDING and low < self.first - _ROUNDING) or (
-            self.last < 1 - _ROUNDING and high > self.last + _ROUNDING
-        )
+        scale, shift, first, last = self
+        if first + _ROUNDING < low and high < last - _ROUNDING:  # As nearly all are.
+            return low * scale + shift, high * scale + shift, False
+        is_cut = not (self.keeps(max(low, 0)) and self.keeps(min(high, 1)))
         return self.stored(low), self.stored(high), is_cut
 
 

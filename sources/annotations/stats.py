@@ -51,10 +51,10 @@ class AnnotationStats(Stats):
             return
         self.formats.add(found.format)
         self.annotated.add((image.split, targets.listed_in, found.origin.split))
-        if found.format == voc.NAME:
+        if found.format == voc.NAME and True not in self.voc_from_zero:
             self.voc_from_zero.add(voc.counts_from_zero(found))
         for each in found.objects if not found.fault else ():
-            if not is_dropped(each):
+            if (each.name not in self.classes or each.keypoints) and not is_dropped(each):
                 self.classes.add(each.name)
                 self.keypoints.update(each.keypoints or ())
             if each.crowd is not None:

@@ -1,5 +1,7 @@
 """The bytes and the text of an annotation's file."""
 
+import functools
+
 from recordmill.errors import BadInputError
 from recordmill.schemas.inputs import Input
 from recordmill.sources.encodings import guess_encoding
@@ -31,8 +33,9 @@ def as_text(data: bytes) -> str:
         raise BadInputError("it is not text; save it as UTF-8") from None
 
 
-def class_name(name: object) -> str:
+@functools.lru_cache(4096, typed=True)
+def class_name(name: str | int | None) -> str:
     """Return a class's name, spelled one way. Raises BadInputError if there is none."""
-    if not (isinstance(name, str | int) and str(name).strip()):
+    if name is None or not str(name).strip():
         raise BadInputError("it has no class")
     return normalized(str(name).strip())

@@ -32,8 +32,8 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
     found.in_fractions = True
     for number, line in enumerate(as_text(options.data).splitlines(), 1):
         # A comma separates numbers that have points. In any others it is their decimal mark.
-        has_points = "." in line or len(line.split()) == 1
-        cells = line.replace(";", " ").replace(",", " " if has_points else ".").split()
+        comma = " " if "." in line or len(line.split()) == 1 else "."
+        cells = line.replace(";", " ").replace(",", comma).split()
         if cells and not cells[0].startswith("#"):
             try:
                 found.objects.append(_object(cells, f"line {number}", file.names))
@@ -51,11 +51,12 @@ def _object(cells: list[str], where: str, names: Declared | None) -> Object:
     if id_ % 1 or not 0 <= id_ < len(classes):
         raise BadInputError(f"found the class {cells[0]}, expected 0 to {len(classes) - 1}")
     name, points = str(classes[int(id_)]), names.keypoints if names else ()
-    step = names.dimensions if names else 0
-    if len(numbers) in (4, 4 + len(points) * step):
+    if len(numbers) == 4:
+        found = Object(where, name, centered_box(*numbers))
+    elif names and len(numbers) == 4 + len(points) * (step := names.dimensions):
+        each = (_keypoint(numbers[start : start + step]) for start in range(4, len(numbers), step))
         found = Object(where, name, centered_box(*numbers[:4]))
-        each = (numbers[start : start + step] for start in range(4, len(numbers), step or 1))
-        found.keypoints = dict(zip(points, map(_keypoint, each), strict=False))
+        found.keypoints = dict(zip(points, each, strict=True))
     elif len(numbers) >= 6 and len(numbers) % 2 == 0 and not points:
         found = Object(where, name, box_around([numbers]), [numbers])
     else:
