@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import installing
 import recordmill
+from annotation_support import CAT, build, labelme, photo
 from kinds_support import HOSTILE
 from report_support import SHOWN, build_untidy
 from row_support import build_files
@@ -76,6 +77,18 @@ def test_a_recording_has_a_waveform_and_plays(browser, tmp_path, width):
     page.click("h1")  # A browser plays sound only on a page that has been touched.
     player = page.locator("audio").first
     assert player.evaluate("async sound => (await sound.play(), sound.duration)") == 0.5
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_boxes_are_shown_with_what_was_mended(browser, tmp_path, width):
+    files = {"a.jpg": photo(), "a.json": labelme([CAT, (HOSTILE, 50, 10, 99, 30)])}
+    page = visit(browser, recordmill.report(build(tmp_path, files), tmp_path / "r.html"), width)
+    page.screenshot(
+        path=f"{os.environ.get('REPORT_SCREENSHOTS', tmp_path)}/boxes-{width}.png", full_page=True
+    )
+    assert "<script>alert(1)</script>" in page.inner_text("#annotations table")
+    assert page.locator("#annotations img").bounding_box()["width"] > 140
+    assert "Mended because the box reaches outside" in page.inner_text("#annotations h3")
 
 
 def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp_path):

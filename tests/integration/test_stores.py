@@ -16,9 +16,11 @@ import pytest
 import tensorflow as tf
 
 import recordmill
+from annotation_support import everything
 from night_support import photo
 from proxy import SLOW_DOWN
 from recordmill.readers.tf_data import records
+from row_support import build_here
 from servers import KEY, SECRET
 from support import (
     assert_alike,
@@ -317,3 +319,17 @@ def test_credentials_reach_no_file_or_log(s3, pets, monkeypatch, tmp_path):
     assert "Found no credentials" in missing[1]
     written = [s3.get(key).decode("latin-1") for key in s3.keys("out/")]
     assert not [t for t in [refused[1], missing[1], built[1], *written] if KEY in t or SECRET in t]
+
+
+def test_annotations_in_a_bucket_give_the_records_that_a_disk_does(bucket, tmp_path):
+    def source(root):
+        every = {"annotations": root, "masks": root, "instance_masks": True, "keypoints": True}
+        return recordmill.Images(root, **every)
+
+    remote = recordmill.build(source(bucket.put(everything(), "in/")), f"{bucket.url}/out")
+    local = recordmill.open(
+        build_here(source(write(tmp_path / "in", everything())), tmp_path / "out")
+    )
+    assert remote.summary.annotations == local.summary.annotations
+    for name, split in local.items():
+        assert [it.record for it in remote[name].records()] == [it.record for it in split.records()]

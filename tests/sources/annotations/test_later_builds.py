@@ -23,7 +23,9 @@ from annotation_support import (
     splits,
     voc,
 )
+from recordmill.features import image
 from recordmill.sources.annotations import mask_survey
+from recordmill.store import publishing
 from support import (
     assert_alike,
     shard_bytes,
@@ -91,6 +93,16 @@ def test_the_recorded_recipe_builds_the_same_and_a_dry_run_foretells_it(tmp_path
     assert foretold.class_counts == data.summary.class_counts
     assert foretold.annotations.written == data.summary.annotations.written == 12
     assert shard_bytes(recordmill.build(recipe, tmp_path / "again").path) == shard_bytes(data.path)
+
+
+def test_a_build_resumes_after_a_crash_without_decoding_again(tmp_path, monkeypatch):
+    clean = build(tmp_path / "clean", everything(), **EVERYTHING)
+    with monkeypatch.context() as patch:
+        patch.setattr(publishing, "publish", None)
+        with pytest.raises(recordmill.RunError):
+            build(tmp_path, everything(), **EVERYTHING)
+    monkeypatch.setattr(image, "prepare_image", None)
+    assert shard_bytes(build(tmp_path, {}, **EVERYTHING).path) == shard_bytes(clean.path)
 
 
 def test_a_function_keeps_the_kinds(tmp_path, in_sequence):
