@@ -116,18 +116,18 @@ class Annotator:
 
 
 def findings_of_annotations(
-    keys: Sequence[str], examples: Sequence[StoredTargets | None]
+    keys: Sequence[str], examples: Sequence[StoredTargets | None], scratch: str
 ) -> Iterator[Finding]:
     """Yield the account of some examples' annotations, and the sizes of their objects."""
     sizes, written = Counter[tuple[str, int]](), 0
     small, medium = (side**2 for side in SIZE_LIMITS)
-    for key, stored in zip(keys, examples, strict=True):
-        if stored:
-            yield from account_for(key, stored.repaired) if stored.repaired else ()
-            written += len(stored.objects) + (stored.mask_ids is not None)
-            for each in stored.objects:
-                area = pixel_area(each, stored)
-                sizes[each.source.name, (area >= small) + (area >= medium)] += 1
+    annotated = {key: stored for key, stored in zip(keys, examples, strict=True) if stored}
+    for stored in annotated.values():
+        written += len(stored.objects) + (stored.mask_ids is not None)
+        for each in stored.objects:
+            area = pixel_area(each, stored)
+            sizes[each.source.name, (area >= small) + (area >= medium)] += 1
+    yield from account_for({key: each.repaired for key, each in annotated.items()}, scratch)
     yield from (Increment(ANNOTATIONS_WRITTEN, written), ObjectSizes(sizes))
 
 

@@ -85,11 +85,11 @@ class _Images:
 
 
 def pair(
-    images: list[Input], found: Sequence[Found]
+    images: list[Input], found: Sequence[Found], scratch: str
 ) -> Generator[Finding, None, list[tuple[Input, Targets]]]:
     """Return each image with its targets, and yield a warning for whatever has no image."""
     index, pairs = _Images(images), {image.key: (image, Targets()) for image in images}
-    orphans: dict[tuple[str, str], int] = defaultdict(int)
+    orphans, lost = set[tuple[str, str]](), defaultdict[str, list[Repaired]](list)
     matches = list(map(index.find, found))
     beaten = _beaten_names(found, matches)
     for each, image in zip(found, matches, strict=True):
@@ -104,26 +104,25 @@ def pair(
                 CountedWarning(it, each.origin.key) for it in (IGNORED, _UNKNOWN)[: 1 + is_suspect]
             )
         else:
-            orphans[each.origin.key, each.image] += 1
+            orphans.add((each.origin.key, each.image))
             if not isinstance(each, Listed):
-                yield from drop(each.image, _as_targets(each), Repair.NO_IMAGE)
+                lost[each.image] += dropped(_as_targets(each), Repair.NO_IMAGE)
+    yield from account_for(lost, scratch)
     for file, name in orphans:
         example = file if paths.base_of(name) in file.casefold() else f"{name} in {file}"
         yield CountedWarning("Images that are annotated or listed, but were not found", example)
     return list(pairs.values())
 
 
-def drop(image: str, targets: Targets, why: Repair) -> Iterator[Finding]:
-    """Account for all of an image's objects and its mask as dropped."""
+def dropped(targets: Targets, why: Repair) -> list[Repaired]:
+    """Return all of an image's objects and its mask, as dropped for one reason."""
     found, mask = targets.annotation, targets.mask
-    dropped = (
+    objects = (
         [Repaired(found.origin.key, it.where, it.name, [why]) for it in found.objects]
         if found
         else []
     )
-    return account_for(
-        image, dropped + ([Repaired(mask.origin.key, "", "", [why])] if mask else [])
-    )
+    return [*objects, Repaired(mask.origin.key, "", "", [why])] if mask else objects
 
 
 def _as_targets(found: Annotation | MaskFile) -> Targets:

@@ -37,8 +37,8 @@ from recordmill.sources.annotations.loading import Annotator, findings_of_annota
 from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
 from recordmill.sources.annotations.model import is_dropped
 from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
-from recordmill.sources.annotations.pairing import Targets, decode_targets, drop, pair
-from recordmill.sources.annotations.repairs import Repair
+from recordmill.sources.annotations.pairing import Targets, decode_targets, dropped, pair
+from recordmill.sources.annotations.repairs import Repair, account_for
 from recordmill.sources.annotations.shards import AnnotatedShards
 from recordmill.sources.annotations.splits import SplitRule, plan_splits
 from recordmill.sources.annotations.stats import AnnotationStats, object_features
@@ -105,7 +105,9 @@ class AnnotatedReader(ImageReader):
     def survey_names(self, items: list[Any]) -> Iterator[Keyed | Stats | Finding]:
         """Pair images with their annotations and masks, and count what those hold."""
         found = open_parcels(it for it in items if isinstance(it, Parcel))
-        pairs = yield from pair([it for it in items if isinstance(it, Input)], found)
+        pairs = yield from pair(
+            [it for it in items if isinstance(it, Input)], found, self.context.scratch
+        )
         stats, values = AnnotationStats(), MaskValues()
         for image, targets in pairs:
             stats.add(image, targets)
@@ -148,11 +150,16 @@ class AnnotatedReader(ImageReader):
 
     def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
         plan: AnnotationPlan = self.context.plan.details
-        inputs = []
+        inputs, unlisted = [], {}
         for image in to_inputs(gather_files(items)):
             targets = decode_targets(image.annotation or b"")
             image = replace(image, split=plan.splits.split_of(image, targets), annotation=None)
-            inputs += yield from self._labelled(image, targets, plan)
+            if image.split or "train" not in plan.splits.listed:
+                inputs += yield from self._labelled(image, targets, plan)
+            else:
+                unlisted[image.key] = dropped(targets, Repair.NO_SPLIT)
+                yield from (CountedWarning(it, printable(image.key)) for it in (IGNORED, _UNLISTED))
+        yield from account_for(unlisted, self.context.scratch)
         yield from self._planned(to_table(inputs), plan.shared_sizes, self.context.recipe.group_by)
 
     def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
@@ -244,10 +251,6 @@ class AnnotatedReader(ImageReader):
             targets.mask,
             printable(image.key),
         )
-        if "train" in plan.splits.listed and not image.split:
-            yield from (CountedWarning(topic, key) for topic in (IGNORED, _UNLISTED))
-            yield from drop(image.key, targets, Repair.NO_SPLIT)
-            return []
         if image.held_out and not (found or mask or image.split in plan.annotated):
             return [image]
         if source.only_listed and not (found if source.annotations else mask):
@@ -295,5 +298,5 @@ class AnnotatedReader(ImageReader):
         if recipe.feature_names and self.source.annotations:
             added = detection_columns(self.context.schema, keys, examples)
             columns |= {recipe.rename.get(name, name): column for name, column in added.items()}
-        yield from findings_of_annotations(keys, examples)
+        yield from findings_of_annotations(keys, examples, self.context.scratch)
         yield Batch(batch.place, columns | self._annotator.columns(examples), sources)

@@ -1,7 +1,7 @@
 """Why an annotation is mended or dropped, and the account that a version keeps of those."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -11,9 +11,9 @@ from recordmill.reporting.findings import (
     CountedWarning,
     Finding,
     Increment,
-    Part,
 )
 from recordmill.store.layout import ANNOTATIONS
+from recordmill.store.parts import stage_part
 from recordmill.text import natural_order
 
 
@@ -63,6 +63,7 @@ _DROPS = {
     Repair.NO_IMAGE: "the image was not found",
     Repair.NO_SPLIT: "the image is in no split's list",
 }
+_REASONS = _MENDS | _DROPS
 
 
 class Repaired(NamedTuple):
@@ -74,22 +75,21 @@ class Repaired(NamedTuple):
     repairs: Sequence[Repair]
 
 
-def account_for(image: str, repaired: Sequence[Repaired]) -> Iterator[Finding]:
-    """Yield an image's lines of annotations.jsonl, their warnings, and how many were mended."""
-    lines = []
-    for file, where, name, repairs in repaired:
-        for repair in repairs:
-            outcome, reason = (
-                ("dropped", _DROPS[repair]) if repair.drops else ("mended", _MENDS[repair])
-            )
-            line = {"key": image, "file": file, "where": where, "class": name}
-            lines.append(line | {"outcome": outcome, "cause": repair.value, "reason": reason})
-            yield CountedWarning(
-                f"Annotations {outcome} because {reason}", f"{file} {where}".strip()
-            )
-    if lines:
-        data = msgspec.json.Encoder().encode_lines(lines)
-        yield Part(
-            ANNOTATIONS, f"{natural_order(image)}\0{repaired[0].file} {repaired[0].where}", data
+def account_for(repaired: Mapping[str, Sequence[Repaired]], scratch: str) -> Iterator[Finding]:
+    """Yield some images' lines of annotations.jsonl, their warnings, and how many were mended."""
+    lines, keys = [], sorted(filter(repaired.get, repaired), key=natural_order)
+    for key in keys:
+        for file, where, name, repairs in repaired[key]:
+            for repair in repairs:
+                outcome, reason = "dropped" if repair.drops else "mended", _REASONS[repair]
+                line = {"key": key, "file": file, "where": where, "class": name, "outcome": outcome}
+                lines.append(msgspec.json.encode(line | {"cause": repair.value, "reason": reason}))
+                yield CountedWarning(
+                    f"Annotations {outcome} because {reason}", f"{file} {where}".strip()
+                )
+    if keys:
+        order = f"{natural_order(keys[0])}\0{repaired[keys[0]][0].file}"
+        yield stage_part(ANNOTATIONS, order, b"\n".join([*lines, b""]), scratch)
+        yield Increment(
+            ANNOTATIONS_MENDED, sum(not it.repairs[0].drops for key in keys for it in repaired[key])
         )
-        yield Increment(ANNOTATIONS_MENDED, sum(not each.repairs[0].drops for each in repaired))

@@ -27,5 +27,7 @@ class AnnotatedShards(FileShards):
             self._annotator.annotate(source, decode_targets(data), draws=False) if data else None
             for source, data in zip(sources, values_of(files["annotation"]), strict=True)
         ]
-        yield from findings_of_annotations([source.key for source in sources], examples)
+        yield from findings_of_annotations(
+            [source.key for source in sources], examples, self.context.scratch
+        )
         return self._annotator.columns(examples)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
@@ -279,6 +280,7 @@ class LabelledReader(FileReader[L]):
             files = yield from with_groups(files, group_by, hint)
         codec = file_codec(self.source.file_features[""])
         stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
+        stored = stored + pc.binary_length(files["annotation"]).fill_null(0).to_numpy()
         yield from by_key(
             with_columns(with_digests(files, shared), stored_size=stored), self.context
         )
