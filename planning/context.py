@@ -44,6 +44,8 @@ class SourcePlan(NamedTuple):
     memory: Piece | None = None
     """What the source wants back later: to complete the schema, or if the next build appends."""
     file_count: int = 0
+    annotation_bytes: int = 0
+    """How much those files carry with them until they are loaded."""
     files: Piece | None = None
     """The Inputs of the files that were read, which must not change until all is converted."""
     fingerprint: str = ""

@@ -41,6 +41,7 @@ _SEAT = {"shard": pa.int64(), "number": pa.int64(), "fits": pa.bool_()}
 _LABELS, _COPIES = msgspec.msgpack.Decoder(Label), msgspec.msgpack.Decoder(RecordRef)
 _FILES = msgspec.msgpack.Decoder(tuple[Input | None, ...])
 _FILES_A_BUCKET = 1024
+_BYTES_A_BUCKET = 2**24
 
 
 class FileSlice(NamedTuple):
@@ -158,7 +159,8 @@ def file_buckets(context: BuildContext) -> int:
     So past a point, their number grows only with the square root of the files.
     """
     files = context.plan.file_count
-    return min(files // _FILES_A_BUCKET, math.isqrt(files // 256)) + 1
+    by_count = min(files // _FILES_A_BUCKET, math.isqrt(files // 256))
+    return max(by_count, context.plan.annotation_bytes // _BYTES_A_BUCKET) + 1
 
 
 def key_buckets(keys: pa.Array, context: BuildContext) -> Positions:

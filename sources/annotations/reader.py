@@ -102,7 +102,7 @@ class AnnotatedReader(ImageReader):
                 Keyed(bucket_for(it.key), it) if isinstance(it, Input) else it for it in found
             )
 
-    def survey_names(self, items: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+    def survey_names(self, items: list[Any]) -> Iterator[Any]:
         """Pair images with their annotations and masks, and count what those hold."""
         found = open_parcels(it for it in items if isinstance(it, Parcel))
         pairs = yield from pair(
@@ -119,6 +119,7 @@ class AnnotatedReader(ImageReader):
         stats.sizes.update(size_classes(files).tolist())
         yield from self._staged(files)
         yield from (stats, values)
+        yield Counter(annotation_bytes=files["annotation"].nbytes)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, source, found = self.context, self.source, stats[AnnotationStats]
@@ -146,7 +147,8 @@ class AnnotatedReader(ImageReader):
             shared_sizes(Counter() if context.previous else found.sizes),
         )
         draft = Schema(features={"image": source.file_features[""], **features})
-        return SourcePlan(draft, plan, file_count=found.sizes.total())
+        size = stats[Counter]["annotation_bytes"]
+        return SourcePlan(draft, plan, file_count=found.sizes.total(), annotation_bytes=size)
 
     def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
         plan: AnnotationPlan = self.context.plan.details
