@@ -183,7 +183,9 @@ def _build_once(recipe: Recipe) -> str:
 
 def _movable(schema: Schema) -> Schema:
     """Return a schema without Model Garden's copies of its objects, which would not be moved."""
-    copies = {n for n in schema.features if n.startswith("image/object/") and schema.annotations}
+    if not schema.annotations:
+        return schema
+    copies = {n for n in schema.features if n.startswith("image/object/")}
     features = {n: f for n, f in schema.features.items() if n not in copies or schema.is_target(n)}
     return msgspec.structs.replace(schema, features=features)
 

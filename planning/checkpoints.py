@@ -10,7 +10,7 @@ from recordmill.formats.checksums import crc32c, digest
 from recordmill.formats.scratch import Piece, PlainUnpickler
 from recordmill.planning.context import BuildContext
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import read_file, storage_for
+from recordmill.storage.files import read_file, write_file
 from recordmill.store.layout import CHECKPOINTS
 
 _LOST = (*UNREADABLE, pickle.UnpicklingError, EOFError, ValueError)
@@ -37,8 +37,8 @@ def write_sealed(path: str, value: object) -> None:
     pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = {Piece: lambda piece: (_SavedPiece, tuple(piece))}
     pickler.dump(value)
-    with storage_for(path).create(path, durable=False) as file:
-        file.write(crc32c(data := buffer.getvalue()).to_bytes(4) + data)
+    data = buffer.getvalue()
+    write_file(path, crc32c(data).to_bytes(4) + data, durable=False)
 
 
 def read_sealed(path: str, scratch: str | None = None) -> Any:

@@ -130,9 +130,8 @@ def _pair(
 def _files(version: Version) -> Iterable[_Example]:
     is_annotated = bool(version.schema.annotations)
     for split, shard in version.shards:
-        for it in parse_sources(
-            read_checked(version.path, shard.sources) if shard.sources else b""
-        ):
+        lines = read_checked(version.path, shard.sources) if shard.sources else b""
+        for it in parse_sources(lines):
             if is_annotated:  # Its cells are a digest of its annotations, which its label repeats.
                 yield _Example(it.key, split, (it.digest, None), None, it.cells)
             else:

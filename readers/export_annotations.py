@@ -23,7 +23,7 @@ from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.read_options import BoxFormat
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations.paths import stem_of
-from recordmill.storage.files import storage_for, write_file
+from recordmill.storage.files import write_file
 from recordmill.text import printable
 
 _UNSAFE = re.compile(r"""[^\w .()+,=-]|^[ .-]|(?<=\.)\.+""")
@@ -31,7 +31,7 @@ _NAME_BYTES = 200
 
 
 class _Exported(NamedTuple):
-    """One image, once its file is written. What it lacks is None."""
+    """One image, once its file is written."""
 
     name: str
     key: str
@@ -93,12 +93,11 @@ def to_voc(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
         for image in _write_images(split, f"{folder}/JPEGImages", names):
             stems.append(f"{image.stem}\n")
             if Boxes in image.values:
-                _write(f"{folder}/Annotations/{image.stem}.xml", _voc_xml(image, schema.classes))
+                xml = _voc_xml(image, schema.classes)
+                write_file(f"{folder}/Annotations/{image.stem}.xml", xml, durable=False)
             if ClassMask in image.values:
-                _write(
-                    f"{folder}/SegmentationClass/{image.stem}.png",
-                    png_bytes(image.values[ClassMask]),
-                )
+                png = png_bytes(image.values[ClassMask])
+                write_file(f"{folder}/SegmentationClass/{image.stem}.png", png, durable=False)
         for task in filter(tasks.get, tasks):
             write_file(f"{folder}/ImageSets/{task}/{split.name}.txt", "".join(stems).encode())
     if mask:
@@ -120,7 +119,8 @@ def to_yolo(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
                 " ".join(f"{n:.7f}".rstrip("0").rstrip(".") for n in row) + "\n" for row in numbers
             )
             if Boxes in image.values:
-                _write(f"{folder}/labels/{split.name}/{image.stem}.txt", "".join(lines).encode())
+                path = f"{folder}/labels/{split.name}/{image.stem}.txt"
+                write_file(path, "".join(lines).encode(), durable=False)
     settings: dict[str, Any] = {split.name: f"images/{split.name}" for split in splits}
     settings["names"] = dict(enumerate(schema.classes))
     if points := schema.find(Keypoints):
@@ -144,24 +144,19 @@ def _write_images(split: Split, folder: str, taken: set[str]) -> Iterator[_Expor
     for record, example in with_records(split):
         data = codec_for(schema[image]).export_value(image, example[image], record)
         key = str(example[schema.key]) if schema.key else str(len(taken))
-        own = _UNSAFE.sub("_", stem_of(key)).encode()[:_NAME_BYTES].decode(errors="ignore").strip()
-        stem = own = own or "_"
+        stem = _UNSAFE.sub("_", stem_of(key)).encode()[:_NAME_BYTES].decode(errors="ignore").strip()
+        stem = stem or "_"
         while stem.casefold() in taken:
-            stem = f"{own if stem == own else stem}-{len(taken)}"
+            stem += f"-{len(taken)}"
         taken.add(stem.casefold())
         ending = file_suffix(data)
         if suffix(key) in (ending, ending.replace("jpg", "jpeg")):
             ending = key.rpartition(".")[2]
-        _write(f"{folder}/{stem}.{ending}", data)
+        write_file(f"{folder}/{stem}.{ending}", data, durable=False)
         values = {kind: example[name] for name, kind in kinds.items()}
         labels = example[str(schema.label)].tolist() if Boxes in values else []
         height, width, channels = example[image].shape
         yield _Exported(f"{stem}.{ending}", key, height, width, channels, values, labels)
-
-
-def _write(path: str, data: bytes) -> None:
-    with storage_for(path).create(path, durable=False) as file:
-        file.write(data)
 
 
 def _coco_objects(image: _Exported) -> Iterator[dict[str, Any]]:

@@ -14,7 +14,7 @@ from recordmill.features.kinds import codec_for
 from recordmill.readers.dataset import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.features import Feature, Waveform
-from recordmill.storage.files import concurrently, storage_for, write_file
+from recordmill.storage.files import concurrently, write_file
 
 _SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav"}
 # In many countries, spreadsheets split a line at semicolons.
@@ -77,8 +77,7 @@ def _to_files(split: Split, folder: str, main: str) -> str:
             data = codec_for(schema[name]).export_value(name, example[name], record)
             ending = file_suffix(data) if schema[name].is_media else "bin"
             paths[name] = f"{files[name]}{stem}.{ending}"
-            with storage_for(folder).create(f"{folder}/{paths[name]}", durable=False) as out:
-                out.write(data)
+            write_file(f"{folder}/{paths[name]}", data, durable=False)
         shown = " ".join(folders[v] if classes else str(v) for v in values)
         labels = [_not_formula(shown) if label.dtype == "string" else shown] if label else []
         file, *others = paths.values()

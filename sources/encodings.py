@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 
+from recordmill.errors import BadInputError
 from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.store.codes import codes_of, encoding_code
 from recordmill.store.versions import open_version
@@ -41,6 +42,15 @@ def guess_encoding(data: bytes, candidates: Sequence[str]) -> str:
         compat_names=False,
     )
     return codecs.lookup(found["encoding"] or "utf-8").name.removesuffix("-sig")
+
+
+def decode_text(data: bytes) -> tuple[str, str]:
+    """Return a whole file's text, and its encoding. Raises BadInputError."""
+    encoding = guess_encoding(data, ())
+    try:
+        return data.decode(encoding).removeprefix("\ufeff"), encoding
+    except UnicodeError:
+        raise BadInputError("it is not text; save it as UTF-8") from None
 
 
 def held_encodings(previous: str | None) -> list[str]:

@@ -72,9 +72,9 @@ def read_file(path: str, start: int = 0, size: int | None = None) -> bytes:
     return storage_for(path).read(path, start, size)
 
 
-def write_file(path: str, data: bytes) -> None:
-    """Write a file durably, whole or not at all."""
-    with storage_for(path).create(path) as file:
+def write_file(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Write a file, whole or not at all. A `durable` one survives a power cut."""
+    with storage_for(path).create(path, durable=durable) as file:
         file.write(data)
 
 

@@ -9,7 +9,7 @@ from recordmill.formats.checksums import digest
 from recordmill.reporting import events
 from recordmill.schemas.inputs import Input
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import is_remote, read_file, storage_for
+from recordmill.storage.files import is_remote, read_file, write_file
 from recordmill.store.parts import file_digest, joint_digest
 
 _MOST_BYTES = 2**31
@@ -28,8 +28,8 @@ def digest_and_keep(item: Input) -> str | None:
         data = read_file(item.path)
     except UNREADABLE:
         return None
-    with contextlib.suppress(OSError), storage_for(copy).create(copy, durable=False) as file:
-        file.write(data)
+    with contextlib.suppress(OSError):
+        write_file(copy, data, durable=False)
     return digest(data)
 
 

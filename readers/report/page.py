@@ -62,7 +62,7 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
                 name: sum(split.class_counts) if profile.object_sizes else split.records
                 for name, split in version.manifest.splits.items()
             },
-            class_rows=class_rows(version, profile)[:_CLASSES],
+            class_rows=class_rows(version, profile)[:_CLASSES] if schema.annotations else [],
             repairs=repairs_by_cause(version) if version.has(ANNOTATIONS) else [],
             listed=LISTED,
             deduped=settings.get("dedupe"),

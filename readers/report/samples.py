@@ -125,12 +125,13 @@ def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int
 def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
     # At random, as a split may be sorted by class.
     records, size = split.reader.shuffled(range(len(split)), np.random.default_rng(0)), 0
+    label = str(split.schema.label)
+    codec = codec_for(split.schema[label])
     for placed in itertools.islice(records, _SCANNED_RECORDS):
         if (size := size + len(placed.record)) > _SCANNED_BYTES:
             return
-        label = str(split.schema.label)
         value = decode_record(placed.record, split.schema, placed.where, [label])[label]
-        yield list(dict.fromkeys(codec_for(split.schema[label]).class_ids(value))), placed
+        yield list(dict.fromkeys(codec.class_ids(value))), placed
 
 
 def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:

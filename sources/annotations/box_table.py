@@ -16,6 +16,7 @@ from recordmill.sources.annotations.model import (
     numbers_of,
 )
 from recordmill.sources.annotations.texts import class_name
+from recordmill.sources.files.column_names import plain_name
 from recordmill.sources.files.label_table import LabelTable, read_label_table
 from recordmill.text import some
 
@@ -107,9 +108,7 @@ def _named(table: LabelTable, name: str | Sequence[str] | None, flag: str) -> li
 
 def _columns(table: LabelTable, patterns: Sequence[str], but: Sequence[int] = ()) -> list[int]:
     """Return the column that each pattern names, by its first choice that fits, or else nothing."""
-    names = {
-        n: re.sub(r"[\W_]", "", it.lower()) for n, it in enumerate(table.header) if n not in but
-    }
+    names = {n: plain_name(it) for n, it in enumerate(table.header) if n not in but}
     found = []
     for pattern in patterns:
         choices = re.split(r"\|(?![^(]*\))", pattern)

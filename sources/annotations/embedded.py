@@ -4,7 +4,7 @@ import hashlib
 
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, sniff, suffix
 from recordmill.schemas.inputs import Input
-from recordmill.storage.files import new_path, storage_for
+from recordmill.storage.files import new_path, write_file
 
 
 def embed(data: bytes, key: str, split: str | None, scratch: str) -> Input:
@@ -12,7 +12,6 @@ def embed(data: bytes, key: str, split: str | None, scratch: str) -> Input:
     if suffix(key) not in IMAGE_SUFFIXES:
         key += "." + (sniff(data) or "jpeg").lower().replace("jpeg", "jpg")
     path = new_path(scratch, "embedded")
-    with storage_for(path).create(path, durable=False) as file:
-        file.write(data)
+    write_file(path, data, durable=False)
     revision = int.from_bytes(hashlib.blake2b(data, digest_size=7).digest())
     return Input(key, path, key, len(data), revision, split)

@@ -100,7 +100,7 @@ def _are_colors(stats: MaskValues, colors: list[int], before: ClassMask | None) 
 
 
 def _are_levels(stats: MaskValues, values: list[int], before: ClassMask | None) -> bool:
-    listed = {each.value: each.name for each in stats.table if each.value is not None}
+    listed = _names_by_value(stats.table)
     if stats.binary.keys() == {1, 255} and not listed:
         raise DataError(
             f"{printable(stats.binary[1])} holds 0 and 1, but {printable(stats.binary[255])} 0 and "
@@ -120,6 +120,10 @@ def _are_levels(stats: MaskValues, values: list[int], before: ClassMask | None) 
     gaps = [high - low for low, high in itertools.pairwise(values)]
     has_palette = any(color for _, color in stats.found)
     return not has_palette and min(gaps, default=0) >= _LEAST_LEVEL_GAP and values[-1] < 256
+
+
+def _names_by_value(table: Sequence[MaskClass]) -> dict[int, str]:
+    return {each.value: each.name for each in table if each.value is not None}
 
 
 def _check_binary(stats: MaskValues, before: ClassMask) -> None:
@@ -150,7 +154,7 @@ def _color_names(colors: list[int], table: Sequence[MaskClass]) -> dict[int, str
 def _level_names(
     values: list[int], table: Sequence[MaskClass], before: ClassMask | None
 ) -> dict[int, str]:
-    listed = {each.value: each.name for each in table if each.value is not None}
+    listed = _names_by_value(table)
     if listed.keys() & set(values) - {0}:
         return listed
     earlier = list(map(int, before.source_values if before else ()))

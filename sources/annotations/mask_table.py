@@ -9,6 +9,7 @@ from recordmill.formats.images.mask_files import COLOR
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations.texts import MAX_LIST_BYTES, as_text, class_name, read_whole
 from recordmill.sources.delimited import guess_delimiter, parse_rows
+from recordmill.sources.files.column_names import plain_name
 from recordmill.text import printable, quoted
 
 TABLE_FILE = re.compile(
@@ -38,7 +39,7 @@ def read_mask_table(item: Input) -> list[MaskClass]:
         # Under a title, one word such as `label` is a class and no header.
         firsts = ((n, cells) for n, (_, cells) in enumerate(rows[:5]) if not n or len(cells) > 1)
         start = next((n for n, cells in firsts if _is_header(cells)), None)
-        header = [] if start is None else list(map(_plain, rows[start][1]))
+        header = [] if start is None else list(map(plain_name, rows[start][1]))
         for line, cells in rows if start is None else rows[start + 1 :]:  # noqa: B007
             classes.append(_by_header(cells, header) if header else _by_content(cells))
         line = 0
@@ -63,12 +64,8 @@ def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
     return [(row.line, row.cells) for row in rows]
 
 
-def _plain(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.lower())
-
-
 def _is_header(cells: list[str]) -> bool:
-    names = list(filter(None, map(_plain, cells)))
+    names = list(filter(None, map(plain_name, cells)))
     return any(map(_NAME.fullmatch, names)) and not any(name.isdigit() for name in names)
 
 

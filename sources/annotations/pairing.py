@@ -176,12 +176,11 @@ def _beaten_names(found: Sequence[Found], images: Sequence[Input | None]) -> set
             names[each.origin.key, image.path].add(each.image)
     beaten = set()
     for (file, path), own in names.items():
-        fits = (
-            {name: _shared_end(path, name.replace("\\", "/")) for name in own}
-            if len(own) > 1
-            else {}
-        )
-        best = sorted(name for name in fits if fits[name] == max(fits.values()))
+        if len(own) == 1:
+            continue
+        fits = {name: _shared_end(path, name.replace("\\", "/")) for name in own}
+        longest = max(fits.values())
+        best = sorted(name for name in own if fits[name] == longest)
         if len(best) > 1:
             raise DataError(
                 f"{printable(file)}: {some(map(quoted, best))} could each be {printable(path)}. "

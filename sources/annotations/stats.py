@@ -81,9 +81,8 @@ def object_features(
     elif stats.formats == {yolo.NAME}:
         yield Guess({}, f"Took the class names from {some(each.file for each in declared)}.")
         if list(previous) == list(map(str, range(min(len(previous), len(listed))))):
-            previous = list(dict.fromkeys(listed))[
-                : len(previous)
-            ]  # Ids that had no names get them.
+            # Ids that had no names get them.
+            previous = list(dict.fromkeys(listed))[: len(previous)]
     asked = [str(name) for name in source.classes or ()]
     asked = asked or list(dict.fromkeys([*previous, *listed, *sort_classes(stats.classes)]))
     classes = number_classes(stats.classes, asked, previous)
@@ -112,8 +111,8 @@ def _keypoints(stats: AnnotationStats, declared: list[Declared], before: Schema)
             "--keypoints: found none. They are read from COCO, from LabelMe's points, and from "
             "YOLO if data.yaml has a kpt_shape."
         )
-    earlier = [each.names for each in before.features.values() if isinstance(each, Keypoints)]
-    lists = *earlier, *(each.keypoints for each in declared), sort_classes(stats.keypoints)
+    earlier = found.names if (found := before.find(Keypoints)) else ()
+    lists = earlier, *(each.keypoints for each in declared), sort_classes(stats.keypoints)
     names = tuple(dict.fromkeys(name for each in lists for name in each))
     places = {name.lower(): place for place, name in enumerate(names)}
     mirrored = [places.get(_other_side(name.lower()), place) for place, name in enumerate(names)]

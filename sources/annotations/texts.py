@@ -4,7 +4,7 @@ import functools
 
 from recordmill.errors import BadInputError
 from recordmill.schemas.inputs import Input
-from recordmill.sources.encodings import guess_encoding
+from recordmill.sources.encodings import decode_text
 from recordmill.sources.files.labels import normalized
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
@@ -27,10 +27,7 @@ def read_whole(item: Input, limit: int = MAX_BYTES) -> bytes:
 
 def as_text(data: bytes) -> str:
     """Return a file's text. Raises BadInputError."""
-    try:
-        return data.decode(guess_encoding(data, ())).removeprefix("\ufeff")
-    except UnicodeError:
-        raise BadInputError("it is not text; save it as UTF-8") from None
+    return decode_text(data)[0]
 
 
 @functools.lru_cache(4096, typed=True)

@@ -9,7 +9,7 @@ from recordmill.errors import BadInputError
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning, Reject
 from recordmill.schemas.inputs import Input
-from recordmill.sources.encodings import guess_encoding, sample_of
+from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.labels import normalized
 from recordmill.sources.files.names import without_extension
@@ -64,11 +64,8 @@ def _read(text: Input) -> bytes | BadInputError:
 def _decoded(text: Input, data: bytes | BadInputError) -> Generator[Finding, None, str | None]:
     if isinstance(data, BadInputError):
         raise data
-    encoding = guess_encoding(data, ())
-    try:
-        caption = data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").strip()
-    except UnicodeError:
-        raise BadInputError("it is not text; save it as UTF-8") from None
+    caption, encoding = decode_text(data)
+    caption = caption.replace("\r\n", "\n").strip()
     if not encoding.startswith("utf"):
         yield NamedWarning(_GUESSED, text.key, sample_of(caption, encoding))
     return caption or None

@@ -11,6 +11,11 @@ _NOUNS = {"image": "image|img|photo", "audio": "audio|wav|clip|recording|utteran
 LABEL_NAMES = (r"(label|class|target|category|tag)(s|es)?(name|id)?",)
 
 
+def plain_name(name: str) -> str:
+    """Return a column's name in lower case, with only its letters and digits."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
 def file_names(source: LabelledFiles) -> tuple[str, ...]:
     """Return patterns for the name of the column of files, the likeliest first."""
     nouns = _NOUNS[source.feature]
@@ -27,7 +32,7 @@ def find_named(header: list[str], patterns: tuple[str, ...]) -> int | None:
 
     Names are matched in lower case, without spaces or underscores.
     """
-    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
+    names = list(map(plain_name, header))
     for pattern in patterns:
         if matches := [n for n, name in enumerate(names) if re.fullmatch(pattern, name)]:
             return matches[0] if len(matches) == 1 else None
