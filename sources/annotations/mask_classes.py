@@ -195,7 +195,9 @@ def _indexed(
     if not names:
         _check_palettes(stats)
     earlier = dict(enumerate(before.classes if before else ()))
-    count = max({*values, *names, *earlier} - _WHITES, default=0) + 1
+    # A list may name 255 as void. It is a class only if the list's ids run up to it.
+    ignored = _WHITES - {255} if {254, 255} <= {*names, *earlier} else _WHITES
+    count = max({*values, *names, *earlier} - ignored, default=0) + 1
     if names and (unnamed := [it for it in values if 0 < it < count and it not in names]):
         yield DatasetWarning(f"Masks have ids that the list of classes lacks: {some(unnamed)}.")
     classes = [names.get(id_) or earlier.get(id_, str(id_)) for id_ in range(count)]

@@ -59,7 +59,10 @@ def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
     text = re.sub(r"(?m)^(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+(?=\D)", r"\1\t\2\t\3\t", text)
     text = re.sub(r"(?m)^(\d+):? +(?=[^\W\d])", r"\1\t", text)
     delimiter = guess_delimiter(text, '"', name) if re.search(r"\d", text) else None
-    has_columns = delimiter != " " or re.search(r"(?m) \d+\s*$", text)
+    # Lines such as `organ 1` and `organ 2` are names, and not one class with two values.
+    before_numbers = set(re.findall(r"(?m)^(.*) \d+\s*$", text))
+    is_series = len(before_numbers) == 1 < len(re.findall(r"(?m) \d+\s*$", text))
+    has_columns = delimiter != " " or (before_numbers and not is_series)
     rows = parse_rows(text, delimiter if delimiter and has_columns else "\x1d", '"')
     return [(row.line, row.cells) for row in rows]
 

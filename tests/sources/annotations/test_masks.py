@@ -68,6 +68,14 @@ def test_each_kind_of_mask(tmp_path, values, mode, expected, classes):
     assert_same(tf.io.decode_png(record["mask"][0], 0, dtype).numpy()[..., 0], ids(data))
 
 
+def test_the_last_of_exactly_256_named_classes_is_not_ignored(tmp_path):
+    names = [f"class {n}" for n in range(256)]
+    write(tmp_path, {"names.txt": "\n".join(names)})
+    data = masked(tmp_path, mask_file(stripes(0, 1, 254, 255)), mask_classes=tmp_path / "names.txt")
+    assert (data.classes, data.schema["mask"].ignore) == (names, 65_535)
+    assert_same(ids(data), stripes(0, 1, 254, 255).astype(np.uint16))
+
+
 @pytest.mark.parametrize(
     ("image", "mask"),
     [
