@@ -5,19 +5,18 @@ from typing import Any
 
 import msgspec
 
-from recordmill.cli.printing import table
+from recordmill.cli.printing import MARKS, table
 from recordmill.readers.diff import Difference
 from recordmill.readers.drift import ClassDrift
 
 _EXAMPLES = 10
 _ROWS = 20
-_KINDS = {"added": "+", "changed": "~", "removed": "-"}
 
 
 def fields(found: Difference) -> dict[str, Any]:
     """Return the fields of the JSON: counts, and under `examples` the lists that they count."""
     own = msgspec.structs.asdict(found)
-    examples = {kind: own[kind] for kind in _KINDS}
+    examples = {kind: own[kind] for kind in MARKS}
     return own | {kind: len(each) for kind, each in examples.items()} | {"examples": examples}
 
 
@@ -25,8 +24,8 @@ def lines(found: Difference) -> Iterator[str]:
     """Yield the text. Classes and features that moved most come first."""
     yield f"From {found.old} to {found.new}"
     yield ""
-    yield f"Examples: {', '.join(f'{len(getattr(found, kind)):,} {kind}' for kind in _KINDS)}"
-    for kind, mark in _KINDS.items():
+    yield f"Examples: {', '.join(f'{len(getattr(found, kind)):,} {kind}' for kind in MARKS)}"
+    for kind, mark in MARKS.items():
         yield from _cut([f"  {mark} {each}" for each in getattr(found, kind)], _EXAMPLES)
     schema = [f"  {c}{' (breaks readers)' * c.breaking}" for c in found.schema_changes]
     classes = [c for c in found.class_drift if any(a != b for a, b in (c.counts, c.ids, c.shares))]

@@ -122,11 +122,19 @@ def verify(
 
 
 @app.command(sort_key=9)
-def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = False) -> None:
-    """Write one HTML page with a dataset's samples, statistics, rejects and changes.
+def report(
+    dataset: Dataset,
+    /,
+    output: Output = "report.html",
+    *,
+    predictions: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    json: Json = False,
+) -> None:
+    """Write one HTML page in which to look at a dataset, and to mark what is wrong in it.
 
     Args:
         output: The file to write. report.html by default.
+        predictions: A table of a model's scores by key, to show the likeliest wrong labels.
     """
     from recordmill.cli import printing
     from recordmill.readers.report.page import report
@@ -135,7 +143,7 @@ def report(dataset: Dataset, /, output: Output = "report.html", *, json: Json = 
 
     _foreign(dataset, "report")
     version = open_version(dataset)
-    path = report(version.path, output)
+    path = report(version.path, output, predictions=predictions)
     printing.print_result([f"Wrote {path}"], summarize(*version), json, written=[path])
 
 

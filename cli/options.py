@@ -10,13 +10,18 @@ from cyclopts import Group, Parameter
 
 from recordmill.errors import UsageError
 
-_TITLES = (
-    "Labels,Boxes and masks,Pixels,Sound,Columns,Features,Files,Splits,Output,Later versions,Run"
-)
-_LABELS, _BOXES, _PIXELS, _SOUND, _COLUMNS, _FEATURES, _FILES, _SPLITS, _OUTPUT, _LATER, _RUN = (
-    Group(name, sort_key=n) for n, name in enumerate(_TITLES.split(","))
-)
-
+_LABELS = Group("Labels", sort_key=0)
+_BOXES = Group("Boxes and masks", sort_key=1)
+_PIXELS = Group("Pixels", sort_key=2)
+_SOUND = Group("Sound", sort_key=3)
+_COLUMNS = Group("Columns", sort_key=4)
+_FEATURES = Group("Features", sort_key=5)
+_FILES = Group("Files", sort_key=6)
+_SPLITS = Group("Splits", sort_key=7)
+_CLEANING = Group("Cleaning", sort_key=8)
+_OUTPUT = Group("Output", sort_key=9)
+_LATER = Group("Later versions", sort_key=10)
+_RUN = Group("Run", sort_key=11)
 _USUAL_AUGMENT = {"flip": True, "rotation": 15, "crop": 0.8, "brightness": 0.2, "contrast": 0.2}
 
 Repeated = tuple[str, ...]
@@ -283,8 +288,23 @@ class BuildFlags(Flags):
     """The split that another value of that column means, or none to leave its rows out."""
     group_by: Annotated[str | None, _flag(_SPLITS, "COLUMN|REGEX")] = None
     """Keep together the examples that share this column's value, or files that share a match."""
-    dedupe: Annotated[bool, _flag(_SPLITS)] = False
+    dedupe: Annotated[bool, _flag(_CLEANING)] = False
     """Keep one of each set of identical files or rows."""
+    near_duplicates: Annotated[str | None, _flag(_CLEANING, "report|group|drop|off")] = None
+    """What to do with images that look the same: list them (the default), keep them in one split,
+    or keep only the best."""
+    near_duplicate_threshold: Annotated[float | None, _flag(_CLEANING, "SCORE")] = None
+    """How alike two images must be for that, from 0.7 to 1. 0.87 by default."""
+    min_size: Annotated[str | None, _flag(_CLEANING, "WxH")] = None
+    """Reject image files that are narrower or lower than this. One number is for both."""
+    corrections: Annotated[str | None, _flag(_CLEANING, "FILE")] = None
+    """A table of key, label and exclude, such as the one that the report downloads."""
+    map_class: Annotated[Repeated, _flag(_CLEANING, "OLD=NEW")] = ()
+    """Rename a class, or merge it into another. May be repeated."""
+    drop_class: Annotated[Repeated, _flag(_CLEANING, "NAME")] = ()
+    """Leave out the examples or objects of a class. May be repeated."""
+    retire_class: Annotated[Repeated, _flag(_CLEANING, "NAME")] = ()
+    """Remove a class that has no examples left. Later classes get lower ids. May be repeated."""
     seed: Annotated[int | None, _flag(_SPLITS, "N")] = None
     """Decides the split and the order. 0 by default."""
     resplit: Annotated[bool, _flag(_LATER)] = False
@@ -327,6 +347,9 @@ class BuildFlags(Flags):
         if self.map_split:
             pairs = sum(map(_several_pairs, self.map_split), ())
             settings["map_split"] = _pairs("--map-split", "VALUE=SPLIT", pairs)
+        if self.map_class:
+            pairs = sum(map(_several_pairs, self.map_class), ())
+            settings["map_class"] = _pairs("--map-class", "OLD=NEW", pairs)
         if self.rename:
             settings["rename"] = _pairs("--rename", "OLD=NEW", self.rename)
         if self.max_rejects and self.max_rejects.isdecimal():

@@ -12,19 +12,22 @@ import msgspec
 
 from recordmill.errors import RecordmillError
 from recordmill.schemas.features import Image, images_among
+from recordmill.schemas.flaws import COLUMN_FLAGS, FLAG_WORDS
 from recordmill.schemas.manifest import AnnotationCounts
 from recordmill.schemas.profile import Sizes
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.storage.files import read_file
-from recordmill.store.layout import ANNOTATIONS, REJECTS
+from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, REJECTS, SUSPECTS
 from recordmill.text import counted, in_bytes, printable, some
 
 if TYPE_CHECKING:
     from recordmill.pipelines.incremental import Submission
 
+MARKS = {"added": "+", "changed": "~", "removed": "-"}
+
 _CLASS_COLUMNS = 8
-_FEATURE_LINES, _REJECT_LINES = 100, 3
+_FEATURE_LINES, _REJECT_LINES, _CHANGE_LINES = 100, 3, 5
 _WITHOUT_MANIFEST = "pass their checksums. Without a manifest, whole records may still be missing"
 
 
@@ -33,8 +36,8 @@ def print_summary(summary: Summary, title: str, as_json: bool, **extra: Any) -> 
     if as_json:
         _print_json(summary, **extra)
     else:
-        blocks = [title], _splits(summary), _features(summary), _facts(summary)
-        _print_lines([line for block in blocks for line in (*block, "")][:-1])
+        blocks = [title], _splits(summary), _features(summary), _facts(summary), _changes(summary)
+        _print_lines([line for block in blocks if block for line in (*block, "")][:-1])
     sys.stdout.flush()
     for warning in summary.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
@@ -124,12 +127,43 @@ def _facts(summary: Summary) -> list[str]:
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")
         )
         facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
+    facts += _flaws(summary)
     rejects = f"{summary.path}/{REJECTS}"
     where = f" (see {rejects})" if summary.rejected and summary.shards else ""
     copies = f", {counted(summary.duplicates, 'duplicate')} found" if summary.duplicates else ""
     if summary.version:
         facts.append(f"{summary.rejected:,} rejected{where}, {summary.ignored:,} ignored{copies}.")
     return [f"  {fact}" for fact in [*facts, *(_first_rejects(rejects) if where else ())]]
+
+
+def _flaws(summary: Summary) -> Iterator[str]:
+    def see(name: str) -> str:
+        return f" (see {summary.path}/{name})" if summary.shards else ""
+
+    if pairs := summary.near_duplicates:
+        across = f"{summary.near_duplicates_across_splits:,} across splits"
+        yield f"{counted(pairs, 'pair')} of near-duplicates, {across}{see(NEAR_DUPLICATES)}."
+    found = []
+    for flag, count in summary.suspects.items():
+        unit = "column" if flag in COLUMN_FLAGS else "image"
+        found.append(f"{counted(count, unit)} {FLAG_WORDS.get(flag, flag)}")
+    if found:
+        yield f"Suspects: {', '.join(found)}{see(SUSPECTS)}."
+
+
+def _changes(summary: Summary) -> list[str]:
+    if not (changes := summary.changes):
+        return []
+    counts = {kind: getattr(changes, kind) for kind in MARKS}
+    lines = [
+        f"Since the previous version: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."
+    ]
+    for kind, count in counts.items():
+        lines += [f"  {MARKS[kind]} {each}" for each in changes.examples[kind][:_CHANGE_LINES]]
+        lines += (
+            [f"  {MARKS[kind]} and {count - _CHANGE_LINES:,} more"] if count > _CHANGE_LINES else []
+        )
+    return [f"  {line}" for line in lines]
 
 
 def _about_annotations(summary: Summary, counts: AnnotationCounts) -> str:

@@ -22,6 +22,8 @@ class StoredFile(msgspec.Struct, frozen=True, gc=False):
 
     data: bytes
     facts: FileFacts
+    decoded: NDArray[Any] | None = None
+    """An image's own pixels, if its file has just been decoded. They may be large."""
 
 
 class FileCodec(FeatureCodec[F]):

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,18 @@ class Flat:
             self.shapes if self.shapes.shape[1] == rank else np.zeros((len(self.sizes), rank), int)
         )
         return self.lists(shapes.ravel(), np.full(len(shapes), rank))
+
+    def image_shapes(self) -> NDArray[np.int64]:
+        """Return each value's height, width and channels. A gray image may lack the last axis."""
+        ones = np.ones((len(self.sizes), 3 - self.shapes.shape[-1]), np.int64)
+        return np.column_stack([self.shapes, ones])
+
+    def images(self) -> Iterator[NDArray[Any]]:
+        """Yield the values that are not empty, each in its `image_shapes`."""
+        ends = itertools.pairwise(running_total(self.sizes).tolist())
+        for (start, end), shape in zip(ends, self.image_shapes().tolist(), strict=True):
+            if start < end:
+                yield self.items[start:end].reshape(shape)
 
     def hashable(self) -> pa.Array:
         """Return a column that differs wherever the values do. Tensors are hashed."""

@@ -101,7 +101,7 @@ class ImageCodec(FileCodec[Image]):
             image.original,
             image.orientation,
         )
-        return StoredFile(image.data, FileFacts(pixels))
+        return StoredFile(image.data, FileFacts(pixels), image.decoded)
 
     def check_result(self, name: str, array: NDArray[Any]) -> None:
         if not array.size:
@@ -119,13 +119,9 @@ class ImageCodec(FileCodec[Image]):
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         import pyarrow as pa
 
-        from recordmill.formats.byte_rows import running_total
-
-        feature, steps, rank = self.feature, self.feature.preprocessing, flat.shapes.shape[-1]
-        shapes = np.column_stack([flat.shapes, np.ones((len(flat.sizes), 3 - rank), np.int64)])
+        feature, steps, shapes = self.feature, self.feature.preprocessing, flat.image_shapes()
         as_they_are = (shapes[:, 2] == feature.shape[2]).all() and not (steps and steps.width)
-        rows, starts = np.flatnonzero(flat.sizes), running_total(flat.sizes)
-        pixels = (flat.items[starts[row] : starts[row + 1]].reshape(shapes[row]) for row in rows)
+        rows, pixels = np.flatnonzero(flat.sizes), flat.images()
         if feature.is_file or not as_they_are:
             files = [self._stored(prepare_pixels(each, feature)) for each in pixels]
             columns = self.file_columns(name, files)

@@ -32,6 +32,12 @@ def hash_rows(columns: Iterable[tuple[str, pa.Array]], rows: int) -> Hashes:
     return total
 
 
+def hash_texts(texts: pa.Array) -> Hashes:
+    """Return 64 bits for each text, and 0 for a missing one."""
+    hashes: Hashes = hash_rows([("", texts)], len(texts))[0]
+    return hashes
+
+
 def _words(column: pa.Array) -> Hashes:
     """Return one word, or one for each lane, that stands for each value."""
     if is_list(column):

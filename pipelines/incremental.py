@@ -30,7 +30,7 @@ from recordmill.storage.files import absolute, read_file, storage_for, write_fil
 from recordmill.store import runs
 from recordmill.store.layout import SCRATCH
 from recordmill.store.pruning import tidy
-from recordmill.store.versions import open_version
+from recordmill.store.versions import Version, open_version
 
 if TYPE_CHECKING:
     from recordmill.planning.append_cache import Append
@@ -92,16 +92,27 @@ def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outc
             processed = _run(job, None, data, on_event)  # What a few files cannot settle, all may.
     changed = staging.is_published()
     version = open_version(staging.target if changed else str(staging.parent))
+    summary = summarize(*version)
     try:
+        if changed and staging.parent:  # Before --keep prunes that.
+            summary = _with_changes(summary, staging.parent, version)
         tidy(staging.output, version, job.recipe.keep)
         changes.mark_done(version, job)
     except (OSError, RecordmillError, KeyboardInterrupt) as error:
         # The version stands, so the run has not failed.
         _LOG.warning("Could not tidy up %s: %s", staging.output, str(error) or "interrupted")
-    summary = summarize(*version)
     if not changed:
         summary = msgspec.structs.replace(summary, processed=processed)
     return Outcome(summary, changed)
+
+
+def _with_changes(summary: Summary, parent: str, version: Version) -> Summary:
+    from recordmill.readers.example_changes import changes_in_short  # An idle night needs no NumPy.
+
+    with contextlib.suppress(RecordmillError):  # A build may be what replaces a damaged version.
+        if changes := changes_in_short(open_version(parent), version):
+            return msgspec.structs.replace(summary, changes=changes)
+    return summary
 
 
 def _run(job: Job, append: "Append | None", data: Any, on_event: OnEvent) -> int:

@@ -47,6 +47,12 @@ _OF_SOURCES = (
     "map_split",
     "group_by",
     "dedupe",
+    "near_duplicates",
+    "near_duplicate_threshold",
+    "min_size",
+    "corrections",
+    "map_class",
+    "drop_class",
     "rename",
     "max_rejects",
 )
@@ -146,7 +152,7 @@ def _has_more_than_labels(recipe: Recipe) -> bool:
 
     source = recipe.source
     assert isinstance(source, Images)
-    if source.keeps_cells or source.needs_annotations:
+    if source.keeps_cells or source.needs_annotations or recipe.min_size:
         return True
     return result_of(look_for_annotations(source, Selection.parse(str(source.path)))).is_annotated
 

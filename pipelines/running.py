@@ -23,6 +23,7 @@ from recordmill.storage.files import is_remote, write_file
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
 from recordmill.transforms.begin import Begin
 from recordmill.transforms.build import BuildDataset, PlanExamples, WriteExamples
+from recordmill.transforms.cleaning import ReviewImages
 from recordmill.transforms.duplicates import ReportDuplicates
 from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previews import ListPhotos, PreviewVersion
@@ -63,9 +64,10 @@ def make_graph(job: Job) -> beam.Pipeline:
             | beam.Map(_save, path)
         )
     elif job.context.dry_run:
+        flow = flow | ReviewImages(recipe, flow.elements) if flow.pairs else flow
         _ = flow | ReportDuplicates(flow.elements) | PreviewVersion() | beam.Map(_send_preview)
     else:
-        _ = flow | WriteExamples(function)
+        _ = flow | WriteExamples(recipe, function)
     return pipeline
 
 

@@ -79,11 +79,14 @@ class IndexBucket:
 
     def _by_key(self, rows: Positions) -> Positions:
         """Blocks of examples that have keys are in no order, so the keys must decide."""
-        columns = (self.index.batch[name].take(rows).to_pylist() for name in ("is_new", "key"))
+        columns = (
+            self.index.batch[name].take(rows).to_pylist()
+            for name in ("is_new", "label_text", "key")
+        )
         origins = (self.slices[number].origin for number in self.slice_of[rows])
         ranks = [
-            (*_precedence(origin)[:2], is_new, natural_order(key))
-            for origin, is_new, key in zip(origins, *columns, strict=True)
+            (*_precedence(origin)[:2], is_new, not label, natural_order(key))
+            for origin, is_new, label, key in zip(origins, *columns, strict=True)
         ]
         return rows[sorted(range(len(rows)), key=ranks.__getitem__)]
 

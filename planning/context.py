@@ -18,6 +18,7 @@ from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
 from recordmill.store import runs
 from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
+from recordmill.store.corrections import corrections_code
 from recordmill.store.recorded import (
     changed_settings,
     continued_version,
@@ -29,7 +30,7 @@ from recordmill.store.versions import Version, open_version
 from recordmill.text import folded
 from recordmill.version import VERSION
 
-_OF_SHARDS = {"compression", "feature_names", "rename", "shards", "shuffle"}
+_OF_SHARDS = {"compression", "feature_names", "min_size", "rename", "shards", "shuffle"}
 
 
 class SourcePlan(NamedTuple):
@@ -79,6 +80,10 @@ class BuildContext(NamedTuple):
     """Whether the files of the source's ZIP archives are in scratch already."""
     unpacked: Mapping[str, str] = {}
     """The folder that stands for each path into an archive, once all are unpacked."""
+    corrections: Piece | None = None
+    """The rows of the recipe's corrections file."""
+    corrections_code: str | None = None
+    """It changes with the bytes of that file."""
     append: Piece | None = None
     """The Append to carry out, if the source has only grown."""
     given: Sequence[Any] = ()
@@ -130,7 +135,7 @@ class BuildContext(NamedTuple):
             return None
         if not recipe.source.file_is_example:
             flags = recipe.rebuild, recipe.resplit, recipe.allow_schema_change, self.staging.parent
-            return digest(to_toml(recipe) + repr((VERSION, flags)).encode())
+            return digest(to_toml(recipe) + repr((VERSION, flags, self.corrections_code)).encode())
         if self.transformed:
             return None
         stored = _made_with(recipe.source.file_features), recipe.compression, recipe.image_name
@@ -154,6 +159,7 @@ def begin_build(
         transformed=transformed,
         previous=previous,
         writes_cache=caches,
+        corrections_code=corrections_code(recipe.corrections),
     )
     if previous is None:
         return context
@@ -169,6 +175,8 @@ def begin_build(
         reuses &= _made_with(source.file_features) == _made_with(files)
     else:
         reuses &= not (changed or retypes(recipe, version) or recipe.forget_removed)
+        codes = {code for code in codes_of(version.manifest) if code.startswith("corrections:")}
+        reuses &= codes == {context.corrections_code} - {None}
     return context._replace(
         recipe=recipe,
         previous_classes=tuple(map(str, previous_classes(previous, "label"))),

@@ -13,7 +13,9 @@ from recordmill.features.contents import Columns, count_contents, describe_split
 from recordmill.features.statistics import column_stats, warn_of_values
 from recordmill.features.value_stats import ValueStats
 from recordmill.formats.pieces import load
+from recordmill.formats.scratch import Piece
 from recordmill.planning.blocks import Block
+from recordmill.planning.cleaning.suspect_columns import merge_samples, sample_rows
 from recordmill.planning.context import BuildContext
 from recordmill.planning.index import Assignments
 from recordmill.planning.results import Stats
@@ -30,6 +32,8 @@ class Description(Stats):
     rows: Counter[str] = msgspec.field(default_factory=Counter)
     contents: dict[str, Counter[Any]] = {}
     train: dict[str, ValueStats] = {}
+    samples: dict[str, Piece] = {}
+    """Some rows of each split, if they are from a table."""
 
     def update(self, other: "Description") -> None:
         self.rows.update(other.rows)
@@ -37,6 +41,10 @@ class Description(Stats):
             self.contents.setdefault(split, Counter()).update(contents)
         for name, stats in other.train.items():
             self.train.setdefault(name, ValueStats()).update(stats)
+        for split, rows in other.samples.items():
+            self.samples[split] = (
+                merge_samples(self.samples[split], rows) if split in self.samples else rows
+            )
 
     def splits(self, schema: Schema) -> dict[str, SplitInfo]:
         """Return the splits as they would be written."""
@@ -45,10 +53,13 @@ class Description(Stats):
 
 def describe_block(block: Block, context: BuildContext) -> Iterator[Description]:
     """Describe a block whose rows have their splits."""
-    columns, splits = columns_of(load(block.cells)), Assignments.of(block).splits
+    columns, schema = columns_of(load(block.cells)), context.plan.schema
+    splits, shuffle_keys = Assignments.of(block)
     for number in np.flatnonzero(np.bincount(splits + 1)[1:]).tolist():
-        split, chosen = context.totals.splits[number], pa.array(splits == number)
-        yield describe_rows(columns, split, chosen, context.plan.schema)
+        split, chosen = context.totals.splits[number], splits == number
+        yield describe_rows(columns, split, pa.array(chosen), schema)
+        if schema.columns:
+            yield Description(samples={split: sample_rows(columns, chosen, shuffle_keys, schema)})
 
 
 def describe_rows(

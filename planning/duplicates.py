@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
-from recordmill.formats.pieces import load, stage
+from recordmill.formats.pieces import load
 from recordmill.planning.blocks import Block, Totals
 from recordmill.planning.buckets import IndexBucket, block_and_slices
 from recordmill.planning.context import BuildContext
@@ -20,6 +20,7 @@ from recordmill.planning.index import (
     buckets_of,
     index_of,
     slice_index,
+    with_index,
 )
 from recordmill.planning.results import Keyed
 from recordmill.reporting.findings import (
@@ -34,8 +35,12 @@ from recordmill.reporting.findings import (
 )
 from recordmill.schemas.profile import LISTED, Duplicate, Example
 from recordmill.store.parts import stage_rejects
-from recordmill.text import printable
+from recordmill.text import printable, quoted
 
+_SETTLED = (
+    "Copies with conflicting labels, of which --dedupe kept one (to keep the other, exclude this "
+    "one with --corrections)"
+)
 _LEAK = "Examples whose inputs are also in another split, under another key or without a label"
 
 
@@ -52,11 +57,20 @@ def find_copies(slices: list[IndexSlice], context: BuildContext) -> Iterator[Any
     refuse_repeated_keys(bucket, context)
     index, (rows, originals) = bucket.index, bucket.copies()
     chosen = np.isin(np.arange(len(index)), rows) & ~index.dropped
-    rejects = [
-        Reject(bucket.key(row), f"a duplicate of {bucket.key(original)}", False, "duplicate")
-        for row, original in zip(rows.tolist(), originals.tolist(), strict=True)
-        if chosen[row]
-    ]
+    rejects, conflicts = [], []
+    for row, original in zip(
+        rows[chosen[rows]].tolist(), originals[chosen[rows]].tolist(), strict=True
+    ):
+        reason = f"a duplicate of {bucket.key(original)}"
+        lost, kept = (
+            str(index.batch["label_text"][it]) if "label_text" in index else ""
+            for it in (row, original)
+        )
+        if lost and kept and lost != kept:
+            reason += f", whose label {quoted(kept)} was kept in place of {quoted(lost)}"
+            conflicts.append(f"{bucket.key(original)} as {kept}, not {bucket.key(row)} as {lost}")
+        rejects.append(Reject(bucket.key(row), reason, False, "duplicate"))
+    yield from counted_warnings(_SETTLED, sorted(conflicts)[:LISTED], len(conflicts))
     number = buckets_of(index["id"][:1], context.totals)[0]
     yield from stage_rejects(rejects, f"\U0010ffff{number:09d}", context.scratch)
     yield Totals(dropped=index.count_classes(chosen & ~bucket.held_out))
@@ -68,8 +82,7 @@ def mark_copies(items: list[Block | IndexSlice], context: BuildContext) -> Itera
     block, pieces = block_and_slices(items)
     index = index_of(block)
     dropped = index.dropped | np.isin(index["line"], load(*pieces)["line"] if pieces else [])
-    (piece,) = stage([index.with_column("dropped", dropped).batch], context.scratch)
-    yield block._replace(index=piece)
+    yield with_index(block, index.with_column("dropped", dropped), context.scratch)
 
 
 def refuse_repeated_keys(bucket: IndexBucket, context: BuildContext) -> None:

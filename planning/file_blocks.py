@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recordmill.formats.draws import draw, draw_each
-from recordmill.formats.hashing import hash_rows
-from recordmill.formats.pieces import load
+from recordmill.formats.hashing import hash_rows, hash_texts
+from recordmill.formats.pieces import load, stage
 from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.context import BuildContext
 from recordmill.planning.file_table import (
@@ -23,9 +23,10 @@ from recordmill.planning.file_table import (
     values_of,
     with_columns,
 )
-from recordmill.planning.index import DROPPED, Assignments, Index, stage_block
+from recordmill.planning.index import DROPPED, Assignments, Index, index_of, stage_block
 from recordmill.schemas.inputs import Input
-from recordmill.schemas.manifest import Label, class_names
+from recordmill.schemas.manifest import Label, class_names, label_text
+from recordmill.store.writer import columns_of
 
 FILES = "\0files"
 
@@ -71,7 +72,7 @@ def _stage(files: FileTable, split: str | None, context: BuildContext) -> Block:
         "answer": by_label((0 if it is None else _hash(it) for it in labels), pa.int64()),
         "key": keys,
         "order": files["order"],
-        "label_text": by_label(map(_label_text, labels), pa.string()),
+        "label_text": by_label(map(label_text, labels), pa.string()),
         "shuffle_key": draw_each(seed, "shuffle", values_of(keys)),
         "size": pc.max_element_wise(files["size"], files["stored_size"], _LEAST_SIZE),
         "stored_size": files["stored_size"],
@@ -80,11 +81,26 @@ def _stage(files: FileTable, split: str | None, context: BuildContext) -> Block:
         "is_new": pc.or_(files["replaced"], files["previous"].is_null()),
         "dropped": pc.and_(is_rejected, context.reuses_records),
     }
+    if context.plan.schema.images:
+        stays = pc.and_(files["shard"].is_valid(), files["fits"])
+        columns |= {"image_key": keys, "file_size": files["size"], "was_compared": mask_of(stays)}
+        columns |= _of_images(files)
     shard = files["shard"][0].as_py()
     # Blocks of records that stay in a rewritten shard must sort in the order of the old shards.
     origin = Origin(f"{'' if shard is None else shard}/{keys[0]}", 0, split)
     names = {number: name for name, number in numbers.items()}
     return stage_block(origin, files, Index(pa.record_batch(columns)), names.get, context.scratch)
+
+
+def with_fingerprints(block: Block, files: FileTable, scratch: str) -> Block:
+    """Return a block whose files have gained fingerprints and digests."""
+    index = pa.record_batch(columns_of(index_of(block).batch) | _of_images(files))
+    staged_cells, staged_index = stage([files, index], scratch)
+    return block._replace(cells=staged_cells, index=staged_index)
+
+
+def _of_images(files: FileTable) -> dict[str, pa.Array]:
+    return {"fingerprint": files["fingerprint"], "image_hash": hash_texts(files["digest"])}
 
 
 def file_cells(files: Iterable[Input]) -> pa.RecordBatch:
@@ -107,8 +123,3 @@ def assigned_files(block: Block, context: BuildContext) -> FileTable:
 @functools.lru_cache(2**15, typed=True)
 def _hash(label: Label) -> int:
     return draw(0, "label", repr(label)) >> 1
-
-
-def _label_text(label: Label) -> str:
-    parts = () if label is None else label if isinstance(label, tuple) else (label,)
-    return ", ".join(map(str, parts))

@@ -35,7 +35,7 @@ _PLAIN = {
     **dict.fromkeys(_TEXTS.split(), pa.string()),
     **dict.fromkeys(_NUMBERS.split(), pa.int64()),
     **dict.fromkeys(("replaced", "listed"), pa.bool_()),
-    **dict.fromkeys(("cells", "annotation"), pa.binary()),
+    **dict.fromkeys(("cells", "annotation", "fingerprint"), pa.binary()),
 }
 _SEAT = {"shard": pa.int64(), "number": pa.int64(), "fits": pa.bool_()}
 _LABELS, _COPIES = msgspec.msgpack.Decoder(Label), msgspec.msgpack.Decoder(RecordRef)

@@ -18,6 +18,11 @@ A source adds any of these, to all of its blocks:
 | `size`, `stored_size` | About how many bytes it takes to load, and in a shard |
 | `previous_split`, `fallback_split`, `is_new` | What earlier versions knew of it |
 | `dropped` | Whether it is left out, though it can still make another example a copy |
+| `fingerprint`, `image_hash` | Of its first image, once that is decoded, and of its bytes |
+| `image_key`, `file_size` | Come with those. Its key, and the bytes of any file |
+| `was_compared` | Whether the previous version has searched for its near-duplicates |
+
+Planning may add `joined`, a hash that it shares with its group and with its near-duplicates.
 """
 
 from collections import Counter
@@ -40,6 +45,8 @@ from recordmill.text import natural_order
 
 DROPPED = -1
 """Stands for the split of an example that is left out."""
+
+_OF_IMAGES = ("fingerprint", "image_hash", "image_key", "file_size", "was_compared")
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
@@ -65,6 +72,11 @@ class Index:
     def dropped(self) -> Mask:
         """Which examples are left out."""
         return self["dropped"] if "dropped" in self else np.zeros(len(self), bool)
+
+    @property
+    def units(self) -> Hashes | None:
+        """A hash that examples share if they must share a split. Without it, none must."""
+        return next((self[name] for name in ("joined", "group") if name in self), None)
 
     @property
     def grouped(self) -> Mask:
@@ -142,9 +154,15 @@ def stage_block(
     return Block(origin, staged_cells, staged_index, totals)
 
 
+def with_index(block: Block, index: Index, scratch: str) -> Block:
+    """Return a block with another index of the same examples."""
+    return block._replace(index=stage([index.batch], scratch)[0])
+
+
 def slice_index(origin: Origin, index: Index, buckets: Positions, scratch: str) -> Iterator[Keyed]:
     """Stage a block's index by bucket. Rows of bucket -1 are left out."""
-    for bucket, piece in scatter(index.batch, buckets, scratch):
+    names = [name for name in index.batch.schema.names if name not in _OF_IMAGES]
+    for bucket, piece in scatter(index.batch.select(names), buckets, scratch):
         yield Keyed(str(bucket), IndexSlice(origin, piece))
 
 

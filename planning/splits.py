@@ -101,7 +101,7 @@ def count_units(slices: list[IndexSlice], context: BuildContext) -> Iterator[Uni
     for key, row in zip(keys, table, strict=True):
         counts.free[divmod(key >> 8, 2**32), (number, key & 255)] = row
 
-    if "group" in bucket.index:  # Otherwise every unit counts as its only class.
+    if bucket.index.units is not None:  # Otherwise every unit counts as its only class.
         order = np.flatnonzero(free[units.holders])
         order = order[np.argsort(~units.draws[units.holders[order]])]
         labels, first = np.unique(units.classes[order], return_index=True)

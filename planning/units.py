@@ -48,9 +48,8 @@ def find_units(
     """Return a bucket's units. A class is its place in `by_rarity`, and no class comes last."""
     index = bucket.index
     rows = np.flatnonzero(~bucket.held_out & ~index.dropped)
-    if "group" in index:
-        groups = index["group"][rows]
-        hashes, of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if (units := index.units) is not None:
+        hashes, of_row, sizes = np.unique(units[rows], return_inverse=True, return_counts=True)
     else:
         hashes, of_row, sizes = (
             bucket.distinct_ids()[rows],

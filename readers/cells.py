@@ -7,8 +7,6 @@ from recordmill.features.kinds import codec_for
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 
-_KEY_WIDTH = 300
-
 
 def plain_value(value: Any, feature: Feature) -> Any:
     """Return a value as JSON can hold it. None is a missing one."""
@@ -24,10 +22,10 @@ def cell_text(value: Any, feature: Feature) -> str:
 
 
 def label_and_key(example: Mapping[str, Any], schema: Schema) -> tuple[str, str]:
-    """Return an example's captions. A long key keeps its end, where a file's name is."""
+    """Return an example's captions."""
     label = cell_text(example.get(schema.label), schema[schema.label]) if schema.label else ""
     if schema.annotations:  # A picture shows them all. Its caption names each class once.
         ids = codec_for(schema[name := str(schema.label)]).class_ids(example[name])
         label = ", ".join(str(schema.classes[id_]) for id_ in sorted(set(ids)))
     key = plain_value(example.get(schema.key), schema[schema.key]) if schema.key else ""
-    return label, str(key)[-_KEY_WIDTH:]
+    return label, str(key)

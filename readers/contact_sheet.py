@@ -24,6 +24,7 @@ from recordmill.schemas.settings import refuse
 MAX_EXAMPLES = 1000
 
 _SIDE, _GAP, _LINE = 160, 12, 16
+_KEY_WIDTH = 300
 _VARIANTS = 5
 _JPEG_SIDE = 65_500
 _LARGEST_PADDING = 4096
@@ -44,7 +45,8 @@ def write_contact_sheet(
     for number, example in enumerate(examples):
         if (pixels := picture_in(example, schema)) is None:
             continue
-        captions = filter(None, label_and_key(example, schema))
+        label, key = label_and_key(example, schema)
+        captions = filter(None, (label, key[-_KEY_WIDTH:]))  # A file's name is at the end.
         tiles.append(_Tile(_fitted(pixels, side), [*captions, f"[{number}]"][:2]))
         for variant in _variants(example, schema, augment, number) if augment else ():
             tiles.append(_Tile(_fitted(variant, side), ["", "augmented"]))

@@ -20,12 +20,14 @@ TORN_GROUP = "Groups that ready-made or earlier splits keep in more than one spl
 FILES_LISTED = "listed"
 PROCESSED = "processed"
 DUPLICATES = "duplicates"
+NEAR_DUPLICATES_FOUND = "near-duplicates"
+NEAR_DUPLICATES_ACROSS_SPLITS = "near-duplicates across splits"
 CARRIED = "carried"
 ANNOTATIONS_READ = "annotations read"
 ANNOTATIONS_WRITTEN = "annotations written"
 ANNOTATIONS_MENDED = "annotations mended"
 
-Cause = Literal["invalid", "unreadable", "duplicate", "filtered"]
+Cause = Literal["invalid", "unreadable", "duplicate", "near_duplicate", "excluded", "filtered"]
 
 T = TypeVar("T")
 
@@ -81,6 +83,20 @@ class DatasetWarning(msgspec.Struct, frozen=True):
     text: str
 
 
+class Expected(msgspec.Struct, frozen=True):
+    """Names that the user gave. Those that no step has Matched end as a warning."""
+
+    topic: str
+    names: frozenset[str]
+
+
+class Matched(msgspec.Struct, frozen=True):
+    """Names that were found in the source."""
+
+    topic: str
+    names: frozenset[str]
+
+
 class Guess(msgspec.Struct, frozen=True):
     """Settings that a step chose, for recipe.toml, and the sentence that tells the user."""
 
@@ -128,6 +144,8 @@ Finding = (
     | CountedWarning
     | NamedWarning
     | DatasetWarning
+    | Expected
+    | Matched
     | Guess
     | Code
     | Increment
@@ -141,6 +159,11 @@ Finding = (
 def added_to(split: str) -> str:
     """Name the counter for a split's `added`."""
     return f"added to {split}"
+
+
+def flagged(flag: str) -> str:
+    """Name the counter of the suspects that have a flag."""
+    return f"flagged as {flag}"
 
 
 def counted_warnings(topic: str, examples: Sequence[str], count: int) -> Iterator[CountedWarning]:
@@ -180,6 +203,8 @@ class Findings(msgspec.Struct):
     examples: dict[str, list[str]] = {}
     named: set[NamedWarning] = set()
     texts: set[str] = set()
+    expected: set[tuple[str, str]] = set()
+    matched: set[tuple[str, str]] = set()
     guesses: list[Guess] = []
     codes: set[str] = set()
     counters: Counter[Any] = msgspec.field(default_factory=Counter)
@@ -213,6 +238,10 @@ class Findings(msgspec.Struct):
                 self.named.add(finding)
             case DatasetWarning():
                 self.texts.add(finding.text)
+            case Expected():
+                self.expected.update((finding.topic, name) for name in finding.names)
+            case Matched():
+                self.matched.update((finding.topic, name) for name in finding.names)
             case Code():
                 self.codes.add(finding.code)
             case Increment():
@@ -227,6 +256,8 @@ class Findings(msgspec.Struct):
         self.parts += other.parts
         self.named |= other.named
         self.texts |= other.texts
+        self.expected |= other.expected
+        self.matched |= other.matched
         self.codes |= other.codes
         self.counters.update(other.counters)
         self.sizes.update(other.sizes)
@@ -265,7 +296,8 @@ class Findings(msgspec.Struct):
             more = ", ..." if count > len(examples) else ""
             sentences.append(f"{topic}: {count:,} ({printable(', '.join(examples))}{more}).")
         topics: dict[str, dict[str, str]] = {}
-        for topic, subject, detail in sorted(map(msgspec.structs.astuple, self.named)):
+        named = self.named | {NamedWarning(*each) for each in self.expected - self.matched}
+        for topic, subject, detail in sorted(map(msgspec.structs.astuple, named)):
             topics.setdefault(topic, {}).setdefault(subject, detail and f" ({detail})")
         for topic, subjects in topics.items():
             sentences.append(f"{topic}: {some(map(''.join, subjects.items()), 10)}.")

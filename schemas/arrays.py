@@ -32,6 +32,10 @@ class Tensors(SourceSettings):
         if self.classes and self.task == "regress":
             raise UsageError("--classes needs class labels, not --task regress.")
 
+    @property
+    def may_have_images(self) -> bool:
+        return True
+
 
 @dataclasses.dataclass(frozen=True)
 class Arrays(PixelSettings, Tensors):

@@ -1,4 +1,4 @@
-"""How one version's schema differs from another's, and whether that would break a reader."""
+"""How one version differs from another: in its examples, and in ways that would break a reader."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,49 @@ import msgspec
 
 from recordmill.schemas.schema import Schema
 from recordmill.text import quoted
+
+
+class ExampleChange(msgspec.Struct, frozen=True):
+    """One example that differs, by its key or else by its place, such as `train[17]`."""
+
+    key: str
+    split: str
+    how: tuple[str, ...] = ()
+    """For one that both versions have: any of `content`, `label`, `annotations`, `key`, `split`."""
+    old_key: str | None = None
+    label: str | None = None
+    old_label: str | None = None
+    cause: str | None = None
+    """Why one was removed: `deleted`, or its cause in rejects.jsonl. None if that is unknown."""
+    reason: str | None = None
+
+    def __str__(self) -> str:
+        words = {
+            "key": f"was {self.old_key}",
+            "label": f"label {self.old_label or 'none'} -> {self.label or 'none'}",
+        }
+        said = [
+            None if self.key.startswith(f"{self.split}[") else self.split,
+            None if "label" in self.how else self.label or self.old_label,
+            *(words.get(each, f"new {each}") for each in self.how),
+        ]
+        name = f"{self.key} ({', '.join(filter(None, said))})" if any(said) else self.key
+        is_fault = self.cause in ("invalid", "unreadable")
+        why = (
+            f"still there, but unreadable or invalid: {self.reason}"
+            if is_fault
+            else self.reason or self.cause
+        )
+        return f"{name}: {why}" if why else name
+
+
+class Changes(msgspec.Struct, frozen=True):
+    """How many examples a build has added, changed and removed, and the first of each."""
+
+    added: int
+    changed: int
+    removed: int
+    examples: dict[str, list[ExampleChange]]
 
 
 class SchemaChange(msgspec.Struct, frozen=True):

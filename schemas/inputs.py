@@ -31,6 +31,7 @@ class RecordRef(msgspec.Struct, frozen=True, gc=False, array_like=True):
     number: int
     digest: str | None
     facts: Facts
+    fingerprint: bytes | None = None
 
 
 class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -76,6 +77,8 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Where its bytes start in `path`, if that is a scratch file which holds others too."""
     annotation: bytes | None = None
     """Its objects and its mask, as MessagePack. Its `cells` then only show when those change."""
+    fingerprint: bytes | None = None
+    """That of its first image, once that has been decoded."""
 
     @property
     def classes(self) -> tuple[str, ...]:

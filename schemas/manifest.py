@@ -81,6 +81,8 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     order: str | None = None
     mask_ids: tuple[int, ...] | None = None
     """The class ids in its stored mask."""
+    fingerprint: bytes | None = None
+    """That of its first image."""
 
     def facts(self, image: str) -> Facts:
         """Return those of its files. `image` is the feature that its `pixels` would be of."""
@@ -104,6 +106,12 @@ def class_names(label: object) -> tuple[str, ...]:
     return tuple(n for n in label if isinstance(n, str)) if isinstance(label, tuple) else ()
 
 
+def label_text(label: Label) -> str:
+    """Return a label as people read it."""
+    parts = () if label is None else label if isinstance(label, tuple) else (label,)
+    return ", ".join(map(str, parts))
+
+
 class SplitInfo(msgspec.Struct, frozen=True, kw_only=True):
     """One split. In a split that is not `labelled`, no record has the label."""
 
@@ -124,6 +132,10 @@ class InputCounts(msgspec.Struct, frozen=True, kw_only=True):
     ignored: Count = 0
     duplicates: Count = 0
     duplicates_across_splits: Count = 0
+    near_duplicates: Count = 0
+    near_duplicates_across_splits: Count = 0
+    suspects: dict[str, Count] = {}
+    """How many images or columns have each flag."""
 
 
 class AnnotationCounts(msgspec.Struct, frozen=True):

@@ -1,7 +1,6 @@
 """The settings for resizing and storing images, whether they come as files or as arrays."""
 
 import dataclasses
-import re
 from typing import Annotated, Literal
 
 import msgspec
@@ -15,7 +14,7 @@ from recordmill.schemas.features import (
     Preprocessing,
     Resize,
 )
-from recordmill.schemas.settings import Positive, SourceSettings, refuse
+from recordmill.schemas.settings import Positive, SourceSettings, parse_size, refuse
 
 MAX_STORED_BYTES = 2**29 - 1
 """TensorFlow's decoders refuse an image of more values than this."""
@@ -64,11 +63,9 @@ class PixelSettings(SourceSettings):
             raise UsageError("Give either size, or width and height, but not both.")
         if isinstance(size, tuple | list):
             refuse("size", size, "one number, or width= and height=: a pair's order is ambiguous")
-        match = re.fullmatch(r"([1-9]\d{0,8})(?:[xX]([1-9]\d{0,8}))?", str(size))
-        if not match:
-            refuse("size", size, "WIDTHxHEIGHT such as 320x240, or one number")
-        self._set("width", int(match[1]))
-        self._set("height", int(match[2] or match[1]))
+        width, height = parse_size("size", size)
+        self._set("width", width)
+        self._set("height", height)
 
     def _check_pixels(self) -> None:
         steps = self.preprocessing

@@ -12,7 +12,10 @@ import msgspec
 from recordmill.errors import UsageError
 from recordmill.schemas.arrays import Arrays, Examples, Records
 from recordmill.schemas.audio import Audio
+from recordmill.schemas.cells import Value
+from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.custom import Source
+from recordmill.schemas.features import images_among
 from recordmill.schemas.images import MODEL_GARDEN_NAMES, Images
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Compression
@@ -24,6 +27,7 @@ from recordmill.schemas.settings import (
     Settings,
     checked_splits,
     is_split_name,
+    parse_size,
     refuse,
 )
 from recordmill.schemas.tables import Table
@@ -36,6 +40,7 @@ SOURCES: dict[str, type[AnySource]] = {
 
 MAX_SHARDS = 99_999
 DEFAULT_RATIOS = {"val": 0.2, "test": 0.0}
+_RECORDED_IF_SET = ("near_duplicates", "near_duplicate_threshold", "drop_class", "retire_class")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +62,13 @@ class Recipe(Settings):
     map_split: Mapping[str | int, Filled] = dataclasses.field(default_factory=dict)
     group_by: Filled | None = None
     dedupe: bool = False
+    near_duplicates: Literal["report", "group", "drop", "off"] = "report"
+    near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.7, le=1)] = 0.87
+    min_size: int | str | None = None
+    corrections: Location | None = None
+    map_class: Mapping[Value, Value] = dataclasses.field(default_factory=dict)
+    drop_class: Sequence[Value] = ()
+    retire_class: Sequence[Value] = ()
     shuffle: bool = True
     feature_names: Literal["model-garden"] | None = None
     rename: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
@@ -88,6 +100,7 @@ class Recipe(Settings):
             raise UsageError("Ready-made splits need a source of files. Save the arrays first.")
         self._check_encoding("zip_encoding")
         self._check_splits()
+        self._check_cleaning()
         if self.feature_names:
             self._suit_model_garden()
         limit = str(self.max_rejects or 0)
@@ -98,7 +111,24 @@ class Recipe(Settings):
     def input_paths(self) -> list[str]:
         """The paths of all that a build reads."""
         paths = self.source.path, *self.splits.values(), *self.source.other_paths
-        return [str(path) for path in paths]
+        return [str(path) for path in (*paths, self.corrections) if path]
+
+    @property
+    def class_changes(self) -> ClassChanges:
+        """What is to be done to the source's classes."""
+        renamed = {str(old): str(new) for old, new in self.map_class.items()}
+        dropped, retired = (frozenset(map(str, it)) for it in (self.drop_class, self.retire_class))
+        return ClassChanges(renamed, dropped, retired)
+
+    @property
+    def joins_near_duplicates(self) -> bool:
+        """Whether near-duplicates must be known before the split, and share one if they stay."""
+        return self.near_duplicates in ("group", "drop")
+
+    @property
+    def least_size(self) -> tuple[int, int]:
+        """The width and the height below which an image is rejected."""
+        return parse_size("min_size", self.min_size) if self.min_size is not None else (0, 0)
 
     @property
     def ready_made(self) -> set[str]:
@@ -134,7 +164,10 @@ class Recipe(Settings):
         source = self.source.with_paths(change)
         splits = {name: change(str(path)) for name, path in self.splits.items()}
         output = change(str(self.output))
-        return dataclasses.replace(self, source=source, output=output, splits=splits)
+        corrections = self.corrections and change(str(self.corrections))
+        return dataclasses.replace(
+            self, source=source, output=output, splits=splits, corrections=corrections
+        )
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return this recipe with some of its own, or its source's, settings replaced."""
@@ -142,6 +175,23 @@ class Recipe(Settings):
         # In a user's own pipeline, a step for another kind of source may have guessed too.
         rest = {n: v for n, v in settings.items() if n not in own and hasattr(self.source, n)}
         return dataclasses.replace(self, source=dataclasses.replace(self.source, **rest), **own)
+
+    def _recorded(self) -> dict[str, Any]:
+        # Leaving these out keeps a recipe equal to that of a release which lacks them.
+        unset = [n for n in _RECORDED_IF_SET if getattr(self, n) == getattr(Recipe, n)]
+        return {name: value for name, value in super()._recorded().items() if name not in unset}
+
+    def _check_cleaning(self) -> None:
+        self._set("map_class", {class_key(a): class_key(b) for a, b in self.map_class.items()})
+        for name in "drop_class", "retire_class":
+            self._set(name, tuple(sorted(set(map(class_key, getattr(self, name))))))
+        self.class_changes.check()
+        if self.min_size is not None:
+            self._set("min_size", "{}x{}".format(*self.least_size))
+        if any(self.least_size) and not images_among(self.source.file_features):
+            raise UsageError("--min-size needs image files, or a table's column of them.")
+        if self.joins_near_duplicates and not self.source.may_have_images:
+            raise UsageError(f"--near-duplicates {self.near_duplicates} needs images.")
 
     def _suit_model_garden(self) -> None:
         source = self.source

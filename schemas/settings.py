@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal, NoReturn
 import msgspec
 
 from recordmill.errors import UsageError
-from recordmill.schemas.features import Feature
+from recordmill.schemas.features import Feature, images_among
 from recordmill.text import suggest
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -111,6 +111,11 @@ class SourceSettings(Settings):
         return bool(self.file_features)
 
     @property
+    def may_have_images(self) -> bool:
+        """Whether any feature could turn out to be an image."""
+        return bool(images_among(self.file_features))
+
+    @property
     def tables(self) -> list[str]:
         """The paths of the tables that describe its files."""
         return []
@@ -139,6 +144,14 @@ def refuse(name: str, found: object, expected: str) -> NoReturn:
     )
     where = flag if flag[2:] == name else f"{flag} ({name})"
     raise UsageError(f"{where}: found {found!r}, expected {expected}.")
+
+
+def parse_size(setting: str, size: object) -> tuple[int, int]:
+    """Return the width and height that `320x240` or one number spells."""
+    match = re.fullmatch(r"([1-9]\d{0,8})(?:[xX]([1-9]\d{0,8}))?", str(size))
+    if not match:
+        refuse(setting, size, "WIDTHxHEIGHT such as 320x240, or one number")
+    return int(match[1]), int(match[2] or match[1])
 
 
 def is_split_name(name: str) -> bool:

@@ -3,6 +3,7 @@
 import msgspec
 
 from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.changes import Changes
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import AnnotationCounts, Manifest
 from recordmill.schemas.schema import Schema
@@ -20,6 +21,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     ignored: int = 0
     duplicates: int = 0
     duplicates_across_splits: int = 0
+    near_duplicates: int = 0
+    near_duplicates_across_splits: int = 0
+    suspects: dict[str, int] = {}
     processed: int = 0
     annotations: AnnotationCounts | msgspec.UnsetType = msgspec.UNSET
     class_counts: dict[str, tuple[int, ...]] = {}
@@ -31,6 +35,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     label: str | None = None
     guesses: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    changes: Changes | msgspec.UnsetType = msgspec.UNSET
+    """Only from a later build or its dry run, unless there was too much to compare."""
 
 
 def summarize(path: str, manifest: Manifest, schema: Schema) -> Summary:

@@ -1,6 +1,7 @@
 """What the graph asks of a source. Each kind of source has one module that answers it."""
 
 import abc
+import functools
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
@@ -15,8 +16,9 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import SourceSettings
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.file_search import FileSearch
-from recordmill.sources.globs import Accept
+from recordmill.sources.globs import Accept, but_for
 from recordmill.sources.listing import Branch
 from recordmill.sources.split_names import Naming
 from recordmill.store.writer import Batch
@@ -39,6 +41,11 @@ class SourceReader(abc.ABC, Generic[S]):
     def __init__(self, context: BuildContext) -> None:
         self.context, self.source = context, cast(S, context.recipe.source)
 
+    @functools.cached_property
+    def corrections(self) -> Corrections:
+        """What the recipe lays over the source's labels."""
+        return Corrections.of(self.context)
+
     @abc.abstractmethod
     def accepts(self, paths: list[str]) -> Accept:
         """Return what tells its files from others, under the paths that the user gave."""
@@ -49,6 +56,8 @@ class SourceReader(abc.ABC, Generic[S]):
         splits = {name: str(each) for name, each in recipe.splits.items()}
         naming = Naming(recipe.nameable_splits, self.source.files_name_splits)
         accept = self.accepts([path, *splits.values()])
+        if recipe.corrections:
+            accept = but_for(str(recipe.corrections), accept)
         return FileSearch(
             path,
             splits,
@@ -63,7 +72,10 @@ class SourceReader(abc.ABC, Generic[S]):
 
     def can_append(self) -> bool:
         """Whether new files alone can show how to read them, given the previous version."""
-        return not self.context.recipe.split_column  # A ready-made split may have grown.
+        recipe = self.context.recipe
+        # A ready-made split may have grown, and the others need a look at the earlier examples.
+        leaves_out = recipe.corrections or recipe.drop_class
+        return not (recipe.split_column or leaves_out or recipe.joins_near_duplicates)
 
     def open(self) -> Generator[Finding, None, BuildContext]:
         """Return the context with whatever a first look at the source settles."""
@@ -101,8 +113,12 @@ class SourceReader(abc.ABC, Generic[S]):
         even in a first build. Otherwise yield Blocks.
         """
 
+    def fingerprint(self, block: Block) -> Block:
+        """Return a block with the fingerprints that `load` would give too late, or not at all."""
+        return block
+
     @abc.abstractmethod
-    def describe(self, block: Block) -> Iterator[Stats | Counter[Any]]:
+    def describe(self, block: Block) -> Iterator[Stats | Counter[Any] | Finding]:
         """Yield what a block holds, now that its examples have their splits."""
 
     @abc.abstractmethod
@@ -113,6 +129,9 @@ class SourceReader(abc.ABC, Generic[S]):
     def shard_planner(self) -> ShardPlanner:
         """Return what decides which old shards stay, and which examples are to be written."""
 
-    def load(self, batch: Batch) -> Iterator[Batch | Finding]:
-        """Turn the cells of consecutive examples into the features to store."""
+    def load(self, batch: Batch) -> Iterator[Batch | Keyed | Finding]:
+        """Turn the cells of consecutive examples into the features to store.
+
+        Images that get their fingerprints only now are also yielded as `decoded_images`.
+        """
         yield batch

@@ -38,7 +38,7 @@ def list_inputs(recipe: Recipe, snapshot: Snapshot | None = None) -> SourceListi
     """List every path that a recipe reads, without opening any file."""
     total = SourceListing()
     for path in recipe.input_paths:
-        output = None if path in recipe.source.tables else str(recipe.output)
+        output = None if path in (*recipe.source.tables, recipe.corrections) else str(recipe.output)
         path = _listed_path(path)
         found = listing.find_branches(path, {}, output, bool, snapshot=snapshot)
         walks = (listing.walk(it, _sum_up) for it in found if isinstance(it, listing.Branch))

@@ -57,6 +57,13 @@ def named_or(usual: re.Pattern[str], sources: Iterable[str]) -> Accept:
     return functools.partial(_is_named, usual, [name for name in last if name.strip("*.")])
 
 
+def but_for(file: str, accept: Accept) -> Accept:
+    """Accept what `accept` does, except one file that is read in another way."""
+    folder, name = posixpath.split(file)
+    listed = posixpath.join(storage_for(folder).resolve(folder), name)
+    return lambda path: None if path == listed else accept(path)
+
+
 def _is_named(usual: re.Pattern[str], patterns: list[str], path: str) -> bool:
     name = path.rpartition("/")[2]
     return bool(usual.fullmatch(name)) or any(fnmatch.fnmatchcase(name, p) for p in patterns)

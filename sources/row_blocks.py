@@ -1,18 +1,22 @@
 """The last step of converting any block: its rows get their index, or are rejected."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recordmill.features.kinds import codec_for
 from recordmill.formats.draws import Hashes
+from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of
 from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.index import Index, stage_block
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.schema import Schema
+from recordmill.sources.corrections import Corrections, label_parser
 
 
 def index_rows(
@@ -24,8 +28,9 @@ def index_rows(
     group: tuple[str, Hashes] | None,
     labelled: bool,
     faults: Mapping[int, str],
+    corrections: Corrections,
     scratch: str,
-    more: Mapping[str, Hashes] = {},
+    more: Mapping[str, Any] = {},
 ) -> Iterator[Block | Finding]:
     """Stage the rows that have no fault, and that have their label, key and group.
 
@@ -35,13 +40,24 @@ def index_rows(
     """
     columns, needed = dict(columns), {}
     labels, more = np.full(len(lines), -1, np.int32), dict(more)
+    stays, labelled = np.full(len(lines), True), labelled or not origin.held_out
+    if corrections:
+        keys = row_keys(origin, lines, columns, schema).fill_null("").to_pylist()
+        corrected, stays = yield from _corrected(
+            keys, columns, schema, labelled, corrections, scratch
+        )
+        columns |= corrected
+        if corrected and "answer" in more:
+            more["answer"] = hash_rows(corrected.items(), len(lines))[0]
+    if "fingerprint" in more:
+        more["image_key"] = row_keys(origin, lines, columns, schema)
     if group:
         groups = more["group"] = np.where(group[1] == 0, identities[0], group[1])
         if not origin.held_out:
             needed[f"group in {group[0]}"] = pa.array(groups, mask=group[1] == 0)
     if schema.key:
         needed[f"key in {schema.key}"] = columns[schema.key]
-    if schema.label and (labelled or not origin.held_out):
+    if schema.label and labelled:
         label, kind = columns[schema.label], schema[schema.label]
         if kind.class_names is not None:
             ids = pc.index_in(items(label), pa.array(kind.class_names, items(label).type))
@@ -67,11 +83,52 @@ def index_rows(
     index = pa.record_batch(
         {"line": lines, "id": ids, "content": contents, "label": labels, **more}
     )
-    if faults := {**lacking, **faults}:
+    faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
+    if faults or not stays.all():
         yield from origin.reject(
             {int(lines[row]): why for row, why in faults.items()}, scratch, "2"
         )
-        kept = ~np.isin(np.arange(len(lines)), [*faults])
-        cells, index = cells.filter(kept), index.filter(kept)
+        stays[list(faults)] = False
+        cells, index = cells.filter(stays), index.filter(stays)
     if cells.num_rows:
         yield stage_block(origin, cells, Index(index), schema.classes.__getitem__, scratch)
+
+
+def row_keys(
+    origin: Origin, lines: NDArray[np.int64], columns: Mapping[str, pa.Array], schema: Schema
+) -> pa.Array:
+    """Return what people call each row: its key as `head` shows it, or else its file and line."""
+    if not schema.key:
+        return pc.binary_join_element_wise(origin.file, pa.array(lines).cast(pa.string()), ":")
+    keys, feature = columns[schema.key], schema[schema.key]
+    if pa.types.is_string(keys.type):
+        return keys
+    codec = codec_for(feature)
+    values = keys.drop_null().to_numpy(zero_copy_only=False)
+    values = values.astype(feature.dtype) if codec.is_numeric and not feature.packed else values
+    places = pa.array(np.cumsum(keys.is_valid()) - 1, mask=np.asarray(keys.is_null()))
+    return pa.array([str(codec.plain_value(it)) for it in values], pa.string()).take(places)
+
+
+def _corrected(
+    keys: list[str],
+    columns: Mapping[str, pa.Array],
+    schema: Schema,
+    labelled: bool,
+    corrections: Corrections,
+    scratch: str,
+) -> Generator[Finding, None, tuple[dict[str, pa.Array], NDArray[np.bool_]]]:
+    """Return the corrected column of the label, if there is one, and which rows stay."""
+    if not (labelled and (name := schema.label)):
+        _, stays = yield from corrections.apply(keys, [None] * len(keys), None, scratch)
+        return {}, np.array(stays, bool)
+    column, parse = columns[name], label_parser(feature := schema[name])
+    labels, stays = yield from corrections.apply(
+        keys, column.to_pylist(), parse, scratch, may_add=not feature.shape
+    )
+    if feature.packed and not pa.types.is_floating(column.type):  # An array's float64 is bytes.
+        labels = [
+            np.array(it, feature.dtype).tobytes() if isinstance(it, int | float) else it
+            for it in labels
+        ]
+    return {name: pa.array(labels, column.type)}, np.array(stays, bool)

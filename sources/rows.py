@@ -16,6 +16,7 @@ from recordmill.planning.append_cache import (
 from recordmill.planning.appending import AppendedShards
 from recordmill.planning.blocks import Block
 from recordmill.planning.checkpoints import checkpointed
+from recordmill.planning.cleaning.suspect_columns import flag_columns
 from recordmill.planning.context import SourcePlan
 from recordmill.planning.description import Description, complete_schema, describe_block
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
@@ -137,6 +138,7 @@ class RowReader(SourceReader[S]):
         if not description.rows:
             return Schema(features={}), {}
         schema = yield from complete_schema(description, context.plan.schema)
+        yield from flag_columns(description.samples, schema, context.recipe.group_by)
         for name, found in () if context.recipe.split_column else schema.statistics.items():
             yield from warn_if_split(name, found.vocabulary or ())
         if context.writes_cache:

@@ -12,6 +12,7 @@ from recordmill.formats.scratch import Piece, stage_bytes
 from recordmill.reporting.findings import (
     PROCESSED,
     Finding,
+    Findings,
     Increment,
     Part,
     Reject,
@@ -60,6 +61,13 @@ def read_rejects(version: Version) -> list[Reject]:
     return parse_rejects(version.read(REJECTS))
 
 
+def all_rejects(findings: Findings) -> list[Reject]:
+    """Return a run's rejects, with those that wait in scratch files."""
+    parts = (part for part in findings.parts if part.name == REJECTS)
+    staged = b"".join(part.piece.read() if part.piece else part.data for part in parts)
+    return [*findings.rejects, *parse_rejects(staged)]
+
+
 def parse_rejects(data: bytes) -> list[Reject]:
     """The inverse of `reject_lines`."""
     return msgspec.json.Decoder(Reject).decode_lines(data)
@@ -95,6 +103,7 @@ def source_record(item: Input, **known: Any) -> SourceRecord:
         group=item.group,
         cells=cells_digest(item.cells) if item.cells else None,
         order=item.order,
+        fingerprint=item.fingerprint,
     )
     return msgspec.structs.replace(record, **known)
 

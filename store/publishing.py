@@ -18,13 +18,17 @@ from recordmill.reporting.findings import (
     DUPLICATE_ACROSS_SPLITS,
     DUPLICATES,
     IGNORED,
+    NEAR_DUPLICATES_ACROSS_SPLITS,
+    NEAR_DUPLICATES_FOUND,
     PROCESSED,
     Findings,
     Part,
     added_to,
+    flagged,
 )
 from recordmill.schemas.changes import changed_meanings, newly_optional
 from recordmill.schemas.documents import to_json
+from recordmill.schemas.flaws import FLAG_WORDS
 from recordmill.schemas.manifest import (
     AnnotationCounts,
     Compression,
@@ -38,6 +42,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import concurrently, read_file, write_file
 from recordmill.store import layout
+from recordmill.store.class_history import warn_of_classes
 from recordmill.store.codes import RESPLIT
 from recordmill.store.gates import check_gates, judge, missed_ratios
 from recordmill.store.other_tools import tfds, tfdv
@@ -164,6 +169,7 @@ def _repeats(
     previous: Version, manifest: Manifest, recipe: Recipe, findings: Findings, staging: Staging
 ) -> bool:
     compared = {layout.REMOVED, layout.OVERRIDES} if recipe.forget_removed else set()
+    compared.add(layout.CORRECTIONS)
 
     def substance(of: Manifest) -> object:
         splits = of.splits.items()
@@ -201,6 +207,8 @@ def _draft_manifest(
         previous = open_version(staging.parent)
         warnings += previous.manifest.warnings if previous.is_recovered else ()
         warnings += _unlike_before(previous.schema, schema)
+        if not recipe.resplit:
+            warnings += warn_of_classes(previous, schema, splits, recipe.class_changes)
     codes = set(findings.codes)
     if recipe.resplit and staging.parent:
         warnings.append("--resplit: metrics are no longer comparable with earlier versions'.")
@@ -221,6 +229,9 @@ def _draft_manifest(
             ignored=findings.counts[IGNORED],
             duplicates=findings.counters[DUPLICATES],
             duplicates_across_splits=findings.counts[DUPLICATE_ACROSS_SPLITS],
+            near_duplicates=findings.counters[NEAR_DUPLICATES_FOUND],
+            near_duplicates_across_splits=findings.counters[NEAR_DUPLICATES_ACROSS_SPLITS],
+            suspects={it: n for it in FLAG_WORDS if (n := findings.counters[flagged(it)])},
         ),
         annotations=_annotation_counts(findings) if schema.annotations else msgspec.UNSET,
         guesses=tuple(sorted({guess.text for guess in findings.guesses if guess.text})),

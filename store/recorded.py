@@ -186,7 +186,9 @@ def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
         for name in "splits", "split_tables":
             each[name] = sorted(each.get(name, ()))
         each["labels"] = each.get("labels") in LABEL_RULES and each["labels"]
-    names = {*then, *now} - {"path", "files_in", "output", "max_rejects", *ANNOTATION_PATHS}
+    now.setdefault("retire_class", then.get("retire_class"))  # Once is enough.
+    paths = "path", "files_in", "output", "corrections", *ANNOTATION_PATHS
+    names = {*then, *now} - {*paths, "max_rejects"}
     return {name for name in names if then.get(name) != now.get(name)}
 
 

@@ -7,7 +7,9 @@ import apache_beam as beam
 from apache_beam.pvalue import PBegin
 
 from recordmill.planning.context import BuildContext, begin_unwatched
+from recordmill.reporting.findings import Finding
 from recordmill.schemas.recipe import Recipe
+from recordmill.sources.corrections import with_corrections
 from recordmill.transforms.steps import Flow, FlowTransform, step
 
 
@@ -23,12 +25,16 @@ class Begin(FlowTransform):
         self._build, self._given = build, given
 
     def expand(self, begin: PBegin) -> Flow:
-        context = (begin | beam.Impulse() | step(_begin, self._build, self._given)).results
+        begun = begin | beam.Impulse() | step(_begin, self._build, self._given)
+        context = begun.results
         if isinstance(self._build, Recipe):
             # A runner may repeat a step, which must not give later steps two different ids.
             context |= beam.Reshuffle()
-        return Flow(context, context)
+        return Flow(context, context).after(begun)
 
 
-def _begin(_: bytes, build: Recipe | BuildContext, given: dict[str, Any]) -> Iterator[BuildContext]:
-    yield begin_unwatched(build, **given) if isinstance(build, Recipe) else build
+def _begin(
+    _: bytes, build: Recipe | BuildContext, given: dict[str, Any]
+) -> Iterator[BuildContext | Finding]:
+    context = begin_unwatched(build, **given) if isinstance(build, Recipe) else build
+    yield (yield from with_corrections(context))

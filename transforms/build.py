@@ -19,6 +19,7 @@ from recordmill.schemas.recipe import Recipe
 from recordmill.sources.kinds import reader_for
 from recordmill.storage.files import absolute
 from recordmill.transforms.begin import Begin
+from recordmill.transforms.cleaning import JoinNearDuplicates, ReviewImages
 from recordmill.transforms.duplicates import DropDuplicates, ReportDuplicates
 from recordmill.transforms.mapping import MapExamples
 from recordmill.transforms.order import OrderIntoChunks
@@ -43,6 +44,7 @@ class PlanExamples(FlowTransform):
             | MatchPrevious(history_type(recipe.source))
             | MigrateIds(recipe)
             | DropDuplicates(recipe)
+            | JoinNearDuplicates(recipe)
             | AssignSplits()
             | InferSchema(reader_for)
         )
@@ -51,15 +53,16 @@ class PlanExamples(FlowTransform):
 class WriteExamples(FlowTransform):
     """The result of PlanExamples to the path of the version that it becomes."""
 
-    def __init__(self, function: Function | None = None) -> None:
+    def __init__(self, recipe: Recipe, function: Function | None = None) -> None:
         super().__init__()
-        self._function = function
+        self._recipe, self._function = recipe, function
 
     def expand(self, flow: Flow) -> PCollection[str]:
         return (
             flow
             | OrderIntoChunks(reader_for)
             | Load(reader_for)
+            | ReviewImages(self._recipe, flow.elements)
             | ReportDuplicates(flow.elements)
             | MapExamples(self._function)
             | WriteVersion()
@@ -86,6 +89,6 @@ class BuildDataset(beam.PTransform):
             | Unzip(recipe)
             | Scan(recipe)
             | PlanExamples(recipe)
-            | WriteExamples(function)
+            | WriteExamples(recipe, function)
             | TidyUp(flow.context)
         )

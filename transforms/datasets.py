@@ -75,7 +75,7 @@ class WriteDataset(beam.PTransform):
     def expand(self, elements: PCollection[Any]) -> PCollection[str]:
         recipe = self._recipe
         flow = elements.pipeline | Begin(recipe, features=self._features, has_order=False)
-        flow = flow._replace(findings=tuple(self._audit._findings))
+        flow = flow._replace(findings=(*flow.findings, *self._audit._findings))
         spooled = (
             elements
             | beam.WindowInto(beam.window.GlobalWindows())
@@ -86,7 +86,7 @@ class WriteDataset(beam.PTransform):
             flow.after(spooled, elements=spooled.keyed)
             | ReadInputs(MemoryReader, MemoryReader.passes)
             | PlanExamples(recipe)
-            | WriteExamples()
+            | WriteExamples(recipe)
             | TidyUp(flow.context)
         )
 

@@ -3,23 +3,27 @@
 from collections.abc import Iterable, Iterator
 
 from apache_beam.pvalue import AsIter, AsSingleton, PCollection
+from msgspec.structs import replace
 
+from recordmill.planning.blocks import Block
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Merged
+from recordmill.readers.planned_changes import planned_changes
 from recordmill.reporting.findings import Finding, Findings
 from recordmill.schemas.summary import Summary
 from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.listed import PhotoList, Sifted, list_photos, sift_photos
 from recordmill.store import publishing
 from recordmill.store.writer import Batch
-from recordmill.transforms.steps import Flow, FlowTransform, all_of, step
+from recordmill.transforms.steps import Flow, FlowTransform, all_of, copy_of, step
 
 
 class PreviewVersion(FlowTransform):
     """Blocks with splits and a schema to the Summary of the version that they would become."""
 
     def expand(self, flow: Flow) -> PCollection[Summary]:
-        return (flow.context | step(_preview, all_of(flow.findings, "Findings"))).results
+        findings = all_of(flow.findings, "Findings")
+        return (flow.context | step(_preview, copy_of(flow.elements), findings)).results
 
 
 class ListPhotos(FlowTransform):
@@ -38,9 +42,15 @@ class ListPhotos(FlowTransform):
         return (flow.context | step(_list, self._split, AsIter(sifted.results), findings)).results
 
 
-def _preview(context: BuildContext, findings: Iterable[Findings]) -> Iterator[Summary]:
+def _preview(
+    context: BuildContext, blocks: Iterable[Block], findings: Iterable[Findings]
+) -> Iterator[Summary]:
     found = Merged(findings)[Findings]
-    yield publishing.preview(context.splits, context.schema, found, context.recipe, context.staging)
+    summary = publishing.preview(
+        context.splits, context.schema, found, context.recipe, context.staging
+    )
+    changes = planned_changes(context, blocks, found)
+    yield replace(summary, changes=changes) if changes else summary
 
 
 def _sift(batch: Batch, context: BuildContext, splits: set[str]) -> Iterator[Sifted | Finding]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from apache_beam.pvalue import AsSingleton
 
+from recordmill.errors import UsageError
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Keyed, Merged
 from recordmill.reporting import events
@@ -89,7 +90,7 @@ class Load(FlowTransform):
 
     def expand(self, flow: Flow) -> Flow:
         loaded = flow.elements | step(_load, AsSingleton(flow.context), self._reader)
-        return flow.after(loaded, elements=loaded.results)
+        return flow.after(loaded, elements=loaded.results, images=(loaded.keyed,))
 
 
 def plan_source(
@@ -123,9 +124,13 @@ def _complete(
     context: BuildContext, stats: Merged, reader: Reader
 ) -> Iterator[BuildContext | Finding]:
     schema, splits = yield from reader(context).complete(stats)
+    if context.recipe.class_changes and splits and not schema.classes:
+        raise UsageError(
+            "--map-class, --drop-class and --retire-class need labels that are classes."
+        )
     yield context._replace(schema=schema, splits=splits)
 
 
-def _load(batch: Batch, context: BuildContext, reader: Reader) -> Iterator[Batch | Finding]:
+def _load(batch: Batch, context: BuildContext, reader: Reader) -> Iterator[Any]:
     yield from reader(context).load(batch)
     events.send(events.Advanced(max(map(len, batch.columns.values()))))

@@ -60,6 +60,10 @@ class Flow(NamedTuple):
     findings: tuple[PCollection[Findings], ...] = ()
     linked: tuple[PCollection[WrittenShard], ...] = ()
     """The shards of the previous version that need no writing."""
+    images: tuple[PCollection[Any], ...] = ()
+    """The Keyed images that got their fingerprints as they were loaded."""
+    pairs: tuple[PCollection[Any], ...] = ()
+    """The near-duplicates, if they were searched for before the split."""
 
     def after(self, *steps: Outputs, **changes: Any) -> "Flow":
         """Return this flow with the findings of some steps, and with other fields changed."""
@@ -169,6 +173,14 @@ def all_of(parts: Sequence[PCollection[Any]], label: str) -> AsIter:
     return AsIter(union(parts, label))
 
 
+def copy_of(elements: PCollection[Any]) -> AsIter:
+    """Return, as a side input, a PCollection that is also the main input of some step.
+
+    FnApiRunner can take that step for its producer, and the side input is then silently empty.
+    """
+    return AsIter((elements | step(_copy)).results)
+
+
 @dataclasses.dataclass(frozen=True)
 class Method:
     """A step's function that calls a method of the object that `make` builds from the context."""
@@ -196,6 +208,10 @@ class _WithSums:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+
+def _copy(element: Any) -> Iterator[Any]:
+    yield element
 
 
 def _label(function: Any) -> str:

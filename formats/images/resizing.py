@@ -108,6 +108,13 @@ def resize_picture(picture: Picture, steps: Preprocessing) -> Pixels:
     return _pad(pixels, steps)
 
 
+def shrink(pixels: Pixels, side: int) -> Pixels:
+    """Return a square of 8 bits in which each pixel is the mean of those that it covers."""
+    if simd is None or pixels.shape[2] == 4:
+        return to_pixels(to_image(pixels).resize((side, side), Image.Resampling.BOX))
+    return _scale_by_simd(pixels, (side, side), _simd_options("box", None))
+
+
 def _plan(size: Size, steps: Preprocessing) -> tuple[_Box, Size]:
     """Return the part of the image to keep, and the size to scale that part to."""
     width, height = size
@@ -135,6 +142,12 @@ def _scale(pixels: Pixels, box: _Box, size: Size, filter_: Filter) -> Pixels:
         return scale_16_bits(pixels, size, Image.Resampling[filter_.upper()], corners)
     if simd is None or channels == 4 or filter_ not in _SIMD_FILTERS:
         return to_pixels(to_image(pixels).resize(size, Image.Resampling[filter_.upper()], corners))
+    part = None if box == (0, 0, width, height) else box
+    return _scale_by_simd(pixels, size, _simd_options(_SIMD_FILTERS[filter_], part))
+
+
+def _scale_by_simd(pixels: Pixels, size: Size, options: object) -> Pixels:
+    height, width, channels = pixels.shape
     if not hasattr(_per_thread, "resizer"):  # A resizer keeps its buffers, behind a lock.
         _per_thread.resizer = simd.Resizer()
     kind = simd.PixelType.U8 if channels == 1 else simd.PixelType.U8x3
@@ -142,14 +155,13 @@ def _scale(pixels: Pixels, box: _Box, size: Size, filter_: Filter) -> Pixels:
         simd.ImageData(width, height, kind, pixels.tobytes()),
         simd.ImageData(*size, kind),
     )
-    part = None if box == (0, 0, width, height) else box
-    _per_thread.resizer.resize(source, result, _simd_options(filter_, part))
+    _per_thread.resizer.resize(source, result, options)
     return np.frombuffer(result.get_buffer(), np.uint8).reshape(size[1], size[0], channels)
 
 
 @functools.lru_cache(maxsize=64)
-def _simd_options(filter_: Filter, box: _Box | None) -> object:
-    method = simd.ResizeAlg.convolution(simd.FilterType[_SIMD_FILTERS[filter_]])
+def _simd_options(filter_: str, box: _Box | None) -> object:
+    method = simd.ResizeAlg.convolution(simd.FilterType[filter_])
     return simd.ResizeOptions(method, crop_box=box and simd.CropBox(*box))
 
 

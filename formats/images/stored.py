@@ -13,7 +13,7 @@ from recordmill.formats.images.decoding import Decoded, decode_image
 from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
-from recordmill.formats.images.resizing import Picture, Size, resize_picture
+from recordmill.formats.images.resizing import Picture, resize_picture
 from recordmill.formats.images.sixteen_bits import png_of_16_bits, read_16_bits, with_channels
 from recordmill.schemas.features import Image, Preprocessing
 from recordmill.schemas.pixels import MAX_STORED_BYTES
@@ -35,6 +35,8 @@ class Prepared(NamedTuple):
     original: tuple[int, int] = (0, 0)
     """The width and height of the file's picture."""
     orientation: int = 1
+    decoded: Pixels | None = None
+    """The file's pixels before they were resized."""
 
 
 def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
@@ -51,7 +53,7 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
     picture = decoded.picture
-    return _prepared(data, pixels, remarks, (picture.width, picture.height), picture.orientation)
+    return _prepared(data, pixels, remarks, picture)
 
 
 def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
@@ -98,11 +100,12 @@ def estimate_stored_sizes(file_sizes: NDArray[np.int64], steps: Preprocessing) -
 
 
 def _prepared(
-    data: bytes, pixels: Pixels, remarks: list[str], original: Size = (0, 0), orientation: int = 1
+    data: bytes, pixels: Pixels, remarks: list[str], file: Picture | None = None
 ) -> Prepared:
     height, width, channels = pixels.shape
     moments = pixel_moments(pixels[None])[0].tolist()
-    return Prepared(data, height, width, channels, moments, remarks, original, orientation)
+    of_file = ((file.width, file.height), file.orientation, file.pixels) if file else ()
+    return Prepared(data, height, width, channels, moments, remarks, *of_file)
 
 
 def _can_keep(decoded: Decoded, steps: Preprocessing) -> bool:

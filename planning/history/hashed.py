@@ -2,7 +2,8 @@
 
 The ratios cut the range of draws into val, test and train. A first build moves each bucket's cuts
 a little, to make the counts exact, and stores only the units that this moved: the split overrides.
-A later build applies the ratios and those overrides.
+A later build applies the ratios and those overrides. One that joins near-duplicates stores an
+override for every example, so that the next can tell the new ones.
 """
 
 from collections import Counter
@@ -11,6 +12,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.errors import CannotAppendError, UsageError
@@ -29,6 +32,7 @@ from recordmill.planning.units import LastUnit, Ranks, StratumId, Units, split_b
 from recordmill.reporting.findings import CountedWarning, Finding, Part
 from recordmill.store.layout import CARVED, OVERRIDES, SAMPLE, SHARES
 from recordmill.store.parts import stage_part
+from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import Version
 
 _MOVED = "Examples, in a sample, that a group or a ready-made split took out of their earlier split"
@@ -80,7 +84,8 @@ class HashedHistory(History):
                 raise CannotAppendError("A file's earlier rows read differently now.")
 
     def buckets(self, index: Index) -> Positions:
-        return buckets_of(index["group" if "group" in index else "id"], self.context.totals)
+        units = index.units
+        return buckets_of(index["id"] if units is None else units, self.context.totals)
 
     def classes_by_rarity(self) -> list[int]:
         counts = self.context.totals.classes
@@ -90,14 +95,18 @@ class HashedHistory(History):
         return draws(self.context.recipe.seed, "split", hashes)
 
     def settled(self, bucket: IndexBucket, units: Units) -> Positions:
-        if not self.context.previous:
+        context = self.context
+        if not context.previous:
             return np.full(len(units.rows), UNSETTLED)
-        splits = split_by_ratio(units.draws, self.context.ratios)
-        overrides = np.frombuffer(self._overrides(), SPLIT_ENTRY)
-        here = np.flatnonzero(np.isin(units.draws, overrides["hash"]))
-        _, chosen, there = np.intersect1d(units.draws[here], overrides["hash"], return_indices=True)
-        splits[here[chosen]] = overrides["split"][there]
-        return splits[units.of_row]
+        drawn = self._own_draws(bucket, units)
+        stored, splits = self._stored_splits(drawn), split_by_ratio(drawn, context.ratios)
+        if "joined" in bucket.index and _lists_every_image(context):
+            # Only a new image has no override. It follows an earlier one that it looks like.
+            of_unit = np.full(len(units.draws), UNSETTLED)
+            np.maximum.at(of_unit, units.of_row, stored)
+            by_ratio = split_by_ratio(units.draws, context.ratios)
+            splits = np.where(of_unit == UNSETTLED, by_ratio, of_unit)[units.of_row]
+        return np.where(stored == UNSETTLED, splits, stored)
 
     def count_recognised(self, bucket: IndexBucket) -> int:
         if not self.context.previous:
@@ -132,12 +141,15 @@ class HashedHistory(History):
 
     def record(self, bucket: IndexBucket, units: Units, splits: NDArray[Any]) -> Iterator[Finding]:
         context, order = self.context, f"{self.bucket_number(bucket):09d}"
-        if context.recipe.forget_removed or not context.previous:
-            given = np.zeros(len(units.draws), np.int64)
-            given[units.of_row] = splits[units.rows]
-            yield stage_part(
-                OVERRIDES, order, overrides_of(units.draws, given, context), context.scratch
-            )
+        is_whole = context.recipe.forget_removed or not context.previous
+        if is_whole or "joined" in bucket.index:
+            drawn, given = self._own_draws(bucket, units), splits[units.rows]
+            if "joined" in bucket.index:
+                new = np.full(len(drawn), True) if is_whole else self._stored_splits(drawn) < 0
+                entries = _entries(drawn[new], given[new])
+            else:
+                entries = overrides_of(drawn, given, context)
+            yield stage_part(OVERRIDES, order, entries, context.scratch)
         kept = np.flatnonzero(splits != DROPPED)
         ids, splits = bucket.distinct_ids()[kept], np.minimum(splits[kept], len(CARVED))
         yield Part(SAMPLE, order, sample.take_sample(ids, splits))
@@ -149,6 +161,20 @@ class HashedHistory(History):
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         return draws(self.context.recipe.seed, "shuffle", bucket.distinct_ids())
 
+    def _own_draws(self, bucket: IndexBucket, units: Units) -> Hashes:
+        """Return what each of `units.rows` draws without its near-duplicates, which may change."""
+        if "joined" not in (index := bucket.index):
+            return units.draws[units.of_row]
+        return self.draws(
+            (index["group"] if "group" in index else bucket.distinct_ids())[units.rows]
+        )
+
+    def _stored_splits(self, drawn: Hashes) -> Positions:
+        """Return the override of each draw, or UNSETTLED."""
+        overrides = np.frombuffer(self._overrides(), SPLIT_ENTRY)
+        places = pc.index_in(drawn, pa.array(overrides["hash"].copy())).fill_null(-1).to_numpy()
+        return np.asarray(np.append(overrides["split"].astype(int), UNSETTLED)[places], np.int64)
+
     def _overrides(self) -> bytes:
         if pieces := self.context.new_overrides:
             return b"".join(piece.read() for piece in pieces)
@@ -159,7 +185,16 @@ class HashedHistory(History):
 def overrides_of(drawn: Hashes, splits: NDArray[Any], context: BuildContext) -> bytes:
     """Return an entry for each unit whose split is not the one that the ratios alone give it."""
     moved = splits != split_by_ratio(drawn, context.ratios)
-    return np.unique(np.rec.fromarrays([drawn[moved], splits[moved]], SPLIT_ENTRY)).tobytes()
+    return _entries(drawn[moved], splits[moved])
+
+
+def _entries(drawn: Hashes, splits: NDArray[Any]) -> bytes:
+    return np.unique(np.rec.fromarrays([drawn, splits], SPLIT_ENTRY)).tobytes()
+
+
+def _lists_every_image(context: BuildContext) -> bool:
+    mode = recorded_settings(context.version).get("near_duplicates")
+    return mode in ("group", "drop") and not context.new_overrides
 
 
 def _check_shares(shares: dict[str, str], version: Version) -> None:

@@ -115,7 +115,9 @@ class ListedHistory(History):
         yield from stage_files(files, self.context)
 
     def buckets(self, index: Index) -> Positions:
-        return self.parts(index["group"]) * min(bucket_count(self.context.totals), 256) >> 8
+        units = index.units
+        assert units is not None
+        return self.parts(units) * min(bucket_count(self.context.totals), 256) >> 8
 
     def classes_by_rarity(self) -> list[int]:
         totals = self.context.totals

@@ -37,6 +37,7 @@ from recordmill.store.parts import (
     source_part,
     source_record,
 )
+from recordmill.store.recorded import recorded_settings
 from recordmill.store.removed import RemovedFiles, read_removed, removed_rows
 from recordmill.store.shard_reader import is_sound, keys_in_records
 from recordmill.store.versions import Version, open_version, read_checked
@@ -47,6 +48,7 @@ _DAMAGED = "Damaged shards of the previous version, whose files were read again"
 _LISTED = {
     **dict.fromkeys(("key", "split", "group", "digest", "reason", "cells", "order"), pa.string()),
     **dict.fromkeys(("size", "revision"), pa.int64()),
+    "fingerprint": pa.binary(),
 }
 
 
@@ -63,6 +65,7 @@ class PreviousFile(NamedTuple):
     reason: str | None
     cells: str | None
     order: str | None
+    fingerprint: bytes | None
     shard: int | None
     number: int
 
@@ -95,6 +98,7 @@ class SourceList(NamedTuple):
         if self.shard is None:
             # This release may read a file that another one rejected.
             reuses &= version.manifest.created_by == f"recordmill {VERSION}"
+            reuses &= recorded_settings(version).get("min_size") == context.recipe.min_size
             sources = parse_sources(version.read(SOURCES))
         else:
             split, _, info = context.old_shards[self.shard]
@@ -103,7 +107,8 @@ class SourceList(NamedTuple):
                 yield CountedWarning(_DAMAGED, info.name)
             sources = _sources_of(version, split, info)
         if not reuses:
-            sources = [replace(s, revision=NO_REVISION, label=None, reason=None) for s in sources]
+            forgotten = dict.fromkeys(("label", "reason", "fingerprint"))
+            sources = [replace(s, revision=NO_REVISION, **forgotten) for s in sources]
         shard = pa.scalar(self.shard if reuses else None, pa.int64())
         return _table(sources, pa.repeat(shard, len(sources)), np.arange(len(sources)))
 
@@ -187,7 +192,7 @@ def _matched(files: FileTable, old: pa.RecordBatch) -> FileTable:
         rejected=old["reason"],
         replaced=np.zeros(files.num_rows, bool),
         fits=_fits(files, old),
-        **{name: old[name] for name in ("digest", "shard", "number")},
+        **{name: old[name] for name in ("digest", "shard", "number", "fingerprint")},
     )
 
 

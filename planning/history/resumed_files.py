@@ -90,5 +90,9 @@ def records_in(
     for end, records, crc in members.tolist():
         for number, source in enumerate(sources[first:records]):
             member, facts = (path, start + offset, end - offset, crc, gzip), source.facts(image)
-            yield RecordRef(*member, number, source.digest, facts) if facts else None
+            yield (
+                RecordRef(*member, number, source.digest, facts, source.fingerprint)
+                if facts
+                else None
+            )
         offset, first = end, records

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from recordmill.readers.overlay import class_color
-from recordmill.readers.report.samples import Thumbnail, thumbnails_of
+from recordmill.readers.report.lookup import find_positions
+from recordmill.readers.report.samples import Sample, samples_at
 from recordmill.schemas.profile import Profile
 from recordmill.store.layout import ANNOTATIONS
 from recordmill.store.versions import Version
@@ -30,7 +31,7 @@ class Cause(NamedTuple):
     """The annotations that had one thing wrong, and the first of them in each of a few images."""
 
     total: int
-    shown: list[tuple[Line, Thumbnail | None]]
+    shown: list[tuple[Line, Sample | None]]
 
 
 class ClassRow(NamedTuple):
@@ -62,7 +63,9 @@ def repairs_by_cause(version: Version) -> list[Cause]:
     firsts = [
         list({it.key: it for it in each[::-1]}.values())[::-1][:_OF_A_CAUSE] for each in commonest
     ]
-    pictures = thumbnails_of(version, {line.key for each in firsts for line in each})
+    pictures = samples_at(
+        version, find_positions(version, {it.key for each in firsts for it in each})
+    )
     return [
         Cause(len(each), [(line, pictures.get(line.key)) for line in shown])
         for each, shown in zip(commonest, firsts, strict=True)

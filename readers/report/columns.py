@@ -7,7 +7,7 @@ import numpy as np
 
 from recordmill.features.kinds import codec_for
 from recordmill.features.value_stats import number_stats
-from recordmill.readers.report.samples import listed_sources
+from recordmill.readers.report.lookup import listed_sources
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Histogram, Statistics
 from recordmill.store.versions import Version

@@ -1,6 +1,8 @@
 """The report, and the shorter view that a notebook shows."""
 
+import base64
 import functools
+import hashlib
 import os
 import posixpath
 from importlib import resources
@@ -15,12 +17,18 @@ from recordmill.readers.previews import MARK, replaceable, write_preview
 from recordmill.readers.report.annotations import class_rows, repairs_by_cause
 from recordmill.readers.report.changes import changes_since
 from recordmill.readers.report.columns import feature_card
+from recordmill.readers.report.lookup import find_positions
+from recordmill.readers.report.predictions import judge_labels
 from recordmill.readers.report.rejects import rejects_by_cause
-from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, thumbnails_of
+from recordmill.readers.report.review import review_of
+from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, samples_at
 from recordmill.readers.report.sizes import plot_sizes
+from recordmill.schemas.flaws import FLAG_WORDS
 from recordmill.schemas.profile import LISTED, Profile, Size
+from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import summarize
-from recordmill.store.layout import ANNOTATIONS, version_name
+from recordmill.sources.corrections import plain_key
+from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import Recorded, recorded_settings
 from recordmill.store.versions import Version, open_version
@@ -32,8 +40,16 @@ _PICTURED_DUPLICATES = 60
 _IN_A_NOTEBOOK = 12
 
 
-def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "report.html") -> str:
-    """Write one self-contained HTML page about a dataset, and return the page's path."""
+def report(
+    dataset: str | os.PathLike[str],
+    output: str | os.PathLike[str] = "report.html",
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+) -> str:
+    """Write one self-contained HTML page about a dataset, and return the page's path.
+
+    `predictions` is a table of a model's scores by key. See docs/report.md.
+    """
     output, version = replaceable(output), open_version(dataset)
     Dataset(version).check()
     schema, profile = version.schema, read_profile(version)
@@ -42,9 +58,11 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
     if schema.annotations:  # Their pictures are larger.
         shown, each = _CLASSES // 4, min(max(_PICTURES // 4 // classes, 1), 8)
     elif is_pictured:
-        shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 10 if classes > 3 else 20)
+        shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 20 if classes > 3 else 40)
     else:
         shown, each = _ROWS, min(max(_ROWS // classes, 1), 4)
+    judged = judge_labels(version, os.fspath(predictions)) if predictions else None
+    changes = before and changes_since(version, before)
     page = (
         _templates()
         .get_template("report.html")
@@ -68,8 +86,13 @@ def report(dataset: str | os.PathLike[str], output: str | os.PathLike[str] = "re
             deduped=settings.get("dedupe"),
             is_table=settings["kind"] == "table" and not schema.files,
             has_key=bool(schema.key),
-            thumbnails=thumbnails_of(version, _pictured_keys(profile)),
-            changes=before and changes_since(version, before),
+            originals=samples_at(version, find_positions(version, _pictured_keys(profile))),
+            changes=changes,
+            judged=judged,
+            review=review_of(version, changes.difference if changes else None, judged),
+            searched=version.has(NEAR_DUPLICATES),
+            labels=_label_choices(schema),
+            **_script(),
         )
     )
     return write_preview(output, page.encode())
@@ -92,6 +115,20 @@ def _overview(version: Version) -> dict[str, Any]:
         "summary": summarize(*version),
         "columns": [name for name in schema.features if name != schema.label][:MAX_COLUMNS],
     }
+
+
+def _label_choices(schema: Schema) -> list[str] | None:
+    """Return the classes to offer, or None if a correction cannot give this kind of label."""
+    label = schema[schema.label] if schema.label and not schema.annotations else None
+    is_editable = label and (label.class_names is not None or not label.shape)
+    return list(map(str, schema.classes[:_CLASSES])) if is_editable else None
+
+
+def _script() -> dict[str, object]:
+    """Return the page's script, and the hash by which its policy lets that one run and no other."""
+    script = (resources.files("recordmill.readers.report") / "review.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return {"script": markupsafe.Markup(script), "script_hash": digest}
 
 
 def _stored_size(settings: Recorded) -> Size | None:
@@ -119,9 +156,11 @@ def _templates() -> jinja2.Environment:
         "in_bytes": in_bytes,
         "number": "{:,}".format,
         "percent": _percent,
+        "plain_key": plain_key,
         "signed": "{:+,}".format,
         "version_name": version_name,
     }
+    templates.globals["flag_words"] = FLAG_WORDS
     return templates
 
 

@@ -1,34 +1,33 @@
 """Choosing examples of each class, and decoding them from the shards."""
 
 import base64
-import functools
 import io
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from recordmill.features.kinds import codec_for
 from recordmill.formats.images.pixels import Pixels, to_image
-from recordmill.readers import overlay
 from recordmill.readers.cells import cell_text, label_and_key
 from recordmill.readers.dataset import Split
 from recordmill.readers.pictures import picture_in
+from recordmill.readers.report.lookup import Position, listed_sources
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.annotation_features import Boxes
-from recordmill.schemas.manifest import SourceRecord
-from recordmill.store.parts import parse_sources
 from recordmill.store.split_reader import Placed
-from recordmill.store.versions import Version, read_checked
+from recordmill.store.versions import Version
 
 MAX_COLUMNS = 40
 
-_SCANNED_NAMES = 2_000_000
 _SCANNED_RECORDS = 50_000
 _SCANNED_BYTES = 256 * 2**20
-_THUMBNAIL_SIDE = 176
+_PICTURE_BYTES = 10 * 2**20
+"""What all samples on a page share. A picture that is over its part is made smaller."""
+_REVIEWED_BYTES = 20_000
+_SIDE, _SIDE_OF_MANY, _MANY = 352, 176, 300
 _SMALL_SIDE = 64
 _NOTES = 3
 _SOUND_BYTES = 16 * 2**20
@@ -54,6 +53,7 @@ class Sample(NamedTuple):
     """Its first few values from a table, to show under its picture."""
     sounds: list[str]
     """The start of each of its recordings, as a data URL."""
+    classes: list[str]
 
 
 class Group(NamedTuple):
@@ -65,37 +65,51 @@ class Group(NamedTuple):
     unit: str = "example"
 
 
+class _Room(NamedTuple):
+    """What one example may take of the page."""
+
+    side: int
+    picture_bytes: int
+    sound_bytes: int
+
+
 def sample_groups(version: Version, classes: int, each: int, loose: int) -> list[Group]:
     """Return `each` samples of the first `classes`, and `loose` ones of a split without any."""
     totals: Counter[int] = Counter()
     chosen: defaultdict[int, list[Sample]] = defaultdict(list)
-    others = []
-    count = min(classes, len(version.schema.classes)) * each + loose * len(version.manifest.splits)
-    sample = functools.partial(_sample, sound_bytes=_SOUND_BYTES // max(count, 1))
-    for name, info in version.manifest.splits.items():
-        split, counts = Split(version, name), dict(enumerate(info.class_counts[:classes]))
+    others, splits = [], version.manifest.splits
+    count = min(classes, len(version.schema.classes)) * each + loose * len(splits) or 1
+    room = _Room(
+        _SIDE if count <= _MANY else _SIDE_OF_MANY, _PICTURE_BYTES // count, _SOUND_BYTES // count
+    )
+    later = [info.class_counts for info in splits.values()]
+    for name, info in splits.items():
+        split, counts = Split(version, name), dict(enumerate(later.pop(0)[:classes]))
         totals.update(counts)
         if counts:
-            wanted = Counter({id_: min(n, each - len(chosen[id_])) for id_, n in counts.items()})
-            for id_, placed in _find_classes(version, split, +wanted):
-                chosen[id_].append(sample(split, placed))
+            # Each later split is left a quarter, so that a filter by split finds some.
+            saved = {id_: sum(min(it[id_], each // 4) for it in later if it) for id_ in counts}
+            wanted = {
+                id_: min(n, each - len(chosen[id_]) - saved[id_]) for id_, n in counts.items()
+            }
+            for id_, placed in _find_classes(version, split, +Counter(wanted)):
+                chosen[id_].append(_sample(split, placed, room))
         else:
             first = split.reader.records(range(min(loose, len(split))))
             title = f"{name}, unlabelled" if version.schema.label and not info.labelled else name
-            others.append(Group(title, len(split), [sample(split, placed) for placed in first]))
+            others.append(Group(title, len(split), [_sample(split, it, room) for it in first]))
     titles, unit = version.schema.classes, "object" if version.schema.name_of(Boxes) else "example"
     return [Group(str(titles[id_]), n, chosen[id_], unit) for id_, n in totals.items()] + others
 
 
-def thumbnails_of(version: Version, keys: Collection[str]) -> dict[str, Thumbnail | None]:
-    """Return the pictures of those of some photos that are quick to find."""
-    found = {}
-    for name in version.manifest.splits if keys else ():
-        split = Split(version, name)
-        for position, source in listed_sources(version, name):
-            if source.key in keys:
-                found[source.key] = _sample(split, split.reader.record(position)).thumbnail
-    return found
+def samples_at(version: Version, places: Mapping[str, Position]) -> dict[str, Sample]:
+    """Return the examples at some places, for a person to review."""
+    splits = {name: Split(version, name) for name in version.manifest.splits}
+    room = _Room(_SIDE, _REVIEWED_BYTES, 0)
+    return {
+        name: _sample(splits[split], splits[split].reader.record(number), room)
+        for name, (split, number) in places.items()
+    }
 
 
 def _find_classes(
@@ -134,14 +148,7 @@ def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
         yield list(dict.fromkeys(codec.class_ids(value))), placed
 
 
-def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
-    """Yield the first photos of a split, if there is such a one, with their positions."""
-    files = (shard.sources for name, shard in version.shards if name == split and shard.sources)
-    sources = (each for file in files for each in parse_sources(read_checked(version.path, file)))
-    return enumerate(itertools.islice(sources, _SCANNED_NAMES))
-
-
-def _sample(split: Split, placed: Placed, sound_bytes: int = 0) -> Sample:
+def _sample(split: Split, placed: Placed, room: _Room) -> Sample:
     schema = split.schema
     example = without_missing(decode_record(placed.record, schema, placed.where), schema)
     pixels = picture_in(example, schema)
@@ -150,24 +157,30 @@ def _sample(split: Split, placed: Placed, sound_bytes: int = 0) -> Sample:
     cells = [cell_text(example.get(name), schema[name]) for name in shown]
     noted = [(name, each) for name, each in schema.cells.items() if name != schema.key][:_NOTES]
     notes = [f"{name}: {cell_text(example.get(name), each)}" for name, each in noted]
-    files = [(name, each) for name, each in schema.files.items() if name in example]
-    sounds = (codec_for(each).sound(example[n], sound_bytes // len(files)) for n, each in files)
-    urls = [_data_url("audio/wav", sound) for sound in sounds if sound]
-    thumbnail = (
-        None
-        if pixels is None
-        else _thumbnail(pixels, overlay.SIDE if schema.annotations else _THUMBNAIL_SIDE)
+    files = [
+        (name, each) for name, each in schema.files.items() if name in example and room.sound_bytes
+    ]
+    sounds = (
+        codec_for(each).sound(example[n], room.sound_bytes // len(files)) for n, each in files
     )
-    return Sample(split.name, key, label, cells, thumbnail, notes, urls)
+    urls = [_data_url("audio/wav", sound) for sound in sounds if sound]
+    thumbnail = None if pixels is None else _thumbnail(pixels, room)
+    has_classes = schema.classes and schema.label in example
+    ids = codec_for(schema[it := str(schema.label)]).class_ids(example[it]) if has_classes else ()
+    classes = [str(schema.classes[id_]) for id_ in dict.fromkeys(ids) if id_ < len(schema.classes)]
+    return Sample(split.name, key, label, cells, thumbnail, notes, urls, classes)
 
 
-def _thumbnail(pixels: Pixels, side: int) -> Thumbnail:
-    image, file = to_image(pixels), io.BytesIO()
+def _thumbnail(pixels: Pixels, room: _Room) -> Thumbnail:
+    image, side = to_image(pixels), room.side
     is_small = max(image.size) <= _SMALL_SIDE
-    image.thumbnail((side, side))
     kind = "png" if is_small or image.mode == "RGBA" else "jpeg"
-    image.save(file, kind, quality=80)
-    return Thumbnail(_data_url(f"image/{kind}", file.getvalue()), is_small)
+    while True:
+        image.thumbnail((side, side))
+        image.save(file := io.BytesIO(), kind, quality=75)
+        if file.tell() <= room.picture_bytes or side == 1:
+            return Thumbnail(_data_url(f"image/{kind}", file.getvalue()), is_small)
+        side = max(max(image.size) * 4 // 5, 1)
 
 
 def _data_url(kind: str, data: bytes) -> str:

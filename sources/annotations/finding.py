@@ -25,7 +25,7 @@ from recordmill.sources.annotations.model import (
     Origin,
 )
 from recordmill.sources.annotations.stats import AnnotationStats
-from recordmill.sources.globs import Selection
+from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
 from recordmill.storage.files import storage_for
 from recordmill.store.codes import UNLISTED_FILES
@@ -105,7 +105,10 @@ class Finder:
         recipe, snapshot = self._context.recipe, self._context.snapshot
         given = recipe.splits.items() if path == self._source.path and not only_lists else ()
         splits = {name: self._unpacked(each) for name, each in given}
-        accept = (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
+        accept: Accept = (
+            (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
+        )
+        accept = but_for(str(recipe.corrections), accept) if recipe.corrections else accept
         found = listing.list_all(
             self._unpacked(path), splits, str(recipe.output), accept, snapshot=snapshot
         )

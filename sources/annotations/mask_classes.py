@@ -2,18 +2,19 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from recordmill.errors import DataError
+from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.mask_files import COLOR, as_color
 from recordmill.planning.results import Stats
 from recordmill.reporting.findings import DatasetWarning, Finding, Guess
 from recordmill.schemas.annotation_features import ClassMask
+from recordmill.schemas.class_changes import ClassChanges
 from recordmill.schemas.features import Preprocessing
 from recordmill.sources.annotations.mask_survey import Survey
 from recordmill.sources.annotations.mask_table import MaskClass
-from recordmill.text import printable, some
+from recordmill.text import printable, quoted, some
 
 _WHITES = frozenset({255, 65_535})
 _LEAST_LEVEL_GAP = 21
@@ -50,9 +51,29 @@ class MaskRule(NamedTuple):
 
     feature: ClassMask
     by_color: bool
+    merged: Mapping[int | None, int] = {}
+    """The id that the pixels of some classes are stored with, in place of their own."""
+
+    def changed(self, changes: ClassChanges, has_boxes: bool) -> "MaskRule":
+        """Return this rule with classes merged into others, or dropped and so ignored."""
+        ids = {name: id_ for id_, name in enumerate(self.feature.classes)}
+        merged: dict[int | None, int] = {}
+        for name, id_ in ids.items():
+            new = changes.apply(name)
+            if not has_boxes and (name in changes.retired or (new and new not in ids)):
+                raise UsageError(
+                    f"{quoted(name)} is a class of masks, which can be merged into another or "
+                    "dropped, but keeps its id. Only --mask-classes can give it another name."
+                )
+            if new != name:
+                merged[id_] = self.feature.ignore if new is None else ids.get(new, id_)
+        return self._replace(merged=merged)
 
     def ids_of(self, survey: Survey) -> list[int | None]:
         """Return the id of each of a mask's values, or None for one that has no class."""
+        return [self.merged.get(id_, id_) for id_ in self._own_ids(survey)]
+
+    def _own_ids(self, survey: Survey) -> list[int | None]:
         feature = self.feature
         if not feature.source_values:
             return [it if it < len(feature.classes) else feature.ignore for it in survey.values]

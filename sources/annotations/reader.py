@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,7 +35,7 @@ from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_par
 from recordmill.sources.annotations.finding import Finder, Page
 from recordmill.sources.annotations.loading import Annotator, findings_of_annotations
 from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
-from recordmill.sources.annotations.model import is_dropped
+from recordmill.sources.annotations.model import Object, is_dropped
 from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
 from recordmill.sources.annotations.pairing import Targets, decode_targets, dropped, pair
 from recordmill.sources.annotations.repairs import Repair, account_for
@@ -131,11 +131,13 @@ class AnnotatedReader(ImageReader):
             previous = (
                 context.previous_classes if before.name_of(Boxes) or not before.annotations else ()
             )
-            features = yield from object_features(found, source, before, previous)
+            features = yield from object_features(found, source, before, previous, self.corrections)
         masks = None
         if source.masks:
             earlier = before.find(ClassMask)
             masks = yield from plan_masks(stats[MaskValues], earlier, source.preprocessing)
+            masks = masks.changed(self.corrections.changes, has_boxes=bool(source.annotations))
+            yield from self.corrections.matched(masks.feature.classes)
             yield from announce_new(masks.feature.classes, len(earlier.classes) if earlier else 0)
             features["mask"] = masks.feature
         splits = yield from plan_splits(found, context.recipe)
@@ -153,7 +155,7 @@ class AnnotatedReader(ImageReader):
     def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
         plan: AnnotationPlan = self.context.plan.details
         inputs, unlisted = [], {}
-        for image in to_inputs(gather_files(items)):
+        for image in to_inputs((yield from self._without_excluded(gather_files(items)))):
             targets = decode_targets(image.annotation or b"")
             image = replace(image, split=plan.splits.split_of(image, targets), annotation=None)
             if image.split or "train" not in plan.splits.listed:
@@ -233,6 +235,22 @@ class AnnotatedReader(ImageReader):
                     f"Expected them {rule}. Check --{flag}, or pass --labels none."
                 )
 
+    def _without_excluded(self, files: FileTable) -> Generator[Finding, None, FileTable]:
+        for row in self.corrections.rows.values():
+            if not row.exclude:
+                raise DataError(
+                    f"{self.corrections.where}: {printable(row.key)} is given a label, but boxes "
+                    "and masks are its labels. Edit its annotation, or exclude it."
+                )
+        return (yield from self.corrected(files))
+
+    def _change_classes(self, key: str, objects: Iterable[Object]) -> None:
+        for each in (it for it in objects if not is_dropped(it)):
+            if (name := self.corrections.class_of(key, each.name)) is None:
+                each.repair = Repair.DROPPED_CLASS
+            else:
+                each.name = name
+
     def _voc_origin(self, found: AnnotationStats) -> Generator[Finding, None, int]:
         if self.source.voc_origin is not None or not found.voc_from_zero:
             return self.source.voc_origin or 0
@@ -269,6 +287,8 @@ class AnnotatedReader(ImageReader):
             yield from (CountedWarning(_POLYGONS, f"{found.origin.key} {it.where}") for it in rows)
         if found and found.format == voc.NAME and plan.voc_origin:
             voc.count_from_one(found)
+        if found and self.corrections.changes:
+            self._change_classes(image.key, found.objects)
         names = {each.name for each in (found.objects if found else ()) if not is_dropped(each)}
         if mask and plan.masks:
             mask.ids, classes = plan.masks.ids_of(mask.survey), plan.masks.feature.classes

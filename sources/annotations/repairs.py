@@ -34,6 +34,7 @@ class Repair(enum.Enum):
     WHOLLY_OUTSIDE = "wholly_outside"
     CROPPED_AWAY = "cropped_away"
     NO_CLASS = "no_class"
+    DROPPED_CLASS = "dropped_class"
     NO_IMAGE = "no_image"
     NO_SPLIT = "no_split"
 
@@ -60,6 +61,7 @@ _DROPS = {
     Repair.WHOLLY_OUTSIDE: "the box is wholly outside its image",
     Repair.CROPPED_AWAY: "the crop removes the object",
     Repair.NO_CLASS: "the shape is labelled __ignore__ or _background_",
+    Repair.DROPPED_CLASS: "--drop-class leaves its class out",
     Repair.NO_IMAGE: "the image was not found",
     Repair.NO_SPLIT: "the image is in no split's list",
 }

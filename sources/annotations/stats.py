@@ -21,6 +21,7 @@ from recordmill.sources.annotations.model import (
     is_dropped,
 )
 from recordmill.sources.annotations.pairing import Targets
+from recordmill.sources.corrections import Corrections
 from recordmill.text import some
 
 _SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
@@ -68,7 +69,11 @@ class AnnotationStats(Stats):
 
 
 def object_features(
-    stats: AnnotationStats, source: Images, before: Schema, previous: Sequence[str]
+    stats: AnnotationStats,
+    source: Images,
+    before: Schema,
+    previous: Sequence[str],
+    corrections: Corrections,
 ) -> Generator[Finding, None, dict[str, Feature]]:
     """Return the features of objects. Classes and keypoints keep the places that they had."""
     declared = [each for _, each in sorted(stats.declared.items())]
@@ -84,8 +89,15 @@ def object_features(
             # Ids that had no names get them.
             previous = list(dict.fromkeys(listed))[: len(previous)]
     asked = [str(name) for name in source.classes or ()]
-    asked = asked or list(dict.fromkeys([*previous, *listed, *sort_classes(stats.classes)]))
-    classes = number_classes(stats.classes, asked, previous)
+    yield from corrections.matched([*listed, *stats.classes])
+    previous, found = (
+        (yield from corrections.kept_ids(previous)),
+        corrections.changed(stats.classes),
+    )
+    asked = asked or list(
+        dict.fromkeys([*previous, *corrections.changed(listed), *sort_classes(found)])
+    )
+    classes = number_classes(found, asked, previous)
     yield from warn_of_case(classes)
     yield from announce_new(classes, len(previous))
     features: dict[str, Feature] = {

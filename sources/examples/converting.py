@@ -1,6 +1,7 @@
 """Blocks of examples to rows that can be split and written."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,13 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
+from recordmill.formats.images.fingerprints import fingerprint_bytes, image_hash, thumbnail_of
 from recordmill.planning.blocks import Block, Origin
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.features import images_among
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.plan import ExamplePlan
 from recordmill.sources.examples.stats import ExampleStats, Loaded, stats_of_block
 from recordmill.sources.row_blocks import index_rows
@@ -32,7 +35,7 @@ def survey_block(
 
 
 def convert_block(
-    origin: Origin, loaded: Loaded, plan: ExamplePlan, scratch: str
+    origin: Origin, loaded: Loaded, plan: ExamplePlan, corrections: Corrections, scratch: str
 ) -> Iterator[Block | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     if count := len(loaded.lines):
@@ -62,8 +65,9 @@ def convert_block(
             group,
             labelled,
             faults,
+            corrections,
             scratch,
-            _inputs_and_answers(values, plan, count),
+            _inputs_and_answers(values, plan, count) | _of_first_image(flats, columns, plan),
         )
     events.send(events.Advanced(count))
 
@@ -92,3 +96,19 @@ def _inputs_and_answers(
     answers = [each for each in named if each[0] == schema.label]
     hashed = {"inputs": inputs, "answer": answers} if inputs else {}
     return {column: hash_rows(each, count)[0] for column, each in hashed.items()}
+
+
+def _of_first_image(
+    flats: Mapping[str, Flat], columns: Mapping[str, pa.Array], plan: ExamplePlan
+) -> dict[str, Any]:
+    """Return the index's columns for an image, if examples have any."""
+    if (name := next(iter(plan.schema.images), None)) is None:
+        return {}
+    flat = flats[plan.sources[list(plan.schema.features).index(name)]]
+    thumbnails = [thumbnail_of(each, *each.shape[1::-1]) for each in flat.images()]
+    places = pa.array(np.cumsum(flat.sizes > 0) - 1, mask=flat.sizes == 0)
+    hashes = [image_hash(each.as_buffer() if each.is_valid else b"") for each in columns[name]]
+    return {
+        "fingerprint": pa.array(fingerprint_bytes(thumbnails), pa.binary()).take(places),
+        "image_hash": np.array(hashes, np.uint64),
+    }

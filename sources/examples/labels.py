@@ -16,6 +16,7 @@ from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.specs import plain_feature
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.stats import ExampleStats, Kind
 from recordmill.text import quoted
 
@@ -30,7 +31,12 @@ class ExampleLabel(NamedTuple):
 
 
 def plan_label(
-    name: str, kind: Kind, stats: ExampleStats, source: Tensors, previous: Names
+    name: str,
+    kind: Kind,
+    stats: ExampleStats,
+    source: Tensors,
+    previous: Names,
+    corrections: Corrections,
 ) -> Generator[Finding, None, ExampleLabel]:
     """Return the label, yielding what was guessed. `previous` classes keep their ids."""
     found, known = stats.labels, stats.roles.classes.get(name)
@@ -63,7 +69,11 @@ def plan_label(
             f"The label {quoted(name)} has the id {min(wrong)}, but its {len(names)} classes are "
             "numbered from 0. Check the files, and any --layout or --classes."
         )
-    classes = number_classes(values if names is None else names, order or names, previous)
+    previous = yield from corrections.kept_ids(previous)
+    planned = corrections.planned(values if names is None else names, is_list=False)
+    if names and not order:
+        order = list(dict.fromkeys([*previous, *planned])) if corrections else names
+    classes = number_classes(planned, order, previous)
     yield from announce_new(classes, len(previous))
     return ExampleLabel(ClassLabel(classes=classes), names)
 

@@ -15,6 +15,7 @@ from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.features import ClassLabel, Feature, Image, Preprocessing
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import DTYPES, plain_feature
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.labels import plan_label
 from recordmill.sources.examples.stats import ExampleStats, Kind
 from recordmill.store.layout import IDENTITY
@@ -45,7 +46,8 @@ def plan_examples(
     group_by: str | None,
     rename: Mapping[str, str],
     previous: str | None,
-    retype: bool = False,
+    retype: bool,
+    corrections: Corrections,
 ) -> Iterator[ExamplePlan | Finding]:
     """Yield the plan. Features that are not `declared` are inferred."""
     if not stats.rows:
@@ -74,7 +76,7 @@ def plan_examples(
     if declared and label in ids:
         number_classes((), ids[label], earlier)
     elif label:
-        labelling = plan_label(label, kinds[label], stats, source, earlier)
+        labelling = plan_label(label, kinds[label], stats, source, earlier, corrections)
         features[label], names = yield from labelling
         ids.pop(label, None)
         ids |= {} if names is None else {label: names}

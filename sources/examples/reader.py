@@ -54,7 +54,7 @@ class ExampleReader(RowReader[T]):
             stats.add(earlier)
         asked = self.source, context.features, recipe.group_by, recipe.rename
         later = context.previous, recipe.allow_schema_change
-        for found in plan_examples(stats[ExampleStats], *asked, *later):
+        for found in plan_examples(stats[ExampleStats], *asked, *later, self.corrections):
             if isinstance(found, ExamplePlan):
                 memory = (
                     stage_value(self.memory(stats), context.scratch)
@@ -69,7 +69,9 @@ class ExampleReader(RowReader[T]):
         context = self.context
         # The survey has yielded these findings.
         for origin, loaded in result_of(by_split(block.origin, block.load(), context.recipe)):
-            yield from convert_block(origin, loaded, context.plan.details, context.scratch)
+            yield from convert_block(
+                origin, loaded, context.plan.details, self.corrections, context.scratch
+            )
 
 
 class WholeFileReader(ExampleReader[T]):

@@ -80,10 +80,35 @@ def read_label_table(
     path: str, source: LabelledFiles, previous: str | None, scratch: str
 ) -> Generator[Finding, None, LabelTable]:
     """Return one of the source's tables, and yield what was guessed in reading it."""
+    flag = "--labels" if absolute(path) == absolute(source.labels) else "--split-table"
+    read = yield from _read(path, flag, source, previous, scratch)
+    if read.header and not read.rows and not read.typed:
+        raise DataError(f"{read.where}: found a header but no rows.")
+    if not read.rows:
+        raise DataError(f"{read.where}: expected rows with a file and a label, but found none.")
+    return read
+
+
+def read_named_columns(path: str, flag: str, scratch: str) -> Generator[Finding, None, LabelTable]:
+    """Return a table with a header that no setting describes. It may have no rows."""
+    settings = LabelledFiles(path, labels=absolute(path), header=True, multiline_cells=True)
+    reading = _read(path, flag, settings, None, scratch)
+    while True:
+        try:
+            found = next(reading)
+        except StopIteration as stop:
+            table: LabelTable = stop.value
+            return table
+        if not isinstance(found, Guess | Code):  # A recipe's dialect is that of its label file.
+            yield found
+
+
+def _read(
+    path: str, flag: str, source: LabelledFiles, previous: str | None, scratch: str
+) -> Generator[Finding, None, LabelTable]:
     where = printable(path := absolute(path))
     entry = storage_for(path).stat(path)
     if entry is None or entry.kind != "file":
-        flag = "--labels" if path == absolute(source.labels) else "--split-table"
         raise DataError(f"{flag}: there is no file {where}.")
     if entry.size > MAX_FILE_BYTES:
         raise DataError(f"{where}: {entry.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}.")
@@ -103,10 +128,7 @@ def read_label_table(
     for row in rows:
         if max(map(len, row.cells)) > _MAX_CELL:
             raise DataError(f"{where}, line {row.line}: a cell is over {_MAX_CELL:,} characters.")
-    read = _from_text(rows, layout, source, where) if layout and rows else _as_text(blocks, where)
-    if not read.rows:
-        raise DataError(f"{where}: expected rows with a file and a label, but found none.")
-    return read
+    return _from_text(rows, layout, source, where) if layout and rows else _as_text(blocks, where)
 
 
 def _from_text(rows: list[Row], layout: CsvLayout, source: LabelledFiles, where: str) -> LabelTable:
@@ -131,8 +153,6 @@ def _from_text(rows: list[Row], layout: CsvLayout, source: LabelledFiles, where:
             )
     if has_header and rows:
         rows = [row for row in rows[1:] if row.cells != first]  # Joined files repeat their header.
-        if not rows:
-            raise DataError(f"{where}: found a header but no rows.")
     unnamed = {n for n, name in enumerate(header) if not name and (has_header or source.names)}
     header = [name or str(number) for number, name in enumerate(header, start=1)]
     exact = frozenset(layout.names.index(name) - margin for name in layout.exact)

@@ -180,6 +180,7 @@ class LabelledReader(FileReader[L]):
         if plan.source.tables:
             files = yield from keep_listed(files, plan.source, plan.listed)
         files = yield from label_files(files, plan.source, plan.layout, plan.labelled)
+        files = yield from self.corrected(files)
         if plan.group_column:
             files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
         pattern = None if plan.group_column else self.context.recipe.group_by
@@ -201,7 +202,8 @@ class LabelledReader(FileReader[L]):
         context, source, counts = self.context, self.source, stats[Counter]
         yield from warn_of_leaks((ids, split) for kind, split, ids in counts if kind == "ids")
         columns = load_value(context.plan.memory) if context.plan.memory else ()
-        label = yield from infer_label(counts, source, context.previous_classes, columns)
+        previous = yield from self.corrections.kept_ids(context.previous_classes)
+        label = yield from infer_label(counts, source, previous, self.corrections.changed(columns))
         file = schema.features.get(source.feature, source.file_features[""])
         own = {source.feature: file, **self.about_file(), **({"label": label} if label else {})}
         features = {**own, "key": Text(), **schema.cells}

@@ -14,6 +14,7 @@ from recordmill.features.files import FileCodec, StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.checksums import digest
 from recordmill.formats.example_parser import parse_example
+from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
 from recordmill.formats.members import unpack_member
 from recordmill.planning.file_blocks import files_in
 from recordmill.planning.ordering import CHUNK_BYTES
@@ -28,6 +29,7 @@ from recordmill.reporting.findings import (
 )
 from recordmill.schemas.inputs import MAX_FILE_BYTES, NO_REVISION, Input, RecordRef
 from recordmill.schemas.manifest import Facts, Label, SourceRecord
+from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import arrow_type, cell_columns
 from recordmill.storage.base import UNREADABLE
@@ -46,22 +48,25 @@ class Chunk(NamedTuple):
 
     place: Place
     inputs: list[Input]
+    recipe: Recipe | None = None
+    """With that of a build, small images are rejected and the others get fingerprints."""
 
     @classmethod
-    def of(cls, batch: Batch) -> "Chunk":
+    def of(cls, batch: Batch, recipe: Recipe | None = None) -> "Chunk":
         """Return the files in a batch that is yet to be loaded."""
-        return cls(batch.place, files_in(batch.columns))
+        return cls(batch.place, files_in(batch.columns), recipe)
 
 
 class _Loaded(msgspec.Struct, gc=False):
     files: _Files
     source: SourceRecord
     cells: bytes | None
+    thumbnail: Thumbnail | None
 
 
 class _Copied(NamedTuple):
     files: _Files
-    digest: str | None
+    record: RecordRef
 
 
 def load_files(chunk: Chunk, schema: Schema) -> Iterator[Batch | Finding]:
@@ -72,6 +77,7 @@ def load_files(chunk: Chunk, schema: Schema) -> Iterator[Batch | Finding]:
     codecs = {name: file_codec(feature) for name, feature in schema.files.items()}
     place, size, decoded = chunk.place, 0, 0
     loaded: list[_Loaded] = []
+    least = chunk.recipe.least_size if chunk.recipe else (0, 0)
     fetched = for_each_file(functools.partial(_fetch, codecs=codecs), chunk.inputs)
     for position, (item, found) in enumerate(
         zip(chunk.inputs, fetched, strict=True), place.position
@@ -82,12 +88,22 @@ def load_files(chunk: Chunk, schema: Schema) -> Iterator[Batch | Finding]:
         source = source_record(item, split=place.split)
         files: _Files | None
         if isinstance(found, _Copied):
-            files, source = found.files, replace(source, digest=found.digest)
+            known = item.fingerprint or found.record.fingerprint
+            files, source = (
+                found.files,
+                replace(source, digest=found.record.digest, fingerprint=known),
+            )
         else:
             decoded += 1
             files, source = yield from _decode(found, item, source, codecs)
-        if files:
-            loaded.append(_Loaded(files, _with_facts(source, item, codecs, files), item.cells))
+        if files and any(least) and (why := _too_small(files, least)):
+            yield Reject(source.key, why, fault=False)
+            yield source_part(replace(source, reason=why, fingerprint=None))
+        elif files:
+            thumbnail = _thumbnail(files) if chunk.recipe and not source.fingerprint else None
+            files = [it and StoredFile(it.data, it.facts) for it in files]  # Free the pixels.
+            source = _with_facts(source, item, codecs, files)
+            loaded.append(_Loaded(files, source, item.cells, thumbnail))
             for file in filter(None, files):
                 size += len(file.data)
     yield Increment(PROCESSED, decoded)
@@ -176,6 +192,20 @@ def _decode(
     return files, source
 
 
+def _too_small(files: _Files, least: tuple[int, int]) -> str | None:
+    for width, height in (it.facts.pixels.original for it in files if it and it.facts.pixels):
+        if width < least[0] or height < least[1]:
+            return f"{width}x{height} is smaller than --min-size {least[0]}x{least[1]}"
+    return None
+
+
+def _thumbnail(files: _Files) -> Thumbnail | None:
+    for file in files:
+        if file and file.decoded is not None and file.facts.pixels:
+            return thumbnail_of(file.decoded, *file.facts.pixels.original)
+    return None
+
+
 def _naming(file: Input | None, item: Input, error: BadInputError) -> BadInputError:
     """Return an error that says which file it is about, if the example's key does not."""
     return error if not file or file.key == item.key else type(error)(f"{file.key}: {error}")
@@ -197,7 +227,7 @@ def _copy(copy: RecordRef) -> _Copied | None:
     files = [
         StoredFile(stored[name].items[0], it) if it else None for name, it in copy.facts.items()
     ]
-    return _Copied(files, copy.digest)
+    return _Copied(files, copy)
 
 
 @functools.lru_cache(2)
@@ -207,7 +237,10 @@ def _member(path: str, start: int, size: int, crc: int, compressed: bool) -> lis
 
 
 def _batch(place: Place, loaded: list[_Loaded], schema: Schema) -> Iterator[Batch | Finding]:
-    sources = [each.source for each in loaded]
+    made = iter(fingerprint_bytes([it.thumbnail for it in loaded if it.thumbnail]))
+    sources = [
+        replace(it.source, fingerprint=next(made)) if it.thumbnail else it.source for it in loaded
+    ]
     columns = {"key": pa.array([source.key for source in sources], pa.string())}
     columns |= plain_columns([it.label for it in sources], (it.cells for it in loaded), schema)
     for number, (name, feature) in enumerate(schema.files.items()):

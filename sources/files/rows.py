@@ -22,11 +22,13 @@ from recordmill.planning.file_table import (
 )
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess, Reject
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources import listing
 from recordmill.sources.base import Described
+from recordmill.sources.corrections import Parse, label_parser
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
 from recordmill.sources.files.names import FileIndex, file_name, join_key
@@ -158,7 +160,9 @@ class FileRowReader(FileReader[Table]):
             return SourcePlan()
         list(for_each_file(listing.confirm_unchanged, stats[FilesRead].files))
         later = context.previous, recipe.allow_schema_change
-        plan = yield from plan_columns(found, self.source, recipe.group_by, recipe.rename, *later)
+        plan = yield from plan_columns(
+            found, self.source, recipe.group_by, recipe.rename, *later, corrections=self.corrections
+        )
         files = plan.schema.files
         columns = {name: each for name, each in plan.columns.items() if name not in files}
         details = RowPlan(columns, plan.selection.group, found.labelled)
@@ -174,9 +178,9 @@ class FileRowReader(FileReader[Table]):
             listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
         inputs = yield from row_inputs(parsed.block, keys, columns, self.context)
-        files = to_table(inputs)
+        files = yield from self.corrected(to_table(inputs), self._label_parser())
         if not self.context.previous:  # A later build takes those of new rows as it matches them.
-            files = with_columns(files, digest=read_digests(files, np.full(len(inputs), True)))
+            files = with_columns(files, digest=read_digests(files, np.full(files.num_rows, True)))
         yield from by_key(files, self.context)
 
     def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
@@ -197,6 +201,12 @@ class FileRowReader(FileReader[Table]):
                 "them apart, pass --group-by with a column that such rows share."
             )
         return (yield from super().finish(schema, stats))
+
+    def _label_parser(self) -> Parse | None:
+        """An Input has its classes as text, whatever their type in the table."""
+        schema = self.context.plan.schema
+        parse = label_parser(schema[schema.label]) if schema.label else None
+        return (lambda text: class_key(parse(text))) if parse and schema.classes else parse
 
     def _files_in(self) -> FileSearch:
         recipe = self.context.recipe

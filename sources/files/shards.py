@@ -141,9 +141,12 @@ class FileShards(ShardPlanner):
         context, schema = self.context, self.context.schema
         sources = parse_sources(lines := self._source_lines(old.shard))
         files = files.filter(stays).sort_by("number")
-        revisions = values_of(files["revision"])
-        if revisions != [source.revision for source in sources]:
-            sources = [replace(s, revision=r) for s, r in zip(sources, revisions, strict=True)]
+        today = list(
+            zip(values_of(files["revision"]), values_of(files["fingerprint"]), strict=True)
+        )
+        if today != [(source.revision, source.fingerprint) for source in sources]:
+            pairs = zip(sources, today, strict=True)
+            sources = [replace(it, revision=r, fingerprint=f) for it, (r, f) in pairs]
             lines = msgspec.json.Encoder().encode_lines(sources)
         name = shard_names(*old.place[:3], context.version.manifest.compression).sources
         listed = write_small_file(context.staging.draft, name, lines)

@@ -16,6 +16,7 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.row_blocks import index_rows
 from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
@@ -29,7 +30,9 @@ _LOSS = "Columns that lose digits in float32 (--type COLUMN=float64 keeps them)"
 _PROBE = 256
 
 
-def convert_block(block: ParsedBlock, plan: TablePlan, scratch: str) -> Iterator[Block | Finding]:
+def convert_block(
+    block: ParsedBlock, plan: TablePlan, corrections: Corrections, scratch: str
+) -> Iterator[Block | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
     rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin
@@ -42,7 +45,16 @@ def convert_block(block: ParsedBlock, plan: TablePlan, scratch: str) -> Iterator
     group = (grouping[0].name, known_by.hash(grouping)[0]) if grouping else None
     labelled = origin.split in plan.labelled
     yield from index_rows(
-        origin, lines, features, schema, identities, group, labelled, rows.faults, scratch
+        origin,
+        lines,
+        features,
+        schema,
+        identities,
+        group,
+        labelled,
+        rows.faults,
+        corrections,
+        scratch,
     )
     events.send(events.Advanced(len(lines)))
 

@@ -16,6 +16,7 @@ from recordmill.features.class_ids import (
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.tables import Table
+from recordmill.sources.corrections import Corrections
 from recordmill.sources.tables.columns import Column, given_values, spelled_values
 from recordmill.sources.tables.reading import read_cells
 from recordmill.sources.tables.stats import TableStats
@@ -32,7 +33,11 @@ class TableLabel(NamedTuple):
 
 
 def plan_label(
-    column: Column, stats: TableStats, table: Table, previous: Sequence[ClassName]
+    column: Column,
+    stats: TableStats,
+    table: Table,
+    previous: Sequence[ClassName],
+    corrections: Corrections,
 ) -> Iterator[TableLabel | Finding]:
     """Yield the label, and what was guessed. `previous` classes keep their ids."""
     name, is_number = quoted(column.name), column.type in ("int64", "float64")
@@ -64,10 +69,11 @@ def plan_label(
             f"The label {name} now holds {column.type}, which the previous version's classes are "
             "not. Pass --resplit to number the classes afresh."
         )
+    previous = yield from corrections.kept_ids(plain_classes(earlier.to_pylist()))
     classes = number_classes(
-        plain_classes(found),
+        corrections.planned(plain_classes(found), column.is_list),
         asked and plain_classes(asked.to_pylist()),
-        plain_classes(earlier.to_pylist()),
+        previous,
     )
     yield TableLabel(column, classes)
     yield from announce_new(classes, len(previous))

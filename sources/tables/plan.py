@@ -14,6 +14,7 @@ from recordmill.schemas.cells import Value
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import FILE_TYPES, Schema, SourceColumn
 from recordmill.schemas.tables import Table
+from recordmill.sources.corrections import NO_CORRECTIONS, Corrections
 from recordmill.sources.tables import columns, dates
 from recordmill.sources.tables.column_warnings import warn_of_missing, warn_of_numbers, warn_of_text
 from recordmill.sources.tables.columns import Column
@@ -72,6 +73,7 @@ def plan_table(
     previous: str | None,
     retype: bool = False,
     appends: bool = False,
+    corrections: Corrections = NO_CORRECTIONS,
 ) -> Iterator[TablePlan | Finding]:
     """Yield the plan, with what was guessed.
 
@@ -80,7 +82,9 @@ def plan_table(
     """
     if not stats.rows:
         return
-    plan = yield from plan_columns(stats, table, group_by, rename, previous, retype, appends)
+    plan = yield from plan_columns(
+        stats, table, group_by, rename, previous, retype, appends, corrections
+    )
     read_as = {
         column.name: next((each.type for each in column.readings.values()), column.type)
         for column in plan.columns.values()
@@ -100,6 +104,7 @@ def plan_columns(
     previous: str | None,
     retype: bool = False,
     appends: bool = False,
+    corrections: Corrections = NO_CORRECTIONS,
 ) -> Generator[Finding, None, ColumnPlan]:
     """The part of `plan_table` that is also needed where rows are not known by their values."""
     selection = select_columns(stats, table, group_by)
@@ -145,7 +150,7 @@ def plan_columns(
     classes = None
     if selection.label:
         earlier = previous_classes(previous, selection.label)
-        for result in plan_label(stored[selection.label], stats, table, earlier):
+        for result in plan_label(stored[selection.label], stats, table, earlier, corrections):
             if isinstance(result, TableLabel):
                 stored[selection.label], classes = result
             else:

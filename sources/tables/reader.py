@@ -67,7 +67,7 @@ class TableReader(RowReader[Table]):
         later = context.previous, recipe.allow_schema_change, bool(context.append)
         misfits, plan = set(remembered(context) or ()), None
         for found in plan_table(
-            stats[TableStats], self.source, recipe.group_by, recipe.rename, *later
+            stats[TableStats], self.source, recipe.group_by, recipe.rename, *later, self.corrections
         ):
             if isinstance(found, TablePlan):
                 plan = found
@@ -85,7 +85,9 @@ class TableReader(RowReader[Table]):
         return SourcePlan(plan.schema, plan, plan.identity.renewed, stage_value(misfits, INLINE))
 
     def convert_block(self, block: ParsedBlock) -> Iterator[Block | Finding]:
-        return convert_block(block, self.context.plan.details, self.context.scratch)
+        return convert_block(
+            block, self.context.plan.details, self.corrections, self.context.scratch
+        )
 
     def shard_planner(self) -> ShardPlanner:
         if self.source.key and self.context.writes_cache and not self.context.append:

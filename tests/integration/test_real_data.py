@@ -1,6 +1,7 @@
 """Public files from the wild. These tests are skipped where the files are absent."""
 
 import io
+import re
 import shutil
 from collections import Counter
 
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 
 import recordmill
+from cleaning_support import pairs_of
 from recordmill.formats.images.stored import decode_stored, prepare_image
 from support import keys_of, psnr, tf_decode, tf_read
 
@@ -28,6 +30,8 @@ def files(folder, pattern="*"):
 def test_cats_and_dogs_from_files_to_keras(real_data, tmp_path):
     source = real_data / "catsdogs"
     data = recordmill.build(recordmill.Images(source, size=208), tmp_path, val_ratio=0.08)
+    assert pairs_of(data.summary) == {frozenset(("dog.74.jpg", "dog.180.jpg"))}  # A true copy.
+    assert sum(data.summary.suspects.values()) < 10
     for split, each in ("train", 920), ("val", 80):
         records = tf_read(data.path, split)
         found = Counter((record["key"][0][:3], record["label"][0]) for record in records)
@@ -114,3 +118,17 @@ def test_houses_have_four_captions_each(real_data, tmp_path):
     for each in examples:
         texts = sorted(folder.glob(f"text/{each['key'][5:-4]}_prompt?.txt"))
         assert sorted(each["text"]) == sorted(text.read_text().strip() for text in texts)
+
+
+def test_real_copies_are_found_and_nothing_else(real_data, tmp_path):
+    source = recordmill.Images(real_data / "near_duplicates/imagededup", labels="none", size=64)
+    summary = recordmill.build(source, tmp_path / "a", near_duplicates="drop").summary
+    stems = [{re.search(r"ukbench\d+", key)[0] for key in pair} for pair in pairs_of(summary)]
+    assert {len(each) for each in stems} == {1}
+    assert sum(summary.splits.values()) == 11  # Ten photos, and a copy that is rotated.
+
+    source = recordmill.Images(real_data / "yolo/cones_cubes/train", size=64)
+    data = recordmill.build(source, tmp_path / "b", near_duplicates="group")
+    frames = {(it["key"].partition(".rf.")[0], name) for name in data for it in data[name]}
+    assert len(frames) == len(dict(frames))
+    assert all(len({key.partition(".rf.")[0] for key in it}) == 1 for it in pairs_of(data.summary))

@@ -5,15 +5,17 @@ import io
 import os
 
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import installing
 import recordmill
 from annotation_support import CAT, build, labelme, photo
+from cleaning_support import copy_of, jpeg, scenes
 from kinds_support import HOSTILE
-from report_support import SHOWN, build_untidy
+from report_support import MARKUP, SHOWN, build_untidy
 from row_support import build_files
-from support import recording, tone
+from support import recording, tone, write
 
 OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
@@ -34,13 +36,13 @@ def datasets(tmp_path_factory):
 
 
 def visit(browser, path, width):
-    """Return the loaded page, once it is known to have asked for nothing and run nothing."""
+    """Return the loaded page, once it is known to have asked for nothing."""
     page, seen = browser.new_page(viewport={"width": width, "height": 800}), []
     for event in "request", "dialog", "console", "pageerror":
         page.on(event, lambda what: seen.append(getattr(what, "url", what)))
     page.goto(f"file://{path}")
     assert [each for each in seen if not str(each).startswith("data:")] == [page.url]
-    assert page.locator("script, [onerror]").count() == 0
+    assert page.locator("script, [onerror]").count() == page.locator("#controls").count()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     return page
@@ -63,7 +65,7 @@ def test_the_page_fits_and_names_stay_text(browser, datasets, tmp_path, kind, te
     for selector in drawn:
         box = page.locator(selector).first.bounding_box()
         assert min(box["width"], box["height"]) >= 2
-    page.click("nav >> text=Duplicates")
+    page.get_by_role("link", name="Duplicates", exact=True).click()
     assert -1 < page.locator("#duplicates").bounding_box()["y"] < 800
 
 
@@ -97,3 +99,73 @@ def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp
     page = visit(browser, path, 800)
     assert SHOWN in page.inner_text(".recordmill")
     assert page.evaluate("getComputedStyle(own).fontSize") == "24px"
+
+
+def test_a_person_marks_downloads_builds_and_sees_it_gone(browser, tmp_path):
+    odd = f'cat/x{MARKUP},"x".jpg'
+    files = scenes(12) | {odd: copy_of(0), "dog/black.jpg": jpeg(Image.new("L", (90, 60)))}
+    source = recordmill.Images(write(tmp_path / "in", files))
+    fixes = (
+        write(tmp_path, {"fix.csv": "key,label,exclude\ncat/2.jpg,,true\ncat/4.jpg,,true\n"})
+        / "fix.csv"
+    )
+    data = recordmill.build(source, tmp_path / "out", corrections=fixes)
+    splits = {it["key"]: name for name in data for it in data[name]}
+    scores = write(tmp_path, {"p.csv": "key,cat,dog\ndog/5.jpg,.9,.1\ncat/6.jpg,1,0"}) / "p.csv"
+    page = visit(browser, recordmill.report(data, tmp_path / "r.html", predictions=scores), 1280)
+    page.screenshot(
+        path=f"{os.environ.get('REPORT_SCREENSHOTS', tmp_path)}/review.png", full_page=True
+    )
+
+    def shown():
+        return page.locator("#samples figure:visible .enlarge img").evaluate_all(
+            "all => all.map(it => it.alt)"
+        )
+
+    page.get_by_label("Split").select_option("val")
+    page.get_by_label("Class").select_option("dog")
+    assert shown()
+    assert set(shown()) == {
+        key for key, split in splits.items() if (key[:3], split) == ("dog", "val")
+    }
+    page.get_by_label("Split").select_option("")
+    page.get_by_label("Flag").select_option("blank")
+    assert shown() == ["dog/black.jpg"]
+    page.locator("#suspects").get_by_label("Exclude dog/black.jpg").check()
+    assert page.locator("#samples").get_by_label("Exclude dog/black.jpg").is_checked()
+    for name in "Class", "Flag":
+        page.get_by_label(name, exact=False).first.select_option("")
+
+    # With the keyboard alone: open the first of the pair, go to its copy, and exclude that.
+    left, right = (it.bounding_box() for it in page.locator("#near-duplicates img").all())
+    assert (left["y"], left["x"] < right["x"]) == (right["y"], True)
+    page.locator("#near-duplicates .enlarge").first.focus()
+    for key in "Enter", "ArrowRight":
+        page.keyboard.press(key)
+    assert page.locator("#viewer img").bounding_box()["width"] > 3 * left["width"]
+    assert SHOWN in page.inner_text("#viewer-title")
+    page.screenshot(path=f"{os.environ.get('REPORT_SCREENSHOTS', tmp_path)}/viewer.png")
+    page.keyboard.press("x")
+    page.keyboard.press("Escape")
+    page.locator("#samples").get_by_label("Enlarge dog/3.jpg").press("Enter")
+    page.keyboard.type("lfox\n")
+    page.locator("#predictions .enlarge").click()
+    page.get_by_role("button", name="Label it cat").click()
+    page.keyboard.press("Escape")
+    page.locator("#corrections").get_by_label("Exclude cat/4.jpg").uncheck()
+
+    page.reload()
+    assert page.inner_text("#controls output") == "5 marked here, 2 in use"
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download corrections.csv").press("Enter")
+    download.value.save_as(fixes)
+    data = recordmill.build(source, tmp_path / "out", corrections=fixes)
+    found = {it["key"]: (name, data.classes[it["label"]]) for name in data for it in data[name]}
+    assert files.keys() - found.keys() == {odd, "dog/black.jpg", "cat/2.jpg"}
+    assert (found["dog/3.jpg"], found["dog/5.jpg"]) == (
+        (splits["dog/3.jpg"], "fox"),
+        (splits["dog/5.jpg"], "cat"),
+    )
+    page = visit(browser, recordmill.report(data, tmp_path / "r.html"), 360)
+    assert page.locator("#near-duplicates img, #suspects img").count() == 0
+    assert page.locator("#changes img").count() == 3

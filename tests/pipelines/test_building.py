@@ -30,8 +30,8 @@ def test_a_version_holds_what_the_format_promises(pets, pets_dataset):
     assert (pets_dataset / "latest").resolve() == version
     assert not list(pets_dataset.glob(".recordmill/run-*"))
     shards = [f"{split}-0000{n}-of-00002.tfrecord.gz" for split in ("train", "val") for n in (0, 1)]
-    others = ["index", "manifest.json", "profile.json", "recipe.toml", "rejects.jsonl"]
-    others += ["schema.json", "schema.pbtxt"]
+    others = ["index", "manifest.json", "near_duplicates.jsonl", "profile.json", "recipe.toml"]
+    others += ["rejects.jsonl", "schema.json", "schema.pbtxt", "suspects.jsonl"]
     assert sorted(path.name for path in version.iterdir()) == others + shards
     for split, cats, dogs in ("train", 24, 16), ("val", 6, 4):
         records = tf_read(version, split)

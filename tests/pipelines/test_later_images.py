@@ -176,8 +176,13 @@ def test_dedupe_keeps_the_photo_that_was_there_and_not_its_copy_under_an_old_nam
     path = pets.run(dedupe=True).summary.path
     original, overwritten = max(keys_of(path, "val")), min(keys_of(path, "train"))
     shutil.copy(pets.source / original, pets.source / overwritten)
-    pets.run(dedupe=True)
-    assert pets.rejects() == {overwritten: f"a duplicate of {original}"}
+    warnings = pets.run(dedupe=True).summary.warnings
+    reason = f"a duplicate of {original}, whose label 'dog' was kept in place of 'cat'"
+    assert pets.rejects() == {overwritten: reason}
+    settled = (
+        f"exclude this one with --corrections): 1 ({original} as dog, not {overwritten} as cat)"
+    )
+    assert settled in "".join(warnings)
 
 
 def test_a_ready_made_split_does_not_vanish_unasked(nights):

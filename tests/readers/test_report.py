@@ -48,7 +48,7 @@ def test_samples_are_under_their_class(untidy, page):
     _, red, cat = section(page(untidy), "samples").split("<h3>")
     assert text(red).startswith(f"{SHOWN} 3 ")
     assert [each.mean((0, 1)).round(-1).tolist() for each in pictures(red)] == [[250, 0, 0]] * 3
-    assert (text(cat).split()[:2], len(pictures(cat))) == (["cat", "28"], 20)
+    assert (text(cat).split()[:2], len(pictures(cat))) == (["cat", "28"], 28)
 
 
 def test_what_the_page_says_of_photos(untidy, page):
@@ -67,7 +67,7 @@ def test_what_the_page_says_of_photos(untidy, page):
     )
     assert "splits 1 test/cat/leak.jpg test · cat train/cat/1.jpg train · cat" in said["duplicates"]
     assert said["changes"].startswith("Changes since v0001 Examples: 1 added, 0 changed, 0 removed")
-    assert f"Added 1 train/cat/new{SHOWN}.jpg (train)" in said["changes"]
+    assert f"Added 1 train/cat/new{SHOWN}.jpg (train, cat)" in said["changes"]
     assert MARKUP[:10] not in page(untidy)
 
 
@@ -111,7 +111,7 @@ def test_a_rare_class_of_sorted_arrays_is_found(arrays, page):
     labels = np.repeat([0, 1], [3000, 1])
     pixels = np.broadcast_to(200 * labels[:, None, None], (3001, 4, 4)).astype(np.uint8)
     data = arrays(npz(x=pixels, y=labels), "a.npz", label="y").data
-    assert [int(each.max()) for each in pictures(page(data.path))] == [0] * 20 + [200]
+    assert [int(each.max()) for each in pictures(page(data.path))] == [0] * 40 + [200]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_a_plain_png_has_the_pixels_of_pillow_and_tensorflow(channels, extra):
 def test_any_other_png_gives_what_it_would_without_the_shortcut(data, monkeypatch):
     def outcome():
         try:
-            return prepare_image(data, Images("source").preprocessing)
+            return prepare_image(data, Images("source").preprocessing)._replace(decoded=None)
         except BadInputError as error:
             return str(error)
 

@@ -1,0 +1,89 @@
+"""Finding where in a version the examples are that its other files name."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from recordmill.formats.example_parser import parse_example
+from recordmill.formats.images.fingerprints import image_hash
+from recordmill.readers.cells import plain_value
+from recordmill.readers.dataset import Split
+from recordmill.readers.example_changes import lists_files
+from recordmill.readers.values import decode_record
+from recordmill.schemas.manifest import SourceRecord
+from recordmill.store.parts import parse_sources
+from recordmill.store.versions import Version, read_checked
+
+_SCANNED_NAMES = 2_000_000
+_SCANNED_RECORDS = 200_000
+_BY_POSITION = re.compile(r"(\w+)\[(\d{1,18})\]")
+
+
+class Position(NamedTuple):
+    """A record's split, and its number there."""
+
+    split: str
+    number: int
+
+
+def find_positions(version: Version, names: Collection[str]) -> dict[str, Position]:
+    """Return where some examples are, as far as they are quick to find.
+
+    A name is a key, a place such as `train[17]`, or the `image_hash` of an array's image.
+    """
+    found, splits = {}, version.manifest.splits
+    for match in filter(None, map(_BY_POSITION.fullmatch, names)):
+        if match[1] in splits and int(match[2]) < splits[match[1]].records:
+            found[match[0]] = Position(match[1], int(match[2]))
+    left = set(names) - found.keys()
+    for name, position in _named(version) if left else ():
+        if name in left:
+            found[name] = position
+            left.remove(name)
+            if not left:
+                break
+    return found
+
+
+def labelled_keys(version: Version) -> Iterator[tuple[str, Position, int]]:
+    """Yield every example that has a class: its key or else its place, its position, and the id."""
+    schema, ids = version.schema, {str(it): id_ for id_, it in enumerate(version.schema.classes)}
+    for name in (name for name, split in version.manifest.splits.items() if split.labelled):
+        if lists_files(version):
+            for number, source in listed_sources(version, name, None):
+                yield source.key, Position(name, number), ids[str(source.label)]
+            continue
+        split, read = Split(version, name), [it for it in (schema.label, schema.key) if it]
+        for number, (where, record) in enumerate(split.reader.records(range(len(split)))):
+            values = decode_record(record, schema, where, read)
+            key = (
+                plain_value(values[schema.key], schema[schema.key])
+                if schema.key
+                else f"{name}[{number}]"
+            )
+            yield str(key), Position(name, number), int(values[read[0]])
+
+
+def listed_sources(
+    version: Version, split: str, most: int | None = _SCANNED_NAMES
+) -> Iterator[tuple[int, SourceRecord]]:
+    """Yield the first photos of a split, if there is such a one, with their positions."""
+    files = (shard.sources for name, shard in version.shards if name == split and shard.sources)
+    sources = (each for file in files for each in parse_sources(read_checked(version.path, file)))
+    return enumerate(itertools.islice(sources, most))
+
+
+def _named(version: Version) -> Iterator[tuple[str, Position]]:
+    schema, image = version.schema, next(iter(version.schema.images), None)
+    for name, info in version.manifest.splits.items():
+        if any(shard.sources for shard in info.shards):
+            yield from ((it.key, Position(name, n)) for n, it in listed_sources(version, name))
+            continue
+        scanned = range(min(info.records, _SCANNED_RECORDS) if schema.key or image else 0)
+        for number, (where, record) in enumerate(Split(version, name).reader.records(scanned)):
+            if schema.key:
+                key = decode_record(record, schema, where, [schema.key])[schema.key]
+                yield str(plain_value(key, schema[schema.key])), Position(name, number)
+            if stored := parse_example(record).get(image) if image else None:
+                yield f"{image_hash(stored.items[0]):016x}", Position(name, number)

@@ -1,0 +1,224 @@
+"""A model's scores by key: its confusion matrix, and the labels that it most surely disputes."""
+
+import contextlib
+import logging
+import math
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.errors import DataError, UsageError
+from recordmill.readers.report.lookup import Position, labelled_keys
+from recordmill.reporting.findings import result_of
+from recordmill.sources.corrections import plain_key
+from recordmill.sources.delimited import is_number
+from recordmill.sources.files.column_names import find_named
+from recordmill.sources.files.label_table import LabelTable, read_named_columns
+from recordmill.storage.files import absolute, storage_for
+from recordmill.store.versions import Version
+from recordmill.text import counted, folded, printable, quoted, some
+
+_MAX_BYTES = 2**28
+_IN_A_MATRIX = 50
+_KEY = ("key", "(image)?(file|path|filename)", "(image)?(id|name)?")
+_SCORE = "scores?|prob(s|ability|abilities)?|confidence|logits?"
+_PREDICTED = "y?pred(iction|icted)?(class|label)?"
+_PREFIX = re.compile(rf"(?i)({_SCORE}|p|class)[ _:.]")
+
+
+class Disputed(NamedTuple):
+    """An example whose label is not the class that the model predicts."""
+
+    key: str
+    position: Position
+    label: int
+    predicted: int
+    score: float
+    """That of the predicted class, or NaN if the file has none."""
+    margin: float
+
+
+class Judged(NamedTuple):
+    """What a file of predictions says of a dataset."""
+
+    confusions: Counter[tuple[int, int]]
+    """The examples by their label and by the prediction."""
+    disputed: list[Disputed]
+    """The surest first."""
+    unknown: int
+    """How many rows are of no labelled example."""
+
+    @property
+    def accuracy(self) -> float:
+        """The share of examples that are not disputed."""
+        return 1 - len(self.disputed) / self.confusions.total()
+
+    def matrix(self) -> dict[int, list[int]]:
+        """Return the counts of each label by prediction, among the classes that occur."""
+        ids = sorted({id_ for pair in self.confusions for id_ in pair})
+        return (
+            {row: [self.confusions[row, it] for it in ids] for row in ids}
+            if len(ids) <= _IN_A_MATRIX
+            else {}
+        )
+
+    def commonest_errors(self) -> list[tuple[tuple[int, int], int]]:
+        """Return what stands for the matrix if there are too many classes."""
+        return [it for it in self.confusions.most_common() if it[0][0] != it[0][1]][:_IN_A_MATRIX]
+
+
+class _Scores(NamedTuple):
+    predicted: NDArray[np.int64]
+    best: NDArray[np.float64]
+    by_class: NDArray[np.float64] | None = None
+
+
+def judge_labels(version: Version, path: str) -> Judged:
+    """Compare a table of predictions with a version's labels."""
+    schema = version.schema
+    if not schema.classes or schema[str(schema.label)].shape:
+        raise UsageError("--predictions needs a dataset whose examples have one class each.")
+    if (entry := storage_for(path := absolute(path)).stat(path)) and entry.size > _MAX_BYTES:
+        raise DataError(f"{printable(path)} is over the {_MAX_BYTES:,} bytes of predictions.")
+    with tempfile.TemporaryDirectory() as scratch:
+        table = result_of(read_named_columns(path, "--predictions", scratch))
+    column = _key_column(table, schema.key)
+    rows, scores = (
+        _rows_by_key(table, column),
+        _scores(table, column, list(map(str, schema.classes))),
+    )
+    confusions, disputed = Counter[tuple[int, int]](), []
+    for key, position, label in labelled_keys(version):
+        if (row := rows.pop(plain_key(key), None)) is None:
+            continue
+        predicted, best = int(scores.predicted[row]), float(scores.best[row])
+        confusions[label, predicted] += 1
+        if predicted != label:
+            margin = best - (0 if scores.by_class is None else scores.by_class[row, label])
+            disputed.append(
+                Disputed(key, position, label, predicted, best, 0 if math.isnan(best) else margin)
+            )
+    if not confusions:
+        usual = next((key for key, *_ in labelled_keys(version)), "")
+        raise DataError(
+            f"{table.where}: found the keys {some(map(quoted, rows), 2) or 'of no rows'}, expected "
+            f"those of labelled examples, such as {quoted(usual)}."
+        )
+    if rows:
+        unknown = f"{counted(len(rows), 'row')} for no labelled example ({some(rows, 3)})"
+        logging.getLogger("recordmill").warning("%s has %s.", table.where, unknown)
+    return Judged(confusions, sorted(disputed, key=lambda it: -it.margin), len(rows))
+
+
+def _key_column(table: LabelTable, name: str | None) -> int:
+    column = table.find(name) if name else None
+    if column is None and (column := find_named(table.header, _KEY)) is None:
+        raise DataError(
+            f"{table.where}: found the columns {some(table.header, 12)}, expected one named key."
+        )
+    return column
+
+
+def _rows_by_key(table: LabelTable, column: int) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for row, key in enumerate(map(plain_key, table.texts(column))):
+        if (first := rows.setdefault(key, row)) != row:
+            raise DataError(
+                f"{table.place(row)}: {quoted(key)} is also on line {table.rows[first].line}. "
+                "Give each example one row."
+            )
+    return rows
+
+
+def _scores(table: LabelTable, key: int, classes: list[str]) -> _Scores:
+    """Read a column for each class, a list of scores, the score of class 1, or a class."""
+    others = [n for n in range(len(table.header)) if n != key and n not in table.unnamed]
+    if columns := _class_columns(table, others, classes):
+        return _from_matrix(np.column_stack([_numbers(table, table.texts(n)) for n in columns]))
+    predicted, score = (find_named(table.header, (it,)) for it in (_PREDICTED, _SCORE))
+    texts = [] if score is None else table.texts(score)
+    if predicted is not None and texts and not texts[0].startswith("["):
+        return _Scores(_class_ids(table, predicted, classes), _numbers(table, texts))
+    if len(others) == 1:
+        return _one_column(table, others[0], classes)
+    if score is not None and texts and texts[0].startswith("["):
+        return _one_column(table, score, classes)
+    if predicted is not None:
+        return _one_column(table, predicted, classes)
+    raise DataError(
+        f"{table.where}: found the columns {some(table.header, 12)}, expected key and a score "
+        f"for each of {some(classes)}, or else key and prediction."
+    )
+
+
+def _one_column(table: LabelTable, column: int, classes: list[str]) -> _Scores:
+    texts = table.texts(column)
+    if texts and texts[0].startswith("["):
+        lists = [_list(table, row, text, len(classes)) for row, text in enumerate(texts)]
+        return _from_matrix(np.array(lists))
+    if len(classes) == 2 and not set(texts) <= {*classes, "0", "1"} and is_number(texts[0]):
+        second = _numbers(table, texts)
+        is_logit = second.min() < 0 or second.max() > 1
+        return _from_matrix(np.column_stack([0 * second if is_logit else 1 - second, second]))
+    return _Scores(_class_ids(table, column, classes), np.full(len(texts), math.nan))
+
+
+def _class_columns(table: LabelTable, others: list[int], classes: list[str]) -> list[int]:
+    """Return the column of each class, if the header names them all, or else all of their ids."""
+    names = {n: table.header[n] for n in others}
+    for wanted in classes, list(map(str, range(len(classes)))):
+        for spell in (
+            str,
+            folded,
+            lambda it: folded(it[found.end() :] if (found := _PREFIX.match(it)) else it),
+        ):
+            places = {spell(name): n for n, name in names.items()}
+            columns = [places.get(it if spell is str else folded(it), -1) for it in wanted]
+            if -1 not in columns and len(set(columns)) == len(columns):
+                return columns
+    return []
+
+
+def _from_matrix(scores: NDArray[np.float64]) -> _Scores:
+    if scores.size and (scores.min() < 0 or scores.max() > 1):  # They are logits.
+        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+        scores /= scores.sum(axis=1, keepdims=True)
+    return _Scores(scores.argmax(axis=1), scores.max(axis=1), scores)
+
+
+def _numbers(
+    table: LabelTable, texts: Sequence[str], row: int | None = None
+) -> NDArray[np.float64]:
+    numbers = np.full(len(texts), math.nan)
+    for number, text in enumerate(texts):
+        with contextlib.suppress(ValueError):
+            numbers[number] = float(text.replace(",", "."))
+        if not math.isfinite(numbers[number]):
+            place = table.place(number if row is None else row)
+            raise DataError(f"{place}: found {quoted(text)}, expected a score such as 0.93.")
+    return numbers
+
+
+def _list(table: LabelTable, row: int, text: str, count: int) -> NDArray[np.float64]:
+    if len(texts := re.findall(r"[^][\s,\"]+", text)) != count:
+        raise DataError(
+            f"{table.place(row)}: found {len(texts)} scores, expected {count}: one a class."
+        )
+    return _numbers(table, texts, row)
+
+
+def _class_ids(table: LabelTable, column: int, classes: list[str]) -> NDArray[np.int64]:
+    are_numbers = any(name.isdecimal() for name in classes)
+    ids = {} if are_numbers else {str(id_): id_ for id_ in range(len(classes))}
+    ids |= {spell(name): id_ for spell in (folded, str) for id_, name in enumerate(classes)}
+    found = [ids.get(it, ids.get(folded(it).removesuffix(".0"))) for it in table.texts(column)]
+    if None in found:
+        row = found.index(None)
+        text = quoted(table.texts(column)[row])
+        raise DataError(f"{table.place(row)}: found {text}, expected one of {some(classes, 20)}.")
+    return np.array(found, np.int64)

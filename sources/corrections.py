@@ -1,0 +1,265 @@
+"""Laying a recipe's corrections and changes of classes over the labels of any source."""
+
+import functools
+import json
+import unicodedata
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from recordmill.errors import DataError, UsageError
+from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.planning.context import BuildContext
+from recordmill.reporting.findings import (
+    Code,
+    DatasetWarning,
+    Expected,
+    Finding,
+    Matched,
+    Reject,
+)
+from recordmill.schemas.class_changes import ClassChanges, class_key
+from recordmill.schemas.features import Feature
+from recordmill.schemas.manifest import class_names
+from recordmill.sources.files.labels import parse_number
+from recordmill.store.corrections import Correction, to_csv
+from recordmill.store.layout import CORRECTIONS
+from recordmill.store.parts import stage_part, stage_rejects
+from recordmill.store.recorded import recorded_settings
+from recordmill.text import natural_order, printable, quoted
+
+Name = TypeVar("Name")
+Parse = Callable[[str], Any]
+"""Turns a user's text into one class or number, of the label's own type."""
+
+_KEYS = "Keys in --corrections that match no example"
+_CLASSES = "Classes that --map-class, --drop-class or --retire-class names, but no example has"
+_NEW_CLASSES = "Labels in --corrections that are no class of the source, and so make new ones"
+
+
+def plain_key(key: str) -> str:
+    """Return a key without what people do not take for a difference."""
+    return unicodedata.normalize("NFC", key.strip()).replace("\\", "/").removeprefix("./")
+
+
+def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildContext]:
+    """Return a context with the rows of the recipe's corrections file, if it has one."""
+    recipe = context.recipe
+    then = recorded_settings(context.version) if context.previous else {}
+    for name in "map_class", "drop_class", "retire_class":  # Only a new name can be a typo.
+        yield Expected(_CLASSES, frozenset(getattr(recipe, name)) - set(then.get(name, ())))
+    if not recipe.corrections:
+        if "corrections" in then:
+            yield DatasetWarning(
+                "The previous version was built with --corrections, but this one is not. To keep "
+                f"them, pass --corrections {printable(then['corrections'])} again."
+            )
+        return context
+    from recordmill.sources.corrections_file import read_corrections  # It imports all of tables.
+
+    rows = yield from read_corrections(str(recipe.corrections), context.scratch)
+    yield stage_part(CORRECTIONS, "", to_csv(rows), context.scratch)
+    yield from (
+        Code(str(context.corrections_code)),
+        Expected(_KEYS, frozenset(it.key for it in rows)),
+    )
+    yield Matched(
+        _NEW_CLASSES, frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
+    )
+    return context._replace(corrections=stage_value(rows, context.scratch))
+
+
+class Corrections(NamedTuple):
+    """A label is corrected by its key first. Then its classes are renamed, or dropped."""
+
+    rows: Mapping[str, Correction] = {}
+    changes: ClassChanges = ClassChanges()
+    where: str = ""
+
+    @classmethod
+    def of(cls, context: BuildContext) -> "Corrections":
+        """Return those of a build."""
+        rows = _rows(context.corrections) if context.corrections else {}
+        return cls(rows, context.recipe.class_changes, printable(context.recipe.corrections))
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.changes)
+
+    def kept_ids(self, previous: Sequence[Name]) -> Generator[Finding, None, list[Name]]:
+        """Return the previous classes. One that is renamed keeps its id, and a merged one stays."""
+        taken, kept = set(map(class_key, previous)), []
+        yield Matched(_CLASSES, frozenset(taken & self.changes.retired))
+        yield Matched(_NEW_CLASSES, frozenset(taken if self.rows else ()))
+        for name in previous:
+            if (new := self.changes.renamed.get(class_key(name))) and new not in taken:
+                taken.add(new)
+                name = class_parser(previous)(new)
+            kept.append(name)
+        return [name for name in kept if class_key(name) not in self.changes.retired]
+
+    def changed(self, classes: Iterable[Name]) -> list[Name]:
+        """Return what some of the source's classes become, each once and in their order."""
+        classes = list(classes)
+        parse = class_parser(classes)
+        found = (self._changed(name, parse) for name in classes)
+        names = dict.fromkeys(name for name in found if name is not None)
+        return [name for name in names if class_key(name) not in self.changes.retired]
+
+    def planned(self, found: Collection[Name], is_list: bool) -> list[Name]:
+        """Return the classes that rows will have, which a source must know before it converts."""
+        parse = class_parser(found)
+        labels = (it.label for it in self.rows.values() if it.label and not it.exclude)
+        given = (name for it in set(labels) for name in (_several(it) if is_list else [it]))
+        return self.changed([*found, *map(parse, sorted(given))])
+
+    def apply(
+        self,
+        keys: Sequence[str],
+        labels: Sequence[Any],
+        parse: Parse | None,
+        scratch: str,
+        may_add: bool = False,
+    ) -> Generator[Finding, None, tuple[list[Any], list[bool]]]:
+        """Return the new labels of some examples, and which of those stay.
+
+        Without `parse`, a label that is text is a class, and any other is a number. Unless it
+        `may_add` labels, an example without one is of a split that has none.
+        """
+        new, stays, rejects, used, given = [], [], [], set(), set[str]()
+        seen = {class_key(name) for label in labels for name in _parts(label)}
+        for key, label in zip(keys, labels, strict=True):
+            row, why = self.rows.get(plain_key(key)) if self.rows else None, None
+            if row:
+                used.add(row.key)
+                why = "--corrections excludes it" if row.exclude else None
+            if row and not why:
+                label = self._corrected(row, label, parse, may_add)
+                given.update(name for name in _parts(label) if isinstance(name, str))
+            if self.changes and not why and (parse or class_names(label)):
+                label, why = self._with_classes_changed(key, label, parse or str)
+            rejects += [Reject(key, why, False, "excluded")] if why else []
+            new.append(label)
+            stays.append(not why)
+        yield from stage_rejects(rejects, natural_order(rejects[0].key) if rejects else "", scratch)
+        known = {*seen, *self.changes.renamed.values()}
+        yield from (Matched(_KEYS, frozenset(used)), Expected(_NEW_CLASSES, frozenset(given)))
+        yield from self.matched(seen | given)
+        yield Matched(_NEW_CLASSES, frozenset(known if self.rows else ()))
+        return new, stays
+
+    def matched(self, classes: Iterable[object]) -> Iterator[Finding]:
+        """Yield which of the classes that the recipe names are among some of the source's."""
+        changes, found = self.changes, set(map(class_key, classes))
+        found |= {changes.renamed[name] for name in found & changes.renamed.keys()}
+        yield Matched(_CLASSES, frozenset(found & {*changes.renamed, *changes.dropped}))
+
+    def class_of(self, key: str, name: Any, parse: Parse = str) -> Any:
+        """Return what one class of an example becomes, or None if it is dropped."""
+        if (new := self._changed(name, parse)) is not None and class_key(
+            new
+        ) in self.changes.retired:
+            raise DataError(
+                f"--retire-class {printable(new)}: {printable(key)} still has that class. Merge it "
+                "into another with --map-class, or leave its examples out with --drop-class."
+            )
+        return new
+
+    def _changed(self, name: Any, parse: Parse) -> Any:
+        new = self.changes.apply(old := class_key(name))
+        return name if new == old else new and parse(new)
+
+    def _with_classes_changed(self, key: str, label: Any, parse: Parse) -> tuple[Any, str | None]:
+        if not (old := _parts(label)):
+            return label, None
+        found = [self.class_of(key, name, parse) for name in old]
+        if found == old:
+            return label, None
+        if not (new := list(dict.fromkeys(name for name in found if name is not None))):
+            return label, f"--drop-class leaves out {', '.join(map(quoted, old))}"
+        return _like(label, new), None
+
+    def _corrected(self, row: Correction, label: Any, parse: Parse | None, may_add: bool) -> Any:
+        where = f"{self.where}: the label {quoted(row.label)} for {printable(row.key)}"
+        if label is None and not may_add:
+            raise DataError(
+                f"{where} has no place, as that example's split has no label to correct."
+            )
+        is_list = isinstance(label, list | tuple)
+        if parse is None:
+            is_class = all(isinstance(part, str) for part in _parts(label))
+            parse = class_key if is_class else _refuse_array if is_list else _number
+        try:
+            return _like(label, list(map(parse, _several(row.label) if is_list else [row.label])))
+        except UsageError as error:
+            raise DataError(f"{where}: {error}") from None
+
+
+NO_CORRECTIONS = Corrections()
+
+
+def label_parser(feature: Feature) -> Parse:
+    """Return what reads a label of some feature from text."""
+    if feature.class_names is not None:
+        return class_parser(feature.class_names)
+    if feature.shape or feature.dtype not in ("float32", "float64", "int64"):
+        return _refuse_array
+    return _number if feature.dtype.startswith("float") else class_parser([0])
+
+
+def class_parser(classes: Iterable[Any]) -> Parse:
+    """Return what reads a class of the same type as some others from text."""
+    types = set(map(type, classes))
+    return class_key if types <= {str} else functools.partial(_typed_class, types=types)
+
+
+def _typed_class(text: str, types: set[type]) -> Any:
+    value: Any = parse_number(text)
+    if bool in types:
+        value = {"true": True, "false": False, "1": True, "0": False}.get(text.lower())
+    elif value is not None and value % 1 == 0:
+        value = int(value)
+    if value is None or (type(value) is float and float not in types):
+        expected = (
+            "true or false" if bool in types else "a whole number" if types == {int} else "a number"
+        )
+        raise UsageError(
+            f"Found {quoted(text)}, expected {expected}, as the source's labels are. To give them "
+            "names, use --map for a table, or --classes for arrays."
+        )
+    return value
+
+
+def _number(text: str) -> int | float:
+    if (number := parse_number(text)) is None:
+        raise UsageError("Expected a plain number such as 1234.5, as the source's labels are.")
+    return number
+
+
+def _refuse_array(text: str) -> None:
+    raise UsageError("Only classes and single numbers can be corrected. Edit the source instead.")
+
+
+def _several(text: str) -> list[str]:
+    """Return the classes in `a;b` or, for names that have a semicolon, in a JSON list."""
+    try:
+        names = json.loads(text) if text.startswith("[") else None
+    except (ValueError, RecursionError):
+        names = None
+    return [
+        str(it).strip() for it in (text.split(";") if names is None else names) if str(it).strip()
+    ]
+
+
+def _parts(label: Any) -> list[Any]:
+    return list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+
+
+def _like(label: Any, parts: list[Any]) -> Any:
+    """A file's classes are a sorted tuple, and a row's a list."""
+    if isinstance(label, tuple):
+        return tuple(sorted(set(parts)))
+    return parts if isinstance(label, list) else parts[0]
+
+
+@functools.lru_cache(1)
+def _rows(piece: Piece) -> dict[str, Correction]:
+    return {row.key: row for row in load_value(piece)}

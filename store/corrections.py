@@ -1,0 +1,58 @@
+"""corrections.csv: a version's copy of the corrections that it was built with."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from recordmill.formats.checksums import digest
+from recordmill.storage.base import UNREADABLE
+from recordmill.storage.files import read_file
+
+MAX_BYTES = 64 * 2**20
+HEADER = "key", "label", "exclude"
+
+# A spreadsheet would run such a cell as a formula, or a reader of tables take it for a comment.
+_NEEDS_GUARD = re.compile(r"'*[=+@#-](?![\d.]+$)")
+
+
+class Correction(NamedTuple):
+    """One row. An empty label leaves the source's."""
+
+    key: str
+    label: str = ""
+    exclude: bool = False
+
+
+def to_csv(corrections: Iterable[Correction]) -> bytes:
+    """Return the file. The report's script writes the same."""
+    rows = (
+        (_guarded(key), _guarded(label), "true" if exclude else "")
+        for key, label, exclude in corrections
+    )
+    csv.writer(text := io.StringIO()).writerows([HEADER, *rows])
+    return text.getvalue().encode()
+
+
+def from_csv(data: bytes) -> list[Correction]:
+    """The inverse of `to_csv`."""
+    _, *rows = csv.reader(io.StringIO(data.decode(), newline=""))
+    return [Correction(unguarded(key), unguarded(label), bool(it)) for key, label, it in rows]
+
+
+def unguarded(cell: str) -> str:
+    """Return a cell without the apostrophe that kept it from being a formula."""
+    return cell.removeprefix("'") if _NEEDS_GUARD.match(cell) else cell
+
+
+def corrections_code(path: object) -> str | None:
+    """Return the code by which a later build tells that a user's file is as it was."""
+    try:
+        return f"corrections:{digest(read_file(str(path), 0, MAX_BYTES))}" if path else None
+    except UNREADABLE:  # The job will say why.
+        return "corrections:"
+
+
+def _guarded(cell: str) -> str:
+    return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
