@@ -60,6 +60,7 @@ set_up() (
   install=("$venv/bin/uv" pip install --quiet --python "$venv/bin/python" --no-deps)
   "${install[@]}" --compile-bytecode --requirement requirements.lock
   "${install[@]}" --reinstall --config-setting editable_mode=strict --editable .
+  "$venv/bin/python" -I -m compileall -q build
 )
 
 wanted=$(state | cksum)

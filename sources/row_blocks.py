@@ -47,7 +47,7 @@ def index_rows(
             keys, columns, schema, labelled, corrections, scratch
         )
         columns |= corrected
-        if corrected and "answer" in more:
+        if corrected and schema.classes and "answer" in more:
             more["answer"] = hash_rows(corrected.items(), len(lines))[0]
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)

@@ -69,7 +69,8 @@ def thumbnail_of(pixels: Pixels, width: int, height: int) -> Thumbnail:
         return Thumbnail(pixels, pixels[..., channels // 3], width, height)
     down, across = max(rows // _SIDE, 1), max(columns // 200, 1)
     lines = pixels[down // 2 :: down, ::across, channels // 3].copy()
-    return Thumbnail(shrink(pixels[:: max(rows // 128, 1)], _SIDE), lines, width, height)
+    step = max(rows // (2 * _SIDE), 1)  # More rows cost time, and find no more copies.
+    return Thumbnail(shrink(pixels[step // 2 :: step], _SIDE), lines, width, height)
 
 
 def fingerprint_bytes(thumbnails: Sequence[Thumbnail]) -> list[bytes]:
