@@ -50,6 +50,8 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
     Path("mnist.csv").write_text(
         "label" + "".join(f",pixel{n}" for n in range(784)) + "\n1" + ",0" * 784
     )
+    Path("corrections.csv").write_text("key,label,exclude\ncat/17.jpg,dog,\ndog/3.jpg,,true\n")
+    Path("predictions.csv").write_text("key,cat,dog\ncat/1.jpg,0.98,0.02\ncat/17.jpg,0.04,0.96\n")
     Path("signals.bin").write_bytes(bytes(16 + 3 * 514))
     with tf.io.TFRecordWriter("old.tfrecord") as writer:
         example = tf.train.Example()
