@@ -82,7 +82,7 @@ def accuracy(source: Path, work: Path) -> None:
 
 
 def overhead(source: Path, work: Path, other: list[str], repeats: int) -> None:
-    """Fingerprints are made even with `off`, so the peer is a release that makes none."""
+    """Fingerprints are made even with `off`, so one peer is a release that makes none."""
     distinct = ["--size=208", "--labels=none"]
     many = make_photos(source, work / "photos-12000", 12_000)
     for title, folder, flags in (
@@ -97,9 +97,14 @@ def overhead(source: Path, work: Path, other: list[str], repeats: int) -> None:
     ):
         print(title)
         build = ["images", folder, work / "output", *flags]
-        commands = {"this": [*BUILD, *build], "the other release": [*other, *build]}
-        ours, theirs = side_by_side(commands, work / "output", repeats).values()
-        report("times the time", ours.seconds / theirs.seconds, at_most=1.1)
+        commands = {
+            "report": [*BUILD, *build],
+            "off": [*BUILD, *build, "--near-duplicates=off"],
+            "the other release": [*other, *build],
+        }
+        ours, *others = side_by_side(commands, work / "output", repeats).items()
+        for name, theirs in others:
+            report(f"times the time of {name}", ours[1].seconds / theirs.seconds, at_most=1.1)
 
 
 def draw_crops(photos: list[Path], seed: int, path: Path) -> None:
