@@ -96,7 +96,9 @@ class CellFlags(ClassFlags):
     columns: Annotated[Repeated, _flag(_COLUMNS, "A,B,...")] = ()
     """The columns of the table to store, besides the label."""
     type: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=TYPE")] = ()
-    """int64, float32, float64, text, bool, date or timestamp. May be repeated."""
+    """int64, float32, float64, text, category, bool, date or timestamp. May be repeated."""
+    min_count: Annotated[int | None, _flag(_COLUMNS, "N")] = None
+    """Give an id only to those words of a category that train has this often. 1 by default."""
     default: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=VALUE")] = ()
     """Write this where a value is missing. May be repeated."""
     map: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=A:1,B:0")] = ()
@@ -208,8 +210,8 @@ class TableFlags(ImageFileFlags, SoundFlags, CellFlags):
     drop: Annotated[Repeated, _flag(_COLUMNS, "A,B,...")] = ()
     """Store all but these."""
     type: Annotated[Repeated, _flag(_COLUMNS, "COLUMN=TYPE")] = ()
-    """int64, float32, float64, text, bool, date or timestamp. Or image, audio or file, to load
-    what each cell names or holds. May be repeated."""
+    """int64, float32, float64, text, category, bool, date or timestamp. Or image, audio or file,
+    to load what each cell names or holds. May be repeated."""
     stack: Annotated[Repeated, _flag(_COLUMNS, "NAME=GLOB[:SHAPE]")] = ()
     """Make one array of many columns, as in 'image=pixel*:28x28', or of a cell of many numbers."""
     files_in: Annotated[str | None, _flag(_FILES, "PATH")] = None
@@ -286,6 +288,14 @@ class BuildFlags(Flags):
     """Take each example's split from this column, with values such as train, valid or Testing."""
     map_split: Annotated[Repeated, _flag(_SPLITS, "VALUE=SPLIT")] = ()
     """The split that another value of that column means, or none to leave its rows out."""
+    split_by_time: Annotated[str | None, _flag(_SPLITS, "COLUMN")] = None
+    """Put the latest examples in test and those before them in val, by this column."""
+    val_from: Annotated[str | None, _flag(_SPLITS, "DATE")] = None
+    """With --split-by-time, start val at this date or number, in place of a ratio."""
+    test_from: Annotated[str | None, _flag(_SPLITS, "DATE")] = None
+    """The same for test."""
+    folds: Annotated[int | None, _flag(_SPLITS, "K")] = None
+    """Also divide train and val into this many folds, for cross-validation."""
     group_by: Annotated[str | None, _flag(_SPLITS, "COLUMN|REGEX")] = None
     """Keep together the examples that share this column's value, or files that share a match."""
     dedupe: Annotated[bool, _flag(_CLEANING)] = False

@@ -27,6 +27,7 @@ from recordmill.features.histograms import count_in_bins
 from recordmill.features.value_stats import MAX_VOCABULARY, ValueStats
 from recordmill.formats.example_parser import Values
 from recordmill.formats.images.decoding import decode_image
+from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.features import Bytes, Preprocessing, Text
 from recordmill.schemas.schema import Statistics
 
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
     from recordmill.features.flat import Flat
 
-_MAX_WORD_BYTES = 256
+MAX_WORD_BYTES = 256
 _PROBE = 2048
 
 
@@ -96,11 +97,19 @@ class TextCodec(_StringCodec[Text]):
     def _item(self, string: str | bytes) -> str:
         return string if isinstance(string, str) else string.decode()
 
+    def after_function(self, dtype: str, shape: Shape) -> Text | None:
+        is_alike = self.feature.is_category and dtype == "string" and shape == self.feature.shape
+        return Text(shape=shape, category=True) if is_alike else None
+
     def value_stats(self, column: pa.Array, chosen: pa.Array) -> ValueStats:
         import pyarrow.compute as pc
 
         from recordmill.formats.lists import is_list, items
 
+        if self.feature.is_category:
+            words, counts = items(column.filter(chosen)).value_counts().flatten()
+            found = dict(zip(words.to_pylist(), counts.to_pylist(), strict=True))
+            return ValueStats(sum(found.values()), words=found, keeps_all_words=True)
         if not is_list(column) and _words(column[:_PROBE].filter(chosen[:_PROBE])) is None:
             # Most free text shows itself at once, and then need not be copied or hashed.
             return _text_stats(pc.binary_length(column).filter(chosen), None)
@@ -131,6 +140,6 @@ def _words(values: pa.Array) -> dict[str, int] | None:
     distinct, counts = values.value_counts().flatten()
     if len(distinct) > MAX_VOCABULARY:
         return None
-    if (pc.max(pc.binary_length(distinct)).as_py() or 0) > _MAX_WORD_BYTES:
+    if (pc.max(pc.binary_length(distinct)).as_py() or 0) > MAX_WORD_BYTES:
         return None
     return dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True))

@@ -1,7 +1,6 @@
 """Statistics of numbers and words, which can be merged in any order."""
 
 import math
-from collections import Counter
 from fractions import Fraction
 from typing import Any
 
@@ -29,6 +28,7 @@ class ValueStats(msgspec.Struct):
     """The negative value nearest to zero."""
     words: dict[str, int] | None = {}
     """How often each text occurs, or None if they are too many or too long."""
+    keeps_all_words: bool = False
     histogram: Histogram | None = None
     elements: "list[ValueStats]" = []
     not_finite: int = 0
@@ -46,10 +46,14 @@ class ValueStats(msgspec.Struct):
         for mine, theirs in zip(self.elements, other.elements, strict=False):
             mine.update(theirs)
         self.histogram = merge(self.histogram, other.histogram)
-        words = None
-        if self.words is not None and other.words is not None:
-            words = dict(Counter(self.words) + Counter(other.words)) if other.words else self.words
-        self.words = words if words is None or len(words) <= MAX_VOCABULARY else None
+        self.keeps_all_words |= other.keeps_all_words
+        if self.words is None or other.words is None:
+            self.words = None
+            return
+        for word, count in other.words.items():
+            self.words[word] = self.words.get(word, 0) + count
+        if len(self.words) > MAX_VOCABULARY and not self.keeps_all_words:
+            self.words = None
 
     def statistics(self) -> Statistics:
         """Return the entry for the schema."""

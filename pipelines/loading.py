@@ -13,16 +13,24 @@ from recordmill.pipelines.api import build
 from recordmill.pipelines.job import Streaming, plan_job
 from recordmill.pipelines.launcher import launch
 from recordmill.pipelines.temporary import temporary_folder
-from recordmill.readers.dataset import Expect, Split, open_expected, read_expected
+from recordmill.readers.dataset import Expect, open_unchecked, read_expected
 from recordmill.readers.photos import PhotoReader
-from recordmill.readers.tf_data import require_tensorflow
+from recordmill.readers.requirements import require
 from recordmill.readers.views import Viewer
 from recordmill.reporting.findings import result_of
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.expectations import check_expected
 from recordmill.schemas.features import images_among
 from recordmill.schemas.images import Images
-from recordmill.schemas.read_options import Augment, BoxFormat, Feed, Normalize, Tuning, View
+from recordmill.schemas.read_options import (
+    Augment,
+    BoxFormat,
+    Feed,
+    Normalize,
+    Shuffle,
+    Tuning,
+    View,
+)
 from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.archives import find_archive
@@ -45,6 +53,10 @@ _OF_SOURCES = (
     "splits",
     "split_column",
     "map_split",
+    "split_by_time",
+    "val_from",
+    "test_from",
+    "folds",
     "group_by",
     "dedupe",
     "near_duplicates",
@@ -64,7 +76,8 @@ def load(
     *,
     batch_size: int | None = None,
     drop_remainder: bool = False,
-    shuffle: bool = False,
+    shuffle: Shuffle = False,
+    balance: bool = False,
     seed: int | None = None,
     epochs: int | None = 1,
     features: Sequence[str] | None = None,
@@ -73,6 +86,9 @@ def load(
     normalize: Normalize | None = None,
     box_format: BoxFormat | None = None,
     as_keras_dict: bool = False,
+    one_hot: bool = False,
+    category_ids: bool = False,
+    missing_indicators: bool = False,
     augment: Augment | None = None,
     worker_index: int | None = None,
     worker_count: int = 1,
@@ -81,16 +97,17 @@ def load(
     readers: int | None = None,
     deterministic: bool = True,
     expect: Expect = None,
+    fold: int | None = None,
     **settings: Any,
 ) -> "Dataset":
     """Return a split as a `tf.data.Dataset`: by default one pass, in stored order, of dicts.
 
     `dataset` is a dataset's path, or a source such as `Images(...)` with the `settings` that a
-    build would split it by. docs/training.md describes the options, and `expect` is as for
-    `open`. Raises SchemaError or CorruptDataError before the first record.
+    build would split it by. docs/training.md describes the options, and `expect` and `fold` are as
+    for `open`. Raises SchemaError or CorruptDataError before the first record.
     """
     given = dict(locals())
-    require_tensorflow("recordmill.load", "read with recordmill.open, which gives NumPy arrays")
+    require("TensorFlow", "recordmill.load", "read with recordmill.open, which gives NumPy arrays")
     view, feed, tuning = View.among(given), Feed.among(given), Tuning.among(given)
     for name in settings:
         if name not in _OF_SOURCES:
@@ -105,11 +122,15 @@ def load(
         raise UsageError(
             f"augment: found {augment!r}, expected recordmill.Augment(flip=True, ...)."
         )
-    reader, schema = _open(dataset, split, expect, settings, normalize == "train")
-    if dense and expect is not None:
+    if cache and feed.draws_anew:
+        raise UsageError(
+            'cache keeps the first epoch, but balance and shuffle="global" draw each anew.'
+        )
+    reader, schema = _open(dataset, split, fold, expect, settings, view, feed)
+    if (dense or category_ids) and expect is not None:
         expected = read_expected(expect)
         if isinstance(expected, Schema):
-            inputs = Viewer(expected, View(features=features, dense=True), "expect").schema
+            inputs = Viewer(expected, View(features=features, dense=dense), "expect", True).schema
             check_expected(schema, inputs, reader.where, dense=True)
     viewer = Viewer(_movable(schema) if augment else schema, view, reader.where)
     if augment:
@@ -118,19 +139,26 @@ def load(
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 
-    return feed_dataset(reader, viewer, feed, tuning, augment)
+    return feed_dataset(reader, schema, viewer, feed, tuning, augment)
 
 
 def _open(
-    dataset: Any, split: str, expect: Expect, settings: dict[str, Any], needs_train: bool
+    dataset: Any,
+    split: str,
+    fold: int | None,
+    expect: Expect,
+    settings: dict[str, Any],
+    view: View,
+    feed: Feed,
 ) -> tuple[SplitReader | PhotoReader, Schema]:
     if isinstance(dataset, AnySource):
         # `seed` must not reach the split: two calls with different seeds would leak.
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
         recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
-        is_packed = any(map(find_archive, recipe.input_paths))
-        if isinstance(dataset, Images) and not (is_packed or _has_more_than_labels(recipe)):
-            photos = _list_photos(recipe, split, needs_train)
+        chooses = feed.draws_anew or fold is not None or not str(split).isidentifier()
+        needs_build = chooses or any(map(find_archive, recipe.input_paths))
+        if isinstance(dataset, Images) and not (needs_build or _has_more_than_labels(recipe)):
+            photos = _list_photos(recipe, split, view.normalize == "train")
             where = f"{printable(recipe.source.path)}: {split}"
             if expect is not None:
                 check_expected(photos.schema, read_expected(expect), where)
@@ -141,7 +169,7 @@ def _open(
             f"Found {type(dataset).__name__}, expected a dataset's path, such as data.path, or a "
             "source such as recordmill.Images(...)."
         )
-    examples = Split(open_expected(dataset, expect), split)
+    examples = open_unchecked(dataset, expect, fold)[split]
     examples.check()
     return examples.reader, examples.schema
 
@@ -152,7 +180,7 @@ def _has_more_than_labels(recipe: Recipe) -> bool:
 
     source = recipe.source
     assert isinstance(source, Images)
-    if source.keeps_cells or source.needs_annotations or recipe.min_size:
+    if source.keeps_cells or source.needs_annotations or recipe.min_size or recipe.folds:
         return True
     return result_of(look_for_annotations(source, Selection.parse(str(source.path)))).is_annotated
 

@@ -30,7 +30,7 @@ from recordmill.store.writer import columns_of
 FileTable: TypeAlias = pa.RecordBatch
 
 _TEXTS = "key path name split previous group digest rejected fallback_split order ids"
-_NUMBERS = "size revision shared_revision stored_size start"
+_NUMBERS = "size revision shared_revision stored_size start fold"
 _PLAIN = {
     **dict.fromkeys(_TEXTS.split(), pa.string()),
     **dict.fromkeys(_NUMBERS.split(), pa.int64()),

@@ -22,7 +22,8 @@ A source adds any of these, to all of its blocks:
 | `image_key`, `file_size` | Come with those. Its key, and the bytes of any file |
 | `was_compared` | Whether the previous version has searched for its near-duplicates |
 
-Planning may add `joined`, a hash that it shares with its group and with its near-duplicates.
+Planning may add `joined`, a hash that it shares with its group and with its near-duplicates,
+and `by_time`, the split that `--split-by-time` gives it.
 """
 
 from collections import Counter

@@ -119,7 +119,8 @@ def plan_cuts(context: BuildContext, stats: Merged) -> Iterator[Cuts | Finding]:
     if not context.totals.rows:
         return
     counts, history, ratios = stats[UnitCounts], history_for(context), context.ratios
-    yield Guess({f"{split}_ratio": float(ratio) for split, ratio in ratios.items()})
+    sized = ratios.keys() - context.recipe.first_times.keys()
+    yield Guess({f"{split}_ratio": float(ratios[split]) for split in sorted(sized)})
     if counts.groups:
         yield Guess({}, f"--group-by found {counted(counts.groups, 'group')}.")
     yield from history.begin_splitting(counts.recognised)
@@ -177,7 +178,8 @@ def attach_assignments(items: list[Block | IndexSlice]) -> Iterator[Block]:
 def _units(bucket: IndexBucket, history: History) -> tuple[Units, Positions, Mask]:
     """Return a bucket's units, the split of each of their examples so far, and which are free."""
     units = find_units(bucket, history.classes_by_rarity(), history.draws)
-    splits, free = history.settled(bucket, units), np.zeros(len(units.sizes), bool)
+    index, free = bucket.index, np.zeros(len(units.sizes), bool)
+    splits = index["by_time"][units.rows] if "by_time" in index else history.settled(bucket, units)
     free[units.of_row[splits == UNSETTLED]] = True
     return units, splits, free
 

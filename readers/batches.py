@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -42,6 +42,10 @@ class NumpyOperations:
         dtype = object if isinstance(choices[0], str) else np.int64
         return np.asarray(values, dtype)[..., None] == np.array(choices, dtype)
 
+    def lookup(self, values: Any, ids: Mapping[str, int]) -> Any:
+        values = np.asarray(values, object)
+        return np.array([ids.get(it, 0) for it in values.flat], np.int64).reshape(values.shape)
+
     def any(self, mask: Any, axis: int) -> Any:
         return mask.any(axis)
 
@@ -58,7 +62,12 @@ NUMPY = NumpyOperations()
 
 def padded_batch(records: list[Placed], schema: Schema, viewer: Viewer) -> Any:
     """Return records as one batch. What varies in shape is padded."""
-    return _assemble(records, schema, viewer, _padded)
+    return _assemble(records, schema, viewer, padded)
+
+
+def padded_examples(examples: list[dict[str, Any]], viewer: Viewer) -> Any:
+    """Like `padded_batch`, for examples that are decoded already."""
+    return _joined(examples, viewer, padded) if examples else _nothing(viewer)
 
 
 def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:
@@ -113,7 +122,8 @@ def _stacked(values: Sequence[Any]) -> Any:
     return np.array(values, object if isinstance(values[0], str | bytes) else None)
 
 
-def _padded(values: Sequence[Any], like: Any, padding: Any) -> Any:
+def padded(values: Sequence[Any], like: Any, padding: Any) -> Any:
+    """Return arrays as one with the dtype of `like`. Without a `padding`, that dtype decides."""
     shape = np.max([value.shape for value in values], axis=0)
     filler = padding_for(like.dtype.name) if like.dtype != object else _empty_string(values)
     batch = np.full((len(values), *shape), filler if padding is None else padding, like.dtype)

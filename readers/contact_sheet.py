@@ -15,7 +15,7 @@ from recordmill.readers.cells import label_and_key
 from recordmill.readers.fonts import font, legible
 from recordmill.readers.pictures import picture_in, plain_picture
 from recordmill.readers.previews import MARK, replaceable, write_preview
-from recordmill.readers.tf_data import require_tensorflow
+from recordmill.readers.requirements import require
 from recordmill.schemas import features
 from recordmill.schemas.read_options import Augment
 from recordmill.schemas.schema import Schema
@@ -64,7 +64,7 @@ def _variants(example: dict[str, Any], schema: Schema, augment: Augment, number:
     assert pixels is not None
     if augment.crop > max(*pixels.shape[:2], _LARGEST_PADDING):
         raise UsageError(f"--augment: crop={augment.crop} is far more than the image has.")
-    require_tensorflow("--augment", "leave out --augment")
+    require("TensorFlow", "--augment", "leave out --augment")
     from recordmill.readers.tf_data.augmentation import augment_arrays
 
     # Whatever the picture was made of, such as a recording, it is changed as an image is.

@@ -1,124 +1,35 @@
 """A dataset as NumPy values. Neither TensorFlow nor Beam is imported."""
 
-import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from recordmill.readers.batches import load_whole
-from recordmill.readers.epochs import Batches, KerasBatches
-from recordmill.readers.values import Example, decode_record
-from recordmill.readers.views import Viewer
+from recordmill.errors import SchemaError, UsageError
+from recordmill.readers.selection import divide_by_fold, evaluate
+from recordmill.readers.split import Split
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.expectations import Expected, check_expected
-from recordmill.schemas.features import Feature
-from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, View
+from recordmill.schemas.read_options import Normalize
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import absolute
-from recordmill.store.split_reader import Placed, SplitReader, Stretch, read_stretch
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version, open_version, read_schema_file
-from recordmill.text import counted
 
 Expect = Expected | Schema | str | os.PathLike[str] | None
 
 
-class Split:
-    """The examples of one split, in stored order. Each is a dict of NumPy values."""
-
-    def __init__(self, version: Version, name: str) -> None:
-        info, schema = version.split(name), version.schema
-        self.name = name
-        self.schema = schema if info.labelled else schema.without_label()
-        """The dataset's schema, but for the label of an unlabelled split."""
-        self.reader = SplitReader(version, name)
-
-    @property
-    def features(self) -> dict[str, Feature]:
-        """The features of each example."""
-        return self.schema.features
-
-    @property
-    def files(self) -> list[str]:
-        """The paths of its shards, in order."""
-        return [shard.path for shard in self.reader.shards]
-
-    def __len__(self) -> int:
-        return len(self.reader)
-
-    def __getitem__(self, index: int) -> Example:
-        position = operator.index(index)
-        if not -len(self) <= position < len(self):
-            raise IndexError(f"{self.name} has {counted(len(self), 'example')}, so no [{index}].")
-        where, record = self.reader.record(position % len(self))
-        return decode_record(record, self.schema, where)
-
-    def __iter__(self) -> Iterator[Example]:
-        return (decode_record(record, self.schema, where) for where, record in self.records())
-
-    def __repr__(self) -> str:
-        return f"<recordmill.Split {self.name}: {counted(len(self), 'example')}>"
-
-    def to_numpy(
-        self,
-        *,
-        features: Sequence[str] | None = None,
-        as_supervised: bool = False,
-        dense: bool = False,
-        normalize: Normalize | None = None,
-        box_format: BoxFormat | None = None,
-        as_keras_dict: bool = False,
-    ) -> Any:
-        """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
-        view = View.among(locals())
-        return load_whole(self.reader, self.schema, Viewer(self.schema, view, self.reader.where))
-
-    def batches(
-        self,
-        batch_size: int,
-        *,
-        drop_remainder: bool = False,
-        shuffle: bool = False,
-        seed: int | None = None,
-        epochs: int | None = 1,
-        features: Sequence[str] | None = None,
-        as_supervised: bool = False,
-        dense: bool = False,
-        normalize: Normalize | None = None,
-        box_format: BoxFormat | None = None,
-        as_keras_dict: bool = False,
-        worker_index: int | None = None,
-        worker_count: int = 1,
-    ) -> Batches:
-        """Return batches as dicts of NumPy arrays. The options are those of `load`.
-
-        The result has a length, each loop over it starts anew, and Keras's `fit` takes it.
-        """
-        given = {**locals(), "batch_size": batch_size or 0}
-        viewer = Viewer(self.schema, View.among(given), self.reader.where)
-        viewer.warn_of_padding(feed := Feed.among(given))
-        return KerasBatches(self.reader, self.schema, viewer, feed)
-
-    def records(self, shard: int | None = None) -> Iterator[Placed]:
-        """Yield the serialized records of all shards or of one, each after where it is."""
-        if shard is None:
-            return self.reader.records(range(len(self)))
-        chosen = self.reader.shards[shard]
-        return read_stretch(Stretch(chosen, range(chosen.info.records)))
-
-    def check(self) -> None:
-        """Raise for whatever the shards' sizes and ends, and the first record, can show."""
-        self.reader.check_ends()
-        if len(self):
-            self[0]
-
-
 class Dataset(Mapping[str, Split]):
-    """One version of a dataset: its splits by name. It stays on that version."""
+    """One version of a dataset: its splits by name. It stays on that version.
 
-    def __init__(self, version: Version) -> None:
-        self._version = version
+    A name may also be an expression, such as `train[:10%]` or `train+val`.
+    """
+
+    def __init__(self, version: Version, fold: int | None = None) -> None:
+        self._version, self.fold = version, fold
         self._splits = {name: Split(version, name) for name in version.manifest.splits}
+        for name, reader in ({} if fold is None else divide_by_fold(version, fold)).items():
+            self._splits[name] = Split(version, name, reader)
 
     @property
     def path(self) -> str:
@@ -145,6 +56,14 @@ class Dataset(Mapping[str, Split]):
         """Counts, guesses and warnings, as `info --json` prints them."""
         return summarize(*self._version)
 
+    def class_weights(self) -> dict[int, float]:
+        """Return a weight for each class id, by which all classes count alike in train's loss."""
+        schema, counts = self.schema, self._version.split("train").class_counts
+        if not any(counts) or schema[str(schema.label)].shape:
+            raise SchemaError(f"{self.path}: class_weights needs one class for each example.")
+        usual = sum(counts) / sum(map(bool, counts))
+        return {id_: usual / count if count else 1.0 for id_, count in enumerate(counts)}
+
     def preprocess(
         self,
         value: Any,
@@ -152,11 +71,14 @@ class Dataset(Mapping[str, Split]):
         features: Sequence[str] | None = None,
         dense: bool = False,
         normalize: Normalize | None = None,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
     ) -> Any:
         """Turn a new photo, row or array into what the model saw. See `Preprocessor`."""
+        options = {name: it for name, it in locals().items() if name not in ("self", "value")}
         from recordmill.readers.preprocessor import Preprocessor
 
-        return Preprocessor(self.schema, features=features, dense=dense, normalize=normalize)(value)
+        return Preprocessor(self.schema, **options)(value)
 
     def check(self) -> None:
         """Raise for whatever the shards' sizes and ends, and each first record, can show."""
@@ -164,8 +86,14 @@ class Dataset(Mapping[str, Split]):
             split.check()
 
     def __getitem__(self, name: str) -> Split:
-        self._version.split(name)
-        return self._splits[name]
+        if isinstance(name, str) and name in self._splits:
+            return self._splits[name]
+        return Split(self._version, name, evaluate(name, self._reader))
+
+    def _reader(self, name: str) -> SplitReader:
+        return (
+            self._splits[name].reader if name in self._splits else SplitReader(self._version, name)
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._splits)
@@ -187,15 +115,26 @@ class Dataset(Mapping[str, Split]):
         return notebook_view(self._version)
 
 
-def open(dataset: str | os.PathLike[str], *, expect: Expect = None) -> Dataset:
+def open(
+    dataset: str | os.PathLike[str], *, expect: Expect = None, fold: int | None = None
+) -> Dataset:
     """Open a dataset's newest version, or one version's folder, and check it.
 
     `expect` maps feature names to (dtype, shape), or is a Schema or the path of a schema.json.
-    Raises SchemaError or CorruptDataError.
+    With `fold`, val is that fold and train is the others. Raises SchemaError or CorruptDataError.
     """
-    opened = Dataset(open_expected(dataset, expect))
+    opened = open_unchecked(dataset, expect, fold)
     opened.check()
     return opened
+
+
+def open_unchecked(dataset: str | os.PathLike[str], expect: Expect, fold: int | None) -> Dataset:
+    """Like `open`, but leave the shards to whoever reads them."""
+    if not isinstance(dataset, str | os.PathLike):
+        raise UsageError(f"Found {type(dataset).__name__}, expected a dataset's path.")
+    if fold is None and isinstance(dataset, Dataset):  # Its path alone would lose the fold.
+        fold = dataset.fold
+    return Dataset(open_expected(dataset, expect), fold)
 
 
 def open_expected(path: str | os.PathLike[str], expect: Expect) -> Version:

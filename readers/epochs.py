@@ -1,35 +1,27 @@
 """What `Split.batches` returns: epochs of batches, for a loop, for `next` and for Keras."""
 
 import itertools
-import secrets
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from recordmill.errors import UsageError
 from recordmill.readers.batches import padded_batch
 from recordmill.readers.keras_distribution import keras_divides_batches
+from recordmill.readers.orders import Order
 from recordmill.readers.views import Viewer
 from recordmill.schemas.read_options import Feed
 from recordmill.schemas.schema import Schema
-from recordmill.store.split_reader import Placed, SplitReader
+from recordmill.store.split_reader import SplitReader
 
 
 class Batches(Iterator[Any]):
-    """A split in batches. Each loop over it gives `len` batches, in a new order if shuffled.
-
-    Steps are counted on from one epoch to the next. The seed and a step's number decide its batch.
-    """
+    """A split in batches. Each loop over it gives `len` batches, in a new order if shuffled."""
 
     def __init__(self, reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> None:
-        self._reader, self._schema, self._viewer, self._feed = reader, schema, viewer, feed
-        self._steps_per_epoch = feed.steps(len(reader), reader.where)
-        self._length = None if feed.epochs is None else feed.epochs * self._steps_per_epoch
-        self._seed = secrets.randbits(63) if feed.seed is None else feed.seed
-        self._next_loop_start = 0
+        self._order, self._schema, self._viewer = Order(reader, schema, feed), schema, viewer
+        self._length = self._order.loop_length
         self._for_next: Generator[Any, None, None] | None = None
 
     def __len__(self) -> int:
@@ -53,30 +45,25 @@ class Batches(Iterator[Any]):
         self._for_next = self._for_next or self._loop()
         self._for_next.close()
 
+    def state_dict(self) -> dict[str, Any]:
+        """Return the `epoch` and `step` of the next batch, and what else resuming there takes."""
+        return self._order.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next loop give the rest of the loop in which a state was taken."""
+        self._order.load_state_dict(state)
+        self._for_next = None
+
     def _loop(self) -> Generator[Any, None, None]:
-        start = self._next_loop_start
-        self._next_loop_start += self._length or 0
-        yield from itertools.islice(self._from_step(start), self._length)
+        start, count = self._order.begin_loop()
+        yield from itertools.islice(self._from_step(start), count)
 
-    def _from_step(self, step: int) -> Iterator[Any]:
+    def _from_step(self, start: int) -> Iterator[Any]:
         """Yield batches without end."""
-        first_epoch, skipped = divmod(step, self._steps_per_epoch)
-        for epoch in itertools.count(first_epoch):
-            records = self._records(epoch, skipped)
-            for _ in range(skipped, self._steps_per_epoch):
-                batch = list(itertools.islice(records, self._feed.batch_size))
-                yield padded_batch(batch, self._schema, self._viewer)
-            skipped = 0
-
-    def _records(self, epoch: int, skipped_steps: int) -> Iterator[Placed]:
-        reader, size = self._reader, self._feed.batch_size or 1
-        share = self._feed.share(len(reader))
-        if self._feed.shuffle:
-            random = np.random.default_rng([self._seed, share.start, epoch])
-            return itertools.islice(reader.shuffled(share, random), skipped_steps * size, None)
-        # A long range is read megabytes ahead, which is waste if only one batch is wanted.
-        rest = share[skipped_steps * size :]
-        return itertools.chain(reader.records(rest[:size]), reader.records(rest[size:]))
+        for step, records in enumerate(self._order.batches(start), start):
+            batch = padded_batch(records, self._schema, self._viewer)
+            self._order.step = step + 1
+            yield batch
 
 
 class KerasBatches(Batches):
@@ -108,7 +95,7 @@ class KerasBatches(Batches):
         if index < 0 or (self._length is not None and index >= self._length):
             raise IndexError(f"There is no batch {index}.")
         with self._lock:
-            if self._feed.shuffle and self._length and self._served is not None:
+            if self._order.feed.shuffle and self._length and self._served is not None:
                 # `fit` asks in a random order, but a shuffled epoch can be read only from its
                 # start. Any `len` batches in a row, going round, hold each example once.
                 index = self._served % self._length
@@ -120,6 +107,11 @@ class KerasBatches(Batches):
             if self._served is not None:
                 self._served += 1
             return batch
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Keras has no shorter epoch, so each of its epochs then spans the ends of two."""
+        super().load_state_dict(state)
+        self._epoch_start, self._cursor_step, self._served = self._order.step, None, None
 
     def on_epoch_begin(self) -> None:
         """Start counting, unless `steps_per_epoch` left the last epoch unfinished."""

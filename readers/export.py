@@ -2,28 +2,40 @@
 
 import os
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from recordmill.errors import UsageError
+from recordmill.errors import UnknownSplitError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.readers.dataset import Split, open
+from recordmill.readers.dataset import open
 from recordmill.readers.export_annotations import to_coco, to_voc, to_yolo
-from recordmill.readers.export_files import to_audio, to_images, with_records
-from recordmill.readers.values import without_missing
+from recordmill.readers.export_files import to_audio, to_images
+from recordmill.readers.export_shards import to_array_record, to_webdataset
+from recordmill.readers.split import Split
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import refuse
 from recordmill.storage.base import CLAIM
 from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store.layout import SCHEMA
-from recordmill.text import printable, quoted
+from recordmill.text import printable, quoted, suggest
 
-Format = Literal["npz", "pkl", "parquet", "images", "audio", "coco", "voc", "yolo"]
+Format = Literal[
+    "npz",
+    "pkl",
+    "parquet",
+    "images",
+    "audio",
+    "coco",
+    "voc",
+    "yolo",
+    "huggingface",
+    "webdataset",
+    "arrayrecord",
+]
 
 _Writer = Callable[[Sequence[Split], Schema, str], list[str]]
-_GROUP_BYTES = 32 * 2**20
 
 
 def export(
@@ -37,6 +49,8 @@ def export(
     if to not in _WRITERS:
         refuse("to", to, f"one of {', '.join(_WRITERS)}")
     data, output = open(dataset), absolute(output)
+    if split and split not in list(data):  # An expression would make no name for a file.
+        raise UnknownSplitError(f"{data.path} has no split {split!r}. {suggest(split, data)}")
     storage = storage_for(output)
     if (found := storage.stat(output)) and (found.kind != "folder" or any(storage.list(output))):
         raise UsageError(
@@ -92,30 +106,25 @@ def _to_pickle(split: Split, folder: str) -> str:
 
 
 def _to_parquet(split: Split, folder: str) -> str:
-    import pyarrow as pa
-    import pyarrow.parquet
+    from recordmill.readers.arrow import arrow_batches, arrow_schema, write_parquet
 
-    codecs = {name: codec_for(feature) for name, feature in split.features.items()}
-    schema = pa.schema([(name, codec.parquet_type()) for name, codec in codecs.items()])
-    path = f"{folder}/{split.name}.parquet"
-    file: Any
-    with (
-        storage_for(path).create(path) as file,
-        pyarrow.parquet.ParquetWriter(file, schema) as writer,
-    ):
-        rows, size = [], 0
-        for record, example in with_records(split):
-            present = without_missing(example, split.schema)
-            rows.append({n: codecs[n].export_value(n, v, record) for n, v in present.items()})
-            if (size := size + 8 * len(record)) > _GROUP_BYTES:
-                writer.write_batch(pa.RecordBatch.from_pylist(rows, schema))
-                rows, size = [], 0
-        writer.write_batch(pa.RecordBatch.from_pylist(rows, schema))
+    batches = arrow_batches(split.records(), split.schema)
+    write_parquet(f"{folder}/{split.name}.parquet", arrow_schema(split.schema), batches)
     return f"{split.name}.parquet"
+
+
+def _to_hugging_face(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
+    from recordmill.readers.export_hugging_face import to_hugging_face  # It imports pyarrow.
+
+    return to_hugging_face(splits, schema, folder)
 
 
 def _each(write: Callable[[Split, str], str]) -> _Writer:
     return lambda splits, _, folder: [write(split, folder) for split in splits]
+
+
+def _in_shards(write: Callable[[Split, str], Iterable[str]]) -> _Writer:
+    return lambda splits, _, folder: [name for split in splits for name in write(split, folder)]
 
 
 _WRITERS: dict[str, _Writer] = {
@@ -127,4 +136,7 @@ _WRITERS: dict[str, _Writer] = {
     "coco": to_coco,
     "voc": to_voc,
     "yolo": to_yolo,
+    "huggingface": _to_hugging_face,
+    "webdataset": _in_shards(to_webdataset),
+    "arrayrecord": _in_shards(to_array_record),
 }

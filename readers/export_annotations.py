@@ -16,8 +16,8 @@ from recordmill.formats.images.outlines import encode_rle
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.images.stored import png_bytes
 from recordmill.readers.box_formats import from_stored
-from recordmill.readers.dataset import Split
 from recordmill.readers.export_files import file_suffix, with_records
+from recordmill.readers.split import Split
 from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.read_options import BoxFormat

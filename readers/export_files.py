@@ -11,7 +11,7 @@ import numpy as np
 
 from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.readers.dataset import Split
+from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.features import Feature, Waveform
 from recordmill.storage.files import concurrently, write_file

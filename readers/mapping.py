@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from recordmill.errors import BadInputError, RunError
@@ -13,7 +14,7 @@ from recordmill.planning.blocks import Origin
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.manifest import SourceRecord
-from recordmill.schemas.schema import Schema, SourceColumn
+from recordmill.schemas.schema import FOLD, Schema, SourceColumn
 from recordmill.sources.examples.converting import feature_columns, flatten
 from recordmill.sources.examples.elements import Element, checked, into_blocks
 from recordmill.sources.examples.plan import ExamplePlan, infer_features
@@ -96,7 +97,8 @@ def plan_mapped(stats: ExampleStats, before: Schema) -> ExamplePlan:
     beside = before.features.keys() - before.columns.keys() - before.files.keys()
     listed = [name for name in features if name not in beside and before.files and before.columns]
     columns = {name: SourceColumn(name=name, type=features[name].dtype) for name in listed}
-    schema = Schema(features=features, columns=columns, transformed=True, **roles)
+    folds = before.folds if FOLD in features else msgspec.UNSET
+    schema = Schema(features=features, columns=columns, transformed=True, folds=folds, **roles)
     ids = {n: f.class_names for n, f in features.items() if f.class_names is not None}
     return ExamplePlan(schema, list(features), ids)
 

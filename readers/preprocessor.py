@@ -1,11 +1,10 @@
 """A new photo, row or array to what the model saw in training."""
 
-import dataclasses
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -16,8 +15,9 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.resizing import resize_axes
-from recordmill.readers.batches import NUMPY
+from recordmill.readers.batches import NUMPY, padded_examples
 from recordmill.readers.box_formats import STORED, from_stored, to_stored
+from recordmill.readers.requirements import require
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import Viewer
 from recordmill.schemas.features import Feature
@@ -27,15 +27,16 @@ from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
 from recordmill.sources.files.loading import read_input
 from recordmill.sources.tables.single_row import convert_row
-from recordmill.storage.files import absolute
-from recordmill.store.versions import read_schema_file
-from recordmill.text import find_column, printable, quoted, some
+from recordmill.storage.files import absolute, storage_for
+from recordmill.store.versions import open_version, read_schema_file
+from recordmill.text import find_column, folded, printable, quoted, some
 
 
 class Preprocessor:
-    """Turns one new input into the inputs of a pair from `load(..., as_supervised=True)`.
+    """Turns new inputs into the inputs of a pair from `load(..., as_supervised=True)`.
 
-    It needs only a Schema or the path of a schema.json, and the options that `load` was given.
+    It takes a dataset, its folder, its Schema or its schema.json, and the options that `load` was
+    given. It reads only the schema.
     """
 
     def __init__(
@@ -45,28 +46,20 @@ class Preprocessor:
         features: Sequence[str] | None = None,
         dense: bool = False,
         normalize: Normalize | None = None,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
     ) -> None:
+        view = View.among({**vars(View()), **locals()})
         where = "The schema" if isinstance(schema, Schema) else absolute(schema)
-        schema = schema if isinstance(schema, Schema) else read_schema_file(where, "schema")
+        schema = schema if isinstance(schema, Schema) else _read_schema(where)
         if schema.transformed:
             raise SchemaError(
                 f"{where} describes the results of a function=, which it does not hold. Apply "
                 "that function to new inputs yourself."
             )
-        view = View(features=features, dense=dense, normalize=normalize)
-        inputs = Viewer(schema, view, where, bare=True).schema
-        if dense:  # It fills in any value, whether or not training had such a gap.
-            files = schema.files
-            lenient = {
-                name: msgspec.structs.replace(
-                    each, optional=f"{name}_present" not in schema.features
-                )
-                for name, each in inputs.features.items()
-                if name not in files
-            }
-            inputs = msgspec.structs.replace(inputs, features=inputs.features | lenient)
-        view = dataclasses.replace(view, features=list(inputs.features))
-        self._schema, self._viewer = inputs, Viewer(inputs, view, where, bare=True)
+        self._as_trained = Viewer(schema, view, where, bare=True)
+        self._viewer = self._as_trained.allowing_gaps()
+        self._schema, self._spellings = self._viewer.schema, _Spellings(self._viewer.schema)
 
     @property
     def dense_columns(self) -> list[str]:
@@ -76,15 +69,31 @@ class Preprocessor:
     def __call__(self, value: Any) -> Any:
         """Take a file's path or bytes, an array, or a dict of such values and a row's cells.
 
-        Raises DataError if a build would have rejected it.
+        A list of rows or of files, a dict of columns, a DataFrame or an Arrow table gives a batch.
+        Raises DataError if a build would have rejected any of it.
         """
-        name = printable(os.fspath(value)) if isinstance(value, str | os.PathLike) else "The input"
-        try:
-            # By way of a record, so that nothing can differ from training.
-            (record,) = encode_examples(stored_columns(self._columns(value), self._schema))
-        except BadInputError as error:
-            raise DataError(f"{name}: {error}.") from None
-        return self._viewer.inputs(decode_record(record.as_py(), self._schema, name), NUMPY)
+        if (rows := self._rows(value)) is None:
+            return self._viewer.inputs(self._example(value, "The input"), NUMPY)
+        examples = [self._example(row, f"Row {number}") for number, row in enumerate(rows)]
+        return padded_examples(examples, self._viewer)
+
+    def to_keras(self) -> Any:
+        """Return a `keras.Model` of built-in layers that does the same for a table's features.
+
+        It takes a dict of batches as `load` gives them, and is saved with any model that uses it.
+        """
+        if others := [
+            *self._schema.files,
+            *(n for n, it in self._schema.features.items() if None in it.shape),
+        ]:
+            raise SchemaError(
+                f"to_keras takes columns of a fixed shape, and {quoted(others[0])} is none. Choose "
+                "others with features=."
+            )
+        require("Keras", "to_keras")
+        from recordmill.readers.keras_layers import preprocessing_model
+
+        return preprocessing_model(self._as_trained)
 
     def original_boxes(self, boxes: Any, photo: Any, *, box_format: BoxFormat = STORED) -> Any:
         """Move boxes that a model found in `self(photo)` to the upright photo itself.
@@ -109,6 +118,36 @@ class Preprocessor:
         found = from_stored(moved.clip(0, 1), box_format, sides)
         return np.where((boxes == -1).all(-1, keepdims=True), -1, found).astype(np.float32)
 
+    def _rows(self, value: Any) -> Sequence[Any] | None:
+        """Return the inputs that a value holds, if it holds any number of them."""
+        schema = self._schema
+        if isinstance(value, pa.Table | pa.RecordBatch):
+            return list(value.to_pylist())
+        if hasattr(value, "itertuples"):  # A DataFrame.
+            return list(value.to_dict("records"))
+        if isinstance(value, list | tuple):
+            kinds = Mapping | str | bytes | os.PathLike if schema.files else Mapping
+            return value if all(isinstance(each, kinds) for each in value) else None
+        singles = any(not feature.shape for feature in schema.cells.values())
+        cells = value.items() if isinstance(value, Mapping) else ()
+        if not (singles and cells and all(_is_column(cell) for _, cell in cells)):
+            return None
+        if len(sizes := sorted({len(cell) for _, cell in cells})) > 1:
+            raise DataError(
+                f"The input: found columns of {some(sizes)} cells, expected one length."
+            )
+        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+
+    def _example(self, value: Any, name: str) -> dict[str, Any]:
+        name = printable(os.fspath(value)) if isinstance(value, str | os.PathLike) else name
+        try:
+            # By way of a record, so that nothing can differ from training.
+            (record,) = encode_examples(stored_columns(self._columns(value), self._schema))
+        except BadInputError as error:
+            raise DataError(f"{name}: {error}.") from None
+        self._spellings.warn(example := decode_record(record.as_py(), self._schema, name))
+        return example
+
     def _columns(self, value: Any) -> dict[str, pa.Array]:
         schema, files, cells = self._schema, self._schema.files, self._schema.cells
         if not hasattr(value, "keys") and self._viewer.takes_one_value:
@@ -125,6 +164,36 @@ class Preprocessor:
                 array = checked({name: value.get(name)}, {name: feature}).get(name)
                 columns |= codec_for(feature).to_columns(name, Flat([array], feature), None)
         return columns
+
+
+class _Spellings:
+    """Warns, once for each, of words that are unknown only because of their letter case."""
+
+    def __init__(self, schema: Schema) -> None:
+        found = ((name, schema.statistics.get(name)) for name in schema.features)
+        self._seen = {name: set(it.vocabulary) for name, it in found if it and it.vocabulary}
+        self._known = {name: {folded(w): w for w in sorted(it)} for name, it in self._seen.items()}
+
+    def warn(self, example: dict[str, Any]) -> None:
+        """Log a warning for each such word in an example."""
+        for name, seen in self._seen.items():
+            for word in set(np.ravel(example[name]).tolist()) - seen:
+                if known := self._known[name].get(folded(word)):
+                    seen.add(word)
+                    logging.getLogger("recordmill").warning(
+                        "%s: found %s, which counts as an unknown word. Training had %s.",
+                        *map(quoted, (name, word, known)),
+                    )
+
+
+def _read_schema(path: str) -> Schema:
+    entry = storage_for(path).stat(path)
+    is_file = entry.kind != "folder" if entry else path.endswith(".json")
+    return read_schema_file(path, "schema") if is_file else open_version(path).schema
+
+
+def _is_column(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
 
 
 def _size_of(photo: Any, name: str, feature: Feature) -> tuple[int, int]:

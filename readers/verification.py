@@ -8,8 +8,9 @@ from functools import partial
 
 from recordmill.errors import CorruptDataError, SchemaError
 from recordmill.features.kinds import codec_for
-from recordmill.readers.dataset import Expect, Split, open_expected, read_expected
+from recordmill.readers.dataset import Expect, open_expected, read_expected
 from recordmill.readers.foreign import open_foreign
+from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record
 from recordmill.schemas.expectations import check_expected
 from recordmill.schemas.manifest import ShardInfo

@@ -3,23 +3,24 @@
 The steps are written once, for one example or a batch, and run on NumPy or on TensorFlow.
 """
 
+import copy
 import logging
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
-from recordmill.errors import SchemaError, UsageError
+from recordmill.errors import SchemaError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.box_formats import STORED, in_pixels
+from recordmill.readers.scales import plan_scales, train_statistic
 from recordmill.readers.targets import Targets
 from recordmill.schemas.annotation_features import Boxes
-from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import Feed, View
-from recordmill.schemas.schema import Schema, Statistics
+from recordmill.schemas.schema import FOLD, Schema
 from recordmill.text import quoted, some, suggest
 
 _LOG = logging.getLogger("recordmill")
@@ -44,6 +45,9 @@ class Operations(Protocol):
     def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
         """Compare each value with each choice, along a new last axis."""
 
+    def lookup(self, values: Any, ids: Mapping[str, int]) -> Any:
+        """Return the id of each word, or 0 if it has none. The ids count up from 1."""
+
     def any(self, mask: Any, axis: int) -> Any: ...
 
     def flatten(self, values: Any, shape: Sequence[Any]) -> Any:
@@ -61,27 +65,43 @@ class Viewer:
 
     def __init__(self, schema: Schema, view: View, where: str, bare: bool = False) -> None:
         self.view, self._where = view, where
-        if view.as_supervised and not schema.label:
-            raise SchemaError(f"{where} has no label, which as_supervised needs. See --label.")
-        for name in view.features or ():
-            if name not in schema.features:
-                known = suggest(name, schema.features)
-                raise SchemaError(f"{where} has no feature {name!r}. {known}")
-        if view.as_keras_dict and not schema.annotations:
-            raise SchemaError(f"{where} has no boxes or mask, which as_keras_dict needs.")
+        _check_view(view, schema, where)
         self._is_paired = view.as_supervised or view.as_keras_dict
         self._whole, self._bare = schema, bare or self._is_paired or view.dense
         self._targets = Targets(schema, view, where)
         self._files = schema.files
         self._inputs = self._choose_inputs()
-        self._in_matrix = [name for name in self._inputs if view.dense and name not in self._files]
-        self._separate = [name for name in self._inputs if not view.dense or name in self._files]
+        self._ids = {
+            name: {word: id_ for id_, word in enumerate(self._choices(name), 1)}
+            for name in self._inputs
+            if schema[name].is_category
+        }
+        self._as_ids = list(self._ids) if view.category_ids else []
+        beside = {*self._files, *self._as_ids}
+        self._in_matrix = [name for name in self._inputs if view.dense and name not in beside]
+        self._separate = [name for name in self._inputs if name not in self._in_matrix]
+        self._indicated = [
+            n for n in self._in_matrix if view.missing_indicators and schema[n].optional
+        ]
         label = [str(schema.label), *self._targets.names.values()] if self._is_paired else []
         features = {name: schema[name] for name in [*self._inputs, *label]}
         roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
         self.schema = msgspec.structs.replace(schema, features=features, **roles)
         self._targets.check(self.schema)
-        self._scales = self._plan_scales() if view.normalize else {}
+        self._scales = plan_scales(schema, self._inputs, view, where) if view.normalize else {}
+
+    def allowing_gaps(self) -> "Viewer":
+        """Return a Viewer whose matrix fills in any value, even where training had no such gap."""
+        features = {
+            name: msgspec.structs.replace(self.schema[name], optional=True)
+            for name in (*self._in_matrix, *self._as_ids)
+            if f"{name}_present" not in self._whole.features
+        }
+        viewer = copy.copy(self)
+        viewer.schema = msgspec.structs.replace(
+            self.schema, features=self.schema.features | features
+        )
+        return viewer
 
     @property
     def takes_one_value(self) -> bool:
@@ -101,43 +121,60 @@ class Viewer:
                 names += [f"{name}[{n}]" for n in range(math.prod(filter(None, shape)))]
             else:
                 names.append(name)
-        return names
+        return names + [f"{name} is missing" for name in self._indicated]
 
     def apply(self, example: dict[str, Any], ops: Operations) -> Any:
         """Return the view of a decoded example or batch."""
-        example = self._targets.converted(example, ops.sides)
-        inputs, schema = self.inputs(example, ops), self.schema
+        example, label = self._targets.converted(example, ops.sides), self.schema.label
+        if label and (self.view.one_hot or (self._is_paired and not self._targets.names)):
+            example = example | {label: self.target(example[label], ops)}
+        inputs = self.inputs(example, ops)
         if self._targets.names or not self._is_paired:
             return self._with_targets(inputs, example)
-        target = example[str(schema.label)]
-        if schema.classes and schema[str(schema.label)].shape:
-            target = ops.cast(self._hot(str(schema.label), target, ops), "float32")
-        return inputs, target
+        return inputs, example[str(label)]
+
+    def target(self, label: Any, ops: Operations) -> Any:
+        """Return a label as a loss takes it. Several classes are always a vector of 0 and 1."""
+        schema, name = self._whole, str(self._whole.label)
+        if not (schema.classes and (self.view.one_hot or schema[name].shape)):
+            return label
+        if schema[name].is_annotation:  # A mask, whose ignored pixels are then all 0.
+            return ops.cast(ops.is_among(label[..., 0], range(len(schema.classes))), "float32")
+        return ops.cast(self._hot(name, label, ops), "float32")
 
     def inputs(self, example: dict[str, Any], ops: Operations) -> Any:
         """Like `apply`, but without pairing."""
         values = {}
         for name in self._separate:
+            if name in self._as_ids:
+                values[name] = ops.lookup(example[name], self._ids[name])
+                continue
             values[name] = self._scaled(name, example[name], ops)
             if flag := self.schema.presence(name):
                 values[flag] = example[flag]
                 if name in self._scales and not self.schema[name].shape:
                     values[name] = ops.where(example[flag], values[name], 0.0)
-        if self.view.dense:
-            matrix = ops.concat([self._columns(name, example, ops) for name in self._in_matrix])
+        if self._in_matrix:
+            columns = [self._columns(name, example, ops) for name in self._in_matrix]
+            matrix = ops.concat(columns + [self._gaps(n, example, ops) for n in self._indicated])
             return values | {_DENSE: matrix} if values else matrix
         alone = self._bare and len(values) == 1 and self.takes_one_value
         return values[self._inputs[0]] if alone else values
 
     def padding(self, viewed: Any) -> Any:
-        """Return a nest like a result of `apply`, with what pads each annotation, and else None."""
+        """Return a nest like a result of `apply`, with what pads annotations and ids, or None."""
         own = {name: each.padding for name, each in self.schema.annotations.items()}
-        if self._is_paired and own:
+        own |= dict.fromkeys(
+            [*self._as_ids, *([str(self.schema.label)] if self.view.one_hot else ())], 0
+        )
+
+        def of(part: Any) -> Any:
+            return {name: own.get(name) for name in part} if isinstance(part, dict) else None
+
+        if self._is_paired and self._targets.names:
             inputs = viewed["images"] if self.view.as_keras_dict else viewed[0]
-            return self._with_targets(map_leaves(lambda _: None, inputs), own)
-        if isinstance(viewed, dict):
-            return {name: own.get(name) for name in viewed}
-        return map_leaves(lambda _: None, viewed)
+            return self._with_targets(of(inputs), own)
+        return tuple(map(of, viewed)) if self._is_paired else of(viewed)
 
     def warn_of_padding(self, feed: Feed) -> None:
         """Warn if a batch will pad images, so that fractions of each are not those of the batch."""
@@ -159,7 +196,8 @@ class Viewer:
         names = list(view.features or schema.features)
         if not self._bare:
             return names
-        names = [n for n in names if not schema.is_target(n) and (view.features or n != schema.key)]
+        no_inputs = () if view.features else (schema.key, schema.folds and FOLD)
+        names = [name for name in names if not schema.is_target(name) and name not in no_inputs]
         files = [name for name in names if name in self._files]
         if files and not view.features and (schema.columns or not view.dense):
             others = [name for name in names if name not in files and name not in schema.columns]
@@ -188,16 +226,24 @@ class Viewer:
     def _has_columns(self, name: str) -> bool:
         feature = self._whole[name]
         is_number = codec_for(feature).is_numeric and name != self._whole.key
-        return bool(self._choices(name)) or (is_number and None not in feature.shape)
+        has_ids = self.view.category_ids and feature.is_category
+        return has_ids or bool(self._choices(name)) or (is_number and None not in feature.shape)
 
     def _choices(self, name: str) -> Sequence[Any]:
         statistics = self._whole.statistics.get(name)
         return self._whole[name].class_names or (statistics and statistics.vocabulary) or ()
 
     def _hot(self, name: str, values: Any, ops: Operations) -> Any:
-        feature, choices = self.schema[name], self._choices(name)
+        feature, choices = self._whole[name], self._choices(name)
+        if feature.is_category:  # It may have too many words to compare each value with all.
+            values, choices = ops.lookup(values, self._ids[name]), range(1, len(choices) + 1)
         hot = ops.is_among(values, range(len(choices)) if feature.class_names else choices)
         return ops.any(hot, -2) if feature.shape else hot
+
+    def _gaps(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
+        flag = self.schema.presence(name)
+        is_there = example[flag] if flag else abs(example[name]) < math.inf
+        return 1.0 - ops.cast(ops.flatten(is_there, ()), "float32")
 
     def _columns(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
         feature, values = self.schema[name], example[name]
@@ -206,7 +252,8 @@ class Viewer:
             columns, filler = ops.cast(self._hot(name, values, ops), "float32"), 0.0
         else:
             offset, scale = self._scales.get(name, (0.0, 1.0))
-            filler = np.asarray((self._statistic(name, "mean") - offset) / scale, np.float32)
+            mean = train_statistic(self._whole, name, "mean", self._where)
+            filler = np.asarray((mean - offset) / scale, np.float32)
             columns = ops.cast(self._scaled(name, values, ops), "float32")
             columns = ops.flatten(columns, feature.shape)
             if feature.dtype.startswith("float"):
@@ -228,50 +275,6 @@ class Viewer:
         values = ops.cast(values, dtype)
         return ops.cast((values - offset if offset.any() else values) / scale, "float32")
 
-    def _plan_scales(self) -> dict[str, tuple[Any, Any]]:
-        """Return what to take off each feature that is normalized, and what to divide it by."""
-        schema, how, cells = self._whole, self.view.normalize, self._whole.cells
-        names = self._images(self._inputs)
-        if names:
-            names += [n for n in self._inputs if n in cells and _is_quantity(schema[n])]
-            names = [name for name in names if name != schema.key]
-        elif how != "per_image":
-            names = [n for n in self._inputs if _is_quantity(schema[n])]
-            names = [name for name in names if name not in (schema.label, schema.key)]
-        if not names:
-            what = "image" if how == "per_image" else "image or number"
-            raise UsageError(f"{self._where}: found no {what} for normalize={how!r}.")
-        return {name: self._scale(name) for name in names}
-
-    def _scale(self, name: str) -> tuple[Any, Any]:
-        feature = self._whole[name]
-        how, is_pixels = self.view.normalize, feature.dtype == "uint8" or name in self._files
-        if how != "train" and is_pixels and feature.shape:
-            return 0.0, float(np.iinfo(feature.dtype).max)
-        found = self._statistics(name)
-        if found.channel_means:
-            return found.channel_means, [std or 1.0 for std in found.channel_stds or ()]
-        if how != "unit":
-            offset, scale = self._statistic(name, "mean"), self._statistic(name, "std")
-        else:
-            offset, scale = self._statistic(name, "min"), self._statistic(name, "max")
-            scale = scale - offset
-        return offset, np.where(scale, scale, 1.0)
-
-    def _statistic(self, name: str, field: str) -> Any:
-        """Return one of train's statistics, for each element if the schema has that."""
-        found = self._statistics(name)
-        values = np.array([getattr(each, field) or 0.0 for each in found.elements or [found]])
-        return values if found.elements else values[0]
-
-    def _statistics(self, name: str) -> Statistics:
-        if name not in self._whole.statistics:
-            raise SchemaError(
-                f"{self._where}, feature {quoted(name)}: the schema has no statistics for it. "
-                "They come from a split named train."
-            )
-        return self._whole.statistics[name]
-
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply `function` to the leaves of alike dicts and pairs."""
@@ -282,6 +285,15 @@ def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return function(first, *others)
 
 
-def _is_quantity(feature: Feature) -> bool:
-    is_ids = feature.shape == (None,) and feature.dtype in ("int32", "int64", "uint16", "uint32")
-    return codec_for(feature).is_numeric and feature.dtype != "bool" and not is_ids
+def _check_view(view: View, schema: Schema, where: str) -> None:
+    if view.as_supervised and not schema.label:
+        raise SchemaError(f"{where} has no label, which as_supervised needs. See --label.")
+    for name in view.features or ():
+        if name not in schema.features:
+            raise SchemaError(f"{where} has no feature {name!r}. {suggest(name, schema.features)}")
+    if view.as_keras_dict and not schema.annotations:
+        raise SchemaError(f"{where} has no boxes or mask, which as_keras_dict needs.")
+    if view.one_hot and schema.label and (not schema.classes or schema.name_of(Boxes)):
+        raise SchemaError(f"{where}: one_hot needs a label of classes, or a mask of them.")
+    if view.category_ids and not any(each.is_category for each in schema.features.values()):
+        raise SchemaError(f"{where} has no category for category_ids. See --type COLUMN=category.")

@@ -27,6 +27,11 @@ class BaseFeature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         return None
 
     @property
+    def is_category(self) -> bool:
+        """Whether it is text whose words have ids, which later versions keep."""
+        return False
+
+    @property
     def packed(self) -> bool:
         """Whether a record holds its numbers as one byte string, and not as a list."""
         return False

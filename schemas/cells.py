@@ -6,16 +6,17 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from recordmill.schemas.settings import Filled, SourceSettings, refuse
+from recordmill.schemas.settings import Filled, Positive, SourceSettings, refuse
 
 Value = str | int | float | bool
 
-TYPES = ("int64", "float32", "float64", "text", "bool", "date", "timestamp")
+TYPES = ("int64", "float32", "float64", "text", "category", "bool", "date", "timestamp")
 _TYPE_NAMES = {
     "int": "int64",
     "float": "float32",
     "double": "float64",
     "boolean": "bool",
+    "categorical": "category",
     "str": "text",
     "string": "text",
     "datetime": "timestamp",
@@ -36,6 +37,7 @@ class CellSettings(SourceSettings):
 
     columns: Sequence[Filled] | None = None
     type: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    min_count: Positive | None = None
     default: Mapping[str, Value] = dataclasses.field(default_factory=dict)
     map: Mapping[str, Mapping[str | int, Value]] = dataclasses.field(default_factory=dict)
     na: Sequence[str] | None = None

@@ -88,12 +88,17 @@ class Number(BaseFeature, frozen=True, kw_only=True, tag="number"):
 
 
 class Text(BaseFeature, frozen=True, kw_only=True, tag="text"):
-    """One UTF-8 string or a list of them."""
+    """One UTF-8 string or a list of them. A `category` has its vocabulary in the order of ids."""
 
     dtype: Literal["string"] = "string"
+    category: bool | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def is_category(self) -> bool:
+        return bool(self.category)
 
     def describe(self) -> str:
-        return self._shaped("text")
+        return self._shaped("category" if self.category else "text")
 
 
 class Bytes(BaseFeature, frozen=True, kw_only=True, tag="bytes"):

@@ -79,6 +79,7 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Its objects and its mask, as MessagePack. Its `cells` then only show when those change."""
     fingerprint: bytes | None = None
     """That of its first image, once that has been decoded."""
+    fold: int | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:

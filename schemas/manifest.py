@@ -83,6 +83,7 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The class ids in its stored mask."""
     fingerprint: bytes | None = None
     """That of its first image."""
+    fold: int | None = None
 
     def facts(self, image: str) -> Facts:
         """Return those of its files. `image` is the feature that its `pixels` would be of."""

@@ -2,14 +2,20 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, NoReturn, Self
+from typing import Annotated, Any, Literal, NoReturn, Self, get_args
 
 import msgspec
+import numpy as np
 
 from recordmill.errors import UsageError
 from recordmill.schemas.settings import Positive, Settings
 
-Normalize = Literal["unit", "per_image", "train"]
+_Levels = float | Sequence[float]
+Normalize = Literal["unit", "per_image", "train", "imagenet"] | tuple[_Levels, _Levels]
+"""A pair is the mean and the deviation of pixels from 0 to 1, for all channels or for each."""
+_NAMED = get_args(get_args(Normalize)[0])
+Shuffle = bool | Literal["global"]
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 BoxFormat = Literal[
     "xyxy",
@@ -50,8 +56,15 @@ class View(_Arguments):
     normalize: Normalize | None = None
     box_format: BoxFormat | None = None
     as_keras_dict: bool = False
+    one_hot: bool = False
+    category_ids: bool = False
+    missing_indicators: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.normalize, tuple | list):
+            self._set("normalize", self._checked_levels(self.normalize))
+        elif self.normalize not in (None, *_NAMED):
+            self._refuse("normalize", self.normalize, f"one of {', '.join(_NAMED)}, or (mean, std)")
         if isinstance(self.features, str):
             self._refuse("features", self.features, f"a list, such as {[self.features]}")
         super().__post_init__()
@@ -60,6 +73,26 @@ class View(_Arguments):
         names = self.features
         if names is not None and not 0 < len(set(names)) == len(names):
             self._refuse("features", names, "at least one name, each one once")
+        if self.missing_indicators and not self.dense:
+            raise UsageError("missing_indicators adds columns to the matrix of dense=True.")
+
+    @property
+    def pixel_levels(self) -> tuple[_Levels, _Levels] | None:
+        """The mean and the deviation of pixels, if they were given and not left to the data."""
+        if isinstance(self.normalize, str):
+            return IMAGENET if self.normalize == "imagenet" else None
+        return self.normalize
+
+    def _checked_levels(self, given: Any) -> tuple[list[float], list[float]]:
+        try:
+            mean, std = (np.array(each, float).ravel().tolist() for each in given)
+        except (TypeError, ValueError):
+            mean = std = []
+        if not (mean and std and all(0 <= it <= 1 for it in mean + std) and all(std)):
+            self._refuse(
+                "normalize", given, "(mean, std) of pixels from 0 to 1, such as (0.5, 0.25)"
+            )
+        return mean, std
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,7 +101,8 @@ class Feed(_Arguments):
 
     batch_size: Positive | None = None
     drop_remainder: bool = False
-    shuffle: bool = False
+    shuffle: Shuffle = False
+    balance: bool = False
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     epochs: Positive | None = 1
     worker_index: Annotated[int, msgspec.Meta(ge=0)] | None = None
@@ -82,10 +116,22 @@ class Feed(_Arguments):
             self._refuse("worker_index", index, f"0 to {count - 1}, as worker_count is {count}")
         if self.drop_remainder and not self.batch_size:
             raise UsageError("drop_remainder needs a batch_size.")
+        if self.balance and not self.shuffle:
+            self._set("shuffle", True)
+
+    @property
+    def draws_anew(self) -> bool:
+        """Whether a worker has other examples in each epoch."""
+        return self.balance or self.shuffle == "global"
 
     def share(self, examples: int) -> range:
-        """Return the positions of this worker's examples. Shares differ in size by one at most."""
+        """Return the positions of this worker's examples. Shares differ in size by one at most.
+
+        With a global shuffle, they are positions in each epoch's order.
+        """
         index, count = self.worker_index or 0, self.worker_count
+        if self.shuffle == "global":
+            return range(index, examples, count)
         return range(examples * index // count, examples * (index + 1) // count)
 
     def steps(self, examples: int, where: str) -> int:

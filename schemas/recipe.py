@@ -1,6 +1,7 @@
 """A recipe: everything that decides what a build writes."""
 
 import dataclasses
+import datetime
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -60,6 +61,10 @@ class Recipe(Settings):
     split_by_name: bool | None = None
     split_column: Filled | None = None
     map_split: Mapping[str | int, Filled] = dataclasses.field(default_factory=dict)
+    split_by_time: Filled | None = None
+    val_from: Filled | None = None
+    test_from: Filled | None = None
+    folds: Annotated[int, msgspec.Meta(ge=2, le=100)] | None = None
     group_by: Filled | None = None
     dedupe: bool = False
     near_duplicates: Literal["report", "group", "drop", "off"] = "report"
@@ -87,6 +92,9 @@ class Recipe(Settings):
         if not isinstance(self.source, AnySource):
             known = " or ".join(f"recordmill.{kind.__name__}(...)" for kind in SOURCES.values())
             raise UsageError(f"Found the source {self.source!r}, expected {known}.")
+        for name in "val_from", "test_from":  # TOML and Python have dates and numbers of their own.
+            if isinstance(value := getattr(self, name), datetime.date | int | float):
+                self._set(name, str(value))
         super().__post_init__()
         if isinstance(source := self.source, Records) and source.boxes:
             classes = list(map(str, source.classes or ())) or None
@@ -100,6 +108,7 @@ class Recipe(Settings):
             raise UsageError("Ready-made splits need a source of files. Save the arrays first.")
         self._check_encoding("zip_encoding")
         self._check_splits()
+        self._check_times()
         self._check_cleaning()
         if self.feature_names:
             self._suit_model_garden()
@@ -124,6 +133,12 @@ class Recipe(Settings):
     def joins_near_duplicates(self) -> bool:
         """Whether near-duplicates must be known before the split, and share one if they stay."""
         return self.near_duplicates in ("group", "drop")
+
+    @property
+    def first_times(self) -> dict[str, str]:
+        """The time at which each split starts, where that was given."""
+        given = {"val": self.val_from, "test": self.test_from}
+        return {split: time for split, time in given.items() if time}
 
     @property
     def least_size(self) -> tuple[int, int]:
@@ -180,6 +195,24 @@ class Recipe(Settings):
         # Leaving these out keeps a recipe equal to that of a release which lacks them.
         unset = [n for n in _RECORDED_IF_SET if getattr(self, n) == getattr(Recipe, n)]
         return {name: value for name, value in super()._recorded().items() if name not in unset}
+
+    def _check_times(self) -> None:
+        for split in self.first_times:
+            if not self.split_by_time:
+                raise UsageError(f"--{split}-from needs --split-by-time COLUMN.")
+            if getattr(self, f"{split}_ratio") is not None:
+                raise UsageError(f"--{split}-from and --{split}-ratio both size {split}. Drop one.")
+        others = {
+            "--group-by": self.group_by,
+            "--folds": self.folds,
+            "--split-column": self.split_column,
+            "--near-duplicates group": self.near_duplicates == "group",
+        }
+        for flag in filter(others.get, others if self.split_by_time else ()):
+            raise UsageError(
+                f"--split-by-time cannot go with {flag}, which could train on examples that are "
+                "later than val. Drop one of them."
+            )
 
     def _check_cleaning(self) -> None:
         self._set("map_class", {class_key(a): class_key(b) for a, b in self.map_class.items()})

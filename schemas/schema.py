@@ -8,11 +8,14 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.base_feature import ClassName
-from recordmill.schemas.features import Feature, Image, images_among
+from recordmill.schemas.features import Feature, Image, Number, images_among
 from recordmill.text import folded, suggest
 
 T = TypeVar("T")
 
+FOLD = "fold"
+"""The feature that `--folds` adds."""
+UNKNOWN_WORD = "[UNK]"
 FILE_TYPES = ("image", "audio", "file")
 """The types of columns whose cells name or hold a file."""
 
@@ -84,6 +87,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     columns: dict[str, SourceColumn] = {}
     transformed: bool = False
     """Whether the examples are the results of a user's function."""
+    folds: int | msgspec.UnsetType = msgspec.UNSET
+    """How many there are, if the feature `fold` has each example's."""
 
     def __post_init__(self) -> None:
         for role, name in ("label", self.label), ("key", self.key):
@@ -127,6 +132,13 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         found = {name: each for name, each in self.features.items() if each.is_annotation}
         return found | {self.label: self[self.label]} if found and self.label else found
 
+    def vocabulary(self, name: str) -> list[str]:
+        """Return the word of each id of a category. Id 0 is for any other word, and for none."""
+        if not (name in self.features and self[name].is_category):
+            raise UsageError(f"{name!r} is no category. Build with --type COLUMN=category.")
+        found = self.statistics.get(name)
+        return [UNKNOWN_WORD, *((found and found.vocabulary) or ())]
+
     def name_of(self, kind: type[Feature]) -> str | None:
         """Return the name of the first feature of a kind, if there is one."""
         return next((name for name, each in self.features.items() if isinstance(each, kind)), None)
@@ -149,6 +161,18 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         if stacks or (self.files and (self.columns or lists_numbers)):
             versions.append(2)
         return msgspec.structs.replace(self, format_version=max(versions, default=1))
+
+    def with_folds(self, count: int | None) -> "Schema":
+        """Return this schema with the feature that holds each example's fold, if there are any."""
+        if not count:
+            return self
+        if FOLD in self.features:
+            raise UsageError(
+                "--folds stores a feature named fold, and the source has one. Give that another "
+                "name, as with --rename fold=source_fold."
+            )
+        features = {**self.features, FOLD: Number(dtype="int64")}
+        return msgspec.structs.replace(self, features=features, folds=count)
 
     def without_label(self) -> "Schema":
         """Return the schema of a split that has no labels."""

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
+import pyarrow as pa
+
+from recordmill.formats.pieces import load
 from recordmill.planning.append_cache import append_of
 from recordmill.planning.blocks import Block
 from recordmill.planning.context import BuildContext, SourcePlan
@@ -75,7 +78,8 @@ class SourceReader(abc.ABC, Generic[S]):
         recipe = self.context.recipe
         # A ready-made split may have grown, and the others need a look at the earlier examples.
         leaves_out = recipe.corrections or recipe.drop_class
-        return not (recipe.split_column or leaves_out or recipe.joins_near_duplicates)
+        compares = recipe.joins_near_duplicates or recipe.folds or recipe.split_by_time
+        return not (recipe.split_column or leaves_out or compares)
 
     def open(self) -> Generator[Finding, None, BuildContext]:
         """Return the context with whatever a first look at the source settles."""
@@ -116,6 +120,10 @@ class SourceReader(abc.ABC, Generic[S]):
     def fingerprint(self, block: Block) -> Block:
         """Return a block with the fingerprints that `load` would give too late, or not at all."""
         return block
+
+    def column(self, block: Block, name: str) -> pa.Array:
+        """Return a block's values of a feature that takes no loading."""
+        return load(block.cells)[name]
 
     @abc.abstractmethod
     def describe(self, block: Block) -> Iterator[Stats | Counter[Any] | Finding]:

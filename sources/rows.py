@@ -143,6 +143,7 @@ class RowReader(SourceReader[S]):
             yield from warn_if_split(name, found.vocabulary or ())
         if context.writes_cache:
             save_cache(stats[AppendCache], description, context)
+        schema = schema.with_folds(context.recipe.folds)
         return schema, description.splits(schema)
 
     def shard_planner(self) -> ShardPlanner:

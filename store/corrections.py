@@ -28,7 +28,7 @@ class Correction(NamedTuple):
 def to_csv(corrections: Iterable[Correction]) -> bytes:
     """Return the file. The report's script writes the same."""
     rows = (
-        (_guarded(key), _guarded(label), "true" if exclude else "")
+        (guarded(key), guarded(label), "true" if exclude else "")
         for key, label, exclude in corrections
     )
     csv.writer(text := io.StringIO()).writerows([HEADER, *rows])
@@ -54,5 +54,6 @@ def corrections_code(path: object) -> str | None:
         return "corrections:"
 
 
-def _guarded(cell: str) -> str:
+def guarded(cell: str) -> str:
+    """Return a cell that no spreadsheet takes for a formula."""
     return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell

@@ -16,6 +16,14 @@ from recordmill.store.versions import Version
 from recordmill.text import counted, printable, some
 
 _SHOWN = 20
+_BY_RATIO = (
+    "Large groups, very small classes, and examples that keep their earlier splits can each cause "
+    "this."
+)
+_BY_TIME = (
+    "Examples of one time stay together, and later builds keep the first one's dates. --resplit "
+    "chooses the dates afresh."
+)
 _ROUNDING = 2
 
 
@@ -97,11 +105,11 @@ def missed_ratios(counts: Mapping[str, int], settings: Mapping[str, Any]) -> Ite
     """Yield a warning for each split that is off its ratio by over a quarter, and over rounding."""
     ratios = {s: settings[f"{s}_ratio"] for s in DEFAULT_RATIOS if settings.get(f"{s}_ratio")}
     total = sum(counts.get(split, 0) for split in ("train", *ratios))
+    why = _BY_TIME if "split_by_time" in settings else _BY_RATIO
     for split, ratio in ratios.items():
         found = counts.get(split, 0)
         if abs(found - ratio * total) > max(min(ratio, 1 - ratio) * total / 4, _ROUNDING):
             yield (
                 f"{split} has {found:,} of {total:,} examples ({found / total:.1%}), but "
-                f"--{split}-ratio is {ratio:g}. Large groups, very small classes, and examples "
-                "that keep their earlier splits can each cause this."
+                f"--{split}-ratio is {ratio:g}. {why}"
             )

@@ -104,6 +104,7 @@ def source_record(item: Input, **known: Any) -> SourceRecord:
         cells=cells_digest(item.cells) if item.cells else None,
         order=item.order,
         fingerprint=item.fingerprint,
+        fold=item.fold,
     )
     return msgspec.structs.replace(record, **known)
 

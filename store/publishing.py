@@ -25,6 +25,7 @@ from recordmill.reporting.findings import (
     Part,
     added_to,
     flagged,
+    result_of,
 )
 from recordmill.schemas.changes import changed_meanings, newly_optional
 from recordmill.schemas.documents import to_json
@@ -53,6 +54,7 @@ from recordmill.store.removed import with_removed
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, check_size, open_version
+from recordmill.store.vocabularies import with_word_ids
 from recordmill.store.writer import WrittenShard
 from recordmill.text import counted, natural_order, some
 from recordmill.version import VERSION
@@ -111,10 +113,12 @@ def _draft(
     _check_shards(splits, recipe.compression)
     statistics = {name: stats.statistics() for name, stats in findings.train_values.items()}
     schema = msgspec.structs.replace(schema, statistics=schema.statistics | statistics)
+    previous = open_version(staging.parent) if staging.parent else None
+    if statistics:  # Only now is it known which rows had files that decode.
+        schema = result_of(with_word_ids(schema, recipe, staging.parent))
     schema = with_pixel_statistics(schema, train).with_least_format()
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
     parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
-    previous = open_version(staging.parent) if staging.parent else None
     if failure := judge(splits, findings, recipe, previous):
         if findings.rejected:
             kept = f"{staging.output}/{layout.SCRATCH}"

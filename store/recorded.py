@@ -61,7 +61,10 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
         "group_by": recipe.group_by,
         "key": getattr(recipe.source, "key", None),
         "split_column": recipe.split_column,
+        **{name: getattr(recipe, name) for name in ("split_by_time", "val_from", "test_from")},
     }
+    if "folds" in recorded:  # A dataset may gain folds, as that moves no example.
+        settings["folds"] = recipe.folds
     if isinstance(recipe.source, Table):
         # These decide what a row is known by. With a key, it only matters whether it has files.
         asked = _flat(to_toml(recipe))

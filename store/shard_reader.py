@@ -17,6 +17,7 @@ from recordmill.formats.record_files import read_records
 from recordmill.schemas.manifest import FileInfo, ShardInfo, SourceRecord
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, read_file
+from recordmill.store.parts import parse_sources
 from recordmill.store.versions import RESTORE, Version, check_checksum, check_size, read_checked
 
 _END_BYTES = 4096
@@ -87,6 +88,7 @@ class ShardReader:
         self.compressed = version.manifest.compression == "gzip"
         self._folder = version.path
         self._rows: Index | None = None
+        self._counts: NDArray[np.int64] | None = None
 
     def where(self, number: int) -> str:
         """Name a record for a message."""
@@ -129,6 +131,17 @@ class ShardReader:
         """Return where these records start, pass from one member to the next, and end."""
         inner = self._index["records"][self._members(numbers)[:-1]].astype(np.int64)
         return np.concatenate([[numbers.start], inner, [numbers.stop]])
+
+    def members_of(self, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return which member holds each of some records."""
+        if self._counts is None:  # NumPy would copy this column of the index for each search.
+            self._counts = self._index["records"].astype(np.int64)
+        return self._counts.searchsorted(numbers, "right")
+
+    def sources(self) -> list[SourceRecord]:
+        """Return the file that each record was made of, if the shard lists those."""
+        listed = self.info.sources
+        return parse_sources(read_checked(self._folder, listed)) if listed else []
 
     @property
     def _index(self) -> Index:

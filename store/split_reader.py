@@ -1,19 +1,27 @@
-"""The records of a split's shards, by position, in order or shuffled."""
+"""The records of a split, or of any selection from a version: by position, in order or shuffled."""
 
 import bisect
+import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from recordmill.formats.checksums import crc32c
+from recordmill.formats.members import INDEX_ROW
+from recordmill.schemas.manifest import SourceRecord
 from recordmill.storage.files import concurrently
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version
 
+Positions = NDArray[np.int64]
+
 _MIXED_MEMBERS = 1024
-_MIXED_BYTES = 64 * 2**20
+_MEMBERS_AT_ONCE = 64
+_MOST_RUNS = 16
 _THREADS = 16
 
 
@@ -32,69 +40,190 @@ class Stretch(NamedTuple):
 
 
 class SplitReader:
-    """One split. Like its shards, it can be pickled or used after a fork."""
+    """One split, or a selection of records. It can be pickled, or used after a fork.
+
+    Its methods take positions among its own records. `_stored` has their positions in the version,
+    counted through the shards of all splits.
+    """
 
     def __init__(self, version: Version, name: str) -> None:
-        shards = version.split(name).shards
-        self.where = f"{version.path}: {name}"
-        self._folder = version.path
-        self.shards = [ShardReader(version, shard) for shard in shards]
-        self._starts = [0, *itertools.accumulate(shard.records for shard in shards)]
+        version.split(name)
+        self.where, self._folder = f"{version.path}: {name}", version.path
+        self._split_of = [split for split, _ in version.shards]
+        self._all = [ShardReader(version, info) for _, info in version.shards]
+        self._starts = [0, *itertools.accumulate(shard.info.records for shard in self._all)]
+        own = [n for n, split in enumerate(self._split_of) if split == name] or [-1]
+        self._stored: range | Positions = range(self._starts[own[0]], self._starts[own[-1] + 1])
+        self.shards = self._all[own[0] : own[-1] + 1]
+        """The split's shards, or those that hold any record of a selection."""
+        self.splits = {name}
+        """The stored splits that its records were chosen from."""
+        self.is_selection = False
+        self.is_scattered = False
+        """Whether its records are so far from consecutive that `stretches` would be tiny."""
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self._stored)
+
+    def select(self, positions: slice | Positions, name: str) -> "SplitReader":
+        """Return a reader of some of these records."""
+        if not isinstance(positions, slice):
+            return self._with(self._in_version(positions), name)
+        stored = self._stored[positions]
+        return self._with(_as_array(stored) if getattr(stored, "step", 1) != 1 else stored, name)
+
+    def joined(self, others: Sequence["SplitReader"], name: str) -> "SplitReader":
+        """Return a reader of these records, followed by others of the same version."""
+        reader = self._with(np.concatenate([_as_array(it._stored) for it in (self, *others)]), name)
+        reader.splits = self.splits.union(*(other.splits for other in others))
+        return reader
 
     def check_ends(self) -> None:
         """Raise for whatever the sizes and ends of the shards can show."""
         with ThreadPoolExecutor(_THREADS) as pool:
             list(pool.map(ShardReader.check_ends, self.shards))
 
+    def fingerprint(self) -> str:
+        """Return what only a reader of the same records, in the same order, shares."""
+        stored = self._stored
+        chosen = repr(stored).encode() if isinstance(stored, range) else stored.tobytes()
+        shards = "".join(shard.info.checksum for shard in self.shards).encode()
+        return f"{crc32c(chosen, crc32c(shards)):08x}"
+
+    def place(self, position: int) -> tuple[str, int]:
+        """Return the split that a record is stored in, and its position there."""
+        split = self._split_of[self._locate(position)[0]]
+        return split, int(self._stored[position]) - self._starts[self._split_of.index(split)]
+
+    def sources(self) -> list[SourceRecord] | None:
+        """Return the file that each record was made of, if the shards list those."""
+        if not all(shard.info.sources for shard in self.shards if shard.info.records):
+            return None
+        stored, found = _as_array(self._stored), dict[int, SourceRecord]()
+        for index in np.unique(self._shards_of(stored)).tolist():
+            found.update(enumerate(self._all[index].sources(), self._starts[index]))
+        return [found[position] for position in stored.tolist()]
+
     def record(self, position: int) -> Placed:
         """Return one record, reading only the member that holds it."""
-        index = bisect.bisect_right(self._starts, position) - 1
-        shard, number = self.shards[index], position - self._starts[index]
-        return Placed(shard.where(number), shard.record(number))
-
-    def stretches(self, positions: range) -> list[Stretch]:
-        """Return the part of each shard that holds any of these positions."""
-        bounds = zip(self.shards, itertools.pairwise(self._starts), strict=True)
-        stretches = (
-            Stretch(shard, range(max(positions.start - start, 0), min(positions.stop, end) - start))
-            for shard, (start, end) in bounds
-        )
-        return [stretch for stretch in stretches if stretch.numbers]
+        index, number = self._locate(position)
+        return Placed(self._all[index].where(number), self._all[index].record(number))
 
     def records(self, positions: range) -> Iterator[Placed]:
         """Yield consecutive records."""
-        for stretch in self.stretches(positions):
-            yield from read_stretch(stretch)
+        if not self.is_scattered:
+            return itertools.chain.from_iterable(map(read_stretch, self.stretches(positions)))
+        size = _MEMBERS_AT_ONCE * self._records_a_member
+        return self.read(
+            _as_array(positions[at : at + size]) for at in range(0, len(positions), size)
+        )
 
-    def shuffled(self, positions: range, random: np.random.Generator) -> Iterator[Placed]:
-        """Yield records in a random order, reading each member once.
+    def read(self, windows: Iterable[Positions]) -> Iterator[Placed]:
+        """Yield the records at some positions, holding no more than one window of them."""
+        if self._records_a_member < 4:  # Large records gain nothing from being read together.
+            return concurrently(self.record, itertools.chain.from_iterable(windows), self._folder)
+        return itertools.chain.from_iterable(map(self.take, windows))
+
+    def take(self, positions: Positions) -> list[Placed]:
+        """Return the records at some positions, reading each member that holds any of them once."""
+        wanted, places = np.unique(self._in_version(positions), return_inverse=True)
+        runs = (
+            (shard, run.tolist())
+            for shard, numbers in self._by_shard(wanted)
+            for run in _cut(numbers, np.diff(shard.members_of(numbers)) > 1)
+        )
+        found = [it for each in concurrently(_read_run, runs, self._folder) for it in each]
+        return [found[place] for place in places.tolist()]
+
+    def stretches(self, positions: range) -> list[Stretch]:
+        """Return the parts of shards that hold these positions, in order."""
+        stored = self._stored[positions.start : positions.stop]
+        runs: list[Any] = (
+            [stored] if isinstance(stored, range) else _cut(stored, np.diff(stored) != 1)
+        )
+        stretches = (
+            Stretch(shard, range(max(run[0] - start, 0), min(run[-1] + 1, end) - start))
+            for run in filter(len, runs)
+            for shard, (start, end) in zip(self._all, itertools.pairwise(self._starts), strict=True)
+        )
+        return [stretch for stretch in stretches if stretch.numbers]
+
+    def shuffled(self, positions: range, random: np.random.Generator) -> Iterator[Positions]:
+        """Yield positions in a random order, in windows for `read`. It reads no record.
 
         Members are drawn from all shards, and the records of many at a time are mixed.
         """
-        stretches = self.stretches(positions)
-        bounds = [shard.member_bounds(numbers) for shard, numbers in stretches]
-        starts = [0, *itertools.accumulate(len(each) - 1 for each in bounds)]
-        pending: list[Placed] = []
-        size = 0
+        bounds = self._member_bounds(positions)
+        drawn = random.permutation(len(bounds) - 1)
+        for some in (
+            drawn[at : at + _MIXED_MEMBERS] for at in range(0, len(drawn), _MIXED_MEMBERS)
+        ):
+            window = np.concatenate([*map(np.arange, bounds[some], bounds[some + 1])])
+            yield window[random.permutation(len(window))]
 
-        def read(drawn: int) -> list[Placed]:
-            index = bisect.bisect_right(starts, drawn) - 1
-            first, stop = bounds[index][drawn - starts[index] :][:2].tolist()
-            return list(read_stretch(Stretch(stretches[index].shard, range(first, stop))))
+    @property
+    def _records_a_member(self) -> int:
+        members = sum(shard.info.members.size for shard in self.shards) // INDEX_ROW.itemsize
+        return max(sum(shard.info.records for shard in self.shards) // max(members, 1), 1)
 
-        members = concurrently(read, random.permutation(starts[-1]), self._folder)
-        for count, member in enumerate(members, 1):
-            pending += member
-            size += sum(len(placed.record) for placed in member)
-            if count % _MIXED_MEMBERS == 0 or count == starts[-1] or size > _MIXED_BYTES:
-                yield from (pending[n] for n in random.permutation(len(pending)).tolist())
-                pending, size = [], 0
+    def _with(self, stored: range | Positions, name: str) -> "SplitReader":
+        reader = copy.copy(self)
+        reader._stored, reader.where, reader.is_selection = stored, f"{self._folder}: {name}", True
+        if isinstance(stored, range):
+            reader.shards = [shard for shard, _ in reader.stretches(range(len(stored)))]
+        else:
+            reader.shards = [self._all[n] for n in np.unique(self._shards_of(stored)).tolist()]
+            reader.is_scattered = bool(np.count_nonzero(np.diff(stored) != 1) > _MOST_RUNS)
+        return reader
+
+    def _in_version(self, positions: Positions) -> Positions:
+        stored = self._stored
+        return positions + stored.start if isinstance(stored, range) else stored[positions]
+
+    def _locate(self, position: int) -> tuple[int, int]:
+        index = bisect.bisect_right(self._starts, stored := int(self._stored[position])) - 1
+        return index, stored - self._starts[index]
+
+    def _shards_of(self, stored: Positions) -> Positions:
+        return np.searchsorted(self._starts, stored, "right") - 1
+
+    def _by_shard(self, stored: Positions) -> Iterator[tuple[ShardReader, Positions]]:
+        """Yield each run of positions that are in one shard, as the numbers of its records."""
+        for run in filter(len, _cut(stored, np.diff(self._shards_of(stored)) != 0)):
+            index = bisect.bisect_right(self._starts, run[0]) - 1
+            yield self._all[index], run - self._starts[index]
+
+    def _member_bounds(self, positions: range) -> Positions:
+        """Return where positions start, pass to another member or go back in one, and end."""
+        if isinstance(self._stored, range):
+            sizes = [
+                np.diff(it.member_bounds(numbers)) for it, numbers in self.stretches(positions)
+            ]
+        else:
+            sizes = []
+            for shard, numbers in self._by_shard(self._stored[positions.start : positions.stop]):
+                ends = (np.diff(shard.members_of(numbers)) != 0) | (np.diff(numbers) <= 0)
+                sizes.append(np.diff(np.flatnonzero(np.r_[True, ends, True])))
+        return np.cumsum(np.concatenate([[positions.start], *sizes]))
 
 
 def read_stretch(stretch: Stretch) -> Iterator[Placed]:
     """Yield the records of a stretch."""
     shard, numbers = stretch
     return map(Placed, map(shard.where, numbers), shard.records(numbers))
+
+
+def _read_run(run: tuple[ShardReader, list[int]]) -> list[Placed]:
+    shard, numbers = run
+    records = list(shard.records(range(numbers[0], numbers[-1] + 1)))
+    return [Placed(shard.where(number), records[number - numbers[0]]) for number in numbers]
+
+
+def _as_array(positions: range | Positions) -> Positions:
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step)
+    return positions
+
+
+def _cut(values: Positions, after: NDArray[np.bool_]) -> list[Positions]:
+    return np.split(values, np.flatnonzero(after) + 1)

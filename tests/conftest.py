@@ -87,3 +87,10 @@ def table(tmp_path):
 def arrays(tmp_path):
     """Builds arrays from the bytes of a file, or from several by name."""
     return functools.partial(build_files, recordmill.Arrays, tmp_path)
+
+
+@pytest.fixture
+def nights(tmp_path, monkeypatch):
+    from night_support import Nights
+
+    return Nights(tmp_path, monkeypatch)

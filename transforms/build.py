@@ -25,7 +25,7 @@ from recordmill.transforms.mapping import MapExamples
 from recordmill.transforms.order import OrderIntoChunks
 from recordmill.transforms.previous import MatchPrevious, MigrateIds
 from recordmill.transforms.scan import InferSchema, Load, Scan, Unzip
-from recordmill.transforms.split import AssignSplits
+from recordmill.transforms.split import AssignFolds, AssignSplits, SplitByTime
 from recordmill.transforms.steps import Flow, FlowTransform
 from recordmill.transforms.write import TidyUp, WriteVersion
 
@@ -45,7 +45,9 @@ class PlanExamples(FlowTransform):
             | MigrateIds(recipe)
             | DropDuplicates(recipe)
             | JoinNearDuplicates(recipe)
+            | SplitByTime(recipe)
             | AssignSplits()
+            | AssignFolds(recipe)
             | InferSchema(reader_for)
         )
 

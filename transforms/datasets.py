@@ -8,7 +8,8 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, PBegin, PCollection
 
 from recordmill.errors import UsageError
-from recordmill.readers.dataset import Expect, Split, open
+from recordmill.readers.dataset import Expect, open
+from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.features import Feature

@@ -12,6 +12,7 @@ from recordmill.readers import mapping
 from recordmill.readers.mapping import Function, Mapped
 from recordmill.sources.examples.plan import ExamplePlan
 from recordmill.sources.examples.stats import ExampleStats
+from recordmill.store.vocabularies import with_word_ids
 from recordmill.store.writer import Batch
 from recordmill.transforms.steps import Flow, FlowTransform, once, step
 
@@ -52,7 +53,10 @@ def _describe(mapped: Mapped, plan: ExamplePlan) -> Iterator[Description]:
 
 
 def _complete(context: BuildContext, stats: Merged, plan: ExamplePlan) -> Iterator[Any]:
-    yield context._replace(schema=(yield from complete_schema(stats[Description], plan.schema)))
+    schema = yield from complete_schema(stats[Description], plan.schema)
+    yield context._replace(
+        schema=(yield from with_word_ids(schema, context.recipe, context.previous))
+    )
 
 
 def _convert(mapped: Mapped, plan: ExamplePlan) -> Iterator[Batch]:

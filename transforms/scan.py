@@ -15,6 +15,7 @@ from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import Share
 from recordmill.sources.base import SourceReader
 from recordmill.sources.kinds import reader_for, reader_type
+from recordmill.store.vocabularies import with_word_ids
 from recordmill.store.writer import Batch
 from recordmill.transforms.steps import Flow, FlowTransform, Method, once, per_key, run_passes, step
 
@@ -128,6 +129,7 @@ def _complete(
         raise UsageError(
             "--map-class, --drop-class and --retire-class need labels that are classes."
         )
+    schema = yield from with_word_ids(schema, context.recipe, context.previous)
     yield context._replace(schema=schema, splits=splits)
 
 

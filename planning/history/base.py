@@ -94,5 +94,9 @@ class History(abc.ABC):
         """Yield what the version must store of a bucket's splits, and warn if any has moved."""
 
     @abc.abstractmethod
+    def identities(self, index: Index) -> list[Hashes]:
+        """Return the hashes by which a later build finds each example's fold, the surest first."""
+
+    @abc.abstractmethod
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         """Return each example's place in the shuffled order."""

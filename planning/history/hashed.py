@@ -142,7 +142,7 @@ class HashedHistory(History):
     def record(self, bucket: IndexBucket, units: Units, splits: NDArray[Any]) -> Iterator[Finding]:
         context, order = self.context, f"{self.bucket_number(bucket):09d}"
         is_whole = context.recipe.forget_removed or not context.previous
-        if is_whole or "joined" in bucket.index:
+        if (is_whole or "joined" in bucket.index) and not context.recipe.split_by_time:
             drawn, given = self._own_draws(bucket, units), splits[units.rows]
             if "joined" in bucket.index:
                 new = np.full(len(drawn), True) if is_whole else self._stored_splits(drawn) < 0
@@ -157,6 +157,9 @@ class HashedHistory(History):
             rows, before = sample.find_sampled(ids, context.version)
             if len(moved := kept[rows[splits[rows] != before]]):
                 yield CountedWarning(_MOVED, bucket.key(moved.min()), len(moved))
+
+    def identities(self, index: Index) -> list[Hashes]:
+        return [index["group" if "group" in index else "id"]]
 
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         return draws(self.context.recipe.seed, "shuffle", bucket.distinct_ids())

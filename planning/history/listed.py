@@ -174,5 +174,9 @@ class ListedHistory(History):
         moved = np.flatnonzero((before != -1) & (splits != DROPPED) & (before != splits))
         return counted_warnings(_MOVED, list(map(bucket.key, moved[:LISTED])), len(moved))
 
+    def identities(self, index: Index) -> list[Hashes]:
+        of_key, of_bytes = index["shuffle_key"], index["inputs"]
+        return [of_key + of_bytes, np.where(of_bytes, of_bytes, of_key), index["group"], of_key]
+
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         return bucket.index["shuffle_key"]

@@ -48,6 +48,7 @@ _PARSERS: dict[str, Callable[[bytes], object]] = {
     layout.IDENTITY: msgspec.json.decode,
     layout.SHARES: msgspec.json.decode,
     layout.OVERRIDES: lambda data: np.frombuffer(data, SPLIT_ENTRY),
+    layout.FOLDS: lambda data: np.frombuffer(data, SPLIT_ENTRY),
     layout.SAMPLE: lambda data: np.frombuffer(data, SPLIT_ENTRY),
 }
 """The files that later builds depend on, each with a function that raises if it is malformed."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.fingerprints import image_hash
 from recordmill.readers.cells import plain_value
-from recordmill.readers.dataset import Split
-from recordmill.readers.example_changes import lists_files
+from recordmill.readers.columns import read_class_ids, read_keys
+from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.store.parts import parse_sources
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version, read_checked
 
 _SCANNED_NAMES = 2_000_000
@@ -48,21 +49,10 @@ def find_positions(version: Version, names: Collection[str]) -> dict[str, Positi
 
 def labelled_keys(version: Version) -> Iterator[tuple[str, Position, int]]:
     """Yield every example that has a class: its key or else its place, its position, and the id."""
-    schema, ids = version.schema, {str(it): id_ for id_, it in enumerate(version.schema.classes)}
     for name in (name for name, split in version.manifest.splits.items() if split.labelled):
-        if lists_files(version):
-            for number, source in listed_sources(version, name, None):
-                yield source.key, Position(name, number), ids[str(source.label)]
-            continue
-        split, read = Split(version, name), [it for it in (schema.label, schema.key) if it]
-        for number, (where, record) in enumerate(split.reader.records(range(len(split)))):
-            values = decode_record(record, schema, where, read)
-            key = (
-                plain_value(values[schema.key], schema[schema.key])
-                if schema.key
-                else f"{name}[{number}]"
-            )
-            yield str(key), Position(name, number), int(values[read[0]])
+        split = SplitReader(version, name), version.schema
+        found = zip(read_keys(*split), read_class_ids(*split), strict=True)
+        yield from ((key, Position(name, n), ids[0]) for n, (key, ids) in enumerate(found))
 
 
 def listed_sources(

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError, UsageError
+from recordmill.readers.predictions import probabilities
 from recordmill.readers.report.lookup import Position, labelled_keys
 from recordmill.reporting.findings import result_of
 from recordmill.sources.corrections import plain_key
@@ -20,6 +21,7 @@ from recordmill.sources.delimited import is_number
 from recordmill.sources.files.column_names import find_named
 from recordmill.sources.files.label_table import LabelTable, read_named_columns
 from recordmill.storage.files import absolute, storage_for
+from recordmill.store.corrections import unguarded
 from recordmill.store.versions import Version
 from recordmill.text import counted, folded, printable, quoted, some
 
@@ -126,7 +128,7 @@ def _key_column(table: LabelTable, name: str | None) -> int:
 
 def _rows_by_key(table: LabelTable, column: int) -> dict[str, int]:
     rows: dict[str, int] = {}
-    for row, key in enumerate(map(plain_key, table.texts(column))):
+    for row, key in enumerate(map(plain_key, map(unguarded, table.texts(column)))):
         if (first := rows.setdefault(key, row)) != row:
             raise DataError(
                 f"{table.place(row)}: {quoted(key)} is also on line {table.rows[first].line}. "
@@ -162,9 +164,7 @@ def _one_column(table: LabelTable, column: int, classes: list[str]) -> _Scores:
         lists = [_list(table, row, text, len(classes)) for row, text in enumerate(texts)]
         return _from_matrix(np.array(lists))
     if len(classes) == 2 and not set(texts) <= {*classes, "0", "1"} and is_number(texts[0]):
-        second = _numbers(table, texts)
-        is_logit = second.min() < 0 or second.max() > 1
-        return _from_matrix(np.column_stack([0 * second if is_logit else 1 - second, second]))
+        return _from_matrix(_numbers(table, texts))
     return _Scores(_class_ids(table, column, classes), np.full(len(texts), math.nan))
 
 
@@ -185,9 +185,7 @@ def _class_columns(table: LabelTable, others: list[int], classes: list[str]) -> 
 
 
 def _from_matrix(scores: NDArray[np.float64]) -> _Scores:
-    if scores.size and (scores.min() < 0 or scores.max() > 1):  # They are logits.
-        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-        scores /= scores.sum(axis=1, keepdims=True)
+    scores = probabilities(scores)
     return _Scores(scores.argmax(axis=1), scores.max(axis=1), scores)
 
 

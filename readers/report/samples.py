@@ -12,9 +12,9 @@ import numpy as np
 from recordmill.features.kinds import codec_for
 from recordmill.formats.images.pixels import Pixels, to_image
 from recordmill.readers.cells import cell_text, label_and_key
-from recordmill.readers.dataset import Split
 from recordmill.readers.pictures import picture_in
 from recordmill.readers.report.lookup import Position, listed_sources
+from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.store.split_reader import Placed
@@ -138,7 +138,8 @@ def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int
 
 def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
     # At random, as a split may be sorted by class.
-    records, size = split.reader.shuffled(range(len(split)), np.random.default_rng(0)), 0
+    windows = split.reader.shuffled(range(len(split)), np.random.default_rng(0))
+    records, size = split.reader.read(windows), 0
     label = str(split.schema.label)
     codec = codec_for(split.schema[label])
     for placed in itertools.islice(records, _SCANNED_RECORDS):

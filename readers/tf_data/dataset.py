@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from recordmill.errors import UsageError
 from recordmill.readers.keras_distribution import keras_divides_batches, keras_may_divide_batches
+from recordmill.readers.orders import Order
 from recordmill.readers.photos import PhotoReader
 from recordmill.readers.tf_data.augmentation import augment_example
 from recordmill.readers.tf_data.parser import parse, parses_in_batches
@@ -17,6 +19,7 @@ from recordmill.readers.tf_data.records import (
     Dataset,
     RecordStream,
     counted,
+    read_in_order,
     read_photos,
     read_shards,
     traced,
@@ -29,6 +32,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.store.split_reader import SplitReader
 
 _Step = Callable[..., Any]
+_HASHES = 2**62
 
 
 class TensorOperations:
@@ -49,6 +53,17 @@ class TensorOperations:
     def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
         return values[..., None] == tf.constant(list(choices), values.dtype)
 
+    def lookup(self, values: Any, ids: Mapping[str, int]) -> Any:
+        # A lookup table is a resource, which would have to outlive the tracing of this function.
+        with tf.init_scope():
+            hashes = np.append(tf.strings.to_hash_bucket_fast(["", *ids], _HASHES)[1:], _HASHES)
+        order, asked = np.argsort(hashes), tf.strings.to_hash_bucket_fast(values, _HASHES)
+        places = tf.searchsorted(hashes[order], tf.reshape(asked, [-1]))
+        found = tf.gather(order, tf.reshape(places, tf.shape(values)))
+        is_known = tf.gather(tf.constant([*ids, ""]), found) == values
+        found = (found + 1) * tf.cast(is_known & (found < len(ids)), tf.int64)
+        return tf.ensure_shape(found, values.shape)
+
     def any(self, mask: Any, axis: int) -> Any:
         return tf.reduce_any(mask, axis)
 
@@ -61,6 +76,7 @@ class TensorOperations:
 
 def feed_dataset(
     reader: SplitReader | PhotoReader,
+    schema: Schema,
     viewer: Viewer,
     feed: Feed,
     tuning: Tuning,
@@ -72,6 +88,10 @@ def feed_dataset(
     mixes = feed.shuffle and not tuning.cache
     if isinstance(reader, PhotoReader):
         records = read_photos(reader, feed, mixes)
+    elif reader.is_scattered or feed.draws_anew:
+        records = read_in_order(
+            Order(reader, schema, dataclasses.replace(feed, shuffle=mixes and feed.shuffle))
+        )
     else:
         records = read_shards(reader, feed, tuning, mixes)
         records = records.shuffled(tuning.shuffle_buffer, feed.seed) if mixes else records

@@ -7,13 +7,17 @@ travel in blocks, and are checked and shuffled a block at a time.
 gap, and the next epoch's error would name no shard. So whatever may be cached is `counted`.
 """
 
+import contextlib
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from recordmill.errors import CorruptDataError
+from recordmill.readers.orders import Order
 from recordmill.readers.photos import PhotoReader
 from recordmill.schemas.read_options import Feed, Tuning
 from recordmill.storage.files import concurrently, is_remote
@@ -103,10 +107,12 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
     in_order = not shuffle and tuning.deterministic
     readers = min(tuning.readers or (1 if in_order else _SHUFFLE_SHARDS), len(parts))
     compression = "GZIP" if parts[0].shard.compressed else ""
-    skips = feed.worker_count > 1
+    skips = feed.worker_count > 1 or reader.is_selection
+    # TensorFlow would read a shard from its start to get to a slice of it.
+    fetches = is_remote(near) or (reader.is_selection and any(it.numbers.start for it in parts))
 
     def read(shard: dict[str, tf.Tensor]) -> Dataset:
-        if is_remote(near):
+        if fetches:
             return _fetched_blocks(parts, shard, records)
         stored = tf.data.TFRecordDataset(shard["path"], compression)
         stored = stored.skip(shard["start"]).take(shard["count"]) if skips else stored
@@ -115,6 +121,22 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
     blocks = shards.interleave(traced(read), readers, num_parallel_calls=tf.data.AUTOTUNE)
     count = sum(math.ceil(len(numbers) / records.block_size) for _, numbers in parts)
     return records._replace(dataset=counted(blocks, count))
+
+
+def read_in_order(order: Order) -> RecordStream:
+    """Return this worker's records as `batches` has them, for what TensorFlow cannot choose."""
+    count, epochs = len(order.feed.share(len(order.reader))), itertools.count()
+    size = len(order.reader.record(0).record) if count else 1
+    records = RecordStream(None, True, max(size, 1))
+
+    def blocks() -> Iterator[Any]:
+        found = (placed.record for placed in order.records(next(epochs)))
+        with _as_tensorflow_error():
+            while block := list(itertools.islice(found, records.block_size)):
+                yield np.array(block, object)
+
+    dataset = Dataset.from_generator(blocks, output_signature=tf.TensorSpec([None], tf.string))
+    return records._replace(dataset=counted(dataset, math.ceil(count / records.block_size)))
 
 
 def read_photos(reader: PhotoReader, feed: Feed, shuffle: bool) -> RecordStream:
@@ -150,16 +172,23 @@ def _fetched_blocks(
 
     def fetch(number: int, start: int) -> Any:
         reader, numbers = parts[number]
-        try:
+        with _as_tensorflow_error():
             return np.array(list(reader.records(numbers[start : start + size])), object)
-        except CorruptDataError as error:  # As for a local shard, an InvalidArgumentError.
-            raise ValueError(f"{error} {_VERIFY}") from None
 
     def load(start: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.numpy_function(fetch, [shard["number"], start], "string"), [None])
 
     fetched = Dataset.range(0, shard["count"], size).map(traced(load), _FETCHES)
     return records._replace(dataset=fetched).batched(records.block_size)
+
+
+@contextlib.contextmanager
+def _as_tensorflow_error() -> Iterator[None]:
+    """Have damage end in an InvalidArgumentError, as it does where TensorFlow reads the shard."""
+    try:
+        yield
+    except CorruptDataError as error:
+        raise ValueError(f"{error} {_VERIFY}") from None
 
 
 def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> Dataset:

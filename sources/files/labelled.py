@@ -283,9 +283,10 @@ class LabelledReader(FileReader[L]):
         codec = file_codec(self.source.file_features[""])
         stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
         stored = stored + pc.binary_length(files["annotation"]).fill_null(0).to_numpy()
-        yield from by_key(
-            with_columns(with_digests(files, shared), stored_size=stored), self.context
-        )
+        if self.context.recipe.folds and not self.context.previous:
+            shared = size_classes(files)  # A file that is renamed finds its fold by its digest.
+        files = with_columns(with_digests(files, shared), stored_size=stored)
+        yield from by_key(files, self.context)
 
 
 def with_groups(

@@ -29,9 +29,10 @@ from recordmill.planning.index import Assignments, index_of
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.planning.shard_planner import ShardPlanner
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import FOLD, Schema
 from recordmill.sources.base import Described, S, SourceReader
 from recordmill.sources.corrections import Parse
+from recordmill.sources.files.cells import cell_columns
 from recordmill.sources.files.headers import Headers, read_headers
 from recordmill.sources.files.loading import Chunk, load_files, plain_columns
 from recordmill.sources.files.shards import FileShards
@@ -92,6 +93,10 @@ class FileReader(SourceReader[S]):
         chunk = Chunk(Place("", 0, 0, 0), to_inputs(files), self.context.recipe)
         return load_files(chunk, self.context.plan.schema)
 
+    def column(self, block: Block, name: str) -> pa.Array:
+        cells = values_of(load(block.cells)["cells"])
+        return cell_columns(cells, self.context.plan.schema.cells)[name]
+
     def describe(self, block: Block) -> Iterator[Stats | Counter[Any] | Finding]:
         files, draft = assigned_files(block, self.context), self.context.plan.schema
         yield from _remember_dropped(files)
@@ -133,6 +138,7 @@ class FileReader(SourceReader[S]):
         schema, splits = yield from self.finish(schema, stats)
         if not splits:
             return Schema(features={}), {}
+        schema = schema.with_folds(context.recipe.folds)
         # Publishing checks this too, but only once every file has been decoded.
         if context.staging.parent and not (context.transformed or context.dry_run):
             records = {name: split.records for name, split in splits.items()}
@@ -147,6 +153,9 @@ class FileReader(SourceReader[S]):
         known = {item.key for item in chunk.inputs if item.fingerprint}
         for found in self.load_chunk(chunk):
             if isinstance(found, Batch):
+                if self.context.recipe.folds:
+                    folds = pa.array([it.fold for it in found.sources], pa.int64())
+                    found = found._replace(columns={**found.columns, FOLD: folds})
                 decoded += [it for it in found.sources if it.fingerprint and it.key not in known]
                 if not self.context.transformed:
                     yield from train_values(found.columns, found.place.split, self.context.schema)

@@ -43,6 +43,7 @@ class Column(NamedTuple):
     """What `--map` replaces, and with what."""
     default: Any = None
     is_class: bool = False
+    is_category: bool = False
 
     def convert(self, cells: pa.Array, style: str, read: Callable[[Reading], Read]) -> Converted:
         """Convert one block's cells, whose items `read` reads."""
@@ -56,7 +57,9 @@ class Column(NamedTuple):
             values = self.mapping[1].take(pc.index_in(_tidied(values), self.mapping[0]))
             expected = f"one of those that --map lists: {some(self.mapping[0].to_pylist())}"
         faults = _faults(Read(values, found), self.name, expected)
-        if self.is_class and self.type == "text":
+        if self.is_category:  # pandas writes 1 as 1.0 once its column has a gap.
+            values = pc.replace_substring_regex(_tidied(values), r"^(-?\d+)\.0$", r"\1")
+        elif self.is_class and self.type == "text":
             values = _tidied(values)
         elif self.is_class and self.type == "float64":
             values = pc.add(values, 0.0)  # -0.0 is the class 0.

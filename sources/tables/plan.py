@@ -35,7 +35,11 @@ from recordmill.text import find_column, printable, quoted
 
 MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
 _EMPTY = "Columns without any value"
-_READ_AS = {"float32": "float64", "uint8": "int64", **dict.fromkeys(FILE_TYPES, "text")}
+_READ_AS = {
+    "float32": "float64",
+    "uint8": "int64",
+    **dict.fromkeys(("category", *FILE_TYPES), "text"),
+}
 
 
 class TablePlan(NamedTuple):
@@ -193,7 +197,8 @@ def _kept_types(
 ) -> Generator[Finding, None, dict[str, str]]:
     kept = {}
     for name in (held.keys() & selection.stored) - {*asked.types, *asked.maps}:
-        share = inference.share_that_fits(name, held[name].replace("float32", "float64"))
+        read_as = held[name].replace("float32", "float64").replace("category", "text")
+        share = inference.share_that_fits(name, read_as)
         if share == 1 or (share > 0.5 and not retype):
             kept[name] = held[name]
             if share < 1:
@@ -229,6 +234,7 @@ def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[
         type_,
         inference.readings(name, read_as, missing, sure=True),
         is_list="lists" in profile.facts,
+        is_category=asked.types.get(name) == "category",
         mapping=columns.make_mapping(name, pairs, read_as, type_) if pairs else None,
         default=columns.given_values("default", name, defaults, type_)[0] if defaults else None,
     )
@@ -253,6 +259,8 @@ def _feature(
         return table.feature_of(type_)
     if type_ in ("date", "timestamp"):
         return features.Time(shape=shape, unit="D" if type_ == "date" else "us")
+    if type_ == "category":
+        return features.Text(shape=shape, category=True)
     if type_ in ("text", "bytes"):
         return features.Text(shape=shape) if type_ == "text" else features.Bytes(shape=shape)
     is_ragged = type_ == "uint8" and None in shape  # As bytes, each would need a shape beside it.

@@ -39,7 +39,7 @@ def _convert(row: Mapping[str, Any], name: str, schema: Schema) -> pa.Array:
     cell = _numbers(cell, source) if source.stacked else cell
     statistics = schema.statistics.get(name)
     words = (statistics and statistics.vocabulary) or ()  # Quotes may have kept a word's spaces.
-    if source.trimmed and isinstance(cell, str) and cell not in words:
+    if source.trimmed and isinstance(cell, str) and cell != cell.strip(" ") and cell not in words:
         cell = cell.strip(" ")
     cells = _as_cells(cell, source.name, bool(feature.shape))
     column = _column(source, feature)
@@ -93,6 +93,7 @@ def _column(source: SourceColumn, feature: Feature) -> Column:
         source.type,
         {"": reading},
         is_list=bool(feature.shape),
+        is_category=feature.is_category,
         mapping=make_mapping(source.name, pairs, read_as, source.type) if pairs else None,
         default=given_values("default", source.name, defaults, source.type)[0]
         if defaults

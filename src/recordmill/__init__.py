@@ -16,11 +16,12 @@ from recordmill.version import VERSION as __version__
 if TYPE_CHECKING:
     from recordmill.pipelines.api import build, dry_run
     from recordmill.pipelines.loading import load
-    from recordmill.readers.dataset import Dataset, Split, open
+    from recordmill.readers.dataset import Dataset, open
     from recordmill.readers.diff import diff
     from recordmill.readers.export import export
     from recordmill.readers.preprocessor import Preprocessor
     from recordmill.readers.report.page import report
+    from recordmill.readers.split import Split
     from recordmill.readers.verification import verify
     from recordmill.schemas.arrays import Arrays, Records
     from recordmill.schemas.audio import Audio
@@ -77,7 +78,7 @@ _HOMES = {
     "Records": "schemas.arrays",
     "Schema": "schemas.schema",
     "Source": "schemas.custom",
-    "Split": "readers.dataset",
+    "Split": "readers.split",
     "Summary": "schemas.summary",
     "Table": "schemas.tables",
     "build": "pipelines.api",

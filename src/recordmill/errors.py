@@ -31,6 +31,12 @@ class UnknownSplitError(SchemaError, KeyError):
     __str__ = Exception.__str__  # KeyError would quote the message.
 
 
+class SelectionError(UsageError, KeyError, IndexError, TypeError):
+    """What was put in brackets chooses no examples. It is also what a dict or list would raise."""
+
+    __str__ = Exception.__str__
+
+
 class BadInputError(RecordmillError):
     """One input cannot be used. A build lists it in rejects.jsonl and goes on."""
 

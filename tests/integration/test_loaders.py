@@ -1,5 +1,6 @@
-"""A split is a PyTorch Dataset and a Grain source."""
+"""PyTorch, Grain, WebDataset, Hugging Face datasets and pandas read a dataset, or its export."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -44,3 +45,13 @@ def test_workers_read_every_row(read, table, way):
     rows = "".join(f"{n},{n / 4 if n % 7 else ''},word{n % 5},{n % 2}\n" for n in range(1000))
     data = table(f"id,x,word,y\n{rows}", label="y", shards=3).data
     assert_two_shuffled_epochs(read(data.path, way), data["train"], "id")
+
+
+def test_with_the_libraries_themselves(tmp_path):
+    python, tests = (
+        python_with("loaders", with_recordmill=True),
+        Path(__file__).with_name("with_loaders.py"),
+    )
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "home")}
+    options = ["--basetemp", tmp_path / "tests", "-p", "no:cacheprovider"]
+    subprocess.run([python, "-m", "pytest", tests, *options], check=True, timeout=600, env=offline)

@@ -2,16 +2,8 @@
 
 import json
 
-import pytest
-
-from night_support import Nights
 from recordmill.cli.main import main
 from support import rows, write
-
-
-@pytest.fixture
-def nights(tmp_path, monkeypatch):
-    return Nights(tmp_path, monkeypatch)
 
 
 def said_by_all(capsys, output, *build):

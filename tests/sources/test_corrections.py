@@ -8,7 +8,6 @@ import pytest
 
 import recordmill
 from annotation_support import CAT, DOG, coco, mask_file, photo
-from night_support import Nights
 from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import result_of
 from recordmill.sources.corrections_file import read_corrections
@@ -17,11 +16,6 @@ from row_support import plain_rows
 from support import npz, rows, write
 
 PETS = [f"{kind}/{n}.jpg" for kind in ("cat", "dgo", "dog", "eel") for n in range(5)]
-
-
-@pytest.fixture
-def nights(tmp_path, monkeypatch):
-    return Nights(tmp_path, monkeypatch)
 
 
 @pytest.fixture

@@ -1,0 +1,149 @@
+"""A model's outputs as keys and class names, and as a file to submit."""
+
+import csv
+import dataclasses
+import io
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.errors import UsageError
+from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.schema import Schema
+from recordmill.storage.files import absolute, write_file
+from recordmill.store.corrections import guarded
+from recordmill.text import counted, quoted, suggest
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Predictions:
+    """What a model says of each example of a split. A loop over it gives (key, label) pairs."""
+
+    keys: list[str]
+    labels: list[Any]
+    """Each example's class name, its list of them, or its number."""
+    classes: list[ClassName]
+    scores: NDArray[np.float64] | None
+    """The probability of each class for each example, if the model gave scores."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return zip(self.keys, self.labels, strict=True)
+
+    def __repr__(self) -> str:
+        first = f", from {self.keys[0]!r}: {self.labels[0]!r}" if self.keys else ""
+        return f"<recordmill predictions for {counted(len(self), 'example')}{first}>"
+
+    def to_csv(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        header: Sequence[str] | None = None,
+        keys: Literal["stem"] | Iterable[object] | None = None,
+        scores: bool | Sequence[ClassName] = False,
+    ) -> None:
+        """Write a row for each example: its key, and its label or else the `scores` of classes.
+
+        `keys` replaces the keys, and "stem" takes each file's name without folder and extension.
+        """
+        classes = self.classes if scores is True else list(scores or ())
+        columns = [
+            self._written_keys(keys),
+            *(map(self._scores_of, classes) if classes else [self.labels]),
+        ]
+        header = header or ["key", *map(str, classes or ["prediction"])]
+        if isinstance(header, str) or len(header) != len(columns):
+            raise UsageError(f"header: found {header!r}, expected a list of {len(columns)} names.")
+        rows = (map(_cell, row) for row in (header, *zip(*columns, strict=True)))
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+        write_file(absolute(path), text.getvalue().encode())
+
+    def _written_keys(self, keys: Literal["stem"] | Iterable[object] | None) -> list[Any]:
+        if keys is None:
+            return self.keys
+        if isinstance(keys, str) and keys == "stem":
+            keys = (posixpath.splitext(posixpath.basename(key))[0] for key in self.keys)
+        if len(found := [] if isinstance(keys, str) else list(keys)) != len(self):
+            raise UsageError(f'keys: expected "stem", or {len(self):,} keys: one for each example.')
+        for key, count in Counter(found).items():
+            if count > 1:
+                raise UsageError(f"keys: {count:,} examples would have the key {quoted(key)}.")
+        return found
+
+    def _scores_of(self, name: ClassName) -> list[float]:
+        if self.scores is None:
+            raise UsageError("scores: the model's outputs were not scores of classes.")
+        if name not in self.classes:
+            known = suggest(str(name), map(str, self.classes))
+            raise UsageError(f"scores: expected a list of classes, found {name!r} in it. {known}")
+        return list(self.scores[:, self.classes.index(name)].tolist())
+
+
+def decode_outputs(outputs: Any, keys: list[str], schema: Schema, where: str) -> Predictions:
+    """Return the Predictions that a row of outputs for each key stands for."""
+    if schema.annotations:
+        raise UsageError(f"{where} has boxes or masks. For boxes, see Preprocessor.original_boxes.")
+    values, classes = _as_numbers(outputs, len(keys), where), schema.classes
+    if not classes:
+        # By way of its digits, so that a float32 of 0.1 does not become 0.10000000149.
+        values = values.astype(str).astype(float) if values.dtype.kind == "f" else values
+        return Predictions(keys, values.tolist(), [], None)
+    if not np.isfinite(values).all():
+        raise UsageError(f"{where}: the outputs have NaN or infinite values, so no class is first.")
+    is_several = bool(schema[str(schema.label)].shape)
+    if values.ndim == 1 and values.dtype.kind != "f" and not is_several:
+        if len(wrong := values[(values < 0) | (values >= len(classes))]):
+            raise UsageError(
+                f"{where}: found the class id {wrong[0]}, expected 0 to {len(classes) - 1}."
+            )
+        return Predictions(keys, [classes[id_] for id_ in values.tolist()], classes, None)
+    if values.shape[1:] != (len(classes),) and (values.ndim > 1 or len(classes) != 2 or is_several):
+        raise UsageError(
+            f"{where}: found outputs of the shape {values.shape}, expected a score for each of "
+            f"{counted(len(classes), 'class', 'classes')} in each row, or integer class ids."
+        )
+    scores = probabilities(values, each_alone=is_several)
+    labels: list[Any] = [classes[id_] for id_ in scores.argmax(axis=1).tolist()]
+    if is_several:
+        labels = [[classes[id_] for id_ in np.flatnonzero(row > 0.5)] for row in scores]
+    return Predictions(keys, labels, classes, scores)
+
+
+def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.float64]:
+    """Return scores as probabilities by class. If any is outside 0 to 1, all are taken as logits.
+
+    A single score for each example is that of the second of two classes.
+    """
+    scores = scores.astype(np.float64)
+    if scores.size and (scores.min() < 0 or scores.max() > 1):
+        alone = each_alone or scores.ndim == 1
+        total = np.logaddexp(0, scores) if alone else np.logaddexp.reduce(scores, 1, keepdims=True)
+        scores = np.exp(scores - total)
+    return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
+
+
+def _as_numbers(outputs: Any, count: int, where: str) -> NDArray[Any]:
+    try:
+        values = np.asarray(outputs.detach().cpu() if hasattr(outputs, "detach") else outputs)
+    except ValueError:
+        values = np.array(None)
+    if values.dtype.kind not in "biuf" or values.shape[:1] != (count,):
+        raise UsageError(
+            f"{where}: found outputs of {values.dtype} {values.shape}, expected one array with a "
+            f"row for each of {counted(count, 'example')}. Predict without shuffle, balance or "
+            "drop_remainder."
+        )
+    return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return guarded(" ".join(map(str, value)))
+    return guarded(value) if isinstance(value, str) else str(value)

@@ -1,0 +1,197 @@
+"""A split, or a selection of examples, as NumPy values. Neither TensorFlow nor Beam is imported."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from recordmill.errors import SelectionError
+from recordmill.readers.batches import load_whole
+from recordmill.readers.columns import read_keys
+from recordmill.readers.epochs import Batches, KerasBatches
+from recordmill.readers.predictions import Predictions, decode_outputs
+from recordmill.readers.requirements import require
+from recordmill.readers.selection import positions_of
+from recordmill.readers.values import Example, decode_record
+from recordmill.readers.views import Viewer
+from recordmill.schemas.features import Feature
+from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, Shuffle, View
+from recordmill.store.split_reader import Placed, SplitReader, Stretch, read_stretch
+from recordmill.store.versions import Version
+from recordmill.text import counted, quoted, suggest
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from recordmill.readers.torch_data.dataset import TorchDataset
+
+
+class Split:
+    """The examples of a split, or some of them, in order. Each is a dict of NumPy values."""
+
+    def __init__(self, version: Version, name: str, reader: SplitReader | None = None) -> None:
+        self.name, self._version = name, version
+        self.reader = SplitReader(version, name) if reader is None else reader
+        is_labelled = all(version.split(each).labelled for each in self.reader.splits)
+        self.schema = version.schema if is_labelled else version.schema.without_label()
+        """The dataset's schema, but for the label if any of the examples have none."""
+        self._positions: dict[str, int] | None = None
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """The features of each example."""
+        return self.schema.features
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of its shards, in order."""
+        return [shard.path for shard in self.reader.shards]
+
+    def __len__(self) -> int:
+        return len(self.reader)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Return an example by its index or key, or all values of a feature by its name.
+
+        A slice, a list of indices or a mask gives a Split of those examples.
+        """
+        if isinstance(index, str):
+            return self._column(index) if index in self.features else self[self._position(index)]
+        try:
+            position = operator.index(index)
+        except TypeError:
+            name, chosen = f"{self.name}[...]", positions_of(index, len(self), self.name)
+            return Split(self._version, name, self.reader.select(chosen, name))
+        if not -len(self) <= position < len(self):
+            raise SelectionError(
+                f"{self.name} has {counted(len(self), 'example')}, so no [{index}]."
+            )
+        where, record = self.reader.record(position % len(self))
+        return decode_record(record, self.schema, where)
+
+    def __iter__(self) -> Iterator[Example]:
+        return (decode_record(record, self.schema, where) for where, record in self.records())
+
+    def __repr__(self) -> str:
+        return f"<recordmill.Split {self.name}: {counted(len(self), 'example')}>"
+
+    def to_numpy(
+        self,
+        *,
+        features: Sequence[str] | None = None,
+        as_supervised: bool = False,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+        box_format: BoxFormat | None = None,
+        as_keras_dict: bool = False,
+        one_hot: bool = False,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
+    ) -> Any:
+        """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
+        view = View.among(locals())
+        return load_whole(self.reader, self.schema, Viewer(self.schema, view, self.reader.where))
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        drop_remainder: bool = False,
+        shuffle: Shuffle = False,
+        balance: bool = False,
+        seed: int | None = None,
+        epochs: int | None = 1,
+        features: Sequence[str] | None = None,
+        as_supervised: bool = False,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+        box_format: BoxFormat | None = None,
+        as_keras_dict: bool = False,
+        one_hot: bool = False,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
+        worker_index: int | None = None,
+        worker_count: int = 1,
+    ) -> Batches:
+        """Return batches as dicts of NumPy arrays. The options are those of `load`.
+
+        The result has a length, each loop over it starts anew, and Keras's `fit` takes it.
+        """
+        given = {**locals(), "batch_size": batch_size or 0}
+        viewer = Viewer(self.schema, View.among(given), self.reader.where)
+        viewer.warn_of_padding(feed := Feed.among(given))
+        return KerasBatches(self.reader, self.schema, viewer, feed)
+
+    def to_torch(
+        self,
+        *,
+        transform: Callable[..., Any] | None = None,
+        features: Sequence[str] | None = None,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+        one_hot: bool = False,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
+    ) -> "TorchDataset":
+        """Return a PyTorch dataset of (inputs, label) pairs of tensors, with channels first.
+
+        `transform` changes each image before it is normalized. The other options are those of
+        `load`. An unlabelled split gives only the inputs.
+        """
+        view = View.among({**vars(View()), **locals()})
+        require("torch", "to_torch")
+        from recordmill.readers.torch_data.dataset import TorchDataset
+
+        return TorchDataset(self.reader, self.schema, view, transform)
+
+    def to_arrow(self) -> "pa.Table":
+        """Return all examples in memory. A missing value is null, and an image a file's bytes."""
+        import pyarrow as pa
+
+        from recordmill.readers.arrow import arrow_batches
+
+        return pa.Table.from_batches(arrow_batches(self.records(), self.schema))
+
+    def to_pandas(self) -> Any:
+        """Like `to_arrow`, but return a DataFrame."""
+        require("pandas", "to_pandas")
+        return self.to_arrow().to_pandas(integer_object_nulls=True)  # Floats would round ids.
+
+    def decode_predictions(self, outputs: Any) -> Predictions:
+        """Return a model's outputs for these examples, in their order, by key and class name.
+
+        Each row of `outputs` has a score for each class, or a class id, or a number to regress on.
+        """
+        keys = read_keys(self.reader, self.schema)
+        return decode_outputs(outputs, keys, self._version.schema, self.reader.where)
+
+    def records(self, shard: int | None = None) -> Iterator[Placed]:
+        """Yield the serialized records of all shards or of one, each after where it is."""
+        if shard is None:
+            return self.reader.records(range(len(self)))
+        chosen = self.reader.shards[shard]
+        return read_stretch(Stretch(chosen, range(chosen.info.records)))
+
+    def check(self) -> None:
+        """Raise for whatever the shards' sizes and ends, and the first record, can show."""
+        self.reader.check_ends()
+        if len(self):
+            self[0]
+
+    def _column(self, name: str) -> Any:
+        values = self.to_numpy(features=[name])
+        if (flag := self.schema.presence(name)) and not self.schema[name].shape:
+            return np.ma.masked_array(values[name], ~values[flag])  # Or 0 would pass for a value.
+        return values[name]
+
+    def _position(self, key: str) -> int:
+        if self._positions is None:
+            self._positions = {it: n for n, it in enumerate(read_keys(self.reader, self.schema))}
+        if key not in self._positions:
+            keys = f" Its keys are like {quoted(next(iter(self._positions)))}." if len(self) else ""
+            raise SelectionError(
+                f"{self.name} has no feature or key {quoted(key)}. "
+                f"{suggest(key, self.features)}{keys}"
+            )
+        return self._positions[key]

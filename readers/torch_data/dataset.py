@@ -1,0 +1,129 @@
+"""A split as a map-style PyTorch dataset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from recordmill.errors import SelectionError, UsageError
+from recordmill.readers.batches import NUMPY, padded
+from recordmill.readers.selection import positions_of
+from recordmill.readers.torch_data.loader import Loader
+from recordmill.readers.torch_data.targets import torchvision_target, with_tv_types
+from recordmill.readers.values import decode_record
+from recordmill.readers.views import Viewer, map_leaves
+from recordmill.schemas.annotation_features import Boxes
+from recordmill.schemas.read_options import Feed, View
+from recordmill.schemas.schema import Schema
+from recordmill.store.split_reader import Placed, SplitReader
+
+
+class TorchDataset(torch.utils.data.Dataset):
+    """Gives (inputs, label) pairs. `collate` is its `collate_fn`, and `loader` uses that."""
+
+    def __init__(
+        self, reader: SplitReader, schema: Schema, view: View, transform: Callable[..., Any] | None
+    ) -> None:
+        self.transform = transform
+        self._reader, self._schema = reader, schema
+        self._viewer = viewer = Viewer(schema, view, reader.where, bare=True)
+        self._media = [name for name, each in viewer.schema.features.items() if each.is_media]
+        self._images = list(viewer.schema.images)
+        self._read = [*viewer.schema.features, *filter(schema.is_target, schema.features)]
+        if (transform or schema.annotations) and not self._images:
+            raise UsageError(f"{reader.where}: found no image among the inputs, to transform.")
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __getitem__(self, index: int) -> Any:
+        if not isinstance(index, int | np.integer):
+            raise SelectionError(f"Found {index!r}, expected an index. Slice the split instead.")
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        positions = np.asarray(positions_of(indices, len(self), self._reader.where))
+        return list(map(self._item, self._reader.take(positions), positions.tolist()))
+
+    def collate(self, items: Sequence[Any]) -> Any:
+        """Return items as a batch. It pads what varies in size, and keeps boxes in lists."""
+        if self._schema.name_of(Boxes):
+            return tuple(map(list, zip(*items, strict=True)))
+        inputs = items[0][0] if self._schema.label else items[0]
+        paddings = self._viewer.padding(inputs)
+        if self._schema.label:
+            is_mask = self._schema.annotations and not self._viewer.view.one_hot
+            paddings = paddings, self._schema[self._schema.label].padding if is_mask else None
+        return map_leaves(_batched, paddings, *items)
+
+    def loader(
+        self,
+        batch_size: int,
+        *,
+        drop_remainder: bool = False,
+        shuffle: bool = False,
+        balance: bool = False,
+        seed: int | None = None,
+        **options: Any,
+    ) -> Loader:
+        """Return a DataLoader that can resume, and that gives each DDP process its share.
+
+        `options`, such as `num_workers` and `pin_memory`, go to the DataLoader.
+        """
+        feed = Feed.among({**vars(Feed()), **locals(), "batch_size": batch_size or 0})
+        return Loader(
+            self, self._reader, self._schema, feed, **{"collate_fn": self.collate, **options}
+        )
+
+    def _item(self, placed: Placed, position: int) -> Any:
+        schema, viewer = self._schema, self._viewer
+        example = decode_record(placed.record, schema, placed.where, self._read)
+        target = torchvision_target(example, schema, position) if schema.annotations else None
+        for name in self._images if self.transform else ():
+            example[name], target = self._transformed(example[name], target)
+        inputs = viewer.inputs(example, NUMPY)
+        if isinstance(inputs, dict):
+            inputs = {name: _tensor(it, name in self._media) for name, it in inputs.items()}
+        else:
+            inputs = _tensor(inputs, bool(self._media))
+        if schema.label and target is None:
+            target = _tensor(viewer.target(example[schema.label], NUMPY))
+        elif viewer.view.one_hot and target is not None:
+            target = _tensor(viewer.target(target.numpy()[..., None], NUMPY), True)
+        return inputs if target is None else (inputs, target)
+
+    def _transformed(self, pixels: Any, target: Any) -> tuple[Any, Any]:
+        assert self.transform
+        image = _tensor(pixels, True)
+        if target is None:
+            image = self.transform(image)
+        else:
+            image, target = self.transform(image, with_tv_types(target, pixels.shape[:2]))
+        if not isinstance(image, torch.Tensor) or image.ndim != 3:
+            found = getattr(image, "shape", type(image).__name__)
+            raise UsageError(f"transform gave {found}, expected a tensor with channels first.")
+        result = image.numpy().transpose(1, 2, 0)
+        if self._viewer.view.normalize and result.dtype != pixels.dtype:
+            raise UsageError(
+                f"transform gave {result.dtype}, but normalize scales pixels of {pixels.dtype}. "
+                "Leave the conversion to normalize, or normalize in the transform."
+            )
+        return result, target
+
+
+def _tensor(value: Any, has_channels: bool = False) -> Any:
+    """Return a value as a tensor, unless it is text. Channels move from last to first."""
+    if isinstance(value, str | bytes) or value.dtype == object:
+        return value.tolist() if isinstance(value, np.ndarray) else value
+    value = np.require(value, requirements="W")
+    return torch.from_numpy(np.moveaxis(value, -1, 0) if has_channels else value)
+
+
+def _batched(padding: Any, *values: Any) -> Any:
+    if not isinstance(values[0], torch.Tensor):
+        return list(values)
+    if all(value.shape == values[0].shape for value in values):
+        return torch.utils.data.default_collate(values)  # In a worker, it uses shared memory.
+    arrays = [value.numpy() for value in values]
+    return torch.from_numpy(padded(arrays, arrays[0], padding))

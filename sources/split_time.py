@@ -1,0 +1,153 @@
+"""`--split-by-time`: the latest examples go to test, and those before them to val.
+
+A split is a range of times. A first build finds where each range starts, and later builds keep
+those starts, so that no example moves.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.errors import DataError, UsageError
+from recordmill.features.kinds import codec_for
+from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.planning.blocks import Block
+from recordmill.planning.context import BuildContext
+from recordmill.planning.index import index_of, with_index
+from recordmill.reporting.findings import Code, Finding, Guess, Reject
+from recordmill.schemas.features import Feature, Time
+from recordmill.sources.kinds import reader_for
+from recordmill.sources.tables.columns import spelled_values
+from recordmill.store.codes import codes_of
+from recordmill.store.layout import CARVED
+from recordmill.store.parts import stage_rejects
+from recordmill.text import find_column, printable, quoted, suggest
+
+_LATEST_FIRST = "test", "val"
+_CODE = "_from:"
+
+
+class Starts(NamedTuple):
+    """The first time of each split that is carved from train, the latest first."""
+
+    times: dict[str, Any]
+
+
+def stage_times(block: Block, context: BuildContext) -> Iterator[Piece]:
+    """Stage the times of those of a block's examples that are to be split."""
+    if not block.origin.held_out:
+        times, has_time = _times(block, context)
+        yield stage_value(times[has_time & ~index_of(block).dropped], context.scratch)
+
+
+def plan_starts(context: BuildContext, staged: Iterable[Piece]) -> Iterator[Starts | Finding]:
+    """Find where each split starts. This holds one number for each example."""
+    for split in context.recipe.first_times.keys() - context.ratios.keys():
+        raise UsageError(f"--{split}-from was given, but {split} is a ready-made split.")
+    if not (parts := list(filter(len, map(load_value, staged)))):
+        yield Starts({})
+        return
+    times, (name, feature) = np.sort(np.concatenate(parts)), _feature(context)
+    starts = dict(_find_starts(times, context))
+    said = [f"{split} starts at {_shown(start, feature)}" for split, start in starts.items()]
+    bounds = [*starts.values(), times[0]]
+    if any(later <= earlier for later, earlier in itertools.pairwise(bounds)):
+        raise DataError(
+            f"--split-by-time: {quoted(name)} goes from {_shown(times[0], feature)} to "
+            f"{_shown(times[-1], feature)}, and {' and '.join(said[::-1])}. Expected train to come "
+            "first, then val, and then test."
+        )
+    text = f"By {quoted(name)}, {' and '.join(said[::-1])}." if said else ""
+    yield from (Starts(starts), Guess({"split_by_time": context.recipe.split_by_time}, text))
+    yield from (Code(f"{split}{_CODE}{start!r}") for split, start in starts.items())
+
+
+def _find_starts(times: NDArray[Any], context: BuildContext) -> Iterator[tuple[str, Any]]:
+    """Yield each start that is given, that the previous version had, or that a ratio asks for."""
+    given, codes = (
+        context.recipe.first_times,
+        context.previous and codes_of(context.version.manifest),
+    )
+    held = dict(code.partition(_CODE)[::2] for code in codes or ())
+    end = total = len(times)
+    for split in (it for it in _LATEST_FIRST if it in given or context.ratios.get(it)):
+        if split in given:
+            start = _parsed(given[split], split, *_feature(context))
+        elif split in held:
+            start = msgspec.json.decode(held[split])
+        else:
+            start = times[max(end - math.ceil(total * context.ratios[split]), 0)]
+        start = times.dtype.type(start).item() if times.dtype.kind == "f" else int(start)
+        yield split, start
+        end = int(times.searchsorted(start))
+        total = end if split in given else total
+
+
+def mark_splits(block: Block, context: BuildContext, starts: Starts) -> Iterator[Block | Finding]:
+    """Yield a block whose index has each example's split. One without a time is rejected."""
+    index, origin = index_of(block), block.origin
+    splits, lacking = np.full(len(index), CARVED.index("train")), np.zeros(len(index), bool)
+    if not origin.held_out:
+        times, has_time = _times(block, context)
+        lacking = ~has_time & ~index.dropped
+        for split, start in reversed(starts.times.items()):
+            splits[times >= start] = CARVED.index(split)
+    keys = index["key"][lacking] if "key" in index else map(origin.key, index["line"][lacking])
+    rejects = [Reject(key, f"it has no time in {context.recipe.split_by_time}") for key in keys]
+    yield from stage_rejects(rejects, f"{origin.order} time", context.scratch)
+    index = index.with_column("by_time", splits).with_column("dropped", index.dropped | lacking)
+    yield with_index(block, index, context.scratch)
+
+
+def _feature(context: BuildContext) -> tuple[str, Feature]:
+    schema, asked = context.plan.schema, str(context.recipe.split_by_time)
+    features = schema.cells if context.recipe.source.file_is_example else schema.features
+    names = {
+        **{it: it for it in features},
+        **{schema.columns[it].name: it for it in features if it in schema.columns},
+    }
+    if (column := find_column(asked, names)) is None:
+        known = suggest(asked, names) if names else "Name it in --columns."
+        raise UsageError(f"--split-by-time: {quoted(asked)} is no stored column. {known}")
+    feature = features[names[column]]
+    if feature.shape or not codec_for(feature).is_numeric:
+        raise UsageError(
+            f"--split-by-time: {quoted(column)} holds {feature.describe()}, expected a date, a "
+            f"timestamp or a number. With --type {printable(column)}=date, rejects.jsonl lists "
+            "the cells that are none."
+        )
+    return names[column], feature
+
+
+def _times(block: Block, context: BuildContext) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    name, feature = _feature(context)
+    column = reader_for(context).column(block, name)
+    has_time = np.asarray(column.is_valid())
+    times = np.zeros(len(column), feature.dtype)
+    found = column.drop_null().to_numpy(zero_copy_only=False)
+    # An array's float64 is stored as bytes.
+    times[has_time] = (
+        np.frombuffer(b"".join(found), times.dtype) if found.dtype == object else found
+    )
+    return times, has_time & np.isfinite(times)
+
+
+def _parsed(text: str, split: str, name: str, feature: Feature) -> Any:
+    kind = "float64" if feature.dtype.startswith("float") else "int64"
+    kind = {"D": "date", "us": "timestamp"}[feature.unit] if isinstance(feature, Time) else kind
+    if not (value := spelled_values([text], kind)[0]).is_valid:
+        example = "a date such as 2024-06-30" if isinstance(feature, Time) else "a number"
+        raise UsageError(
+            f"--{split}-from: found {quoted(text)}, expected {example}, as {quoted(name)} holds "
+            f"{feature.describe()}."
+        )
+    return value.value if isinstance(feature, Time) else value.as_py()
+
+
+def _shown(time: Any, feature: Feature) -> str:
+    return str(codec_for(feature).plain_value(np.array(time, feature.dtype)[()]))

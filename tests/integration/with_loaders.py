@@ -1,0 +1,216 @@
+"""Tests that run in the environment of the `loaders` group. test_loaders.py starts them."""
+
+import contextlib
+import datetime
+import itertools
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import datasets
+import grain
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torchvision
+import webdataset
+from torchvision.transforms import v2
+
+import recordmill
+from annotation_support import EVERYTHING, HEIGHT, WIDTH, build, everything
+from kinds_support import build_kinds
+from recordmill.errors import UsageError
+from recordmill.readers.values import decode_record, without_missing
+from support import assert_alike
+
+KINDS = ["photos", "tagged", "garden", "table", "files", "tensors", "annotated"]
+pytestmark = pytest.mark.usefixtures("in_sequence")
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kinds")
+    return build_kinds(folder) | {"annotated": build(folder / "a", everything(), **EVERYTHING)}
+
+
+def as_numpy(value, has_channels):
+    value = np.array(value, object) if isinstance(value, list) else np.asarray(value)
+    return np.moveaxis(value, 1, -1) if has_channels else value
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("photos", {"normalize": "imagenet", "one_hot": True}),
+        ("tagged", {}),
+        ("table", {"dense": True, "normalize": "train", "missing_indicators": True}),
+        ("files", {"dense": True, "normalize": "unit"}),
+        ("tensors", {}),
+    ],
+)
+def test_pytorch_gets_the_values_of_batches(kinds, kind, options):
+    split = kinds[kind]["train"]
+    (inputs, labels), (theirs, their_labels) = (
+        next(iter(split.batches(7, as_supervised=True, **options))),
+        next(iter(split.to_torch(**options).loader(7))),
+    )
+    assert_alike(their_labels.numpy(), labels)
+    if not isinstance(inputs, dict):
+        assert_alike(as_numpy(theirs, bool(split.schema.images)), inputs)
+        return
+    assert theirs.keys() == inputs.keys()
+    for name, values in inputs.items():
+        if name == "words":  # Lists of text are not padded.
+            assert theirs[name] == [list(filter(None, row)) for row in values]
+        else:
+            is_media = name in split.features and split.features[name].is_media
+            assert_alike(as_numpy(theirs[name], is_media), values)
+
+
+def test_an_unlabelled_split_gives_inputs_whose_predictions_line_up(kinds):
+    test = kinds["garden"]["test"]
+    (images,) = torch.utils.data.DataLoader(test.to_torch(), batch_size=2)
+    assert images.shape[:2] == (2, 3)
+    found = test.decode_predictions(torch.eye(2, requires_grad=True))
+    assert found.labels == kinds["garden"].classes
+
+
+def test_a_transform_comes_before_normalize(kinds):
+    train = kinds["photos"]["train"]
+    image, _ = train.to_torch(transform=v2.RandomHorizontalFlip(1), normalize="unit")[3]
+    np.testing.assert_allclose(image.permute(1, 2, 0), train[3]["image"][:, ::-1] / 255, 1e-6)
+    with pytest.raises(UsageError, match="transform gave float32"):
+        train.to_torch(transform=v2.ToDtype(torch.float32, scale=True), normalize="unit")[0]
+
+
+def test_a_torchvision_detector_trains_on_boxes_masks_and_keypoints(kinds):
+    everything_ = kinds["annotated"]["train+val"].to_torch(normalize="unit")
+    images, targets = next(iter(everything_.loader(6)))
+    both = next(each for each in targets if len(each["labels"]) == 2)
+    np.testing.assert_allclose(both["boxes"], [[10, 20, 30, 50], [40, 6, 72, 30]], atol=1e-4)
+    np.testing.assert_allclose(both["keypoints"][0, :2], [[12, 25, 2], [28, 25, 1]], atol=1e-4)
+    assert (both["labels"].tolist(), both["iscrowd"].tolist()) == ([1, 2], [0, 1])
+    assert both["masks"].sum((1, 2)).tolist() == pytest.approx(both["area"].tolist())
+    detection = torchvision.models.detection
+    backbone = torch.nn.Conv2d(3, 8, 3, stride=4)
+    backbone.out_channels = 8
+    anchors = detection.rpn.AnchorGenerator(((16, 32),), ((1.0,),))
+    sizes = {"min_size": HEIGHT, "max_size": WIDTH, "box_batch_size_per_image": 8}
+    model = detection.MaskRCNN(backbone, 3, rpn_anchor_generator=anchors, **sizes)
+    losses = model(images, targets)
+    assert "loss_mask" in losses
+    assert all(0 <= loss < 100 for loss in losses.values())
+
+
+def test_torchvisions_transforms_move_boxes_and_masks(tmp_path):
+    flip, options = v2.RandomHorizontalFlip(1), {"val_ratio": 0, "shuffle": False}
+    data = build(tmp_path / "a", everything(), **EVERYTHING | {"keypoints": False}, **options)
+    image, target = data["train"].to_torch(transform=flip)[0]
+    np.testing.assert_allclose(target["boxes"], [[50, 20, 70, 50]], atol=1e-4)
+    assert (image[0] == 255).equal(target["masks"][0] == 1)
+    data = build(tmp_path / "b", everything(), "images", masks="masks", **options)
+    images, masks = next(iter(data["train"].to_torch(transform=flip).loader(2)))
+    assert (masks.dtype, (images[:, 0] == 255).equal(masks == 1)) == (torch.int64, True)
+    assert data["train"].to_torch(one_hot=True)[1][1].argmax(0).flip(1).equal(masks[1])
+
+
+def ids_of(batches):
+    return [ids.tolist() for ids, _ in batches]
+
+
+def test_the_loader_resumes_in_the_order_of_batches_with_any_workers(kinds):
+    train, options = kinds["tensors"]["train"], {"shuffle": True, "seed": 5}
+    expected = ids_of(train.batches(3, features=["id"], as_supervised=True, epochs=3, **options))
+    dataset = train.to_torch(features=["id"])
+    first = dataset.loader(3, num_workers=2, **options)
+    found = ids_of(first) + ids_of(itertools.islice(first, 2))
+    workers = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": "spawn"}
+    second = dataset.loader(3, shuffle=True, **workers)
+    second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    assert found + ids_of(second) + ids_of(second) == expected
+
+
+def test_two_processes_train_in_step_and_resume_after_a_kill(table, tmp_path):
+    data = table("id,y\n" + "".join(f"{n},{n % 2}\n" for n in range(33)), label="y").data
+
+    def train(steps):
+        script = Path(__file__).with_name("train_with_ddp.py")
+        commands = ([sys.executable, script, data.path, tmp_path, it, str(steps)] for it in "01")
+        with contextlib.ExitStack() as stack:
+            runs = [
+                stack.enter_context(subprocess.Popen(it, stdout=subprocess.PIPE)) for it in commands
+            ]
+            for run in runs:
+                stack.callback(run.kill)
+            found = ([json.loads(run.stdout.readline()) for run in runs] for _ in range(steps))
+            return [np.ravel(step, "F").tolist() for step in found]
+
+    steps = train(5) + train(7)
+    alone = data["train"].batches(8, shuffle=True, seed=0, epochs=3, drop_remainder=True)
+    assert steps == [batch["id"].tolist() for batch in alone]
+
+
+def test_pandas_has_the_values_and_the_preprocessor_takes_them(kinds):
+    data, options = kinds["table"], {"dense": True, "normalize": "train"}
+    frame = data["train"].to_pandas()
+    assert frame["id"].tolist() == data["train"]["id"].tolist()
+    source = pd.read_csv(Path(data.path).parents[2] / "t.csv").set_index("id").loc[frame["id"]]
+    found = recordmill.Preprocessor(data, **options)(source)
+    np.testing.assert_allclose(found, data["train"].to_numpy(**options))
+
+
+def present(split):
+    return [without_missing(example, split.schema) for example in split]
+
+
+@pytest.mark.parametrize("kind", ["photos", "table"])
+def test_grain_reads_array_records(kinds, tmp_path, kind):
+    split = kinds[kind]["train"]
+    source = grain.sources.ArrayRecordDataSource(
+        recordmill.export(kinds[kind], tmp_path / "e", to="arrayrecord", split="train")
+    )
+    examples = grain.MapDataset.source(source).map(lambda it: decode_record(it, split.schema, ""))
+    assert_alike(list(examples), list(split))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_webdataset_reads_every_feature(kinds, tmp_path, kind):
+    split = kinds[kind]["train"]
+    paths = recordmill.export(kinds[kind], tmp_path / "e", to="webdataset", split="train")
+    samples = webdataset.WebDataset(paths, shardshuffle=False).decode("rgb8")
+    for sample, example in zip(samples, present(split), strict=True):
+        by_name = {n.rpartition(".")[0]: it for n, it in sample.items()} | sample["json"]
+        for name, value in example.items():
+            feature = split.features[name]
+            if name in split.schema.images and feature.dtype == "uint8":
+                np.testing.assert_array_equal(sample.get("jpg", sample.get("png")), value)
+            elif not feature.is_media and "/" not in name:
+                np.testing.assert_array_equal(by_name[name], value)
+        assert kind != "photos" or sample["cls"] == example["label"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_hugging_face_loads_images_and_class_names(kinds, tmp_path, kind):
+    data = kinds[kind]
+    recordmill.export(data, tmp_path / "e", to="huggingface")
+    loaded = datasets.load_dataset(str(tmp_path / "e"), cache_dir=tmp_path / "cache")
+    assert {name: len(it) for name, it in loaded.items()} == {n: len(it) for n, it in data.items()}
+    train, label = loaded["train"], loaded["train"].features[data.schema.label]
+    assert getattr(label, "feature", label).names == list(map(str, data.classes))
+    for name, feature in train.features.items():
+        if isinstance(feature, datasets.Audio):  # Its decoder would need FFmpeg.
+            train = train.cast_column(name, datasets.Audio(decode=False))
+    for row, example in zip(train, present(data["train"]), strict=True):
+        assert {name for name in row if row[name] is not None} == example.keys()
+        for name, value in example.items():
+            if isinstance(row[name], dict):
+                assert row[name]["bytes"][:4] == b"RIFF"
+            elif isinstance(row[name], datetime.date):
+                assert np.datetime64(row[name]).astype(int) == value
+            elif name not in data.schema.images or value.dtype == np.uint8:
+                assert (
+                    np.ravel(np.array(row[name], object)).tolist()
+                    == np.ravel(np.array(value, object)).tolist()
+                )

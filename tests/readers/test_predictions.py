@@ -1,0 +1,77 @@
+import csv
+
+import numpy as np
+import pytest
+
+import recordmill
+from recordmill.errors import UsageError
+from recordmill.readers.report.predictions import judge_labels
+from recordmill.store.versions import open_version
+
+
+def rows_of(path):
+    return list(csv.reader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [[[0.9, 0.1], [0.2, 0.8]], [[3.0, -1], [-2, 0]], [[0.1], [0.8]], [-2.0, 0.3], [0, 1]],
+    ids=["scores", "logits", "one score", "one logit", "ids"],
+)
+def test_each_form_of_output_gives_keys_and_names(pets_dataset, outputs):
+    some = recordmill.open(pets_dataset)["val"][[4, 2]]
+    assert list(some.decode_predictions(outputs)) == [
+        (some[0]["key"], "cat"),
+        (some[1]["key"], "dog"),
+    ]
+
+
+def test_a_submission_for_an_unlabelled_split(table, tmp_path):
+    files = {"train.csv": "id,x,y\n1,0,no\n2,1,=yes\n", "test.csv": "id,x\n9,0\n10,1\n"}
+    test = table(files, label="y", key="id", val_ratio=0).data["test"]
+    found, path = test.decode_predictions(np.array([[0.25, 0.75], [1, 0]])), tmp_path / "s.csv"
+    found.to_csv(path, header=["Id", "Answer"])
+    assert rows_of(path) == [["Id", "Answer"], ["9", "no"], ["10", "'=yes"]]
+    found.to_csv(path, keys=range(1, 3), scores=["no"])
+    assert rows_of(path) == [["key", "no"], ["1", "0.75"], ["2", "0.0"]]
+
+
+def test_stems_that_repeat_are_refused(pets_dataset, tmp_path):
+    data = recordmill.open(pets_dataset)
+    everything, path = data["train+val"], tmp_path / "s.csv"
+    with pytest.raises(UsageError, match="2 examples would have the key"):
+        everything.decode_predictions([0] * 50).to_csv(path, keys="stem")
+    cats = everything[everything["label"] == 0]
+    cats.decode_predictions([0] * 30).to_csv(path, keys="stem")
+    assert sorted(int(key) for key, _ in rows_of(path)[1:]) == list(range(30))
+
+
+@pytest.mark.parametrize("scores", [False, True])
+def test_the_report_reads_the_file_even_for_rows_without_keys(table, tmp_path, scores):
+    data = table("x,y\n1,a\n2,b\n3,c\n4,a\n", label="y").data
+    found = data["train[1:]"].decode_predictions(np.eye(3)[[1, 2, 2]])
+    found.to_csv(tmp_path / "p.csv", scores=scores)
+    (wrong,) = judge_labels(open_version(data), str(tmp_path / "p.csv")).disputed
+    assert (wrong.key, wrong.label, wrong.predicted) == ("train[3]", 0, 2)
+
+
+def test_numbers_and_several_classes(table):
+    prices = table("x,y\n1,0.5\n2,7.25\n", label="y").data["train"]
+    assert prices.decode_predictions(np.float32([[0.1], [8]])).labels == [0.1, 8]
+    lines = '{"x":1,"y":["a"]}\n{"x":2,"y":["a","b"]}\n'
+    tags = table(lines, name="t.jsonl", label="y").data["train"]
+    assert tags.decode_predictions([[2.0, 1.0], [-1, -3]]).labels == [["a", "b"], []]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        (np.zeros((9, 2)), "a row for each of 10 examples"),
+        (np.zeros((10, 3)), "a score for each of 2 classes"),
+        ([2] * 10, "the class id 2, expected 0 to 1"),
+        (np.full((10, 2), np.nan), "NaN"),
+    ],
+)
+def test_outputs_that_do_not_fit_are_refused(pets_dataset, outputs, message):
+    with pytest.raises(UsageError, match=message):
+        recordmill.open(pets_dataset)["val"].decode_predictions(outputs)
