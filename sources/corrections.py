@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -25,7 +26,8 @@ from recordmill.store.corrections import Correction, to_csv
 from recordmill.store.layout import CORRECTIONS
 from recordmill.store.parts import stage_part, stage_rejects
 from recordmill.store.recorded import recorded_settings
-from recordmill.text import natural_order, printable, quoted
+from recordmill.store.versions import open_version
+from recordmill.text import natural_order, printable, quoted, some
 
 Name = TypeVar("Name")
 Parse = Callable[[str], Any]
@@ -47,6 +49,12 @@ def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildCon
     then = recorded_settings(context.version) if context.previous else {}
     for name in "map_class", "drop_class", "retire_class":  # Only a new name can be a typo.
         yield Expected(_CLASSES, frozenset(getattr(recipe, name)) - set(then.get(name, ())))
+    for name in "map_class", "drop_class":
+        if lost := sorted(set(then.get(name, ())) - set(getattr(recipe, name))):
+            yield DatasetWarning(
+                f"The previous version was built with --{name.replace('_', '-')} for {some(lost)}, "
+                "but this one is not. It applies only to the builds that are given it."
+            )
     if not recipe.corrections:
         if "corrections" in then:
             yield DatasetWarning(
@@ -74,25 +82,41 @@ class Corrections(NamedTuple):
     rows: Mapping[str, Correction] = {}
     changes: ClassChanges = ClassChanges()
     where: str = ""
+    renamed_before: Mapping[str, str] = {}
+    """The previous version's `--map-class`."""
 
     @classmethod
     def of(cls, context: BuildContext) -> "Corrections":
         """Return those of a build."""
         rows = _rows(context.corrections) if context.corrections else {}
-        return cls(rows, context.recipe.class_changes, printable(context.recipe.corrections))
+        before = _renamed_in(context.previous, context.staging.run)
+        return cls(
+            rows, context.recipe.class_changes, printable(context.recipe.corrections), before
+        )
 
     def __bool__(self) -> bool:
         return bool(self.rows or self.changes)
 
-    def kept_ids(self, previous: Sequence[Name]) -> Generator[Finding, None, list[Name]]:
-        """Return the previous classes. One that is renamed keeps its id, and a merged one stays."""
-        taken, kept = set(map(class_key, previous)), []
-        yield Matched(_CLASSES, frozenset(taken & self.changes.retired))
-        yield Matched(_NEW_CLASSES, frozenset(taken if self.rows else ()))
-        for name in previous:
-            if (new := self.changes.renamed.get(class_key(name))) and new not in taken:
+    def kept_ids(
+        self, previous: Sequence[Name], found: Iterable[object]
+    ) -> Generator[Finding, None, list[Name]]:
+        """Return the previous classes under today's names. Those of the examples are `found`."""
+        taken = frozenset(map(class_key, previous))
+        yield Matched(_CLASSES, taken & self.changes.retired)
+        yield Matched(_NEW_CLASSES, taken if self.rows else frozenset())
+        used, now = set(map(class_key, found)), self.changes.renamed
+        # A class also keeps its id if an earlier renaming of it is changed, or taken back.
+        again = {then: now.get(old, old) for old, then in self.renamed_before.items()}
+        again = {then: new for then, new in again.items() if then not in used and new in used}
+        return self.in_place(previous, again)
+
+    def in_place(self, classes: Sequence[Name], more: Mapping[str, str] = {}) -> list[Name]:
+        """Return classes in id order. One that is renamed keeps its place, as does a merged one."""
+        taken, kept, renamed = set(map(class_key, classes)), [], {**more, **self.changes.renamed}
+        for name in classes:
+            if (new := renamed.get(class_key(name))) and new not in taken:
                 taken.add(new)
-                name = class_parser(previous)(new)
+                name = class_parser(classes)(new)
             kept.append(name)
         return [name for name in kept if class_key(name) not in self.changes.retired]
 
@@ -109,7 +133,10 @@ class Corrections(NamedTuple):
         parse = class_parser(found)
         labels = (it.label for it in self.rows.values() if it.label and not it.exclude)
         given = (name for it in set(labels) for name in (_several(it) if is_list else [it]))
-        return self.changed([*found, *map(parse, sorted(given))])
+        try:
+            return self.changed([*found, *map(parse, sorted(given))])
+        except UsageError as error:
+            raise UsageError(f"--corrections or --map-class: {error}") from None
 
     def apply(
         self,
@@ -239,13 +266,15 @@ def _refuse_array(text: str) -> None:
 
 
 def _several(text: str) -> list[str]:
-    """Return the classes in `a;b` or, for names that have a semicolon, in a JSON list."""
+    """Return the classes in `a;b` or `a, b` or, for names that have such marks, in a JSON list."""
     try:
         names = json.loads(text) if text.startswith("[") else None
     except (ValueError, RecursionError):
         names = None
     return [
-        str(it).strip() for it in (text.split(";") if names is None else names) if str(it).strip()
+        str(it).strip()
+        for it in (re.split("[;,]", text) if names is None else names)
+        if str(it).strip()
     ]
 
 
@@ -263,3 +292,8 @@ def _like(label: Any, parts: list[Any]) -> Any:
 @functools.lru_cache(1)
 def _rows(piece: Piece) -> dict[str, Correction]:
     return {row.key: row for row in load_value(piece)}
+
+
+@functools.lru_cache(1)
+def _renamed_in(version: str | None, run: str) -> dict[str, str]:
+    return dict(recorded_settings(open_version(version)).get("map_class", {})) if version else {}

@@ -14,9 +14,14 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of
 from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.index import Index, stage_block
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
+
+_BY_LINE = (
+    "--corrections names these rows by their lines, so it will correct other rows if any line is "
+    "inserted or removed. To name them by a column, build with --key."
+)
 
 
 def index_rows(
@@ -47,6 +52,8 @@ def index_rows(
             keys, columns, schema, labelled, corrections, scratch
         )
         columns |= corrected
+        if corrections.rows and schema.columns and not schema.key:
+            yield DatasetWarning(_BY_LINE)
         if corrected and schema.classes and "answer" in more:
             more["answer"] = hash_rows(corrected.items(), len(lines))[0]
     if "fingerprint" in more:

@@ -18,10 +18,10 @@ def warn_of_classes(
     then, now = (list(map(class_key, each.classes)) for each in (previous.schema, schema))
     emptied = _used(then, previous.manifest.splits) - _used(now, splits)
     if names := [name for name in now if name in emptied]:
-        yield (
-            f"Classes that have lost all their examples, and keep their ids: {some(names)}. "
-            "--retire-class NAME removes one."
-        )
+        is_mask = schema[str(schema.label)].is_annotation
+        advice = "" if is_mask else " --retire-class NAME removes one."
+        lost = f"Classes that have lost all their examples, and keep their ids: {some(names)}."
+        yield lost + advice
     if retired := [name for name in then if name in changes.retired]:
         ids = {name: id_ for id_, name in enumerate(now)}
         kept = {
@@ -29,7 +29,9 @@ def warn_of_classes(
             for id_, name in enumerate(then)
             if name not in retired
         }
-        moved = [f"{it} {id_} -> {ids[it]}" for it, id_ in kept.items() if ids.get(it, id_) != id_]
+        moved = [
+            f"{it} ({id_} -> {ids[it]})" for it, id_ in kept.items() if ids.get(it, id_) != id_
+        ]
         effect = f"Earlier models have the old ids of those that move: {some(moved, _SHOWN)}"
         yield f"Retired {some(retired, _SHOWN)}. {effect if moved else 'No other id moves'}."
 

@@ -25,6 +25,7 @@ from recordmill.store.corrections import unguarded
 from recordmill.store.versions import Version
 from recordmill.text import counted, folded, printable, quoted, some
 
+_LOG = logging.getLogger("recordmill")
 _MAX_BYTES = 2**28
 _IN_A_MATRIX = 50
 _KEY = ("key", "(image)?(file|path|filename)", "(image)?(id|name)?")
@@ -89,10 +90,14 @@ def judge_labels(version: Version, path: str) -> Judged:
         raise DataError(f"{printable(path)} is over the {_MAX_BYTES:,} bytes of predictions.")
     with tempfile.TemporaryDirectory() as scratch:
         table = result_of(read_named_columns(path, "--predictions", scratch))
+    if not table.rows:
+        raise DataError(f"{table.where} has no predictions. Expected a row for each example.")
     column = _key_column(table, schema.key)
+    counts = [it.class_counts for it in version.manifest.splits.values() if it.class_counts]
+    empty = {id_ for id_, each in enumerate(zip(*counts, strict=True)) if not any(each)}
     rows, scores = (
         _rows_by_key(table, column),
-        _scores(table, column, list(map(str, schema.classes))),
+        _scores(table, column, list(map(str, schema.classes)), empty),
     )
     confusions, disputed = Counter[tuple[int, int]](), []
     for key, position, label in labelled_keys(version):
@@ -108,12 +113,12 @@ def judge_labels(version: Version, path: str) -> Judged:
     if not confusions:
         usual = next((key for key, *_ in labelled_keys(version)), "")
         raise DataError(
-            f"{table.where}: found the keys {some(map(quoted, rows), 2) or 'of no rows'}, expected "
+            f"{table.where}: found the keys {some(map(quoted, rows), 2)}, expected "
             f"those of labelled examples, such as {quoted(usual)}."
         )
     if rows:
         unknown = f"{counted(len(rows), 'row')} for no labelled example ({some(rows, 3)})"
-        logging.getLogger("recordmill").warning("%s has %s.", table.where, unknown)
+        _LOG.warning("%s has %s.", table.where, unknown)
     return Judged(confusions, sorted(disputed, key=lambda it: -it.margin), len(rows))
 
 
@@ -137,16 +142,27 @@ def _rows_by_key(table: LabelTable, column: int) -> dict[str, int]:
     return rows
 
 
-def _scores(table: LabelTable, key: int, classes: list[str]) -> _Scores:
-    """Read a column for each class, a list of scores, the score of class 1, or a class."""
+def _scores(table: LabelTable, key: int, classes: list[str], empty: set[int]) -> _Scores:
+    """Read a column for each class, a list of scores, the score of one of two, or a class.
+
+    The `empty` classes have no examples, so a model need not know them.
+    """
     others = [n for n in range(len(table.header)) if n != key and n not in table.unnamed]
-    if columns := _class_columns(table, others, classes):
-        return _from_matrix(np.column_stack([_numbers(table, table.texts(n)) for n in columns]))
+    columns = _class_columns(table, others, classes)
+    if len(columns) > 1 and columns.keys() | empty == set(range(len(classes))):
+        return _from_columns(table, columns, others, classes)
+    if len(columns) == 1 and len(classes) == 2:
+        ((id_, column),) = columns.items()
+        scores = _of_two(table, _numbers(table, table.texts(column)))
+        return _from_matrix(scores if id_ else scores[:, ::-1])
     predicted, score = (find_named(table.header, (it,)) for it in (_PREDICTED, _SCORE))
     texts = [] if score is None else table.texts(score)
     if predicted is not None and texts and not texts[0].startswith("["):
-        return _Scores(_class_ids(table, predicted, classes), _numbers(table, texts))
-    if len(others) == 1:
+        ids, numbers = _class_ids(table, predicted, classes), _numbers(table, texts)
+        if len(classes) == 2 and np.array_equal(ids, numbers > 0.5):  # They are of class 1.
+            return _from_matrix(_of_two(table, numbers))
+        return _Scores(ids, numbers)
+    if len(others) == 1 and not columns:
         return _one_column(table, others[0], classes)
     if score is not None and texts and texts[0].startswith("["):
         return _one_column(table, score, classes)
@@ -158,30 +174,62 @@ def _scores(table: LabelTable, key: int, classes: list[str]) -> _Scores:
     )
 
 
+def _from_columns(
+    table: LabelTable, columns: dict[int, int], others: list[int], classes: list[str]
+) -> _Scores:
+    found = np.column_stack([_numbers(table, table.texts(n)) for n in columns.values()])
+    found = found / 100 if np.allclose(found.sum(axis=1), 100, 0.02) else found
+    unread = [n for n in others if n not in columns.values() and is_number(table.texts(n)[0])]
+    names = [table.header[n] for n in unread]
+    is_short = found.min() >= 0 and found.sum(axis=1).min() < 0.9
+    if unread and (is_short or any(map(str.isdecimal, names))):
+        raise DataError(
+            f"{table.where}: found scores for {some(names)}, but the classes are "
+            f"{some(classes, 20)}. Expected the predictions of a model of these classes."
+        )
+    if unread:
+        _LOG.warning(
+            "%s: these columns are no class, and were not read: %s.", table.where, some(names)
+        )
+    scores = np.zeros((len(found), len(classes)))
+    scores[:, list(columns)] = probabilities(found)
+    return _from_matrix(scores)
+
+
+def _of_two(table: LabelTable, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the probabilities of two classes, from the scores of the second."""
+    if scores.min() >= 0 and scores.max() > 1:
+        raise DataError(
+            f"{table.where}: found scores from {scores.min():g} to {scores.max():g}, which could "
+            "be percents or logits. Expected probabilities from 0 to 1."
+        )
+    return probabilities(scores)
+
+
 def _one_column(table: LabelTable, column: int, classes: list[str]) -> _Scores:
     texts = table.texts(column)
     if texts and texts[0].startswith("["):
         lists = [_list(table, row, text, len(classes)) for row, text in enumerate(texts)]
         return _from_matrix(np.array(lists))
     if len(classes) == 2 and not set(texts) <= {*classes, "0", "1"} and is_number(texts[0]):
-        return _from_matrix(_numbers(table, texts))
+        return _from_matrix(_of_two(table, _numbers(table, texts)))
     return _Scores(_class_ids(table, column, classes), np.full(len(texts), math.nan))
 
 
-def _class_columns(table: LabelTable, others: list[int], classes: list[str]) -> list[int]:
-    """Return the column of each class, if the header names them all, or else all of their ids."""
-    names = {n: table.header[n] for n in others}
+def _class_columns(table: LabelTable, others: list[int], classes: list[str]) -> dict[int, int]:
+    """Return the column of each class id, for as many as the header has by name or else by id."""
+    options = []
     for wanted in classes, list(map(str, range(len(classes)))):
-        for spell in (
-            str,
-            folded,
-            lambda it: folded(it[found.end() :] if (found := _PREFIX.match(it)) else it),
-        ):
-            places = {spell(name): n for n, name in names.items()}
-            columns = [places.get(it if spell is str else folded(it), -1) for it in wanted]
-            if -1 not in columns and len(set(columns)) == len(columns):
-                return columns
-    return []
+        for spell in str, folded, _without_prefix:
+            places = {spell(table.header[n]): n for n in others}
+            names = wanted if spell is str else map(folded, wanted)
+            columns = {id_: places[name] for id_, name in enumerate(names) if name in places}
+            options.append(columns if len(set(columns.values())) == len(columns) else {})
+    return max(options, key=len)
+
+
+def _without_prefix(name: str) -> str:
+    return folded(name[found.end() :] if (found := _PREFIX.match(name)) else name)
 
 
 def _from_matrix(scores: NDArray[np.float64]) -> _Scores:

@@ -88,12 +88,10 @@ def object_features(
         if list(previous) == list(map(str, range(min(len(previous), len(listed))))):
             # Ids that had no names get them.
             previous = list(dict.fromkeys(listed))[: len(previous)]
-    asked = [str(name) for name in source.classes or ()]
+    asked = corrections.in_place([str(name) for name in source.classes or ()])
     yield from corrections.matched([*listed, *stats.classes])
-    previous, found = (
-        (yield from corrections.kept_ids(previous)),
-        corrections.changed(stats.classes),
-    )
+    found = corrections.changed(stats.classes)
+    previous = yield from corrections.kept_ids(previous, [*found, *corrections.changed(listed)])
     asked = asked or list(
         dict.fromkeys([*previous, *corrections.changed(listed), *sort_classes(found)])
     )

@@ -69,8 +69,9 @@ def plan_label(
             f"The label {quoted(name)} has the id {min(wrong)}, but its {len(names)} classes are "
             "numbered from 0. Check the files, and any --layout or --classes."
         )
-    previous = yield from corrections.kept_ids(previous)
     planned = corrections.planned(values if names is None else names, is_list=False)
+    previous = yield from corrections.kept_ids(previous, planned)
+    order = order and corrections.in_place(order)
     if names and not order:
         order = list(dict.fromkeys([*previous, *planned])) if corrections else names
     classes = number_classes(planned, order, previous)

@@ -1,6 +1,7 @@
 """A folder of files that are labelled by their folders, their names or a table."""
 
 import abc
+import dataclasses
 import itertools
 import re
 from collections import Counter
@@ -202,7 +203,10 @@ class LabelledReader(FileReader[L]):
         context, source, counts = self.context, self.source, stats[Counter]
         yield from warn_of_leaks((ids, split) for kind, split, ids in counts if kind == "ids")
         columns = load_value(context.plan.memory) if context.plan.memory else ()
-        previous = yield from self.corrections.kept_ids(context.previous_classes)
+        found = (name for kind, _, name in counts if kind == "class")
+        previous = yield from self.corrections.kept_ids(context.previous_classes, found)
+        if asked := self.corrections.in_place(source.classes or ()):
+            source = dataclasses.replace(source, classes=asked)
         label = yield from infer_label(counts, source, previous, self.corrections.changed(columns))
         file = schema.features.get(source.feature, source.file_features[""])
         own = {source.feature: file, **self.about_file(), **({"label": label} if label else {})}

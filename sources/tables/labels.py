@@ -69,12 +69,10 @@ def plan_label(
             f"The label {name} now holds {column.type}, which the previous version's classes are "
             "not. Pass --resplit to number the classes afresh."
         )
-    previous = yield from corrections.kept_ids(plain_classes(earlier.to_pylist()))
-    classes = number_classes(
-        corrections.planned(plain_classes(found), column.is_list),
-        asked and plain_classes(asked.to_pylist()),
-        previous,
-    )
+    planned = corrections.planned(plain_classes(found), column.is_list)
+    previous = yield from corrections.kept_ids(plain_classes(earlier.to_pylist()), planned)
+    order = asked and corrections.in_place(plain_classes(asked.to_pylist()))
+    classes = number_classes(planned, order, previous)
     yield TableLabel(column, classes)
     yield from announce_new(classes, len(previous))
 

@@ -52,6 +52,8 @@ def test_the_documented_code_runs(pets, tmp_path, monkeypatch):
     )
     Path("corrections.csv").write_text("key,label,exclude\ncat/17.jpg,dog,\ndog/3.jpg,,true\n")
     Path("predictions.csv").write_text("key,cat,dog\ncat/1.jpg,0.98,0.02\ncat/17.jpg,0.04,0.96\n")
+    days = "".join(f"2024-01-{n:02},{n}.5\n" for n in range(1, 31))
+    Path("sales.csv").write_text(f"day,sold\n{days}")
     Path("signals.bin").write_bytes(bytes(16 + 3 * 514))
     with tf.io.TFRecordWriter("old.tfrecord") as writer:
         example = tf.train.Example()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import recordmill
-from recordmill.errors import UsageError
+from recordmill.errors import DataError, UsageError
 from recordmill.readers.report.predictions import judge_labels
 from recordmill.store.versions import open_version
 
@@ -75,3 +75,43 @@ def test_numbers_and_several_classes(table):
 def test_outputs_that_do_not_fit_are_refused(pets_dataset, outputs, message):
     with pytest.raises(UsageError, match=message):
         recordmill.open(pets_dataset)["val"].decode_predictions(outputs)
+
+
+def judged(dataset, folder, header, *rows):
+    lines = map(",".join, zip(("cat/1.jpg", "dog/1.jpg"), rows, strict=True))
+    (folder / "p.csv").write_text("\n".join([f"key,{header}", *lines]))
+    return judge_labels(open_version(dataset), str(folder / "p.csv"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("prob_cat", "0.9", "0.8"),
+        ("dog", "0.1", "0.2"),
+        ("score,prediction", "0.1,0", "0.2,0"),
+        ("Dog,Cat", "10,90", "20,80"),
+    ],
+    ids=str,
+)
+def test_the_report_reads_scores_as_their_header_means_them(pets_dataset, tmp_path, lines):
+    (wrong,) = judged(pets_dataset, tmp_path, *lines).disputed
+    assert (wrong.key, wrong.predicted, wrong.score) == ("dog/1.jpg", 0, pytest.approx(0.8))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (("cat,dog,emu", "0.02,0.03,0.95", "0,1,0"), "found scores for emu"),
+        (("0,1,2", "3,-1,0", "-1,2,0"), "found scores for 2"),
+        (("score", "2", "97"), "percents or logits"),
+    ],
+)
+def test_the_report_refuses_scores_that_it_could_misread(pets_dataset, tmp_path, lines, message):
+    with pytest.raises(DataError, match=message):
+        judged(pets_dataset, tmp_path, *lines)
+
+
+def test_the_report_needs_no_scores_for_a_class_without_examples(nights, tmp_path):
+    nights.add("cat/1.jpg", "dog/1.jpg")
+    nights.run(recordmill.Images(nights.source, classes=["cat", "dgo", "dog"]))
+    assert judged(nights.output, tmp_path, "cat,dog", "2,-1", "0,3").accuracy == 1

@@ -75,7 +75,8 @@ def test_a_misspelt_class_is_merged_and_then_retired(nights):
     summary = nights.run(map_class=mapping, retire_class=["dgo"]).summary
     assert (summary.classes, nights.decoded) == (["lynx", "dog", "eel"], 0)
     assert summary.warnings == (
-        "Retired dgo. Earlier models have the old ids of those that move: dog 2 -> 1, eel 3 -> 2.",
+        "Retired dgo. Earlier models have the old ids of those that move: dog (2 -> 1), eel "
+        "(3 -> 2).",
     )
     assert labelled(nights) == {
         key: (it, mapping.get(key[:3], key[:3])) for key, it in splits.items()
@@ -254,3 +255,19 @@ def test_a_versions_copy_runs_no_formula_and_reads_back(tmp_path):
     assert to_csv(rows[:1]) == b"key,label,exclude\r\n'=1+1,'=1+1,true\r\n"
     assert read(tmp_path, to_csv(rows)) == from_csv(to_csv(rows)) == rows
     assert read(tmp_path, to_csv([])) == []
+
+
+@pytest.mark.parametrize("classes", [None, ["emu", "dog", "cat"]], ids=str)
+def test_a_class_keeps_its_id_through_one_renaming_after_another(nights, classes):
+    nights.add("cat/1.jpg", "dog/1.jpg", "emu/1.jpg")
+    source, found = recordmill.Images(nights.source, classes=classes), []
+    for name in "dog", "hound", "canine", "dog":
+        summary = nights.run(source, map_class={"dog": name} if name != "dog" else {}).summary
+        found.append((summary.classes.index(name), len(summary.classes)))
+    assert found == [(1, 3)] * 4
+    assert any("built with --map-class for dog" in it for it in summary.warnings)
+
+
+def test_rows_that_are_named_by_their_lines_get_a_warning(table, fixes):
+    built = table("x,y\n1,a\n2,b\n", label="y", corrections=fixes("t.csv:2,b,\n"))
+    assert any("build with --key" in it for it in built.data.summary.warnings)
