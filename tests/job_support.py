@@ -5,11 +5,13 @@ import inspect
 import tempfile
 from unittest import mock
 
+import apache_beam as beam
+from apache_beam.options.pipeline_options_validator import PipelineOptionsValidator
+from apache_beam.transforms import core
+
 from recordmill.pipelines.running import make_graph, run_job
 from recordmill.reporting import events
 from runner_support import run_in_sequence
-
-_source_of = functools.cache(inspect.getsourcelines)
 
 
 def launch_in_sequence(job, on_event):
@@ -18,9 +20,35 @@ def launch_in_sequence(job, on_event):
 
 
 def _graph_of(job):
-    # Beam reads the source of one method again for every step, which is a sixth of a small build.
-    with mock.patch("inspect.getsourcelines", lambda it: _source_of(getattr(it, "__func__", it))):
+    # Half of a small build is Beam's inspection of each step, for types and options that only its
+    # own runners use. Tests that run on FnApiRunner still go through all of it.
+    with (
+        mock.patch("inspect.getsourcelines", _once_for_each_method(inspect.getsourcelines)),
+        mock.patch.object(
+            core,
+            "get_function_args_defaults",
+            _once_for_each_method(core.get_function_args_defaults),
+        ),
+        mock.patch.object(beam.Pipeline, "_infer_result_type", _find_nothing),
+        mock.patch.object(PipelineOptionsValidator, "validate", _find_nothing),
+    ):
         return make_graph(job)
+
+
+def _find_nothing(*_):
+    return []
+
+
+@functools.cache
+def _once_for_each_method(inspection):
+    found = {}
+
+    def inspect_once(method):
+        if (function := getattr(method, "__func__", None)) is None:
+            return inspection(method)
+        return found.get(function) or found.setdefault(function, inspection(method))
+
+    return inspect_once
 
 
 def launch_here(job, on_event, run_job=run_job):
