@@ -98,7 +98,9 @@ class TextCodec(_StringCodec[Text]):
         return string if isinstance(string, str) else string.decode()
 
     def after_function(self, dtype: str, shape: Shape) -> Text | None:
-        is_alike = self.feature.is_category and dtype == "string" and shape == self.feature.shape
+        is_alike = (
+            self.feature.is_category and dtype == "text" and len(shape) == len(self.feature.shape)
+        )
         return Text(shape=shape, category=True) if is_alike else None
 
     def value_stats(self, column: pa.Array, chosen: pa.Array) -> ValueStats:

@@ -25,7 +25,8 @@ from recordmill.planning.history.sample import SPLIT_ENTRY
 from recordmill.planning.index import Assignments, IndexSlice, Positions, index_of, slice_index
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.planning.units import StratumId, Units, find_units
-from recordmill.reporting.findings import DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess, counted_warnings
+from recordmill.schemas.profile import LISTED
 from recordmill.schemas.schema import FOLD
 from recordmill.store.layout import CARVED, FOLDS
 from recordmill.store.parts import stage_part
@@ -35,6 +36,7 @@ from recordmill.store.writer import columns_of
 from recordmill.text import counted
 
 NO_FOLD = -1
+_TORN = "Groups that span folds, as examples keep their earlier ones (--resplit draws them afresh)"
 
 
 class FoldCounts(Stats):
@@ -79,6 +81,8 @@ def count_folds(slices: list[IndexSlice], context: BuildContext) -> Iterator[Fol
 def plan_folds(context: BuildContext, stats: Merged) -> Iterator[FoldCuts | Finding]:
     """Share out the free units, the largest first, so that each class is as even as can be."""
     counts, count = stats[FoldCounts], context.recipe.folds or 0
+    if not context.recipe.source.file_is_example:  # A column of that name would be overwritten.
+        context.plan.schema.with_folds(count)
     yield from _carry_over(context)
     by_class = defaultdict[int, Positions](lambda: np.zeros(count, np.int64))
     for (label, fold), examples in counts.placed.items():
@@ -98,10 +102,8 @@ def plan_folds(context: BuildContext, stats: Merged) -> Iterator[FoldCuts | Find
             f"--folds {count}: train and val have only {counted(free.total(), 'example')} that are "
             "not in a group or a copy of another. Each fold needs one."
         )
-    yield from (
-        cuts,
-        Guess({}, f"The {count} folds have {totals.min():,} to {totals.max():,} examples."),
-    )
+    sizes = " to ".join(f"{size:,}" for size in sorted({totals.min(), totals.max()}))
+    yield from (cuts, Guess({}, f"Each of the {count} folds has {sizes} examples."))
 
 
 def assign_folds(
@@ -118,6 +120,7 @@ def assign_folds(
         by_rank[free[done : done + count]] = cuts.ends[stratum].searchsorted(ranks, "right")
         done += count
     folds = np.where(folds == NO_FOLD, by_rank[units.of_row], folds)
+    yield from _warn_of_torn_units(bucket, units, folds)
     hashes = np.concatenate([each[units.rows] for each in history.identities(bucket.index)])
     entries = np.rec.fromarrays([hashes, np.resize(folds, len(hashes))], SPLIT_ENTRY)
     entries = entries[context.recipe.forget_removed | (_stored_folds(hashes, context) == NO_FOLD)]
@@ -146,6 +149,15 @@ def _units(bucket: IndexBucket, context: BuildContext) -> tuple[Units, Positions
     own = np.select([each != NO_FOLD for each in found], found, NO_FOLD)
     np.maximum.at(of_unit := np.full(len(units.sizes), NO_FOLD), units.of_row, own)
     return units, np.where(own == NO_FOLD, of_unit[units.of_row], own)
+
+
+def _warn_of_torn_units(bucket: IndexBucket, units: Units, folds: Positions) -> Iterator[Finding]:
+    (of_unit := np.zeros(len(units.sizes), np.int64))[units.of_row] = folds
+    apart = np.flatnonzero(folds != of_unit[units.of_row])
+    rows = units.rows[apart[np.unique(units.of_row[apart], return_index=True)[1]]]
+    return counted_warnings(
+        _TORN, [f"that of {bucket.key(row)}" for row in rows[:LISTED]], len(rows)
+    )
 
 
 def _share_out(units: int, size: int, of_class: Positions, totals: Positions) -> Positions:

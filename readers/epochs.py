@@ -129,4 +129,4 @@ class KerasBatches(Batches):
         with self._lock:
             if self._length and (self._served or 0) >= self._length:
                 self._epoch_start += self._length
-                self._served = None
+                self._order.step, self._served = self._epoch_start, None

@@ -92,10 +92,10 @@ class Order:
         feed = self.feed
         return {
             "examples": self.reader.fingerprint(),
-            "shuffle": feed.shuffle,
+            "shuffle": bool(feed.shuffle),
             "balance": feed.balance,
             "global_batch_size": (feed.batch_size or 1) * feed.worker_count,
-            "worker_count": None if feed.shuffle == "global" else feed.worker_count,
+            "workers_with_own_order": 1 if feed.shuffle == "global" else feed.worker_count,
         }
 
     def _epochs_from(self, step: int) -> Iterator[tuple[int, range]]:

@@ -1,12 +1,11 @@
 """A model's outputs as keys and class names, and as a file to submit."""
 
 import csv
-import dataclasses
 import io
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -17,29 +16,33 @@ from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import absolute, write_file
 from recordmill.store.corrections import guarded
-from recordmill.text import counted, quoted, suggest
+from recordmill.text import counted, quoted, some, suggest
+
+_ROUNDING = 1e-3
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Predictions:
-    """What a model says of each example of a split. A loop over it gives (key, label) pairs."""
+class Predictions(Mapping[str, Any]):
+    """Each example's class name, list of them, or number, by its key and in the split's order."""
 
-    keys: list[str]
-    labels: list[Any]
-    """Each example's class name, its list of them, or its number."""
-    classes: list[ClassName]
-    scores: NDArray[np.float64] | None
-    """The probability of each class for each example, if the model gave scores."""
+    def __init__(
+        self, labels: dict[str, Any], classes: list[ClassName], scores: NDArray[np.float64] | None
+    ) -> None:
+        self._labels, self.classes = labels, classes
+        self.scores = scores
+        """The probability of each class for each example, if the model gave scores."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self._labels[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
 
     def __len__(self) -> int:
-        return len(self.keys)
-
-    def __iter__(self) -> Iterator[tuple[str, Any]]:
-        return zip(self.keys, self.labels, strict=True)
+        return len(self._labels)
 
     def __repr__(self) -> str:
-        first = f", from {self.keys[0]!r}: {self.labels[0]!r}" if self.keys else ""
-        return f"<recordmill predictions for {counted(len(self), 'example')}{first}>"
+        first = some((f"{key}: {label}" for key, label in self.items()), 3)
+        return f"<recordmill predictions for {counted(len(self), 'example')}: {first}>"
 
     def to_csv(
         self,
@@ -53,10 +56,12 @@ class Predictions:
 
         `keys` replaces the keys, and "stem" takes each file's name without folder and extension.
         """
+        if not isinstance(scores, bool | list | tuple):
+            raise UsageError(f"scores: found {scores!r}, expected True or a list of classes.")
         classes = self.classes if scores is True else list(scores or ())
         columns = [
             self._written_keys(keys),
-            *(map(self._scores_of, classes) if classes else [self.labels]),
+            *(map(self._scores_of, classes) if classes else [list(self.values())]),
         ]
         header = header or ["key", *map(str, classes or ["prediction"])]
         if isinstance(header, str) or len(header) != len(columns):
@@ -67,34 +72,39 @@ class Predictions:
 
     def _written_keys(self, keys: Literal["stem"] | Iterable[object] | None) -> list[Any]:
         if keys is None:
-            return self.keys
+            return list(self)
         if isinstance(keys, str) and keys == "stem":
-            keys = (posixpath.splitext(posixpath.basename(key))[0] for key in self.keys)
-        if len(found := [] if isinstance(keys, str) else list(keys)) != len(self):
+            keys = (posixpath.splitext(posixpath.basename(key))[0] for key in self)
+        found = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else []
+        if len(found) != len(self):
             raise UsageError(f'keys: expected "stem", or {len(self):,} keys: one for each example.')
-        for key, count in Counter(found).items():
-            if count > 1:
-                raise UsageError(f"keys: {count:,} examples would have the key {quoted(key)}.")
+        _check_distinct(found, "keys")
         return found
 
     def _scores_of(self, name: ClassName) -> list[float]:
         if self.scores is None:
             raise UsageError("scores: the model's outputs were not scores of classes.")
-        if name not in self.classes:
-            known = suggest(str(name), map(str, self.classes))
-            raise UsageError(f"scores: expected a list of classes, found {name!r} in it. {known}")
-        return list(self.scores[:, self.classes.index(name)].tolist())
+        if str(name) not in (names := list(map(str, self.classes))):
+            raise UsageError(f"scores: there is no class {name!r}. {suggest(str(name), names)}")
+        return list(self.scores[:, names.index(str(name))].tolist())
 
 
 def decode_outputs(outputs: Any, keys: list[str], schema: Schema, where: str) -> Predictions:
     """Return the Predictions that a row of outputs for each key stands for."""
     if schema.annotations:
         raise UsageError(f"{where} has boxes or masks. For boxes, see Preprocessor.original_boxes.")
-    values, classes = _as_numbers(outputs, len(keys), where), schema.classes
+    _check_distinct(keys, where)
+    labels, scores = _labels(_as_numbers(outputs, len(keys), where), schema, where)
+    return Predictions(dict(zip(keys, labels, strict=True)), schema.classes, scores)
+
+
+def _labels(values: NDArray[Any], schema: Schema, where: str) -> tuple[list[Any], Any]:
+    """Return the label that each row stands for, and any probabilities."""
+    classes = schema.classes
     if not classes:
         # By way of its digits, so that a float32 of 0.1 does not become 0.10000000149.
         values = values.astype(str).astype(float) if values.dtype.kind == "f" else values
-        return Predictions(keys, values.tolist(), [], None)
+        return values.tolist(), None
     if not np.isfinite(values).all():
         raise UsageError(f"{where}: the outputs have NaN or infinite values, so no class is first.")
     is_several = bool(schema[str(schema.label)].shape)
@@ -103,7 +113,7 @@ def decode_outputs(outputs: Any, keys: list[str], schema: Schema, where: str) ->
             raise UsageError(
                 f"{where}: found the class id {wrong[0]}, expected 0 to {len(classes) - 1}."
             )
-        return Predictions(keys, [classes[id_] for id_ in values.tolist()], classes, None)
+        return [classes[id_] for id_ in values.tolist()], None
     if values.shape[1:] != (len(classes),) and (values.ndim > 1 or len(classes) != 2 or is_several):
         raise UsageError(
             f"{where}: found outputs of the shape {values.shape}, expected a score for each of "
@@ -113,7 +123,7 @@ def decode_outputs(outputs: Any, keys: list[str], schema: Schema, where: str) ->
     labels: list[Any] = [classes[id_] for id_ in scores.argmax(axis=1).tolist()]
     if is_several:
         labels = [[classes[id_] for id_ in np.flatnonzero(row > 0.5)] for row in scores]
-    return Predictions(keys, labels, classes, scores)
+    return labels, scores
 
 
 def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.float64]:
@@ -122,17 +132,20 @@ def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.
     A single score for each example is that of the second of two classes.
     """
     scores = scores.astype(np.float64)
-    if scores.size and (scores.min() < 0 or scores.max() > 1):
+    if scores.size and (scores.min() < -_ROUNDING or scores.max() > 1 + _ROUNDING):
         alone = each_alone or scores.ndim == 1
         total = np.logaddexp(0, scores) if alone else np.logaddexp.reduce(scores, 1, keepdims=True)
         scores = np.exp(scores - total)
+    scores = scores.clip(0, 1)
     return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
 
 
 def _as_numbers(outputs: Any, count: int, where: str) -> NDArray[Any]:
+    if hasattr(outputs, "detach"):  # A PyTorch tensor. NumPy has no bfloat16.
+        outputs = (outputs.float() if outputs.is_floating_point() else outputs).detach().cpu()
     try:
-        values = np.asarray(outputs.detach().cpu() if hasattr(outputs, "detach") else outputs)
-    except ValueError:
+        values = np.asarray(outputs)
+    except (RuntimeError, TypeError, ValueError):
         values = np.array(None)
     if values.dtype.kind not in "biuf" or values.shape[:1] != (count,):
         raise UsageError(
@@ -141,6 +154,12 @@ def _as_numbers(outputs: Any, count: int, where: str) -> NDArray[Any]:
             "drop_remainder."
         )
     return values[:, 0] if values.shape[1:] == (1,) else values
+
+
+def _check_distinct(keys: list[Any], where: str) -> None:
+    for key, count in Counter(keys).items():
+        if count > 1:
+            raise UsageError(f"{where}: {count:,} examples would have the key {quoted(key)}.")
 
 
 def _cell(value: Any) -> str:

@@ -49,7 +49,15 @@ class Preprocessor:
         category_ids: bool = False,
         missing_indicators: bool = False,
     ) -> None:
-        view = View.among({**vars(View()), **locals()})
+        view = View(
+            features=features,
+            dense=dense,
+            normalize=normalize,
+            category_ids=category_ids,
+            missing_indicators=missing_indicators,
+        )
+        if not isinstance(schema, Schema | str | os.PathLike):
+            raise UsageError(f"Found {schema!r}, expected a dataset's folder or its schema.json.")
         where = "The schema" if isinstance(schema, Schema) else absolute(schema)
         schema = schema if isinstance(schema, Schema) else _read_schema(where)
         if schema.transformed:
@@ -167,23 +175,27 @@ class Preprocessor:
 
 
 class _Spellings:
-    """Warns, once for each, of words that are unknown only because of their letter case."""
+    """Warns, once for each, of words that are unknown only for their case or leading zeros."""
 
     def __init__(self, schema: Schema) -> None:
         found = ((name, schema.statistics.get(name)) for name in schema.features)
         self._seen = {name: set(it.vocabulary) for name, it in found if it and it.vocabulary}
-        self._known = {name: {folded(w): w for w in sorted(it)} for name, it in self._seen.items()}
+        self._known = {name: {_plain(w): w for w in sorted(it)} for name, it in self._seen.items()}
 
     def warn(self, example: dict[str, Any]) -> None:
         """Log a warning for each such word in an example."""
         for name, seen in self._seen.items():
             for word in set(np.ravel(example[name]).tolist()) - seen:
-                if known := self._known[name].get(folded(word)):
+                if known := self._known[name].get(_plain(word)):
                     seen.add(word)
                     logging.getLogger("recordmill").warning(
                         "%s: found %s, which counts as an unknown word. Training had %s.",
                         *map(quoted, (name, word, known)),
                     )
+
+
+def _plain(word: str) -> str:
+    return folded(word).lstrip("0") or word[:1]
 
 
 def _read_schema(path: str) -> Schema:

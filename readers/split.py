@@ -139,7 +139,14 @@ class Split:
         `transform` changes each image before it is normalized. The other options are those of
         `load`. An unlabelled split gives only the inputs.
         """
-        view = View.among({**vars(View()), **locals()})
+        view = View(
+            features=features,
+            dense=dense,
+            normalize=normalize,
+            one_hot=one_hot,
+            category_ids=category_ids,
+            missing_indicators=missing_indicators,
+        )
         require("torch", "to_torch")
         from recordmill.readers.torch_data.dataset import TorchDataset
 

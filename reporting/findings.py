@@ -1,7 +1,7 @@
 """What steps say besides their results, so that every input is accounted for."""
 
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -180,6 +180,19 @@ def result_of(step: Generator[Finding, None, T]) -> T:
         except StopIteration as stop:
             result: T = stop.value
             return result
+
+
+def with_findings(
+    step: Generator[Finding, None, T], change: Callable[[Finding], Finding | None]
+) -> Generator[Finding, None, T]:
+    """Run a generator, and yield what `change` makes of each finding, unless that is None."""
+    while True:
+        try:
+            found = change(next(step))
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        yield from () if found is None else [found]
 
 
 def assorted(rejects: Sequence[Reject]) -> list[Reject]:

@@ -109,6 +109,8 @@ class Feed(_Arguments):
     worker_count: Positive = 1
 
     def __post_init__(self) -> None:
+        if isinstance(self.shuffle, str) and self.shuffle != "global":
+            self._refuse("shuffle", self.shuffle, 'True, False or "global"')
         super().__post_init__()
         index, count = self.worker_index, self.worker_count
         # No default, which would give every worker the same share.

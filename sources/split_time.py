@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,7 +63,7 @@ def plan_starts(context: BuildContext, staged: Iterable[Piece]) -> Iterator[Star
         )
     text = f"By {quoted(name)}, {' and '.join(said[::-1])}." if said else ""
     yield from (Starts(starts), Guess({"split_by_time": context.recipe.split_by_time}, text))
-    yield from (Code(f"{split}{_CODE}{start!r}") for split, start in starts.items())
+    yield from (Code(f"{split}{_CODE}{_shown(start, feature)}") for split, start in starts.items())
 
 
 def _find_starts(times: NDArray[Any], context: BuildContext) -> Iterator[tuple[str, Any]]:
@@ -76,10 +75,8 @@ def _find_starts(times: NDArray[Any], context: BuildContext) -> Iterator[tuple[s
     held = dict(code.partition(_CODE)[::2] for code in codes or ())
     end = total = len(times)
     for split in (it for it in _LATEST_FIRST if it in given or context.ratios.get(it)):
-        if split in given:
-            start = _parsed(given[split], split, *_feature(context))
-        elif split in held:
-            start = msgspec.json.decode(held[split])
+        if split in given or split in held:
+            start = _parsed(given.get(split) or held[split], split, context)
         else:
             start = times[max(end - math.ceil(total * context.ratios[split]), 0)]
         start = times.dtype.type(start).item() if times.dtype.kind == "f" else int(start)
@@ -137,10 +134,16 @@ def _times(block: Block, context: BuildContext) -> tuple[NDArray[Any], NDArray[n
     return times, has_time & np.isfinite(times)
 
 
-def _parsed(text: str, split: str, name: str, feature: Feature) -> Any:
+def _parsed(text: str, split: str, context: BuildContext) -> Any:
+    name, feature = _feature(context)
     kind = "float64" if feature.dtype.startswith("float") else "int64"
     kind = {"D": "date", "us": "timestamp"}[feature.unit] if isinstance(feature, Time) else kind
     if not (value := spelled_values([text], kind)[0]).is_valid:
+        if split not in context.recipe.first_times:
+            raise UsageError(
+                f"--split-by-time: {split} has started at {text}, but {quoted(name)} now holds "
+                f"{feature.describe()}. Give it its earlier --type, or pass --resplit."
+            )
         example = "a date such as 2024-06-30" if isinstance(feature, Time) else "a number"
         raise UsageError(
             f"--{split}-from: found {quoted(text)}, expected {example}, as {quoted(name)} holds "

@@ -35,7 +35,10 @@ from recordmill.store.parts import stage_part
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import Version
 
-_MOVED = "Examples, in a sample, that a group or a ready-made split took out of their earlier split"
+_MOVED = (
+    "Examples, in a sample, that a time, a group or a ready-made split took out of their earlier "
+    "split"
+)
 _SEEN_AGAIN = "seen again"
 
 
@@ -159,7 +162,7 @@ class HashedHistory(History):
                 yield CountedWarning(_MOVED, bucket.key(moved.min()), len(moved))
 
     def identities(self, index: Index) -> list[Hashes]:
-        return [index["group" if "group" in index else "id"]]
+        return [index[name] for name in ("id", "group") if name in index]
 
     def shuffle_keys(self, bucket: IndexBucket) -> Hashes:
         return draws(self.context.recipe.seed, "shuffle", bucket.distinct_ids())

@@ -1,5 +1,6 @@
 """A split as a map-style PyTorch dataset."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ class TorchDataset(torch.utils.data.Dataset):
     def __init__(
         self, reader: SplitReader, schema: Schema, view: View, transform: Callable[..., Any] | None
     ) -> None:
+        if not (transform is None or callable(transform)):
+            raise UsageError(f"transform: found {transform!r}, expected a function of an image.")
         self.transform = transform
         self._reader, self._schema = reader, schema
         self._viewer = viewer = Viewer(schema, view, reader.where, bare=True)
@@ -38,9 +41,9 @@ class TorchDataset(torch.utils.data.Dataset):
         return len(self._reader)
 
     def __getitem__(self, index: int) -> Any:
-        if not isinstance(index, int | np.integer):
+        if not hasattr(index, "__index__"):
             raise SelectionError(f"Found {index!r}, expected an index. Slice the split instead.")
-        return self.__getitems__([index])[0]
+        return self.__getitems__([operator.index(index)])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         positions = np.asarray(positions_of(indices, len(self), self._reader.where))
@@ -71,7 +74,13 @@ class TorchDataset(torch.utils.data.Dataset):
 
         `options`, such as `num_workers` and `pin_memory`, go to the DataLoader.
         """
-        feed = Feed.among({**vars(Feed()), **locals(), "batch_size": batch_size or 0})
+        feed = Feed(
+            batch_size=batch_size or 0,
+            drop_remainder=drop_remainder,
+            shuffle=shuffle,
+            balance=balance,
+            seed=seed,
+        )
         return Loader(
             self, self._reader, self._schema, feed, **{"collate_fn": self.collate, **options}
         )

@@ -42,6 +42,8 @@ class Loader(torch.utils.data.DataLoader):
                 f"loader chooses the examples itself, and takes no {name}. See its option "
                 f"{_OWN_OPTIONS[name]}, or give the dataset to a DataLoader of your own."
             )
+        if not options.get("in_order", True):
+            raise UsageError("loader takes no in_order=False, with which it could not resume.")
         self._order = Order(reader, schema, feed := _for_this_process(feed))
         if feed.shuffle:  # In training, a process that had one step more would wait for ever.
             fewest = dataclasses.replace(feed, worker_index=feed.worker_count - 1)

@@ -62,4 +62,6 @@ def with_tv_types(target: Any, size: tuple[int, int]) -> Any:
         )
     masks = {name: tv_tensors.Mask(target[name]) for name in ("masks", "mask") if name in target}
     boxes = tv_tensors.BoundingBoxes(target["boxes"], format="XYXY", canvas_size=size)
-    return target | masks | {"boxes": boxes}
+    # The transforms would neither scale these, nor drop them along with their boxes.
+    kept = {name: each for name, each in target.items() if name not in ("area", "iscrowd")}
+    return kept | masks | {"boxes": boxes}

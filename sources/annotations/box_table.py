@@ -1,10 +1,10 @@
 """A table with a row for each box, such as `filename,width,height,class,xmin,ymin,xmax,ymax`."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from recordmill.errors import BadInputError, DataError
-from recordmill.reporting.findings import DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess, with_findings
 from recordmill.schemas.images import Images
 from recordmill.sources.annotations.model import (
     Annotation,
@@ -46,7 +46,8 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     """Yield an annotation for each image. A row without a box names an image without objects."""
     path = file.item.path
     settings = Images(path, labels=path, header=True)
-    table = yield from _without_settings(read_label_table(path, settings, None, options.scratch))
+    reading = read_label_table(path, settings, None, options.scratch)
+    table = yield from with_findings(reading, _without_settings)
     shapes = ((it, _columns(table, it)) for it in (_CORNERS, _CORNER_AND_SIZE, _CENTER_AND_SIZE))
     shape, box_at = next((each for each in shapes if each[1]), (_CORNERS, []))
     source = options.source
@@ -89,17 +90,9 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
         yield found
 
 
-def _without_settings(
-    reading: Generator[Finding, None, LabelTable],
-) -> Generator[Finding, None, LabelTable]:
-    """Pass on what reading a table says, but no settings: those are for a label file."""
-    while True:
-        try:
-            found = next(reading)
-        except StopIteration as stop:
-            table: LabelTable = stop.value
-            return table
-        yield Guess({}, found.text) if isinstance(found, Guess) else found
+def _without_settings(found: Finding) -> Finding:
+    """Keep what reading a table says, but no settings: those are for a label file."""
+    return Guess({}, found.text) if isinstance(found, Guess) else found
 
 
 def _named(table: LabelTable, name: str | Sequence[str] | None, flag: str) -> list[int]:

@@ -10,7 +10,14 @@ import pyarrow as pa
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.lists import is_list, items, with_items
-from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess, NamedWarning
+from recordmill.reporting.findings import (
+    Code,
+    DatasetWarning,
+    Finding,
+    Guess,
+    NamedWarning,
+    with_findings,
+)
 from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.delimited import Row
@@ -93,14 +100,8 @@ def read_named_columns(path: str, flag: str, scratch: str) -> Generator[Finding,
     """Return a table with a header that no setting describes. It may have no rows."""
     settings = LabelledFiles(path, labels=absolute(path), header=True, multiline_cells=True)
     reading = _read(path, flag, settings, None, scratch)
-    while True:
-        try:
-            found = next(reading)
-        except StopIteration as stop:
-            table: LabelTable = stop.value
-            return table
-        if not isinstance(found, Guess | Code):  # A recipe's dialect is that of its label file.
-            yield found
+    # A recipe's dialect is that of its label file.
+    return with_findings(reading, lambda it: None if isinstance(it, Guess | Code) else it)
 
 
 def _read(

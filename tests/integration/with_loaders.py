@@ -73,8 +73,8 @@ def test_an_unlabelled_split_gives_inputs_whose_predictions_line_up(kinds):
     test = kinds["garden"]["test"]
     (images,) = torch.utils.data.DataLoader(test.to_torch(), batch_size=2)
     assert images.shape[:2] == (2, 3)
-    found = test.decode_predictions(torch.eye(2, requires_grad=True))
-    assert found.labels == kinds["garden"].classes
+    found = test.decode_predictions(torch.eye(2, requires_grad=True, dtype=torch.bfloat16))
+    assert list(found.values()) == kinds["garden"].classes
 
 
 def test_a_transform_comes_before_normalize(kinds):

@@ -116,6 +116,15 @@ def test_too_few_examples_and_a_column_named_fold_are_refused(table):
     with pytest.raises(DataError, match="only 2 examples"):
         table("x\n1\n2\n2\n", folds=3)
     with pytest.raises(UsageError, match="--rename fold=source_fold"):
-        table("x,fold\n1,1\n2,2\n", folds=2)
+        table("x,fold\n1,a\n2,b\n", folds=2)
     data = table("x,fold\n1,7\n2,8\n", folds=2, rename={"fold": "own"}).data
     assert data["train"]["own"].tolist() == [7, 8]
+
+
+def test_a_row_that_joins_another_group_keeps_its_fold_with_a_warning(nights):
+    first = build_rows(nights, range(30), folds=3, group_by="team", val_ratio=0)
+    other = next(n // 3 for n in first if first[n] != first[0])
+    write(nights.source, {"t.csv": rows(range(30)).replace("\n0,0,", f"\n0,{other},")})
+    source = recordmill.Table(nights.source, label="y", key="id")
+    (warning,) = nights.run(source, folds=3, group_by="team", val_ratio=0).summary.warnings
+    assert (stored(nights.output, "id"), warning[:22]) == (first, "Groups that span folds")

@@ -185,3 +185,15 @@ def test_a_saved_model_prepares_rows_without_recordmill(table, tmp_path):
     found, expected = np.load(tmp_path / "found.npz"), data["train"].to_numpy(**options)
     assert found["town"].tolist() == expected["town"].tolist()
     np.testing.assert_allclose(found["dense"], expected["dense"], atol=1e-6)
+
+
+@pytest.mark.usefixtures("in_sequence")
+def test_a_category_outlasts_a_function_and_a_lost_zero_is_noticed(tmp_path, caplog):
+    source = recordmill.Table(
+        write(tmp_path / "in", {"t.csv": "zip\n021\n7\n7\n"}), type={"zip": "category"}
+    )
+    data = recordmill.build(source, tmp_path / "a", function=dict, val_ratio=0)
+    assert data.schema.vocabulary("zip") == ["[UNK]", "7", "021"]
+    data = recordmill.build(source, tmp_path / "b", val_ratio=0)
+    assert data.preprocess({"zip": 21.0}, category_ids=True) == {"zip": 0}
+    assert "found '21', which counts as an unknown word. Training had '021'" in caplog.text

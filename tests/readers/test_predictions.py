@@ -20,7 +20,7 @@ def rows_of(path):
 )
 def test_each_form_of_output_gives_keys_and_names(pets_dataset, outputs):
     some = recordmill.open(pets_dataset)["val"][[4, 2]]
-    assert list(some.decode_predictions(outputs)) == [
+    assert list(dict(some.decode_predictions(outputs)).items()) == [
         (some[0]["key"], "cat"),
         (some[1]["key"], "dog"),
     ]
@@ -29,7 +29,10 @@ def test_each_form_of_output_gives_keys_and_names(pets_dataset, outputs):
 def test_a_submission_for_an_unlabelled_split(table, tmp_path):
     files = {"train.csv": "id,x,y\n1,0,no\n2,1,=yes\n", "test.csv": "id,x\n9,0\n10,1\n"}
     test = table(files, label="y", key="id", val_ratio=0).data["test"]
-    found, path = test.decode_predictions(np.array([[0.25, 0.75], [1, 0]])), tmp_path / "s.csv"
+    found, path = (
+        test.decode_predictions(np.array([[0.25, 0.75], [1.0000001, 0]])),
+        tmp_path / "s.csv",
+    )
     found.to_csv(path, header=["Id", "Answer"])
     assert rows_of(path) == [["Id", "Answer"], ["9", "no"], ["10", "'=yes"]]
     found.to_csv(path, keys=range(1, 3), scores=["no"])
@@ -57,10 +60,10 @@ def test_the_report_reads_the_file_even_for_rows_without_keys(table, tmp_path, s
 
 def test_numbers_and_several_classes(table):
     prices = table("x,y\n1,0.5\n2,7.25\n", label="y").data["train"]
-    assert prices.decode_predictions(np.float32([[0.1], [8]])).labels == [0.1, 8]
+    assert prices.decode_predictions(np.float32([[0.1], [8]])) == {"train[0]": 0.1, "train[1]": 8}
     lines = '{"x":1,"y":["a"]}\n{"x":2,"y":["a","b"]}\n'
     tags = table(lines, name="t.jsonl", label="y").data["train"]
-    assert tags.decode_predictions([[2.0, 1.0], [-1, -3]]).labels == [["a", "b"], []]
+    assert list(tags.decode_predictions([[2.0, 1.0], [-1, -3]]).values()) == [["a", "b"], []]
 
 
 @pytest.mark.parametrize(

@@ -82,3 +82,12 @@ def test_photos_and_arrays_are_split_by_a_number(nights, arrays):
 def test_what_could_train_on_the_future_is_refused(table, settings, message):
     with pytest.raises(RecordmillError, match=message):
         table(days(range(10)), **{"split_by_time": "Day", "val_ratio": None, **settings})
+
+
+def test_the_dates_hold_when_the_column_gains_a_time_of_day(nights):
+    found = []
+    for text in days(range(20)), days(range(20)).replace("-09,", "-09 10:00,"):
+        source = recordmill.Table(write(nights.source, {"t.csv": text}), key="id")
+        nights.run(source, split_by_time="Day", allow_schema_change=True)
+        found.append((spans(data := recordmill.open(nights.output)), data.schema["Day"].unit))
+    assert found == [({"train": (0, 15, 16), "val": (16, 19, 4)}, unit) for unit in ("D", "us")]
