@@ -29,10 +29,16 @@ def _graph_of(job):
             "get_function_args_defaults",
             _once_for_each_method(core.get_function_args_defaults),
         ),
-        mock.patch.object(beam.Pipeline, "_infer_result_type", _find_nothing),
+        mock.patch.object(beam.Pipeline, "_infer_result_type", _infer_any),
+        mock.patch.object(beam.PTransform, "type_check_inputs_or_outputs", _find_nothing),
         mock.patch.object(PipelineOptionsValidator, "validate", _find_nothing),
     ):
         return make_graph(job)
+
+
+def _infer_any(pipeline, transform, inputs, result):
+    if isinstance(result, beam.PCollection):
+        result.element_type = result.element_type or beam.typehints.Any
 
 
 def _find_nothing(*_):
