@@ -46,7 +46,17 @@ def prism(stack, tmp_path_factory):
     return stack.enter_context(clusters.prism(tmp_path_factory.mktemp("prism")))
 
 
-@pytest.fixture(params=["flink", "spark", "prism"])
+RUNNERS = ["flink", "spark", "prism"]
+
+
+def always_on(*names):
+    """Run a test on these runners, and on the others only with `-m thorough`."""
+    marks = {name: () if name in names else pytest.mark.thorough for name in RUNNERS}
+    runners = [pytest.param(name, marks=each) for name, each in marks.items()]
+    return pytest.mark.parametrize("runner", runners, indirect=True)
+
+
+@pytest.fixture(params=RUNNERS)
 def runner(request, workers):
     started = request.getfixturevalue(request.param)
     return ["--", *getattr(started, "arguments", started), *workers.arguments]
@@ -93,20 +103,20 @@ def test_images_and_a_later_build(both):
     assert (later["version"], later["processed"]) == (2, 2)
 
 
+@always_on("spark", "prism")
 def test_a_table_and_rows_appended_to_it(both):
     both({"a.csv": rows(0, 300), "b.csv": rows(300, 400)}, "table", "--label", "kind")
     later = both({"c.csv": rows(400, 420)}, "table", "--label", "kind")
     assert (later["version"], later["processed"]) == (2, 1)
 
 
+@always_on("prism")
 def test_arrays(both):
     files = {"d.npz": npz(x=noise(50, 4, 4), y=np.arange(50) % 2)}
     assert both(files, "arrays", "--label", "y")["splits"] == {"train": 40, "val": 10}
 
 
-@pytest.mark.parametrize(
-    "runner", [pytest.param("flink", marks=pytest.mark.thorough), "spark", "prism"], indirect=True
-)
+@always_on("spark", "prism")
 def test_an_error_of_a_worker_reads_as_it_does_here(s3, runner, command):
     build = ["table", s3.put({"a.csv": rows(0, 9)}, "in/"), f"{s3.url}/out", "--label", "kinds"]
     said = command(*build, *runner, status=2)

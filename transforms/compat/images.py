@@ -145,7 +145,7 @@ class ShuffleIntoChunks(Adapter):
     def expand(self, inputs: PCollection[Input]) -> PCollection[Chunk]:
         flow = self._flow(inputs | beam.Map(_with_size, self._stored_size), layouts=self._layouts)
         flow = with_blocks(flow, True) | OrderIntoChunks(ImageReader)
-        return flow.elements | beam.Map(Chunk.of)
+        return flow.elements | beam.Map(_to_chunk)
 
 
 class LoadImages(Adapter):
@@ -228,3 +228,7 @@ def _for_model_garden(element: Any) -> Any:
     if isinstance(element, Schema):
         return schema_for_model_garden(element)
     return batch_for_model_garden(element)
+
+
+def _to_chunk(batch: Batch) -> Chunk:
+    return Chunk.of(batch)  # Beam 2.66 cannot check the type of that method's optional argument.
