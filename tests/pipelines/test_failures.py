@@ -17,13 +17,14 @@ PROCESSES = ["--", "--direct_running_mode=multi_processing"]
 
 # Python imports this in every process. A worker that opens a photo waits until a version appears.
 HOOK = """
-import os, sys, time
+import contextlib, os, sys, time
 
 VERSION = os.path.dirname(os.environ["SIGNAL_PIPE"]) + "/out/v0001"
 
 def hook(event, arguments):
     if event == "open" and str(arguments[0]).endswith(".jpg") and not os.path.exists(VERSION):
-        with open(os.environ["SIGNAL_PIPE"], "w") as pipe:
+        # The test may have read another worker's id, and closed the pipe.
+        with contextlib.suppress(BrokenPipeError), open(os.environ["SIGNAL_PIPE"], "w") as pipe:
             pipe.write(str(os.getpid()) + " ")
         while not os.path.exists(VERSION):
             time.sleep(0.05)
