@@ -22,7 +22,14 @@ from recordmill.planning.buckets import IndexBucket, block_and_slices
 from recordmill.planning.context import BuildContext
 from recordmill.planning.history.choice import history_for
 from recordmill.planning.history.sample import SPLIT_ENTRY
-from recordmill.planning.index import Assignments, IndexSlice, Positions, index_of, slice_index
+from recordmill.planning.index import (
+    Assignments,
+    IndexSlice,
+    Positions,
+    index_of,
+    places_among,
+    slice_index,
+)
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.planning.units import StratumId, Units, find_units
 from recordmill.reporting.findings import DatasetWarning, Finding, Guess, counted_warnings
@@ -198,15 +205,12 @@ def _stored_folds(hashes: Hashes, context: BuildContext) -> Positions:
     if not (context.previous and context.version.has(FOLDS)):
         return np.full(len(hashes), NO_FOLD)
     known, folds = _read_folds(context.previous, context.staging.run)
-    places = known.searchsorted(hashes)
-    return np.where(known.searchsorted(hashes, "right") > places, folds[places], NO_FOLD).astype(
-        np.int64
-    )
+    return folds[places_among(hashes, known)].astype(np.int64)
 
 
 @functools.lru_cache(1)
 def _read_folds(version: str, run: str) -> tuple[Hashes, Positions]:
-    """Return sorted hashes and their folds, with one more for whatever sorts after them all."""
+    """Return sorted hashes and their folds, and a last fold for any hash that is not there."""
     entries = np.frombuffer(open_version(version).read(FOLDS), SPLIT_ENTRY)
     hashes, first = np.unique(entries["hash"], return_index=True)
     return hashes, np.append(entries["split"][first].astype(np.int8), np.int8(NO_FOLD))

@@ -175,3 +175,9 @@ def bucket_count(totals: Totals) -> int:
 def buckets_of(hashes: Hashes, totals: Totals) -> Positions:
     """Return the bucket of each hash."""
     return (hashes % bucket_count(totals)).astype(np.int64)
+
+
+def places_among(values: Hashes, ordered: Hashes) -> Positions:
+    """Return where each value is among sorted ones, or -1."""
+    places = ordered.searchsorted(values)
+    return np.where(ordered.searchsorted(values, "right") > places, places, -1)

@@ -17,7 +17,7 @@ from recordmill.planning.blocks import Block, Totals
 from recordmill.planning.cleaning.images import ImageSlice, fingerprints_in, own_units
 from recordmill.planning.cleaning.pairs import Pairs, labels_conflict, load_pairs
 from recordmill.planning.context import BuildContext
-from recordmill.planning.index import Positions, index_of, with_index
+from recordmill.planning.index import Positions, index_of, places_among, with_index
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.store.parts import stage_rejects
 
@@ -57,19 +57,13 @@ def apply_joins(block: Block, context: BuildContext, staged: Piece) -> Iterator[
     """Yield a block with its units joined and its dropped images marked."""
     index, joins = index_of(block), _loaded(staged)
     units = own_units(index)
-    places = _places(units, joins.units)
+    places = places_among(units, joins.units)
     joined = np.where(places < 0, units, np.append(joins.joined, np.uint64(0))[places])
-    dropped = _places(hash_texts(index.batch["image_key"]), joins.dropped) >= 0
+    dropped = places_among(hash_texts(index.batch["image_key"]), joins.dropped) >= 0
     if not block.origin.held_out:
         yield Totals(dropped=index.count_classes(dropped))
     index = index.with_column("joined", joined).with_column("dropped", index.dropped | dropped)
     yield with_index(block, index, context.scratch)
-
-
-def _places(values: Hashes, ordered: Hashes) -> Positions:
-    """Return where each value is among sorted ones, or -1."""
-    places = ordered.searchsorted(values)
-    return np.where(ordered.searchsorted(values, "right") > places, places, -1)
 
 
 def _components(edges: Positions, count: int) -> Positions:

@@ -39,8 +39,8 @@ from recordmill.store.parts import (
 )
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.removed import RemovedFiles, read_removed, removed_rows
-from recordmill.store.shard_reader import is_sound, keys_in_records
-from recordmill.store.versions import Version, open_version, read_checked
+from recordmill.store.shard_reader import ShardReader, is_sound, keys_in_records
+from recordmill.store.versions import Version, open_version
 from recordmill.text import natural_order
 from recordmill.version import VERSION
 
@@ -223,7 +223,7 @@ def _removed_files(version: str, run: str) -> RemovedFiles:
 def _sources_of(version: Version, split: str, info: ShardInfo) -> list[SourceRecord]:
     """Return a shard's list of files or, if that is damaged, the keys in its records."""
     try:
-        return parse_sources(read_checked(version.path, info.sources)) if info.sources else []
+        return ShardReader(version, info).sources()
     except CorruptDataError:
         sources = keys_in_records(f"{version.path}/{info.name}", split, version.schema.key or "")
         if len(sources) < info.records:

@@ -9,12 +9,11 @@ from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.fingerprints import image_hash
 from recordmill.readers.cells import plain_value
 from recordmill.readers.columns import read_class_ids, read_keys
-from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record
 from recordmill.schemas.manifest import SourceRecord
-from recordmill.store.parts import parse_sources
+from recordmill.store.shard_reader import ShardReader
 from recordmill.store.split_reader import SplitReader
-from recordmill.store.versions import Version, read_checked
+from recordmill.store.versions import Version
 
 _SCANNED_NAMES = 2_000_000
 _SCANNED_RECORDS = 200_000
@@ -55,13 +54,11 @@ def labelled_keys(version: Version) -> Iterator[tuple[str, Position, int]]:
         yield from ((key, Position(name, n), ids[0]) for n, (key, ids) in enumerate(found))
 
 
-def listed_sources(
-    version: Version, split: str, most: int | None = _SCANNED_NAMES
-) -> Iterator[tuple[int, SourceRecord]]:
+def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
     """Yield the first photos of a split, if there is such a one, with their positions."""
-    files = (shard.sources for name, shard in version.shards if name == split and shard.sources)
-    sources = (each for file in files for each in parse_sources(read_checked(version.path, file)))
-    return enumerate(itertools.islice(sources, most))
+    shards = (ShardReader(version, shard) for name, shard in version.shards if name == split)
+    sources = (each for shard in shards for each in shard.sources())
+    return enumerate(itertools.islice(sources, _SCANNED_NAMES))
 
 
 def _named(version: Version) -> Iterator[tuple[str, Position]]:
@@ -71,7 +68,7 @@ def _named(version: Version) -> Iterator[tuple[str, Position]]:
             yield from ((it.key, Position(name, n)) for n, it in listed_sources(version, name))
             continue
         scanned = range(min(info.records, _SCANNED_RECORDS) if schema.key or image else 0)
-        for number, (where, record) in enumerate(Split(version, name).reader.records(scanned)):
+        for number, (where, record) in enumerate(SplitReader(version, name).records(scanned)):
             if schema.key:
                 key = decode_record(record, schema, where, [schema.key])[schema.key]
                 yield str(plain_value(key, schema[schema.key])), Position(name, number)

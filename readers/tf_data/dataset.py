@@ -16,6 +16,7 @@ from recordmill.readers.photos import PhotoReader
 from recordmill.readers.tf_data.augmentation import augment_example
 from recordmill.readers.tf_data.parser import parse, parses_in_batches
 from recordmill.readers.tf_data.records import (
+    HASHES,
     Dataset,
     RecordStream,
     counted,
@@ -32,7 +33,6 @@ from recordmill.schemas.schema import Schema
 from recordmill.store.split_reader import SplitReader
 
 _Step = Callable[..., Any]
-_HASHES = 2**62
 
 
 class TensorOperations:
@@ -56,8 +56,8 @@ class TensorOperations:
     def lookup(self, values: Any, ids: Mapping[str, int]) -> Any:
         # A lookup table is a resource, which would have to outlive the tracing of this function.
         with tf.init_scope():
-            hashes = np.append(tf.strings.to_hash_bucket_fast(["", *ids], _HASHES)[1:], _HASHES)
-        order, asked = np.argsort(hashes), tf.strings.to_hash_bucket_fast(values, _HASHES)
+            hashes = np.append(tf.strings.to_hash_bucket_fast(["", *ids], HASHES)[1:], HASHES)
+        order, asked = np.argsort(hashes), tf.strings.to_hash_bucket_fast(values, HASHES)
         places = tf.searchsorted(hashes[order], tf.reshape(asked, [-1]))
         found = tf.gather(order, tf.reshape(places, tf.shape(values)))
         is_known = tf.gather(tf.constant([*ids, ""]), found) == values

@@ -33,7 +33,7 @@ _SMALL_RECORD = 2048
 _SHUFFLE_BYTES = 256 * 2**20
 _SHUFFLE_RECORDS = 100_000
 _SHUFFLE_SHARDS = 8
-_HASHES = 2**62
+HASHES = 2**62
 _FETCHED_BYTES = 4 * 2**20
 _FETCHES = 4
 _VERIFY = "Run `recordmill verify` on the dataset to list every damaged file."
@@ -160,7 +160,7 @@ def _describe(parts: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:
         "path": [shard.path for shard, _ in parts],
         "start": np.array([numbers.start for _, numbers in parts], np.int64),
         "count": np.array([len(numbers) for _, numbers in parts], np.int64),
-        "first": tf.strings.to_hash_bucket_fast(firsts, _HASHES),
+        "first": tf.strings.to_hash_bucket_fast(firsts, HASHES),
     }
 
 
@@ -197,7 +197,7 @@ def _checked_blocks(stored: Dataset, shard: dict[str, tf.Tensor], size: int) -> 
     def check(done: tf.Tensor, read: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         _, block = read
         is_full = tf.size(block, tf.int64) == tf.minimum(shard["count"] - done, size)
-        first = tf.reduce_sum(tf.strings.to_hash_bucket_fast(block[:1], _HASHES))
+        first = tf.reduce_sum(tf.strings.to_hash_bucket_fast(block[:1], HASHES))
         is_right = tf.logical_and(is_full, tf.logical_or(done > 0, first == shard["first"]))
         where = tf.strings.join([shard["path"], ", from record ", tf.as_string(done)])
         problem = f"it is damaged, cut short, swapped or unreadable. {RESTORE} {_VERIFY}"
