@@ -3,13 +3,14 @@
 import itertools
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from recordmill.cli.app import app
 from recordmill.cli.options import augment_settings
 from recordmill.errors import UsageError
+from recordmill.schemas.export_formats import ExportFormat
 from recordmill.text import printable
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ def export(
     /,
     output: Output = "export",
     *,
-    to: Literal["npz", "pkl", "parquet", "images", "audio", "coco", "voc", "yolo"],
+    to: ExportFormat,
     split: Annotated[str | None, Parameter(metavar="NAME")] = None,
     json: Json = False,
 ) -> None:

@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +14,13 @@ from recordmill.readers.export_annotations import to_coco, to_voc, to_yolo
 from recordmill.readers.export_files import to_audio, to_images
 from recordmill.readers.export_shards import to_array_record, to_webdataset
 from recordmill.readers.split import Split
+from recordmill.schemas.export_formats import ExportFormat
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import refuse
 from recordmill.storage.base import CLAIM
 from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store.layout import SCHEMA
 from recordmill.text import printable, quoted, suggest
-
-Format = Literal[
-    "npz",
-    "pkl",
-    "parquet",
-    "images",
-    "audio",
-    "coco",
-    "voc",
-    "yolo",
-    "huggingface",
-    "webdataset",
-    "arrayrecord",
-]
 
 _Writer = Callable[[Sequence[Split], Schema, str], list[str]]
 
@@ -42,7 +29,7 @@ def export(
     dataset: str | os.PathLike[str],
     output: str | os.PathLike[str] = "export",
     *,
-    to: Format,
+    to: ExportFormat,
     split: str | None = None,
 ) -> list[str]:
     """Write each split, or one, into the new folder `output`, and return what was written."""

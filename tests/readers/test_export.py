@@ -79,3 +79,12 @@ def test_nothing_is_overwritten(pets_dataset, tmp_path):
     (tmp_path / "mine").write_text("kept")
     with pytest.raises(recordmill.UsageError, match="new or empty folder"):
         recordmill.export(pets_dataset, tmp_path, to="npz")
+
+
+@pytest.mark.parametrize(
+    ("to", "name"),
+    [("huggingface", "data/val-00001-of-00002.parquet"), ("webdataset", "val-00001-of-00002.tar")],
+)
+def test_the_command_writes_shards_for_other_loaders(to, name, pets_dataset, tmp_path, capsys):
+    assert main(["export", str(pets_dataset), str(tmp_path / "x"), "--to", to, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["written"][-1] == str(tmp_path / "x" / name)
