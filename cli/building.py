@@ -16,8 +16,9 @@ from recordmill.cli.build_flags import (
     Json,
     TableBuildFlags,
 )
+from recordmill.cli.file_flags import AudioFlags, ImageFlags
 from recordmill.cli.flags import Flags, PathText
-from recordmill.cli.source_flags import ArrayFlags, AudioFlags, ImageFlags, RecordFlags, TableFlags
+from recordmill.cli.table_flags import ArrayFlags, RecordFlags, TableFlags
 from recordmill.text import counted
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from recordmill.errors import DataError
 from recordmill.formats.scratch import Piece
 from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
 from recordmill.text import natural_order, printable, some
@@ -33,6 +34,7 @@ T = TypeVar("T")
 
 _EXAMPLES = 3
 _SHOWN = 5
+_QUESTIONS_SHOWN = 20
 
 
 class Reject(msgspec.Struct, frozen=True):
@@ -81,6 +83,18 @@ class DatasetWarning(msgspec.Struct, frozen=True):
     """A warning about the whole dataset."""
 
     text: str
+
+
+class Question(msgspec.Struct, frozen=True):
+    """Input that has two common readings. It stops the build, together with all other questions.
+
+    The step that yields it goes on with either reading, so that later steps can ask theirs.
+    """
+
+    text: str
+    """What was found where, and the flag for each reading."""
+    topic: str = ""
+    """Questions with the same topic have the same answer, so only one of them is asked."""
 
 
 class Expected(msgspec.Struct, frozen=True):
@@ -144,6 +158,7 @@ Finding = (
     | CountedWarning
     | NamedWarning
     | DatasetWarning
+    | Question
     | Expected
     | Matched
     | Guess
@@ -216,6 +231,7 @@ class Findings(msgspec.Struct):
     examples: dict[str, list[str]] = {}
     named: set[NamedWarning] = set()
     texts: set[str] = set()
+    questions: dict[str, str] = {}
     expected: set[tuple[str, str]] = set()
     matched: set[tuple[str, str]] = set()
     guesses: list[Guess] = []
@@ -251,6 +267,8 @@ class Findings(msgspec.Struct):
                 self.named.add(finding)
             case DatasetWarning():
                 self.texts.add(finding.text)
+            case Question():
+                self._ask(finding.topic or finding.text, finding.text)
             case Expected():
                 self.expected.update((finding.topic, name) for name in finding.names)
             case Matched():
@@ -277,6 +295,8 @@ class Findings(msgspec.Struct):
         self.object_sizes.update(other.object_sizes)
         self._list(other.duplicates)
         self.add(TrainValues(other.train_values))
+        for topic, text in other.questions.items():
+            self._ask(topic, text)
         for guess in other.guesses:
             self.add(guess)
         for topic, count in other.counts.items():
@@ -293,6 +313,18 @@ class Findings(msgspec.Struct):
         count = len(listed) + sum(rows.faults for rows in self.rejected_rows)
         listed += [reject for rows in self.rejected_rows for reject in rows.examples]
         return count, assorted(sorted(listed, key=_place))
+
+    def raise_questions(self) -> None:
+        """Raise a DataError that asks all questions, if there are any."""
+        texts = sorted(self.questions.values())
+        if len(texts) == 1:
+            raise DataError(texts[0])
+        if texts:
+            heading = f"The input can be read in more than one way, in {len(texts):,} places:"
+            lines = [f"  {number}. {text}" for number, text in enumerate(texts, 1)]
+            if len(lines) > _QUESTIONS_SHOWN:
+                lines[_QUESTIONS_SHOWN:] = [f"  and {len(lines) - _QUESTIONS_SHOWN:,} more."]
+            raise DataError("\n".join([heading, *lines]))
 
     def settings(self) -> dict[str, Any]:
         """Return the guessed settings, less any that were guessed in two ways."""
@@ -315,6 +347,9 @@ class Findings(msgspec.Struct):
         for topic, subjects in topics.items():
             sentences.append(f"{topic}: {some(map(''.join, subjects.items()), 10)}.")
         return sentences
+
+    def _ask(self, topic: str, text: str) -> None:
+        self.questions[topic] = min(text, self.questions.get(topic, text))
 
     def _list(self, duplicates: list[Duplicate]) -> None:
         self.duplicates += duplicates

@@ -34,6 +34,7 @@ def judge(
     previous: Version | None = None,
 ) -> str | None:
     """Return why a run's rejects must fail it, if they must. The previous version's do not."""
+    findings.raise_questions()
     records = sum(split.records for split in splits.values())
     known = []
     with contextlib.suppress(CorruptDataError):

@@ -1,7 +1,7 @@
 """The transforms that read a source, by way of its SourceReader."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from apache_beam.pvalue import AsSingleton
@@ -10,14 +10,23 @@ from recordmill.errors import UsageError
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Keyed, Merged
 from recordmill.reporting import events
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.findings import Finding, Findings, with_findings
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import Share
 from recordmill.sources.base import SourceReader
 from recordmill.sources.kinds import reader_for, reader_type
 from recordmill.store.vocabularies import with_word_ids
 from recordmill.store.writer import Batch
-from recordmill.transforms.steps import Flow, FlowTransform, Method, once, per_key, run_passes, step
+from recordmill.transforms.steps import (
+    Flow,
+    FlowTransform,
+    Method,
+    all_of,
+    once,
+    per_key,
+    run_passes,
+    step,
+)
 
 Reader = Callable[[BuildContext], SourceReader[Any]]
 
@@ -48,6 +57,7 @@ class Scan(FlowTransform):
     def expand(self, flow: Flow) -> Flow:
         started = flow.context | step(_start)
         flow = flow.after(started, elements=started.keyed, context=started.results)
+        flow = flow._replace(questions=(started.questions,))
         return flow | ReadInputs(reader_for, self._passes)
 
 
@@ -64,11 +74,15 @@ class ReadInputs(FlowTransform):
         convert = Method(self._reader, "convert")
         converted = per_key([passes[-1].keyed], convert, AsSingleton(planned.results))
         steps = *passes, planned, converted
+        flow = flow._replace(questions=(*flow.questions, *(each.questions for each in steps)))
         return flow.after(*steps, elements=converted.keyed, context=planned.results)
 
 
 class InferSchema(FlowTransform):
-    """Adds the schema, with its statistics, to the context of Blocks that have their splits."""
+    """Adds the schema, with its statistics, to the context of Blocks that have their splits.
+
+    It is the last step before files are decoded and written, so it asks the build's questions.
+    """
 
     def __init__(self, reader: Reader) -> None:
         super().__init__()
@@ -78,7 +92,8 @@ class InferSchema(FlowTransform):
         described = flow.elements | step(
             Method(self._reader, "describe"), AsSingleton(flow.context)
         )
-        completed = once(flow.context, [described.stats], _complete, self._reader)
+        questions = all_of(flow.questions, "Questions") if flow.questions else ()
+        completed = once(flow.context, [described.stats], _complete, self._reader, questions)
         return flow.after(described, completed, context=completed.results)
 
 
@@ -122,9 +137,18 @@ def _start(context: BuildContext) -> Iterator[BuildContext | Keyed | Finding]:
 
 
 def _complete(
-    context: BuildContext, stats: Merged, reader: Reader
+    context: BuildContext, stats: Merged, reader: Reader, questions: Iterable[Findings]
 ) -> Iterator[BuildContext | Finding]:
-    schema, splits = yield from reader(context).complete(stats)
+    found = Merged(questions)[Findings]
+
+    def note(finding: Finding) -> Finding:
+        found.add(finding)
+        return finding
+
+    try:
+        schema, splits = yield from with_findings(reader(context).complete(stats), note)
+    finally:  # Any other error may come from the reading that a question left open.
+        found.raise_questions()
     if context.recipe.class_changes and splits and not schema.classes:
         raise UsageError(
             "--map-class, --drop-class and --retire-class need labels that are classes."

@@ -1,12 +1,13 @@
 """Running a plain generator function as a step of the graph.
 
-What the function yields goes to one of four outputs, by its type:
+What the function yields goes to one of five outputs, by its type:
 
 | Output | Takes | For |
 |---|---|---|
 | `keyed` | Keyed | A `per_key` step, which gets all items of one key as a list |
 | `stats` | Stats and Counters | A `once` step, which gets their sums |
 | `findings` | Rejects, warnings, guesses | The step that publishes |
+| `questions` | The Questions among those | The last step before decoding |
 | `results` | Anything else | The next `step` |
 """
 
@@ -48,6 +49,7 @@ class Outputs(Protocol):
     keyed: PCollection[tuple[str, bytes]]
     stats: PCollection[Any]
     findings: PCollection[Findings]
+    questions: PCollection[Findings]
     results: PCollection[Any]
 
 
@@ -58,6 +60,8 @@ class Flow(NamedTuple):
     context: PCollection[BuildContext]
     """It has one element."""
     findings: tuple[PCollection[Findings], ...] = ()
+    questions: tuple[PCollection[Findings], ...] = ()
+    """Those of the steps that read the source. Any others are asked at publishing."""
     linked: tuple[PCollection[WrittenShard], ...] = ()
     """The shards of the previous version that need no writing."""
     images: tuple[PCollection[Any], ...] = ()
@@ -117,6 +121,8 @@ class StepFn(Stateless, beam.DoFn):
         if self._findings != Findings():
             _count_findings(self._findings)
             yield _tagged("findings", self._findings)
+        if self._findings.questions:
+            yield _tagged("questions", Findings(questions=self._findings.questions))
 
     def _send_keyed(self) -> Iterator[TaggedOutput]:
         groups = defaultdict(list)
@@ -128,7 +134,7 @@ class StepFn(Stateless, beam.DoFn):
 
 
 def step(function: StepFunction, *args: Any, grouped: bool = False) -> beam.PTransform:
-    """Return a ParDo of `function(element, *args)` that has the four outputs."""
+    """Return a ParDo of `function(element, *args)` that has the five outputs."""
     run = beam.ParDo(StepFn(function, grouped), *args)
     return run.fn.default_label() >> run.with_outputs(main="results")
 

@@ -1,4 +1,4 @@
-"""The flags that say how to read each kind of source, and how they become its settings."""
+"""The flags that say how to read tables, arrays and TFRecords."""
 
 import dataclasses
 from typing import Annotated, Any, Literal
@@ -6,14 +6,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from recordmill.cli.flags import (
-    BOXES,
     COLUMNS,
     FEATURES,
     FILES,
     LABELS,
     PIXELS,
     SOUND,
-    SPLITS,
     Flags,
     PathText,
     Repeated,
@@ -23,8 +21,7 @@ from recordmill.cli.flags import (
     read_pairs,
     several_pairs,
 )
-
-_ENCODING = choice(PIXELS, "auto", "jpeg", "png", "raw", "original")
+from recordmill.cli.media_flags import ENCODING, ImageFileFlags, PixelFlags, SoundFlags
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -39,46 +36,6 @@ class ClassFlags(Flags):
         if self.classes is not None:
             settings["classes"] = listed(self.classes)
         return settings
-
-
-@dataclasses.dataclass(kw_only=True)
-class PixelFlags(Flags):
-    size: Annotated[str | None, flag(PIXELS, "WxH")] = None
-    """Resize to WIDTHxHEIGHT, or to a square of one number. By default images keep their sizes."""
-    resize: Annotated[
-        str | None, choice(PIXELS, "stretch", "crop", "pad", "fit", "crop-or-pad")
-    ] = None
-    """How an image of another shape is fitted to the size. stretch by default."""
-    filter: Annotated[
-        str | None, choice(PIXELS, "bicubic", "bilinear", "lanczos", "box", "nearest")
-    ] = None
-    """The resampling filter. bicubic by default."""
-    channels: Annotated[int | None, flag(PIXELS, "N")] = None
-    """1 for gray, 3 for RGB (the default) or 4 for RGBA."""
-    background: Annotated[str | None, flag(PIXELS, "COLOR")] = None
-    """The color behind transparent pixels. White by default."""
-    pad_color: Annotated[str | None, flag(PIXELS, "COLOR")] = None
-    """The color of padding. Black by default."""
-    encoding: Annotated[str | None, _ENCODING] = None
-    """How images are stored. By default (auto), JPEGs stay JPEG and lossless files become PNG."""
-    quality: Annotated[int | None, flag(PIXELS, "N")] = None
-    """JPEG quality from 1 to 100. 95 by default."""
-    max_pixels: Annotated[int | None, flag(PIXELS, "N")] = None
-    """Reject images that have more pixels than this. 250000000 by default."""
-
-
-@dataclasses.dataclass(kw_only=True)
-class ImageFileFlags(PixelFlags):
-    depth: Annotated[int | None, flag(PIXELS, "BITS")] = None
-    """8 (the default), or 16 to keep the exact values of 16-bit images."""
-
-
-@dataclasses.dataclass(kw_only=True)
-class SoundFlags(Flags):
-    sample_rate: Annotated[int | None, flag(SOUND, "HZ")] = None
-    """Resample to this rate. Without it, all recordings must have the same rate."""
-    duration: Annotated[float | None, flag(SOUND, "SECONDS")] = None
-    """Cut each recording to this length, or pad it with silence."""
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -140,78 +97,6 @@ class CellFlags(ClassFlags):
             for column, pairs in read_pairs("--map", "COLUMN=OLD:NEW,...", self.map).items()
         }
         return settings
-
-
-@dataclasses.dataclass(kw_only=True)
-class LabelFlags(CellFlags):
-    task: Annotated[Literal["classify", "regress", "none"] | None, flag(LABELS)] = None  # type: ignore[assignment]
-    (
-        "Whether a label that is a number is a class, or a value to regress on. With none there "
-        "is no label, as for captions."
-    )
-    labels: Annotated[PathText | None, flag(LABELS, "RULE|FILE")] = None
-    (
-        "Where the labels are: folder, filename, none, or a label file such as train.csv. Guessed"
-        " by default (auto)."
-    )
-    label_pattern: Annotated[str | None, flag(LABELS, "REGEX")] = None
-    """Take the label from each file's name or path: it is the first group of this pattern."""
-    file_column: Annotated[str | None, flag(LABELS, "NAME")] = None
-    """The label file's column that names the files."""
-    label_column: Annotated[str | None, flag(LABELS, "NAME,...")] = None
-    (
-        "The label file's column that has the labels. Name several if each class has a column of "
-        "0 and 1."
-    )
-    label_separator: Annotated[str | None, flag(LABELS, "TEXT")] = None
-    """What separates several classes in one cell, or none."""
-    only_listed: Annotated[bool, flag(LABELS)] = False
-    """Ignore the files that the label file has no row for, instead of rejecting them."""
-    captions: Annotated[bool, flag(LABELS)] = False
-    """Store a caption with each file, from the .txt file of the same name."""
-    split_table: Annotated[Repeated, flag(SPLITS, "NAME=FILE")] = ()
-    """Make a split of the files that another table lists, as in test=test.csv. May be repeated."""
-
-    def given(self) -> dict[str, Any]:
-        settings = super().given()
-        if settings.pop("split_table", ()):
-            settings["split_tables"] = read_pairs("--split-table", "NAME=FILE", self.split_table)
-        return settings
-
-
-@Parameter(name="*")
-@dataclasses.dataclass(kw_only=True)
-class ImageFlags(ImageFileFlags, LabelFlags):
-    annotations: Annotated[PathText | None, flag(BOXES, "FILE|FOLDER")] = None
-    (
-        "Where the boxes are: COCO JSON, Pascal VOC XML, YOLO text, LabelMe JSON or CSV. By "
-        "default they are looked for in the source."
-    )
-    instance_masks: Annotated[bool, flag(BOXES)] = False
-    """Also store a mask for each object."""
-    keypoints: Annotated[bool, flag(BOXES)] = False
-    """Also store each object's keypoints."""
-    voc_origin: Annotated[int | None, flag(BOXES, "0|1")] = None
-    """Whether Pascal VOC files count pixels from 0 or from 1. Guessed by default."""
-    masks: Annotated[PathText | None, flag(BOXES, "FOLDER")] = None
-    """Where the segmentation masks are. Each is named like its image."""
-    mask_classes: Annotated[PathText | None, flag(BOXES, "FILE")] = None
-    (
-        "A list of the masks' classes: each name with its color or value, or the names in the "
-        "order of their ids."
-    )
-    only_listed: Annotated[bool, flag(LABELS)] = False
-    """Ignore the images that have no annotation, no mask, or no row in the label file."""
-
-
-@Parameter(name="*")
-@dataclasses.dataclass(kw_only=True)
-class AudioFlags(SoundFlags, LabelFlags):
-    channels: Annotated[int | None, flag(SOUND, "N")] = None
-    (
-        "1 for mono or 2 for stereo. Without it, all recordings must have the same number of "
-        "channels."
-    )
 
 
 @Parameter(name="*")
@@ -298,5 +183,5 @@ class ArrayFlags(PixelFlags, TensorFlags):
     """Treat this uint8 array as images, so that it can be resized and augmented."""
     channels: Annotated[int | None, flag(PIXELS, "N")] = None
     """1 for gray, 3 for RGB or 4 for RGBA. By default, as many as the array has."""
-    encoding: Annotated[str | None, _ENCODING] = None
+    encoding: Annotated[str | None, ENCODING] = None
     """How images are stored. As raw pixels by default."""
