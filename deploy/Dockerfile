@@ -1,7 +1,7 @@
 # Build from the root of the checkout. See docs/reference/cloud.md.
 # Python and Beam must be of the versions that submit the job.
 ARG PYTHON=3.11
-ARG BEAM=2.78.0
+ARG BEAM=2.79.0
 
 FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS worker
 COPY . /tmp/recordmill

@@ -200,8 +200,9 @@ class FeatureCodec(Generic[F]):
         optional = feature.optional and None not in shape
         return tfds_tensor(feature.dtype, shape, "bytes" if feature.packed else "none", optional)
 
-    def set_tfdv_domain(self, entry: Any) -> None:
-        """Tell TensorFlow Data Validation which values are allowed, in a `schema_pb2.Feature`."""
+    def tfdv_domain(self) -> dict[str, Any]:
+        """Return the field that tells TensorFlow Data Validation which values are allowed."""
+        return {}
 
 
 def take(stored: dict[str, Values], name: str, kind: str, count: int | None = 1) -> list[Any]:

@@ -91,6 +91,8 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
         "PYTHONSAFEPATH": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "TMPDIR": scratch,
+        # gRPC would send even the calls between the runner and its workers to https_proxy.
+        "no_grpc_proxy": f"localhost,127.0.0.1,{_unproxied()}".rstrip(","),
         # Flink's and Spark's Java ignores TMPDIR. Of two values it takes the later, the user's.
         "JAVA_TOOL_OPTIONS": shlex.join([f"-Djava.io.tmpdir={scratch}", "-XX:-UsePerfData"])
         + f" {os.environ.get('JAVA_TOOL_OPTIONS', '')}",
@@ -114,6 +116,10 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
+
+
+def _unproxied() -> str:
+    return os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", ""))  # noqa: SIM112
 
 
 def _import_paths() -> list[str]:

@@ -84,20 +84,27 @@ def python_with(group, *, with_recordmill=False):
 def python_with_wheel(extra, scratch):
     """Return a Python that has the built wheel and its dependencies, but not TensorFlow."""
     python = _environment(f"wheel-{extra}")
+    options = ["--constraint", "requirements.lock", "--reinstall-package", "recordmill"]
+    options += ["--excludes", "deploy/without-tensorflow.txt", "--exact", "--compile-bytecode"]
+    uv("pip", "install", "--python", python, *options, f"{_wheel(scratch)}[{extra}]")
+    return python
+
+
+def python_beside(requirement, scratch):
+    """Return a new Python that has the wheel and a requirement, resolved without the lock."""
+    uv("venv", "--python", sys.executable, scratch / "beside")
+    python = scratch / "beside/bin/python"
+    uv("pip", "install", "--python", python, _wheel(scratch), requirement)
+    return python
+
+
+def _wheel(scratch):
     # Built in place, the wheel would pick up whatever an earlier build left behind.
     ignored = shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "__pycache__")
-    uv(
-        "build",
-        "--wheel",
-        "--out-dir",
-        scratch,
-        shutil.copytree(ROOT, scratch / "s", ignore=ignored),
-    )
+    source = shutil.copytree(ROOT, scratch / "s", ignore=ignored)
+    uv("build", "--wheel", "--out-dir", scratch, source)
     (wheel,) = scratch.glob("*.whl")
-    options = ["--constraint", "requirements.lock", "--reinstall-package", "recordmill"]
-    options += ["--excludes", "deploy/without-tensorflow.txt", "--exact"]
-    uv("pip", "install", "--python", python, "--compile-bytecode", *options, f"{wheel}[{extra}]")
-    return python
+    return wheel
 
 
 @_once

@@ -1,7 +1,8 @@
-"""An install without TensorFlow, and these tests on a machine that lacks programs."""
+"""Installs without TensorFlow or with an older one, and these tests on a machine that lacks programs."""
 
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -19,6 +20,32 @@ try:
 except recordmill.UsageError as error:
     print(error)
 """
+
+TRAIN = """
+import keras, recordmill, tensorflow
+train = recordmill.load("photos", batch_size=8, as_supervised=True, normalize="unit")
+model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(2, "softmax")])
+model.compile("adam", "sparse_categorical_crossentropy")
+model.fit(train, verbose=0)
+print(tensorflow.__version__, int(model.optimizer.iterations))
+"""
+
+
+def test_it_builds_and_trains_beside_an_older_tensorflow_and_behind_a_proxy(pets, tmp_path):
+    version = "2.19" if sys.version_info < (3, 13) else "2.20"
+    python = installing.python_beside(f"tensorflow=={version}.*", tmp_path)
+    build = "-m", "recordmill", "images", pets, "photos", "--size", "32"
+    in_processes = "--workers", "2", "--", "--direct_running_mode=multi_processing"
+    with socket.socket() as refusing:  # It has a port, but does not listen.
+        refusing.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        environment = os.environ | {"https_proxy": proxy, "http_proxy": proxy, "no_proxy": ""}
+        for arguments in (*build, *in_processes), ("-c", TRAIN):
+            done = subprocess.run(
+                [python, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stderr
+    assert re.fullmatch(rf"{version}\.\d+ 5\n", done.stdout)
 
 
 def test_only_load_and_augmenting_need_tensorflow(pets, tmp_path):
