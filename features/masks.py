@@ -36,14 +36,39 @@ def decode_masks(files, empty_shape):
 """
 
 
+class MaskFiles:
+    """An image's instance masks, decoded one at a time. All of a large photo's take gigabytes."""
+
+    def __init__(self, files: Sequence[bytes], shape: tuple[int, ...]) -> None:
+        self._files, self.shape = files, shape
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, number: int) -> NDArray[Any]:
+        mask = decode_stored(self._files[number], 1)[..., 0]
+        if mask.shape != self.shape[1:]:
+            raise ValueError(f"found a mask of shape {mask.shape}, expected {self.shape[1:]}")
+        return mask
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return (self[number] for number in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        stack = np.empty(self.shape, dtype or np.uint8)
+        for number, mask in enumerate(self):
+            stack[number] = mask
+        return stack
+
+
 class _PngCodec(FeatureCodec[M]):
     def plain_value(self, value: Any) -> Any:
         return {"dtype": self.feature.dtype, "shape": value.shape}
 
-    def _fitted(self, values: NDArray[Any]) -> NDArray[Any]:
-        if not fits(values.shape, self.feature.shape):
-            raise ValueError(f"found shape {values.shape}, expected {self.feature.shape}")
-        return values
+    def _fitted(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if not fits(shape, self.feature.shape):
+            raise ValueError(f"found shape {shape}, expected {self.feature.shape}")
+        return shape
 
     def _tfds_image(self, sides: Shape) -> Json:
         image = {"shape": (*sides, 1), "dtype": self.feature.dtype, "encoding_format": "png"}
@@ -80,7 +105,9 @@ class MaskCodec(_PngCodec[ClassMask]):
 
     def decode(self, name: str, stored: dict[str, Values]) -> Any:
         (data,) = take(stored, name, "bytes_list")
-        return self._fitted(decode_stored(data, 1, self.feature.dtype))
+        mask = decode_stored(data, 1, self.feature.dtype)
+        self._fitted(mask.shape)
+        return mask
 
     def class_ids(self, value: Any) -> list[int]:
         found = np.flatnonzero(np.bincount(value.ravel())).tolist()
@@ -139,11 +166,20 @@ class InstanceMasksCodec(_PngCodec[InstanceMasks]):
         }
 
     def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        shape = self.feature.empty_shape
+        return np.asarray(self._files(name, stored))
+
+    def decode_lazily(self, name: str, stored: dict[str, Values]) -> Any:
+        masks = self._files(name, stored)
+        for _ in masks:  # Damage must show now, while the caller can say which record has it.
+            pass
+        return masks
+
+    def _files(self, name: str, stored: dict[str, Values]) -> MaskFiles:
+        _, height, width = self.feature.empty_shape
         if self.feature.stores_shape:
-            shape = take(stored, f"{name}/shape", "int64_list", 3)
-        masks = [decode_stored(data, 1)[..., 0] for data in take(stored, name, "bytes_list", None)]
-        return self._fitted(np.stack(masks) if masks else np.zeros(shape, np.uint8))
+            _, height, width = take(stored, f"{name}/shape", "int64_list", 3)
+        files = take(stored, name, "bytes_list", None)
+        return MaskFiles(files, self._fitted((len(files), int(height), int(width))))
 
     def parquet_type(self) -> pa.DataType:
         import pyarrow as pa

@@ -59,5 +59,5 @@ class BoxesCodec(ObjectsCodec[Boxes]):
         box = tfds_connector("bounding_boxes.BBoxFeature", {})
         return tfds_connector("sequence_feature.Sequence", {"feature": box, "length": None})
 
-    def set_tfdv_domain(self, entry: Any) -> None:
-        entry.float_domain.min, entry.float_domain.max = 0, 1
+    def tfdv_domain(self) -> dict[str, Any]:
+        return {"float_domain": {"min": 0, "max": 1}}
