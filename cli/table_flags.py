@@ -30,6 +30,8 @@ class ClassFlags(Flags):
     """Whether a label that is a number is a class, or a value to regress on. Guessed by default."""
     classes: Annotated[str | None, flag(LABELS, "A,B,...")] = None
     """The classes, in the order of their ids. Sorted by default."""
+    distinct_classes: Annotated[bool, flag(LABELS)] = False
+    """Keep classes apart whose names differ only in case or in a final period."""
 
     def given(self) -> dict[str, Any]:
         settings = super().given()
@@ -60,6 +62,10 @@ class CellFlags(ClassFlags):
         Repeated, Parameter(group=COLUMNS, metavar="A,B,...", allow_leading_hyphen=True)
     ] = ()
     """Words or numbers that stand for a missing value, such as ? or -999."""
+    not_na: Annotated[
+        Repeated, Parameter(group=COLUMNS, metavar="A,B,...", allow_leading_hyphen=True)
+    ] = ()
+    """Words or numbers that are real values, though they look like missing ones."""
     header: Annotated[bool | None, Parameter(group=FILES, negative="--no-header")] = None
     """Whether the table's first row names the columns. Guessed by default."""
     names: Annotated[str | None, flag(FILES, "A,B,...")] = None
@@ -79,7 +85,10 @@ class CellFlags(ClassFlags):
     text_encoding: Annotated[str | None, flag(FILES, "NAME")] = None
     """The table's text encoding, such as gbk. Guessed by default."""
     sheet: Annotated[str | None, flag(FILES, "NAME")] = None
-    """The sheet of an Excel workbook. By default, the first that holds a table."""
+    (
+        "The sheet of an Excel workbook, or a pattern such as '*' for several. By default, the "
+        "first that holds a table and all others with its header."
+    )
 
     def given(self) -> dict[str, Any]:
         settings = super().given()
@@ -87,7 +96,7 @@ class CellFlags(ClassFlags):
             settings["header"] = self.header
         if self.names is not None:
             settings["names"] = listed(self.names)
-        for name in {"columns", "drop", "na"} & settings.keys():
+        for name in {"columns", "drop", "na", "not_na"} & settings.keys():
             settings[name] = list(dict.fromkeys(n for each in settings[name] for n in listed(each)))
         for name, form in ("type", "COLUMN=TYPE"), ("default", "COLUMN=VALUE"):
             several = [several_pairs(value) for value in settings.get(name, ())]
@@ -104,6 +113,8 @@ class CellFlags(ClassFlags):
 class TableFlags(ImageFileFlags, SoundFlags, CellFlags):
     label: Annotated[str | None, flag(LABELS, "COLUMN")] = None
     """The column to predict."""
+    label_separator: Annotated[str | None, flag(LABELS, "TEXT")] = None
+    """What separates several classes in one cell of the label, or none."""
     key: Annotated[str | None, flag(COLUMNS, "COLUMN")] = None
     """A column of unique ids. With it, a row keeps its split when its other cells are edited."""
     columns: Annotated[Repeated, flag(COLUMNS, "A,B,...")] = ()
@@ -165,10 +176,10 @@ class RecordFlags(TensorFlags):
 class ArrayFlags(PixelFlags, TensorFlags):
     layout: Annotated[str | None, choice(FILES, "cifar10", "cifar100", "mnist")] = None
     """Read the files as those of this dataset. Their usual names are recognised without it."""
-    npy: Annotated[str | None, choice(FILES, "example", "feature", "rows")] = None
+    npy: Annotated[str | None, choice(FILES, "example", "feature", "rows", "class")] = None
     (
-        "What each of several .npy files holds: one example, one feature, or more rows of the "
-        "same feature. Guessed by default."
+        "What each of several .npy files holds: one example, one feature, more rows of the "
+        "same feature, or the rows of one class. Guessed by default."
     )
     feature: Annotated[Repeated, flag(FILES, "NAME=DTYPE:SHAPE")] = ()
     (

@@ -1,15 +1,21 @@
 """Giving classes their ids."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+import shlex
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from recordmill.errors import DataError, UsageError
-from recordmill.reporting.findings import DatasetWarning, Guess
+from recordmill.reporting.findings import DatasetWarning, Guess, Question
+from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.class_changes import class_key
+from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import Task
-from recordmill.text import quoted, some
+from recordmill.schemas.tables import Table
+from recordmill.text import printable, quoted, some
 
 FEW_CLASSES = 20
 MAX_CLASSES = 100_000
@@ -21,6 +27,7 @@ def number_classes(
     found: Collection[Name], asked: Sequence[Name] | None = None, previous: Sequence[Name] = ()
 ) -> tuple[Name, ...]:
     """Return the classes in id order: as asked, or else the previous ones and then the new."""
+    previous = respelled(previous, [*found, *(asked or ())])
     if asked is None:
         return (*previous, *sort_classes(set(found) - set(previous)))
     if tuple(asked[: len(previous)]) != tuple(previous):
@@ -35,6 +42,19 @@ def number_classes(
             f"Expected only {some(asked, 20)}. Add them to --classes."
         )
     return tuple(asked)
+
+
+def respelled(previous: Sequence[Name], kept: Iterable[Name] = ()) -> list[Name]:
+    """Return earlier classes as `class_key` spells them, but for those that are `kept` as they are.
+
+    If that spelling has an id already, the other stays behind as a class without examples.
+    """
+    taken, exact, names = set(previous), set(kept), list[Any]()
+    for name in previous:
+        plain: Any = class_key(name) if isinstance(name, str) and name not in exact else name
+        names.append(plain if plain and plain not in taken else name)
+        taken.add(plain)
+    return names
 
 
 def sort_classes(names: Collection[Name]) -> list[Name]:
@@ -81,6 +101,47 @@ def announce_new(classes: Sequence[ClassName], previous: int) -> Iterator[Datase
     """Yield a warning of any classes after those of the previous version."""
     if previous and (new := classes[previous:]):
         yield DatasetWarning(f"New classes, with ids starting at {previous}: {some(new)}.")
+
+
+def alike_names(names: Iterable[object]) -> list[list[str]]:
+    """Return the sets of texts that differ only in case, width or a final period."""
+    spellings = defaultdict(list)
+    for name in sorted({name for name in names if isinstance(name, str)}):
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
+        spellings[plain].append(name)
+    # Single letters are the classes of handwriting, where a is not A.
+    return [each for plain, each in spellings.items() if len(each) > 1 and len(plain) > 1]
+
+
+def ask_about_spellings(
+    found: Iterable[object], source: Table | Tensors | LabelledFiles
+) -> Iterator[Question]:
+    """Yield a question if some classes may be one, spelled in two ways."""
+    listed = set(source.classes or ())
+    alike = [names for names in alike_names(found) if not listed.issuperset(names)]
+    if alike and not source.distinct_classes:
+        merges = [f"{other}={names[0]}" for names in alike for other in names[1:]]
+        flags = " ".join(f"--map-class {printable(shlex.quote(it[:200]))}" for it in merges[:5])
+        yield Question(
+            f"The classes {some(' and '.join(map(quoted, names[:3])) for names in alike)} differ "
+            f"only in spelling. Merge them with {flags}, or keep them apart with "
+            "--distinct-classes."
+        )
+
+
+def placeholder_splits(
+    labels: Mapping[str | None, set[bool]], classes: Collection[object] | None
+) -> Generator[Guess, None, set[str | None]]:
+    """Return the held-out splits whose label is always -1, which no other split has.
+
+    `labels` says for each split which it has of -1 (True) and of other labels (False).
+    """
+    having = {split for split, found in labels.items() if True in found}
+    is_class = any(False in labels[split] for split in having) or having & {None, "train"}
+    if not having or is_class or having == labels.keys() or "-1" in (classes or ()):
+        return set()
+    yield Guess({}, f"Every label in {some(sorted(map(str, having)))} is -1, which means no label.")
+    return having
 
 
 def warn_of_case(classes: Sequence[str]) -> Iterator[DatasetWarning]:

@@ -95,6 +95,6 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
             return label
         return tfds_connector("sequence_feature.Sequence", {"feature": label, "length": None})
 
-    def set_tfdv_domain(self, entry: Any) -> None:
-        entry.int_domain.min, entry.int_domain.max = 0, len(self.feature.classes) - 1
-        entry.int_domain.is_categorical = True
+    def tfdv_domain(self) -> dict[str, Any]:
+        last = len(self.feature.classes) - 1
+        return {"int_domain": {"min": 0, "max": last, "is_categorical": True}}

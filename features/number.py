@@ -118,12 +118,13 @@ class NumberCodec(FeatureCodec[F]):
         # pyarrow 17 takes these only as NumPy's own.
         return [self.export_value(name, v, record) for v in value] if np.ndim(value) else value
 
-    def set_tfdv_domain(self, entry: Any) -> None:
+    def tfdv_domain(self) -> dict[str, Any]:
         dtype = self.feature.dtype
         if dtype == "bool":
-            entry.bool_domain.SetInParent()
-        elif not self.feature.packed and dtype not in ("int64", "float32"):
-            entry.int_domain.min, entry.int_domain.max = np.iinfo(dtype).min, np.iinfo(dtype).max
+            return {"bool_domain": {}}
+        if self.feature.packed or dtype in ("int64", "float32"):
+            return {}
+        return {"int_domain": {"min": np.iinfo(dtype).min, "max": np.iinfo(dtype).max}}
 
 
 def _is_packed(column: pa.Array) -> bool:

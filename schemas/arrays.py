@@ -23,6 +23,7 @@ class Tensors(SourceSettings):
     label: Filled | None = None
     task: Task | None = None
     classes: Sequence[str | int | float] | None = None
+    distinct_classes: bool | None = None
     key: Filled | None = None
     drop: Sequence[Filled] | None = None
 
@@ -57,7 +58,7 @@ class Arrays(PixelSettings, Tensors):
 
     _: dataclasses.KW_ONLY
     layout: Literal["cifar10", "cifar100", "mnist"] | None = None
-    npy: Literal["example", "feature", "rows"] | None = None
+    npy: Literal["example", "feature", "rows", "class"] | None = None
     feature: Mapping[str, str] = dataclasses.field(default_factory=dict)
     header_bytes: Annotated[int, msgspec.Meta(ge=0)] | None = None
     byte_order: Literal["little", "big"] | None = None

@@ -41,6 +41,8 @@ class CellSettings(SourceSettings):
     default: Mapping[str, Value] = dataclasses.field(default_factory=dict)
     map: Mapping[str, Mapping[str | int, Value]] = dataclasses.field(default_factory=dict)
     na: Sequence[str] | None = None
+    not_na: Sequence[str] | None = None
+    distinct_classes: bool | None = None
     header: bool | None = None
     names: Sequence[Filled] | None = None
     skip_rows: Annotated[int, msgspec.Meta(ge=0, le=100_000)] | None = None
@@ -55,8 +57,10 @@ class CellSettings(SourceSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_encoding("text_encoding")
-        for name in "columns", "names", "na":
-            self._check_names(name, may_be_empty=name == "na")
+        for name in "columns", "names", "na", "not_na":
+            self._check_names(name, may_be_empty=name in ("na", "not_na"))
+        if both := set(self.na or ()) & set(self.not_na or ()):
+            refuse("not_na", min(both), "a value that --na does not list")
         self._check_values()
         self._check_syntax()
 

@@ -9,10 +9,11 @@ from recordmill.text import quoted
 
 
 def class_key(name: object) -> str:
-    """Return a class of any type as text, spelled one way."""
+    """Return a class of any type as text, with its accents and spaces spelled one way."""
     if isinstance(name, float) and name.is_integer():
         name = int(name)
-    return unicodedata.normalize("NFC", str(name).strip())
+    visible = str(name).replace("\u200b", "").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
 
 
 class ClassChanges(NamedTuple):

@@ -6,13 +6,13 @@ import inspect
 import os
 import re
 import typing
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
 
 import msgspec
 
 from recordmill.errors import UsageError
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.features import Feature, images_among
 from recordmill.text import suggest
 
@@ -131,7 +131,7 @@ class SourceSettings(Settings):
 
     def _check_classes(self: Any) -> None:
         if self.classes is not None:
-            names = tuple(unicodedata.normalize("NFC", str(name)) for name in self.classes)
+            names = tuple(class_key(str(name)) or str(name) for name in self.classes)
             if not names or "" in names or len(set(names)) < len(names):
                 refuse("classes", self.classes, "class names, without repeats")
             self._set("classes", names)

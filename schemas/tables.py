@@ -58,6 +58,7 @@ class Table(PixelSettings, SoundSettings, CellSettings):
     label: Filled | None = None
     task: Task | None = None
     classes: Sequence[Value] | None = None
+    label_separator: Filled | None = None
     key: Filled | None = None
     drop: Sequence[Filled] | None = None
     stack: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
@@ -70,8 +71,9 @@ class Table(PixelSettings, SoundSettings, CellSettings):
         super().__post_init__(size)
         self._check_classes()
         self._check_names("drop", may_be_empty=True)
-        if self.label is None and (self.task or self.classes):
-            raise UsageError(f"--{'task' if self.task else 'classes'} needs --label COLUMN.")
+        for name in "task", "classes", "label_separator":
+            if self.label is None and getattr(self, name):
+                raise UsageError(f"--{name.replace('_', '-')} needs --label COLUMN.")
         if self.classes and self.task == "regress":
             raise UsageError("--classes needs class labels, not --task regress.")
         for name, stack in self.stacks.items():

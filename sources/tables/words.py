@@ -1,18 +1,27 @@
 """Words that stand for a missing value."""
 
+import re
+from collections.abc import Iterable
+
 MISSING = frozenset(
     {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
 )
 """These are missing values, as a blank is."""
 
 CLEAR_MARKERS = frozenset({"?", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
-"""These are kept as text, with a warning."""
+"""Among other text these are kept, with a warning."""
 
 LIKELY_MARKERS = CLEAR_MARKERS | {
     *("-", "--", "---", "\u2013", "\u2014", ".", "..", "*", "??"),
     *("na", "Na", "N.A.", "n.a.", "n/d", "N/D", "NAN", "Nan", "-nan", "Null", "nil"),
     *("None", "none", "NONE", "missing", "Missing", "MISSING", "unknown", "Unknown", "UNKNOWN"),
 }
-"""So are these, in a column that would otherwise hold numbers, dates or booleans."""
+"""These are missing values in a column that otherwise holds numbers, dates or booleans."""
 
 LOOKED_FOR = MISSING | LIKELY_MARKERS | {""}
+
+
+def is_code_list(texts: Iterable[str]) -> bool:
+    """Whether texts are codes like DE and FR, among which NA is one more."""
+    others = [text for text in texts if text not in LOOKED_FOR]
+    return bool(others) and all(re.fullmatch("[A-Z]{2}", text) for text in others)
