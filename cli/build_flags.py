@@ -101,13 +101,21 @@ class BuildFlags(Flags):
     allow_schema_change: Annotated[bool, flag(LATER)] = False
     """Build even if a feature of the previous version is gone, or has another type or shape."""
     allow_shrink: Annotated[bool, flag(LATER)] = False
-    """Build even if over half of the previous version's examples are gone."""
+    """Build even if over half of the previous version's examples, or of a class, are gone."""
+    allow_recipe_change: Annotated[bool, flag(LATER)] = False
+    (
+        "Build even if a flag that left out or corrected data in the previous version is gone, or "
+        "if --corrections now names other examples."
+    )
     forget_removed: Annotated[bool, flag(LATER)] = False
     """Forget which splits removed examples were in. Any that come back are split as new ones."""
     keep: Annotated[int | None, flag(LATER, "N")] = None
     """After the build, keep only this many of the newest versions."""
     max_rejects: Annotated[str | None, flag(RUN, "N|P%")] = None
-    """Fail if more inputs than this cannot be used. The larger of 10 and 1% by default."""
+    (
+        "Fail if more inputs than this cannot be used, in all or in one class. By default the "
+        "larger of 10 and 1%, but at most half of a class, and none of a predefined test split."
+    )
     workers: Annotated[int | None, flag(RUN, "N")] = None
     """How many workers run on this machine. One for each usable core by default."""
     shared_disk: Annotated[bool, flag(RUN)] = False

@@ -200,6 +200,10 @@ class FeatureCodec(Generic[F]):
         optional = feature.optional and None not in shape
         return tfds_tensor(feature.dtype, shape, "bytes" if feature.packed else "none", optional)
 
+    def decode_lazily(self, name: str, stored: dict[str, Values]) -> Any:
+        """Like `decode`, but a value that is many large arrays may give them one at a time."""
+        return self.decode(name, stored)
+
     def tfdv_domain(self) -> dict[str, Any]:
         """Return the field that tells TensorFlow Data Validation which values are allowed."""
         return {}

@@ -73,11 +73,11 @@ def open_cache(output: str, version: Version) -> AppendCache | None:
 
 def cache_block(block: Block, context: BuildContext) -> AppendCache:
     """Put a block's index into this run's cache."""
-    index = index_of(block).with_column("dropped", None)
-    if block.origin.written and not context.recipe.dedupe:
+    index = index_of(block)
+    if block.origin.written and "dropped" not in index:
         piece = block.index.linked_into(_folder(context))
-    else:
-        (piece,) = stage([index.batch], _folder(context), codec="lz4")
+    else:  # The next build's new blocks come without that column, and all must be alike.
+        (piece,) = stage([index.with_column("dropped", None).batch], _folder(context), codec="lz4")
     cached = Block(block.origin._replace(written=True), Piece(""), piece, block.totals)
     return AppendCache([cached], {block.origin.file: int(index["line"].max())})
 

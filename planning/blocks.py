@@ -37,9 +37,18 @@ class Origin(NamedTuple):
         """Return the name of one of the file's rows, for messages and rejects.jsonl."""
         return f"{self.file}:{line}"
 
-    def reject(self, reasons: Mapping[int, str], scratch: str, step: str) -> Iterator[Finding]:
+    def reject(
+        self,
+        reasons: Mapping[int, str],
+        scratch: str,
+        step: str,
+        classes: Mapping[int, tuple[str, ...]] = {},
+    ) -> Iterator[Finding]:
         """Yield the findings for the lines that one step leaves out of this block."""
-        rejects = [Reject(self.key(line), reason) for line, reason in sorted(reasons.items())]
+        rejects = [
+            Reject(self.key(line), reason, split=self.split, classes=classes.get(line, ()))
+            for line, reason in sorted(reasons.items())
+        ]
         return stage_rejects(rejects, f"{self.order} {step}", scratch)
 
 

@@ -210,8 +210,5 @@ def _warn_of_torn_groups(bucket: IndexBucket, splits: NDArray[np.int16]) -> Iter
     index, rows = bucket.index, np.flatnonzero((splits != DROPPED) & bucket.index.grouped)
     _, first, group_of = np.unique(index["group"][rows], return_index=True, return_inverse=True)
     torn = np.sort(rows[first[np.unique(group_of[splits[rows] != splits[rows[first]][group_of]])]])
-    if "group_name" in index:
-        names = index.batch["group_name"].take(torn[:LISTED]).to_pylist()
-    else:
-        names = [f"that of {bucket.key(row)}" for row in torn[:LISTED]]
+    names = [f"that of {bucket.key(row)}" for row in torn[:LISTED]]  # A group's name is private.
     return counted_warnings(TORN_GROUP, names, len(torn))

@@ -14,7 +14,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import absolute
 from recordmill.store.split_reader import SplitReader
-from recordmill.store.versions import Version, open_version, read_schema_file
+from recordmill.store.versions import Version, VersionInUse, open_version, read_schema_file
 
 Expect = Expected | Schema | str | os.PathLike[str] | None
 
@@ -154,7 +154,7 @@ def open_unchecked(dataset: str | os.PathLike[str], expect: Expect, fold: int | 
 
 def open_expected(path: str | os.PathLike[str], expect: Expect) -> Version:
     """Open a version's metadata, and hold its schema against `expect`."""
-    version = open_version(path)
+    version = VersionInUse(*open_version(path))
     if expect is not None:
         check_expected(version.schema, read_expected(expect), version.path)
     return version

@@ -44,9 +44,9 @@ def diff(
 
     Args:
         dataset: A dataset's folder, which means its newest version, or one version's folder.
-        newer: The folder of the newer version. It may also be the name of any version of the same
-            dataset, such as `"v0001"`, and the older of the two then comes first. Without it,
-            `dataset` is compared with the version before it.
+        newer: Another version's folder, or its name, such as `"v0001"`. Of two versions of one
+            dataset, the older comes first. Without it, `dataset` is compared with the version
+            before it.
     """
     old, new = _versions(open_version(dataset), newer)
     added, changed, removed = compare_versions(old, new)
@@ -66,10 +66,15 @@ def _versions(first: Version, other: str | os.PathLike[str] | None) -> tuple[Ver
     if not other:
         return version_before(first), first
     name = os.fspath(other).rstrip("/")
-    if not is_version_name(name) or os.path.exists(name):
-        return first, open_version(other)
-    named = open_version(f"{posixpath.dirname(first.path)}/{name}")
-    return (named, first) if named.manifest.version < first.manifest.version else (first, named)
+    folder = posixpath.dirname(first.path)
+    is_name = is_version_name(name) and not os.path.exists(name)
+    second = open_version(f"{folder}/{name}" if is_name else other)
+    is_older = second.manifest.version < first.manifest.version
+    return (
+        (second, first)
+        if is_older and posixpath.dirname(second.path) == folder
+        else (first, second)
+    )
 
 
 def version_before(version: Version) -> Version:

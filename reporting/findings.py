@@ -1,8 +1,8 @@
 """What steps say besides their results, so that every input is accounted for."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -37,6 +37,15 @@ _SHOWN = 5
 _QUESTIONS_SHOWN = 20
 
 
+class _Example(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def split(self) -> str | None: ...
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+
 class Reject(msgspec.Struct, frozen=True):
     """An input left out. One left out on request is no `fault`, and cannot fail the run."""
 
@@ -44,14 +53,45 @@ class Reject(msgspec.Struct, frozen=True):
     reason: str
     fault: bool = True
     cause: Cause = "invalid"
+    split: str | None = None
+    classes: tuple[str, ...] = ()
+    """With `split`, what it would have had, where that is known. Each has a limit of its own."""
+
+    @classmethod
+    def of(cls, example: _Example, reason: str, cause: Cause = "invalid") -> "Reject":
+        """Return the fault of a file."""
+        return cls(example.key, reason, True, cause, example.split, example.classes)
+
+
+class Faults(msgspec.Struct):
+    """Counts of the inputs that were left out unasked, and a few of them."""
+
+    count: int = 0
+    by_split: Counter[str | None] = msgspec.field(default_factory=Counter)
+    by_class: Counter[str] = msgspec.field(default_factory=Counter)
+    examples: list[Reject] = []
+
+    @classmethod
+    def among(cls, rejects: Iterable[Reject]) -> "Faults":
+        """Count the faults among some rejects."""
+        faults = [reject for reject in rejects if reject.fault]
+        splits = Counter(fault.split for fault in faults)
+        classes = Counter(name for fault in faults for name in fault.classes)
+        return cls(len(faults), splits, classes, assorted(faults))
+
+    def update(self, other: "Faults") -> None:
+        """Add another's counts to these."""
+        self.count += other.count
+        self.by_split.update(other.by_split)
+        self.by_class.update(other.by_class)
+        self.examples = assorted([*self.examples, *other.examples])
 
 
 class RejectedRows(msgspec.Struct, frozen=True):
     """A count of rejects that are too many to pass around. A Part lists them."""
 
     count: int
-    faults: int
-    examples: list[Reject]
+    faults: Faults
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -98,10 +138,14 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class Expected(msgspec.Struct, frozen=True):
-    """Names that the user gave. Those that no step has Matched end as a warning."""
+    """Names that the user gave. Those that no step has Matched end as a warning.
+
+    With `advice`, they end as a question instead.
+    """
 
     topic: str
     names: frozenset[str]
+    advice: str = ""
 
 
 class Matched(msgspec.Struct, frozen=True):
@@ -212,6 +256,7 @@ def with_findings(
 
 def assorted(rejects: Sequence[Reject]) -> list[Reject]:
     """Return the first few rejects, with one of each reason before a second of any."""
+    rejects = sorted(rejects, key=_place)
     distinct = {reject.reason: reject for reject in reversed(rejects)}
     firsts = sorted(distinct.values(), key=_place)[:_SHOWN]
     return list(dict.fromkeys([*firsts, *rejects[:_SHOWN]]))[:_SHOWN]
@@ -232,7 +277,8 @@ class Findings(msgspec.Struct):
     named: set[NamedWarning] = set()
     texts: set[str] = set()
     questions: dict[str, str] = {}
-    expected: set[tuple[str, str]] = set()
+    expected: dict[tuple[str, str], str] = {}
+    """The advice for each topic and name."""
     matched: set[tuple[str, str]] = set()
     guesses: list[Guess] = []
     codes: set[str] = set()
@@ -270,7 +316,7 @@ class Findings(msgspec.Struct):
             case Question():
                 self._ask(finding.topic or finding.text, finding.text)
             case Expected():
-                self.expected.update((finding.topic, name) for name in finding.names)
+                self.expected |= {(finding.topic, name): finding.advice for name in finding.names}
             case Matched():
                 self.matched.update((finding.topic, name) for name in finding.names)
             case Code():
@@ -307,16 +353,27 @@ class Findings(msgspec.Struct):
         """How many inputs were left out."""
         return len(self.rejects) + sum(rows.count for rows in self.rejected_rows)
 
-    def faults(self, known: Collection[tuple[str, str]] = ()) -> tuple[int, list[Reject]]:
-        """Return how many inputs were left out unasked, and a few of them, less those `known`."""
-        listed = [r for r in self.rejects if r.fault and (r.key, r.reason) not in known]
-        count = len(listed) + sum(rows.faults for rows in self.rejected_rows)
-        listed += [reject for rows in self.rejected_rows for reject in rows.examples]
-        return count, assorted(sorted(listed, key=_place))
+    def faults(self, known: Collection[tuple[str, Cause]] = ()) -> Faults:
+        """Count the inputs that were left out unasked, less those with a `known` key and cause."""
+        faults = Faults.among(it for it in self.rejects if (it.key, it.cause) not in known)
+        for rows in self.rejected_rows:
+            faults.update(rows.faults)
+        return faults
+
+    def open_questions(self) -> "Findings":
+        """Return the part of these findings that `raise_questions` needs."""
+        return Findings(questions=self.questions, expected=self.expected, matched=self.matched)
 
     def raise_questions(self) -> None:
         """Raise a DataError that asks all questions, if there are any."""
-        texts = sorted(self.questions.values())
+        unmatched = defaultdict(list)
+        for topic, name in sorted(self.expected.keys() - self.matched):
+            unmatched[topic, self.expected[topic, name]].append(name)
+        texts = sorted(self.questions.values()) + [
+            f"{topic}: {some(names, 10)}. {advice}"
+            for (topic, advice), names in unmatched.items()
+            if advice
+        ]
         if len(texts) == 1:
             raise DataError(texts[0])
         if texts:
@@ -341,7 +398,7 @@ class Findings(msgspec.Struct):
             more = ", ..." if count > len(examples) else ""
             sentences.append(f"{topic}: {count:,} ({printable(', '.join(examples))}{more}).")
         topics: dict[str, dict[str, str]] = {}
-        named = self.named | {NamedWarning(*each) for each in self.expected - self.matched}
+        named = self.named | {NamedWarning(*each) for each in self.expected.keys() - self.matched}
         for topic, subject, detail in sorted(map(msgspec.structs.astuple, named)):
             topics.setdefault(topic, {}).setdefault(subject, detail and f" ({detail})")
         for topic, subjects in topics.items():

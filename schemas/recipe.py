@@ -94,6 +94,7 @@ class Recipe(Settings):
     rebuild: bool = False
     allow_schema_change: bool = False
     allow_shrink: bool = False
+    allow_recipe_change: bool = False
     forget_removed: bool = False
     keep: Positive | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None

@@ -16,6 +16,7 @@ _OF_ONE_RUN = (
     "rebuild",
     "allow_schema_change",
     "allow_shrink",
+    "allow_recipe_change",
     "forget_removed",
     "keep",
     "workers",

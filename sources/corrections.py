@@ -1,5 +1,6 @@
 """Laying a recipe's corrections and changes of classes over the labels of any source."""
 
+import difflib
 import functools
 import json
 import re
@@ -7,37 +8,47 @@ import unicodedata
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import (
     Code,
-    DatasetWarning,
     Expected,
     Finding,
     Matched,
+    Question,
     Reject,
 )
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import class_names
 from recordmill.sources.files.labels import parse_number
-from recordmill.store.corrections import Correction, to_csv
-from recordmill.store.layout import CORRECTIONS
+from recordmill.store.corrections import (
+    Corrected,
+    Correction,
+    corrected_part,
+    from_csv,
+    parse_corrected,
+    to_csv,
+)
+from recordmill.store.layout import CORRECTED, CORRECTIONS
 from recordmill.store.parts import stage_part, stage_rejects
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import open_version
-from recordmill.text import natural_order, printable, quoted, some
+from recordmill.text import natural_order, printable, quoted
 
 Name = TypeVar("Name")
 Parse = Callable[[str], Any]
 """Turns a user's text into one class or number, of the label's own type."""
 
 _KEYS = "Keys in --corrections that match no example"
+_GONE = "Keys in --corrections whose examples are gone"
+_MOVED = "Keys in --corrections whose examples now have another name or line"
 _CLASSES = "Classes that --map-class, --drop-class or --retire-class names, but no example has"
-_NEW_CLASSES = (
-    "Labels in --corrections that are not classes of the source, and so become new classes"
-)
+_NEW_CLASSES = "Labels in --corrections that are not classes of the source, and so are new classes"
+_TYPOS = "Labels in --corrections that are spelled almost like a class of the source"
 
 
 def plain_key(key: str) -> str:
@@ -48,35 +59,34 @@ def plain_key(key: str) -> str:
 def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildContext]:
     """Return a context with the rows of the recipe's corrections file, if it has one."""
     recipe = context.recipe
-    then = recorded_settings(context.version) if context.previous else {}
+    parent = context.staging.parent
+    then = recorded_settings(open_version(parent)) if parent else {}
     for name in "map_class", "drop_class", "retire_class":  # Only a new name can be a typo.
-        yield Expected(_CLASSES, frozenset(getattr(recipe, name)) - set(then.get(name, ())))
-    for name in "map_class", "drop_class":
-        if lost := sorted(set(then.get(name, ())) - set(getattr(recipe, name))):
-            yield DatasetWarning(
-                f"The previous version was built with --{name.replace('_', '-')} for {some(lost)}, "
-                "but this one is not. The flag is not remembered, so pass it to every build that "
-                "needs it."
-            )
+        names = frozenset(getattr(recipe, name)) - set(then.get(name, ()))
+        is_harmless = recipe.allow_recipe_change or name == "retire_class"
+        yield Expected(_CLASSES, names, _advice("Check the spelling", is_harmless))
     if not recipe.corrections:
-        if "corrections" in then:
-            yield DatasetWarning(
-                "The previous version was built with --corrections, but this one is not. To keep "
-                f"them, pass --corrections {printable(then['corrections'])} again."
-            )
         return context
     from recordmill.sources.corrections_file import read_corrections  # It imports all of tables.
 
     rows = yield from read_corrections(str(recipe.corrections), context.scratch)
     yield stage_part(CORRECTIONS, "", to_csv(rows), context.scratch)
-    yield from (
-        Code(str(context.corrections_code)),
-        Expected(_KEYS, frozenset(it.key for it in rows)),
-    )
-    yield Matched(
-        _NEW_CLASSES, frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
-    )
+    yield Code(str(context.corrections_code))
+    keys, earlier = frozenset(row.key for row in rows), _earlier(context).keys
+    advice = _advice("Write each as `recordmill head` shows it", recipe.allow_recipe_change)
+    yield from (Expected(_KEYS, keys - earlier, advice), Expected(_GONE, keys & earlier))
+    listed = frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
+    yield from (Matched(_NEW_CLASSES, listed), Matched(_TYPOS, listed))
     return context._replace(corrections=stage_value(rows, context.scratch))
+
+
+class _Earlier(NamedTuple):
+    """How the previous version was corrected."""
+
+    renamed: Mapping[str, str] = {}
+    keys: frozenset[str] = frozenset()
+    examples: Mapping[str, Corrected] = {}
+    """Which example each key named, by that key."""
 
 
 class Corrections(NamedTuple):
@@ -85,17 +95,16 @@ class Corrections(NamedTuple):
     rows: Mapping[str, Correction] = {}
     changes: ClassChanges = ClassChanges()
     where: str = ""
-    renamed_before: Mapping[str, str] = {}
-    """The previous version's `--map-class`."""
+    earlier: _Earlier = _Earlier()
+    may_change: bool = False
+    """Whether the user has said that the corrections are right as they are."""
 
     @classmethod
     def of(cls, context: BuildContext) -> "Corrections":
         """Return those of a build."""
-        rows = _rows(context.corrections) if context.corrections else {}
-        before = _renamed_in(context.previous, context.staging.run)
-        return cls(
-            rows, context.recipe.class_changes, printable(context.recipe.corrections), before
-        )
+        recipe, rows = context.recipe, _rows(context.corrections) if context.corrections else {}
+        where, earlier = printable(recipe.corrections), _earlier(context)
+        return cls(rows, recipe.class_changes, where, earlier, recipe.allow_recipe_change)
 
     def __bool__(self) -> bool:
         return bool(self.rows or self.changes)
@@ -106,10 +115,10 @@ class Corrections(NamedTuple):
         """Return the previous classes under today's names. Those of the examples are `found`."""
         taken = frozenset(map(class_key, previous))
         yield Matched(_CLASSES, taken & self.changes.retired)
-        yield Matched(_NEW_CLASSES, taken if self.rows else frozenset())
+        yield from (Matched(topic, taken) for topic in (_NEW_CLASSES, _TYPOS) if self.rows)
         used, now = set(map(class_key, found)), self.changes.renamed
         # A class also keeps its id if an earlier renaming of it is changed, or taken back.
-        again = {then: now.get(old, old) for old, then in self.renamed_before.items()}
+        again = {then: now.get(old, old) for old, then in self.earlier.renamed.items()}
         again = {then: new for then, new in again.items() if then not in used and new in used}
         return self.in_place(previous, again)
 
@@ -170,11 +179,49 @@ class Corrections(NamedTuple):
             new.append(label)
             stays.append(not why)
         yield from stage_rejects(rejects, natural_order(rejects[0].key) if rejects else "", scratch)
-        known = {*seen, *self.changes.renamed.values()}
-        yield from (Matched(_KEYS, frozenset(used)), Expected(_NEW_CLASSES, frozenset(given)))
         yield from self.matched(seen | given)
-        yield Matched(_NEW_CLASSES, frozenset(known if self.rows else ()))
+        if self.rows:
+            known = frozenset({*seen, *self.changes.renamed.values()})
+            yield from (Matched(topic, frozenset(used)) for topic in (_KEYS, _GONE, _MOVED))
+            yield from (Matched(topic, known) for topic in (_NEW_CLASSES, _TYPOS))
+            typos = frozenset(
+                it for it in given - known if difflib.get_close_matches(it, known, 1, 0.75)
+            )
+            yield Expected(_TYPOS, typos, _advice("Correct them", self.may_change))
+            yield Expected(_NEW_CLASSES, frozenset(given) - typos)
         return new, stays
+
+    def may_concern(self, keys: Iterable[str], sizes: Iterable[int]) -> list[bool]:
+        """Tell which files are corrected, or could be a corrected one under another name."""
+        earlier = {example.size for example in self.earlier.examples.values()}
+        files = zip(keys, sizes, strict=True)
+        return [plain_key(key) in self.rows or size in earlier for key, size in files]
+
+    def follow(self, examples: Iterable[Corrected], by_line: bool = False) -> Iterator[Finding]:
+        """Record which example each key names, and stop if a correction has lost its example.
+
+        That happens if a file is renamed or, where keys are `by_line`, if a line is inserted.
+        """
+        before = self.earlier.examples
+        old_keys = {example.hash: key for key, example in before.items() if key in self.rows}
+        corrected, advice = [], _advice("Update the keys", self.may_change)
+        for example in examples:
+            key = plain_key(example.key)
+            if key in self.rows:
+                corrected.append(replace(example, key=key))
+            elif example.hash in old_keys:  # Unless it is a copy, nothing matches that key now.
+                yield Expected(_MOVED, frozenset({old_keys[example.hash]}), advice)
+        hashes = {example.hash for example in before.values()}
+        for example in corrected if by_line and advice else ():
+            if example.key in before and example.hash not in hashes:
+                yield Question(
+                    f"{self.where}: {printable(example.key)} is not the row that it was in the "
+                    f"previous version, as a line was inserted, removed or edited. {advice} With "
+                    "--key, corrections follow their rows.",
+                    _MOVED,
+                )
+        if corrected:
+            yield corrected_part(corrected)
 
     def matched(self, classes: Iterable[object]) -> Iterator[Finding]:
         """Yield which of the classes that the recipe names are among some of the source's."""
@@ -297,6 +344,23 @@ def _rows(piece: Piece) -> dict[str, Correction]:
     return {row.key: row for row in load_value(piece)}
 
 
+def _advice(remedy: str, is_allowed: bool) -> str:
+    """Return how a question ends, or nothing if it has been answered."""
+    return "" if is_allowed else f"{remedy}, or pass --allow-recipe-change if that is meant."
+
+
+def _earlier(context: BuildContext) -> _Earlier:
+    parent = context.staging.parent
+    return _earlier_in(parent, context.staging.run) if parent else _Earlier()
+
+
 @functools.lru_cache(1)
-def _renamed_in(version: str | None, run: str) -> dict[str, str]:
-    return dict(recorded_settings(open_version(version)).get("map_class", {})) if version else {}
+def _earlier_in(path: str, run: str) -> _Earlier:
+    version = open_version(path)
+    rows = from_csv(version.read(CORRECTIONS)) if version.has(CORRECTIONS) else []
+    examples = parse_corrected(version.read(CORRECTED)) if version.has(CORRECTED) else []
+    return _Earlier(
+        recorded_settings(version).get("map_class", {}),
+        frozenset(row.key for row in rows),
+        {example.key: example for example in examples},
+    )

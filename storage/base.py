@@ -74,6 +74,12 @@ class Storage(Protocol):
     def is_held(self, path: str) -> bool | None:
         """Whether a living process holds a file, or None if there is no telling."""
 
+    def mark_in_use(self, path: str) -> object:
+        """Make a file `is_in_use` for as long as the result is kept, if this storage can tell."""
+
+    def is_in_use(self, path: str) -> bool:
+        """Whether any process is known to have marked a file."""
+
     def publish(self, staged: str, target: str, last: str) -> bool:
         """Make the folder `staged` appear as `target`. False if another has taken `target`.
 

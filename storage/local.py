@@ -105,6 +105,16 @@ class LocalStorage:
         except OSError:
             return None
 
+    def mark_in_use(self, path: str) -> object:
+        return posix.SharedLock(path)
+
+    def is_in_use(self, path: str) -> bool:
+        try:
+            with open(path, "r+b") as file:  # NFS locks only what is open for writing.
+                return bool(posix.is_locked(file, by_readers=True))
+        except OSError:
+            return False
+
     def publish(self, staged: str, target: str, last: str) -> bool:
         for folder, _, names in os.walk(staged):
             for name in filter(_DRAFT.fullmatch, names):  # Left by an attempt that was killed.

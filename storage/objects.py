@@ -103,6 +103,12 @@ class ObjectStorage:
     def is_held(self, path: str) -> bool | None:
         return False if self._bucket.head(self._key(path) + _RELEASED) else None
 
+    def mark_in_use(self, path: str) -> object:
+        return None
+
+    def is_in_use(self, path: str) -> bool:
+        return False
+
     def publish(self, staged: str, target: str, last: str) -> bool:
         return claims.publish(self, staged, target, last)
 

@@ -1,4 +1,4 @@
-"""Locking and syncing: the system calls that Windows lacks, and that reading never needs."""
+"""Locking and syncing: the system calls that Windows lacks, and that reading can do without."""
 
 import contextlib
 import errno
@@ -6,6 +6,7 @@ import io
 import os
 import platform
 import sys
+import weakref
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,12 +29,26 @@ def lock(file: IO[bytes]) -> bool:
     return False
 
 
-def is_locked(file: IO[bytes]) -> bool | None:
+class SharedLock:
+    """A lock that any number of readers can have on a file, each for as long as it exists."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        if fcntl:
+            with contextlib.suppress(OSError):  # Reading must work without locks too.
+                weakref.finalize(self, os.close, descriptor := os.open(path, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedLock, (self._path,)
+
+
+def is_locked(file: IO[bytes], by_readers: bool = False) -> bool | None:
     """Whether another holds a file's lock, or None if its file system has no locks."""
     if not fcntl:
         return None
     try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_EX if by_readers else fcntl.LOCK_SH) | fcntl.LOCK_NB)
     except OSError as error:
         return True if isinstance(error, BlockingIOError) else None
     return False

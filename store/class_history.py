@@ -1,5 +1,6 @@
 """What a build tells people of classes that it has emptied or retired."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from recordmill.schemas.class_changes import ClassChanges, class_key
@@ -16,7 +17,9 @@ def warn_of_classes(
 ) -> Iterator[str]:
     """Yield the classes that have just lost their last example, and every id that has moved."""
     then, now = (list(map(class_key, each.classes)) for each in (previous.schema, schema))
-    emptied = _used(then, previous.manifest.splits) - _used(now, splits)
+    emptied = class_sizes(previous.schema, previous.manifest.splits).keys() - class_sizes(
+        schema, splits
+    )
     if names := [name for name in now if name in emptied]:
         is_mask = schema[str(schema.label)].is_annotation
         advice = "" if is_mask else " --retire-class NAME removes a class."
@@ -38,6 +41,9 @@ def warn_of_classes(
         yield f"Retired {some(retired, _SHOWN)}. {effect if moved else 'No other id moves'}."
 
 
-def _used(classes: list[str], splits: Mapping[str, SplitInfo]) -> set[str]:
-    counts = (zip(classes, split.class_counts, strict=False) for split in splits.values())
-    return {name for each in counts for name, count in each if count}
+def class_sizes(schema: Schema, splits: Mapping[str, SplitInfo]) -> Counter[str]:
+    """Count each class in all splits together."""
+    sizes: Counter[str] = Counter()
+    for split in splits.values():
+        sizes.update(dict(zip(map(class_key, schema.classes), split.class_counts, strict=False)))
+    return +sizes

@@ -1,14 +1,18 @@
-"""corrections.csv: a version's copy of the corrections that it was built with."""
+"""A version's copy of the corrections that it was built with, and the examples that they named."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from recordmill.formats.checksums import digest
+from recordmill.reporting.findings import Part
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
+from recordmill.store.layout import CORRECTED
 
 MAX_BYTES = 64 * 2**20
 HEADER = "key", "label", "exclude"
@@ -23,6 +27,25 @@ class Correction(NamedTuple):
     key: str
     label: str = ""
     exclude: bool = False
+
+
+class Corrected(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An example that a correction names, as a later build can recognise it under another key."""
+
+    key: str
+    hash: str
+    size: int | None = None
+    """That of its file."""
+
+
+def corrected_part(examples: Sequence[Corrected]) -> Part:
+    """Return some lines of a version's list of corrected examples."""
+    return Part(CORRECTED, examples[0].key, msgspec.json.Encoder().encode_lines(examples))
+
+
+def parse_corrected(data: bytes) -> list[Corrected]:
+    """Return the lines of that list."""
+    return msgspec.json.Decoder(Corrected).decode_lines(data)
 
 
 def to_csv(corrections: Iterable[Correction]) -> bytes:

@@ -1,19 +1,21 @@
 """What stops a run from publishing: too many rejects, a broken schema, or a great loss."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from recordmill.errors import CorruptDataError, DataError, SchemaError
-from recordmill.reporting.findings import CARRIED, IGNORED, Findings
+from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
+from recordmill.reporting.findings import CARRIED, IGNORED, Faults, Findings
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.schema import Schema
+from recordmill.store.class_history import class_sizes
 from recordmill.store.parts import read_rejects
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import Version
-from recordmill.text import counted, printable, some
+from recordmill.text import counted, printable, quoted, some
 
 _SHOWN = 20
 _BY_RATIO = (
@@ -25,6 +27,8 @@ _BY_TIME = (
     "build split them. --resplit chooses the dates afresh."
 )
 _ROUNDING = 2
+_SMALL_CLASS = 5
+"""A class with fewer examples, such as a typo, may vanish unless it is a tenth of them all."""
 
 
 def judge(
@@ -32,6 +36,8 @@ def judge(
     findings: Findings,
     recipe: Recipe,
     previous: Version | None = None,
+    *,
+    schema: Schema = Schema(features={}),  # noqa: B008
 ) -> str | None:
     """Return why a run's rejects must fail it, if they must. The previous version's do not."""
     findings.raise_questions()
@@ -39,8 +45,8 @@ def judge(
     known = []
     with contextlib.suppress(CorruptDataError):
         known = read_rejects(previous) if previous and records and findings.rejects else []
-    faults, shown = findings.faults({(reject.key, reject.reason) for reject in known})
-    if not records + faults:
+    faults = findings.faults({(reject.key, reject.cause) for reject in known})
+    if not records + faults.count:
         ignored = findings.examples.get(IGNORED)
         aside = (
             f" Ignored {findings.counts[IGNORED]:,}, such as {some(ignored)}. "
@@ -49,19 +55,39 @@ def judge(
             else ""
         )
         return f"Found no {recipe.source.unit} in {printable(recipe.source.path)}.{aside}"
-    inputs = max(records - findings.counters[CARRIED], 0) + faults
-    allowed = recipe.allowed_rejects(inputs)
-    if records and faults <= allowed:
+    inputs = max(records - findings.counters[CARRIED], 0) + faults.count
+    rejected = f"Rejected {faults.count:,} of {counted(inputs, 'input')}"
+    if not records:
+        problem = f"{rejected}, so the dataset would be empty"
+    elif faults.count > (allowed := recipe.allowed_rejects(inputs)):
+        problem = f"{rejected}, more than the {allowed:,} allowed"
+    elif part := next(_damaged_parts(faults, class_sizes(schema, splits), recipe), None):
+        problem = f"{rejected}, {part}"
+    else:
         return None
-    problem = f"more than the {allowed:,} allowed" if records else "so the dataset would be empty"
     return "\n".join(
         [
-            f"Rejected {faults:,} of {counted(inputs, 'input')}, {problem}:",
-            *(f"  {printable(reject.key)}: {printable(reject.reason)}" for reject in shown),
+            f"{problem}:",
+            *(f"  {printable(it.key)}: {printable(it.reason)}" for it in faults.examples),
             "Repair or remove them, or raise --max-rejects." if records else "Repair them first.",
             *findings.warnings(),
         ]
     )
+
+
+def _damaged_parts(faults: Faults, classes: Counter[str], recipe: Recipe) -> Iterator[str]:
+    """Describe each class, and each predefined test split, that has lost more than it may."""
+    for name, lost in sorted(faults.by_class.items()):
+        inputs = classes[name] + lost
+        allowed = recipe.allowed_rejects(inputs)
+        if recipe.max_rejects is None:
+            allowed = min(allowed, inputs // 2)
+        if lost > allowed:
+            yield f"with {lost:,} of the {inputs:,} in the class {quoted(name)}"
+    drawn = [None, "train", "val", *(["test"] if recipe.test_ratio or recipe.test_from else [])]
+    for split, lost in faults.by_split.items():
+        if split not in drawn and recipe.max_rejects is None:
+            yield f"with {lost:,} in {split}, whose predictions would then be incomplete"
 
 
 def check_gates(
@@ -70,6 +96,11 @@ def check_gates(
     """Raise if the readers of the previous version could not, or should not, move to this one."""
     if previous is None:
         return
+    if previous.schema.transformed and not (schema.transformed or recipe.allow_recipe_change):
+        raise UsageError(
+            f"{previous.path} was built with a function=, but this build has none. Pass it again "
+            "or, if that is meant, allow_recipe_change=True (--allow-recipe-change)."
+        )
     if not recipe.allow_shrink:
         _check_size(counts, recipe, previous)
     breaking = [change for change in schema_changes(previous.schema, schema) if change.breaking]
@@ -100,6 +131,31 @@ def _check_size(counts: Mapping[str, int], recipe: Recipe, previous: Version) ->
                 f"Found {counted(now, 'example')}{where}, fewer than half of the {then:,} in "
                 f"{previous.path}. If nothing is missing from the source, pass --allow-shrink."
             )
+
+
+def check_classes(
+    schema: Schema, splits: Mapping[str, SplitInfo], recipe: Recipe, previous: Version | None
+) -> None:
+    """Raise if a class has lost over half of its examples, and no flag asked for that."""
+    if not previous or recipe.allow_shrink or recipe.resplit:
+        return
+    now, then = class_sizes(schema, splits), class_sizes(previous.schema, previous.manifest.splits)
+    if not now or schema.label != previous.schema.label:
+        return
+    renamed_before = recorded_settings(previous).get("map_class", {}).values()
+    meant = {*recipe.map_class, *recipe.drop_class, *recipe.retire_class, *renamed_before}
+    least = min(_SMALL_CLASS, then.total() / 10)
+    shrunk = [
+        f"{quoted(name)} ({size:,} to {now[name]:,})"
+        for name, size in then.items()
+        if 2 * now[name] < size >= least and name not in meant
+    ]
+    if shrunk:
+        raise DataError(
+            f"Classes that have lost over half of their examples since {previous.path}: "
+            f"{some(shrunk)}. If nothing is missing from the source, pass --allow-shrink. If a "
+            "class has a new name, --map-class OLD=NEW keeps its id."
+        )
 
 
 def missed_ratios(counts: Mapping[str, int], settings: Mapping[str, Any]) -> Iterator[str]:

@@ -8,16 +8,17 @@ from typing import Any
 import msgspec
 
 from recordmill.formats.checksums import checksum, crc32c, digest
+from recordmill.formats.draws import draw
 from recordmill.formats.scratch import Piece, stage_bytes
 from recordmill.reporting.findings import (
     PROCESSED,
+    Faults,
     Finding,
     Findings,
     Increment,
     Part,
     Reject,
     RejectedRows,
-    assorted,
 )
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import FileInfo, SourceRecord
@@ -34,6 +35,7 @@ from recordmill.store.layout import REJECTS, SOURCES
 from recordmill.store.versions import Version
 from recordmill.text import natural_order
 
+GROUP_HASH = "hash:"
 _WHOLE_BYTES = 32 * 2**20
 
 
@@ -45,9 +47,8 @@ def stage_part(name: str, order: str, data: bytes, scratch: str) -> Part:
 def stage_rejects(rejects: Sequence[Reject], order: str, scratch: str) -> Iterator[Finding]:
     """Yield findings that stand for any number of rejects, and hold only a few."""
     if rejects:
-        faults = [reject for reject in rejects if reject.fault]
         yield stage_part(REJECTS, order, reject_lines(rejects), scratch)
-        yield RejectedRows(len(rejects), len(faults), assorted(faults))
+        yield RejectedRows(len(rejects), Faults.among(rejects))
 
 
 def reject_lines(rejects: Iterable[Reject]) -> bytes:
@@ -100,13 +101,18 @@ def source_record(item: Input, **known: Any) -> SourceRecord:
         revision=item.revision,
         digest=item.digest,
         label=item.label,
-        group=item.group,
+        group=item.group and group_hash(item.group),
         cells=cells_digest(item.cells) if item.cells else None,
         order=item.order,
         fingerprint=item.fingerprint,
         fold=item.fold,
     )
     return msgspec.structs.replace(record, **known)
+
+
+def group_hash(name: str) -> str:
+    """Return what a version remembers of a group, whose name may be a person's."""
+    return f"{GROUP_HASH}{draw(0, 'group', name):016x}"
 
 
 def cells_digest(cells: bytes) -> str:

@@ -31,7 +31,8 @@ _DOOMED = re.compile(r"removing-(v[0-9]+)\.json")
 def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) -> list[str]:
     """Delete old versions and the temporary files of crashed builds, and return those folders.
 
-    The version that a running job builds on stays, and so does any file that no build wrote.
+    A version stays if a running job builds on it, or if a program on this disk has it open. So does
+    any file that no build wrote.
 
     Args:
         dataset: The dataset's folder.
@@ -52,6 +53,9 @@ def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) 
     found = list(runs.list_runs(output))
     needed = {posixpath.basename(run.claim.parent or "") for run in found if run.alive}
     old = [each for each in reversed(versions[keep:]) if posixpath.basename(each) not in needed]
+    for version in [it for it in old if storage_for(it).is_in_use(f"{it}/{MANIFEST}")]:
+        _LOG.warning("Left %s, as a program is reading it.", printable(version))
+        old.remove(version)
     if old:  # They may hold the only good copy of something.
         newest = open_version(versions[0])
         check_files(newest, newest.manifest.all_files())

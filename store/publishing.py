@@ -45,7 +45,7 @@ from recordmill.storage.files import concurrently, read_file, write_file
 from recordmill.store import layout
 from recordmill.store.class_history import warn_of_classes
 from recordmill.store.codes import RESPLIT
-from recordmill.store.gates import check_gates, judge, missed_ratios
+from recordmill.store.gates import check_classes, check_gates, judge, missed_ratios
 from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, parse_rejects, reject_lines
 from recordmill.store.profile import profile_part, read_profile
@@ -94,9 +94,10 @@ def preview(
 ) -> Summary:
     """Describe the version that a dry run would publish, or fail as publishing it would."""
     previous = open_version(staging.parent) if staging.parent else None
-    if failure := judge(splits, findings, recipe, previous):
+    if failure := judge(splits, findings, recipe, previous, schema=schema):
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
+    check_classes(schema, splits, recipe, previous)
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     return summarize(staging.target, manifest, schema)
 
@@ -119,13 +120,14 @@ def _draft(
     schema = with_pixel_statistics(schema, train).with_least_format()
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
     parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
-    if failure := judge(splits, findings, recipe, previous):
+    if failure := judge(splits, findings, recipe, previous, schema=schema):
         if findings.rejected:
             kept = f"{staging.output}/{layout.SCRATCH}"
             name = join_parts(kept, layout.REJECTS, parts).name
             failure += f"\nThe full list is in {kept}/{name}."
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
+    check_classes(schema, splits, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)
@@ -182,9 +184,9 @@ def _repeats(
         shards = [(name, s.size, s.checksum) for name, it in splits for s in it.shards if s.records]
         return of.schema_digest, shards, [f for f in of.files if f.name in compared]
 
-    def reasons(folder: str) -> object:
+    def causes(folder: str) -> object:
         rejects = parse_rejects(read_file(f"{folder}/{layout.REJECTS}"))
-        return sorted((reject.key, reject.reason) for reject in rejects)
+        return sorted((reject.key, reject.cause) for reject in rejects)
 
     if recipe.rebuild or recipe.resplit or substance(manifest) != substance(previous.manifest):
         return False
@@ -192,7 +194,7 @@ def _repeats(
         return False
     if changed_settings(recipe, previous) or not is_sound(previous):
         return False
-    if reasons(previous.path) != reasons(staging.draft):
+    if causes(previous.path) != causes(staging.draft):
         return False
     # With --dedupe, mending a copy's label changes no record.
     return read_profile(previous).conflicting_labels == findings.counts[CONFLICT]

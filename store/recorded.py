@@ -18,7 +18,7 @@ from recordmill.schemas.tables import Table
 from recordmill.store.layout import CLASSES, IDENTITY, RECIPE
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
-from recordmill.text import find_column, folded, printable
+from recordmill.text import find_column, folded, printable, some
 
 Recorded = dict[str, Any]
 """The settings of a recipe and of its source, as recipe.toml has them."""
@@ -27,10 +27,14 @@ ClassLists = dict[str, tuple[ClassName, ...]]
 """The classes in id order of each label that a dataset has had, by its name in the source."""
 
 _OF_FILES = ("file_column", "label_column", "layout", "npy", "split_by_name", "voc_origin")
+_ANSWERS = ("na", "not_na", "distinct_classes", "drawn_on", "yolo_rows", "keep_unlisted")
+"""The answers to questions, which are asked only once."""
 _OF_THE_LABEL = ("task", "label_separator")
 _OF_TEXT = ("delimiter", "quote", "header", "skip_rows", "text_encoding")
 OF_CELLS = (*_OF_TEXT, "decimal", "date_order", "sheet")
 _GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *OF_CELLS, "val_ratio", "test_ratio")
+_CLEANING = ("corrections", "dedupe", "near_duplicates", "min_size", "label_pattern")
+_CLEANING_BY_NAME = ("drop", "map", "default", "drop_class", "map_class")
 
 
 def recorded_settings(version: Version) -> Recorded:
@@ -41,10 +45,49 @@ def recorded_settings(version: Version) -> Recorded:
 
 def continued_version(recipe: Recipe, staging: Staging) -> str | None:
     """Return the folder of the version whose splits and class ids a run must keep, if any."""
-    if staging.parent is None or recipe.resplit:
+    if staging.parent is None:
         return None
-    check_continues(recipe, previous := open_version(staging.parent))
-    return previous.path
+    previous = open_version(staging.parent)
+    if not recipe.resplit:
+        check_continues(recipe, previous)
+    if not recipe.allow_recipe_change:
+        _check_nothing_forgotten(recipe, previous)
+    return None if recipe.resplit else previous.path
+
+
+def _check_nothing_forgotten(recipe: Recipe, previous: Version) -> None:
+    """Raise if a flag is gone without which data that was left out or corrected comes back."""
+    then, now = recorded_settings(previous), _flat(to_toml(recipe))
+    if then["kind"] != now["kind"]:
+        return
+    lost = [
+        f"--{name.replace('_', '-')} {'' if then[name] is True else printable(then[name])}".strip()
+        for name in _CLEANING
+        if then.get(name) not in (None, False, "off") and not now.get(name)
+    ]
+    lost += [
+        f"--{name.replace('_', '-')} for {some(missing)}"
+        for name in _CLEANING_BY_NAME
+        if (missing := [it for it in then.get(name, ()) if not find_column(it, now.get(name, ()))])
+    ]
+    if then["kind"] == Table.kind and "columns" in then and "columns" not in now:
+        lost.append(f"--columns {some(then['columns'])}")
+    if now.get("labels") == "auto" and not _is_guessable(then):
+        lost.append(f"--labels {printable(then['labels'])}")
+    if lost:
+        raise UsageError(
+            f"{previous.path} was built with {' and '.join(lost)}, but this build is not. Pass "
+            "that again, or use `recordmill run OUTPUT`, which repeats the last build. If the "
+            "change is meant, pass --allow-recipe-change."
+        )
+
+
+def _is_guessable(then: Recorded) -> bool:
+    return then["labels"] in LABEL_RULES or _is_inside(then["labels"], then)
+
+
+def _is_inside(path: object, settings: Recorded) -> bool:
+    return f"{path}/".startswith(f"{settings['path']}/")
 
 
 def check_continues(recipe: Recipe, previous: Version) -> None:
@@ -132,17 +175,20 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     How a table's cells are read is held file by file, as they are parsed.
     """
     then, now = recorded_settings(previous), _flat(to_toml(recipe))
-    held = {name: then[name] for name in _OF_FILES if name in then and name not in now}
+    names = [*_OF_FILES, *_ANSWERS]
+    if "annotations" in then or "masks" in then:  # With those, these are never guesses.
+        names += ["only_listed", "names", "decimal", *_OF_TEXT]
+    held = _held_paths(then, now)  # First, as the settings of a label file need it.
+    held |= {name: then[name] for name in names if name in then and name not in now}
     by_path = then.get("labels") in LABEL_RULES and "label_pattern" not in {*then, *now}
     if by_path and now.get("labels") == "auto":
         held["labels"] = then["labels"]
-    held |= _held_annotations(then, now)
     if "zip_encoding" in then and "zip_encoding" not in now:
         held["zip_encoding"] = then["zip_encoding"]
     naming = "label", "label_column", "label_pattern"
     if all((now | held).get(name) == then.get(name) for name in naming):
         held |= {name: then[name] for name in _OF_THE_LABEL if name in then and name not in now}
-    if held.get("task") == "none":  # It is never a guess.
+    if held.get("task") == "none" and held.get("labels", "none") in LABEL_RULES:  # It was given.
         del held["task"]
     for name, value in held.items():
         with contextlib.suppress(UsageError):  # A setting that was given overrules it.
@@ -150,15 +196,26 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     return recipe
 
 
-def _held_annotations(then: Recorded, now: Recorded) -> Recorded:
-    """Return where in the source the annotations were. No listing covers any other path."""
-    if "annotations" in now or "masks" in now:
-        return {}
-    return {
-        name: now["path"] + then[name].removeprefix(then["path"])
-        for name in ANNOTATION_PATHS
-        if name not in now and f"{then.get(name)}/".startswith(f"{then['path']}/")
+def _held_paths(then: Recorded, now: Recorded) -> Recorded:
+    """Return where in the source its tables and annotations were. No listing covers other paths."""
+
+    def moved(path: str) -> str:
+        return str(now["path"] + path.removeprefix(then["path"]))
+
+    names = [] if "annotations" in now or "masks" in now else ANNOTATION_PATHS
+    held: Recorded = {
+        name: moved(then[name])
+        for name in names
+        if name not in now and _is_inside(then.get(name), then)
     }
+    if now.get("labels") == "auto" and "label_pattern" not in now:
+        if _is_inside(then.get("labels"), then):
+            held["labels"] = moved(then["labels"])
+        tables = then.get("split_tables", {}).items()
+        inside = {split: moved(path) for split, path in tables if _is_inside(path, then)}
+        if inside and "split_tables" not in now:
+            held["split_tables"] = inside
+    return held
 
 
 def held_table(version: str | None) -> Table | None:

@@ -3,6 +3,7 @@
 Only hashes are kept, so a deleted file leaves neither its name nor its content behind.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ from recordmill.formats.draws import draw
 from recordmill.reporting.findings import Part
 from recordmill.schemas.inputs import Input
 from recordmill.store.layout import CARVED, REMOVED
+from recordmill.store.parts import GROUP_HASH
 from recordmill.store.versions import Version
 
 ROW = np.dtype([("key", "<u8"), ("digest", "<u8"), ("group", "<u8"), ("split", "u1")])
@@ -85,4 +87,8 @@ def with_removed(parts: Sequence[Part], previous: Version | None, forget: bool) 
 def _hashes(file: File) -> tuple[int, ...]:
     """Return the hashes of a file's key, digest and group, with 0 for one that it lacks."""
     facts = {"key": file.key, "digest": file.digest, "group": file.group}
-    return tuple(0 if text is None else draw(0, name, text) for name, text in facts.items())
+    hashes = {name: 0 if text is None else draw(0, name, text) for name, text in facts.items()}
+    # A version's list has the group's hash. A new file, or an older list, has its name.
+    if stored := re.fullmatch(f"{GROUP_HASH}([0-9a-f]{{16}})", file.group or ""):
+        hashes["group"] = int(stored[1], 16)
+    return tuple(hashes.values())

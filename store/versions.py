@@ -68,6 +68,13 @@ class Version(NamedTuple):
         raise CorruptDataError(f"{self.path}/{MANIFEST} does not list {name}. {RESTORE}")
 
 
+class VersionInUse(Version):
+    """A version that is being read. Pruning spares it for as long as this object exists."""
+
+    def __init__(self, path: str, manifest: Manifest, schema: Schema) -> None:
+        self._mark = storage_for(path).mark_in_use(f"{path}/{MANIFEST}")
+
+
 def check_size(version: str, file: FileInfo) -> str:
     """Return the path of a version's file, once it is known to be there at its full size."""
     path = f"{version}/{file.name}"

@@ -30,7 +30,7 @@ class Begin(FlowTransform):
         if isinstance(self._build, Recipe):
             # A runner may repeat a step, which must not give later steps two different ids.
             context |= beam.Reshuffle()
-        return Flow(context, context).after(begun)
+        return Flow(context, context, questions=(begun.questions,)).after(begun)
 
 
 def _begin(

@@ -57,7 +57,7 @@ class Scan(FlowTransform):
     def expand(self, flow: Flow) -> Flow:
         started = flow.context | step(_start)
         flow = flow.after(started, elements=started.keyed, context=started.results)
-        flow = flow._replace(questions=(started.questions,))
+        flow = flow._replace(questions=(*flow.questions, started.questions))
         return flow | ReadInputs(reader_for, self._passes)
 
 

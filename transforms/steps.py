@@ -7,7 +7,7 @@ What the function yields goes to one of five outputs, by its type:
 | `keyed` | Keyed | A `per_key` step, which gets all items of one key as a list |
 | `stats` | Stats and Counters | A `once` step, which gets their sums |
 | `findings` | Rejects, warnings, guesses | The step that publishes |
-| `questions` | The Questions among those | The last step before decoding |
+| `questions` | What among those may stop the build | The last step before decoding |
 | `results` | Anything else | The next `step` |
 """
 
@@ -121,8 +121,7 @@ class StepFn(Stateless, beam.DoFn):
         if self._findings != Findings():
             _count_findings(self._findings)
             yield _tagged("findings", self._findings)
-        if self._findings.questions:
-            yield _tagged("questions", Findings(questions=self._findings.questions))
+            yield _tagged("questions", self._findings.open_questions())
 
     def _send_keyed(self) -> Iterator[TaggedOutput]:
         groups = defaultdict(list)

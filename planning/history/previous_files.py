@@ -33,6 +33,7 @@ from recordmill.schemas.manifest import Label, ShardInfo, SourceRecord
 from recordmill.store.layout import REMOVED, SOURCES
 from recordmill.store.parts import (
     cells_digest,
+    group_hash,
     parse_sources,
     source_part,
     source_record,
@@ -199,7 +200,8 @@ def _matched(files: FileTable, old: pa.RecordBatch) -> FileTable:
 def _fits(files: FileTable, old: pa.RecordBatch) -> pa.Array:
     """Tell which files have the key, label and so on that their old records were written with."""
     cells = pa.array([it and cells_digest(it) for it in values_of(files["cells"])], pa.string())
-    texts = {"cells": cells, "group": files["group"], "order": files["order"]}
+    groups = pa.array([it and group_hash(it) for it in values_of(files["group"])], pa.string())
+    texts = {"cells": cells, "group": groups, "order": files["order"]}
     same = [pc.equal(files[name], old[name]) for name in ("key", "label")]
     same += [pc.equal(it.fill_null(""), old[name].fill_null("")) for name, it in texts.items()]
     return functools.reduce(pc.and_, same)

@@ -32,6 +32,7 @@ from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store import layout
 from recordmill.store.codes import RESPLIT, SPLIT_BY_NAME, codes_of
+from recordmill.store.corrections import from_csv, parse_corrected
 from recordmill.store.parts import parse_sources, write_small_file
 from recordmill.store.recorded import ClassLists, class_lists
 from recordmill.store.removed import ROW, read_removed, removed_rows
@@ -43,6 +44,8 @@ from recordmill.text import some
 _PARSERS: dict[str, Callable[[bytes], object]] = {
     layout.RECIPE: lambda data: tomllib.loads(data.decode())["source"]["kind"],
     layout.CLASSES: msgspec.json.Decoder(ClassLists).decode,
+    layout.CORRECTIONS: from_csv,
+    layout.CORRECTED: parse_corrected,
     layout.SOURCES: parse_sources,
     layout.REMOVED: lambda data: np.frombuffer(data, ROW),
     layout.IDENTITY: msgspec.json.decode,

@@ -44,7 +44,7 @@ def with_captions(
         try:
             caption = (yield from _decoded(text, data[text.key])) if text else None
         except BadInputError as error:
-            yield Reject(file.key, f"its caption cannot be read: {error}")
+            yield Reject.of(file, f"its caption cannot be read: {error}")
             continue
         if caption is None:
             yield CountedWarning(_UNCAPTIONED, printable(file.key))

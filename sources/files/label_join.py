@@ -57,7 +57,7 @@ def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Stats | F
     if any(file.split == "test" for file in files):
         yield _find_strays(rows, index)
     for row in sorted(rows, key=lambda row: row.line):
-        matches = index.find(row.name, row.split)
+        matches, table = index.find(row.name, row.split), row.where.rpartition("/")[2]
         if len(matches) > 1:
             raise DataError(
                 f"{row.where}, line {row.line}: {row.name!r} could be any of "
@@ -65,8 +65,11 @@ def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Stats | F
             )
         if matches:
             chosen[matches[0].key].append(row)
+        elif row.split not in (None, "train", "val", LEFT_OUT):  # It is owed a prediction.
+            yield Reject(
+                row.name, f"{table}, line {row.line}: there is no such file", split=row.split
+            )
         elif row.split != LEFT_OUT:
-            table = row.where.rpartition("/")[2]
             yield CountedWarning(f"Rows of {table} that name no file", row.name)
     for file in files:
         yield from _with_rows(file, chosen[file.key]) if file.key in chosen else [file]
@@ -91,7 +94,7 @@ def keep_listed(
         topic = f"Files that {table} has no row for (--only-listed ignores them)"
         yield CountedWarning(IGNORED if source.only_listed else topic, printable(item.key))
         if is_gone and not source.only_listed:
-            yield Reject(item.key, f"{table} has no row for it")
+            yield Reject.of(item, f"{table} has no row for it")
     return files.filter(~gone)
 
 
@@ -114,7 +117,8 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
         )
     for row in rows:
         if row.fault:
-            yield Reject(file.key, f"{row.where.rpartition('/')[2]}, line {row.line}: {row.fault}")
+            why = f"{row.where.rpartition('/')[2]}, line {row.line}: {row.fault}"
+            yield Reject.of(replace(file, label=row.label, split=row.split or file.split), why)
             return
     cells = [first.cells]
     if rows[1:]:

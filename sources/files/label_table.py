@@ -16,6 +16,7 @@ from recordmill.reporting.findings import (
     Finding,
     Guess,
     NamedWarning,
+    Question,
     with_findings,
 )
 from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
@@ -169,7 +170,7 @@ def _for_labels(found: Finding) -> Iterator[Finding]:
             yield found
         case NamedWarning():
             yield NamedWarning(found.topic, found.subject.rpartition("/")[2], found.detail)
-        case DatasetWarning() | Code():
+        case DatasetWarning() | Question() | Code():
             yield found
 
 

@@ -28,6 +28,7 @@ from recordmill.planning.file_table import (
     gather_files,
     held_out,
     mask_of,
+    to_inputs,
     to_table,
     values_of,
     with_columns,
@@ -307,5 +308,5 @@ def with_groups(
 
 def _with_a_group(files: FileTable, otherwise: str) -> Generator[Finding, None, FileTable]:
     kept = mask_of(files["group"].is_valid()) | held_out(files)
-    yield from (Reject(key, otherwise) for key in values_of(files["key"].filter(~kept)))
+    yield from (Reject.of(item, otherwise) for item in to_inputs(files.filter(~kept)))
     return files.filter(kept)

@@ -17,7 +17,6 @@ from recordmill.planning.file_table import (
     Kinds,
     encode_labels,
     to_inputs,
-    values_of,
     with_columns,
 )
 from recordmill.reporting.findings import Finding, Reject
@@ -126,7 +125,7 @@ def label_files(
         labels.append(label)
         allowed.append(label is not None or "none" in (rule, source.task) or bool(unlabelled_split))
     kept, why = np.array(allowed, bool)[kinds.of_row], _why_unlabelled(source)
-    yield from (Reject(key, why) for key in values_of(files["key"].filter(~kept)))
+    yield from (Reject.of(item, why) for item in to_inputs(files.filter(~kept)))
     return with_columns(files, label=encode_labels(labels).take(kinds.of_row)).filter(kept)
 
 

@@ -14,8 +14,14 @@ def printable(value: object) -> str:
 def some(values: Iterable[object], limit: int = 5) -> str:
     """List the first few of `values`, and count the rest."""
     values = list(values)
-    shown = ", ".join(printable(value) for value in values[:limit])
+    shown = ", ".join(printable(shortened(value)) for value in values[:limit])
     return f"{shown} and {len(values) - limit:,} more" if len(values) > limit else shown
+
+
+def shortened(value: object, limit: int = 300) -> str:
+    """Return a user's text, cut short if it is too long for a message."""
+    text = str(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Installs without TensorFlow or with an older one, and these tests on a machine that lacks programs."""
+"""Installs without TensorFlow or with an older one, and these tests without their programs."""
 
 import os
 import re
