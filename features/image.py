@@ -210,6 +210,5 @@ class ImageCodec(FileCodec[Image]):
         image = {"shape": self.feature.shape, "dtype": self.feature.dtype, "encoding_format": None}
         return tfds_connector("image_feature.Image", image)
 
-    def set_tfdv_domain(self, entry: Any) -> None:
-        if self.feature.is_file:
-            entry.image_domain.SetInParent()
+    def tfdv_domain(self) -> dict[str, Any]:
+        return {"image_domain": {}} if self.feature.is_file else {}
