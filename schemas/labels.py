@@ -10,8 +10,9 @@ from recordmill.schemas.cells import CellSettings
 from recordmill.schemas.settings import Filled, Location, checked_splits, refuse
 
 LABEL_RULES = ("auto", "folder", "filename", "none")
-_OF_LABELS_IN_A_TABLE = ("label_column", "label_separator")
-_OF_ANY_TABLE = ("file_column", "only_listed", *(f.name for f in dataclasses.fields(CellSettings)))
+_OF_LABELS_IN_A_TABLE = ("label_separator",)
+_OF_CELLS = [f.name for f in dataclasses.fields(CellSettings) if f.name != "distinct_classes"]
+_OF_ANY_TABLE = ("file_column", "label_column", "only_listed", *_OF_CELLS)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,7 +27,11 @@ ClassLists = dict[str, tuple[ClassName, ...]]
 """The classes in id order of each label that a dataset has had, by its name in the source."""
 
 _OF_FILES = ("file_column", "label_column", "layout", "npy", "split_by_name", "voc_origin")
-_ANSWERS = ("na", "not_na", "distinct_classes", "drawn_on", "yolo_rows", "keep_unlisted")
+_ANSWERS = (
+    *("na", "not_na", "distinct_classes"),
+    *("background", "depth", "first_page", "long_clips"),
+    *("drawn_on", "yolo_rows", "keep_unlisted"),
+)
 """The answers to questions, which are asked only once."""
 _OF_THE_LABEL = ("task", "label_separator")
 _OF_TEXT = ("delimiter", "quote", "header", "skip_rows", "text_encoding")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 import recordmill
+from recordmill.cli.main import main
 from row_support import build_files
 from support import draw_photos
 
@@ -87,6 +88,25 @@ def table(tmp_path):
 def arrays(tmp_path):
     """Builds arrays from the bytes of a file, or from several by name."""
     return functools.partial(build_files, recordmill.Arrays, tmp_path)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Works in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command, checks its exit status, and returns its output and its errors."""
+
+    def command(*arguments, status=0):
+        found = main([str(argument) for argument in arguments])
+        output, errors = capsys.readouterr()
+        assert found == status, errors
+        return output, errors
+
+    return command
 
 
 @pytest.fixture

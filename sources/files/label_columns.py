@@ -25,9 +25,7 @@ def choose_columns(table: LabelTable, source: LabelledFiles, others: Collection[
     header, labels = table.header, _given_labels(table, source)
     files = find_file_column(table, source, labels)
     if not labels and files is not None and source.task != "none":
-        taken = {files, *others, *table.unnamed}
-        free = [n for n in _filled(table) if n not in taken]
-        guess = free[0] if len(free) == 1 else find_named(header, LABEL_NAMES)
+        guess = guess_label_column(table, {files, *others})
         labels = [] if guess is None else [guess]
     if files is None or files in labels or not (labels or source.task == "none"):
         flag = "--file-column" if files is None else "--label-column"
@@ -44,6 +42,12 @@ def choose_columns(table: LabelTable, source: LabelledFiles, others: Collection[
     return Roles(files, labels)
 
 
+def guess_label_column(table: LabelTable, taken: Collection[int]) -> int | None:
+    """Return the only column that is not `taken`, or else the one that is named like a label."""
+    free = [n for n in _filled(table) if n not in taken and n not in table.unnamed]
+    return free[0] if len(free) == 1 else find_named(table.header, LABEL_NAMES)
+
+
 def choose_like(
     table: LabelTable, source: LabelledFiles, names: tuple[str | None, list[str]]
 ) -> Roles:
@@ -55,6 +59,8 @@ def choose_like(
         raise DataError(
             f"{table.where}: say with --file-column which column to use: {some(table.header, 20)}."
         )
+    if not (source.label_file or names[1]):
+        return Roles(files, [n for n in [find_named(table.header, LABEL_NAMES)] if n is not None])
     labels = [n for n in map(table.find, names[1]) if n is not None]
     return Roles(files, labels if len(labels) == len(names[1]) else [])
 

@@ -13,6 +13,7 @@ from recordmill.errors import DataError, UsageError
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Finding, Guess
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.schemas.schema import Schema
@@ -84,7 +85,7 @@ class _LabelFiles:
         splits = [*[None] * bool(source.label_file), *source.split_tables]
         with tempfile.TemporaryDirectory() as temporary:
             for path, split in zip(source.tables, splits, strict=True):
-                scratch = context.scratch or temporary
+                scratch, path = context.scratch or temporary, _unpacked(path, context)
                 self._add(
                     (yield from read_label_table(path, source, context.previous, scratch)), split
                 )
@@ -93,6 +94,8 @@ class _LabelFiles:
             yield from self._read_splits()
             yield from self._read_labels()
             self._read_groups()
+        else:
+            self._read_classes()
         kept = self._columns_to_keep()
         if kept:
             yield from self._read_cells(kept)
@@ -124,7 +127,8 @@ class _LabelFiles:
     def _names(self) -> tuple[str | None, list[str]]:
         """Return the names of the columns of files and of labels in the table of `--labels`."""
         if not self._source.label_file:
-            return self._source.file_column, []
+            label = self._source.label_column
+            return self._source.file_column, [label] if isinstance(label, str) else []
         header, (files, labels) = self._tables[0].header, self._roles[0]
         return header[files], [header[n] for n in labels]
 
@@ -178,7 +182,7 @@ class _LabelFiles:
             return f"{rows[row].where}, line {rows[row].line}"
 
         if len(names) == 1:
-            parsed = parse_labels(columns[names[0]], source, place)
+            parsed = yield from parse_labels(columns[names[0]], source, place)
         else:
             parsed = parse_label_columns(columns, source, self._was_list(), place)
             self._draft.classes = tuple(names)
@@ -193,7 +197,15 @@ class _LabelFiles:
             },
             f"{said} and {some(map(repr, names))} {verb} {parsed.description}.",
         )
-        yield from parsed.findings
+
+    def _read_classes(self) -> None:
+        """Read the labels in splits' own tables, where train has its labels from its paths."""
+        for table, (_, labels), rows in zip(self._tables, self._roles, self._rows, strict=True):
+            for column in labels:
+                if not _are_made_up(table, [texts := table.texts(column)]):
+                    cells = self._mapped(table.header[column], texts, rows)
+                    for row, cell in zip(rows, cells, strict=True):
+                        row.label = class_key(cell) or None
 
     def _mapped(self, column: str, cells: list[str], rows: list[LabelRow]) -> list[str]:
         if (given := find_column(column, self._source.map)) is None:
@@ -267,6 +279,13 @@ class _LabelFiles:
         found = likely_groups(suspects, [it.name for it in rows], [it.label for it in rows])
         for row, ids in zip(rows, found, strict=True):
             row.ids = ids
+
+
+def _unpacked(path: str, context: BuildContext) -> str:
+    """Return where a table is that was found in an archive."""
+    source = str(context.recipe.source.path)
+    is_packed = source in context.unpacked and path.startswith(f"{source}/")
+    return context.unpacked[source] + path.removeprefix(source) if is_packed else path
 
 
 def _are_made_up(table: LabelTable, columns: list[list[str]]) -> bool:

@@ -7,10 +7,10 @@ from collections.abc import Generator
 from typing import Any, NoReturn
 
 from recordmill.errors import DataError
-from recordmill.reporting.findings import Finding, Guess
+from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.labels import ELIDED, is_placeholder
-from recordmill.text import printable, some
+from recordmill.text import printable, quoted, some
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _YEAR = r"(19|20)\d\d"
@@ -45,7 +45,17 @@ def guess_labels(
     layout: Counter[Any], source: LabelledFiles
 ) -> Generator[Finding, None, LabelledFiles]:
     """Return `source` with the rule that its paths call for, and yield a sentence that says so."""
-    rule, why = _choose(_Paths(layout), printable(source.path))
+    paths = _Paths(layout)
+    try:
+        rule, why = _choose(paths, printable(source.path))
+    except DataError as doubt:
+        yield Question(str(doubt))
+        return dataclasses.replace(source, labels="none")
+    if rule != "none" and len(names := paths.names(rule)) == 1 and not source.classes:
+        # The rule is not recorded, so a later build that finds a second class guesses again.
+        said = f"every file would have the class {quoted(names[0])} (--labels {rule} keeps it)"
+        yield Guess({}, f"--labels auto chose none: {said}.")
+        return dataclasses.replace(source, labels="none")
     yield Guess({"labels": rule}, f"--labels auto chose {rule}: {why}.")
     return dataclasses.replace(source, labels=rule)
 
@@ -146,5 +156,5 @@ def _split_like(names: list[str]) -> list[str]:
 def _stop(source: str, where: str, names: list[str], likeness: str) -> NoReturn:
     raise DataError(
         f"{source}: the {where} would give classes such as {some(names)}, which look like "
-        f"{likeness}.\n{_WAYS}"
+        f"{likeness}. {_WAYS}"
     )

@@ -1,25 +1,28 @@
 """Whether a column of text holds a class, a number or several classes for each file."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import are_class_ids
-from recordmill.reporting.findings import DatasetWarning, Finding
+from recordmill.reporting.findings import Finding, Guess, Question
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.sources.files.labels import parse_number
-from recordmill.sources.tables.words import MISSING
+from recordmill.sources.tables.extents import Extent
+from recordmill.sources.tables.tags import guess_separator, split_tags
+from recordmill.sources.tables.words import MISSING, is_code_list
 from recordmill.text import quoted, some
 
 _BITS = {
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
 }
-_SEPARATORS = "|;, "
 _WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
-_LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
 
@@ -34,10 +37,11 @@ class ParsedLabels(NamedTuple):
     labels: list[Label]
     settings: dict[str, Any]
     description: str
-    findings: list[Finding]
 
 
-def parse_labels(texts: list[str], source: LabelledFiles, where: Where) -> ParsedLabels:
+def parse_labels(
+    texts: list[str], source: LabelledFiles, where: Where
+) -> Generator[Finding, None, ParsedLabels]:
     """Read a column's cells. The source's task and separator override the guesses."""
     cells, missing = list(enumerate(texts)), _missing_words(texts, source)
     if all(_WHOLE.fullmatch(text) or text in missing for _, text in cells):
@@ -49,27 +53,30 @@ def parse_labels(texts: list[str], source: LabelledFiles, where: Where) -> Parse
     numbers = {} if task == "classify" else _numbers(lines, task, source.decimal, where)
     if task == "regress" or (numbers and not are_class_ids(list(numbers.values()))):
         labels: list[Label] = [numbers.get(text) for _, text in cells]
+        yield from _ask_about_marker(labels, source)
         hint = "" if source.task else " (--task classify makes them classes)"
-        return ParsedLabels(labels, {"task": "regress"}, f"a number to regress on{hint}", [])
-    findings: list[Finding] = []
+        return ParsedLabels(labels, {"task": "regress"}, f"a number to regress on{hint}")
     words = sorted(missing.intersection(texts) - {"", *(source.na or ())})
     if words and not numbers:
-        listed = some(map(repr, words), len(MISSING))
-        findings.append(
-            DatasetWarning(
-                "Labels read as missing (to keep them as classes, list all classes in --classes): "
-                f"{listed}."
-            )
-        )
-    separator = source.label_separator or _guess_separator(set(lines), findings)
+        yield Guess({}, f"The labels {some(map(repr, words))} mean no label (--not-na keeps them).")
+    separator = source.label_separator or (yield from guess_separator(set(lines)))
     settings = {"task": "classify", "label_separator": separator}
     if separator == "none":
         hint = " (--task regress keeps them numbers)" if numbers else ""
-        labels = [text if text in lines else None for _, text in cells]
-        return ParsedLabels(labels, settings, f"one class{hint}", findings)
-    labels = [_split(text, separator) if text in lines or not text else None for _, text in cells]
+        labels = [class_key(text) if text in lines else None for _, text in cells]
+        return ParsedLabels(labels, settings, f"one class{hint}")
+    labels = [split_tags(it, separator) if it in lines or not it else None for _, it in cells]
     hint = "" if source.label_separator else " (--label-separator none keeps each cell whole)"
-    return ParsedLabels(labels, settings, f"classes separated by {separator!r}{hint}", findings)
+    return ParsedLabels(labels, settings, f"classes separated by {separator!r}{hint}")
+
+
+def _ask_about_marker(labels: list[Label], source: LabelledFiles) -> Iterator[Question]:
+    marker = Extent.of(np.array(labels, float)).marker()  # None becomes NaN.
+    if marker is not None and marker not in map(parse_number, source.not_na or ()):
+        yield Question(
+            f"The label {marker:g} lies far from all others. Pass --na {marker:g} if it means no "
+            f"label, or --not-na {marker:g} if it is a number."
+        )
 
 
 def parse_label_columns(
@@ -97,7 +104,7 @@ def parse_label_columns(
             else None
             for row in rows
         ]
-        return ParsedLabels(vectors, {"task": "regress"}, "numbers to regress on", [])
+        return ParsedLabels(vectors, {"task": "regress"}, "numbers to regress on")
     found = [
         None
         if missing.issuperset(row)
@@ -107,9 +114,9 @@ def parse_label_columns(
     settings = {"task": "classify"}
     odd = next((n for n, each in enumerate(found) if each is not None and len(each) != 1), None)
     if odd is None and not was_list:
-        return ParsedLabels([it[0] if it else None for it in found], settings, "one class", [])
+        return ParsedLabels([it[0] if it else None for it in found], settings, "one class")
     why = "" if odd is None else f" ({where(odd).rpartition('/')[2]} has {len(found[odd] or ())})"
-    return ParsedLabels(list(found), settings, f"any number of classes{why}", [])
+    return ParsedLabels(list(found), settings, f"any number of classes{why}")
 
 
 def _missing_words(texts: list[str], source: LabelledFiles) -> set[str]:
@@ -117,7 +124,8 @@ def _missing_words(texts: list[str], source: LabelledFiles) -> set[str]:
     words = {"", *MISSING, *(source.na or ())}
     if source.na is not None and any(parse_number(it) is None for it in set(texts) - words):
         words = {"", *source.na}
-    return words - set(source.classes or ())
+    kept = {*(source.classes or ()), *(source.not_na or ())}
+    return words - kept - ({"NA"} if is_code_list(set(texts)) and source.na is None else set())
 
 
 def _numbers(
@@ -146,37 +154,3 @@ def _numbers(
     if len(numbers) > len(odd) and not are_class_ids(numbers):
         raise DataError(f"{place} among numbers. Correct it, or pass --task classify.")
     return {}
-
-
-def _guess_separator(texts: set[str], findings: list[Finding]) -> str:
-    if texts and all(map(_LIST.fullmatch, texts)):
-        return ","
-    for separator in _SEPARATORS:
-        several = sorted(text for text in texts if len(_split(text, separator)) > 1)
-        if not several:
-            continue
-        parts = {part for text in texts for part in _split(text, separator)}
-        # Names have commas and spaces too. Lists differ in using a few parts again and again.
-        reused = parts & texts & {part for text in several for part in _split(text, separator)}
-        if (
-            separator in "|;"
-            or all(map(str.isdigit, parts))
-            or (reused and len(parts) < len(texts))
-        ):
-            return separator
-        if reused or separator == "," or len(parts) < len(texts):
-            findings.append(
-                DatasetWarning(
-                    f"Labels such as {some(map(repr, several[:2]))} were each taken as one class. "
-                    f"If they are lists of classes, pass --label-separator {separator!r}."
-                )
-            )
-            break
-    return "none"
-
-
-def _split(text: str, separator: str) -> tuple[str, ...]:
-    if separator == "," and (listed := _LIST.fullmatch(text)):  # As Python or JSON writes one.
-        quoted = re.findall(r"""'([^']*)'|"([^"]*)"|([^,\s]+)""", listed[1])
-        return tuple(sorted({"".join(groups) for groups in quoted} - {""}))
-    return tuple(sorted({part.strip() for part in text.split(separator)} - {""}))

@@ -17,7 +17,7 @@ from recordmill.errors import DataError
 from recordmill.features.kinds import file_codec
 from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE, load_value, stage_value
-from recordmill.planning.context import SourcePlan
+from recordmill.planning.context import BuildContext, SourcePlan
 from recordmill.planning.description import Description
 from recordmill.planning.file_table import (
     FileSlice,
@@ -46,6 +46,7 @@ from recordmill.sources.files.copies import shared_sizes, size_classes, with_dig
 from recordmill.sources.files.label_file import LabelRow, TableDraft, read_label_files
 from recordmill.sources.files.label_guess import guess_labels
 from recordmill.sources.files.label_join import Differing, Strays, keep_listed, match_rows
+from recordmill.sources.files.label_search import look_for_tables
 from recordmill.sources.files.labels import (
     alike_files,
     label_files,
@@ -57,8 +58,9 @@ from recordmill.sources.files.likely_groups import warn_of_leaks
 from recordmill.sources.files.loading import Chunk, load_files
 from recordmill.sources.files.names import join_key
 from recordmill.sources.files.reader import FileReader
-from recordmill.sources.files.schema import infer_label, label_keys, planned_splits
-from recordmill.sources.globs import Accept
+from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys, planned_splits
+from recordmill.sources.globs import Accept, Selection
+from recordmill.sources.listing import Branch
 from recordmill.sources.snapshot import PAGE
 from recordmill.store.writer import Batch
 from recordmill.text import printable, search_key
@@ -116,6 +118,20 @@ class LabelledReader(FileReader[L]):
     def accepts(self, paths: list[str]) -> Accept:
         own = self.is_own
         return (lambda path: is_caption(path) or own(path)) if self.source.captions else own
+
+    def open(self) -> Generator[Finding, None, BuildContext]:
+        """Unpack any archives, and see where the labels are."""
+        context, search = self.context, self.search()
+        unpacked = yield from search.unpack(context.scratch)
+        selection = Selection.parse(unpacked.get(search.source, search.source))
+        source = yield from self.look_for_labels(selection)
+        recipe = dataclasses.replace(context.recipe, source=source)  # type: ignore[arg-type]
+        return context._replace(recipe=recipe, unpacked=unpacked)
+
+    def look_for_labels(self, selection: Selection) -> Generator[Finding, None, L]:
+        """Return the source's settings, with any files in it that hold the labels."""
+        root = Branch(selection, (), snapshot=self.context.snapshot)
+        return look_for_tables(self.source, root, self.context.recipe.corrections)
 
     def start(self) -> Iterator[Keyed | Finding]:
         yield from super().start()
@@ -191,7 +207,7 @@ class LabelledReader(FileReader[L]):
         pattern = None if plan.group_column else self.context.recipe.group_by
         yield from self._planned(files, plan.shared_sizes, pattern, plan.group_hint)
 
-    def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
+    def describe_files(self, files: FileTable) -> Iterator[Stats | Counter[Any]]:
         tally, kinds = Counter[Any](), Kinds.by(files["split"], files["label"])
         splits = values_of(files["split"].take(kinds.firsts))
         labels = decode_labels(files["label"].take(kinds.firsts))
@@ -201,7 +217,7 @@ class LabelledReader(FileReader[L]):
         if files["ids"].null_count < files.num_rows:
             pairs = zip(values_of(files["split"]), values_of(files["ids"]), strict=True)
             tally.update(("ids", split, ids) for split, ids in pairs if split and ids)
-        yield tally
+        yield from (tally, LabelExtents.of(labels))
 
     def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
         context, source, counts = self.context, self.source, stats[Counter]
@@ -211,7 +227,7 @@ class LabelledReader(FileReader[L]):
         previous = yield from self.corrections.kept_ids(context.previous_classes, found)
         if asked := self.corrections.in_place(source.classes or ()):
             source = dataclasses.replace(source, classes=asked)
-        label = yield from infer_label(counts, source, previous, self.corrections.changed(columns))
+        label = yield from infer_label(stats, source, previous, self.corrections.changed(columns))
         file = schema.features.get(source.feature, source.file_features[""])
         own = {source.feature: file, **self.about_file(), **({"label": label} if label else {})}
         features = {**own, "key": Text(), **schema.cells}

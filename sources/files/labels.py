@@ -19,11 +19,12 @@ from recordmill.planning.file_table import (
     to_inputs,
     with_columns,
 )
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding, Question, Reject
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
-from recordmill.text import printable, search_key
+from recordmill.text import printable, quoted, search_key
 
 ELIDED = "\u2026"
 
@@ -40,12 +41,12 @@ _FLOAT32_MAX = 3.4028235e38
 def folder_of(name: str) -> str | None:
     """Return the top folder of a path under a split, if it is in one."""
     folder, slash, _ = name.partition("/")
-    return normalized(folder) if slash else None
+    return class_key(folder) or None if slash else None
 
 
 def prefix_of(name: str) -> str | None:
     """Return what comes before the number that ends a file's name: `cat` of `cat.0.jpg`."""
-    match = _PREFIX.fullmatch(_COPY.sub("", normalized(_stem(name).rpartition("/")[2])))
+    match = _PREFIX.fullmatch(_COPY.sub("", class_key(_stem(name).rpartition("/")[2])))
     return match and (match[1] or match[2])
 
 
@@ -87,6 +88,8 @@ def labelled_keys(item: Input, source: LabelledFiles) -> Iterator[tuple[str, str
     for rule in ("folder", "filename") if guesses else (str(source.labels),):
         if (label := _label(item, source, rule)) is not None:
             yield rule, item.split, str(label) if _may_be_placeholder(item, label, source) else ""
+        if item.label is not None:  # It is from its split's own table.
+            yield rule, item.split, ""
 
 
 def labelled_splits(
@@ -107,7 +110,7 @@ def alike_files(files: FileTable, source: LabelledFiles) -> tuple[Kinds, list[In
         basis = pc.extract_regex(files["name"], "^(?P<folder>[^/]*/)").flatten()[0]
     else:  # No rule looks at the number that ends a name.
         basis = pc.replace_substring_regex(files["name"], r"[0-9]+(\.[A-Za-z]+)$", r"0\1")
-    kinds = Kinds.by(basis, files["split"])
+    kinds = Kinds.by(basis, files["split"], files["label"])
     return kinds, to_inputs(files.take(kinds.firsts))
 
 
@@ -121,12 +124,31 @@ def label_files(
         label = _label(item, source, rule)
         if _may_be_placeholder(item, label, source) and is_placeholder(str(label), rule, layout):
             label = None
+        if item.label is not None and layout and rule != "none" and not layout[rule, False, label]:
+            label = yield from _class_in_table(item, source, layout)
         unlabelled_split = item.held_out and labelled and item.split not in labelled
         labels.append(label)
         allowed.append(label is not None or "none" in (rule, source.task) or bool(unlabelled_split))
     kept, why = np.array(allowed, bool)[kinds.of_row], _why_unlabelled(source)
     yield from (Reject.of(item, why) for item in to_inputs(files.filter(~kept)))
     return with_columns(files, label=encode_labels(labels).take(kinds.of_row)).filter(kept)
+
+
+def _class_in_table(
+    item: Input, source: LabelledFiles, layout: Counter[Any]
+) -> Generator[Question, None, str]:
+    """Return the class of train that a cell names. In ImageNet's table, a box follows it."""
+    cell = str(item.label)
+    for name in cell, cell.partition(" ")[0]:
+        if layout[source.labels, False, name] or name in (source.classes or ()):
+            return name
+    yield Question(
+        f"The table of {item.split} gives {printable(item.key)} the label {quoted(cell)}, which is "
+        f"no class of train. To translate it, pass --split-table {item.split}=FILE --map "
+        "COLUMN=OLD:NEW,... If it is another class, list all classes in --classes.",
+        topic=f"classes of {item.split}",
+    )
+    return cell
 
 
 def _may_be_placeholder(item: Input, label: Label, source: LabelledFiles) -> bool:
@@ -139,7 +161,7 @@ def _label(item: Input, source: LabelledFiles, rule: str) -> Label:
         return item.label
     if source.label_pattern:
         text = search_key(source.label_pattern, normalized(item.key))
-        return parse_number(text) if text and source.task == "regress" else text
+        return text and (parse_number(text) if source.task == "regress" else class_key(text))
     if rule == "none":
         return None
     return folder_of(item.name) if rule == "folder" else prefix_of(item.name)

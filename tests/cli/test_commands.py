@@ -9,20 +9,8 @@ from pathlib import Path
 import pytest
 
 from recordmill.cli import progress
-from recordmill.cli.main import main
 from recordmill.reporting import events
 from support import draw_photos, keys_of, shard_bytes, write
-
-
-@pytest.fixture
-def run(capsys):
-    def command(*arguments, status=0):
-        found = main([str(argument) for argument in arguments])
-        output, errors = capsys.readouterr()
-        assert found == status, errors
-        return output, errors
-
-    return command
 
 
 def test_flags_and_a_recipe_file_build_what_python_does(run, pets, pets_dataset, tmp_path):

@@ -41,7 +41,10 @@ def test_photos_are_relabelled_and_excluded_in_place_and_can_come_back(nights, f
     nights.run(val_ratio=0.4)
     before = labelled(nights)
     path = fixes("cat/0.jpg,dog,\ncat/1.jpg,,true\ncat/2.jpg,fox,\ncat/gone.jpg,,true\n")
-    summary = nights.run(val_ratio=0.4, corrections=path, max_rejects=0).summary
+    with pytest.raises(DataError, match=r"match no example: cat/gone\.jpg\. Write each"):
+        nights.run(val_ratio=0.4, corrections=path)
+    settings = {"max_rejects": 0, "allow_recipe_change": True}
+    summary = nights.run(val_ratio=0.4, corrections=path, **settings).summary
     expected = before | {
         f"cat/{n}.jpg": (before[f"cat/{n}.jpg"][0], it) for n, it in ((0, "dog"), (2, "fox"))
     }
@@ -49,15 +52,14 @@ def test_photos_are_relabelled_and_excluded_in_place_and_can_come_back(nights, f
     assert (labelled(nights), nights.decoded) == (expected, 0)
     assert nights.rejects() == {"cat/1.jpg": "--corrections excludes it"}
     assert "Keys in --corrections that match no example: cat/gone.jpg." in summary.warnings
-    assert "not classes of the source, and so become new classes: fox." in "".join(summary.warnings)
+    assert "not classes of the source, and so are new classes: fox." in "".join(summary.warnings)
     assert not nights.run(Path(summary.path, "recipe.toml")).changed
 
     fixes("cat/0.jpg,dog,\n")
     nights.run(val_ratio=0.4, corrections=path)
     assert labelled(nights) == before | {"cat/0.jpg": expected["cat/0.jpg"]}
-    summary = nights.run(val_ratio=0.4).summary
+    nights.run(val_ratio=0.4, allow_recipe_change=True)
     assert labelled(nights) == before
-    assert f"pass --corrections {path} again" in "".join(summary.warnings)
 
 
 def test_a_misspelt_class_is_merged_and_then_retired(nights):
@@ -67,7 +69,9 @@ def test_a_misspelt_class_is_merged_and_then_retired(nights):
     with pytest.raises(DataError, match=r"--retire-class dgo: dgo/0\.jpg still has that class"):
         nights.run(retire_class=["dgo"])
     mapping = {"dgo": "dog", "cat": "lynx", "cta": "lynx"}
-    summary = nights.run(map_class=mapping).summary
+    with pytest.raises(DataError, match=r"names, but no example has: cta\. Check the spelling"):
+        nights.run(map_class=mapping)
+    summary = nights.run(map_class=mapping, allow_recipe_change=True).summary
     assert (summary.classes, nights.decoded) == (["lynx", "dgo", "dog", "eel"], 0)
     assert "lost all their examples, and keep their ids: dgo." in "".join(summary.warnings)
     assert "names, but no example has: cta." in "".join(summary.warnings)
@@ -122,7 +126,8 @@ def test_rows_keep_their_splits(nights, fixes, key):
 
 def test_labels_keep_the_type_of_the_source(nights, fixes):
     write(nights.source, {"a.npz": npz(id=np.arange(9), y=np.arange(9) % 3, size=np.arange(9) / 2)})
-    settings = {"val_ratio": 0, "corrections": fixes("0,1.0,\n"), "allow_schema_change": True}
+    settings = {"val_ratio": 0, "corrections": fixes("0,1.0,\n")}
+    settings |= {"allow_schema_change": True, "allow_recipe_change": True}
     source = recordmill.Arrays(nights.source, label="y", key="id")
     summary = nights.run(source, **settings, map_class={2: 0}).summary
     assert (summary.classes, [it for _, (_, it) in sorted(by_id(summary).items())][:3]) == (
@@ -186,7 +191,7 @@ def test_objects_are_renamed_and_dropped_without_decoding(nights, fixes):
     assert (summary.annotations.written, summary.annotations.dropped) == (2, 2)
     fixes("c.jpg,dog,\n", nights.source)
     with pytest.raises(DataError, match="boxes and masks are its labels"):
-        nights.run(**settings)
+        nights.run(**settings, drop_class=["cat"])
 
 
 def test_the_classes_of_masks_are_merged_or_ignored(nights):
@@ -195,7 +200,7 @@ def test_the_classes_of_masks_are_merged_or_ignored(nights):
     summary = nights.run(source, val_ratio=0, map_class={1: 2}, drop_class=[3]).summary
     assert recordmill.open(summary.path)["train"][0]["mask"].ravel().tolist() == [0, 2, 2, 255]
     with pytest.raises(UsageError, match="Only --mask-classes can give it another name"):
-        nights.run(source, val_ratio=0, map_class={1: "road"})
+        nights.run(source, val_ratio=0, map_class={1: "road"}, drop_class=[3])
 
 
 def test_classes_cannot_be_swapped():
@@ -262,12 +267,7 @@ def test_a_class_keeps_its_id_through_one_renaming_after_another(nights, classes
     nights.add("cat/1.jpg", "dog/1.jpg", "emu/1.jpg")
     source, found = recordmill.Images(nights.source, classes=classes), []
     for name in "dog", "hound", "canine", "dog":
-        summary = nights.run(source, map_class={"dog": name} if name != "dog" else {}).summary
+        renamed = {"dog": name} if name != "dog" else {}
+        summary = nights.run(source, map_class=renamed, allow_recipe_change=not renamed).summary
         found.append((summary.classes.index(name), len(summary.classes)))
     assert found == [(1, 3)] * 4
-    assert any("built with --map-class for dog" in it for it in summary.warnings)
-
-
-def test_rows_that_are_named_by_their_lines_get_a_warning(table, fixes):
-    built = table("x,y\n1,a\n2,b\n", label="y", corrections=fixes("t.csv:2,b,\n"))
-    assert any("build with --key" in it for it in built.data.summary.warnings)

@@ -16,7 +16,7 @@ def test_codes_are_recorded_and_those_of_release_0_1_are_made_from_its_sentences
     table = recordmill.Table(source, text_encoding="cp1252")
     build_here(table, tmp_path / "out")
     write(source, {"test.csv": "n,y\n1,a\nmany,b\n"})
-    path = tmp_path / build_here(table, tmp_path / "out") / "manifest.json"
+    path = tmp_path / build_here(table, tmp_path / "out", max_rejects=1) / "manifest.json"
     manifest = json.loads(path.read_text())
     assert manifest["codes"] == ["encoding:cp1252", "split_by_name", "types_reject_rows"]
 

@@ -312,7 +312,7 @@ def test_sixteen_bits_reach_both_readers(project, encoding):
         f"x/{n}.png": encoded(Image.fromarray(it[..., 0]), "PNG") for n, it in enumerate(values)
     }
     data = project.build(
-        Images, files, depth=16, channels=1, size=4, encoding=encoding, **IN_ORDER
+        Images, files, labels="folder", depth=16, channels=1, size=4, encoding=encoding, **IN_ORDER
     ).data
     standard = (values - values.mean()) / values.std()
     for how, expected in (None, values), ("unit", values / 65_535), ("train", standard):

@@ -77,17 +77,14 @@ def test_a_guessed_encoding_is_shown_with_a_sample(label):
 def test_a_flag_settles_each_reading_of_stray_quotes(label):
     text = 'id,y\na,"cat\nb,dog"\n'
     assert label(text, quote="none") == ['"cat', 'dog"']
-    assert label(text, multiline_cells=True, label_separator="none") == ["cat\nb,dog", None]
+    assert label(text, multiline_cells=True, label_separator="none") == ["cat b,dog", None]
     assert label('id,y,note\na,cat,"one\ntwo"\nb,dog,', label_column="y") == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("word", ["<NA>", "\\N", "NaT", "null"])
 def test_a_word_that_is_missing_in_a_table_is_no_class(word, label):
     assert label(f"id,y\na,cat\nb,{word}") == ["cat", None]
-    assert label.findings.warnings() == [
-        "Labels read as missing (to keep them as classes, list all classes in --classes): "
-        f"{word!r}."
-    ]
+    assert label(f"id,y\na,cat\nb,{word}", not_na=[word]) == ["cat", word]
     assert label(f"id,y\na,0.5\nb,{word}") == [0.5, None]
     assert label(f"id,y\na,cat\nb,{word}", classes=["cat", word]) == ["cat", word]
 
@@ -128,9 +125,9 @@ def test_a_first_row_with_a_file_is_no_header(label):
     assert label("a.jpg,image\nb.jpg,file") == ["image", "file"]
 
 
-def test_a_doubtful_list_is_one_class_with_a_warning(label):
+def test_names_of_several_words_are_one_class(label):
     assert label("id,y\na,hot dog\nb,dog") == ["hot dog", "dog"]
-    assert "--label-separator ' '" in label.findings.warnings()[0]
+    assert not label.findings.questions
 
 
 @pytest.mark.parametrize(

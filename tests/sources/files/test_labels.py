@@ -17,7 +17,8 @@ def label(names, **settings):
         items.append(an_input(each.replace(":", "/"), name=name, split=split or None))
     reader = ImageReader(context_of(Images("source", **settings)))
     stats = Merged(it for it in reader.survey_names(items) if isinstance(it, Stats))
-    *_, context = plan_source(reader.context, stats, ImageReader)
+    (context,), findings = sift(plan_source(reader.context, stats, ImageReader))
+    findings.raise_questions()
     kept, _ = sift(ImageReader(context).convert(items))
     found = {item.key: item.label for item in to_inputs(gather_files([each for _, each in kept]))}
     return context.plan.details.source.labels, [found.get(item.key, "rejected") for item in items]
@@ -29,7 +30,7 @@ def label(names, **settings):
         ("a/1.jpg|b/1.jpg", "folder", ["a", "b"]),
         ("0/IMG_1.jpg|1/deep/IMG_2.jpg|cover.jpg", "folder", ["0", "1", "rejected"]),
         ("bus/1.jpg|train/1.jpg|mask/1.jpg", "folder", ["bus", "train", "mask"]),
-        ("cat/1.jpg|cat/2.jpg", "folder", ["cat", "cat"]),
+        ("cat/1.jpg|cat/2.jpg", "none", [None, None]),
         ("cafe\u0301/1.jpg|caf\u00e9/2.jpg|tea/1.jpg", "folder", ["café", "café", "tea"]),
         ("train:a/1.jpg|train:b/1.jpg|val:b/2.jpg|test:3.jpg", "folder", ["a", "b", "b", None]),
         ("cat.0.jpg|great_dane_12.jpg", "filename", ["cat", "great_dane"]),

@@ -1,0 +1,227 @@
+"""`--labels auto`: finding the tables in SOURCE that name its files."""
+
+import dataclasses
+import itertools
+import posixpath
+import re
+import shlex
+import tempfile
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from recordmill.errors import DataError
+from recordmill.reporting.findings import Finding, Guess, Question, result_of
+from recordmill.schemas.class_changes import class_key
+from recordmill.schemas.labels import LabelledFiles
+from recordmill.sources import listing
+from recordmill.sources.files.column_names import LABEL_NAMES, find_named, has_suffix
+from recordmill.sources.files.label_columns import find_file_column, guess_label_column
+from recordmill.sources.files.label_guess import may_be_class
+from recordmill.sources.files.label_table import LabelTable, read_label_table
+from recordmill.sources.files.labels import prefix_of
+from recordmill.sources.files.names import file_name, join_key
+from recordmill.sources.split_names import split_word
+from recordmill.text import printable, some
+
+L = TypeVar("L", bound=LabelledFiles)
+
+_TABLE = re.compile(
+    r"(?i)(?!.*submission)"
+    r"(.+\.(csv|tsv|jsonl|parquet|xlsx)|(.*[-_])?(labels?|annotations|train|val|test)\.txt)(\.gz)?"
+)
+_FOLDER_OF_TABLES = re.compile(r"(?i)meta(data)?|labels?|annotations?|csvs?")
+_MOST_TABLES, _MOST_FOLDERS, _FOLDERS_A_LEVEL, _FILES_A_FOLDER = 20, 100, 8, 100
+_PROSE = 40
+"""Cells that are longer than this on average are captions, and no classes."""
+
+
+class _File(NamedTuple):
+    name: str
+    folder: str | None
+    """The one that would be its class."""
+
+
+class _Seen(NamedTuple):
+    """The tables in a source, and a sample of each split's files."""
+
+    tables: list[str]
+    files: dict[str, list[_File]]
+    classes: set[str]
+    """Those of train's folders."""
+
+    def lacks_folders(self, split: str) -> bool:
+        return not any(file.folder in self.classes for file in self.files.get(split, ()))
+
+
+class _Found(NamedTuple):
+    """A table that may name the files."""
+
+    path: str
+    table: LabelTable
+    file_column: int
+    rows: dict[str, list[str]]
+    """The cells for each name of a file."""
+
+    def share_of(self, files: Sequence[_File]) -> float:
+        return sum(join_key(file.name) in self.rows for file in files) / max(len(files), 1)
+
+    def column_of(self, classes: set[str]) -> int | None:
+        """Return the column in which most cells are one of some classes, or start with one."""
+
+        def fitting(column: int) -> int:
+            cells = map(class_key, self.table.texts(column))
+            return sum(it in classes or it.partition(" ")[0] in classes for it in cells)
+
+        best = max((n for n in range(len(self.table.header)) if n != self.file_column), key=fitting)
+        return best if 2 * fitting(best) > len(self.table.rows) else None
+
+    @property
+    def label_column(self) -> int | None:
+        return guess_label_column(self.table, {self.file_column})
+
+    @property
+    def only_describes(self) -> bool:
+        """Whether it has captions, or is Hugging Face's metadata, and has no label."""
+        table, column = self.table, self.label_column
+        if find_named(table.header, LABEL_NAMES) is not None:
+            return False
+        length = 0 if column is None else sum(map(len, table.texts(column))) / len(table.rows)
+        return table.name.lower().startswith("metadata.") or length > _PROSE
+
+
+_Tables = Mapping[str, list[_Found]]
+"""The tables that name the files of each split."""
+
+
+def look_for_tables(
+    source: L, root: listing.Branch, corrections: object = None
+) -> Generator[Finding, None, L]:
+    """Return the settings with any tables that label the files, and say which those are."""
+    if source.labels != "auto" or source.label_pattern or source.tables or source.captions:
+        return source
+    seen, top = _look(source, root), root.selection.folder
+    given = top if root.selection.pattern else str(source.path)  # It may be an archive.
+    tables = defaultdict(list)
+    for name in seen.tables[:_MOST_TABLES] if seen.files else ():
+        found = _read(f"{given}/{name}", f"{top}/{name}", source)
+        if found and found.path != corrections and (split := _split_of(found, name, seen)):
+            tables[split].append(found)
+    settings = yield from (_beside_folders if seen.classes else _from_tables)(tables, seen)
+    source = dataclasses.replace(source, **settings)
+    if names := some(posixpath.basename(path) for path in source.tables):
+        yield Guess(settings, f"Found the files' names in {names} (--labels overrides this).")
+    return source
+
+
+def _from_tables(tables: _Tables, seen: _Seen) -> Generator[Finding, None, dict[str, Any]]:
+    """Return the settings for files that have no class folders."""
+    if "train" not in tables:
+        return {}
+    main, *others = [it for it in tables["train"] if not it.only_describes] or tables["train"]
+    prefixes = {prefix_of(file.name) for file in seen.files["train"]}
+    if others:
+        paths = some(it.path for it in (main, *others))
+        return (yield from _ask(f"Several tables name the files: {paths}", main))
+    if main.only_describes and len(prefixes) > 1 and all(it and it.isalpha() for it in prefixes):
+        problem = f"{printable(main.path)} has no label, but the files' names may be classes"
+        return (yield from _ask(problem, main, " --task none"))
+    if main.label_column is None and not main.only_describes:
+        problem = f"{printable(main.path)} has the columns {some(main.table.header, 20)}"
+        return (yield from _ask(problem, main, " with --label-column NAME or --task none"))
+    settings = {"labels": main.path, "task": "none" if main.only_describes else None}
+    own = {split: found[0].path for split, found in tables.items() if split != "train"}
+    return {name: value for name, value in (settings | {"split_tables": own}).items() if value}
+
+
+def _beside_folders(tables: _Tables, seen: _Seen) -> Generator[Finding, None, dict[str, Any]]:
+    """Return the settings by which each split takes its labels from where it has them."""
+    flat = list(filter(seen.lacks_folders, seen.files))
+    for main in tables.get("train", ()):
+        if (column := main.column_of(seen.classes)) is None:
+            if _contradicts_folders(main, seen):
+                problem = f"The folders and {printable(main.path)} give the files different classes"
+                return (yield from _ask(problem, main))
+        elif any(main.share_of(seen.files[it]) > 0.5 for it in flat if it not in tables):
+            return {"labels": main.path, "label_column": main.table.header[column]}
+    settings: dict[str, Any] = {}
+    for split, found in ((name, it) for name in flat for it in tables.get(name, ())):
+        if (column := found.column_of(seen.classes)) is None and not found.only_describes:
+            column = found.label_column
+        if column is not None:
+            settings.setdefault("split_tables", {}).setdefault(split, found.path)
+            settings.setdefault("label_column", found.table.header[column])
+    return settings
+
+
+def _contradicts_folders(found: _Found, seen: _Seen) -> bool:
+    """Whether a table has a label that is more than another spelling of the folders' names."""
+    if (column := find_named(found.table.header, LABEL_NAMES)) is None:
+        return False
+    rows = ((file.folder, found.rows.get(join_key(file.name))) for file in seen.files["train"])
+    pairs = {(folder, row[column]) for folder, row in rows if row}
+    return len(pairs) > len({folder for folder, _ in pairs})
+
+
+def _ask(problem: str, found: _Found, more: str = "") -> Generator[Question, None, dict[str, Any]]:
+    yield Question(
+        f"{problem}. To read the table, pass --labels {printable(shlex.quote(found.path))}{more}. "
+        "Otherwise pass --labels folder, --labels filename or --labels none."
+    )
+    return {"labels": "none"}
+
+
+def _split_of(found: _Found, name: str, seen: _Seen) -> str | None:
+    """Return the split whose files a table names, if there is one."""
+    if split := next(filter(None, map(split_word, reversed(name.split("/")))), None):
+        files = seen.files.get(split) or seen.files.get("train", [])  # Splits may share a folder.
+        return split if found.share_of(files) else None
+    return next((it for it, files in seen.files.items() if found.share_of(files) >= 0.5), None)
+
+
+def _read(path: str, unpacked: str, source: LabelledFiles) -> _Found | None:
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            table = result_of(read_label_table(unpacked, source, None, scratch))
+    except DataError:  # Any other file in SOURCE is ignored too.
+        return None
+    if len(table.header) < 2 or (files := find_file_column(table, source, [])) is None:
+        return None
+    rows = {join_key(file_name(row.cells[files])): row.cells for row in table.rows}
+    return _Found(path, table, files, rows)
+
+
+def _look(source: LabelledFiles, root: listing.Branch) -> _Seen:
+    """List the folders in which tables are usually kept, and the start of a few others."""
+    seen, waiting = _Seen([], {"train": []}, set()), [""]
+    for folder in itertools.islice(waiting, _MOST_FOLDERS):
+        parts = folder.split("/") if folder else []
+        split = next(filter(None, map(split_word, parts)), "train")
+        label = next((class_key(it) for it in parts if _is_class(it)), None)
+        files, folders = _entries(root, folder, whole=label is None)
+        own = [name for name in files if has_suffix(name, source)]
+        sample = own[:: len(own) // _FILES_A_FOLDER + 1]
+        seen.files.setdefault(split, []).extend(_File(name, label) for name in sample)
+        if label is None:
+            tables = filter(_TABLE.fullmatch, files)
+            seen.tables.extend(posixpath.join(folder, name) for name in tables)
+            seen.classes.update(
+                class_key(it) for it in folders if split == "train" and _is_class(it)
+            )
+        chosen = sorted(folders, key=_is_class)[:_FOLDERS_A_LEVEL]
+        waiting += (posixpath.join(folder, name) for name in chosen)
+    if len({file.folder for file in seen.files["train"]} - {None}) < 2:
+        seen.classes.clear()
+    return seen._replace(files={split: sample for split, sample in seen.files.items() if sample})
+
+
+def _is_class(folder: str) -> bool:
+    return may_be_class(folder) and not (split_word(folder) or _FOLDER_OF_TABLES.fullmatch(folder))
+
+
+def _entries(root: listing.Branch, folder: str, whole: bool) -> Iterator[list[str]]:
+    """Yield the sorted names of a folder's files, and then those of its folders."""
+    pages = itertools.islice(listing.open_folder(root, folder) or (), None if whole else 1)
+    entries = list(itertools.chain.from_iterable(pages))
+    for kind in "file", "folder":
+        yield sorted(entry.name for entry in entries if entry.kind == kind)
