@@ -15,6 +15,7 @@ from recordmill.pipelines.launcher import launch
 from recordmill.pipelines.temporary import temporary_folder
 from recordmill.readers.dataset import Expect, open_unchecked, read_expected
 from recordmill.readers.photos import PhotoReader
+from recordmill.readers.predictions import note_order
 from recordmill.readers.requirements import require
 from recordmill.readers.views import Viewer
 from recordmill.reporting.findings import result_of
@@ -110,12 +111,11 @@ def load(
             also be a source such as `Images(...)`, to read without building first.
         split: A split's name, or an expression such as `"train[:10%]"` or `"train+val"`.
         batch_size: How many examples are in a batch. Values that vary in size are padded.
-        drop_remainder: Leaves out the last batch if it is short, and gives every worker the same
-            number of steps.
+        drop_remainder: Leaves out the last batch if it is short.
         shuffle: True gives another order in each epoch. `"global"` does too, and gives each step
             the same examples for any `worker_count`.
         balance: Shuffles, and draws as many examples from each class, by repeating the rare ones.
-        seed: Makes the order and the augmentation repeatable.
+        seed: Decides the order and the augmentation. Without one it is 0.
         epochs: How many passes to make, or None for no end. A batch never spans two.
         features: The names of the only features to give.
         as_supervised: Gives (inputs, label) pairs, as `model.fit` takes them, instead of dicts.
@@ -133,8 +133,8 @@ def load(
             which is 1 where the value is missing.
         augment: An `Augment`, with the random changes to make to each image.
         worker_index: Which of `worker_count` shares of the examples to read, from 0.
-        worker_count: How many shares there are. Each example is in exactly one, and they differ in
-            size by one example at most, however few the shards.
+        worker_count: How many shares there are. Each is drawn from all over the split, and they
+            take the same number of steps.
         cache: Keeps the split in memory after the first epoch, and shuffles all of it. It cannot be
             combined with `balance` or `shuffle="global"`.
         shuffle_buffer: How many records to mix at a time, besides shuffling the order of the
@@ -172,20 +172,23 @@ def load(
             'cache repeats the first epoch, but balance and shuffle="global" draw every epoch '
             "anew. Leave out cache, or those options."
         )
-    reader, schema = _open(dataset, split, fold, expect, settings, view, feed)
+    reader, schema, train = _open(dataset, split, fold, expect, settings, view, feed)
     if (dense or category_ids) and expect is not None:
         expected = read_expected(expect)
         if isinstance(expected, Schema):
             inputs = Viewer(expected, View(features=features, dense=dense), "expect", True).schema
             check_expected(schema, inputs, reader.where, dense=True)
-    viewer = Viewer(_movable(schema) if augment else schema, view, reader.where)
+    viewer = Viewer(_movable(schema) if augment else schema, view, reader.where, train=train)
     if augment:
         _check_augment(augment, viewer.schema, schema, reader.where)
-    viewer.warn_of_padding(feed)
+    if isinstance(reader, SplitReader):
+        note_order(reader, feed, tuning)
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 
-    return feed_dataset(reader, schema, viewer, feed, tuning, augment)
+    result = feed_dataset(reader, schema, viewer, feed, tuning, augment)
+    result._recordmill_reader = reader  # While it lives, pruning spares the version.
+    return result
 
 
 def _open(
@@ -196,7 +199,8 @@ def _open(
     settings: dict[str, Any],
     view: View,
     feed: Feed,
-) -> tuple[SplitReader | PhotoReader, Schema]:
+) -> tuple[SplitReader | PhotoReader, Schema, SplitReader | None]:
+    """Return the split's records, its schema and, with a fold, that fold's train."""
     if isinstance(dataset, AnySource):
         # `seed` must not reach the split: two calls with different seeds would leak.
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
@@ -208,7 +212,7 @@ def _open(
             where = f"{printable(recipe.source.path)}: {split}"
             if expect is not None:
                 check_expected(photos.schema, read_expected(expect), where)
-            return PhotoReader(photos, dataset.preprocessing, where), photos.schema
+            return PhotoReader(photos, dataset.preprocessing, where), photos.schema, None
         dataset = _build_once(recipe)
     elif not isinstance(dataset, str | os.PathLike):
         raise UsageError(
@@ -217,7 +221,7 @@ def _open(
         )
     examples = open_unchecked(dataset, expect, fold)[split]
     examples.check()
-    return examples.reader, examples.schema
+    return examples.reader, examples.schema, examples.fold_train
 
 
 def _has_more_than_labels(recipe: Recipe) -> bool:

@@ -30,6 +30,9 @@ class NumpyOperations:
     def sides(self, image: Any) -> Any:
         return np.array(image.shape[:2] * 2, np.float32)
 
+    def max(self, values: Any, axis: int) -> Any:
+        return values.max(axis)
+
     def standardize(self, images: Any) -> Any:
         axes, pixels = (-3, -2, -1), math.prod(images.shape[-3:])
         if not pixels:
@@ -110,7 +113,10 @@ def _joined(examples: list[dict[str, Any]], viewer: Viewer, join: Any) -> Any:
     def combine(like: Any, padding: Any, *values: Any) -> Any:
         return join(values, like, padding) if 0 in np.shape(like) else _stacked(values)
 
-    return map_leaves(combine, blank, viewer.padding(blank), *viewed)
+    batch = map_leaves(combine, blank, viewer.padding(blank), *viewed)
+    if join is padded and viewer.has_fractions:
+        return viewer.fitted(batch, np.array([viewer.sides(it, NUMPY) for it in examples]), NUMPY)
+    return batch
 
 
 def _nothing(viewer: Viewer) -> Any:

@@ -1,10 +1,13 @@
 """A dataset as NumPy values. Neither TensorFlow nor Beam is imported."""
 
+import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from recordmill.errors import SchemaError, UsageError
+from recordmill.readers.columns import read_class_ids
 from recordmill.readers.selection import divide_by_fold, evaluate
 from recordmill.readers.split import Split
 from recordmill.schemas.base_feature import ClassName
@@ -29,9 +32,12 @@ class Dataset(Mapping[str, Split]):
 
     def __init__(self, version: Version, fold: int | None = None) -> None:
         self._version, self.fold = version, fold
-        self._splits = {name: Split(version, name) for name in version.manifest.splits}
-        for name, reader in ({} if fold is None else divide_by_fold(version, fold)).items():
-            self._splits[name] = Split(version, name, reader)
+        readers = {} if fold is None else divide_by_fold(version, fold)
+        self.fold_train = readers.get("train")
+        self._splits = {
+            name: Split(version, name, readers.get(name), self.fold_train)
+            for name in {**version.manifest.splits, **readers}
+        }
 
     @property
     def path(self) -> str:
@@ -68,6 +74,9 @@ class Dataset(Mapping[str, Split]):
             raise SchemaError(
                 f"{self.path}: class_weights needs a label that is one class for each example."
             )
+        if self.fold_train:
+            found = Counter(itertools.chain(*read_class_ids(self.fold_train, schema)))
+            counts = tuple(found[id_] for id_ in range(len(counts)))
         usual = sum(counts) / sum(map(bool, counts))
         return {id_: usual / count if count else 1.0 for id_, count in enumerate(counts)}
 
@@ -85,7 +94,7 @@ class Dataset(Mapping[str, Split]):
         options = {name: it for name, it in locals().items() if name not in ("self", "value")}
         from recordmill.readers.preprocessor import Preprocessor
 
-        return Preprocessor(self.schema, **options)(value)
+        return Preprocessor(self if self.fold_train else self.schema, **options)(value)
 
     def check(self) -> None:
         """Repeat the quick checks that `open` makes. `verify` checks every byte."""
@@ -95,7 +104,7 @@ class Dataset(Mapping[str, Split]):
     def __getitem__(self, name: str) -> Split:
         if isinstance(name, str) and name in self._splits:
             return self._splits[name]
-        return Split(self._version, name, evaluate(name, self._reader))
+        return Split(self._version, name, evaluate(name, self._reader), self.fold_train)
 
     def _reader(self, name: str) -> SplitReader:
         return (
@@ -132,7 +141,7 @@ def open(
         expect: The features that your model needs: a dict such as `{"image": ("uint8", (64, 64,
             3))}`, a `Schema`, or the path of a schema.json.
         fold: For a dataset that was built with `folds`: val is then this fold, and train is all the
-            others.
+            others. Inputs are scaled by the statistics of that train.
 
     Raises:
         SchemaError: The dataset does not match `expect`, or its own schema.

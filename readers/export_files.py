@@ -11,14 +11,13 @@ import numpy as np
 
 from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
+from recordmill.formats.formulas import guarded
 from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.features import Feature, Waveform
 from recordmill.storage.files import concurrently, write_file
 
 _SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav"}
-# In many countries, spreadsheets split a line at semicolons.
-_BEFORE_FORMULA = re.compile(r'(?:^|[;\t\r\n])(?=[ "]*[-+=@])')
 
 
 def to_images(split: Split, folder: str) -> str:
@@ -49,7 +48,7 @@ def file_suffix(data: bytes) -> str:
 def with_records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
     """Yield each serialized record beside its example."""
     for where, record in split.records():
-        yield record, decode_record(record, split.schema, where)
+        yield record, decode_record(record, split.schema, where, lazily=True)
 
 
 def _to_files(split: Split, folder: str, main: str) -> str:
@@ -64,7 +63,7 @@ def _to_files(split: Split, folder: str, main: str) -> str:
     if len({each.casefold() for each in folders}) < len(folders):
         folders = [f"{id_}-{each}" for id_, each in enumerate(folders)]
     names = [*filter(None, [schema.label]), *list(files)[1:], *cells]
-    table = [["file", *map(_not_formula, names)]]
+    table = [["file", *map(guarded, names)]]
 
     def write(numbered: tuple[int, tuple[bytes, dict[str, Any]]]) -> list[str]:
         row, (record, example) = numbered
@@ -80,7 +79,7 @@ def _to_files(split: Split, folder: str, main: str) -> str:
             paths[name] = f"{files[name]}{stem}.{ending}"
             write_file(f"{folder}/{paths[name]}", data, durable=False)
         shown = " ".join(folders[v] if classes else str(v) for v in values)
-        labels = [_not_formula(shown) if label.dtype == "string" else shown] if label else []
+        labels = [guarded(shown) if label.dtype == "string" else shown] if label else []
         file, *others = paths.values()
         texts = [_cell(example.get(name), each) for name, each in cells.items()]
         return [file.removeprefix(files[main]), *labels, *others, *texts]
@@ -97,16 +96,11 @@ def _cell(value: Any, feature: Feature) -> str:
     if value is None:
         return ""
     if isinstance(value, np.ndarray):
-        return _not_formula(json.dumps(value.tolist(), ensure_ascii=False, default=repr))
+        return guarded(json.dumps(value.tolist(), ensure_ascii=False, default=repr))
     text = str(codec_for(feature).plain_value(value))
-    return _not_formula(text) if feature.dtype == "string" else text
+    return guarded(text) if feature.dtype == "string" else text
 
 
 def _file_name(value: object) -> str:
     """Return a name that stays inside its folder, and that no shell or spreadsheet obeys."""
     return re.sub(r"[^\w.-]|^[.-]", "_", str(value))[:60] or "_"
-
-
-def _not_formula(text: str) -> str:
-    """Put an apostrophe wherever a spreadsheet could start a cell, and take it for a formula."""
-    return _BEFORE_FORMULA.sub(r"\g<0>'", text)

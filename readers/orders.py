@@ -1,10 +1,11 @@
 """Which examples come at each step of each epoch, and how far training has got."""
 
+import copy
+import dataclasses
 import itertools
-import secrets
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from recordmill.schemas.read_options import Feed
 from recordmill.schemas.schema import Schema
 from recordmill.store.split_reader import Placed, Positions, SplitReader
 
+T = TypeVar("T")
+
 
 class Order:
     """One worker's examples. The seed and a step's number decide its batch.
@@ -22,49 +25,60 @@ class Order:
     """
 
     def __init__(self, reader: SplitReader, schema: Schema, feed: Feed) -> None:
-        self.reader, self.feed = reader, feed
-        self.steps_per_epoch = feed.steps(len(reader), reader.where)
+        self.reader, self._seed = reader, feed.seed or 0
+        self._classes = _rarest_classes(reader, schema) if feed.balance else None
+        self._start(feed)
+
+    def _start(self, feed: Feed) -> None:
+        examples, self.feed = len(self.reader), feed
+        self.steps_per_epoch = feed.steps(examples, self.reader.where)
         self.step = 0
         """The first step whose batch has not been handed out."""
         self._next_loop_start = 0
-        # Workers that share one order must agree on it.
-        shares_order = feed.shuffle == "global" and feed.worker_count > 1
-        unseeded = 0 if shares_order else secrets.randbits(63)
-        self._seed = unseeded if feed.seed is None else feed.seed
-        self._classes = _rarest_classes(reader, schema) if feed.balance else None
+        has_own = feed.worker_count > 1 and feed.shuffle != "global"
+        self._share = feed.share(examples) if has_own else None
+        self._pool = self.reader if self._share is None else self.reader.select(self._share, "")
+        """The examples that each epoch puts in order."""
+
+    def for_worker(self, index: int, count: int) -> "Order":
+        """Return one worker's part of this order, from its start."""
+        order = copy.copy(self)
+        order._start(dataclasses.replace(self.feed, worker_index=index, worker_count=count))
+        return order
 
     @property
     def loop_length(self) -> int | None:
         """How many steps a loop has, unless it has no end."""
         return None if self.feed.epochs is None else self.feed.epochs * self.steps_per_epoch
 
-    def begin_loop(self) -> tuple[int, int | None]:
+    def begin_loop(self, earliest_epoch: int = 0) -> tuple[int, int | None]:
         """Return the next loop's first step and its length, which is less if it resumes."""
-        start, length = self._next_loop_start, self.loop_length
-        count = length and length - start % length
-        self._next_loop_start += count or 0
+        start = max(self._next_loop_start, earliest_epoch * self.steps_per_epoch)
+        count = self.loop_length and self.loop_length - start % self.loop_length
+        self._next_loop_start = start + (count or 0)
         return start, count
 
     def positions(self, step: int) -> Iterator[list[int]]:
         """Yield the positions of each batch from a step on, without end."""
-        for epoch, steps in self._epochs_from(step):
-            found = (n for window in self._windows(epoch, steps.start) for n in window.tolist())
-            yield from (list(itertools.islice(found, self.feed.batch_size)) for _ in steps)
+        return self._batched(self.epoch_positions, step)
 
     def batches(self, step: int) -> Iterator[list[Placed]]:
         """Yield the records of each batch from a step on, without end."""
-        for epoch, steps in self._epochs_from(step):
-            found = self.records(epoch, steps.start)
-            yield from (list(itertools.islice(found, self.feed.batch_size)) for _ in steps)
+        return self._batched(self.records, step)
 
-    def records(self, epoch: int, skipped_steps: int = 0) -> Iterator[Placed]:
-        """Yield the records of one epoch. Those of the skipped steps are not read."""
-        reader, size = self.reader, self.feed.batch_size or 1
+    def epoch_positions(self, epoch: int, skipped: int = 0) -> Iterator[int]:
+        """Yield the positions of one epoch's examples, but for the first that are `skipped`."""
+        for window in self._windows(epoch, skipped):
+            yield from (window if self._share is None else self._share[window]).tolist()
+
+    def records(self, epoch: int, skipped: int = 0) -> Iterator[Placed]:
+        """Like `epoch_positions`, but yield the records. The skipped ones are not read."""
+        pool, size = self._pool, self.feed.batch_size or 1
         if self.feed.shuffle:
-            return reader.read(self._windows(epoch, skipped_steps))
+            return pool.read(self._windows(epoch, skipped))
         # A long range is read megabytes ahead, which is waste if only one batch is wanted.
-        rest = self.feed.share(len(reader))[skipped_steps * size :]
-        return itertools.chain(reader.records(rest[:size]), reader.records(rest[size:]))
+        rest = range(skipped, len(pool))
+        return itertools.chain(pool.records(rest[:size]), pool.records(rest[size:]))
 
     def state_dict(self) -> dict[str, Any]:
         """Return how far training has got, as plain values."""
@@ -98,29 +112,42 @@ class Order:
             "workers_with_own_order": 1 if feed.shuffle == "global" else feed.worker_count,
         }
 
-    def _epochs_from(self, step: int) -> Iterator[tuple[int, range]]:
-        first, skipped = divmod(step, self.steps_per_epoch)
-        yield first, range(skipped, self.steps_per_epoch)
-        yield from ((epoch, range(self.steps_per_epoch)) for epoch in itertools.count(first + 1))
+    def _batched(self, read: Callable[[int, int], Iterator[T]], step: int) -> Iterator[list[T]]:
+        examples, size = len(self.reader), self.feed.batch_size or 1
+        last = self.feed.count(examples) - 1 if self.feed.cuts_last_batch(examples) else None
 
-    def _windows(self, epoch: int, skipped_steps: int) -> Iterator[Positions]:
-        feed, examples = self.feed, self.feed.share(len(self.reader))
-        first, stride = skipped_steps * (feed.batch_size or 1), 1
+        def examples_before(step: int) -> int:
+            return last if last and step == self.steps_per_epoch - 1 else step * size
+
+        first_epoch, first = divmod(step, self.steps_per_epoch)
+        for epoch in itertools.count(first_epoch):
+            found = read(epoch, examples_before(first))
+            for at in range(first, self.steps_per_epoch):
+                yield list(itertools.islice(found, examples_before(at + 1) - examples_before(at)))
+            first = 0
+
+    def _windows(self, epoch: int, skipped: int) -> Iterator[Positions]:
+        feed, windows, first, stride = self.feed, self._in_order(epoch), skipped, 1
         if feed.shuffle == "global":  # All are put in order, and then dealt out.
-            first, stride = examples.start + first * examples.step, examples.step
-            examples = range(len(self.reader))
-        for window in self._in_order(examples, epoch):
+            index, stride = feed.worker_index or 0, feed.worker_count
+            first = index + skipped * stride
+            if index + (feed.count(len(self._pool)) - 1) * stride >= len(self._pool):
+                again = (np.resize(it, stride) for it in itertools.islice(self._in_order(epoch), 1))
+                windows = itertools.chain(windows, again)
+        for window in windows:
             yield window[first::stride]
             first = max(first - len(window), (first - len(window)) % stride)
 
-    def _in_order(self, examples: range, epoch: int) -> Iterator[Positions]:
+    def _in_order(self, epoch: int) -> Iterator[Positions]:
+        pool, share, examples = self._pool, self._share, range(len(self._pool))
         if not self.feed.shuffle:
-            return iter([np.arange(examples.start, examples.stop)])
-        random = np.random.default_rng([self._seed, examples.start, epoch])
+            return iter([np.arange(len(pool))])
+        worker = 0 if share is None else self.feed.worker_index or 0
+        random = np.random.default_rng([self._seed, worker, epoch])
         if self._classes is None or not examples:
-            return self.reader.shuffled(examples, random)
-        drawn = examples.start + _balanced(self._classes[examples.start : examples.stop], random)
-        return map(drawn.take, self.reader.select(drawn, "").shuffled(range(len(drawn)), random))
+            return pool.shuffled(examples, random)
+        drawn = _balanced(self._classes if share is None else self._classes[share], random)
+        return map(drawn.take, pool.select(drawn, "").shuffled(examples, random))
 
 
 def _rarest_classes(reader: SplitReader, schema: Schema) -> Positions:

@@ -12,13 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
+from recordmill.formats.formulas import guarded
 from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.read_options import Feed, Tuning
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import absolute, write_file
-from recordmill.store.corrections import guarded
+from recordmill.store.split_reader import SplitReader
 from recordmill.text import counted, quoted, some, suggest
 
 _ROUNDING = 1e-3
+
+_reordered: set[tuple[str, str]] = set()
+"""The selections that this process has read out of order. An array of outputs cannot tell."""
 
 
 class Predictions(Mapping[str, Any]):
@@ -103,15 +108,34 @@ class Predictions(Mapping[str, Any]):
         return list(self.scores[:, names.index(str(name))].tolist())
 
 
-def decode_outputs(outputs: Any, keys: list[str], schema: Schema, where: str) -> Predictions:
+def note_order(reader: SplitReader, feed: Feed, tuning: Tuning | None = None) -> None:
+    """Remember it if these settings give the examples in another order than the stored one."""
+    overtakes = tuning and (not tuning.deterministic or (tuning.readers or 1) > 1)
+    if feed.shuffle or feed.worker_count > 1 or overtakes:
+        _reordered.add(reader.identity())
+
+
+def check_order(reader: SplitReader) -> None:
+    """Raise if a model's outputs for these examples may be in another order than theirs."""
+    if reader.identity() in _reordered:
+        raise UsageError(
+            f"{reader.where}: this program has read it out of order, as shuffle, balance and "
+            "worker_count do, so the outputs may not be in the order of the keys. Call "
+            "split.predict(model) instead, or pass keys= with the key of each row of outputs."
+        )
+
+
+def decode_outputs(
+    outputs: NDArray[Any], keys: list[str], schema: Schema, where: str
+) -> Predictions:
     """Return the Predictions that a row of outputs for each key stands for."""
     if schema.annotations:
         raise UsageError(
-            f"{where} has boxes or masks, which decode_predictions does not take. The outputs are "
-            'in the order of split["key"], and Preprocessor.original_boxes moves boxes back.'
+            f"{where} has boxes or masks, which Predictions cannot hold. Take each batch's keys "
+            "from the batch, and move boxes back with Preprocessor.original_boxes."
         )
     _check_distinct(keys, where)
-    labels, scores = _labels(_as_numbers(outputs, len(keys), where), schema, where)
+    labels, scores = _labels(_one_row_each(outputs, len(keys), where), schema, where)
     return Predictions(dict(zip(keys, labels, strict=True)), schema.classes, scores)
 
 
@@ -159,18 +183,31 @@ def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.
     return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
 
 
-def _as_numbers(outputs: Any, count: int, where: str) -> NDArray[Any]:
+def joined(outputs: Iterable[Any], where: str) -> NDArray[Any]:
+    """Return a model's outputs for each batch as one array."""
+    arrays = list(map(_as_array, outputs))
+    if any(each.dtype.kind not in "biuf" or not each.ndim for each in arrays):
+        raise UsageError(
+            f"{where}: expected the outputs to be one array of numbers. If the model returns "
+            "several, pick one."
+        )
+    return np.concatenate(arrays) if arrays else np.zeros(0, int)
+
+
+def _as_array(outputs: Any) -> NDArray[Any]:
     if hasattr(outputs, "detach"):  # A PyTorch tensor. NumPy has no bfloat16.
         outputs = (outputs.float() if outputs.is_floating_point() else outputs).detach().cpu()
     try:
-        values = np.asarray(outputs)
+        return np.asarray(outputs)
     except (RuntimeError, TypeError, ValueError):
-        values = np.array(None)
-    if values.dtype.kind not in "biuf" or values.shape[:1] != (count,):
+        return np.array(None)
+
+
+def _one_row_each(values: NDArray[Any], count: int, where: str) -> NDArray[Any]:
+    if len(values) != count:
         raise UsageError(
             f"{where}: found outputs of {values.dtype} {values.shape}, expected one array with a "
-            f"row for each of {counted(count, 'example')}. Predict without shuffle, balance or "
-            "drop_remainder."
+            f"row for each of {counted(count, 'example')}. Predict without drop_remainder."
         )
     return values[:, 0] if values.shape[1:] == (1,) else values
 

@@ -1,6 +1,5 @@
 """A new photo, row or array to what the model saw in training."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.resizing import resize_axes
 from recordmill.readers.batches import NUMPY, padded_examples
 from recordmill.readers.box_formats import STORED, from_stored, to_stored
+from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import Viewer
@@ -41,7 +41,7 @@ class Preprocessor:
 
     Args:
         schema: A `Dataset`, its folder, its `Schema`, or the path of its schema.json, which is all
-            that is read.
+            that is read. A Dataset that was opened with `fold` gives that fold's statistics.
     """
 
     def __init__(
@@ -64,13 +64,14 @@ class Preprocessor:
         if not isinstance(schema, Schema | str | os.PathLike):
             raise UsageError(f"Found {schema!r}, expected a dataset's folder or its schema.json.")
         where = "The schema" if isinstance(schema, Schema) else absolute(schema)
+        train = schema.fold_train if isinstance(schema, Dataset) else None
         schema = schema if isinstance(schema, Schema) else _read_schema(where)
         if schema.transformed:
             raise SchemaError(
                 f"{where} describes the results of a function=, but the function is not stored "
                 "with it. Apply that function to new inputs yourself."
             )
-        self._as_trained = Viewer(schema, view, where, bare=True)
+        self._as_trained = Viewer(schema, view, where, bare=True, train=train)
         self._viewer = self._as_trained.allowing_gaps()
         self._schema, self._spellings = self._viewer.schema, _Spellings(self._viewer.schema)
 
@@ -166,8 +167,7 @@ class Preprocessor:
             (record,) = encode_examples(stored_columns(self._columns(value), self._schema))
         except BadInputError as error:
             raise DataError(f"{name}: {error}.") from None
-        self._spellings.warn(example := decode_record(record.as_py(), self._schema, name))
-        return example
+        return self._spellings.as_trained(decode_record(record.as_py(), self._schema, name))
 
     def _columns(self, value: Any) -> dict[str, pa.Array]:
         schema, files, cells = self._schema, self._schema.files, self._schema.cells
@@ -188,23 +188,24 @@ class Preprocessor:
 
 
 class _Spellings:
-    """Warns, once for each, of words that are unknown only for their case or leading zeros."""
+    """Finds the known word that a new one is but for its case, or the zeros that pandas drops."""
 
     def __init__(self, schema: Schema) -> None:
-        found = ((name, schema.statistics.get(name)) for name in schema.features)
-        self._seen = {name: set(it.vocabulary) for name, it in found if it and it.vocabulary}
-        self._known = {name: {_plain(w): w for w in sorted(it)} for name, it in self._seen.items()}
+        self._spellings: dict[str, dict[str, list[str]]] = {}
+        for name in schema.features.keys() & schema.statistics.keys():
+            for word in schema.statistics[name].vocabulary or ():
+                self._spellings.setdefault(name, {}).setdefault(_plain(word), []).append(word)
 
-    def warn(self, example: dict[str, Any]) -> None:
-        """Log a warning for each such word in an example."""
-        for name, seen in self._seen.items():
-            for word in set(np.ravel(example[name]).tolist()) - seen:
-                if known := self._known[name].get(_plain(word)):
-                    seen.add(word)
-                    logging.getLogger("recordmill").warning(
-                        "%s: found %s, which counts as an unknown word. Training had %s.",
-                        *map(quoted, (name, word, known)),
-                    )
+    def as_trained(self, example: dict[str, Any]) -> dict[str, Any]:
+        """Return an example with each word as training had it, if it had just one such."""
+
+        def respell(name: str, value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                return np.array([respell(name, word) for word in value], object)
+            known = self._spellings[name].get(_plain(value), [])
+            return known[0] if len(known) == 1 else value
+
+        return example | {name: respell(name, example[name]) for name in self._spellings}
 
 
 def _plain(word: str) -> str:

@@ -1,16 +1,23 @@
 """A split, or a selection of examples, as NumPy values. Neither TensorFlow nor Beam is imported."""
 
+import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from recordmill.errors import SelectionError
+from recordmill.errors import SelectionError, UsageError
 from recordmill.readers.batches import load_whole
 from recordmill.readers.columns import read_keys
 from recordmill.readers.epochs import Batches, KerasBatches
-from recordmill.readers.predictions import Predictions, decode_outputs
+from recordmill.readers.predictions import (
+    Predictions,
+    check_order,
+    decode_outputs,
+    joined,
+    note_order,
+)
 from recordmill.readers.requirements import require
 from recordmill.readers.selection import positions_of
 from recordmill.readers.values import Example, decode_record
@@ -32,19 +39,26 @@ class Split:
 
     It has a length, and can be iterated and pickled. `split[17]` and `split["cat/1.jpg"]` give one
     example, and `split["label"]` gives an array of one feature. A slice, a list of indices or a
-    boolean mask gives another Split.
+    boolean mask gives another Split. `key in split` tells whether it has an example with that key.
 
     Attributes:
         name: The split's name, or the expression that chose the examples.
         schema: The dataset's `Schema`, without the label if any of the examples have none.
     """
 
-    def __init__(self, version: Version, name: str, reader: SplitReader | None = None) -> None:
+    def __init__(
+        self,
+        version: Version,
+        name: str,
+        reader: SplitReader | None = None,
+        train: SplitReader | None = None,
+    ) -> None:
         self.name, self._version = name, version
+        self.fold_train = train
+        """With a fold, its train: the examples that statistics come from."""
         self.reader = SplitReader(version, name) if reader is None else reader
         is_labelled = all(version.split(each).labelled for each in self.reader.splits)
         self.schema = version.schema if is_labelled else version.schema.without_label()
-        self._positions: dict[str, int] | None = None
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -70,7 +84,7 @@ class Split:
             position = operator.index(index)
         except TypeError:
             name, chosen = f"{self.name}[...]", positions_of(index, len(self), self.name)
-            return Split(self._version, name, self.reader.select(chosen, name))
+            return Split(self._version, name, self.reader.select(chosen, name), self.fold_train)
         if not -len(self) <= position < len(self):
             raise SelectionError(
                 f"{self.name} has {counted(len(self), 'example')}, so index {index} is out of "
@@ -78,6 +92,11 @@ class Split:
             )
         where, record = self.reader.record(position % len(self))
         return decode_record(record, self.schema, where)
+
+    def __contains__(self, key: object) -> bool:
+        if not isinstance(key, str):  # `split[17]` goes by position, so 17 could mean either.
+            raise SelectionError(f"Found {quoted(key)} before `in`, expected a key as a str.")
+        return key in self._positions or key in self.features
 
     def __iter__(self) -> Iterator[Example]:
         return (decode_record(record, self.schema, where) for where, record in self.records())
@@ -100,7 +119,7 @@ class Split:
     ) -> Any:
         """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
         view = View.among(locals())
-        return load_whole(self.reader, self.schema, Viewer(self.schema, view, self.reader.where))
+        return load_whole(self.reader, self.schema, self.viewer(view))
 
     def batches(
         self,
@@ -129,8 +148,8 @@ class Split:
         Its `state_dict()` and `load_state_dict(state)` stop and resume in the middle of an epoch.
         """
         given = {**locals(), "batch_size": batch_size or 0}
-        viewer = Viewer(self.schema, View.among(given), self.reader.where)
-        viewer.warn_of_padding(feed := Feed.among(given))
+        viewer, feed = self.viewer(View.among(given)), Feed.among(given)
+        note_order(self.reader, feed)
         return KerasBatches(self.reader, self.schema, viewer, feed)
 
     def to_torch(
@@ -146,11 +165,13 @@ class Split:
     ) -> "TorchDataset":
         """Return a PyTorch dataset of (inputs, label) pairs of tensors, with channels first.
 
-        `transform` changes each image before it is normalized. The other options are those of
-        `load`. An unlabelled split gives only the inputs.
+        `transform` changes the image before it is normalized, or a dict of an example's images if
+        it has several. The other options are those of `load`. An unlabelled split gives only the
+        inputs.
 
         The result's `loader(batch_size, shuffle=True, num_workers=2)` returns a DataLoader, and its
-        `collate` is the `collate_fn` for one of your own. See docs/guides/pytorch.md.
+        `collate` is the `collate_fn` for one of your own. Its `predict(model)` is like this
+        split's. See docs/guides/pytorch.md.
         """
         view = View(
             features=features,
@@ -163,7 +184,7 @@ class Split:
         require("torch", "to_torch")
         from recordmill.readers.torch_data.dataset import TorchDataset
 
-        return TorchDataset(self.reader, self.schema, view, transform)
+        return TorchDataset(self, view, transform)
 
     def to_arrow(self) -> "pa.Table":
         """Return all examples in memory, as an Arrow table with a column for each feature.
@@ -181,15 +202,66 @@ class Split:
         require("pandas", "to_pandas")
         return self.to_arrow().to_pandas(integer_object_nulls=True)  # Floats would round ids.
 
-    def decode_predictions(self, outputs: Any) -> Predictions:
-        """Turn a model's outputs into `Predictions`: the predicted label of each example, by key.
+    def predict(
+        self,
+        model: Callable[[Any], Any],
+        *,
+        batch_size: int = 32,
+        features: Sequence[str] | None = None,
+        dense: bool = False,
+        normalize: Normalize | None = None,
+        category_ids: bool = False,
+        missing_indicators: bool = False,
+    ) -> Predictions:
+        """Run a model on every example, and return `Predictions`: the label of each, by key.
+
+        Give it the same options that `load` had in training.
 
         Args:
-            outputs: A row for each example, in the split's order. A row has a score for each class,
-                or a class id, or the predicted numbers of a regression.
+            model: A function from a batch of inputs, as NumPy arrays, to their outputs, such as
+                Keras's `model.predict_on_batch` or scikit-learn's `model.predict_proba`.
         """
-        keys = read_keys(self.reader, self.schema)
-        return decode_outputs(outputs, keys, self._version.schema, self.reader.where)
+        view = View(
+            features=features,
+            dense=dense,
+            normalize=normalize,
+            category_ids=category_ids,
+            missing_indicators=missing_indicators,
+        )
+        feed = Feed(batch_size=batch_size or 0)
+        batches = Batches(self.reader, self.schema, self.viewer(view, bare=True), feed)
+        return self.paired(map(model, batches))
+
+    def decode_predictions(self, outputs: Any, keys: Any = None) -> Predictions:
+        """Like `predict`, for outputs that you have computed yourself.
+
+        Args:
+            outputs: A row for each example. A row has a score for each class, or a class id, or the
+                predicted numbers of a regression.
+            keys: The key of each row. Without them, the rows must be in the split's order, and are
+                refused if this program has read the split in any other.
+        """
+        if keys is None:
+            check_order(self.reader)
+            return self.paired([outputs])
+        given = np.asarray(keys, object).ravel()
+        places = [self._position(it.decode() if isinstance(it, bytes) else str(it)) for it in given]
+        rows = joined([outputs], self.reader.where)
+        if not len(rows) == len(places) == len(set(places)) == len(self):
+            raise UsageError(
+                f"{self.reader.where}: found {len(set(places)):,} different keys for {len(rows):,} "
+                f"rows of outputs, expected a key and a row for each of {len(self):,} examples."
+            )
+        return self.paired([rows[np.argsort(places)]])
+
+    def paired(self, outputs: Iterable[Any]) -> Predictions:
+        """Return the Predictions for batches of outputs that are in the split's order."""
+        keys, where = read_keys(self.reader, self.schema), self.reader.where
+        return decode_outputs(joined(outputs, where), keys, self._version.schema, where)
+
+    def viewer(self, view: View, bare: bool = False) -> Viewer:
+        """Return what applies a view to these examples."""
+        return Viewer(self.schema, view, self.reader.where, bare, self.fold_train)
 
     def records(self, shard: int | None = None) -> Iterator[Placed]:
         """Yield (description, bytes) for each serialized record of all shards, or of one shard."""
@@ -210,9 +282,11 @@ class Split:
             return np.ma.masked_array(values[name], ~values[flag])  # Or 0 would pass for a value.
         return values[name]
 
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(read_keys(self.reader, self.schema))}
+
     def _position(self, key: str) -> int:
-        if self._positions is None:
-            self._positions = {it: n for n, it in enumerate(read_keys(self.reader, self.schema))}
         if key not in self._positions:
             keys = f" Its keys are like {quoted(next(iter(self._positions)))}." if len(self) else ""
             raise SelectionError(

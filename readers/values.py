@@ -16,23 +16,29 @@ Example = dict[str, Any]
 
 
 def decode_record(
-    record: bytes, schema: Schema, where: str, only: Iterable[str] | None = None
+    record: bytes,
+    schema: Schema,
+    where: str,
+    only: Iterable[str] | None = None,
+    *,
+    lazily: bool = False,
 ) -> Example:
     """Return a record's values by name. Raises SchemaError unless it has exactly those features.
 
-    With `only`, the other features are neither decoded nor checked.
+    With `only`, the other features are neither decoded nor checked. With `lazily`, instance masks
+    are decoded only as each is asked for.
     """
     place = where
     try:
         stored = parse_example(record)
         example = {}
         for name in schema.features if only is None else only:
-            feature = schema[name]
+            codec = codec_for(feature := schema[name])
             place, is_there = f"{where}, feature {name!r}", name in stored
             if is_there or not feature.optional or schema.is_target(name):
-                example[name] = codec_for(feature).decode(name, stored)
+                example[name] = (codec.decode_lazily if lazily else codec.decode)(name, stored)
             else:
-                example[name] = codec_for(feature).filler()
+                example[name] = codec.filler()
             if feature.optional and (flag := schema.presence(name)):
                 example[flag] = np.bool_(is_there)
     except ValueError as error:

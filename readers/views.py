@@ -4,7 +4,6 @@ The steps are written once, for one example or a batch, and run on NumPy or on T
 """
 
 import copy
-import logging
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -16,19 +15,20 @@ import numpy as np
 from recordmill.errors import SchemaError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.box_formats import STORED, in_pixels
+from recordmill.readers.fold_statistics import with_statistics_of
 from recordmill.readers.scales import plan_scales, train_statistic
 from recordmill.readers.targets import Targets
-from recordmill.schemas.annotation_features import Boxes
-from recordmill.schemas.read_options import Feed, View
+from recordmill.schemas.annotation_features import Boxes, Keypoints
+from recordmill.schemas.read_options import View
 from recordmill.schemas.schema import FOLD, Schema
+from recordmill.store.split_reader import SplitReader
 from recordmill.text import quoted, some, suggest
 
-_LOG = logging.getLogger("recordmill")
 _DENSE = "dense"
 _ABOUT_THE_IMAGE = re.compile("height|width|image/.*")
 _NO_COLUMNS = (
     "holds only numbers and times of a fixed shape, classes, and text that has at most 256 "
-    "different values or is a category"
+    "different values or is a category (--type COLUMN=category)"
 )
 
 
@@ -41,6 +41,8 @@ class Operations(Protocol):
 
     def sides(self, image: Any) -> Any:
         """Return one image's height, width, height and width as float32."""
+
+    def max(self, values: Any, axis: int) -> Any: ...
 
     def standardize(self, images: Any) -> Any:
         """Give each float32 image a mean of 0 and a deviation of 1."""
@@ -64,9 +66,17 @@ class Viewer:
     """A View, checked against a split's schema. `schema` has only the features that it needs.
 
     With `bare`, it gives a model's inputs even if the view does not pair them with the label.
+    `train` is that of a fold, whose statistics then replace the schema's.
     """
 
-    def __init__(self, schema: Schema, view: View, where: str, bare: bool = False) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        view: View,
+        where: str,
+        bare: bool = False,
+        train: SplitReader | None = None,
+    ) -> None:
         self.view, self._where = view, where
         _check_view(view, schema, where)
         self._is_paired = view.as_supervised or view.as_keras_dict
@@ -74,6 +84,9 @@ class Viewer:
         self._targets = Targets(schema, view, where)
         self._files = schema.files
         self._inputs = self._choose_inputs()
+        if train and (view.normalize or view.dense):
+            names = [n for n in self._inputs if n not in self._files or view.normalize == "train"]
+            self._whole = schema = with_statistics_of(train, schema, names)
         self._ids = {
             name: {word: id_ for id_, word in enumerate(self._choices(name), 1)}
             for name in self._inputs
@@ -170,24 +183,46 @@ class Viewer:
         own |= dict.fromkeys(
             [*self._as_ids, *([str(self.schema.label)] if self.view.one_hot else ())], 0
         )
+        return self._nest_like(viewed, own)
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether there are fractions of an image that a batch may pad, for `fitted` to mend."""
+        image = next(iter(self.schema.images.values()), None)
+        return bool(image and None in image.shape and self._fractions())
+
+    def sides(self, example: dict[str, Any], ops: Operations) -> Any:
+        """Return the height, width, height and width of the image that is annotated."""
+        return ops.sides(example[next(iter(self.schema.images))])
+
+    def fitted(self, batch: Any, sides: Any, ops: Operations) -> Any:
+        """Return a batch whose boxes and keypoints are fractions of its images as padded."""
+        shares = sides / ops.max(sides, 0)
+        boxes = shares if self.view.box_format in (None, STORED) else shares[:, ::-1]
+        points = ops.where([True, True, False], shares[:, :3], 1.0)  # The third is a visibility.
+        factors: dict[type, Any] = {Boxes: boxes[:, None], Keypoints: points[:, None, None]}
+
+        def fit(values: Any, factor: Any) -> Any:
+            return values if factor is None else ops.where(values == -1, values, values * factor)
+
+        by_name = {name: factors[kind] for name, kind in self._fractions().items()}
+        return map_leaves(fit, batch, self._nest_like(batch, by_name))
+
+    def _fractions(self) -> dict[str, type]:
+        kinds: list[Any] = [Keypoints]
+        kinds += [] if in_pixels(self.view.box_format or STORED) else [Boxes]
+        return {name: kind for kind in kinds if (name := self.schema.name_of(kind))}
+
+    def _nest_like(self, viewed: Any, by_name: dict[str, Any]) -> Any:
+        """Return a nest like a result of `apply`, with these values for features, or else None."""
 
         def of(part: Any) -> Any:
-            return {name: own.get(name) for name in part} if isinstance(part, dict) else None
+            return {name: by_name.get(name) for name in part} if isinstance(part, dict) else None
 
         if self._is_paired and self._targets.names:
             inputs = viewed["images"] if self.view.as_keras_dict else viewed[0]
-            return self._with_targets(of(inputs), own)
+            return self._with_targets(of(inputs), dict.fromkeys(self.schema.features) | by_name)
         return tuple(map(of, viewed)) if self._is_paired else of(viewed)
-
-    def warn_of_padding(self, feed: Feed) -> None:
-        """Warn if a batch will pad images, so that fractions of each are not those of the batch."""
-        schema, is_relative = self.schema, not in_pixels(self.view.box_format or STORED)
-        sizes_vary = any(None in each.shape for each in schema.images.values())
-        if (feed.batch_size or 1) > 1 and sizes_vary and is_relative and schema.name_of(Boxes):
-            _LOG.warning(
-                "If images differ in size, a batch pads them, but boxes stay fractions of the "
-                'unpadded image. Pass box_format="yxyx" for pixels, or build with --size.'
-            )
 
     def _with_targets(self, inputs: Any, example: dict[str, Any]) -> Any:
         if self.view.as_keras_dict:
@@ -202,25 +237,26 @@ class Viewer:
         no_inputs = () if view.features else (schema.key, schema.folds and FOLD)
         names = [name for name in names if not schema.is_target(name) and name not in no_inputs]
         files = [name for name in names if name in self._files]
+        unfit: list[str] = []
         if files and not view.features and (schema.columns or not view.dense):
             others = [name for name in names if name not in files and name not in schema.columns]
-            if lost := [name for name in others if not _ABOUT_THE_IMAGE.fullmatch(name)]:
-                _LOG.warning(
-                    "The inputs leave out %s. To include them, list them in features=.",
-                    some(lost, 10),
-                )
+            unfit = [name for name in others if not _ABOUT_THE_IMAGE.fullmatch(name)]
             names = [name for name in names if name not in others]
+        if unfit:  # An array may be a second input, or a second label that gives the first away.
+            raise SchemaError(
+                f"{self._where}: found {some(map(quoted, unfit), 10)} beside {quoted(files[0])}, "
+                f"and cannot tell whether a model takes them. Pass {_features(names)} to leave "
+                f"them out, or {_features(names + unfit)}."
+            )
         # Files go beside the matrix, if a table has given them cells to make one of.
         cells = [name for name in names if not (schema.columns and name in files)] or names
         if view.dense and (unfit := [name for name in cells if not self._has_columns(name)]):
-            if view.features or len(unfit) == len(cells) or self._images(unfit):
-                unfit = self._images(unfit) or unfit
-                raise SchemaError(
-                    f"{self._where}, feature {quoted(unfit[0])}: found "
-                    f"{schema[unfit[0]].describe()}, but a dense matrix {_NO_COLUMNS}."
-                )
-            _LOG.warning("The dense matrix leaves out %s: it %s.", some(unfit, 10), _NO_COLUMNS)
-            names = [name for name in names if name not in unfit]
+            first, others = (self._images(unfit) or unfit)[0], [n for n in names if n not in unfit]
+            advice = f" To leave out {some(map(quoted, unfit), 10)}, pass {_features(others)}."
+            raise SchemaError(
+                f"{self._where}, feature {quoted(first)}: found {schema[first].describe()}, but a "
+                f"dense matrix {_NO_COLUMNS}.{advice if others else ''}"
+            )
         if not names:
             raise SchemaError(f"{self._where}: found no feature to predict the label from.")
         return names
@@ -289,6 +325,10 @@ def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     if isinstance(first, tuple):
         return tuple(map_leaves(function, *parts) for parts in zip(first, *others, strict=True))
     return function(first, *others)
+
+
+def _features(names: Sequence[str]) -> str:
+    return f"features=[{some(map(quoted, names), 50)}]"
 
 
 def _check_view(view: View, schema: Schema, where: str) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NoReturn, Self, get_args
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
 from recordmill.schemas.settings import Positive, Settings
@@ -30,6 +31,7 @@ BoxFormat = Literal[
 ]
 """As Keras names them. Those without `rel_` are in pixels."""
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_TURNS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,27 +124,52 @@ class Feed(_Arguments):
             raise UsageError("drop_remainder needs a batch_size.")
         if self.balance and not self.shuffle:
             self._set("shuffle", True)
+        if self.seed is None:  # Processes that divide one order among them must agree on it.
+            self._set("seed", 0)
 
     @property
     def draws_anew(self) -> bool:
         """Whether a worker has other examples in each epoch."""
         return self.balance or self.shuffle == "global"
 
-    def share(self, examples: int) -> range:
-        """Return the positions of this worker's examples. Shares differ in size by one at most.
+    def count(self, examples: int) -> int:
+        """Return how many examples this worker has in an epoch.
 
-        With a global shuffle, they are positions in each epoch's order.
+        Workers that train in step wait for ever on one that has a batch fewer. So a worker that
+        shuffles, and has too few examples to fill its steps, repeats one.
+        """
+        own = len(range(self.worker_index or 0, examples, self.worker_count))
+        return max(own, self._most_steps(examples)) if self.shuffle else own
+
+    def share(self, examples: int) -> NDArray[np.int64]:
+        """Return the positions of the examples that this worker has in every epoch.
+
+        They come from all over the split, which may be stored class by class. The workers take
+        turns in an order that varies, because the classes may alternate too.
         """
         index, count = self.worker_index or 0, self.worker_count
-        if self.shuffle == "global":
-            return range(index, examples, count)
-        return range(examples * index // count, examples * (index + 1) // count)
+        run = examples // (count * _TURNS) or 1  # Neighbours are quicker to read together.
+        turns = examples // (count * run)
+        places = (index + np.random.default_rng(0).integers(count, size=turns)) % count
+        dealt = (np.arange(turns) * count + places)[:, None] * run + np.arange(run)
+        rest = np.arange(turns * count * run + index, examples + count, count) % (examples or 1)
+        return np.append(dealt, rest)[: self.count(examples)]
+
+    def cuts_last_batch(self, examples: int) -> bool:
+        """Whether this worker's last example is a batch of its own, to keep step with the rest."""
+        own = self.count(examples)
+        batches = -(-own // (self.batch_size or 1))
+        return not self.drop_remainder and batches < self._most_steps(examples) <= own
+
+    def _most_steps(self, examples: int) -> int:
+        return -(-examples // (self.worker_count * (self.batch_size or 1)))
 
     def steps(self, examples: int, where: str) -> int:
         """Return how many batches this worker has in an epoch."""
-        size, own = self.batch_size or 1, len(self.share(examples))
-        # Workers that train in step wait for ever on one that has a batch fewer.
-        steps = examples // self.worker_count // size if self.drop_remainder else -(-own // size)
+        size, own = self.batch_size or 1, self.count(examples)
+        steps = min(own, self._most_steps(examples))
+        if self.drop_remainder:
+            steps = examples // self.worker_count // size
         if not steps and (self.drop_remainder or self.epochs is None):
             raise UsageError(
                 f"{where}: found {own:,} examples, too few for one batch of {size:,}, so there "

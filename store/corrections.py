@@ -2,13 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from recordmill.formats.checksums import digest
+from recordmill.formats.formulas import guarded, unguarded
 from recordmill.reporting.findings import Part
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
@@ -16,9 +16,6 @@ from recordmill.store.layout import CORRECTED
 
 MAX_BYTES = 64 * 2**20
 HEADER = "key", "label", "exclude"
-
-# A spreadsheet would run such a cell as a formula, or a reader of tables take it for a comment.
-_NEEDS_GUARD = re.compile(r"'*[=+@#-](?![\d.]+$)")
 
 
 class Correction(NamedTuple):
@@ -51,8 +48,7 @@ def parse_corrected(data: bytes) -> list[Corrected]:
 def to_csv(corrections: Iterable[Correction]) -> bytes:
     """Return the file. The report's script writes the same."""
     rows = (
-        (guarded(key), guarded(label), "true" if exclude else "")
-        for key, label, exclude in corrections
+        (_cell(key), _cell(label), "true" if exclude else "") for key, label, exclude in corrections
     )
     csv.writer(text := io.StringIO()).writerows([HEADER, *rows])
     return text.getvalue().encode()
@@ -64,11 +60,6 @@ def from_csv(data: bytes) -> list[Correction]:
     return [Correction(unguarded(key), unguarded(label), bool(it)) for key, label, it in rows]
 
 
-def unguarded(cell: str) -> str:
-    """Return a cell without the apostrophe that kept it from being a formula."""
-    return cell.removeprefix("'") if _NEEDS_GUARD.match(cell) else cell
-
-
 def corrections_code(path: object) -> str | None:
     """Return the code by which a later build tells that a user's file is as it was."""
     try:
@@ -77,6 +68,6 @@ def corrections_code(path: object) -> str | None:
         return "corrections:"
 
 
-def guarded(cell: str) -> str:
-    """Return a cell that no spreadsheet takes for a formula."""
-    return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
+def _cell(text: str) -> str:
+    # A reader of tables would take the row for a comment.
+    return f"'{guarded(text)}" if text.startswith("# ") else guarded(text)

@@ -48,6 +48,7 @@ class SplitReader:
 
     def __init__(self, version: Version, name: str) -> None:
         version.split(name)
+        self._version = version  # While it lives, pruning spares a VersionInUse.
         self.where, self._folder = f"{version.path}: {name}", version.path
         self._split_of = [split for split, _ in version.shards]
         self._all = [ShardReader(version, info) for _, info in version.shards]
@@ -89,6 +90,10 @@ class SplitReader:
         chosen = repr(stored).encode() if isinstance(stored, range) else stored.tobytes()
         shards = "".join(shard.info.checksum for shard in self.shards).encode()
         return f"{crc32c(chosen, crc32c(shards)):08x}"
+
+    def identity(self) -> tuple[str, str]:
+        """Like `fingerprint`, but not shared with a copy of the dataset."""
+        return self._folder, self.fingerprint()
 
     def place(self, position: int) -> tuple[str, int]:
         """Return the split that a record is stored in, and its position there."""

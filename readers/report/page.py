@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 import markupsafe
 
+from recordmill.formats.formulas import BEFORE_SIGN, CODE
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
@@ -165,6 +166,7 @@ def _templates() -> jinja2.Environment:
         "version_name": version_name,
     }
     templates.globals["flag_words"] = FLAG_WORDS
+    templates.globals["formula"] = [CODE.pattern, BEFORE_SIGN.pattern]
     return templates
 
 

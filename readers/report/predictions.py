@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError, UsageError
+from recordmill.formats.formulas import unguarded
 from recordmill.readers.predictions import probabilities
 from recordmill.readers.report.lookup import Position, labelled_keys
 from recordmill.reporting.findings import result_of
@@ -21,7 +22,6 @@ from recordmill.sources.delimited import is_number
 from recordmill.sources.files.column_names import find_named
 from recordmill.sources.files.label_table import LabelTable, read_named_columns
 from recordmill.storage.files import absolute, storage_for
-from recordmill.store.corrections import unguarded
 from recordmill.store.versions import Version
 from recordmill.text import counted, folded, printable, quoted, some
 

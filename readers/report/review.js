@@ -133,9 +133,10 @@ function move(step) {
   show(shown[shown.indexOf(current) + step] ?? current);
 }
 
-// As store/corrections.py writes a cell: an apostrophe keeps a spreadsheet from running it.
+// As store/corrections.py writes a cell, with the patterns of formats/formulas.py.
 function cell(text) {
-  const guarded = /^'*[=+@#-](?![\d.]+$)/.test(text) ? `'${text}` : text;
+  const [code, beforeSign] = settings.formula.map((it) => new RegExp(it, "g"));
+  const guarded = (code.test(text) ? text.replace(beforeSign, "$1'") : text).replace(/^# /, "'# ");
   return /[",;|\t\r\n]/.test(guarded) ? `"${guarded.replaceAll('"', '""')}"` : guarded;
 }
 

@@ -151,7 +151,8 @@ def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
 
 def _sample(split: Split, placed: Placed, room: _Room) -> Sample:
     schema = split.schema
-    example = without_missing(decode_record(placed.record, schema, placed.where), schema)
+    example = decode_record(placed.record, schema, placed.where, lazily=True)
+    example = without_missing(example, schema)
     pixels = picture_in(example, schema)
     label, key = label_and_key(example, schema)
     shown = [name for name in schema.features if name != schema.label][:MAX_COLUMNS]

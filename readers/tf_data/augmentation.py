@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from recordmill.readers.tf_data.moves import Move, moved
@@ -74,7 +75,7 @@ def augment_arrays(
     example: dict[str, Any], schema: Schema, augment: Augment, seed: tuple[int, int]
 ) -> dict[str, Any]:
     """Like `augment_example`, for NumPy values."""
-    tensors = {name: tf.constant(example[name]) for name in schema.features}
+    tensors = {name: tf.constant(np.asarray(example[name])) for name in schema.features}
     changed = augment_example(tensors, schema, augment, tf.constant(seed))
     return {name: values.numpy() for name, values in changed.items()}
 

@@ -47,6 +47,9 @@ class TensorOperations:
     def sides(self, image: Any) -> Any:
         return tf.cast(tf.tile(tf.shape(image)[:2], [2]), tf.float32)
 
+    def max(self, values: Any, axis: int) -> Any:
+        return tf.reduce_max(values, axis)
+
     def standardize(self, images: Any) -> Any:
         return tf.image.per_image_standardization(images)
 
@@ -83,15 +86,13 @@ def feed_dataset(
     augment: Augment | None,
 ) -> Dataset:
     """Return the dataset that `load` describes."""
-    feed, tuning = _alike_on_all_workers(feed, tuning)
-    steps, count = feed.steps(len(reader), reader.where), len(feed.share(len(reader)))
+    tuning = _alike_on_all_workers(feed, tuning)
+    steps, count = feed.steps(len(reader), reader.where), feed.count(len(reader))
     mixes = feed.shuffle and not tuning.cache
     if isinstance(reader, PhotoReader):
         records = read_photos(reader, feed, mixes)
-    elif reader.is_scattered or feed.draws_anew:
-        records = read_in_order(
-            Order(reader, schema, dataclasses.replace(feed, shuffle=mixes and feed.shuffle))
-        )
+    elif reader.is_scattered or feed.draws_anew or feed.worker_count > 1:
+        records = read_in_order(Order(reader, schema, feed))
     else:
         records = read_shards(reader, feed, tuning, mixes)
         records = records.shuffled(tuning.shuffle_buffer, feed.seed) if mixes else records
@@ -120,11 +121,13 @@ def feed_dataset(
                 with_seeds(dataset, feed.seed, 2 + 2 * (feed.worker_index or 0)),
                 change,
             )
-        dataset = _batched(_map(dataset, decode, view), feed, viewer)
+        dataset = _batched(dataset, feed, viewer, decode, view)
+    if feed.cuts_last_batch(len(reader)):
+        dataset = _with_last_example_alone(dataset, steps - 1)
     return _finished(dataset, steps, feed, tuning)
 
 
-def _alike_on_all_workers(feed: Feed, tuning: Tuning) -> tuple[Feed, Tuning]:
+def _alike_on_all_workers(feed: Feed, tuning: Tuning) -> Tuning:
     """Workers that each keep a part of every batch must all make the same batches."""
     if feed.worker_count > 1:
         if keras_divides_batches():
@@ -133,15 +136,12 @@ def _alike_on_all_workers(feed: Feed, tuning: Tuning) -> tuple[Feed, Tuning]:
                 "Leave out worker_index and worker_count, or give the distribution "
                 "auto_shard_dataset=False."
             )
-        return feed, tuning
+        return tuning
     # A strategy that spans processes puts the cluster's job into the name of each device.
     jobs = {tf.DeviceSpec.from_string(each.name).job for each in tf.config.list_logical_devices()}
     if jobs <= {None, "localhost"} and not keras_may_divide_batches():
-        return feed, tuning
-    return (
-        dataclasses.replace(feed, seed=feed.seed or 0),
-        dataclasses.replace(tuning, deterministic=True),
-    )
+        return tuning
+    return dataclasses.replace(tuning, deterministic=True)
 
 
 def _map(dataset: Dataset, first: _Step, then: _Step | None = None) -> Dataset:
@@ -161,18 +161,39 @@ def _in_batches(records: RecordStream, feed: Feed, decode: _Step, view: _Step) -
     return batches
 
 
-def _batched(examples: Dataset, feed: Feed, viewer: Viewer) -> Dataset:
+def _batched(records: Dataset, feed: Feed, viewer: Viewer, decode: _Step, view: _Step) -> Dataset:
     def padding(spec: tf.TensorSpec, own: Any) -> tf.Tensor:
         return tf.constant(padding_for(spec.dtype.name) if own is None else own, spec.dtype)
 
-    specs = examples.element_spec
+    def with_sides(example: dict[str, Any]) -> Any:
+        return view(example), viewer.sides(example, ops)
+
     if not feed.batch_size:
-        return examples
-    if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(specs)):
-        return examples.batch(feed.batch_size)
-    return examples.padded_batch(
-        feed.batch_size, None, map_leaves(padding, specs, viewer.padding(specs))
-    )
+        return _map(records, decode, view)
+    ops, fits = TensorOperations(), viewer.has_fractions
+    examples = _map(records, decode, with_sides if fits else view)
+    if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(examples.element_spec)):
+        batches = examples.batch(feed.batch_size)
+    else:
+        specs = examples.element_spec[0] if fits else examples.element_spec
+        values = map_leaves(padding, specs, viewer.padding(specs))
+        batches = examples.padded_batch(feed.batch_size, None, (values, 0.0) if fits else values)
+    return _map(batches, functools.partial(viewer.fitted, ops=ops)) if fits else batches
+
+
+def _with_last_example_alone(batches: Dataset, count: int) -> Dataset:
+    """Return `count` full batches as one more."""
+
+    def parts(number: tf.Tensor, batch: Any) -> Dataset:
+        def rows(chosen: slice) -> Dataset:
+            return Dataset.from_tensors(tf.nest.map_structure(lambda it: it[chosen], batch))
+
+        size = tf.shape(tf.nest.flatten(batch)[0])[0]
+        cuts = tf.cast(number == count - 1, tf.int32)
+        both = rows(slice(size - cuts)).concatenate(rows(slice(-1, None)))
+        return both.take(tf.cast(1 + cuts, tf.int64))
+
+    return batches.enumerate().flat_map(traced(parts))
 
 
 def _augmented(decode: _Step, schema: Schema, augment: Augment, record: Any, seed: Any) -> Any:

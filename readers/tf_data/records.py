@@ -92,8 +92,8 @@ class RecordStream(NamedTuple):
 
 
 def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) -> RecordStream:
-    """Return this worker's records, from shards in their order or, to `shuffle`, in any."""
-    parts = reader.stretches(feed.share(len(reader)))
+    """Return all records, from shards in their order or, to `shuffle`, in any."""
+    parts = reader.stretches(range(len(reader)))
     if not parts:
         return RecordStream(Dataset.from_tensor_slices(tf.zeros([0], tf.string)), False, 1)
     near = parts[0].shard.path
@@ -107,7 +107,6 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
     in_order = not shuffle and tuning.deterministic
     readers = min(tuning.readers or (1 if in_order else _SHUFFLE_SHARDS), len(parts))
     compression = "GZIP" if parts[0].shard.compressed else ""
-    skips = feed.worker_count > 1 or reader.is_selection
     # TensorFlow would read a shard from its start to get to a slice of it.
     fetches = is_remote(near) or (reader.is_selection and any(it.numbers.start for it in parts))
 
@@ -115,7 +114,7 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
         if fetches:
             return _fetched_blocks(parts, shard, records)
         stored = tf.data.TFRecordDataset(shard["path"], compression)
-        stored = stored.skip(shard["start"]).take(shard["count"]) if skips else stored
+        stored = stored.take(shard["count"]) if reader.is_selection else stored
         return _checked_blocks(stored, shard, records.block_size)
 
     blocks = shards.interleave(traced(read), readers, num_parallel_calls=tf.data.AUTOTUNE)
@@ -125,7 +124,7 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
 
 def read_in_order(order: Order) -> RecordStream:
     """Return this worker's records as `batches` has them, for what TensorFlow cannot choose."""
-    count, epochs = len(order.feed.share(len(order.reader))), itertools.count()
+    count, epochs = order.feed.count(len(order.reader)), itertools.count()
     size = len(order.reader.record(0).record) if count else 1
     records = RecordStream(None, True, max(size, 1))
 
@@ -142,7 +141,7 @@ def read_in_order(order: Order) -> RecordStream:
 def read_photos(reader: PhotoReader, feed: Feed, shuffle: bool) -> RecordStream:
     """Return this worker's records, each made from its photo as it is asked for."""
     share = feed.share(len(reader))
-    positions = Dataset.range(share.start, share.stop)
+    positions = Dataset.from_tensor_slices(share)
     if shuffle:
         positions = positions.shuffle(len(share) or 1, feed.seed)
 
@@ -158,7 +157,6 @@ def _describe(parts: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:
     return {
         "number": np.arange(len(parts)),
         "path": [shard.path for shard, _ in parts],
-        "start": np.array([numbers.start for _, numbers in parts], np.int64),
         "count": np.array([len(numbers) for _, numbers in parts], np.int64),
         "first": tf.strings.to_hash_bucket_fast(firsts, HASHES),
     }

@@ -2,35 +2,39 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from recordmill.errors import SelectionError, UsageError
 from recordmill.readers.batches import NUMPY, padded
+from recordmill.readers.orders import Order
+from recordmill.readers.predictions import Predictions, note_order
 from recordmill.readers.selection import positions_of
-from recordmill.readers.torch_data.loader import Loader
-from recordmill.readers.torch_data.targets import torchvision_target, with_tv_types
+from recordmill.readers.torch_data.loader import Loader, make_loader
+from recordmill.readers.torch_data.targets import torchvision_target, with_tv_images, with_tv_types
 from recordmill.readers.values import decode_record
-from recordmill.readers.views import Viewer, map_leaves
+from recordmill.readers.views import map_leaves
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.read_options import Feed, View
-from recordmill.schemas.schema import Schema
-from recordmill.store.split_reader import Placed, SplitReader
+from recordmill.store.split_reader import Placed
+from recordmill.text import some
+
+if TYPE_CHECKING:
+    from recordmill.readers.split import Split
 
 
 class TorchDataset(torch.utils.data.Dataset):
     """A `torch.utils.data.Dataset` of (inputs, label) pairs, as `Split.to_torch` returns it."""
 
-    def __init__(
-        self, reader: SplitReader, schema: Schema, view: View, transform: Callable[..., Any] | None
-    ) -> None:
+    def __init__(self, split: "Split", view: View, transform: Callable[..., Any] | None) -> None:
         if not (transform is None or callable(transform)):
             raise UsageError(f"transform: found {transform!r}, expected a function of an image.")
         self.transform = transform
-        self._reader, self._schema = reader, schema
-        self._viewer = viewer = Viewer(schema, view, reader.where, bare=True)
+        reader, schema = split.reader, split.schema
+        self._split, self._reader, self._schema = split, reader, schema
+        self._viewer = viewer = split.viewer(view, bare=True)
         self._media = [name for name, each in viewer.schema.features.items() if each.is_media]
         self._images = list(viewer.schema.images)
         self._read = [*viewer.schema.features, *filter(schema.is_target, schema.features)]
@@ -73,27 +77,40 @@ class TorchDataset(torch.utils.data.Dataset):
         seed: int | None = None,
         **options: Any,
     ) -> Loader:
-        """Return a DataLoader that can resume, and that gives each DDP process its share.
+        """Return a DataLoader that can resume, and that gives each process its share.
 
         `options`, such as `num_workers` and `pin_memory`, go to the DataLoader.
         """
         feed = Feed(
             batch_size=batch_size or 0,
             drop_remainder=drop_remainder,
-            shuffle=shuffle,
+            shuffle="global" if shuffle or balance else False,
             balance=balance,
             seed=seed,
         )
-        return Loader(
-            self, self._reader, self._schema, feed, **{"collate_fn": self.collate, **options}
+        note_order(self._reader, feed)
+        order = Order(self._reader, self._schema, feed)
+        return make_loader(self, order, **{"collate_fn": self.collate, **options})
+
+    def predict(
+        self, model: Callable[[Any], Any], *, batch_size: int = 32, num_workers: int = 0
+    ) -> Predictions:
+        """Run a function of a batch of inputs on every example, and return the labels by key."""
+        batches = torch.utils.data.DataLoader(
+            self, batch_size, num_workers=num_workers, collate_fn=self.collate
         )
+        with torch.no_grad():
+            return self._split.paired(model(it[0] if self._schema.label else it) for it in batches)
 
     def _item(self, placed: Placed, position: int) -> Any:
         schema, viewer = self._schema, self._viewer
         example = decode_record(placed.record, schema, placed.where, self._read)
-        target = torchvision_target(example, schema, position) if schema.annotations else None
-        for name in self._images if self.transform else ():
-            example[name], target = self._transformed(example[name], target)
+        target = None
+        if schema.annotations:  # An example has one id in every selection, and in the exports.
+            target = torchvision_target(example, schema, self._reader.place(position)[1])
+        if self.transform:
+            images, target = self._transformed({n: example[n] for n in self._images}, target)
+            example |= images
         inputs = viewer.inputs(example, NUMPY)
         if isinstance(inputs, dict):
             inputs = {name: _tensor(it, name in self._media) for name, it in inputs.items()}
@@ -105,13 +122,24 @@ class TorchDataset(torch.utils.data.Dataset):
             target = _tensor(viewer.target(target.numpy()[..., None], NUMPY), True)
         return inputs if target is None else (inputs, target)
 
-    def _transformed(self, pixels: Any, target: Any) -> tuple[Any, Any]:
+    def _transformed(self, pixels: dict[str, Any], target: Any) -> tuple[dict[str, Any], Any]:
+        """One call takes all of an example's images, so that a random change moves them alike."""
         assert self.transform
-        image = _tensor(pixels, True)
+        images = {name: _tensor(each, True) for name, each in pixels.items()}
+        first, *others = images
+        given = with_tv_images(images) if others else images[first]
         if target is None:
-            image = self.transform(image)
+            result = self.transform(given)
         else:
-            image, target = self.transform(image, with_tv_types(target, pixels.shape[:2]))
+            result, target = self.transform(given, with_tv_types(target, pixels[first].shape[:2]))
+        result = result if others else {first: result}
+        if not (isinstance(result, dict) and result.keys() == images.keys()):
+            raise UsageError(
+                f"transform gave {type(result).__name__}, expected a dict of {some(images)}."
+            )
+        return {name: self._as_pixels(result[name], pixels[name]) for name in pixels}, target
+
+    def _as_pixels(self, image: Any, pixels: Any) -> Any:
         if not isinstance(image, torch.Tensor) or image.ndim != 3:
             found = getattr(image, "shape", type(image).__name__)
             raise UsageError(f"transform gave {found}, expected a tensor with channels first.")
@@ -121,7 +149,7 @@ class TorchDataset(torch.utils.data.Dataset):
                 f"transform gave {result.dtype}, but normalize scales pixels of {pixels.dtype}. "
                 "Leave the conversion to normalize, or normalize in the transform."
             )
-        return result, target
+        return result
 
 
 def _tensor(value: Any, has_channels: bool = False) -> Any:

@@ -48,6 +48,14 @@ def torchvision_target(example: dict[str, Any], schema: Schema, image_id: int) -
     return {**tensors, "image_id": image_id}
 
 
+def with_tv_images(images: dict[str, Any]) -> dict[str, Any]:
+    """Return images that v2 transforms all change. Of plain tensors they change only the first."""
+    require("torchvision", "A transform of several images")
+    from torchvision import tv_tensors
+
+    return {name: tv_tensors.Image(image) for name, image in images.items()}
+
+
 def with_tv_types(target: Any, size: tuple[int, int]) -> Any:
     """Return a target whose parts torchvision's v2 transforms move along with the image."""
     require("torchvision", "A transform of boxes or masks")

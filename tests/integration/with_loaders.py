@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import itertools
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,11 +20,11 @@ import webdataset
 from torchvision.transforms import v2
 
 import recordmill
-from annotation_support import EVERYTHING, HEIGHT, WIDTH, build, everything
+from annotation_support import CAT, EVERYTHING, HEIGHT, WIDTH, build, drawn, everything
 from kinds_support import build_kinds
 from recordmill.errors import UsageError
 from recordmill.readers.values import decode_record, without_missing
-from support import assert_alike
+from support import assert_alike, write
 
 KINDS = ["photos", "tagged", "garden", "table", "files", "tensors", "annotated"]
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -133,7 +134,7 @@ def test_the_loader_resumes_in_the_order_of_batches_with_any_workers(kinds):
 
 
 def test_two_processes_train_in_step_and_resume_after_a_kill(table, tmp_path):
-    data = table("id,y\n" + "".join(f"{n},{n % 2}\n" for n in range(33)), label="y").data
+    data = table("id,y\n" + "".join(f"{n},{n % 2}\n" for n in range(32)), label="y").data
 
     def train(steps):
         script = Path(__file__).with_name("train_with_ddp.py")
@@ -150,6 +151,63 @@ def test_two_processes_train_in_step_and_resume_after_a_kill(table, tmp_path):
     steps = train(5) + train(7)
     alone = data["train"].batches(8, shuffle=True, seed=0, epochs=3, drop_remainder=True)
     assert steps == [batch["id"].tolist() for batch in alone]
+
+
+def test_accelerate_and_lightning_give_two_processes_whole_new_epochs(table, tmp_path):
+    data = table("id,y\n" + "".join(f"{n},{n % 2}\n" for n in range(19)), label="y").data
+    command = [
+        sys.executable,
+        Path(__file__).with_name("train_with_trainers.py"),
+        data.path,
+        tmp_path,
+    ]
+    group = {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    with contextlib.ExitStack() as stack:
+        runs = []
+        for rank in "01":
+            environment = os.environ | group | {"RANK": rank, "LOCAL_RANK": rank}
+            runs.append(stack.enter_context(subprocess.Popen(command, env=environment)))
+            stack.callback(runs[-1].kill)
+        assert [run.wait(300) for run in runs] == [0, 0]
+    one, other = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01")
+    everything_ = list(range(19))
+    # Accelerate fills the last step from the start of the epoch.
+    for name, total in ("lightning", 19), ("accelerate", 24):
+        assert [len(steps) for steps in one[name] + other[name]] == [4] * 6
+        epochs = [[*itertools.chain(*a, *b)] for a, b in zip(one[name], other[name], strict=True)]
+        assert [(len(it), sorted(set(it))) for it in epochs] == [(total, everything_)] * 3
+        assert len(set(map(tuple, epochs))) == 3
+    assert one["reloaded"] == one["lightning"]
+    assert one["predict"] == other["predict"] == one["gathered"] == everything_
+
+
+def test_predict_pairs_outputs_with_keys_after_a_shuffled_loader(table):
+    train = table("id,x,y\n7,1,b\n8,0,a\n9,1,b\n", label="y", key="id").data["train"]
+    train.to_torch().loader(2, shuffle=True)
+    with pytest.raises(UsageError, match="out of order"):
+        train.decode_predictions([1, 0, 1])
+    found = train.to_torch().predict(lambda inputs: inputs["x"], batch_size=2)
+    assert found == {"7": "b", "8": "a", "9": "b"}
+
+
+def test_one_call_transforms_all_images_of_an_example(tmp_path):
+    write(tmp_path, {"a.png": drawn([CAT]), "t.csv": "left,right,y\na.png,a.png,1.5\n"})
+    source = recordmill.Table(
+        tmp_path / "t.csv", label="y", type={"left": "image", "right": "image"}
+    )
+    train = recordmill.build(source, tmp_path / "out", val_ratio=0)["train"]
+    torch.manual_seed(0)
+    pairs = [train.to_torch(transform=v2.RandomHorizontalFlip())[0][0] for _ in range(20)]
+    assert all(pair["left"].equal(pair["right"]) for pair in pairs)
+    assert len({pair["right"].numpy().tobytes() for pair in pairs}) == 2
+
+
+def test_image_id_is_the_position_in_the_stored_split(tmp_path):
+    data = build(tmp_path, everything(), **EVERYTHING, folds=2)
+    stored = {it["key"]: n for split in data.values() for n, it in enumerate(split)}
+    for split in data["train[2:]"], data["train"][[3, 0]], recordmill.open(data, fold=1)["val"]:
+        found = [target["image_id"] for _, target in split.to_torch()]
+        assert found == [stored[key] for key in split["key"]]
 
 
 def test_pandas_has_the_values_and_the_preprocessor_takes_them(kinds):

@@ -76,7 +76,7 @@ def test_every_loop_is_whole_and_newly_shuffled(seed, split):
     epochs = [ids(batches) for _ in range(3)]
     assert_whole_and_different(epochs)
     at_once = ids(split.batches(32, shuffle=True, seed=seed, epochs=3))
-    assert (at_once == [*itertools.chain(*epochs)]) == (seed is not None)
+    assert at_once == [*itertools.chain(*epochs)]
 
 
 def test_next_steps_through_one_epoch_beside_any_loop(split):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def ids(batches):
 
 ways = pytest.mark.parametrize("read", [loaded, fed, cached])
 
+COLUMNS = ["age", "kids", "port", "paid", "day"]
 LISTS = "".join(
     json.dumps(row) + "\n"
     for row in [
@@ -52,8 +54,8 @@ LISTS = "".join(
         {},
         {"features": ["kids", "fate"]},
         {"as_supervised": True, "normalize": "unit"},
-        {"dense": True},
-        {"dense": True, "as_supervised": True, "normalize": "train"},
+        {"dense": True, "features": COLUMNS},
+        {"dense": True, "features": COLUMNS, "as_supervised": True, "normalize": "train"},
     ],
     ids=str,
 )
@@ -128,11 +130,24 @@ def test_the_dense_matrix_is_encoded_and_imputed_from_train(table, tmp_path, cap
     assert not caplog.records
 
 
-def test_free_text_is_left_out_of_the_matrix_with_a_word(people, caplog):
-    assert people["val"].to_numpy(dense=True).shape == (500, 6)
-    assert "leaves out name" in caplog.text
-    with pytest.raises(SchemaError, match="feature 'name': found text, but a dense matrix"):
-        people["val"].to_numpy(dense=True, features=["age", "name"])
+def test_text_that_the_matrix_cannot_hold_is_refused_with_the_features_to_pass(people):
+    with pytest.raises(SchemaError, match=re.escape(f"leave out 'name', pass features={COLUMNS}")):
+        people["val"].to_numpy(dense=True)
+    assert people["val"].to_numpy(dense=True, features=COLUMNS).shape == (500, 6)
+
+
+def test_a_category_of_300_values_has_300_columns(table):
+    data = table("w\n" + "".join(f"w{n}\n" for n in range(300)), type={"w": "category"}).data
+    assert data["train"].to_numpy(dense=True).sum(0).tolist() == [1] * 300
+
+
+def test_arrays_beside_an_image_are_given_or_left_out_only_when_asked(arrays):
+    source = npz(x=noise(2, 4, 4, 3), depth=np.array([0.5, 1.5]), y=np.array([0, 1]))
+    train = arrays(source, "a.npz", image="x", label="y").data["train"]
+    with pytest.raises(SchemaError, match=r"features=\['x'\] .* features=\['x', 'depth'\]"):
+        train.to_numpy(as_supervised=True)
+    inputs, _ = train.to_numpy(as_supervised=True, features=["x", "depth"])
+    assert inputs["depth"].tolist() == [0.5, 1.5]
 
 
 def test_large_numbers_keep_their_differences_when_normalized(table):
@@ -178,7 +193,7 @@ def test_parallel_readers_lose_nothing(options, people):
 @ways
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_workers_have_disjoint_complete_and_even_shares(read, shuffle, people):
-    options = {"batch_size": 100, "shuffle": shuffle, "worker_count": 7}
+    options = {"batch_size": 100, "shuffle": shuffle, "worker_count": 7, "features": ["id"]}
     shares = [ids(read(people, worker_index=n, **options)) for n in range(7)]
     assert sorted(itertools.chain(*shares)) == sorted(ids(fed(people, batch_size=2000)))
     assert {len(share) for share in shares} == {285, 286}
@@ -194,7 +209,7 @@ def test_a_worker_may_have_no_example(table):
     data = table("id\n1\n").data
     for read in loaded, fed:
         shares = [ids(read(data, batch_size=1, worker_index=n, worker_count=2)) for n in (0, 1)]
-        assert shares == [[], [1]]
+        assert shares == [[1], []]
 
 
 @pytest.mark.parametrize(
@@ -224,6 +239,7 @@ def test_endless_epochs(people):
 
 def test_keras_takes_every_step_of_every_epoch_without_a_warning(people, recwarn):
     options = {"dense": True, "as_supervised": True, "normalize": "train", "shuffle": True}
+    options["features"] = COLUMNS
     model = keras.Sequential([keras.layers.Dense(1)])
     model.compile("sgd", "mse")
     model.fit(recordmill.load(people.path, batch_size=300, **options), epochs=3, verbose=0)

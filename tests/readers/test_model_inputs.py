@@ -131,7 +131,7 @@ def test_a_category_may_have_thousands_of_words(table):
     assert (len(words), words[found].tolist()) == (3001, data["train[2950:3050]"]["w"].tolist())
 
 
-def test_the_preprocessor_takes_a_folder_and_many_rows(table, caplog):
+def test_the_preprocessor_takes_a_folder_and_many_rows(table):
     data = table(TOWNS, **CATEGORY).data
     options = {"dense": True, "normalize": "train", "missing_indicators": True}
     expected = data["train"].to_numpy(**options)
@@ -142,13 +142,8 @@ def test_the_preprocessor_takes_a_folder_and_many_rows(table, caplog):
     for given in columns, columns.to_pylist(), columns.to_pydict():
         np.testing.assert_array_equal(prepare(given), expected)
     assert prepare([]).shape == (0, expected.shape[1])
-    assert not caplog.messages
-    prepare(
-        [{"town": "ROME", "size": 1, "rooms": 1}] * 2 + [{"town": "Riga", "size": 1, "rooms": 1}]
-    )
-    assert caplog.messages == [
-        "'town': found 'ROME', which counts as an unknown word. Training had 'Rome'."
-    ]
+    towns = prepare([{"town": it, "size": 1, "rooms": 1} for it in ("Rome", "ROME", "Riga")])
+    assert towns[:, :3].tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 0]]
     with pytest.raises(DataError, match="Row 1: size: found 'big'"):
         prepare(pa.table({"town": ["a", "b"], "size": ["1", "big"], "rooms": [1, 2]}))
     with pytest.raises(DataError, match="columns of 1, 2 cells"):
@@ -188,12 +183,11 @@ def test_a_saved_model_prepares_rows_without_recordmill(table, tmp_path):
 
 
 @pytest.mark.usefixtures("in_sequence")
-def test_a_category_outlasts_a_function_and_a_lost_zero_is_noticed(tmp_path, caplog):
+def test_a_category_outlasts_a_function_and_a_lost_zero_is_restored(tmp_path):
     source = recordmill.Table(
         write(tmp_path / "in", {"t.csv": "zip\n021\n7\n7\n"}), type={"zip": "category"}
     )
     data = recordmill.build(source, tmp_path / "a", function=dict, val_ratio=0)
     assert data.schema.vocabulary("zip") == ["[UNK]", "7", "021"]
     data = recordmill.build(source, tmp_path / "b", val_ratio=0)
-    assert data.preprocess({"zip": 21.0}, category_ids=True) == {"zip": 0}
-    assert "found '21', which counts as an unknown word. Training had '021'" in caplog.text
+    assert data.preprocess({"zip": 21.0}, category_ids=True) == {"zip": 2}

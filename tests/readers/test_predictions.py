@@ -1,4 +1,5 @@
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -37,6 +38,66 @@ def test_a_submission_for_an_unlabelled_split(table, tmp_path):
     assert rows_of(path) == [["Id", "Answer"], ["9", "no"], ["10", "'=yes"]]
     found.to_csv(path, keys=range(1, 3), scores=["no"])
     assert rows_of(path) == [["key", "no"], ["1", "0.75"], ["2", "0.0"]]
+
+
+def rows_whose_x_is_their_class(table):
+    rows = "".join(f"{n},{n % 3},{'abc'[n % 3]}\n" for n in range(30))
+    data = table(f"id,x,y\n{rows}", label="y", key="id").data
+    return data, {str(n): "abc"[n % 3] for n in range(30)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"shuffle": True}, {"balance": True}, {"readers": 2}, {"worker_count": 2, "worker_index": 0}],
+    ids=str,
+)
+def test_outputs_that_may_be_out_of_order_are_refused(table, options):
+    data, right = rows_whose_x_is_their_class(table)
+    (batch,) = recordmill.load(data.path, batch_size=30).as_numpy_iterator()
+    assert data["train"].decode_predictions(batch["x"]) == right
+    recordmill.load(data.path, batch_size=30, **options)
+    with pytest.raises(UsageError, match=r"out of order.*split\.predict\(model\)"):
+        data["train"].decode_predictions(batch["x"])
+
+
+def test_predict_and_keys_cannot_lose_the_order(table):
+    data, right = rows_whose_x_is_their_class(table)
+    train = data["train"]
+    (batch,) = train.batches(30, shuffle=True)
+    with pytest.raises(UsageError, match="out of order"):
+        train.decode_predictions(batch["x"])
+    for found in (
+        train.predict(lambda inputs: np.eye(3)[inputs["x"]], batch_size=7),
+        train.predict(lambda matrix: matrix.astype(int), dense=True),
+        train.decode_predictions(batch["x"], keys=batch["id"]),
+        train.decode_predictions(batch["x"], keys=[b"%d" % it for it in batch["id"]]),
+    ):
+        assert list(found.items()) == list(right.items())
+    with pytest.raises(UsageError, match="1 different keys for 30 rows"):
+        train.decode_predictions(batch["x"], keys=[0] * 30)
+
+
+def test_a_key_is_in_its_split_and_in_no_other(pets_dataset):
+    data = recordmill.open(pets_dataset)
+    key = data["val"][3]["key"]
+    assert (key in data["val"], key in data["train"], key in data["val[:3]"]) == (
+        True,
+        False,
+        False,
+    )
+    with pytest.raises(UsageError, match="expected a key as a str"):
+        _ = 3 in data["val"]
+
+
+def test_a_submission_changes_only_what_a_spreadsheet_could_run(table, tmp_path):
+    exact = ["-0DLPzsiXXE", "-a-b_c/1.jpg", "+", "=", "+/-", "@ann", "#1", "-5.5", "a (b)", "'tis"]
+    run = ["=A1", "=-A1", "-2+3", "@SUM(A1)", "+cmd|' /C calc'!A0", '=HYPERLINK("a")', "'=x"]
+    rows = "".join(json.dumps({"id": it, "y": it, "x": 1}) + "\n" for it in exact + run)
+    data = table(rows, "t.jsonl", label="y", key="id", task="classify").data
+    train = data["train"]
+    train.decode_predictions(train["y"]).to_csv(path := tmp_path / "s.csv")
+    assert rows_of(path)[1:] == [[it, it] for it in exact + [f"'{it}" for it in run]]
+    assert judge_labels(open_version(data), str(path)).confusions.total() == len(train)
 
 
 def test_stems_that_repeat_are_refused(pets_dataset, tmp_path):
