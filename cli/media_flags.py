@@ -43,7 +43,9 @@ class PixelFlags(Flags):
 @dataclasses.dataclass(kw_only=True)
 class ImageFileFlags(PixelFlags):
     depth: Annotated[int | None, flag(PIXELS, "BITS")] = None
-    """8 (the default), or 16 to keep the exact values of 16-bit images."""
+    """8 or 16 bits a channel. By default 16 if every image has them, and otherwise 8."""
+    first_page: Annotated[bool, flag(PIXELS)] = False
+    """Take only the first page of a TIFF that has several."""
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -52,3 +54,6 @@ class SoundFlags(Flags):
     """Resample to this rate. Without it, all recordings must have the same rate."""
     duration: Annotated[float | None, flag(SOUND, "SECONDS")] = None
     """Cut each recording to this length, or pad it with silence."""
+    long_clips: Annotated[str | None, choice(SOUND, "cut", "drop")] = None
+    """Cut recordings that are longer than --duration, or leave them out. By default they are cut,
+    unless they have transcripts."""

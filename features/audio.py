@@ -1,4 +1,4 @@
-"""Recordings, stored as 16-bit WAV files."""
+"""Recordings, stored as WAV files."""
 
 from __future__ import annotations
 
@@ -25,8 +25,14 @@ if TYPE_CHECKING:
     from recordmill.features.flat import Flat
 
 _SNIPPET_FUNCTION = """\
-def decode_audio(data):
-    return tf.audio.decode_wav(data).audio
+def decode_audio(data, channels):
+    return tf.cond(
+        tf.strings.substr(data, 20, 1) == b"\\x03",  # A WAV of floats, which decode_wav refuses.
+        lambda: tf.reshape(
+            tf.io.decode_raw(tf.strings.substr(data, 44, -1), tf.float32), [-1, channels]
+        ),
+        lambda: tf.audio.decode_wav(data).audio,
+    )
 """
 _USUAL_PACKING = {"flac": 2, "mp3": 10, "oga": 10, "ogg": 10, "opus": 20}
 _PICTURE_HEIGHT, _PICTURE_WIDTH = 96, 176
@@ -44,8 +50,8 @@ class AudioCodec(FileCodec[Waveform]):
         steps = self.feature.preprocessing
         return None in (steps.sample_rate, steps.channels)
 
-    def read_header(self, file: IO[bytes]) -> audio.Header | None:
-        return audio.read_header(file)
+    def read_header(self, file: IO[bytes]) -> audio.Header:
+        return audio.read_header(file)[0]
 
     def header(self) -> audio.Header:
         return audio.Header(self.feature.sample_rate, self.feature.shape[1])
@@ -65,6 +71,9 @@ class AudioCodec(FileCodec[Waveform]):
                 f"convert them to, such as {' '.join(mixed)}."
             )
         return Waveform.made_by(steps, *min(found, default=self.header()))
+
+    def is_outdated(self, facts: FileFacts) -> bool:
+        return True  # MP3s had gaps and floats were rounded, and no fact tells a file's format.
 
     def prepare(self, data: bytes) -> StoredFile:
         stored, warnings = audio.prepare_audio(data, self.feature)
@@ -129,7 +138,9 @@ class AudioCodec(FileCodec[Waveform]):
         return np.asarray(np.where(inked[..., None], _INK, _PAPER))
 
     def sound(self, value: Any, most_bytes: int) -> bytes:
-        return audio.wav_bytes(value[: most_bytes // 2 // value.shape[1]], self.feature.sample_rate)
+        start = value[: most_bytes // 2 // value.shape[1]]
+        loudest = np.abs(start).max(initial=1)  # A browser would clip what is beyond 1.
+        return audio.wav_bytes(start / loudest, self.feature.sample_rate)
 
     def parquet_type(self) -> pa.DataType:
         import pyarrow as pa
@@ -140,7 +151,7 @@ class AudioCodec(FileCodec[Waveform]):
         return bytes(parse_example(record)[name].items[0])
 
     def snippet_call(self, data: str) -> str:
-        return f"decode_audio({data})"
+        return f"decode_audio({data}, {self.feature.shape[1]})"
 
     def tfds_feature(self) -> Json:
         # Its own Audio feature would need pydub, and give integers.

@@ -59,8 +59,12 @@ class FileCodec(FeatureCodec[F]):
         return sizes
 
     def read_header(self, file: IO[bytes]) -> Hashable:
-        """Return what the feature needs to know of a file, or None if that is damaged."""
+        """Return what the feature needs to know of a file. A damaged one gives None, or raises."""
         return None
+
+    def may_matter(self, name: str, first: Any) -> bool:
+        """Whether a file's header is worth reading, once another file has shown the `first`."""
+        return True
 
     def header(self) -> Hashable:
         """Return a header that stands for the files that the feature was made of."""
@@ -69,3 +73,11 @@ class FileCodec(FeatureCodec[F]):
     def with_headers(self, found: Mapping[Any, str]) -> F:
         """Return the feature for files with these headers, each beside a name. Raises DataError."""
         return self.feature
+
+    def holds(self, file: StoredFile) -> bool:
+        """Whether what another build stored with the same settings is a value of this feature."""
+        return True
+
+    def is_outdated(self, facts: FileFacts) -> bool:
+        """Whether the decoder before its last mending may have stored this file wrongly."""
+        return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
@@ -14,8 +14,11 @@ from recordmill.errors import BadInputError
 from recordmill.features.base import Ids, Json, take, tfds_connector
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.images.headers import Header, read_header
+from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
-from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, suffix
+from recordmill.formats.images.png import bit_depth
+from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, sniff, suffix
 from recordmill.formats.images.stored import (
     Prepared,
     decode_stored,
@@ -51,10 +54,41 @@ class ImageCodec(FileCodec[Image]):
 
     suffixes = IMAGE_SUFFIXES
     snippet_function = _SNIPPET_FUNCTION
+    needs_headers = True
 
     def check_name(self, name: str) -> None:
         if suffix(name) in CAMERA_RAW_SUFFIXES:  # Read as TIFF, most give only their thumbnail.
             raise BadInputError("camera raw files are not supported; export it as JPEG or TIFF")
+
+    def read_header(self, file: IO[bytes]) -> Header | None:
+        return read_header(file)
+
+    def may_matter(self, name: str, first: Header | None) -> bool:
+        # One image of 8 bits settles the depth. Only TIFFs have pages.
+        return first is None or first.is_deep or name.lower().endswith((".tif", ".tiff"))
+
+    def header(self) -> Header:
+        return Header(is_deep=self.feature.dtype == "uint16")
+
+    def holds(self, file: StoredFile) -> bool:
+        data, pixels = file.data, file.facts.pixels
+        if pixels and not self.feature.is_file:
+            is_deep = len(data) > pixels.height * pixels.width * self.feature.shape[2]
+        else:
+            is_deep = sniff(data) == "PNG" and bit_depth(data) == 16
+        return is_deep == (self.feature.dtype == "uint16")
+
+    def is_outdated(self, facts: FileFacts) -> bool:
+        if not (pixels := facts.pixels):
+            return False
+        steps, size = self.feature.steps, (pixels.width, pixels.height)
+        is_own_file = self.feature.is_file and size == pixels.original and pixels.orientation == 1
+        # An invisible drawing has only the background and any padding. In its first channel, the
+        # sum of (value - background) * (value - padding) is then about 0.
+        count, total, squares = (pixels.moments[n] for n in (0, 1, 1 + steps.channels))
+        behind, padding = steps.background[0], steps.pad_color[0]
+        rest = squares - (behind + padding) * total + count * behind * padding
+        return is_own_file or bool(pixels.remarks) or abs(rest) < 1000 * count
 
     def prepare(self, data: bytes) -> StoredFile:
         return self._stored(prepare_image(data, self.feature.steps))
@@ -194,9 +228,9 @@ class ImageCodec(FileCodec[Image]):
         return pa.binary()
 
     def export_value(self, name: str, value: Any, record: bytes) -> bytes:
-        """Return the stored file as it is, or a PNG of raw pixels."""
-        if self.feature.is_file:
-            return bytes(parse_example(record)[name].items[0])
+        """Return the stored file, or a PNG of raw pixels."""
+        if self.feature.is_file:  # Earlier releases stored a photo's metadata too.
+            return without_metadata(bytes(parse_example(record)[name].items[0]))
         return png_bytes(value)
 
     def snippet_call(self, data: str) -> str:

@@ -11,7 +11,7 @@ from recordmill.formats.scratch import Piece
 from recordmill.planning.blocks import Totals
 from recordmill.planning.history.recovery import with_sound_parent
 from recordmill.planning.layouts import Layouts, Ranges
-from recordmill.schemas.features import Feature
+from recordmill.schemas.features import Feature, Preprocessing
 from recordmill.schemas.manifest import ShardInfo, SplitInfo
 from recordmill.schemas.recipe import Recipe, split_ratios
 from recordmill.schemas.recipe_file import to_toml
@@ -172,9 +172,11 @@ def begin_build(
         files = {
             then.columns[n].name if n in then.columns else "": f for n, f in then.files.items()
         }
-        reuses &= _made_with(source.file_features) == _made_with(files)
+        reuses &= _are_made_alike(source.file_features, files)
     else:
         reuses &= not (changed or retypes(recipe, version) or recipe.forget_removed)
+        # Another release may read the same cells in another way.
+        reuses &= version.manifest.created_by == f"recordmill {VERSION}"
         codes = {code for code in codes_of(version.manifest) if code.startswith("corrections:")}
         reuses &= codes == {context.corrections_code} - {None}
     return context._replace(
@@ -208,6 +210,13 @@ def announced(context: BuildContext) -> BuildContext:
 def _made_with(files: Mapping[str, Feature]) -> dict[str, object]:
     """Return the settings that decide what is stored of each file, by the name of its column."""
     return {folded(name): getattr(it, "preprocessing", None) for name, it in files.items()}
+
+
+def _are_made_alike(asked: Mapping[str, Feature], stored: Mapping[str, Feature]) -> bool:
+    """Images may have 16 bits without being asked to. One of the wrong depth is never copied."""
+    now, then = _made_with(asked), _made_with(stored)
+    deep = {name: it.at_16_bits() for name, it in now.items() if isinstance(it, Preprocessing)}
+    return now.keys() == then.keys() and all(then[n] in (now[n], deep.get(n, now[n])) for n in now)
 
 
 @functools.lru_cache(4)

@@ -1,10 +1,11 @@
 """The settings for resampling recordings, and those of a folder of them."""
 
 import dataclasses
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
+from recordmill.errors import UsageError
 from recordmill.schemas.features import Feature, Resampling, Waveform
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import SourceSettings
@@ -20,9 +21,20 @@ class SoundSettings(SourceSettings):
 
     sample_rate: Annotated[int, msgspec.Meta(ge=100, le=768_000)] | None = None
     duration: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
+    long_clips: Literal["cut", "drop"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.long_clips and not self.duration:
+            raise UsageError("--long-clips needs --duration SECONDS.")
 
     def _waveform(self, channels: int | None) -> Waveform:
-        steps = Resampling(sample_rate=self.sample_rate, channels=channels, duration=self.duration)
+        steps = Resampling(
+            sample_rate=self.sample_rate,
+            channels=channels,
+            duration=self.duration,
+            drop_long=self.long_clips == "drop" or msgspec.UNSET,
+        )
         return Waveform.made_by(steps)
 
 

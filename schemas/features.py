@@ -28,6 +28,8 @@ Filter = Literal["bicubic", "bilinear", "lanczos", "box", "nearest"]
 Resize = Literal["stretch", "crop", "pad", "fit", "crop-or-pad"]
 
 DEFAULT_MAX_PIXELS = 250_000_000
+_SHORTER_THAN_A_WORD = 0.05
+"""Seconds. An encoder may pad a recording by about as much."""
 
 
 class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +60,11 @@ class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
             return (None, None, self.channels)
         return (self.height, self.width, self.channels)
 
+    def at_16_bits(self) -> "Preprocessing":
+        """Return the same steps for results of uint16."""
+        encoding = "png" if self.encoding == "auto" else self.encoding
+        return msgspec.structs.replace(self, depth=16, encoding=encoding)
+
 
 class Resampling(msgspec.Struct, frozen=True, kw_only=True):
     """How a source recording becomes a stored one. What is None stays as the file has it."""
@@ -65,6 +72,12 @@ class Resampling(msgspec.Struct, frozen=True, kw_only=True):
     sample_rate: int | None = None
     channels: int | None = None
     duration: float | None = None
+    drop_long: bool | msgspec.UnsetType = msgspec.UNSET
+    """Whether a recording that `duration` would cut is left out."""
+
+    def cuts(self, seconds: float) -> bool:
+        """Whether a recording of this length loses any sound that matters."""
+        return self.duration is not None and seconds > self.duration + _SHORTER_THAN_A_WORD
 
     def samples(self, sample_rate: int) -> int | None:
         """Return the length of every result at this rate, if they have one length."""
@@ -207,7 +220,7 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
 
 
 class Waveform(BaseFeature, frozen=True, kw_only=True, tag="audio"):
-    """Sound of shape (samples, channels), from -1 to 1, stored as a 16-bit WAV file."""
+    """Sound of shape (samples, channels), with a full scale of -1 to 1, stored as a WAV file."""
 
     dtype: Literal["float32"] = "float32"
     shape: tuple[int | None, int]

@@ -30,12 +30,13 @@ class PixelSettings(SourceSettings):
     resize: Resize = "stretch"
     filter: Filter = "bicubic"
     channels: Literal[1, 3, 4] | None = None
-    background: str = "white"
+    background: str | None = None
     pad_color: str = "black"
     encoding: Encoding = "auto"
     quality: Annotated[int, msgspec.Meta(ge=1, le=100)] = 95
     max_pixels: Positive = DEFAULT_MAX_PIXELS
     depth: Literal[8, 16] | None = None
+    first_page: bool | None = None
 
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__()
@@ -47,16 +48,18 @@ class PixelSettings(SourceSettings):
     def preprocessing(self) -> Preprocessing:
         """What is done to each image."""
         settings = {name: getattr(self, name) for name in Preprocessing.__struct_fields__}
+        settings["background"] = self.background or "white"
         colors = {name: _color(name, settings[name]) for name in ("background", "pad_color")}
         settings |= {**colors, "channels": self.channels or 3, "depth": msgspec.UNSET}
-        if self.depth == 16:
-            settings |= {"depth": 16, "encoding": self.encoding.replace("auto", "png")}
-        return Preprocessing(**settings)
+        steps = Preprocessing(**settings)
+        return steps.at_16_bits() if self.depth == 16 else steps
 
     @property
     def changes_pixels(self) -> bool:
         """Whether any of these settings was given."""
-        return any(getattr(self, f.name) != f.default for f in dataclasses.fields(PixelSettings))
+        values = ((getattr(self, it.name), it) for it in dataclasses.fields(PixelSettings))
+        given = {(field.name, value) for value, field in values if value != field.default}
+        return bool(given - {("background", "white")})  # A recipe.toml may spell out this default.
 
     def _set_size(self, size: object) -> None:
         if self.width or self.height:

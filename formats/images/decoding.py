@@ -1,5 +1,6 @@
 """An image file's bytes to upright pixels: sRGB at 8 bits, or its own values at 16."""
 
+import io
 import re
 import struct
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from PIL import Image, ImageFile
 from recordmill.errors import BadInputError
 from recordmill.formats.images import color, jpeg, png
 from recordmill.formats.images.depth import depth_warnings, is_deep, to_8_bits
-from recordmill.formats.images.opening import open_image
+from recordmill.formats.images.headers import has_pages
+from recordmill.formats.images.opening import open_image, plugin_for
 from recordmill.formats.images.orientation import TURNS, UPRIGHT, orientation_of, turn, turned_size
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
 from recordmill.formats.images.resizing import Picture, safe_reduction
@@ -18,12 +20,16 @@ from recordmill.formats.images.signatures import sniff
 from recordmill.formats.images.sixteen_bits import FROM_8_BITS, read_16_bits, with_channels
 from recordmill.schemas.features import Preprocessing
 
-_FIRST_FRAME = "Images of several frames or pages, of which the first was used"
+FIRST_PAGE = "TIFFs of several pages, of which the first was used"
+INVISIBLE = "Drawings on transparency that have the color of the background"
+WIDENED = "Images of 8 bits a channel, whose values were multiplied by 257 for --depth 16"
+_FIRST_FRAME = "Animations and bursts, of which the first frame was used"
 _BAD_PROFILE = "Images whose color profile is unusable, and was ignored"
 _ODD_JPEG = "JPEGs that break the standard, but decode to their end"
 _LONG_PNG = "PNGs with surplus data after their last row, which was ignored"
 
-_WIDENED = "Images of 8 bits a channel, whose values were multiplied by 257 for --depth 16"
+_FAINT = 8
+"""A picture whose levels of 255 differ by no more than this looks blank."""
 _CHANNELS = {"1": 1, "L": 1, "P": 3, "RGB": 3, "RGBA": 4}
 
 
@@ -82,12 +88,15 @@ def _decode_16_bits(data: bytes, steps: Preprocessing) -> Decoded:
     format_, file = open_image(data, steps.max_pixels)
     if is_deep(file, format_, data):
         remarks = _flaws(format_, file, data)
-        pixels = with_channels(read_16_bits(file, data), steps.channels, steps.background)
+        values = read_16_bits(file, data)
+        pixels = with_channels(values, steps.channels, steps.background)
+        if values.shape[2] in (2, 4) and _hides_drawing(pixels, values[..., -1]):
+            remarks.append(INVISIBLE)
         picture = _upright(pixels, file.size, 1, orientation_of(file))
     else:
         picture, *_, remarks = _decode(data, steps)
         picture = picture._replace(pixels=picture.pixels.astype(np.uint16) * FROM_8_BITS)
-        remarks = [*remarks, _WIDENED]
+        remarks = [*remarks, WIDENED]
     return Decoded(picture, format_, True, None, remarks)
 
 
@@ -137,7 +146,11 @@ def _load(format_: str, file: ImageFile.ImageFile, data: bytes, remarks: list[st
 
 def _flaws(format_: str, file: ImageFile.ImageFile, data: bytes) -> list[str]:
     remarks = [_LONG_PNG] if format_ == "PNG" and png.check_png(data) else []
-    return [*remarks, _FIRST_FRAME] if _has_more_frames(file) else remarks
+    if not _has_more_frames(file):
+        return remarks
+    if format_ != "TIFF":
+        return [*remarks, _FIRST_FRAME]
+    return [*remarks, FIRST_PAGE] if has_pages(plugin_for("TIFF")(io.BytesIO(data))) else remarks
 
 
 def _has_more_frames(file: ImageFile.ImageFile) -> bool:
@@ -164,8 +177,18 @@ def _to_channels(
             return stored, False
         stored = to_image(stored)
     image = color.to_srgb(stored, transform) if transform else stored
-    recolored = transform is not None or (steps.channels != 4 and not color.is_opaque(image))
-    return to_pixels(color.to_channels(image, steps.channels, steps.background)), recolored
+    pixels = to_pixels(color.to_channels(image, steps.channels, steps.background))
+    is_blended = steps.channels != 4 and not color.is_opaque(image)
+    if is_blended and _hides_drawing(pixels, np.asarray(image.getchannel("A"))):
+        remarks.append(INVISIBLE)
+    return pixels, transform is not None or is_blended
+
+
+def _hides_drawing(pixels: Pixels, alpha: Pixels) -> bool:
+    """Whether pixels are blank, though their file's transparency has a shape."""
+    faint = _FAINT * (np.iinfo(alpha.dtype).max // 255)
+    is_blank = all(np.ptp(channel) <= faint for channel in np.moveaxis(pixels, 2, 0))
+    return is_blank and bool(np.ptp(alpha) > 4 * faint)
 
 
 def _upright(pixels: Pixels, size: tuple[int, int], reduction: int, orientation: int) -> Picture:

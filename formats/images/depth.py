@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from recordmill.errors import BadInputError
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.png import bit_depth
-from recordmill.formats.images.sixteen_bits import read_16_bits
+from recordmill.formats.images.sixteen_bits import is_readable, read_16_bits
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "CMYK")
 _COLOR_PNM_TOP = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d{1,9})){3}")
@@ -19,7 +19,7 @@ _COLOR_PNM_TOP = re.compile(rb"P[36](?:(?:\s|#.*+)++(\d{1,9})){3}")
 _REDUCED = (
     "Images of more than 8 bits a channel, which were reduced to 256 levels (--depth 16 keeps them)"
 )
-_FEW_LEVELS = (
+FEW_LEVELS = (
     "Images of more than 8 bits a channel that use little of their range, such as 0 to 4,095 of "
     "65,535, and so keep 64 levels or fewer (--depth 16 keeps them all)"
 )
@@ -44,9 +44,17 @@ def depth_warnings(file: Image.Image, image: Image.Image, format_: str, data: by
     """Return what to warn of, now that `to_8_bits` has made `image` of `file`."""
     if not is_deep(file, format_, data):
         return []
-    colors = [image.getchannel(band) for band in image.getbands() if band != "A"]
-    spread = max(np.ptp(np.asarray(color)) for color in colors)
-    return [_FEW_LEVELS if spread < 64 else _REDUCED]
+    colors = np.dstack([np.asarray(image.getchannel(it)) for it in image.getbands() if it != "A"])
+    if np.ptp(colors, axis=(0, 1)).max() >= 64:
+        return [_REDUCED]
+    # An image of one color, or of a few that stay apart, loses nothing by its narrow range.
+    _, fresh = open_image(data, sys.maxsize)
+    if is_readable(fresh):
+        values = read_16_bits(fresh, data)
+        values = values[..., : 3 if values.shape[2] > 2 else 1]  # Without any alpha.
+        if len(np.unique(values)) <= len(np.unique(colors)):
+            return [_REDUCED]
+    return [FEW_LEVELS]
 
 
 def is_deep(file: Image.Image, format_: str, data: bytes) -> bool:

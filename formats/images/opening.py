@@ -31,15 +31,8 @@ def open_image(data: bytes, max_pixels: int) -> tuple[str, ImageFile.ImageFile]:
         raise BadInputError("the file is empty")
     if format_ is None:
         raise BadInputError(f"it starts with {data[:12]!r}, not as {', '.join(FORMATS)} do")
-    module, name = _PLUGINS[format_]
-    try:
-        plugin = getattr(importlib.import_module(module), name)
-    except ImportError:
-        if format_ != "HEIC":
-            raise
-        raise BadInputError(needs_extra("HEIC", "heic")) from None
     data = png.without_long_texts(data) if format_ == "PNG" else data
-    image: ImageFile.ImageFile = plugin(io.BytesIO(data))
+    image = plugin_for(format_)(io.BytesIO(data))
     pixels = image.width * image.height
     if pixels > max_pixels:
         raise BadInputError(
@@ -53,3 +46,15 @@ def open_image(data: bytes, max_pixels: int) -> tuple[str, ImageFile.ImageFile]:
         size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]  # Before any turn.
         image.im = Image.new(image.mode, size).im
     return format_, image
+
+
+def plugin_for(format_: str) -> type[ImageFile.ImageFile]:
+    """Return Pillow's class for a format. Raises BadInputError if that is not installed."""
+    module, name = _PLUGINS[format_]
+    try:
+        plugin: type[ImageFile.ImageFile] = getattr(importlib.import_module(module), name)
+    except ImportError:
+        if format_ != "HEIC":
+            raise
+        raise BadInputError(needs_extra("HEIC", "heic")) from None
+    return plugin

@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from isal import isal_zlib
 from PIL import Image
@@ -104,11 +104,20 @@ def without_long_texts(data: bytes) -> bytes:
     """Return a PNG without the compressed comments that are too long for Pillow to accept."""
     if b"zTXt" not in data and b"iTXt" not in data:
         return data
+
+    def fits(kind: bytes, body: memoryview) -> bool:
+        text = kind in (b"zTXt", b"iTXt") and len(body) > 1000  # Deflate's best is about 1000:1.
+        return not (text and _inflates_too_far(bytes(body)))
+
+    return with_chunks(data, fits)
+
+
+def with_chunks(data: bytes, keeps: Callable[[bytes, memoryview], bool]) -> bytes:
+    """Return a PNG with only some of its chunks, and nothing after its end."""
     parts, position = [data[:8]], 8
     for kind, body in _chunks(data, check=False):
         start, position = position, position + 12 + len(body)
-        text = kind in (b"zTXt", b"iTXt") and len(body) > 1000  # Deflate's best is about 1000:1.
-        if not (text and _inflates_too_far(bytes(body))):
+        if keeps(kind, body):
             parts.append(data[start:position])
     return b"".join(parts)
 

@@ -21,22 +21,30 @@ Deep = NDArray[np.uint16]
 WHITE = 2**16 - 1
 FROM_8_BITS = WHITE // 255
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
-_COLOR_LAYOUT = re.compile(r"(RGB[AX]?;16)([BLN])")
+_COLOR_LAYOUT = re.compile(r"RGB[AX]?;16[BLN]|LA;16B")
 _OTHER_END = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 def read_16_bits(file: ImageFile.ImageFile, data: bytes) -> Deep:
     """Return the values of an image that has more than 8 bits, and whose header is read."""
+    if not is_readable(file):
+        raise BadInputError("its colors cannot be read at 16 bits; save it as PNG or RGB TIFF")
     if len(file.getbands()) == 1:
         return _gray(file)[..., None]
-    layouts = {_layout(tile) for tile in file.tile}
-    if layouts == {"LA;16B"}:  # Its four bytes can be read as four channels.
+    layout = _layout(file.tile[0])
+    if layout == "LA;16B":  # Its four bytes can be read as four channels.
         return _with_layout(data, "RGBA").view(">u2").astype(np.uint16)
-    if len(layouts) != 1 or not (match := _COLOR_LAYOUT.fullmatch(layouts.pop())):
-        raise BadInputError("its colors cannot be read at 16 bits; save it as PNG or RGB TIFF")
     # Pillow keeps each sample's high byte. Told the other byte order, it keeps the low one.
-    low = _with_layout(data, match[1] + _OTHER_END[match[2]])
+    low = _with_layout(data, layout[:-1] + _OTHER_END[layout[-1]])
     return np.asarray(np.asarray(file).astype(np.uint16) << 8 | low)
+
+
+def is_readable(file: ImageFile.ImageFile) -> bool:
+    """Whether all bits can be had of such an image."""
+    if len(file.getbands()) == 1:
+        return True
+    layouts = {_layout(tile) for tile in file.tile}
+    return len(layouts) == 1 and _COLOR_LAYOUT.fullmatch(layouts.pop()) is not None
 
 
 def with_channels(pixels: Deep, channels: int, background: Color) -> Deep:

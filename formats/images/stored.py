@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from recordmill.errors import BadInputError
 from recordmill.formats.images.color import to_channels
 from recordmill.formats.images.decoding import Decoded, decode_image
+from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.pixels import MODES, Pixels, to_image, to_pixels
@@ -50,6 +51,8 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
     if pixels is not decoded.picture.pixels or not _can_keep(decoded, steps):
         data = _encode(pixels, decoded.lossless, steps)
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
+    else:
+        data = without_metadata(data)
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
     picture = decoded.picture

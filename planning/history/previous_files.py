@@ -30,6 +30,7 @@ from recordmill.planning.file_table import (
 from recordmill.reporting.findings import CountedWarning, Finding, Part, Reject
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import Label, ShardInfo, SourceRecord
+from recordmill.store.decoders import outdated_test
 from recordmill.store.layout import REMOVED, SOURCES
 from recordmill.store.parts import (
     cells_digest,
@@ -107,11 +108,15 @@ class SourceList(NamedTuple):
                 reuses = False
                 yield CountedWarning(_DAMAGED, info.name)
             sources = _sources_of(version, split, info)
-        if not reuses:
-            forgotten = dict.fromkeys(("label", "reason", "fingerprint"))
-            sources = [replace(s, revision=NO_REVISION, **forgotten) for s in sources]
-        shard = pa.scalar(self.shard if reuses else None, pa.int64())
-        return _table(sources, pa.repeat(shard, len(sources)), np.arange(len(sources)))
+        is_outdated = outdated_test(version)
+        keeps = [reuses and not is_outdated(source) for source in sources]
+        forgotten = dict.fromkeys(("label", "reason", "fingerprint"))
+        sources = [
+            source if is_kept else replace(source, revision=NO_REVISION, **forgotten)
+            for source, is_kept in zip(sources, keeps, strict=True)
+        ]
+        shards = [self.shard if is_kept else None for is_kept in keeps]
+        return _table(sources, shards, np.arange(len(sources)))
 
 
 def list_lists(context: BuildContext) -> Iterator[SourceList]:

@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import io
-from collections.abc import Hashable, Iterator
+from collections.abc import Generator, Hashable, Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import BadInputError
@@ -12,47 +11,86 @@ from recordmill.features.kinds import file_codec
 from recordmill.planning.context import BuildContext
 from recordmill.planning.file_table import FileTable, to_inputs
 from recordmill.planning.results import Stats
+from recordmill.reporting import crashes
+from recordmill.reporting.findings import CountedWarning, Finding, Question
+from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.inputs import Input
-from recordmill.sources.files.loading import read_input
+from recordmill.sources.files.loading import open_input, read_input
+from recordmill.sources.images.questions import choose_depth, with_questions
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import open_file
-from recordmill.store.downloads import local_path
 from recordmill.store.parts import for_each_file
 
 
 class Headers(Stats):
     """By feature, each header that was found and the first file that has it."""
 
-    found: dict[str, dict[Any, str]] = {}
+    found: dict[str, dict[Any, Input]] = {}
 
     def update(self, other: "Headers") -> None:
         for name, headers in other.found.items():
-            mine = self.found.setdefault(name, {})
-            mine.update({header: min(it, mine.get(header, it)) for header, it in headers.items()})
+            for header, file in headers.items():
+                self.add(name, header, file)
+
+    def add(self, name: str, header: Hashable, file: Input) -> None:
+        """Take in one file's header, unless it has none."""
+        found = self.found.setdefault(name, {})
+        if header is not None and (header not in found or file.key < found[header].key):
+            found[header] = file
 
 
 def read_headers(files: FileTable, context: BuildContext) -> Iterator[Headers]:
     """Yield the headers of some inputs. A file whose record is reused is as the dataset was."""
+    headers, inputs = Headers(), to_inputs(files.filter(files["split"].is_valid()))
     for number, (name, feature) in enumerate(context.plan.schema.files.items()):
         if not (codec := file_codec(feature)).needs_headers:
             continue
-        found = {}
-        inputs = [(it.seat, (it.files or [it])[number]) for it in to_inputs(files) if it.split]
-        for file in [file for seat, file in inputs if seat and file][:1]:
+        own = [(it.seat, (it.files or [it])[number]) for it in inputs]
+        if reused := next((file for seat, file in own if seat and file), None):
             before = list(context.version.schema.files.values())[number]
-            found[file_codec(before).header()] = file.key
-        new = [file for seat, file in inputs if file and not seat]
-        headers = for_each_file(functools.partial(_read, codec=codec), new)
-        for header, file in zip(headers, new, strict=True):
-            if header is not None:
-                found[header] = min(file.key, found.get(header, file.key))
-        yield Headers({name: found})
+            headers.add(name, file_codec(before).header(), reused)
+        if new := [file for seat, file in own if file and not seat]:
+            headers.add(name, first := _read(new[0], codec), new[0])
+            others = [file for file in new[1:] if codec.may_matter(file.key, first)]
+            found = for_each_file(functools.partial(_read, codec=codec), others)
+            for header, file in zip(found, others, strict=True):
+                headers.add(name, header, file)
+    yield headers
+
+
+def settle_files(
+    headers: Headers, context: BuildContext
+) -> Generator[Finding, None, dict[str, Feature]]:
+    """Return the features of the files, as their headers have them."""
+    features, drafts = {}, context.plan.schema.files
+    earlier = context.version.schema.files if context.previous else {}
+    before = dict(zip(drafts, earlier.values(), strict=False))
+    for name, draft in drafts.items():
+        found = headers.found.get(name, {})
+        feature = file_codec(draft).with_headers({it: file.key for it, file in found.items()})
+        if isinstance(feature, Image):
+            feature = yield from choose_depth(
+                name, feature, found, before.get(name), context.recipe
+            )
+            asked = with_questions(_remarks(found, feature), context.recipe.source)
+            yield from (it for it in asked if isinstance(it, Question))
+        features[name] = feature
+    return features
+
+
+def _remarks(found: Mapping[Any, Input], image: Image) -> Iterator[CountedWarning]:
+    """Decode one file of each unusual kind, so that a question about all such need not wait."""
+    codec = file_codec(image)
+    for file in (file for header, file in found.items() if header != codec.header()):
+        crashes.note_decoding(file.key)
+        with contextlib.suppress(BadInputError):  # Loading will reject it.
+            pixels = codec.prepare(read_input(file, codec)).facts.pixels
+            yield from (CountedWarning(it, file.key) for it in (pixels.remarks if pixels else ()))
+        crashes.note_decoding("")
 
 
 def _read(file: Input, codec: FileCodec[Any]) -> Hashable:
-    with contextlib.suppress(BadInputError, *UNREADABLE):  # Decoding will name the fault.
-        if file.start is not None:
-            return codec.read_header(io.BytesIO(read_input(file, codec)))
-        with open_file(local_path(file)) as opened:
-            return codec.read_header(opened)
+    # Decoding will name any fault.
+    with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
+        codec.check_name(file.key)
+        return codec.read_header(opened)
     return None

@@ -1,15 +1,16 @@
 """A chunk of inputs to batches of examples: here files are decoded, and bad ones rejected."""
 
 import functools
+import io
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from recordmill.errors import BadInputError, UnreadableInputError
+from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.checksums import digest
@@ -33,7 +34,7 @@ from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import arrow_type, cell_columns
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import read_file
+from recordmill.storage.files import open_file, read_file
 from recordmill.store.downloads import local_path
 from recordmill.store.layout import Place
 from recordmill.store.parts import for_each_file, joint_digest, source_part, source_record
@@ -123,6 +124,13 @@ def read_input(file: Input, codec: FileCodec[Any]) -> bytes:
         raise UnreadableInputError(f"it cannot be read: {error.strerror}") from None
 
 
+def open_input(file: Input) -> IO[bytes]:
+    """Open a file, to read a part of it."""
+    if file.start is not None:
+        return io.BytesIO(read_file(file.path, file.start, file.size))
+    return open_file(local_path(file))
+
+
 def plain_columns(
     labels: list[Label], cells: Iterable[bytes | None], schema: Schema
 ) -> dict[str, pa.Array]:
@@ -152,7 +160,9 @@ def findings_of(sources: Sequence[SourceRecord]) -> Iterator[Finding]:
 def _fetch(item: Input, codecs: _Codecs) -> _Copied | list[bytes | None] | BadInputError:
     """Return what is stored of an input, or else its files' bytes, or else why there are none."""
     if item.copy and (copied := _copy(item.copy)):
-        return copied
+        stored = zip(copied.files, codecs.values(), strict=True)
+        if all(codec.holds(file) for file, codec in stored if file):
+            return copied
     found: list[bytes | None] = []
     for file, codec in zip(item.files or (item,), codecs.values(), strict=True):
         try:
@@ -184,7 +194,8 @@ def _decode(
     except BadInputError as error:
         if unread := isinstance(error, UnreadableInputError):
             source = replace(source, revision=NO_REVISION, digest=None)
-        yield Reject(source.key, str(error), cause="unreadable" if unread else "invalid")
+        reject = Reject.of(source, str(error), "unreadable" if unread else "invalid")
+        yield replace(reject, fault=not isinstance(error, LeftOutError))
         yield source_part(replace(source, reason=str(error)))
         return None, source
     finally:

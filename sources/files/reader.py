@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from recordmill.features.kinds import file_codec
 from recordmill.formats.pieces import load
 from recordmill.planning.blocks import Block
 from recordmill.planning.cleaning.images import decoded_images
@@ -21,6 +21,7 @@ from recordmill.planning.file_table import (
     decode_labels,
     encode_labels,
     mask_of,
+    read_digests,
     to_inputs,
     values_of,
     with_columns,
@@ -28,15 +29,19 @@ from recordmill.planning.file_table import (
 from recordmill.planning.index import Assignments, index_of
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.planning.shard_planner import ShardPlanner
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.findings import Code, Finding
 from recordmill.schemas.schema import FOLD, Schema
 from recordmill.sources.base import Described, S, SourceReader
 from recordmill.sources.corrections import Parse
 from recordmill.sources.files.cells import cell_columns
-from recordmill.sources.files.headers import Headers, read_headers
+from recordmill.sources.files.headers import Headers, read_headers, settle_files
 from recordmill.sources.files.loading import Chunk, load_files, plain_columns
 from recordmill.sources.files.shards import FileShards
 from recordmill.sources.files.statistics import of_cells, train_values
+from recordmill.sources.files.transcripts import CutClips, find_cut_clips
+from recordmill.sources.images.questions import with_questions
+from recordmill.store.corrections import Corrected
+from recordmill.store.decoders import DECODERS
 from recordmill.store.gates import check_gates
 from recordmill.store.layout import Place
 from recordmill.store.parts import source_part, source_record
@@ -66,6 +71,11 @@ class FileReader(SourceReader[S]):
         if not self.corrections:
             return files
         keys, labels = values_of(files["key"]), decode_labels(files["label"])
+        if self.corrections.rows:
+            sizes = values_of(files["size"])
+            digests = read_digests(files, np.array(self.corrections.may_concern(keys, sizes), bool))
+            found = zip(keys, values_of(digests), sizes, strict=True)
+            yield from self.corrections.follow(Corrected(*each) for each in found if each[1])
         labels, stays = yield from self.corrections.apply(keys, labels, parse, self.context.scratch)
         return with_columns(files, label=encode_labels(labels)).filter(pa.array(stays, pa.bool_()))
 
@@ -101,6 +111,7 @@ class FileReader(SourceReader[S]):
         files, draft = assigned_files(block, self.context), self.context.plan.schema
         yield from _remember_dropped(files)
         yield from read_headers(files, self.context)
+        yield from find_cut_clips(files, self.context)
         yield from self.describe_files(files)
         if not draft.columns:
             return
@@ -128,8 +139,9 @@ class FileReader(SourceReader[S]):
 
     def complete(self, stats: Merged) -> Generator[Finding, None, Described]:
         context, description, draft = self.context, stats[Description], self.context.plan.schema
-        headers = stats[Headers].found
-        files = {n: file_codec(f).with_headers(headers.get(n, {})) for n, f in draft.files.items()}
+        yield Code(DECODERS)
+        yield from stats[CutClips].questions()
+        files = yield from settle_files(stats[Headers], context)
         schema = yield from complete_schema(
             description, replace(draft, features=draft.features | files)
         )
@@ -151,7 +163,7 @@ class FileReader(SourceReader[S]):
     def load(self, batch: Batch) -> Iterator[Batch | Keyed | Finding]:
         chunk, decoded = Chunk.of(batch, self.context.recipe), []
         known = {item.key for item in chunk.inputs if item.fingerprint}
-        for found in self.load_chunk(chunk):
+        for found in with_questions(self.load_chunk(chunk), self.source):
             if isinstance(found, Batch):
                 if self.context.recipe.folds:
                     folds = pa.array([it.fold for it in found.sources], pa.int64())

@@ -222,7 +222,8 @@ class FileRowReader(FileReader[Table]):
 
     def _parse(self, whole: Cells, folder: str) -> Iterator[Keyed | Stats | Finding]:
         # Unlike a count of rejects, these can be told from the ones of the previous version.
-        yield from (Reject(whole.origin.key(line), why) for line, why in whole.rejects.items())
+        for line, why in whole.rejects.items():
+            yield Reject(whole.origin.key(line), why, split=whole.origin.split)
         yield from whole.warnings
         rows = np.arange(len(whole.lines))
         parts = [whole.part(rows[at : at + _BLOCK_ROWS]) for at in rows[::_BLOCK_ROWS]]

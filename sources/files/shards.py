@@ -35,6 +35,7 @@ from recordmill.schemas.inputs import RecordRef
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.sources.files.loading import findings_of, plain_columns
 from recordmill.sources.files.statistics import train_values
+from recordmill.sources.images.questions import with_questions
 from recordmill.store.layout import shard_names
 from recordmill.store.parts import parse_sources, write_small_file
 from recordmill.store.versions import read_checked
@@ -161,7 +162,7 @@ class FileShards(ShardPlanner):
             stand_ins = [StoredFile(b"", each) if each else None for each in facts]
             columns |= file_codec(feature).file_columns(name, stand_ins)
         columns |= yield from self.other_columns(sources, files)
-        yield from findings_of(sources)
+        yield from with_questions(findings_of(sources), context.recipe.source)
         yield WrittenShard(old.place.split, info, count_contents(columns, schema))
 
 

@@ -14,12 +14,12 @@ from recordmill.features.contents import (
     with_pixel_statistics,
 )
 from recordmill.reporting.findings import Finding, Findings
-from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.loading import load_images
+from recordmill.sources.images.questions import with_questions
 from recordmill.store.gates import judge
 from recordmill.store.writer import Batch
 from recordmill.text import printable, suggest
@@ -45,11 +45,11 @@ def sift_photos(
     chunk: Chunk, schema: Schema, recipe: Recipe, splits: Iterable[str]
 ) -> Iterator[Sifted | Finding]:
     """Load a chunk of one of `splits`, and keep only what that shows."""
-    assert isinstance(recipe.source, Images)
-    steps = recipe.source.preprocessing
+    steps = next(iter(schema.images.values())).steps
     good: set[str] = set()
     contents: Contents = Counter()
-    for result in load_images(chunk, steps) if chunk.place.split in splits else ():
+    results = load_images(chunk, steps) if chunk.place.split in splits else ()
+    for result in with_questions(results, recipe.source):
         if isinstance(result, Batch):
             good.update(source.key for source in result.sources)
             contents.update(count_contents(result.renamed(recipe.rename).columns, schema))
@@ -72,7 +72,7 @@ def list_photos(
     splits = {
         name: describe_split(len(each), contents[name], schema) for name, each in inputs.items()
     }
-    if failure := judge(splits, findings, recipe):
+    if failure := judge(splits, findings, recipe, schema=schema):
         raise DataError(failure)
     schema = with_pixel_statistics(schema, contents["train"])
     rejects = sorted(f"Left out {r.key}: {r.reason}." for r in findings.rejects if r.fault)

@@ -1,7 +1,7 @@
 """Image files as a source."""
 
-import dataclasses
 from collections.abc import Generator, Iterator
+from typing import cast
 
 from recordmill.formats.images.signatures import is_image
 from recordmill.planning.context import BuildContext
@@ -33,17 +33,17 @@ class ImageReader(LabelledReader[Images]):
         return search
 
     def open(self) -> Generator[Finding, None, BuildContext]:
-        """Unpack any archives, and see whether the images come with annotations or masks."""
-        context, source, search = self.context, self.source, self.search()
-        unpacked = yield from search.unpack(context.scratch)
-        selection = Selection.parse(unpacked.get(search.source, search.source))
-        source = yield from look_for_annotations(source, selection, search.output, search.snapshot)
-        if source.is_annotated and context.previous and not context.version.schema.annotations:
+        context = yield from super().open()
+        is_annotated = cast(Images, context.recipe.source).is_annotated
+        if is_annotated and context.previous and not context.version.schema.annotations:
             # Its records may not say how their photos were turned.
-            context = context._replace(reuses_records=False, links_shards=False)
-        if source != self.source:
-            context = context._replace(recipe=dataclasses.replace(context.recipe, source=source))
-        return context._replace(unpacked=unpacked)
+            return context._replace(reuses_records=False, links_shards=False)
+        return context
+
+    def look_for_labels(self, selection: Selection) -> Generator[Finding, None, Images]:
+        output, snapshot = str(self.context.recipe.output), self.context.snapshot
+        source = yield from look_for_annotations(self.source, selection, output, snapshot)
+        return source if source.is_annotated else (yield from super().look_for_labels(selection))
 
     def about_file(self) -> dict[str, Feature]:
         return dict.fromkeys(("height", "width"), Number(dtype="int64"))
@@ -53,8 +53,8 @@ class ImageReader(LabelledReader[Images]):
         return super().as_stored(schema_for_model_garden(schema) if is_for_garden else schema)
 
     def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        recipe = self.context.recipe
-        for found in load_images(chunk, self.source.preprocessing, self.context.plan.schema):
+        recipe, image = self.context.recipe, next(iter(self.context.schema.images.values()))
+        for found in load_images(chunk, image.steps, self.context.plan.schema):
             if isinstance(found, Batch):
                 found = batch_for_model_garden(found) if recipe.feature_names else found
                 found = found.renamed(recipe.rename)

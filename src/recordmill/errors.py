@@ -45,6 +45,10 @@ class UnreadableInputError(BadInputError):
     """One input's bytes cannot be read, so a later build tries it again."""
 
 
+class LeftOutError(BadInputError):
+    """One input is sound, but a setting asks to leave it out."""
+
+
 class CannotAppendError(RecordmillError):
     """Appending would not give what reading all files does. A build then does that."""
 

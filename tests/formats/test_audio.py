@@ -24,7 +24,7 @@ FORMATS = [
 
 def stored(data, own=(16_000, 2), **steps):
     feature = Waveform.made_by(Resampling(**steps), *own)
-    wav, stored.warnings = prepare_audio(data, feature)
+    wav, _ = prepare_audio(data, feature)
     samples, rate = tf.audio.decode_wav(wav)
     assert rate == feature.sample_rate
     assert_same(decode_wav(wav)[0], samples.numpy())
@@ -79,11 +79,6 @@ def test_a_wav_from_a_pipe_states_no_size_and_is_whole():
     assert_same(stored(piped), stored(data))
 
 
-def test_loud_floats_are_clipped_with_a_warning():
-    found = stored(recording(np.float32([[1.5, -1.5]]), 16_000, subtype="FLOAT"))
-    assert (found.tolist(), len(stored.warnings)) == ([[1 - 2**-15, -1]], 1)
-
-
 def without_its_length(seconds):
     """An MP3 whose first frames are its largest, so that it seems shorter than it is."""
     noise = np.random.default_rng(0).normal(0, 0.2, (16_000, 2))
@@ -109,7 +104,6 @@ def test_a_big_endian_wav():
         (lambda: recording(tone(0, channels=2), 16_000), {}, "it holds no samples"),
         (lambda: recording(tone(channels=6), 16_000), {"channels": 2}, "6 channels can be mixed"),
         (lambda: recording(np.full((9, 2), np.nan), 16_000, subtype="FLOAT"), {}, "sample nan"),
-        (lambda: recording(np.full((9, 2), 9e3), 16_000, subtype="FLOAT"), {}, "sample 9000"),
         (lambda: 2 * recording(tone(channels=2), 16_000, "OGG"), {}, "several streams"),
         (lambda: 2 * recording(tone(1, channels=2), 16_000, "MP3"), {}, "longer than its start"),
         (lambda: with_a_hole(recording(tone(9, channels=2), 16_000, "OGG")), {}, "its checksum"),

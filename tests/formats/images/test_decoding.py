@@ -11,6 +11,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from recordmill import Images
 from recordmill.errors import BadInputError
+from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.stored import decode_stored, prepare_image
 from support import encoded, picture, png_file, psnr, tf_decode
 
@@ -168,7 +169,7 @@ def test_harmless_flaws_in_a_jpeg_are_mended_and_noted():
 )
 def test_a_files_own_bytes_are_kept_when_nothing_has_to_change(data, settings, kept):
     prepared = prepare(data, **settings)
-    assert (prepared.data == data) == kept
+    assert (prepared.data == without_metadata(data)) == kept
     assert bool(prepared.remarks) == (settings.get("encoding") == "original" and not kept)
 
 
@@ -244,7 +245,7 @@ def test_a_broken_profile_or_a_second_frame_is_noted():
     for format_ in "GIF", "PNG", "TIFF":
         prepared = prepare(encoded(frames[0], format_, save_all=True, append_images=frames[1:]))
         assert tf_decode(prepared.data)[0, 0].tolist() == [255, 0, 0]
-        assert "first was used" in prepared.remarks[0]
+        assert "first frame was used" in prepared.remarks[0]
 
 
 def test_the_pixel_limit_is_read_from_the_header():

@@ -72,7 +72,7 @@ def test_readers_pad_and_the_preprocessor_agrees(project):
 
 
 def test_the_report_and_exports_hold_the_sound(project, tmp_path):
-    data = project.build(Audio, MONO, duration=0.1, **IN_ORDER).data
+    data = project.build(Audio, MONO, labels="folder", duration=0.1, **IN_ORDER).data
     wavs = [record["audio"][0] for record in tf_read(data.path, "train")]
     page = Path(recordmill.report(data, tmp_path / "r.html")).read_text()
     assert list(map(base64.b64decode, re.findall('<audio.*;base64,(.*?)"', page))) == wavs

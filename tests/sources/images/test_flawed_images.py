@@ -114,7 +114,7 @@ def test_a_build_says_which_images_lose_levels(tmp_path):
         "twelve bits.pgm": b"P5 64 64 4095\n" + ramp.astype(">u2").tobytes(),
     }
     plain = {f"plain.{name}": encoded(PHOTO, name) for name in ("png", "tiff", "ppm")}
-    few, reduced = build(narrow | wide | plain, tmp_path).summary.warnings
+    few, reduced = build(narrow | wide | plain, tmp_path, depth=8).summary.warnings
     assert "keep 64 levels or fewer" in few
     assert few.endswith(": 4 (a gray.png, b color.png, c offset.tif, ...).")
     assert reduced.endswith(
