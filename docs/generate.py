@@ -43,8 +43,8 @@ COMMANDS = {
 MEMBERS = {
     "Source": "read",
     "Dataset": "path version schema classes summary class_weights preprocess check",
-    "Split": "features files batches to_numpy to_torch to_arrow to_pandas decode_predictions "
-    "records check",
+    "Split": "features files batches to_numpy to_torch to_arrow to_pandas predict "
+    "decode_predictions records check",
     "Schema": "classes vocabulary",
     "Preprocessor": "dense_columns to_keras original_boxes",
     "Predictions": "to_csv",

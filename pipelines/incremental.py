@@ -151,9 +151,9 @@ def _with_data(job: Job, data: Any, scratch: str) -> Job:
     if job.recipe.source.has_files:
         return job
 
-    from recordmill.sources.examples.memory import spool
+    from recordmill.pipelines.in_memory import with_data
 
-    return job.with_context(given=spool(data, scratch))
+    return with_data(job, data, scratch)
 
 
 @contextlib.contextmanager

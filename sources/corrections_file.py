@@ -3,12 +3,13 @@
 from collections.abc import Generator
 
 from recordmill.errors import DataError
+from recordmill.formats.formulas import unguarded
 from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.sources.corrections import plain_key
 from recordmill.sources.files.column_names import plain_name
 from recordmill.sources.files.label_table import LabelTable, read_named_columns
 from recordmill.storage.files import storage_for
-from recordmill.store.corrections import HEADER, MAX_BYTES, Correction, unguarded
+from recordmill.store.corrections import HEADER, MAX_BYTES, Correction
 from recordmill.text import printable, quoted, some
 
 _EXCLUDES = {

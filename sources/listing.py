@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from recordmill.errors import DataError, RunError, UsageError
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Reject
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Question, Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.snapshot import Snapshot, list_pages
@@ -22,6 +22,7 @@ from recordmill.sources.split_names import (
 from recordmill.storage.base import UNREADABLE, Entry
 from recordmill.storage.files import absolute, concurrently, one_after_another, storage_for
 from recordmill.store.layout import MANIFEST, RECIPE, SCHEMA
+from recordmill.store.versions import newest_version
 from recordmill.text import printable
 
 _SYSTEM_NAMES = frozenset(
@@ -236,8 +237,15 @@ def _is_version(folder: str, first_names: list[str]) -> bool:
 
 
 def _hidden_by_output(output: Selection, accept: Accept) -> Iterator[Finding]:
+    is_new = newest_version(output.folder) is None
     for item in list_branch(Branch(output, ()), accept):
-        if isinstance(item, Input):
+        if isinstance(item, Input) and is_new:
+            yield Question(
+                f"OUTPUT is in SOURCE and holds inputs, such as {printable(item.key)}, which would "
+                "not be read. Choose another OUTPUT, or move them out of it.",
+                topic="OUTPUT",
+            )
+        elif isinstance(item, Input):  # Such as an export, or a contact sheet.
             yield CountedWarning("Inputs that were not read, because they are in OUTPUT", item.key)
 
 

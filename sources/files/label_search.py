@@ -98,20 +98,38 @@ def look_for_tables(
     source: L, root: listing.Branch, corrections: object = None
 ) -> Generator[Finding, None, L]:
     """Return the settings with any tables that label the files, and say which those are."""
-    if source.labels != "auto" or source.label_pattern or source.tables or source.captions:
+    guesses = source.labels == "auto" and not source.captions
+    may_add = guesses or source.label_file or source.labels == "folder"
+    if source.label_pattern or source.split_tables or not may_add:
         return source
     seen, top = _look(source, root), root.selection.folder
     given = top if root.selection.pattern else str(source.path)  # It may be an archive.
+    names = [it for it in seen.tables if guesses or _named_split(it) not in (None, "train")]
     tables = defaultdict(list)
-    for name in seen.tables[:_MOST_TABLES] if seen.files else ():
-        found = _read(f"{given}/{name}", f"{top}/{name}", source)
-        if found and found.path != corrections and (split := _split_of(found, name, seen)):
-            tables[split].append(found)
-    settings = yield from (_beside_folders if seen.classes else _from_tables)(tables, seen)
-    source = dataclasses.replace(source, **settings)
-    if names := some(posixpath.basename(path) for path in source.tables):
-        yield Guess(settings, f"Found the files' names in {names} (--labels overrides this).")
-    return source
+    for name in names[:_MOST_TABLES] if seen.files else ():
+        if (path := f"{given}/{name}") not in (corrections, source.label_file):
+            found = _read(path, f"{top}/{name}", source)
+            if found and (split := _split_of(found, name, seen)):
+                tables[split].append(found)
+    if source.label_file:
+        settings = _beside_label_file(tables, seen, source)
+    else:
+        settings = yield from (_beside_folders if seen.classes else _from_tables)(tables, seen)
+    labelled = dataclasses.replace(source, **settings)
+    if new := some(posixpath.basename(it) for it in labelled.tables if it not in source.tables):
+        yield Guess(settings, f"Found the files' names in {new} (--labels overrides this).")
+    return labelled
+
+
+def _beside_label_file(tables: _Tables, seen: _Seen, source: LabelledFiles) -> dict[str, Any]:
+    """Return the tables that have the labels, or the kept columns, of a split's whole folder."""
+    own = {
+        split: found.path
+        for split, (found, *_) in tables.items()
+        if found.share_of(seen.files.get(split, ())) == 1
+        and (source.keeps_cells or found.label_column is not None)
+    }
+    return {"split_tables": own} if own else {}
 
 
 def _from_tables(tables: _Tables, seen: _Seen) -> Generator[Finding, None, dict[str, Any]]:
@@ -173,10 +191,14 @@ def _ask(problem: str, found: _Found, more: str = "") -> Generator[Question, Non
 
 def _split_of(found: _Found, name: str, seen: _Seen) -> str | None:
     """Return the split whose files a table names, if there is one."""
-    if split := next(filter(None, map(split_word, reversed(name.split("/")))), None):
+    if split := _named_split(name):
         files = seen.files.get(split) or seen.files.get("train", [])  # Splits may share a folder.
         return split if found.share_of(files) else None
     return next((it for it, files in seen.files.items() if found.share_of(files) >= 0.5), None)
+
+
+def _named_split(path: str) -> str | None:
+    return next(filter(None, map(split_word, reversed(path.split("/")))), None)
 
 
 def _read(path: str, unpacked: str, source: LabelledFiles) -> _Found | None:
@@ -196,7 +218,7 @@ def _look(source: LabelledFiles, root: listing.Branch) -> _Seen:
     seen, waiting = _Seen([], {"train": []}, set()), [""]
     for folder in itertools.islice(waiting, _MOST_FOLDERS):
         parts = folder.split("/") if folder else []
-        split = next(filter(None, map(split_word, parts)), "train")
+        split = _named_split(folder) or "train"
         label = next((class_key(it) for it in parts if _is_class(it)), None)
         files, folders = _entries(root, folder, whole=label is None)
         own = [name for name in files if has_suffix(name, source)]

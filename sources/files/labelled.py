@@ -71,11 +71,8 @@ _PARTS = 64
 """How many groups the pages of the listing are spread over."""
 TABLES = "tables"
 """Asks `list_files` for the rows of the source's tables."""
-_METADATA = re.compile(r"(?i)((.*/)?metadata|test|sample_submission)\.(csv|jsonl|parquet)")
-_UNUSED = (
-    "Tables that were not read (read one with --labels FILE, adding --task none if it has no "
-    "label, or with --split-table NAME=FILE)"
-)
+_METADATA = re.compile(r"(?i)(.*/)?metadata\.(csv|jsonl|parquet)")
+_UNUSED = "Tables that were not read (--labels FILE reads one, and --columns stores its columns)"
 
 
 class NameStats(Stats):
@@ -263,9 +260,7 @@ class LabelledReader(FileReader[L]):
             yield it
             if isinstance(it, CountedWarning) and _METADATA.fullmatch(key := it.example):
                 is_read = any(printable(path).endswith(f"/{key}") for path in source.tables)
-                # A test set's table matters only for its columns.
-                matters = "metadata" in key.lower() or (source.columns and not source.split_tables)
-                yield from [CountedWarning(_UNUSED, key)] if matters and not is_read else []
+                yield from [] if is_read else [CountedWarning(_UNUSED, key)]
 
     def _joined(self, items: list[Any]) -> Generator[Stats | Finding, None, list[Input]]:
         def is_text(item: Any) -> bool:

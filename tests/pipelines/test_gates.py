@@ -96,6 +96,11 @@ def test_a_label_that_is_almost_a_class_stops(run):
     assert "spelled almost like a class of the source: dogx" in errors
 
 
+def test_a_folder_of_inputs_cannot_be_the_output(run):
+    assert "OUTPUT is in SOURCE" in run("images", draw_photos("in", PETS), "in/eel", status=1)[1]
+    assert len(list(Path("in/eel").iterdir())) == 6
+
+
 def test_the_limit_on_shrinking_holds_for_each_class(run):
     run("images", draw_photos("in", PETS), "out")
     shutil.rmtree("in/eel")

@@ -168,7 +168,7 @@ def test_a_column_does_not_replace_a_feature_of_the_image(three):
 
 def test_each_image_gets_its_caption_from_metadata(project):
     lines = "".join(json.dumps({"file_name": name, "text": f"Not {name}"}) + "\n" for name in THREE)
-    built = project.build(Images, {**THREE, "metadata.jsonl": lines}, **IN_ORDER)
+    built = project.build(Images, {**THREE, "metadata.jsonl": lines}, labels="none", **IN_ORDER)
     assert "Tables that were not read" in built.warnings
     built = project.build(Images, labels="metadata.jsonl", task="none", **IN_ORDER)
     assert built.columns["text"] == ["Not a.jpg", "Not b.jpg", "Not c.jpg"]

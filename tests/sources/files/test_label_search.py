@@ -89,6 +89,15 @@ def test_each_split_takes_labels_from_where_it_has_them(run, folder, name, line)
         assert (labels("train"), labels("val")) == (TRAIN, val)
 
 
+def test_a_split_has_its_own_table_beside_a_label_file(run):
+    ages = {f"{n}.jpg": n for n in range(3)}
+    draw_photos("in", [*(f"train/{it}" for it in EYES), *(f"test/{it}" for it in ages)])
+    cells = {name: f"{label},40" for name, label in EYES.items()}
+    write("in", {"train.csv": table("file,y,age\n", cells), "test.csv": table("file,age\n", ages)})
+    run("images", "in", "out", "--labels", "in/train.csv", "--columns", "age")
+    assert [it["age"] for it in recordmill.open("out")["test"]] == [0, 1, 2]
+
+
 def test_a_split_whose_labels_are_not_the_classes_of_train_stops(run):
     draw_photos("in", [*TRAIN, *(f"val/{stem}.jpg" for stem in VAL)])
     write("in", {"val.csv": table("file,label\n", {k: int(v[1:]) for k, v in VAL.items()})})
