@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from recordmill.features.base import FeatureCodec, Ids, Json, if_still_int64, take, tfds_connector
 from recordmill.formats.example_parser import Values
 from recordmill.schemas.base_feature import Shape
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.features import ClassLabel
 from recordmill.text import some
 
@@ -51,6 +52,10 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
             return {name: flat.column(classes.take(items.astype(np.int64)))}
         wide = items.astype(np.float64) if items.dtype.kind == "f" else items
         names = pa.array(wide, from_pandas=True) if len(items) else classes[:0]
+        if pa.types.is_string(names.type):
+            known, encoded = set(self.feature.classes), names.dictionary_encode()
+            texts = [it if it in known else class_key(it) for it in encoded.dictionary.to_pylist()]
+            names = pa.array(texts, pa.string()).take(encoded.indices)
         return {name: flat.column(names.cast(classes.type))}
 
     def stored_columns(self, name: str, columns: Columns) -> dict[str, pa.Array]:

@@ -1,13 +1,12 @@
 """The statistics of train's columns, and warnings of values that look like mistakes."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordmill.features.class_ids import alike_names
 from recordmill.features.kinds import codec_for
 from recordmill.features.value_stats import ValueStats
 from recordmill.reporting.findings import Finding, NamedWarning
@@ -15,7 +14,6 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 from recordmill.text import quoted
 
-_SENTINEL = "Columns whose only negative number may mark a missing value (if so, pass it to --na)"
 _NOT_FINITE = "Features with NaN or infinite values in train"
 _SERIAL = (
     "Columns of numbers that may be a spreadsheet's dates (if so, format them as dates in the "
@@ -32,26 +30,13 @@ def warn_of_values(train: Mapping[str, ValueStats], schema: Schema) -> Iterator[
             yield NamedWarning(_NOT_FINITE, name, f"{stats.not_finite:,}")
         if name not in schema.columns:  # What follows is about cells that people typed.
             continue
-        if stats.negatives > 1 and stats.least == stats.most_negative <= -9 and stats.most > 0:
-            yield NamedWarning(_SENTINEL, name, f"{stats.least:g}")
         serial = 20_000 < stats.least <= stats.most < 60_000  # From 1954 to 2064.
         if serial and codec_for(schema[name]).is_plain_number and _DATE_NAME.search(name):
             yield NamedWarning(_SERIAL, name)
-    for name in schema.columns:
-        classes = schema[name].class_names or ()
-        words = schema.statistics[name].vocabulary or () if name in train else classes
-        if alike := _alike([word for word in words if isinstance(word, str)]):
-            yield NamedWarning(_ALIKE, name, " and ".join(map(quoted, alike[:2])))
+        if alike := alike_names(schema.statistics[name].vocabulary or ()):
+            yield NamedWarning(_ALIKE, name, " and ".join(map(quoted, alike[0][:2])))
 
 
 def column_stats(column: pa.Array, chosen: pa.Array, feature: Feature) -> ValueStats | None:
     """Return the statistics of the `chosen` values, if this kind of feature has any."""
     return codec_for(feature).value_stats(column, pc.and_(chosen, column.is_valid()))
-
-
-def _alike(words: list[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for word in words:
-        plain = unicodedata.normalize("NFKC", word).casefold().strip().removesuffix(".")
-        spellings[plain].append(word)
-    return next((each for plain, each in spellings.items() if len(each) > 1 < len(plain)), [])

@@ -23,9 +23,6 @@ class ValueStats(msgspec.Struct):
     squares: Fraction = Fraction(0)
     least: float = math.inf
     most: float = -math.inf
-    negatives: int = 0
-    most_negative: float = -math.inf
-    """The negative value nearest to zero."""
     words: dict[str, int] | None = {}
     """How often each text occurs, or None if they are too many or too long."""
     keeps_all_words: bool = False
@@ -40,8 +37,6 @@ class ValueStats(msgspec.Struct):
         self.total += other.total
         self.squares += other.squares
         self.least, self.most = min(self.least, other.least), max(self.most, other.most)
-        self.negatives += other.negatives
-        self.most_negative = max(self.most_negative, other.most_negative)
         self.elements = self.elements or [ValueStats() for _ in other.elements]
         for mine, theirs in zip(self.elements, other.elements, strict=False):
             mine.update(theirs)
@@ -94,9 +89,6 @@ def number_stats(values: NDArray[Any], binned: bool = False) -> ValueStats:
     if binned:
         numbers = values.astype(np.float64)
         stats.histogram = count_in_bins(numbers, stats.least, stats.most, whole)
-    if binned and stats.least < 0:
-        negatives = values[values < 0]
-        stats.negatives, stats.most_negative = len(negatives), float(negatives.max())
     stats.total, stats.squares = _sums(values, max(-stats.least, stats.most))
     return stats
 

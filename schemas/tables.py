@@ -20,7 +20,7 @@ _STACK = re.compile(r"(.+?)(?::([1-9]\d{0,8}(?:[xX][1-9]\d{0,8})*))?", re.DOTALL
 _OF_IMAGES = [field.name for field in dataclasses.fields(PixelSettings) if field.name != "channels"]
 _NEEDED_TYPES = {
     **dict.fromkeys(_OF_IMAGES, ("image",)),
-    **dict.fromkeys(("sample_rate", "duration", "audio_channels"), ("audio",)),
+    **dict.fromkeys(("sample_rate", "duration", "long_clips", "audio_channels"), ("audio",)),
     **dict.fromkeys(("files_in", "allow_outside_paths"), FILE_TYPES),
     "channels": ("image", "audio"),
 }

@@ -34,7 +34,7 @@ def guess_delimiter(text: str, quote: str | None, name: str) -> str | None:
     trials = [_Trial.of(text[:end] if end > 0 else text, mark, quote) for mark in _DELIMITERS]
     *marks, spaces = trials
     viable = [trial for trial in marks if trial.rows and (trial.from_the_top or trial.share > 0.5)]
-    suffix = re.search(r"\.([ct]sv)(\.gz)?$", name.lower())
+    suffix = re.search(r"\.([ct]sv)(\.\w+)?$", name.lower())
     if suffix and suffix[1] == "tsv" and marks[0] in viable:
         return "\t"
     # Sentences have spaces too, but rarely the same number of them.

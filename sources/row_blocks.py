@@ -14,14 +14,11 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of
 from recordmill.planning.blocks import Block, Origin
 from recordmill.planning.index import Index, stage_block
-from recordmill.reporting.findings import DatasetWarning, Finding
+from recordmill.reporting.findings import Finding
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
-
-_BY_LINE = (
-    "--corrections names these rows by their lines, so it will correct other rows if any line is "
-    "inserted or removed. To name them by a column, build with --key."
-)
+from recordmill.store.corrections import Corrected
 
 
 def index_rows(
@@ -52,8 +49,9 @@ def index_rows(
             keys, columns, schema, labelled, corrections, scratch
         )
         columns |= corrected
-        if corrections.rows and schema.columns and not schema.key:
-            yield DatasetWarning(_BY_LINE)
+        if corrections.rows and not schema.key:
+            hashes = map("{:x}".format, identities[0].tolist())
+            yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
         if corrected and schema.classes and "answer" in more:
             more["answer"] = hash_rows(corrected.items(), len(lines))[0]
     if "fingerprint" in more:
@@ -92,9 +90,10 @@ def index_rows(
     )
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():
-        yield from origin.reject(
-            {int(lines[row]): why for row, why in faults.items()}, scratch, "2"
-        )
+        reasons = {int(lines[row]): why for row, why in faults.items()}
+        known = (row for row in faults if labels[row] >= 0)
+        classes = {int(lines[row]): (class_key(schema.classes[labels[row]]),) for row in known}
+        yield from origin.reject(reasons, scratch, "2", classes)
         stays[list(faults)] = False
         cells, index = cells.filter(stays), index.filter(stays)
     if cells.num_rows:

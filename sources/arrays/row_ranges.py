@@ -15,6 +15,7 @@ from recordmill.reporting.findings import (
     Finding,
     Guess,
     NamedWarning,
+    Question,
 )
 from recordmill.schemas.arrays import Arrays
 from recordmill.schemas.settings import SPLIT_NAMES
@@ -23,7 +24,7 @@ from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.objects import PAIR
 from recordmill.sources.arrays.presets import PRESETS
 from recordmill.sources.arrays.single import ARRAY, Files, one_example_each
-from recordmill.sources.arrays.stored import Stored, Strided
+from recordmill.sources.arrays.stored import Repeated, Stored, Strided
 from recordmill.sources.examples.plan import is_image
 from recordmill.sources.examples.stats import Kind, Loaded, Roles, rows_in_a_block
 from recordmill.sources.split_names import warn_of_pooled
@@ -76,7 +77,10 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
     files = yield from _without_copies(files)
     lone = [file for file in files if None in file.arrays]
     mode = settings.npy or _guess_mode(lone, settings.label)
-    if lone and not settings.npy and len(files) > 1 and lone[0].format != "IDX":
+    if not settings.npy and mode == "feature" and (question := _doubt(files, settings)):
+        yield question
+        mode = "rows"
+    elif lone and not settings.npy and len(files) > 1 and lone[0].format != "IDX":
         what = "one example (--npy rows reads its rows)" if mode == "example" else "one feature"
         yield Guess({"npy": mode}, f"Each file is {what}.")
     if mode == "example":
@@ -88,11 +92,12 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
         yield from (NamedWarning(_SKIPPED, name) for name in file.skipped)
     if (layout := files[0].layout) and not settings.layout:
         yield Guess({"layout": layout}, f"Read the files as {layout}, by their names.")
+    if mode == "class":
+        files = _with_classes(files)
     files = yield from _with_pairs(files, settings)
     sets = [_without(each, settings.drop or ()) for each in _sets(files, mode)]
     if not sets:
         return
-    yield from _doubts(files, sets, settings)
     # Without anything to train on, a name like test_batch is only a name.
     by_name = any(each.split in (None, "train") for each in sets)
     given = {file.input.key: file.input.split for file in files}
@@ -179,20 +184,44 @@ def _feature_in_name(file: ArrayFile) -> str:
     return name or ARRAY
 
 
-def _doubts(files: list[ArrayFile], sets: list[_Set], settings: Arrays) -> Iterator[DatasetWarning]:
-    if settings.label or sets[0].roles.label:
-        return
-    if len({file.input.name.rpartition("/")[0] for file in files}) > 1:
-        yield DatasetWarning(
-            "Each file was read as rows of examples, so the names of the folders were not used as "
-            "labels."
-        )
-    alike = {(getattr(a, "dtype", None), getattr(a, "shape", ())) for a in sets[0].arrays.values()}
-    if None in files[0].arrays and len(sets[0].arrays) > len(alike) and not settings.npy:
-        yield DatasetWarning(
-            f"{some(sets[0].arrays)} were taken as features of the same examples. If each holds "
-            "examples of its own, pass --npy rows."
-        )
+def _doubt(files: list[ArrayFile], settings: Arrays) -> Question | None:
+    """Ask about files of one array each that may be classes, as `cat.npy` and `dog.npy` are."""
+    names = {_split_and_name(_stem(file))[1] for file in files}
+    if settings.label or any(len(file.arrays) != 1 or file.layout for file in files):
+        return None
+    arrays = [array for file in files for array in file.arrays.values()]
+    kinds = {(it.dtype, it.shape[1:]) if isinstance(it, Strided) else None for it in arrays}
+    is_pair = any(_feature_in_name(file).lower() in _LABEL_NAMES for file in files)
+    if len(kinds) > 1 or is_pair or files[0].format in ("IDX", "binary"):
+        return None
+    is_lone = None in files[0].arrays
+    in_folders = len({file.input.name.rpartition("/")[0] for file in files}) > 1
+    # Archives that are numbered are parts of one array.
+    if not (in_folders or (len(names) > 1 and (is_lone or not re.search(r"\d", "".join(names))))):
+        return None
+    return Question(
+        f"{some(file.input.key for file in files)} hold arrays of one kind. Pass --npy class if "
+        "each has the examples of one class, --npy rows if each has more examples without a "
+        "label, or --npy feature if each is a feature of the same examples."
+    )
+
+
+def _with_classes(files: list[ArrayFile]) -> list[ArrayFile]:
+    """Label each file's rows with its folder if the folders differ, and otherwise its name."""
+    folders = [file.input.name.rpartition("/")[0].rpartition("/")[2] for file in files]
+    names = [_split_and_name(_stem(file))[1] for file in files]
+    labelled = []
+    for file, name in zip(files, folders if len(set(folders)) > 1 else names, strict=True):
+        (array, *others) = file.arrays.values() or [None]
+        if others or array is None or (isinstance(array, Strided) and not array.shape):
+            raise DataError(
+                f"--npy class: {printable(file.input.key)} does not hold one array with rows."
+            )
+        arrays: dict[str | None, Stored] = {ARRAY: array}
+        if name:  # A file that is only called test.npy has no class.
+            arrays["label"] = Repeated(name, array.rows)
+        labelled.append(file._replace(arrays=arrays))
+    return labelled
 
 
 def _sets(files: list[ArrayFile], mode: str) -> Iterator[_Set]:
@@ -233,7 +262,8 @@ def _sets(files: list[ArrayFile], mode: str) -> Iterator[_Set]:
             each.arrays[name] = array
     for each in sets.values():
         is_pair = tuple(each.arrays) == PAIR and not each.roles.label
-        yield each._replace(roles=Roles(label=PAIR[1])) if is_pair else each
+        label = "label" if mode == "class" else PAIR[1] if is_pair else None
+        yield each._replace(roles=Roles(label=label)) if label else each
 
 
 def _without(each: _Set, names: Sequence[str]) -> _Set:

@@ -66,9 +66,17 @@ def one_example_each(files: list[ArrayFile]) -> Iterator[Files | Finding]:
     usable: dict[Input, Strided] = {}
     for file in files:
         if not isinstance(array := file.arrays.get(None), Strided):
-            yield Reject(file.input.key, file.fault or "it is not one array of one shape")
+            yield Reject(
+                file.input.key,
+                file.fault or "it is not one array of one shape",
+                split=file.input.split,
+            )
         elif file.input.size > MAX_EXAMPLE_BYTES:
-            yield Reject(file.input.key, f"it is over the limit of {MAX_EXAMPLE_BYTES:,} bytes")
+            yield Reject(
+                file.input.key,
+                f"it is over the limit of {MAX_EXAMPLE_BYTES:,} bytes",
+                split=file.input.split,
+            )
         else:
             usable[file.input] = array
     _check_alike(usable)
@@ -84,7 +92,7 @@ def one_example_each(files: list[ArrayFile]) -> Iterator[Files | Finding]:
         labelled, found = any(folders), []
         for item, folder in zip(items, folders, strict=True):
             if labelled and not folder:
-                yield Reject(item.key, "it is in no class's folder")
+                yield Reject(item.key, "it is in no class's folder", split=split)
             else:
                 found.append((item.key, folder, usable[item]))
         step = min(rows_in_a_block(max(item.size for item in items)), _FILES_A_BLOCK)

@@ -89,7 +89,19 @@ class Paged(NamedTuple):
         return [row for page in pages for row in page][start % self.page_rows :][: stop - start]
 
 
-Stored = Strided | Paged
+class Repeated(NamedTuple):
+    """One text for every row."""
+
+    text: str
+    rows: int
+    row_bytes: int = 0
+
+    def read(self, start: int, stop: int) -> Values:
+        """Return some rows."""
+        return np.full(stop - start, self.text, object)
+
+
+Stored = Strided | Paged | Repeated
 
 
 def store(values: Values, scratch: str) -> Stored:

@@ -40,8 +40,12 @@ def convert_block(
     """Yield a block's rows, and a reject for each that cannot be one."""
     if count := len(loaded.lines):
         flats = flatten(loaded, plan)
-        columns = feature_columns(flats, plan)
         values = {name: flat.hashable() for name, flat in flats.items()}
+        labelled = origin.split in plan.labelled
+        for name, stored in zip(plan.sources, plan.schema.features, strict=True):
+            if stored == plan.schema.label and origin.held_out and not labelled:  # It may be -1.
+                flats[name] = Flat([None] * count, plan.schema[stored])
+        columns = feature_columns(flats, plan)
         identities = hash_rows(((name, values[name]) for name in plan.identity), count)
         if not plan.schema.key and (new := [name for name in flats if name not in plan.identity]):
             identities[1] += hash_rows(((name, values[name]) for name in new), count)[1]
@@ -54,7 +58,6 @@ def convert_block(
             for row in np.flatnonzero(flats[name].sizes == 0).tolist()
             if name in loaded.values and loaded.values[name][row] is not None
         }
-        labelled = origin.split in plan.labelled
         group = (plan.group, groups) if plan.group and groups is not None else None
         yield from index_rows(
             origin,

@@ -7,6 +7,7 @@ from recordmill.errors import DataError
 from recordmill.features.class_ids import (
     MAX_CLASSES,
     announce_new,
+    ask_about_spellings,
     guess_task,
     number_classes,
     plain_classes,
@@ -14,6 +15,7 @@ from recordmill.features.class_ids import (
 from recordmill.reporting.findings import DatasetWarning, Finding
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.base_feature import ClassName
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.specs import plain_feature
 from recordmill.sources.corrections import Corrections
@@ -37,9 +39,12 @@ def plan_label(
     source: Tensors,
     previous: Names,
     corrections: Corrections,
+    has_placeholders: bool,
 ) -> Generator[Finding, None, ExampleLabel]:
     """Return the label, yielding what was guessed. `previous` classes keep their ids."""
     found, known = stats.labels, stats.roles.classes.get(name)
+    if found and has_placeholders:
+        found = found - {-1, "-1"}
     sizes = {size for _, size in stats.label_sizes}
     if kind.shape and sizes != {1}:
         found = None
@@ -55,6 +60,8 @@ def plan_label(
     if task == "regress" and kind.dtype not in ("text", "bytes"):
         return ExampleLabel(plain_feature(name, kind.dtype, kind.shape))
     values = plain_classes(value for value in found or () if value == value)
+    if kind.dtype == "text":
+        values = list({class_key(value) or value for value in values})
     too_large = kind.dtype == "uint64" and max(values, default=0) >= 2**63
     if found is None or kind.dtype == "bytes" or too_large:
         raise DataError(
@@ -79,6 +86,7 @@ def plan_label(
     if names and not order:
         order = list(dict.fromkeys([*previous, *planned])) if corrections else names
     classes = number_classes(planned, order, previous)
+    yield from ask_about_spellings(planned, source)
     yield from announce_new(classes, len(previous))
     return ExampleLabel(ClassLabel(classes=classes), names)
 

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.errors import DataError, UsageError
-from recordmill.features.class_ids import (
-    number_classes,
-)
+from recordmill.features.class_ids import number_classes, placeholder_splits
 from recordmill.reporting.findings import Finding, Part
 from recordmill.schemas.arrays import Arrays, Records, Tensors
 from recordmill.schemas.base_feature import ClassName
@@ -73,10 +71,14 @@ def plan_examples(
             raise UsageError(f"{quoted(image)} cannot be both the image and the label.")
         features[image] = _image(image, kinds[image], source)
     earlier = previous_classes(previous, label) if label else []
+    blank = yield from placeholder_splits(stats.minus_one if label else {}, source.classes)
+    labelled -= blank
     if declared and label in ids:
         number_classes((), ids[label], earlier)
     elif label:
-        labelling = plan_label(label, kinds[label], stats, source, earlier, corrections)
+        labelling = plan_label(
+            label, kinds[label], stats, source, earlier, corrections, bool(blank)
+        )
         features[label], names = yield from labelling
         ids.pop(label, None)
         ids |= {} if names is None else {label: names}

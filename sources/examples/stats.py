@@ -127,6 +127,8 @@ class ExampleStats(Stats):
     """The label's distinct values, or None if they are too many to be classes."""
     label_sizes: set[tuple[str | None, int]] = set()
     """Each ready-made split, or None for the rest, with its labels' lengths, up to 2."""
+    minus_one: dict[str | None, set[bool]] = {}
+    """For each of those, whether its labels are -1."""
 
     def update(self, other: "ExampleStats") -> None:
         """Take in another's blocks."""
@@ -141,6 +143,8 @@ class ExampleStats(Stats):
         self.labels = labels if labels is None or len(labels) <= MAX_CLASSES else None
         self.dropped |= other.dropped
         self.label_sizes |= other.label_sizes
+        for split, found in other.minus_one.items():
+            self.minus_one[split] = self.minus_one.get(split, set()) | found
 
     def ordered_kinds(self) -> dict[str, Kind]:
         """Return each feature's kind, in the source's order."""
@@ -163,7 +167,10 @@ class ExampleStats(Stats):
         distinct = None
         if max(sizes) <= 1:
             distinct = set((flat if flat.dtype == object else np.unique(flat)).tolist())
-        self.update(ExampleStats(labels=distinct, label_sizes={(split, min(n, 2)) for n in sizes}))
+        label_sizes = {(split, min(n, 2)) for n in sizes}
+        found_ = {False} if distinct is None else {label in (-1, "-1") for label in distinct}
+        minus_one = {split: found_} if found_ else {}
+        self.update(ExampleStats(labels=distinct, label_sizes=label_sizes, minus_one=minus_one))
 
 
 def stats_of_block(origin: Origin, loaded: Loaded, label: str | None) -> ExampleStats:

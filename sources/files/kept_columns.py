@@ -47,8 +47,8 @@ def convert_columns(
         }
         for flag in ("type", "default", "map")
     }
-    spellings = {"na": source.na, "decimal": source.decimal, "date_order": source.date_order}
-    settings = Table(source.path, **by_column, **spellings)  # type: ignore[arg-type]
+    spellings = {name: getattr(source, name) for name in ("na", "not_na", "decimal", "date_order")}
+    settings = Table(source.path, **by_column, **spellings)
     blocks = []
     for table in tables:
         blocks.append((yield from _cells(table, names)))
@@ -65,7 +65,7 @@ def convert_columns(
     for found, each in zip(kept.rows, blocks, strict=True):
         for cells in each:
             rows = BlockRows(cells.columns, len(cells.lines), cells.style)
-            columns = yield from rows.convert(plan.columns, plan.schema)
+            columns = rows.convert(plan.columns, plan.schema)
             values = zip(*(column.to_pylist() for column in columns.values()), strict=True)
             found.update(zip(cells.lines.tolist(), values, strict=True))
             found.update((int(cells.lines[row]), why) for row, why in rows.faults.items())

@@ -1,7 +1,7 @@
 """The rows of a table, with the files that were found for them, to Inputs."""
 
 import math
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, Reject
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
-from recordmill.schemas.manifest import Label
+from recordmill.schemas.manifest import Label, class_names
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import encode_rows, group_names
 from recordmill.sources.tables.columns import Column
@@ -31,7 +31,7 @@ class RowPlan(NamedTuple):
     columns: dict[str, Column]
     """Those that hold no files, by the name of their feature."""
     group: str | None
-    labelled: set[str | None]
+    labelled: Collection[str | None]
     """The ready-made splits that have labels."""
 
 
@@ -49,7 +49,7 @@ def row_inputs(
     recipe, schema, origin = context.recipe, context.plan.schema, block.origin
     lines, cells = block.load()
     rows = BlockRows(cells, len(lines), block.style)
-    features = yield from rows.convert(plan.columns, schema)
+    features = rows.convert(plan.columns, schema)
     values = [features[name].to_pylist() for name in schema.cells]
     is_labelled = schema.label and (origin.split in plan.labelled or not origin.held_out)
     labels: list[Label] = [None] * len(lines)
@@ -73,7 +73,9 @@ def row_inputs(
             None if any(own) else "it has no file",
         ]
         if fault := next(filter(None, faults), None):
-            yield Reject(origin.key(line), fault)
+            yield Reject(
+                origin.key(line), fault, split=origin.split, classes=tuple(class_names(labels[row]))
+            )
             continue
         item = _joined(keys[line], [it if isinstance(it, Input) else None for it in own])
         inputs.append(

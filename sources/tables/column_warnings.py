@@ -1,14 +1,14 @@
-"""Warnings about columns that may not have been read as their user expects."""
+"""Why a column that comes close to another type is stored as text, just as it is written."""
 
 from collections.abc import Iterator
 
-from recordmill.reporting.findings import Finding, Guess, NamedWarning
+from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables import dates, numbers
-from recordmill.sources.tables.inference import NARROWEST_FIRST, Inference, Readings
+from recordmill.sources.tables.inference import NARROWEST_FIRST, Inference
 from recordmill.sources.tables.profiles import EXACT, ColumnStats
 from recordmill.sources.tables.words import CLEAR_MARKERS, MISSING
-from recordmill.text import find_column, quoted, some
+from recordmill.text import quoted, some
 
 _MARKER = (
     "Columns that hold a likely marker of a missing value, and stay text (if it is one, pass it to "
@@ -19,7 +19,7 @@ _NEARLY = (
     "missing with --na, or set --type)"
 )
 _DECORATED = "Columns that stay text, because their numbers have signs, units or mixed spellings"
-_COMMAS = "Columns that stay text, but may have decimal commas (--decimal , reads those)"
+COMMAS = "Columns that stay text, but may have decimal commas (--decimal , reads those)"
 _DECLARED = (
     "Columns of numbers that stay text, because their files store them as text (--type can read "
     "them as numbers)"
@@ -30,37 +30,8 @@ _DATES = (
     "years (which need --date-order)"
 )
 _ZONES = "Columns that stay text, because only some of their timestamps have a time zone"
-_WORDS = "Text columns with words that were read as missing values (--na '' keeps them as text)"
-_CHANGED = (
-    "Columns with text like 1.10, read as numbers as in the previous version (--type COLUMN=text "
-    "keeps the text)"
-)
-_LISTS = "Columns that were read as numbers, but may be lists (--type COLUMN=text keeps them)"
-_PADDED = "Columns whose leading zeros were dropped (--type COLUMN=text keeps them)"
 
-
-def warn_of_numbers(
-    name: str, readings: Readings, inference: Inference, table: Table
-) -> Iterator[Finding]:
-    """Say where reading a column as numbers took more than its digits."""
-    for style, reading in readings.items():
-        profile = inference.profile(name, style)
-        fits, fractions = profile.fits, profile.values - profile.fits["int64", reading.spelling]
-        doubtful_commas = reading.spelling == "," and fractions and style != ";"
-        if not table.decimal and (doubtful_commas or fits[numbers.LIST_LIKE] == profile.values > 0):
-            yield NamedWarning(_LISTS, name)
-        elif fits[numbers.GROUPED, reading.spelling]:
-            yield Guess({}, f"Read thousands separators in {quoted(name)}.")
-        if fits[numbers.PADDED]:
-            yield NamedWarning(_PADDED, name)
-        if EXACT in profile.facts and find_column(name, table.type) is None:
-            yield NamedWarning(_CHANGED, name)
-
-
-def warn_of_missing(name: str, readings: Readings, table: Table) -> Iterator[Finding]:
-    """Name the words in a text column that are missing values, though the user did not say so."""
-    if words := {word for each in readings.values() for word in each.missing} - {*(table.na or ())}:
-        yield NamedWarning(_WORDS, name, some(map(quoted, sorted(words)), len(MISSING)))
+NEARLY_NUMBERS = (_NEARLY, _DECORATED, COMMAS)
 
 
 def warn_of_text(name: str, inference: Inference, table: Table) -> Iterator[Finding]:
@@ -73,19 +44,18 @@ def warn_of_text(name: str, inference: Inference, table: Table) -> Iterator[Find
         if total.fits["float64", numbers.PLAIN] == total.values > 0:
             yield NamedWarning(_DECLARED, name)
         return
-    markers = inference.markers(total)
-    if inference.type_but_for_markers(name) == "text":
-        markers &= CLEAR_MARKERS
-    if table.na:
+    markers = inference.markers(total) & CLEAR_MARKERS
+    if table.na and inference.replaces_words:
         markers |= total.words & MISSING - set(table.na)
-    if markers:
+    if markers := markers - inference.real_words(name):
         yield NamedWarning(_MARKER, name, some(map(quoted, sorted(markers))))
-    elif total.values and (topic := _obstacle(total, table)):
+    elif total.values and (topic := obstacle(total, table)):
         misfit = total.samples.get("misfit") if topic in (_NEARLY, _DECORATED, _DATES) else None
         yield NamedWarning(topic, name, str(misfit or ""))
 
 
-def _obstacle(total: ColumnStats, table: Table) -> str | None:
+def obstacle(total: ColumnStats, table: Table) -> str | None:
+    """Return what keeps a column from another type, if that is little."""
     fits, cells, misfit = total.fits, total.values, total.samples.get("misfit")
     most = max((n for (kind, _), n in fits.items() if kind in NARROWEST_FIRST), default=0)
 
@@ -97,7 +67,7 @@ def _obstacle(total: ColumnStats, table: Table) -> str | None:
     if fits[numbers.WHOLE] == cells:
         return _HUGE
     if fits["float64", ","] == cells and not table.decimal:
-        return _COMMAS
+        return COMMAS
     if 0 < fits[dates.ZONED] < cells == most:
         return _ZONES
     if most < cells and nearly_all(most):

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from recordmill.errors import UsageError
 from recordmill.formats.lists import lengths, with_items
 from recordmill.schemas.cells import Value
+from recordmill.schemas.class_changes import class_key
 from recordmill.sources.tables import dates
 from recordmill.sources.tables.inference import Readings
 from recordmill.sources.tables.reading import ARROW_TYPES, Read, Reading, as_text, read_cells
+from recordmill.sources.tables.tags import split_tags
 from recordmill.text import printable, quoted, some
 
 _EXPECTED = {
@@ -44,6 +46,15 @@ class Column(NamedTuple):
     default: Any = None
     is_class: bool = False
     is_category: bool = False
+    separator: str | None = None
+    """What separates the classes in a cell of the label."""
+    order: tuple[int, ...] = ()
+    """The order in which to store a stack's numbers, if it is not the table's."""
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether its values are lists, as its cells are or as they are split."""
+        return self.is_list or self.separator is not None
 
     def convert(self, cells: pa.Array, style: str, read: Callable[[Reading], Read]) -> Converted:
         """Convert one block's cells, whose items `read` reads."""
@@ -59,8 +70,11 @@ class Column(NamedTuple):
         faults = _faults(Read(values, found), self.name, expected)
         if self.is_category:  # pandas writes 1 as 1.0 once its column has a gap.
             values = pc.replace_substring_regex(_tidied(values), r"^(-?\d+)\.0$", r"\1")
+        elif separator := self.separator:  # A blank cell has no classes.
+            texts = pc.if_else(cells.is_null(), "", values)
+            values = _each(texts, lambda text: split_tags(text, separator), pa.list_(pa.string()))
         elif self.is_class and self.type == "text":
-            values = _tidied(values)
+            values = _each(values, class_key, pa.string())
         elif self.is_class and self.type == "float64":
             values = pc.add(values, 0.0)  # -0.0 is the class 0.
         if self.default is not None:
@@ -70,6 +84,10 @@ class Column(NamedTuple):
         return Converted(values, faults)
 
     def _as_lists(self, cells: pa.Array, values: pa.Array, faults: dict[int, str]) -> Converted:
+        if self.order and len(values):
+            values = values.take(
+                np.arange(len(values)).reshape(len(cells), -1)[:, self.order].ravel()
+            )
         if self.type == "float64":
             values = values.fill_null(float("nan"))
         gaps = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False)).tolist()
@@ -129,9 +147,13 @@ def _tidied(values: pa.Array) -> pa.Array:
     values = pc.utf8_trim_whitespace(values)
     if not pc.string_is_ascii(values).false_count:
         return values
-    encoded = values.dictionary_encode()
-    names = [unicodedata.normalize("NFC", name) for name in encoded.dictionary.to_pylist()]
-    return pa.array(names, pa.string()).take(encoded.indices)
+    return _each(values, lambda name: unicodedata.normalize("NFC", name), pa.string())
+
+
+def _each(texts: pa.Array, change: Callable[[str], Any], type_: pa.DataType) -> pa.Array:
+    """Return what a function makes of each text. It is called once for those that repeat."""
+    encoded = texts.dictionary_encode()
+    return pa.array(map(change, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
 
 
 def _faults(read: Read, name: str, expected: str) -> dict[int, str]:

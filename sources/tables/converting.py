@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of, with_items
 from recordmill.planning.blocks import Block
 from recordmill.reporting import events
-from recordmill.reporting.findings import Finding, NamedWarning
+from recordmill.reporting.findings import Finding
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections
@@ -26,9 +26,6 @@ from recordmill.sources.tables.stacks import as_arrays
 from recordmill.sources.tables.stats import ParsedBlock
 from recordmill.sources.tables.typed import plain_values
 
-_LOSS = "Columns that lose digits in float32 (--type COLUMN=float64 keeps them)"
-_PROBE = 256
-
 
 def convert_block(
     block: ParsedBlock, plan: TablePlan, corrections: Corrections, scratch: str
@@ -36,11 +33,14 @@ def convert_block(
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
     rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin
-    features = yield from rows.convert(plan.columns, schema)
+    features = rows.convert(plan.columns, schema)
     stable, content, grouping, _ = plan.identity
     known_by = rows.replacing({n: _wrapped(cells[n]) for n in block.int96 & cells.keys()})
-    identities = known_by.hash(stable)
-    if content != stable:
+    # A row is the same as in the sheet's CSV export, which leaves merged cells blank.
+    filled = {n: np.isin(lines, block.filled[n]) for n in block.filled.keys() & cells.keys()}
+    as_saved = known_by.replacing({n: pc.if_else(it, None, cells[n]) for n, it in filled.items()})
+    identities = as_saved.hash(stable)
+    if content != stable or filled:
         identities[1] = known_by.hash(content)[1]
     group = (grouping[0].name, known_by.hash(grouping)[0]) if grouping else None
     labelled = origin.split in plan.labelled
@@ -67,17 +67,13 @@ class BlockRows:
         self._reads: dict[tuple[str, Reading], Read] = {}
         self.faults: dict[int, str] = {}
 
-    def convert(
-        self, columns: Mapping[str, Column], schema: Schema
-    ) -> Generator[Finding, None, dict[str, pa.Array]]:
+    def convert(self, columns: Mapping[str, Column], schema: Schema) -> dict[str, pa.Array]:
         """Return the values of some features. Those of a row that gets a fault mean nothing."""
         features = {}
         for name, column in columns.items():
             wide = column.convert(self.cells(column.name), self._style, self.reader(column.name))
             features[name], faults = to_feature(wide, schema[name], column.name)
             self.faults = faults | self.faults
-            if schema[name].dtype == "float32":
-                yield from _warn_of_loss(wide.values, features[name], column.name)
         return features
 
     def cells(self, name: str) -> pa.Array:
@@ -143,17 +139,3 @@ def _narrowed(column: pa.Array, name: str) -> Converted:
         for row, value in zip(rows_of(column, huge).tolist(), values.filter(huge), strict=True):
             faults[row] = f"{name}: {value} is too large for float32; pass --type {name}=float64"
     return Converted(with_items(column, narrow), faults)
-
-
-def _warn_of_loss(before: pa.Array, after: pa.Array, name: str) -> Iterator[Finding]:
-    """Yield a warning if float32 changes how any value is written."""
-    wide, rounded = (np.asarray(items(c), np.float64) for c in (before, after))
-    changed = wide[((wide != rounded) | (abs(wide) >= 2**53)) & np.isfinite(rounded)]
-    with np.errstate(all="ignore"):  # Six digits always survive, which spares most of the check.
-        scale = 10 ** (5 - np.floor(np.log10(np.abs(changed))))
-        suspects = changed[(np.rint(changed * scale) / scale != changed) | (scale > 1e22)]
-    for part in filter(len, (suspects[:_PROBE], suspects[_PROBE:])):
-        printed = pa.array(part, pa.float64()).cast(pa.float32(), safe=False).cast(pa.string())
-        if len(lost := np.flatnonzero(printed.cast(pa.float64()).to_numpy() != part)):
-            yield NamedWarning(_LOSS, name, f"{part[lost[0]]} becomes {printed[lost[0]]}")
-            break

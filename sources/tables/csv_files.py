@@ -4,11 +4,11 @@ import dataclasses
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recordmill.planning.blocks import Origin
-from recordmill.reporting.findings import Finding, Guess, Reject
+from recordmill.reporting.findings import Finding, Guess, Question, Reject
 from recordmill.schemas.tables import Table
 from recordmill.sources.delimited import Row, guess_delimiter, parse_rows
 from recordmill.sources.tables import limits
@@ -16,9 +16,10 @@ from recordmill.sources.tables.csv_rows import CsvLayout, CsvPortion
 from recordmill.sources.tables.header import distinct_names, find_header
 from recordmill.sources.tables.parsed import TablePart
 from recordmill.sources.tables.scanning import Scan, Syntax
+from recordmill.sources.tables.sheet_cells import SheetCells
 from recordmill.sources.tables.spans import Span, TextFile
 from recordmill.sources.tables.stray_quotes import check_quotes_in
-from recordmill.text import counted, printable
+from recordmill.text import counted, find_column, printable, quoted, some
 
 _STAND_IN = "\x1e"
 """Replaces a separator of several characters."""
@@ -33,11 +34,11 @@ class RaggedTable(Table):
 
 
 def cut_csv(
-    text: TextFile, head: str, origin: Origin, table: Table, scratch: str, exact: Mapping[int, int]
+    text: TextFile, head: str, origin: Origin, table: Table, scratch: str, sheet: SheetCells
 ) -> Iterator[TablePart | Finding]:
     """Yield the portions of a delimited file that starts with `head`, and what was guessed.
 
-    `exact` is that of a `workbook.Sheet`, and empty for any other file.
+    `sheet` is empty unless the text is that of a workbook.
     """
     where, skipped = printable(origin.file), table.skip_rows or 0
     body = "\n" * skipped + head[_line_start(head, skipped + 1) :]
@@ -46,7 +47,7 @@ def cut_csv(
     body = body.replace(separator, syntax.delimiter)
     rows = _sample(body, syntax)
     if not rows:
-        yield Reject(origin.file, "the file has no rows")
+        yield Reject(origin.file, "the file has no rows", split=origin.split)
         return
     header = find_header(rows, table, where)
     names, warnings = distinct_names(header.names)
@@ -63,7 +64,15 @@ def cut_csv(
     line = last.next_line if last else header.line
     if not table.multiline_cells:  # No span holds the header, which a stray quote may be in.
         check_quotes_in(body[: _line_start(body, line)], syntax, len(names), where)
-    texts = frozenset(name for n, name in enumerate(names) if exact.get(n, 0) >= line)
+    texts = frozenset(name for n, name in enumerate(names) if sheet.exact.get(n, 0) >= line)
+    below = {n: [it for it in each if it.first >= line] for n, each in sheet.merges.items()}
+    merges = {name: below[n] for n, name in enumerate(names) if below.get(n)}
+    formulas = [name for n, name in enumerate(names) if sheet.formulas.get(n, 0) >= line]
+    if needed := [name for name in formulas if _is_read(name, table)]:
+        yield Question(
+            f"{where} has formulas with no stored result in {some(map(quoted, needed))}. Open it "
+            "in a spreadsheet program and save it, or leave those columns out with --drop."
+        )
     layout = CsvLayout(
         syntax,
         separator,
@@ -73,6 +82,7 @@ def cut_csv(
         trailing,
         bool(table.multiline_cells),
         texts,
+        merges,
     )
     skip = len(head[: _line_start(head, line)].encode())
     spans = text.spans(syntax, skip, line, limits.block_bytes(len(names)), scratch)
@@ -104,6 +114,14 @@ def with_dialect(table: Table, held: Table | None, head: str, origin: Origin) ->
         header=header if table.header is None else table.header,
         quote=table.quote or (None if held.quote == '"' else held.quote),
     )
+
+
+def _is_read(name: str, table: Table) -> bool:
+    def among(names: Iterable[str | None]) -> bool:
+        return any(find_column(each, [name]) for each in names if each)
+
+    is_stored = not table.columns or among([*table.columns, table.label, table.key])
+    return is_stored and not among(table.drop or ())
 
 
 def _guess_syntax(body: str, name: str, table: Table) -> Syntax:

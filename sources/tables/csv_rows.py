@@ -1,7 +1,7 @@
 """A span of delimited text to columns of text, with the line of each row."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.sources.delimited import Row, parse_rows
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.scanning import Mask, Runs, Scan, Syntax, without
+from recordmill.sources.tables.sheet_cells import Merge, with_merged
 from recordmill.sources.tables.spans import Span
 from recordmill.sources.tables.stray_quotes import check_quotes
-from recordmill.sources.tables.totals import find_totals
+from recordmill.sources.tables.totals import TOTALS, find_totals
 from recordmill.text import counted, printable
 
 _SWALLOWED = "Quoted cells whose lines look like rows of their own (see --multiline-cells)"
-_TOTALS = "Rows that start with a word like Total, but were kept as they may be data"
+_KEPT_TOTALS = "Rows that start with a word like Total, but were kept as they may be data"
 _MISQUOTED = "more follows the quote that closes a cell"
 _QUOTE_HINT = "double a quote inside quotes or, if quotes are plain text, pass --quote none"
 
@@ -42,6 +43,7 @@ class CsvLayout(NamedTuple):
     """Whether a quoted cell is one cell, even if its lines look like rows."""
     exact: frozenset[str] = frozenset()
     """The columns in which a workbook has text that would change if read as a number."""
+    merges: Mapping[str, list[Merge]] = {}
 
     @property
     def named(self) -> int:
@@ -83,16 +85,18 @@ class CsvPortion(NamedTuple):
         warnings = list(self._check_quotes(scan))
         totals, doubtful = find_totals(batch, wanted, self.is_first, self.is_last)
         for row in totals:
-            wanted[row], reasons[int(lines[row])] = False, "it looks like a row of totals"
+            wanted[row], reasons[int(lines[row])] = False, TOTALS
         if doubtful:
             warnings.append(
-                CountedWarning(_TOTALS, self.origin.key(int(lines[doubtful[0]])), len(doubtful))
+                CountedWarning(
+                    _KEPT_TOTALS, self.origin.key(int(lines[doubtful[0]])), len(doubtful)
+                )
             )
         if not wanted.all():
             batch, lines = batch.filter(wanted), lines[wanted]
         columns = dict(zip(names, batch.columns, strict=True))
         cells = Cells(self.origin, syntax.delimiter, columns, lines, reasons, unnamed)
-        yield cells._replace(
+        yield with_merged(cells, self.layout.merges)._replace(
             exact=self.layout.exact, loose=frozenset(names), header=tuple(header), warnings=warnings
         )
 

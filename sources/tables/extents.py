@@ -24,8 +24,8 @@ class Extent(msgspec.Struct):
     """The two least and the two greatest, with how often each occurs."""
     rounding: float = 0
     """The most that float32 changes any of them."""
-    is_dense: bool = False
-    """Whether most numbers of some block lie too close together for float32."""
+    is_too_fine: bool = False
+    """Whether some block's numbers lie too close to each other, or to zero, for float32."""
 
     @classmethod
     def of(cls, values: NDArray[Any], counts: NDArray[np.int64] | None = None) -> Self:
@@ -39,11 +39,12 @@ class Extent(msgspec.Struct):
         ends = {least, values[values > least].min(initial=most)}
         ends |= {most, values[values < most].max(initial=least)}
         with np.errstate(over="ignore"):
-            errors = np.abs(values.astype(np.float32) - values)
+            narrow = values.astype(np.float32)
+        errors = np.abs(narrow - values)
         return cls(
             {float(end): int(counts[values == end].sum()) for end in ends},
             float(errors.max()),
-            _is_dense(values, errors),
+            _is_dense(values, errors) or bool(values[narrow == 0].any()),
         )
 
     def update(self, other: "Extent") -> None:
@@ -51,13 +52,13 @@ class Extent(msgspec.Struct):
         order = sorted(self.ends.keys() | other.ends.keys())
         self.ends = {n: self.ends.get(n, 0) + other.ends.get(n, 0) for n in order[:2] + order[-2:]}
         self.rounding = max(self.rounding, other.rounding)
-        self.is_dense |= other.is_dense
+        self.is_too_fine |= other.is_too_fine
 
     @property
     def needs_float64(self) -> bool:
         """Whether float32's rounding is not negligible beside the numbers' spread."""
         spread = _spread(min(self.ends, default=0), max(self.ends, default=0))
-        return self.is_dense or self.rounding > _NEGLIGIBLE * (spread or 1)
+        return self.is_too_fine or self.rounding > _NEGLIGIBLE * (spread or 1)
 
     def marker(self) -> float | None:
         """Return a number that stands apart as a mark of missing values does, such as -999."""

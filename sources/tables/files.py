@@ -2,8 +2,9 @@
 
 import codecs
 import dataclasses
+import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from recordmill.errors import DataError
 from recordmill.planning.blocks import Origin
@@ -17,32 +18,43 @@ from recordmill.sources.tables.csv_files import cut_csv, with_dialect
 from recordmill.sources.tables.json_lines import cut_json_lines
 from recordmill.sources.tables.parquet import cut_parquet
 from recordmill.sources.tables.parsed import SHEET, TablePart
-from recordmill.sources.tables.spans import OtherEncodingError, TextFile
+from recordmill.sources.tables.sheet_cells import SheetCells
+from recordmill.sources.tables.spans import COMPRESSED, OtherEncodingError, TextFile
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import read_file
+from recordmill.storage.files import read_file, storage_for
 from recordmill.text import printable
 
+_PACKED = rf"({COMPRESSED}|\.zip|\.7z)"
 _TABLE = re.compile(
     r"(?!~\$|_|(readme|license|licence|changelog)\b)"
-    r".*\.((csv|tsv|tab|psv|txt|data|dat|jsonl|ndjson)(\.gz)?|parquet|pq|xlsx|xlsm|xls)",
+    rf".*\.((csv|tsv|tab|psv|txt|data|dat|jsonl|ndjson){_PACKED}?|parquet|pq|xlsx|xlsm|xls)",
     re.IGNORECASE | re.DOTALL,
 )
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as .xlsx or CSV",
-    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip. Unpack it",
+    rb"7z\xbc\xaf": "a 7z archive. Unpack it",
     rb"ARROW1|SQLite format|%PDF-|\x93NUMPY|\x89PNG|\xff\xd8\xff": (
         "not in a supported table format. Save it as CSV"
     ),
     rb"(?i)\s*<(!doctype|html|\?xml)": "HTML or XML, as a failed download often is",
     rb"version https://git-lfs": "a Git LFS pointer. Run git lfs pull",
 }
+_NOTHING = re.compile("")
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 12
 
 
 def table_filter(sources: Iterable[str]) -> Accept:
     """Return what tells a table by its name: it has such a suffix, or one of `sources` names it."""
-    return named_or(_TABLE, sources)
+    sources = list(sources)
+    return functools.partial(_is_table, named_or(_TABLE, sources), named_or(_NOTHING, sources))
+
+
+def _is_table(is_named: Accept, is_given: Accept, path: str) -> bool:
+    """A packed file is passed over if it has been unpacked beside itself."""
+    unpacked = re.sub(f"(?i){_PACKED}$", "", path)
+    is_copy = unpacked != path and not is_given(path) and storage_for(path).stat(unpacked)
+    return bool(is_named(path) and not is_copy)
 
 
 def cut_file(
@@ -89,11 +101,11 @@ def _cut_text(
     table: Table,
     scratch: str,
     held: Table | None,
-    exact: Mapping[int, int] = {},
+    sheet: SheetCells = SheetCells(),  # noqa: B008
 ) -> Iterator[TablePart | Finding]:
     where = printable(origin.file)
     head = _head(text, _HEAD_LINES + (table.skip_rows or 0))
-    named_json = re.search(r"\.(jsonl?|ndjson)(\.gz)?$", origin.file, re.IGNORECASE)
+    named_json = re.search(rf"\.(jsonl?|ndjson)({COMPRESSED})?$", origin.file, re.IGNORECASE)
     if re.match(r'\s*(\[\s*\{|\{\s*\n)\s*"', head) or (named_json and re.match(r"\s*\[", head)):
         raise DataError(
             f"{where} is one JSON document, but JSON Lines has an object on each line. "
@@ -103,7 +115,7 @@ def _cut_text(
         yield from cut_json_lines(text, origin, scratch)
     else:
         yield from cut_csv(
-            text, head, origin, with_dialect(table, held, head, origin), scratch, exact
+            text, head, origin, with_dialect(table, held, head, origin), scratch, sheet
         )
     name = codecs.lookup(text.encoding).name
     yield Guess({"text_encoding": table.text_encoding or name})
@@ -125,12 +137,14 @@ def _head(text: TextFile, lines: int) -> str:
 def _cut_workbook(
     path: str, origin: Origin, table: Table, scratch: str, usual: str | None
 ) -> Iterator[TablePart | Finding]:
-    sheet = workbook.export_sheet(path, table, printable(origin.file), scratch, usual)
-    yield from sheet.findings
+    sheets, findings = workbook.export_sheets(path, table, printable(origin.file), scratch, usual)
+    yield from findings
     table = dataclasses.replace(table, delimiter=SHEET, quote='"', multiline_cells=True)
-    text = TextFile(sheet.path, "utf-8", printable(origin.file))
-    for found in _cut_text(text, origin, table, scratch, None, sheet.exact):
-        if isinstance(found, Guess):  # Of a text file's settings, only these are a sheet's.
-            kept = {k: v for k, v in found.settings.items() if k in ("header", "skip_rows")}
-            found = Guess(kept, re.sub(r"cells separated by '.*?'", "the cells", found.text))
-        yield found
+    for number, sheet in enumerate(sheets):
+        own = origin._replace(file=f"{origin.file}#{sheet.title}") if number else origin
+        text = TextFile(sheet.path, "utf-8", printable(own.file))
+        for found in _cut_text(text, own, table, scratch, None, sheet.cells):
+            if isinstance(found, Guess):  # Of a text file's settings, only these are a sheet's.
+                kept = {k: v for k, v in found.settings.items() if k in ("header", "skip_rows")}
+                found = Guess(kept, re.sub(r"cells separated by '.*?'", "the cells", found.text))
+            yield found

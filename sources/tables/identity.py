@@ -119,11 +119,13 @@ def plan_identity(
             traits.append(Trait(column, folded(name) if distinct else name, readings))
         return updated, traits
 
-    named = [selection.key] if selection.key else selection.shared
-    now = fresh(named)
-    rules = Rules(now, fresh([selection.group] if selection.group else []), now)
-    if recorded := read_identity(previous):
-        rules = msgspec.json.decode(recorded, type=Rules)
+    recorded = read_identity(previous)
+    earlier = msgspec.json.decode(recorded, type=Rules) if recorded else None
+    # Saving a table again numbers its rows afresh, so even as the key a counter identifies none.
+    ignored = set(selection.counters) - set(earlier.identity if earlier else ())
+    has_key = selection.key and selection.key not in selection.counters
+    now = fresh([str(selection.key)] if has_key else [n for n in shared if n not in ignored])
+    rules = earlier or Rules(now, fresh([selection.group] if selection.group else []), now)
     left = [name for name in rules.identity if find_column(name, shared)]
     lost_column = retype and not appends and 0 < len(left) < len(rules.identity)
     if renewed := lost_column or bool(previous and not recorded):

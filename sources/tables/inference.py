@@ -7,12 +7,13 @@ from typing import Any
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.schemas.tables import Table
+from recordmill.sources.delimited import is_number
 from recordmill.sources.tables import dates, numbers
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
-from recordmill.sources.tables.profiles import EXACT, LONG, ColumnStats
+from recordmill.sources.tables.profiles import CODES, EXACT, LONG, NO_CODES, ColumnStats
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.words import LIKELY_MARKERS, LOOKED_FOR, MISSING
-from recordmill.text import printable, quoted
+from recordmill.text import folded, printable, quoted
 
 Readings = dict[str, Reading]
 """A column's reading for each style of file."""
@@ -28,15 +29,19 @@ _TEXTS = {"declared text", "undeclared text"}
 
 
 class Inference:
-    """Decides for one column at a time, with the evidence of them all."""
+    """Decides for one column at a time, with the evidence of them all.
+
+    A row is lost if it has no value in a `needed` column, so there `?` is not taken for missing.
+    """
 
     def __init__(
         self,
         profiles: Mapping[tuple[str, str], ColumnStats],
         table: Table,
         held: Table | None = None,
+        needed: Collection[str | None] = (),
     ) -> None:
-        self._table, self._held = table, held or table
+        self._table, self._held, self._needed = table, held or table, needed
         self._profiles: defaultdict[str, dict[str, ColumnStats]] = defaultdict(dict)
         self._evidence: defaultdict[str, set[str]] = defaultdict(set)
         self._chosen: set[str] = set()
@@ -59,21 +64,22 @@ class Inference:
     def infer_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell."""
         total, type_ = self.profile(name), self.type_but_for_markers(name)
-        if self.markers(total) or (type_ == "float64" and EXACT in total.facts):
+        is_text = self._kept_markers(name) or (name in self._needed and self.markers(total))
+        if is_text or (type_ == "float64" and EXACT in total.facts):
             return "text"
         # pandas writes ids as 123456789.0 once their column has a gap.
         are_ids = LONG in total.facts and total.fits[numbers.INTEGRAL] == total.values
         return "int64" if type_ == "float64" and are_ids else type_
 
     def share_that_fits(self, name: str, type_: str) -> float:
-        """Return the share of a column's cells that a type reads. A marker counts as one."""
+        """Return the share of a column's cells that a type reads. A real `?` counts as one."""
         total = self.profile(name)
         if type_ == "text" or not total.values:
             return float(type_ != "text" or "bytes" not in total.declared)
         fitting = sum(self._fitting(type_, *each) for each in self._profiles[name].items())
         if type_ == "int64" and total.declared and total.fits[numbers.INTEGRAL] == total.values:
             fitting = total.values
-        return fitting / (total.values + len(self.markers(total)))
+        return fitting / (total.values + len(self._kept_markers(name)))
 
     def certain_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell, and in only one way."""
@@ -84,10 +90,45 @@ class Inference:
 
     def missing_words(self, name: str, type_: str) -> set[str]:
         """Return the words that are missing values in a column of this type."""
-        given = self._table.na
+        given, total = set(self._table.na or ()), self.profile(name)
         if type_ not in ("text", "bytes"):
-            return {"", *MISSING, *(given or ())}
-        return set(MISSING if given is None and self.profile(name).is_inferred else given or ())
+            return {"", *MISSING, *given, *(self.markers(total) - self.real_words(name))}
+        if self.replaces_words or not total.is_inferred:
+            return given
+        codes = {"NA"} if "NA" in total.words and _has_codes(total) else set()
+        return given | (MISSING - codes - self.real_words(name))
+
+    @property
+    def replaces_words(self) -> bool:
+        """Whether `--na` lists all that is missing in text. Numbers only add to the usual words."""
+        given = self._table.na
+        return given is not None and not (given and all(map(is_number, given)))
+
+    def real_words(self, name: str) -> set[str]:
+        """Return what `--not-na` lists for all columns, or as COLUMN=WORD for this one."""
+        entries = (entry.rpartition("=") for entry in self._table.not_na or ())
+        words = {word for column, _, word in entries if folded(column) in ("", folded(name))}
+        return words - set(self._table.na or ())
+
+    def gaps(self, name: str) -> set[str]:
+        """Return the words like `?` but for which a column holds numbers, dates or booleans."""
+        total = self.profile(name)
+        is_text = self._kept_markers(name) or EXACT in total.facts or not total.values
+        if not (markers := self.markers(total)) or is_text:
+            return set()
+        return markers if self.type_but_for_markers(name) != "text" else set()
+
+    def missing_as_na(self) -> list[str]:
+        """Return the columns in which NA cannot be a code."""
+        totals = ((name, self.profile(name)) for name in self._profiles)
+        return [name for name, total in totals if "NA" in total.words and not _has_codes(total)]
+
+    def with_commas(self, style: str) -> int:
+        """Count the columns of one style of file that are numbers only with decimal commas."""
+        profiles = (each[style] for each in self._profiles.values() if style in each)
+        return sum(
+            it.fits["float64", "."] < it.fits["float64", ","] == it.values for it in profiles
+        )
 
     def readings(
         self, name: str, type_: str, missing: Collection[str], sure: bool = False
@@ -143,6 +184,9 @@ class Inference:
                 return "text" if huge or zones else type_
         return "text"
 
+    def _kept_markers(self, name: str) -> set[str]:
+        return self.markers(self.profile(name)) & self.real_words(name)
+
     def _fitting(self, type_: str, style: str, profile: ColumnStats) -> int:
         if type_ in ("bool", "bytes"):
             return profile.fits[type_, numbers.PLAIN]
@@ -158,8 +202,8 @@ class Inference:
         if family == "timestamp":
             options = [order] if order else list(dates.ORDERS)
         elif decimal or style in (PARQUET, JSON):
-            is_number = profile.fits[family, "."] == profile.values and style in (PARQUET, JSON)
-            options = ["." if is_number else decimal or "."]
+            are_numbers = profile.fits[family, "."] == profile.values and style in (PARQUET, JSON)
+            options = ["." if are_numbers else decimal or "."]
         else:  # Between commas, "1,5" is as likely a list. In a sheet it is beside real numbers.
             options = list(numbers.SPELLINGS)
             if style in (",", SHEET) and profile.fits[family, ","] > profile.fits[family, "."]:
@@ -202,3 +246,7 @@ class Inference:
         plain = profile.fits[type_, numbers.PLAIN] == profile.values > 0
         plain &= profile.words <= set(missing) and (spelling == "." or only_digits)
         return numbers.PLAIN if plain and family == "float64" else spelling
+
+
+def _has_codes(profile: ColumnStats) -> bool:
+    return profile.facts & {CODES, NO_CODES} == {CODES}

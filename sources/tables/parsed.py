@@ -38,6 +38,8 @@ class Cells(NamedTuple):
     """The columns in which a workbook has text that would change if read as a number."""
     int96: frozenset[str] = frozenset()
     """The columns that a Parquet file stores as INT96 timestamps."""
+    filled: Mapping[str, NDArray[np.int64]] = {}
+    """The lines on which each column's value is that of a merged cell above."""
     stacked: Mapping[str, tuple[str, ...]] = {}
     """The columns that `--stack` has made, each with those that it was made of."""
     is_divided: bool = False

@@ -1,13 +1,13 @@
 """From the stats of all rows to a plan for converting them, and a draft of the schema."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from recordmill.errors import CannotAppendError, DataError, UsageError
 from recordmill.reporting import events
-from recordmill.reporting.findings import Code, Finding, Guess, NamedWarning, Part
+from recordmill.reporting.findings import Finding, Guess, NamedWarning, Part, Question
 from recordmill.schemas import features
 from recordmill.schemas.base_feature import ClassName, Shape
 from recordmill.schemas.cells import Value
@@ -15,25 +15,25 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import FILE_TYPES, Schema, SourceColumn
 from recordmill.schemas.tables import Table
 from recordmill.sources.corrections import NO_CORRECTIONS, Corrections
-from recordmill.sources.tables import columns, dates
-from recordmill.sources.tables.column_warnings import warn_of_missing, warn_of_numbers, warn_of_text
+from recordmill.sources.tables import column_questions, columns, dates, numbers
+from recordmill.sources.tables.column_warnings import warn_of_text
 from recordmill.sources.tables.columns import Column
+from recordmill.sources.tables.counters import choose_key
+from recordmill.sources.tables.held_types import chosen_types, kept_types
 from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
-from recordmill.sources.tables.labels import TableLabel, plan_label
+from recordmill.sources.tables.labels import ask_about_numbers, plan_label
 from recordmill.sources.tables.numbers import PLAIN
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.selection import ChosenColumns, select_columns, warn_of_files
-from recordmill.sources.tables.stacks import stack_shape, stack_type, suggest_stacks, warn_of_order
+from recordmill.sources.tables.stacks import stack_order, stack_shape, stack_type, suggest_stacks
 from recordmill.sources.tables.stats import TableStats
 from recordmill.sources.tables.words import MISSING
-from recordmill.store.codes import TYPES_REJECT_ROWS
 from recordmill.store.layout import IDENTITY
 from recordmill.store.recorded import held_table, previous_classes
 from recordmill.text import find_column, printable, quoted
 
-MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
 _EMPTY = "Columns without any value"
 _READ_AS = {
     "float32": "float64",
@@ -61,6 +61,8 @@ class ColumnPlan(NamedTuple):
     schema: Schema
     selection: ChosenColumns
     inference: Inference
+    labelled: set[str | None]
+    """The ready-made splits that have labels."""
 
 
 class _Overrides(NamedTuple):
@@ -97,7 +99,7 @@ def plan_table(
     rules, identity = plan_identity(plan.selection, read_as, plan.inference, *later)
     yield Part(IDENTITY, "", msgspec.json.encode(rules))
     events.send(events.Planned(stats.rows, "converting"))
-    yield TablePlan(plan.columns, plan.schema, identity, stats.labelled)
+    yield TablePlan(plan.columns, plan.schema, identity, plan.labelled)
 
 
 def plan_columns(
@@ -114,53 +116,78 @@ def plan_columns(
     selection = select_columns(stats, table, group_by)
     asked = _overrides(selection, table)
     held = held_table(previous)
+    chosen = yield from chosen_types(asked.types, previous)
+    used = {selection.label, selection.key, selection.group, *chosen, *asked.maps, *asked.defaults}
+    used |= {find_column(name, selection.known) for name in table.columns or ()}
+    counters = {n: each for n, each in stats.counters.items() if each and n not in used}
+    if counters and len(counters) < len(selection.stored):
+        # A correction that names a row by its line would no longer find it.
+        has_key = selection.key or table.file_types or any(":" in key for key in corrections.rows)
+        counted = {name: each for name, each in counters.items() if name in selection.stored}
+        counter = yield from choose_key(counted, not has_key, previous, retype, appends)
+        selection = selection._replace(
+            stored=[name for name in selection.stored if name not in counters or name == counter],
+            key=selection.key or counter,
+            counters=tuple(counters),
+        )
     delimited = {style for _, style in stats.profiles} - {JSON, PARQUET, SHEET}
     if appends and delimited and not (held and held.separator):
         raise CannotAppendError(
             "With several dialects, other files may show how these spell numbers."
         )
-    inference = Inference(stats.profiles, table, held)
+    needed = selection.label, selection.key, selection.group
+    inference = Inference(stats.profiles, table, held, needed)
     # With other words for a missing value, what was text may be numbers.
     types = (
         {n: t for n, t in held.type.items() if t != "text" or held.na == table.na} if held else {}
     )
-    shapes, stack_types = {}, {}
+    shapes, fixed, orders = {}, {}, {}
     for name, stack in table.stacks.items():
-        yield from warn_of_order(name, stats.stacks[name])
-        shapes[name] = stack_shape(stack, stats.stacks[name])
-        stack_types[name] = stack_type(name, stats.stacks[name], inference, types.pop(name, None))
-    kept_types = yield from _kept_types(types, selection, asked, inference, retype)
-    asked = asked._replace(types={**kept_types, **stack_types, **asked.types})
+        found_ = stats.stacks[name]
+        orders[name] = yield from stack_order(name, found_)
+        shapes[name] = stack_shape(stack, found_)
+        fixed[name] = stack_type(name, found_, inference, types.pop(name, None), name in chosen)
+    if table.label_separator not in (None, "none"):
+        fixed[str(selection.label)] = "text"
+    open_ = set(selection.stored) - {*asked.types, *asked.maps, *fixed}
+    types = {name: type_ for name, type_ in types.items() if name in open_}
+    as_text = {name for name in needed if name and types.get(name) == "text"}
+    kept = yield from kept_types(types, chosen | as_text, inference, retype)
+    asked = asked._replace(types={**kept, **fixed, **asked.types})
     stored: dict[str, Column] = {}
     untyped = set()
     for name in selection.stored:
-        kept = [*asked.maps.get(name, ()), *((name == selection.label and table.classes) or ())]
-        stored[name] = _plan_column(name, inference, asked, [str(word) for word in kept])
-        profile, readings = inference.profile(name), stored[name].readings
-        has_values = profile.values or profile.words - {
-            w for r in readings.values() for w in r.missing
-        }
+        words = [*asked.maps.get(name, ()), *((name == selection.label and table.classes) or ())]
+        column = yield from _plan_column(name, inference, asked, [str(word) for word in words])
+        stored[name] = column._replace(order=orders.get(name, ()))
         if asked.types.get(name) in FILE_TYPES:
             continue
-        if not has_values and name not in asked.defaults:
+        profile, missing = inference.profile(name), inference.missing_words(name, column.type)
+        if not (profile.values or profile.words - (missing - set(words)) or name in asked.defaults):
             untyped.add(name)
             yield from () if appends else [NamedWarning(_EMPTY, name)]
-        elif stored[name].type in ("int64", "float64") and name not in asked.maps:
-            yield from warn_of_numbers(name, readings, inference, table)
-        elif stored[name].type == "text" and name not in {*asked.types, *asked.maps}:
-            yield from warn_of_text(name, inference, table)
-        if name not in untyped and any(each.type == "text" for each in readings.values()):
-            yield from warn_of_missing(name, readings, table)
-    classes = None
-    if selection.label:
-        earlier = previous_classes(previous, selection.label)
-        for result in plan_label(stored[selection.label], stats, table, earlier, corrections):
-            if isinstance(result, TableLabel):
-                stored[selection.label], classes = result
-            else:
-                yield result
-    types = {name: _stored_type(c, asked.types.get(name), selection) for name, c in stored.items()}
-    guessed = {n: t for n, t in types.items() if t != "bytes" and n not in untyped}
+        elif name not in asked.maps:
+            yield from _remarks(column, name in chosen, name in asked.types, inference, table)
+    texts = [name for name, column in stored.items() if column.type == "text"]
+    yield from column_questions.settle_codes(texts, inference, table, appends)
+    classes, labelled = None, set[str | None]()
+    if name := selection.label or "":
+        earlier = previous_classes(previous, name)
+        label = yield from plan_label(stored[name], stats, table, earlier, corrections)
+        stored[name], classes, labelled = label
+        if label.column.type == "text" and not (name in {*chosen, *asked.maps} or table.classes):
+            yield from column_questions.ask_about_label(label.column, inference, table)
+            yield from ask_about_numbers(label, inference, table)
+    for name, column in stored.items():
+        is_measure = not (column.is_class or column.is_list or column.mapping)
+        if is_measure and column.type in ("int64", "float64") and name not in needed[1:]:
+            yield from column_questions.ask_about_marker(column, inference, table)
+    yield from column_questions.say_missing([*stored.values()], table)
+    types = {
+        n: asked.types.get(n) or _stored_type(c, selection, inference) for n, c in stored.items()
+    }
+    unrecorded = {*untyped, *selection.counters}
+    guessed = {n: t for n, t in types.items() if t != "bytes" and n not in unrecorded}
     yield Guess({"type": {**asked.types, **guessed}})
     yield from inference.guesses()
     yield from warn_of_files(stats, selection)
@@ -173,7 +200,7 @@ def plan_columns(
     schema = Schema(features=found, label=selection.label, key=selection.key, columns=sources)
     schema = schema.renamed({find_column(old, stored) or old: new for old, new in rename.items()})
     by_feature = dict(zip(schema.features, stored.values(), strict=True))
-    return ColumnPlan(by_feature, schema, selection, inference)
+    return ColumnPlan(by_feature, schema, selection, inference, labelled)
 
 
 def _overrides(selection: ChosenColumns, table: Table) -> _Overrides:
@@ -190,25 +217,28 @@ def _overrides(selection: ChosenColumns, table: Table) -> _Overrides:
     return asked
 
 
-def _kept_types(
-    held: Mapping[str, str],
-    selection: ChosenColumns,
-    asked: _Overrides,
-    inference: Inference,
-    retype: bool,
-) -> Generator[Finding, None, dict[str, str]]:
-    kept = {}
-    for name in (held.keys() & selection.stored) - {*asked.types, *asked.maps}:
-        read_as = held[name].replace("float32", "float64").replace("category", "text")
-        share = inference.share_that_fits(name, read_as)
-        if share == 1 or (share > 0.5 and not retype):
-            kept[name] = held[name]
-            if share < 1:
-                yield from (NamedWarning(MISFITS, name, held[name]), Code(TYPES_REJECT_ROWS))
-    return dict(sorted(kept.items()))
+def _remarks(
+    column: Column, is_chosen: bool, has_type: bool, inference: Inference, table: Table
+) -> Iterator[Finding]:
+    """Say where reading a column took more than its digits, or why it stays text."""
+    name = column.name
+    if column.type == "text" and not has_type:
+        yield from warn_of_text(name, inference, table)
+    if column.type not in ("int64", "float64"):
+        return
+    if not (is_chosen or table.decimal):
+        yield from column_questions.ask_about_lists(column, inference)
+    for style, reading in column.readings.items():
+        fits = inference.profile(name, style).fits
+        if fits[numbers.GROUPED, reading.spelling]:
+            yield Guess({}, f"Read thousands separators in {quoted(name)}.")
+        if fits[numbers.PADDED]:
+            yield Guess({}, f"Dropped the leading zeros in {quoted(name)}, as its type asks.")
 
 
-def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[str]) -> Column:
+def _plan_column(
+    name: str, inference: Inference, asked: _Overrides, kept: Collection[str]
+) -> Generator[Question, None, Column]:
     """Plan one stored column. No word in `kept` is a missing value."""
     profile = inference.profile(name)
     if profile.unsupported or {"lists", "singles"} <= profile.facts:
@@ -231,10 +261,15 @@ def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[
             read_as = wanted if wanted == "float64" or not profile.values else read_as
         type_ = read_as
     missing = inference.missing_words(name, read_as) - set(kept)
+    try:
+        readings = inference.readings(name, read_as, missing, sure=True)
+    except DataError as doubt:
+        yield Question(str(doubt))
+        readings = inference.readings(name, read_as, missing)
     return Column(
         name,
         type_,
-        inference.readings(name, read_as, missing, sure=True),
+        readings,
         is_list="lists" in profile.facts,
         is_category=asked.types.get(name) == "category",
         mapping=columns.make_mapping(name, pairs, read_as, type_) if pairs else None,
@@ -242,9 +277,11 @@ def _plan_column(name: str, inference: Inference, asked: _Overrides, kept: list[
     )
 
 
-def _stored_type(column: Column, given: str | None, selection: ChosenColumns) -> str:
-    exact = column.name == selection.key  # Rounding could make two keys one.
-    return given or ("float32" if column.type == "float64" and not exact else column.type)
+def _stored_type(column: Column, selection: ChosenColumns, inference: Inference) -> str:
+    if column.type != "float64" or column.name == selection.key:  # Two keys could become one.
+        return column.type
+    is_exact = not column.mapping and inference.profile(column.name).extent.needs_float64
+    return "float64" if is_exact else "float32"
 
 
 def _feature(
@@ -254,7 +291,7 @@ def _feature(
     classes: Sequence[ClassName] | None,
     table: Table,
 ) -> Feature:
-    shape = stacked or ((None,) if column.is_list else ())
+    shape = stacked or ((None,) if column.has_lists else ())
     if column.is_class:
         return features.ClassLabel(shape=shape, classes=tuple(classes or ()))
     if type_ in FILE_TYPES:
@@ -281,11 +318,12 @@ def _source_column(
     reading = next(iter(column.readings.values()), Reading(column.type))
     missing = inference.missing_words(column.name, reading.type) - {""}
     usual = missing >= MISSING
+    stacked = stats.stacks[column.name].columns if column.name in stats.stacks else ()
     spellings = {each.spelling for each in column.readings.values()} - {PLAIN, "ymd"}
     return SourceColumn(
         name=column.name,
         type=type_ if type_ in FILE_TYPES else column.type,
-        stacked=stats.stacks[column.name].columns if column.name in stats.stacks else (),
+        stacked=tuple(stacked[n] for n in column.order) or stacked,
         spelling=spellings.pop() if len(spellings) == 1 else None,
         short_years=reading.short_years and reading.type in dates.TYPES,
         trimmed=bool(column.readings.keys() - {JSON, PARQUET}),

@@ -13,19 +13,22 @@ from numpy.typing import NDArray
 from recordmill.formats.lists import items, rows_of
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables import dates, numbers
+from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.reading import Reading, is_among, read_cells, type_of
 from recordmill.sources.tables.tallies import Tallied, matches
-from recordmill.sources.tables.words import LOOKED_FOR
+from recordmill.sources.tables.words import LOOKED_FOR, is_code_list
 from recordmill.text import printable, quoted
 
 Fits = Counter[tuple[str, str]]
 
 EXACT = "text in a workbook that would change if read as a number"
 LONG = "a whole number that float32 may not hold"
+CODES, NO_CODES = "only texts like DE and FR", "other texts"
 
 _LONG = 10**7
 _SAMPLE = 48
+_MEASURED = 2048
 _DATE = re.compile(dates.PATTERN)
 _NUMBER = re.compile(r"\W*(\d|inf)", re.IGNORECASE)
 _INTEGRAL = r"^-?\d{1,18}([.,]00?)?$"
@@ -54,12 +57,14 @@ class ColumnStats(msgspec.Struct):
     words: set[str] = set()
     """The cells that are, or may be, missing values."""
     samples: dict[str, SampleCell] = {}
-    """A `misfit`, which the others' type cannot read, and a `doubt`, which spellings read apart."""
+    """A `misfit`, which the others' type cannot read, a `doubt`, which spellings read apart, and
+    a `list`, which reads as a number too."""
     facts: set[str] = set()
-    """What it has met: lists, singles, declared text, undeclared text, EXACT and LONG."""
+    """What it has met: lists, singles, declared text, undeclared text, and the facts above."""
     declared: set[str] = set()
     """The types other than text that its files declare."""
     unsupported: str = ""
+    extent: Extent = msgspec.field(default_factory=Extent)
 
     @property
     def is_inferred(self) -> bool:
@@ -76,6 +81,7 @@ class ColumnStats(msgspec.Struct):
         self.facts |= other.facts
         self.declared |= other.declared
         self.unsupported = max(self.unsupported, other.unsupported)
+        self.extent.update(other.extent)
 
 
 def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> ColumnStats:
@@ -96,10 +102,15 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
         profile.declared.add(kind)
         if kind in ("int64", "float64"):
             _count_integral(values.to_numpy(), profile)
+            profile.extent = _extent(values, Reading("float64", ".", tuple(table.na or ())))
         return profile
     profile.facts.add("undeclared text" if name in cells.loose else "declared text")
     tallied = _without_words(Tallied.of(values), table, profile.words)
     profile.values = tallied.cells
+    if tallied.cells:
+        texts = tallied.texts
+        are_codes = is_code_list([texts[0].as_py()]) and is_code_list(texts.unique().to_pylist())
+        profile.facts.add(CODES if are_codes else NO_CODES)
     if name in cells.exact:
         profile.facts.add(EXACT)
     if tallied.cells and (asked or name in cells.loose or cells.style == JSON):
@@ -109,7 +120,25 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
             profile.facts |= {LONG} if digits >= len(str(_LONG)) else set()
         for topic, text in _telling_cells(tallied, profile.fits, table).items():
             profile.samples[topic] = _locate(cells, column, text)
+        profile.extent = _extent_of_texts(tallied, profile.fits, table)
     return profile
+
+
+def _extent_of_texts(tallied: Tallied, fits: Fits, table: Table) -> Extent:
+    spellings = [table.decimal] if table.decimal else numbers.SPELLINGS
+    spelling = max(spellings, key=lambda each: fits["float64", each])
+    if not fits["float64", spelling]:
+        return Extent()
+    texts, counts = tallied
+    if spelling == "." and fits["float64", numbers.PLAIN] == tallied.cells:
+        spelling = numbers.PLAIN
+    elif (step := len(texts) // _MEASURED + 1) > 1:  # Other spellings are slow to read.
+        texts, counts = texts[::step], counts[::step]
+    return _extent(texts, Reading("float64", spelling, tuple(table.na or ())), counts)
+
+
+def _extent(cells: pa.Array, reading: Reading, counts: NDArray[np.int64] | None = None) -> Extent:
+    return Extent.of(read_cells(cells, reading).values.to_numpy(zero_copy_only=False), counts)
 
 
 def _count_integral(values: NDArray[Any], profile: ColumnStats) -> None:
@@ -193,6 +222,8 @@ def _telling_cells(tallied: Tallied, fits: Fits, table: Table) -> dict[str, str]
     def read(kind: tuple[str, str], cells: pa.Array) -> pa.Array:
         return read_cells(cells, Reading(*kind, short_years=table.date_order is not None)).values
 
+    if fits[numbers.LIST_LIKE]:
+        found["list"] = texts.filter(matches(texts, numbers.LIST_PATTERN))
     if fits[best] < cells:
         found["misfit"] = texts.filter(read(best, texts).is_null())
     if tied and fits[best] and (best[0] == "float64" or fits["timestamp", "ymd"] < fits[best]):

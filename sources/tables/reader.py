@@ -1,5 +1,6 @@
 """Tables as a source."""
 
+import dataclasses
 import functools
 from collections.abc import Generator, Iterator
 
@@ -17,15 +18,20 @@ from recordmill.sources.globs import Accept
 from recordmill.sources.rows import RowReader
 from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.files import cut_file, table_filter
+from recordmill.sources.tables.held_types import MISFITS
 from recordmill.sources.tables.parsed import Cells, TablePart
-from recordmill.sources.tables.plan import MISFITS, TablePlan, plan_table
+from recordmill.sources.tables.partitions import with_partitions
+from recordmill.sources.tables.plan import TablePlan, plan_table
 from recordmill.sources.tables.shards import KeyedShards, record_digest
 from recordmill.sources.tables.splits import by_split
 from recordmill.sources.tables.stacks import with_stacks
 from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_cells
-from recordmill.store.codes import TYPES_REJECT_ROWS
+from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
 from recordmill.store.recorded import OF_CELLS, held_table, recorded_settings
 from recordmill.store.writer import Batch
+
+_SHEET_CHOSEN = "sheet_chosen"
+"""A recipe records a guessed sheet too, which does not keep other sheets from being read."""
 
 
 class TableReader(RowReader[Table]):
@@ -44,8 +50,18 @@ class TableReader(RowReader[Table]):
         return item.key
 
     def cut(self, files: list[Input]) -> Iterator[TablePart | Finding]:
+        held, encodings = self._held
+        table = self.source
+        if (
+            table.sheet is None
+            and held
+            and _SHEET_CHOSEN in codes_of(self.context.version.manifest)
+        ):
+            table = dataclasses.replace(table, sheet=held.sheet)
+        if table.sheet:
+            yield from (Code(_SHEET_CHOSEN), Guess({"sheet": table.sheet}))
         for item in files:
-            yield from cut_file(item, self.source, self.context.scratch, *self._held)
+            yield from cut_file(item, table, self.context.scratch, held, encodings)
 
     def parse(self, part: TablePart) -> Iterator[ParsedBlock | TableStats | Finding]:
         for cells in part.read():
@@ -53,8 +69,9 @@ class TableReader(RowReader[Table]):
                 yield from self.stage(block)
 
     def reshape(self, cells: Cells) -> Generator[Finding, None, list[Cells]]:
-        """Return a block's rows by their splits, with their columns stacked."""
+        """Return a block's rows by their splits, with their folders' columns and their stacks."""
         recipe = self.context.recipe
+        cells = yield from with_partitions(cells)
         blocks = yield from by_split(cells, recipe)
         return [with_stacks(block, self.source, recipe.group_by) for block in blocks]
 

@@ -30,6 +30,8 @@ class ChosenColumns(NamedTuple):
     label: str | None
     key: str | None
     group: str | None
+    counters: tuple[str, ...] = ()
+    """Those that only number the rows. One may be stored, as the key."""
 
     def by_column(self, flag: str, settings: Mapping[str, T]) -> dict[str, T]:
         """Return settings under their columns' own names."""
@@ -73,7 +75,7 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
 
 def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Finding]:
     """Yield warnings about the files and their headers."""
-    for name in stats.unnamed & set(selection.stored):
+    for name in stats.unnamed & set(selection.stored) - set(selection.counters):
         yield NamedWarning(_UNNAMED, name)
     for key, file in stats.files.items():
         if file.sparse and (
@@ -89,12 +91,6 @@ def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Findi
             )
     pooled = sorted(key for key, file in stats.files.items() if file.split is None)
     yield from warn_of_pooled(pooled)
-    folders = {part for key in pooled for part in key.split("/")[:-1] if "=" in part}
-    if lost := {folder.partition("=")[0] for folder in folders} - set(selection.known):
-        yield DatasetWarning(
-            "Columns that appear only in folder names (NAME=VALUE) are not read: "
-            f"{some(sorted(lost))}."
-        )
 
 
 def _main_files_first(item: tuple[str, FileColumns]) -> tuple[bool, str]:

@@ -4,12 +4,16 @@ Only a pass from the start can tell whether a line break is inside quotes. That 
 and decodes, but parses nothing.
 """
 
+import bz2
 import codecs
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import IO, NamedTuple
+import lzma
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
 
+import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from recordmill.errors import DataError
@@ -20,7 +24,13 @@ from recordmill.sources.tables.scanning import Scan, Syntax, count_lines, whole_
 from recordmill.storage.files import new_path, open_file, read_file, storage_for
 from recordmill.text import printable
 
-GZIP = b"\x1f\x8b"
+COMPRESSED = r"\.(gz|bz2|xz|zst)"
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": igzip.open,
+    rb"BZh\d(1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
 
 
 class Span(NamedTuple):
@@ -51,7 +61,10 @@ class TextFile:
         self, path: str, encoding: str | None, where: str, candidates: Sequence[str] = ()
     ) -> None:
         self._path, self._where, self._candidates = path, where, candidates
-        self._zipped = read_file(path, 0, len(GZIP)) == GZIP
+        magic = read_file(path, 0, 8)
+        self._unpack = next(
+            (it for start, it in _UNPACKERS.items() if re.match(start, magic)), None
+        )
         with self._open() as file:
             head = file.read(len(codecs.BOM_UTF8))
         self.encoding = encoding or "utf-8"
@@ -97,7 +110,7 @@ class TextFile:
     def spans(self, syntax: Syntax, skip: int, line: int, size: int, scratch: str) -> list[Span]:
         """Cut the text after its first `skip` bytes, where `line` starts, about every `size`."""
         blocks = self._blocks(syntax, skip, line, size)
-        if self._is_utf8 and not self._zipped:
+        if self._is_utf8 and not self._unpack:
             return list(_spans(blocks, self._path, self._start + skip))
         path = new_path(scratch, "texts")
         with storage_for(path).create(path, durable=False) as file:
@@ -129,8 +142,10 @@ class TextFile:
     def _open(self) -> Iterator[IO[bytes]]:
         try:
             with open_file(self._path) as file:
-                yield igzip.GzipFile(fileobj=file) if self._zipped else file  # type: ignore[misc, no-untyped-call]
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+                yield self._unpack(file) if self._unpack else file
+        except (EOFError, OSError, lzma.LZMAError, isal_zlib.error) as error:  # type: ignore[misc]
+            if not self._unpack or getattr(error, "errno", None):
+                raise
             raise DataError(f"{self._where} is damaged or cut short: {error}.") from None
 
 

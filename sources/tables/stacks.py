@@ -9,7 +9,7 @@ import math
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.byte_rows import binary
 from recordmill.formats.lists import is_list, items, lengths, rows_of, with_items
-from recordmill.reporting.findings import DatasetWarning, Finding
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess
 from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.features import Feature
 from recordmill.schemas.tables import STACK_TYPES, Stack, Table
@@ -111,8 +111,13 @@ def stack_shape(stack: Stack, stats: StackStats) -> Shape:
     return stack.shape or (min(stats.lengths) if len(stats.lengths) == 1 else None,)
 
 
-def stack_type(name: str, stats: StackStats, inference: Inference, held: str | None) -> str:
-    """Return the narrowest type for a stack's numbers, but none narrower than it `held`."""
+def stack_type(
+    name: str, stats: StackStats, inference: Inference, held: str | None, chosen: bool
+) -> str:
+    """Return the narrowest type for a stack's numbers, but none narrower than it `held`.
+
+    If the user has `chosen` its type, float32 may round them.
+    """
     floats = inference.share_that_fits(name, "float64")
     if floats < 0.5:
         raise DataError(
@@ -121,6 +126,8 @@ def stack_type(name: str, stats: StackStats, inference: Inference, held: str | N
         )
     are_whole = inference.share_that_fits(name, "int64") >= floats
     found = "float32" if not are_whole else "uint8" if stats.fits_uint8 else "int64"
+    if found == "float32" and not chosen and inference.profile(name).extent.needs_float64:
+        found = "float64"
     return max(found, held if held in STACK_TYPES else found, key=STACK_TYPES.index)
 
 
@@ -157,14 +164,13 @@ def suggest_stacks(names: Iterable[str]) -> Iterator[Finding]:
             )
 
 
-def warn_of_order(name: str, stats: StackStats) -> Iterator[Finding]:
-    """Yield a warning if numbered columns are sorted as text, with p10 before p2."""
+def stack_order(name: str, stats: StackStats) -> Generator[Guess, None, tuple[int, ...]]:
+    """Return the positions of columns that were sorted as text, with p10 before p2, in order."""
     names = list(stats.columns)
-    if names == sorted(names) != sorted(names, key=natural_order):
-        yield DatasetWarning(
-            f"--stack {printable(name)} keeps the table's order, in which its columns are sorted "
-            "as text, with 10 before 2. If that is wrong, put them in order in the table."
-        )
+    if not names == sorted(names) != sorted(names, key=natural_order):
+        return ()
+    yield Guess({}, f"Stacked the columns of {quoted(name)} by their numbers, with 2 before 10.")
+    return tuple(sorted(range(len(names)), key=lambda n: natural_order(names[n])))
 
 
 def _matching(pattern: str, names: list[str]) -> list[str]:

@@ -17,11 +17,13 @@ from recordmill.planning.results import Stats
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.tables import Table
+from recordmill.sources.tables.counters import Ranges, find_counters
 from recordmill.sources.tables.limits import MAX_CELL_BYTES, check_width
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.profiles import ColumnStats, profile_column
-from recordmill.sources.tables.reading import is_among
+from recordmill.sources.tables.reading import as_text, is_among
 from recordmill.sources.tables.stacks import StackStats, stack_stats
+from recordmill.sources.tables.totals import TOTALS
 from recordmill.sources.tables.words import MISSING
 from recordmill.text import find_column, printable
 
@@ -34,6 +36,7 @@ class ParsedBlock(NamedTuple):
     piece: Piece
     """Each row's line, and then its cells."""
     int96: frozenset[str] = frozenset()
+    filled: Mapping[str, NDArray[np.int64]] = {}
 
     def load(self) -> tuple[NDArray[np.int64], dict[str, pa.Array]]:
         """Return the lines, and the columns by name."""
@@ -64,8 +67,10 @@ class TableStats(Stats):
     labels: dict[tuple[str, str], Any] = {}
     """The label's distinct cells by style and type, or None where they are too many for classes."""
     stacks: dict[str, StackStats] = {}
-    labelled: set[str | None] = set()
-    """The ready-made splits, and None for the rest, in which any row has a label."""
+    labelled: dict[str | None, set[bool]] = {}
+    """The ready-made splits, and None for the rest, in which any row has a label, with whether
+    those labels are -1."""
+    counters: dict[str, Ranges] = {}
 
     def update(self, other: "TableStats") -> None:
         """Take in another's blocks."""
@@ -83,7 +88,11 @@ class TableStats(Stats):
         for name, stack in other.stacks.items():
             self.stacks[name] = self.stacks.get(name, stack).joined(stack, name)
         self.unnamed |= other.unnamed
-        self.labelled |= other.labelled
+        for split, found in other.labelled.items():
+            self.labelled[split] = self.labelled.get(split, set()) | found
+        for name, ranges in other.counters.items():
+            so_far = self.counters.get(name, [])
+            self.counters[name] = None if so_far is None or ranges is None else so_far + ranges
 
 
 def parse_cells(
@@ -91,13 +100,20 @@ def parse_cells(
 ) -> Iterator[ParsedBlock | TableStats | Finding]:
     """Yield a block, its stats and its rejects."""
     cells = _within_limits(cells)
-    yield from cells.origin.reject(cells.rejects, scratch, "1")
+    # A row of totals is no example, so a predefined split is whole without it.
+    totals = {line: why for line, why in cells.rejects.items() if why == TOTALS}
+    lost = {line: why for line, why in cells.rejects.items() if why != TOTALS}
+    yield from cells.origin._replace(split=None).reject(totals, scratch, "1 totals")
+    yield from cells.origin.reject(lost, scratch, "1")
     yield from cells.warnings
-    yield stats_of(cells, table, held)
+    stats = stats_of(cells, table, held)
+    stats.counters = find_counters(cells)
+    yield stats
     events.send(events.Advanced(len(cells.lines)))
     if len(cells.lines):
         batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
-        yield ParsedBlock(cells.origin, cells.style, stage([batch], scratch)[0], cells.int96)
+        (piece,) = stage([batch], scratch)
+        yield ParsedBlock(cells.origin, cells.style, piece, cells.int96, cells.filled)
 
 
 def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
@@ -130,8 +146,11 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
         stats.labels[style, str(items(cells.columns[label]).type)] = distinct
         if distinct is not None and pa.types.is_string(distinct.type):
             distinct = distinct.filter(pc.invert(is_among(distinct, {*MISSING, *(table.na or ())})))
-        if distinct is None or len(distinct):
-            stats.labelled.add(origin.split)
+        if distinct is None:
+            stats.labelled[origin.split] = {False}
+        elif len(distinct):
+            are_minus_one = is_among(as_text(distinct), ("-1", "-1.0", "-1,0"))
+            stats.labelled[origin.split] = set(are_minus_one.unique().to_pylist())
     return stats
 
 

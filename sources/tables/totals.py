@@ -31,6 +31,7 @@ _WORDS = {
     for colon in ("", ":")
 }
 _ROUNDING = 1e-3
+TOTALS = "it looks like a row of totals"
 
 
 class TotalRows(NamedTuple):

@@ -1,31 +1,26 @@
-"""A sheet of an Excel workbook, rewritten as delimited text so that the same rules read it."""
+"""The sheets of an Excel workbook, rewritten as delimited text so that the same rules read them."""
 
 import datetime
+import fnmatch
 import itertools
 import re
+import shlex
 import threading
 import warnings
 import zipfile
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from recordmill.errors import DataError, RecordmillError, UsageError
-from recordmill.reporting.findings import DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import Finding, Guess, Question
+from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables.limits import MAX_WORKBOOK_BYTES
 from recordmill.sources.tables.parsed import SHEET
-from recordmill.storage.base import Writer
+from recordmill.sources.tables.sheet_cells import Merge, SheetCells, find_blanks
 from recordmill.storage.files import new_path, open_file, storage_for
-from recordmill.text import needs_extra, printable, some, suggest
+from recordmill.text import folded, needs_extra, printable, quoted, some, suggest
 
-_BLANKS = {
-    "formulas without results, which were read as missing. Save it from a spreadsheet program": (
-        rb'<c (?![^>]*t="str")[^>]*><f[ >][^<]*</f>(<v ?/>|<v></v>)?</c>'
-    ),
-    "cells that are merged over rows. All but the first of those rows lack the value": (
-        rb'<mergeCell ref="[A-Z]+(\d+):[A-Z]+(?!\1")\d+"'
-    ),
-}
 _LOSES_DIGITS = re.compile(r"\s*(\d+\.\d*0|\d+[eE]\d+)\s*")
 _PADDED = re.compile(r'0+((\\?[- ]|"[- ]")0+)*(;@)?')
 """A display format like that of ZIP codes: 00000, or 00000-0000."""
@@ -38,49 +33,72 @@ _FIRST_ROWS = 200
 class Sheet(NamedTuple):
     """A sheet as a scratch file, in which cells are separated by SHEET."""
 
+    title: str
     path: str
-    findings: list[Finding]
-    exact: dict[int, int]
-    """By column: the last line with text that would change if read as a number, such as 1.10."""
+    cells: SheetCells
 
 
-def export_sheet(
+class _Start(NamedTuple):
+    """What a sheet's first rows show."""
+
+    rows: int
+    """How many fill more than one cell."""
+    header: frozenset[str]
+
+
+def export_sheets(
     path: str, table: Table, where: str, scratch: str, usual: str | None = None
-) -> Sheet:
-    """Write out the named sheet, or else the first that holds a table."""
+) -> tuple[list[Sheet], list[Finding]]:
+    """Write out the named sheets, or else the `usual` or first table and those with its header."""
     try:
         import openpyxl
     except ImportError:
         raise DataError(needs_extra(f"{where}, an Excel workbook,", "xlsx")) from None
-    target = new_path(scratch, "texts")
+    findings: list[Finding] = []
     with open_file(path) as file, _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
         try:
-            of_blanks = list(_check_archive(zipfile.ZipFile(file), where))
+            _check_archive(archive := zipfile.ZipFile(file), where)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheet, findings = _choose(book.worksheets, table.sheet, usual, where)
-            with storage_for(target).create(target, durable=False) as text:
-                exact = _write_rows(_rows(sheet), table.decimal or ".", text)
+            if table.sheet:
+                chosen = _named(book.worksheets, table.sheet, where)
+            else:
+                chosen, findings = _choose(book.worksheets, usual, where)
+            # openpyxl reports this setting as true wherever it is left out.
+            parts = (archive.read(it) for it in archive.namelist() if it == "xl/workbook.xml")
+            is_uncalculated = any(b'fullCalcOnLoad="1"' in part for part in parts)
+            return [_export(it, table, is_uncalculated, scratch) for it in chosen], findings
         except Exception as error:  # openpyxl has no error class of its own.
             if isinstance(error, RecordmillError | MemoryError) or getattr(error, "errno", None):
                 raise
             raise DataError(f"{where} is a damaged workbook: {printable(error)}.") from None
-    return Sheet(target, [*of_blanks, *findings], exact)
 
 
-def _write_rows(rows: Iterator[list[Any]], decimal: str, file: Writer) -> dict[int, int]:
-    """Write rows as delimited text, and return the `exact` of their Sheet."""
-    exact, line = {}, 1
-    for row in rows:
-        for column, value in enumerate(row):
-            if isinstance(value, str) and _LOSES_DIGITS.fullmatch(value):
-                exact[column] = line
-        text = f"{SHEET.join(_spelled(value, decimal) for value in row)}\n".encode()
-        file.write(text)
-        line += len(text.splitlines())
-    return exact
+def _export(sheet: Any, table: Table, is_uncalculated: bool, scratch: str) -> Sheet:
+    with sheet._get_source() as source:  # A read-only sheet has no other way to its merged cells.
+        formulas, merged = find_blanks(source, is_uncalculated)
+    target, decimal = new_path(scratch, "texts"), table.decimal or "."
+    exact, merges, starts = {}, dict[int, list[Merge]](), [0, 1]
+    with storage_for(target).create(target, durable=False) as file:
+        for number, row in enumerate(_rows(sheet), 1):
+            for column, value in enumerate(row):
+                if isinstance(value, str) and _LOSES_DIGITS.fullmatch(value):
+                    exact[column] = starts[number]
+            for column, last in merged.get(number, {}).items():
+                if column < len(row) and (value := _spelled(row[column], decimal).strip(" ")):
+                    merges.setdefault(column, []).append(Merge(number, last, value))
+            text = f"{SHEET.join(_quoted(_spelled(value, decimal)) for value in row)}\n".encode()
+            file.write(text)
+            starts.append(starts[number] + len(text.splitlines()))
+
+    def line(row: int) -> int:  # A row takes several lines if a cell has line breaks.
+        return starts[min(row, len(starts) - 1)]
+
+    merges = {n: [Merge(line(a), line(b), text) for a, b, text in it] for n, it in merges.items()}
+    formulas = {column: line(row) for column, row in formulas.items()}
+    return Sheet(sheet.title, target, SheetCells(exact, formulas, merges))
 
 
-def _check_archive(archive: zipfile.ZipFile, where: str) -> Iterator[Finding]:
+def _check_archive(archive: zipfile.ZipFile, where: str) -> None:
     members = archive.infolist()
     if not any(member.filename.startswith("xl/") for member in members):
         raise DataError(f"{where} is a ZIP archive, not a workbook. Unpack it, or save it as CSV.")
@@ -89,48 +107,70 @@ def _check_archive(archive: zipfile.ZipFile, where: str) -> Iterator[Finding]:
             f"{where} unpacks to {size:,} bytes, over the limit of {MAX_WORKBOOK_BYTES:,}. "
             "Save it as CSV."
         )
-    for member in members:
-        if member.filename.startswith("xl/worksheets/"):
-            for what in _blanks_in(archive.open(member)):
-                yield DatasetWarning(f"{where} has {what}.")
 
 
-def _blanks_in(sheet: IO[bytes]) -> set[str]:
-    """Describe the cells that openpyxl gives as blank, though a spreadsheet shows a value."""
-    found, before = set(), b""
-    with sheet:
-        while part := sheet.read(2**20):
-            found |= {
-                what for what, pattern in _BLANKS.items() if re.search(pattern, before + part)
-            }
-            before = part[-(2**12) :]
-    return found
+def _named(sheets: list[Any], pattern: str, where: str) -> list[Any]:
+    """A title cannot hold `*`, `?` or brackets, so it is a pattern that matches only itself."""
+    matching = [sheet for sheet in sheets if fnmatch.fnmatchcase(sheet.title, pattern)]
+    if not matching:
+        titles = [sheet.title for sheet in sheets]
+        raise UsageError(f"--sheet: {where} has no sheet {pattern!r}. {suggest(pattern, titles)}")
+    return list(_tables(matching)) or matching[:1] if matching[1:] else matching
 
 
-def _choose(
-    sheets: list[Any], name: str | None, usual: str | None, where: str
-) -> tuple[Any, list[Finding]]:
-    titles = [sheet.title for sheet in sheets]
-    if name is not None:
-        if name not in titles:
-            raise UsageError(f"--sheet: {where} has no sheet {name!r}. {suggest(name, titles)}")
-        return sheets[titles.index(name)], []
-    if usual in titles:
-        return sheets[titles.index(usual)], [Guess({"sheet": usual})]
-    tables = [sheet for sheet in sheets if sheet.sheet_state == "visible" and _is_table(sheet)]
-    chosen, *others = tables or sheets[:1]
-    findings: list[Finding] = [Guess({"sheet": chosen.title}, f"Read the sheet {chosen.title!r}.")]
-    if others:
-        unread = some(repr(sheet.title) for sheet in others)
+def _choose(sheets: list[Any], usual: str | None, where: str) -> tuple[list[Any], list[Finding]]:
+    tables = _tables(sheets)
+    first = next(itertools.chain((it for it in sheets if it.title == usual), tables, sheets))
+    start = tables.pop(first, None) or _start(first)
+    chosen = [first, *(sheet for sheet, it in tables.items() if it.header == start.header)]
+    others = {sheet: it for sheet, it in tables.items() if it.header != start.header}
+    text = f"Read the sheet{'s' if chosen[1:] else ''} {some(repr(it.title) for it in chosen)}"
+    text += f", and not {some(repr(it.title) for it in others)}." if others else "."
+    findings: list[Finding] = [Guess({"sheet": None if chosen[1:] else first.title}, text)]
+    # Notes and summaries are shorter than the data, and have other columns.
+    rivals = [
+        sheet
+        for sheet, it in others.items()
+        if 2 * len(it.header & start.header) > len(it.header | start.header)
+        or (it.rows >= start.rows and first.title != usual)
+    ]
+    if splits := [it.title for it in chosen if chosen[1:] and folded(it.title) in SPLIT_NAMES]:
         findings.append(
-            DatasetWarning(f"{where} has more tables, which --sheet can choose: {unread}.")
+            Question(
+                f"{where} has sheets that are named as splits: {some(map(quoted, splits))}. To "
+                "keep them apart, save each as a file of that name. Otherwise pass --sheet '*' "
+                f"to pool them, or {_flag(first)} to read only that one."
+            )
+        )
+    elif rivals:
+        findings.append(
+            Question(
+                f"{where} has tables with different headers, in {quoted(first.title)} and "
+                f"{some(quoted(it.title) for it in rivals)}. Choose one with {_flag(first)} or "
+                f"{_flag(rivals[0])}, or read all with --sheet '*'."
+            )
         )
     return chosen, findings
 
 
-def _is_table(sheet: Any) -> bool:
+def _flag(sheet: Any) -> str:
+    return f"--sheet {printable(shlex.quote(sheet.title))}"
+
+
+def _tables(sheets: list[Any]) -> dict[Any, _Start]:
+    """Return the visible sheets that hold a table."""
+    starts = {sheet: _start(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    tables = {sheet: start for sheet, start in starts.items() if start.rows > 1}
+    # A table of one column has no row that fills two cells.
+    return tables or {sheet: start for sheet, start in starts.items() if start.header}
+
+
+def _start(sheet: Any) -> _Start:
     rows = itertools.islice(_rows(sheet), _FIRST_ROWS)
-    return sum(len(row) - row.count(None) > 1 for row in rows) > 1
+    filled = [[folded(str(cell)) for cell in row if cell is not None] for row in rows]
+    widest = max(map(len, filled), default=0)
+    header = next((row for row in filled if len(row) > widest / 2), [])  # It may be below titles.
+    return _Start(sum(len(row) > 1 for row in filled), frozenset(header))
 
 
 def _rows(sheet: Any) -> Iterator[list[Any]]:
@@ -170,5 +210,8 @@ def _spelled(value: Any, decimal: str) -> str:
         value = value.date()
     elif isinstance(value, float):
         value = repr(value).removesuffix(".0").replace(".", decimal)
-    text = "" if value is None else str(value).replace("_x000D_", "\r")
+    return "" if value is None else str(value).replace("_x000D_", "\r")
+
+
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if re.search(f'["\r\n{SHEET}]', text) else text

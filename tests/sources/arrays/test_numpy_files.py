@@ -208,12 +208,10 @@ def test_other_spellings_name_splits_too(train, test, arrays):
         (["train_0.npy", "test_0.npy"], "test_0.npy was mixed"),
         (["a/more/d.npz", "a/test/d.npz"], "a/test/d.npz was mixed"),
         (["val.npz", "test.npz"], "test, val were combined"),
-        (["cat.npy", "dog.npy"], "features of the same examples"),
-        (["cat/0.npz", "dog/0.npz"], "folders were not used as labels"),
     ],
 )
 def test_a_doubtful_arrangement_gets_a_warning(names, warning, arrays):
-    files = {name: npz(x=noise(3, 2)) if "npz" in name else npy(noise(3, 2)) for name in names}
+    files = {n: npz(x=noise(3, 2), z=noise(3)) if "npz" in n else npy(noise(3, 2)) for n in names}
     assert warning in arrays(files).warnings
 
 
@@ -292,7 +290,7 @@ def test_npz_files_of_one_array_can_be_features(names, settings, features, array
         assert_same(built.stacked(feature), expected)
 
 
-@pytest.mark.parametrize("names", [["a", "b"], ["x", "y", "z"], ["images_1", "images_2"]])
+@pytest.mark.parametrize("names", [["x", "y", "z"], ["images_1", "images_2"]])
 def test_other_npz_files_of_one_array_are_more_rows(names, arrays):
     x = noise(len(names), 2, 3)
     built = arrays({f"{name}.npz": npz(arr_0=rows) for name, rows in zip(names, x, strict=True)})

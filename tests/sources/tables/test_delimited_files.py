@@ -142,7 +142,7 @@ def test_an_accent_far_into_a_file_still_settles_its_encoding(table, monkeypatch
         ),
         ('n,size\n1,5" disk\n2,3" nail\n', "a.csv", [[1, '5" disk'], [2, '3" nail']]),
         ("p,x,s\ne,x,s\np,b,y\n", "a.data", [["p", "x", "s"], ["e", "x", "s"], ["p", "b", "y"]]),
-        ("?,1.5\n2,2.5\n3,3.5\n", "a.data", [["?", 1.5], ["2", 2.5], ["3", 3.5]]),
+        ("?,1.5\n2,2.5\n3,3.5\n", "a.data", [[None, 1.5], [2, 2.5], [3, 3.5]]),
         ("1,2,\n3,4,\n", "a.csv", [[1, 2], [3, 4]]),
         (",0\n0,1.5\n1,2.5\n", "a.csv", [[0, 1.5], [1, 2.5]]),
         (
@@ -181,7 +181,7 @@ def test_flags_override_every_guess(table):
 
 
 def test_repeated_and_blank_names_are_made_distinct_with_a_warning(table):
-    built = table(",a,a,a_2,\n0,1,2,3,\n1,1,2,3,x\n")
+    built = table(",a,a,a_2,\np,1,2,3,\nq,1,2,3,x\n")
     assert list(built.columns) == ["column_1", "a", "a_3", "a_2", "column_5"]
     assert (
         "no name (--drop leaves one out, --names names them): column_1, column_5" in built.warnings

@@ -32,10 +32,10 @@ def test_integers_stay_so_when_pandas_writes_them_with_a_point(build):
 
 def test_a_few_misfits_are_rejected_unless_the_type_may_change(build):
     build("n\n1\n2\n3\n")
-    later = build("n\n1\n2\n3\n4.5\n")
+    later = build("n\n1\n2\n3\nx\n")
     assert (later.columns, list(later.rejects)) == ({"n": [1, 2, 3]}, ["t.csv:5"])
     assert "--allow-schema-change" in later.warnings
-    assert build("n\n1\n2\n3\n4.5\n", allow_schema_change=True).columns == {"n": [1, 2, 3, 4.5]}
+    assert build("n\n1\n2\n3\nx\n", allow_schema_change=True).columns == {"n": list("123x")}
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,10 @@ def test_a_stack_beside_a_file(table):
     recordmill.verify(data)
 
 
-def test_columns_that_are_sorted_as_text_are_warned_of(table):
-    assert "10 before 2" in table("p1,p10,p2\n1,2,3\n", stack={"x": "p*"}).warnings
+def test_columns_that_are_sorted_as_text_are_stacked_by_their_numbers(table):
+    built = table("p1,p10,p2\n1,10,2\n3,30,4\n", stack={"x": "p*"})
+    assert built.stacked("x").tolist() == [[1, 2, 10], [3, 4, 30]]
+    assert built.data.schema.columns["x"].stacked == ("p1", "p2", "p10")
 
 
 @pytest.mark.parametrize(

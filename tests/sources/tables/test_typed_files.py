@@ -164,12 +164,7 @@ def test_a_workbook_is_read_by_the_rules_of_csv(table):
         "note": ['a "b",\nc', None],
         "x": [1.25, None],
     }
-    assert "--sheet can choose: 'More'" in built.warnings
-
-
-def test_a_formula_without_a_result_is_not_silently_missing(table):
-    built = table(xlsx(A=[["a", "b"], [1, 2], [3, "=A3*2"]]), "t.xlsx")
-    assert (built.columns["b"], "formulas without results" in built.warnings) == ([2, None], True)
+    assert "Read the sheet 'Data', and not 'More'." in built.data.summary.guesses
 
 
 def test_numbers_that_may_have_another_type_get_a_warning(table):

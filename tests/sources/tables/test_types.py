@@ -94,13 +94,7 @@ def test_codes_stay_text_without_a_warning(cells, column):
 @pytest.mark.parametrize(
     ("cells", "warning"),
     [
-        (
-            "1|?|3",
-            "likely marker of a missing value, and stay text (if it is one, pass it to --na): "
-            "x ('?')",
-        ),
         ("a|?|b", "x ('?')"),
-        ("1.5|-|#DIV/0!", "x ('#DIV/0!', '-')"),
         (
             "1.5|about 2|3",
             "a few cells do not fit the type of the rest (mark those as missing with --na, or set "
@@ -166,7 +160,7 @@ def test_a_comma_inside_a_cell_between_commas_may_be_a_list(column):
 
 
 @pytest.mark.parametrize(
-    ("last", "kind", "first"), [("1.5", "float32", 1), ("x", "text", "1"), ("1,5", "float32", 1)]
+    ("last", "kind", "first"), [("1.5", "float32", 1), ("x", "text", "1"), ("1,05", "float32", 1)]
 )
 def test_the_last_of_many_blocks_still_decides_the_type(last, kind, first, column, monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 16_000)
@@ -174,13 +168,10 @@ def test_the_last_of_many_blocks_still_decides_the_type(last, kind, first, colum
     assert (built.types["x"], built.columns["x"][0]) == (kind, first)
 
 
-def test_a_loss_in_float32_is_reported_and_float64_has_none(column):
-    assert "x (16777217.0 becomes 16777216)" in column("16777217.0|1.5").warnings
-    assert "becomes 0)" in column("1e-60|1").warnings
-    assert not column("71.2833|0.1|1234567.0|1.1754944e-38").warnings
+def test_a_given_float_type_is_obeyed(column):
     exact = column("16777217.0|0.1234567890123456||1e300", type={"x": "float64"})
     assert (exact.columns["x"], exact.warnings) == ([16777217, 0.1234567890123456, None, 1e300], "")
-    assert "too large for float32" in column("1e300|1").rejects["t.csv:2"]
+    assert "too large for float32" in column("1e300|1", type={"x": "float32"}).rejects["t.csv:2"]
 
 
 @pytest.mark.parametrize(
@@ -188,7 +179,7 @@ def test_a_loss_in_float32_is_reported_and_float64_has_none(column):
     [
         ("007|12.0|1.5|x|9223372036854775808", "int64", [7, 12], 3),
         ("1|2", "text", ["1", "2"], 0),
-        ("1|?|2", "float32", [1, 2], 1),
+        ("1|x|2", "float32", [1, 2], 1),
         ("yes|N|1|maybe", "bool", [True, False, True], 1),
         ("2024-01-31|2024-01-31 10:00|01/02/03", "date", ["2024-01-31"], 2),
         (
@@ -216,7 +207,6 @@ def test_na_names_words_and_numbers_and_frees_those_of_text(column):
     assert column("1|?|NA|3", na=["?"]).columns["x"] == [1, None, None, 3]
     assert column("1,5|-200|-200,0", na=["-200"]).columns["x"] == [1.5, None, None]
     assert column("NA|DE|", na=[]).columns["x"] == ["NA", "DE", None]
-    assert "x (-200)" in column("5|-200|-200").warnings
 
 
 @pytest.mark.parametrize(
@@ -290,29 +280,10 @@ def test_a_date_reads_the_same_whatever_stands_beside_it(column):
     assert column("0001-01-01|bad", type={"x": "date"}).columns["x"] == ["0001-01-01"]
 
 
-@pytest.mark.parametrize(
-    ("cells", "settings", "warning"),
-    [
-        ("1,5|2", {}, "may be lists"),
-        ("255,128,100|10,200,300", {}, "may be lists"),
-        ("007|8", {"type": {"x": "int64"}}, "leading zeros were dropped"),
-        ("NA|EU|AS", {}, "(--na '' keeps them as text): x ('NA')"),
-        ("9007199254740993|0.5", {}, "lose digits"),
-    ],
-)
-def test_a_reading_that_may_surprise_gets_a_warning(cells, settings, warning, column):
-    assert warning in column(cells, **settings).warnings
-
-
-def test_commas_between_tabs_do_not_make_another_columns_points_thousands(table):
-    with pytest.raises(DataError, match=r"'1\.250' at t\.csv:2 can be read in two ways"):
-        table("score\titems\n1.250\t1,5\n")
-
-
 def test_words_that_were_read_as_missing_are_named(column):
     built = column("null|apple|nan|pear")
     assert built.columns["x"] == [None, "apple", None, "pear"]
-    assert "(--na '' keeps them as text): x ('nan', 'null')" in built.warnings
+    assert "Read 'nan', 'null' as missing in x" in " ".join(built.data.summary.guesses)
     built = column("null|apple|nan|pear", na=[])
     assert (built.columns["x"], built.warnings) == (["null", "apple", "nan", "pear"], "")
 
