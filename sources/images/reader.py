@@ -6,7 +6,7 @@ from typing import cast
 from recordmill.formats.images.signatures import is_image
 from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.features import Feature, Number
+from recordmill.schemas.features import Feature, Image, Number
 from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations.layout import look_for_annotations
@@ -53,8 +53,9 @@ class ImageReader(LabelledReader[Images]):
         return super().as_stored(schema_for_model_garden(schema) if is_for_garden else schema)
 
     def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        recipe, image = self.context.recipe, next(iter(self.context.schema.images.values()))
-        for found in load_images(chunk, image.steps, self.context.plan.schema):
+        recipe, image = self.context.recipe, self.context.schema.find(Image)
+        steps = image.steps if image else self.source.preprocessing
+        for found in load_images(chunk, steps, self.context.plan.schema):
             if isinstance(found, Batch):
                 found = batch_for_model_garden(found) if recipe.feature_names else found
                 found = found.renamed(recipe.rename)
