@@ -8,6 +8,7 @@ from typing import Any
 from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
 from recordmill.reporting.findings import CARRIED, IGNORED, Faults, Findings
 from recordmill.schemas.changes import schema_changes
+from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.schema import Schema
@@ -37,7 +38,7 @@ def judge(
     recipe: Recipe,
     previous: Version | None = None,
     *,
-    schema: Schema = Schema(features={}),  # noqa: B008
+    schema: Schema,
 ) -> str | None:
     """Return why a run's rejects must fail it, if they must. The previous version's do not."""
     findings.raise_questions()
@@ -142,8 +143,12 @@ def check_classes(
     now, then = class_sizes(schema, splits), class_sizes(previous.schema, previous.manifest.splits)
     if not now or schema.label != previous.schema.label:
         return
-    renamed_before = recorded_settings(previous).get("map_class", {}).values()
-    meant = {*recipe.map_class, *recipe.drop_class, *recipe.retire_class, *renamed_before}
+    merged_before = recorded_settings(previous).get("map_class", {}).values()
+    meant = {*recipe.map_class, *recipe.drop_class, *recipe.retire_class, *merged_before}
+    names = list(map(class_key, schema.classes))
+    for old, new in zip(map(class_key, previous.schema.classes), names, strict=False):
+        if old not in names:  # The same id has another name, as when a list of names arrives.
+            now[old] = now[new]
     least = min(_SMALL_CLASS, then.total() / 10)
     shrunk = [
         f"{quoted(name)} ({size:,} to {now[name]:,})"
