@@ -38,8 +38,7 @@ def main(argv: Sequence[str] | None = None) -> float:
     _, accuracy = model.evaluate(val)
     print(f"Accuracy on val: {accuracy:.1%}")
 
-    scores = model.predict(recordmill.load(data.path, "test", **options))
-    predictions = data["test"].decode_predictions(scores)
+    predictions = data["test"].predict(model.predict_on_batch, **options)
     predictions.to_csv(arguments.output / "submission.csv", header=["PassengerId", "Survived"])
     return accuracy
 

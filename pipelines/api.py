@@ -48,7 +48,8 @@ def build(
 
     Args:
         source: A source such as `Images(...)`, a `Recipe`, the path of a recipe file, the folder of
-            a dataset to build again, a dict of arrays, or an iterable of dicts.
+            a dataset to build again, a dict of arrays, an iterable of dicts, or a `Split`, whose
+            types and class names are kept.
         output: The dataset's folder. A recipe names its own.
         function: Takes each example as a dict, and returns the dict to store, or None to leave the
             example out.

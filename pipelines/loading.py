@@ -212,7 +212,8 @@ def _open(
             where = f"{printable(recipe.source.path)}: {split}"
             if expect is not None:
                 check_expected(photos.schema, read_expected(expect), where)
-            return PhotoReader(photos, dataset.preprocessing, where), photos.schema, None
+            steps = next(iter(photos.schema.images.values())).steps
+            return PhotoReader(photos, steps, where), photos.schema, None
         dataset = _build_once(recipe)
     elif not isinstance(dataset, str | os.PathLike):
         raise UsageError(
@@ -226,13 +227,17 @@ def _open(
 
 def _has_more_than_labels(recipe: Recipe) -> bool:
     from recordmill.sources.annotations.layout import look_for_annotations
+    from recordmill.sources.files.label_search import look_for_tables
     from recordmill.sources.globs import Selection
 
     source = recipe.source
     assert isinstance(source, Images)
     if source.keeps_cells or source.needs_annotations or recipe.min_size or recipe.folds:
         return True
-    return result_of(look_for_annotations(source, Selection.parse(str(source.path)))).is_annotated
+    selection = Selection.parse(str(source.path))
+    if result_of(look_for_annotations(source, selection)).is_annotated:
+        return True
+    return result_of(look_for_tables(source, selection)).keeps_cells
 
 
 def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:

@@ -268,7 +268,8 @@ def _class_ids(table: LabelTable, column: int, classes: list[str]) -> NDArray[np
     are_numbers = any(name.isdecimal() for name in classes)
     ids = {} if are_numbers else {str(id_): id_ for id_ in range(len(classes))}
     ids |= {spell(name): id_ for spell in (folded, str) for id_, name in enumerate(classes)}
-    found = [ids.get(it, ids.get(folded(it).removesuffix(".0"))) for it in table.texts(column)]
+    texts = map(unguarded, table.texts(column))
+    found = [ids.get(it, ids.get(folded(it).removesuffix(".0"))) for it in texts]
     if None in found:
         row = found.index(None)
         text = quoted(table.texts(column)[row])
