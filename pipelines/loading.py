@@ -229,6 +229,7 @@ def _has_more_than_labels(recipe: Recipe) -> bool:
     from recordmill.sources.annotations.layout import look_for_annotations
     from recordmill.sources.files.label_search import look_for_tables
     from recordmill.sources.globs import Selection
+    from recordmill.sources.listing import Branch
 
     source = recipe.source
     assert isinstance(source, Images)
@@ -237,7 +238,7 @@ def _has_more_than_labels(recipe: Recipe) -> bool:
     selection = Selection.parse(str(source.path))
     if result_of(look_for_annotations(source, selection)).is_annotated:
         return True
-    return result_of(look_for_tables(source, selection)).keeps_cells
+    return result_of(look_for_tables(source, Branch(selection, ()), recipe.corrections)).keeps_cells
 
 
 def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:
