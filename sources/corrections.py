@@ -14,9 +14,11 @@ from recordmill.errors import DataError, UsageError
 from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import (
+    NEW_CORRECTIONS,
     Code,
     Expected,
     Finding,
+    Increment,
     Matched,
     Question,
     Reject,
@@ -49,6 +51,7 @@ _MOVED = "Keys in --corrections whose examples now have another name or line"
 _CLASSES = "Classes that --map-class, --drop-class or --retire-class names, but no example has"
 _NEW_CLASSES = "Labels in --corrections that are not classes of the source, and so are new classes"
 _TYPOS = "Labels in --corrections that are spelled almost like a class of the source"
+_ALIKE = 0.75
 
 
 def plain_key(key: str) -> str:
@@ -73,6 +76,7 @@ def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildCon
     yield stage_part(CORRECTIONS, "", to_csv(rows), context.scratch)
     yield Code(str(context.corrections_code))
     keys, earlier = frozenset(row.key for row in rows), _earlier(context).keys
+    yield Increment(NEW_CORRECTIONS, len(keys - earlier))
     advice = _advice("Write each as `recordmill head` shows it", recipe.allow_recipe_change)
     yield from (Expected(_KEYS, keys - earlier, advice), Expected(_GONE, keys & earlier))
     listed = frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
@@ -117,10 +121,20 @@ class Corrections(NamedTuple):
         yield Matched(_CLASSES, taken & self.changes.retired)
         yield from (Matched(topic, taken) for topic in (_NEW_CLASSES, _TYPOS) if self.rows)
         used, now = set(map(class_key, found)), self.changes.renamed
+        yield from self._typos(used | taken)
         # A class also keeps its id if an earlier renaming of it is changed, or taken back.
         again = {then: now.get(old, old) for old, then in self.earlier.renamed.items()}
         again = {then: new for then, new in again.items() if then not in used and new in used}
         return self.in_place(previous, again)
+
+    def _typos(self, classes: set[str]) -> Iterator[Expected]:
+        """Expect the source to have each corrected label that is almost another class."""
+        labels = {row.label for row in self.rows.values() if not self.may_change}
+        given = {
+            class_key(name) for label in labels for name in (label, *_several(label))
+        } & classes
+        alike = (it for it in given if difflib.get_close_matches(it, classes - {it}, 1, _ALIKE))
+        yield Expected(_TYPOS, frozenset(alike), _advice("Correct them", self.may_change))
 
     def in_place(self, classes: Sequence[Name], more: Mapping[str, str] = {}) -> list[Name]:
         """Return classes in id order. One that is renamed keeps its place, as does a merged one."""
@@ -184,11 +198,7 @@ class Corrections(NamedTuple):
             known = frozenset({*seen, *self.changes.renamed.values()})
             yield from (Matched(topic, frozenset(used)) for topic in (_KEYS, _GONE, _MOVED))
             yield from (Matched(topic, known) for topic in (_NEW_CLASSES, _TYPOS))
-            typos = frozenset(
-                it for it in given - known if difflib.get_close_matches(it, known, 1, 0.75)
-            )
-            yield Expected(_TYPOS, typos, _advice("Correct them", self.may_change))
-            yield Expected(_NEW_CLASSES, frozenset(given) - typos)
+            yield Expected(_NEW_CLASSES, frozenset(given))
         return new, stays
 
     def may_concern(self, keys: Iterable[str], sizes: Iterable[int]) -> list[bool]:

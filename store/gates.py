@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
-from recordmill.reporting.findings import CARRIED, IGNORED, Faults, Findings
+from recordmill.reporting.findings import CARRIED, IGNORED, NEW_CORRECTIONS, Faults, Findings
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.manifest import SplitInfo
@@ -135,7 +135,11 @@ def _check_size(counts: Mapping[str, int], recipe: Recipe, previous: Version) ->
 
 
 def check_classes(
-    schema: Schema, splits: Mapping[str, SplitInfo], recipe: Recipe, previous: Version | None
+    schema: Schema,
+    splits: Mapping[str, SplitInfo],
+    findings: Findings,
+    recipe: Recipe,
+    previous: Version | None,
 ) -> None:
     """Raise if a class has lost over half of its examples, and no flag asked for that."""
     if not previous or recipe.allow_shrink or recipe.resplit:
@@ -149,11 +153,11 @@ def check_classes(
     for old, new in zip(map(class_key, previous.schema.classes), names, strict=False):
         if old not in names:  # The same id has another name, as when a list of names arrives.
             now[old] = now[new]
-    least = min(_SMALL_CLASS, then.total() / 10)
+    least, corrected = min(_SMALL_CLASS, then.total() / 10), findings.counters[NEW_CORRECTIONS]
     shrunk = [
         f"{quoted(name)} ({size:,} to {now[name]:,})"
         for name, size in then.items()
-        if 2 * now[name] < size >= least and name not in meant
+        if size >= least and 2 * (now[name] + corrected) < size and name not in meant
     ]
     if shrunk:
         raise DataError(

@@ -97,7 +97,7 @@ def preview(
     if failure := judge(splits, findings, recipe, previous, schema=schema):
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
-    check_classes(schema, splits, recipe, previous)
+    check_classes(schema, splits, findings, recipe, previous)
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     return summarize(staging.target, manifest, schema)
 
@@ -127,7 +127,7 @@ def _draft(
             failure += f"\nThe full list is in {kept}/{name}."
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
-    check_classes(schema, splits, recipe, previous)
+    check_classes(schema, splits, findings, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)

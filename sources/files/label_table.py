@@ -118,10 +118,13 @@ def _read(
     dialect = {name: getattr(source, name) for name in _DIALECT}
     table = RaggedTable(path, header=False, skip_rows=source.skip_rows or 0, **dialect)
     rows, blocks, layout = list[Row](), list[Cells](), None
+    sheet, above = "", 0
     item = Input(path, path, path, entry.size, revision=0)
     for found in cut_file(item, table, scratch, encodings=held_encodings(previous)):
         if isinstance(found, CsvPortion):
-            rows += found.rows()
+            if found.origin.file != sheet:  # Rows are told apart by their lines, so those count on.
+                sheet, above = found.origin.file, rows[-1].line if rows else 0
+            rows += (it._replace(line=above + it.line) if above else it for it in found.rows())
             layout = found.layout
         elif isinstance(found, Finding):
             yield from _for_labels(found)

@@ -84,7 +84,7 @@ def test_the_output_is_never_an_input(tmp_path):
     touch(tmp_path, "1.jpg", "out/v0001/grid.png")
     (tmp_path / "alias").symlink_to("out")
     assert listed(tmp_path, output=tmp_path / "out")[0].keys() == {"1.jpg"}
-    touch(tmp_path, "out/v0001/manifest.json")
+    touch(tmp_path, "out/v0002/manifest.json")
     warnings = listed(tmp_path, output=tmp_path / "out")[1].warnings()
     assert warnings == [
         "Inputs that were not read, because they are in OUTPUT: 1 (v0001/grid.png)."

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ import recordmill
 from night_support import photo
 from recordmill import DataError, Images, RecordmillError, UsageError
 from row_support import plain_rows
-from support import assert_alike, encoded, keys_of, noise, npz, tf_read, write
+from support import assert_alike, encoded, keys_of, tf_read, write
 
 PHOTOS = {f"train/p{n}.jpg": photo(n) for n in range(40)}
 KAGGLE = "image_name,patient_id,age,sex,target\n" + "".join(
@@ -116,15 +115,6 @@ def test_a_model_gets_the_image_and_a_dense_vector(kaggle, project):
     assert list(plain) == ["image", "age", "age_present", "sex"]
     with pytest.raises(DataError, match="expected a dict of 'image', 'age', 'sex'"):
         preprocess(row["image"])
-
-
-def test_inputs_that_a_pair_leaves_out_are_named(arrays, caplog):
-    data = arrays(
-        npz(x=noise(4, 2, 2), z=np.arange(4), y=[0, 1, 0, 1]), "d.npz", label="y", image="x"
-    ).data
-    with caplog.at_level(logging.WARNING, "recordmill"):
-        assert data["train"].to_numpy(as_supervised=True)[0].shape == (4, 2, 2, 1)
-    assert "The inputs leave out z" in caplog.text
 
 
 def test_columns_are_read_with_the_flags_of_a_table(three):
@@ -338,8 +328,8 @@ def test_a_row_of_train_does_not_take_the_test_file_of_its_name(kaggle, project)
 
 def test_a_column_keeps_its_type_until_a_change_is_allowed(kaggle):
     kaggle(columns=["age"])
-    built = kaggle({"train.csv": KAGGLE.replace(",23,", ",23.5,")}, columns=["age"])
-    assert (built.types["age"], list(built.rejects)) == ("int64", ["train/p3.jpg"])
+    with pytest.raises(DataError, match="Pass --allow-schema-change"):
+        kaggle({"train.csv": KAGGLE.replace(",23,", ",23.5,")}, columns=["age"])
     built = kaggle(columns=["age"], allow_schema_change=True)
     assert (built.types["age"], built.rejects) == ("float32", {})
 

@@ -234,10 +234,9 @@ def test_a_broken_line_of_json_stops_the_run(label):
         label('{"id": "a", "y": "cat"}\n{"id": "b", "y": \n', name="l.jsonl")
 
 
-def test_other_sheets_are_named(label):
-    sheets = ([["id", "y"], ["a", kind]] for kind in ("cat", "dog"))
-    assert label(workbook(*sheets), name="l.xlsx") == ["cat", None]
-    assert label.findings.warnings()[0].endswith("has more tables, which --sheet can choose: 'S2'.")
+def test_sheets_with_one_header_are_one_table(label):
+    sheets = ([["id", "y"], row] for row in (["a", "cat"], ["b", "dog"]))
+    assert label(workbook(*sheets), name="l.xlsx") == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("block_bytes", [32, 2**22])

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import recordmill
@@ -35,7 +36,7 @@ def test_a_table_that_names_the_files_gives_the_labels(run, name):
     write(draw_photos("in", more), {name: table("image,state\n", more)})
     run("images", "in", "out")
     assert labels() == more
-    assert "Nothing has changed" in run("run", "out")[0]
+    assert "Nothing changed" in run("run", "out")[0]
 
 
 def test_so_does_one_in_an_archive(run):
@@ -60,6 +61,17 @@ def test_a_competition_has_a_table_for_each_split(run):
     run("images", "in", "out")
     assert list(labels("test").items()) == [(f"images/{k}", y) for k, y in tests.items()]
     assert labels("train", "val") == {f"images/{key}": label for key, label in EYES.items()}
+
+
+def test_each_sheet_gives_its_own_cells(run):
+    book = openpyxl.Workbook()
+    for sheet, age in (book.active, 1), (book.create_sheet(), 2):
+        for row in ["file", "y", "age"], [f"{age}.jpg", "ab"[age - 1], age]:
+            sheet.append(row)
+    book.save(draw_photos("in", ["1.jpg", "2.jpg"]) / "l.xlsx")
+    run("images", "in", "out", "--labels", "in/l.xlsx", "--columns", "age")
+    train = recordmill.open("out")["train"]
+    assert {it["key"]: it["age"] for it in train} == {"1.jpg": 1, "2.jpg": 2}
 
 
 def test_captions_are_stored_and_are_no_classes(run):
@@ -129,7 +141,7 @@ def test_a_doubt_about_the_table_stops(run, photos, tables, message):
     write(draw_photos("in", photos), tables)
     errors = run("images", "in", "out", status=1)[1]
     assert message in errors
-    assert "--labels in/a.csv" in errors
+    assert f"--labels {Path.cwd()}/in/a.csv" in errors
     assert not Path("out").exists()
 
 
