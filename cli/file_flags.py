@@ -12,6 +12,7 @@ from recordmill.cli.flags import (
     SPLITS,
     PathText,
     Repeated,
+    choice,
     flag,
     read_pairs,
 )
@@ -70,8 +71,17 @@ class ImageFlags(ImageFileFlags, LabelFlags):
     """Also store each object's keypoints."""
     voc_origin: Annotated[int | None, flag(BOXES, "0|1")] = None
     """Whether Pascal VOC files count pixels from 0 or from 1. Guessed by default."""
-    masks: Annotated[PathText | None, flag(BOXES, "FOLDER")] = None
-    """Where the segmentation masks are. Each is named like its image."""
+    yolo_rows: Annotated[str | None, choice(BOXES, "polygons", "poses")] = None
+    """What YOLO's long rows are, if data.yaml has no kpt_shape. Guessed by default."""
+    drawn_on: Annotated[str | None, choice(BOXES, "upright", "stored")] = None
+    (
+        "Whether a photo with an EXIF rotation was annotated upright, or as its pixels are "
+        "stored. Guessed by default."
+    )
+    keep_unlisted: Annotated[bool, flag(BOXES)] = False
+    """Keep the images that have no annotation or mask, as showing only background."""
+    masks: Annotated[PathText | None, flag(BOXES, "FOLDER|FILE")] = None
+    """Where the segmentation masks are: images named like their photos, or a CSV of runs."""
     mask_classes: Annotated[PathText | None, flag(BOXES, "FILE")] = None
     (
         "A list of the masks' classes: each name with its color or value, or the names in the "

@@ -22,6 +22,7 @@ from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMas
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.read_options import BoxFormat
 from recordmill.schemas.schema import Schema
+from recordmill.sources.annotations.model import corners
 from recordmill.sources.annotations.paths import stem_of
 from recordmill.storage.files import write_file
 from recordmill.text import printable
@@ -63,7 +64,10 @@ class _Exported(NamedTuple):
 
 
 def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
-    """Write images/SPLIT/ and annotations/instances_SPLIT.json. Category ids are from 1."""
+    """Write images/SPLIT/ and annotations/instances_SPLIT.json.
+
+    As in `to_torch`, an image's id is its position in its split, and category ids are from 1.
+    """
     _require_boxes(schema, "coco")
     names, ids = set[str](), itertools.count(1)
     found = schema.find(Keypoints)
@@ -71,10 +75,11 @@ def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     categories = [{"id": n, "name": name, **points} for n, name in enumerate(schema.classes, 1)]
     for split in splits:
         images, annotations = list[dict[str, Any]](), list[msgspec.Raw]()
-        for image in _write_images(split, f"{folder}/images/{split.name}", names):
-            entry = {"id": len(names), "file_name": image.name, "key": image.key}
+        written = _write_images(split, f"{folder}/images/{split.name}", names)
+        for position, image in enumerate(written):
+            entry = {"id": position, "file_name": image.name, "key": image.key}
             images.append(entry | {"width": image.width, "height": image.height})
-            own = ({"id": next(ids), "image_id": len(names), **it} for it in _coco_objects(image))
+            own = ({"id": next(ids), "image_id": position, **it} for it in _coco_objects(image))
             annotations += (msgspec.Raw(msgspec.json.encode(each)) for each in own)
         document = {"info": {}, "licenses": [], "categories": categories, "images": images}
         data = msgspec.json.encode(document | {"annotations": annotations})
@@ -90,7 +95,8 @@ def to_voc(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     tasks = {"Main": schema.name_of(Boxes), "Segmentation": mask}
     for split in splits:
         stems = []
-        for image in _write_images(split, f"{folder}/JPEGImages", names):
+        # VOC's loaders open only NAME.jpg, but tell a file's format by its bytes.
+        for image in _write_images(split, f"{folder}/JPEGImages", names, "jpg"):
             stems.append(f"{image.stem}\n")
             if Boxes in image.values:
                 xml = _voc_xml(image, schema.classes)
@@ -114,18 +120,24 @@ def to_yolo(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     for split in splits:
         for image in _write_images(split, f"{folder}/images/{split.name}", names):
             rows = zip(image.labels, image.boxes("rel_center_xywh"), image.keypoints(), strict=True)
-            numbers = ([id_, *box, *itertools.chain(*points)] for id_, box, points in rows)
+            # YOLO cannot mark a crowd, which would be taught as one large object.
+            rows_kept = itertools.compress(rows, (not crowd for crowd in image.flags("crowd")))
+            numbers = ([id_, *box, *itertools.chain(*points)] for id_, box, points in rows_kept)
             lines = (
                 " ".join(f"{n:.7f}".rstrip("0").rstrip(".") for n in row) + "\n" for row in numbers
             )
             if Boxes in image.values:
                 path = f"{folder}/labels/{split.name}/{image.stem}.txt"
                 write_file(path, "".join(lines).encode(), durable=False)
-    settings: dict[str, Any] = {split.name: f"images/{split.name}" for split in splits}
+    folders = {split.name: f"images/{split.name}" for split in splits}
+    # Ultralytics needs both keys. Were val to be test, that would choose the best epoch.
+    stand_in = folders.get("train", next(iter(folders.values())))
+    settings: dict[str, Any] = {"train": None, "val": stand_in, **folders}
+    note = "" if "val" in folders else f"# There is no val split, so val is {stand_in}.\n"
     settings["names"] = dict(enumerate(schema.classes))
     if points := schema.find(Keypoints):
         settings |= {"kpt_shape": list(points.shape[1:]), "flip_idx": list(points.mirrored)}
-    write_file(f"{folder}/data.yaml", yaml.safe_dump(settings, sort_keys=False).encode())
+    write_file(f"{folder}/data.yaml", (note + yaml.safe_dump(settings, sort_keys=False)).encode())
     return ["images", "labels", "data.yaml"]
 
 
@@ -137,7 +149,9 @@ def _require_boxes(schema: Schema, to: str) -> None:
         raise UsageError(f"--to {to} needs images with boxes, and this dataset has none. {way}.")
 
 
-def _write_images(split: Split, folder: str, taken: set[str]) -> Iterator[_Exported]:
+def _write_images(
+    split: Split, folder: str, taken: set[str], extension: str = ""
+) -> Iterator[_Exported]:
     """Write each image under its own name, or with a number if that is `taken` by another."""
     schema, image = split.schema, next(iter(split.schema.images))
     kinds = {n: getattr(f, "meaning", type(f)) for n, f in schema.annotations.items()}
@@ -152,6 +166,7 @@ def _write_images(split: Split, folder: str, taken: set[str]) -> Iterator[_Expor
         ending = file_suffix(data)
         if suffix(key) in (ending, ending.replace("jpg", "jpeg")):
             ending = key.rpartition(".")[2]
+        ending = extension or ending
         write_file(f"{folder}/{stem}.{ending}", data, durable=False)
         values = {kind: example[name] for name, kind in kinds.items()}
         labels = example[str(schema.label)].tolist() if Boxes in values else []
@@ -165,9 +180,13 @@ def _coco_objects(image: _Exported) -> Iterator[dict[str, Any]]:
     )
     for number, (id_, box, crowd, points) in enumerate(rows):
         entry = {"category_id": id_ + 1, "bbox": [round(n, 3) for n in box], "iscrowd": crowd}
-        entry |= {"area": round(box[2] * box[3], 3), "segmentation": []}
-        if InstanceMasks in image.values and (mask := image.values[InstanceMasks][number]).any():
+        if InstanceMasks in image.values:
+            mask = image.values[InstanceMasks][number]
             entry |= {"area": int(mask.sum()), "segmentation": encode_rle(mask)}
+        else:  # COCO's loaders cannot draw an empty outline, so it is the box's.
+            left, top, width, height = box
+            outline = [round(n, 3) for n in corners((left, top, left + width, top + height))]
+            entry |= {"area": round(width * height, 3), "segmentation": [outline]}
         if points:
             placed = [
                 (round(x * image.width, 3), round(y * image.height, 3), v) for x, y, v in points
@@ -181,7 +200,9 @@ def _voc_xml(image: _Exported, classes: Sequence[ClassName]) -> bytes:
     """Corners are each box's first and last whole pixels, counted from 1."""
     size = {"width": image.width, "height": image.height, "depth": image.channels}
     root = _element("annotation", {"folder": "JPEGImages", "filename": image.name, "size": size})
-    rows = zip(image.labels, image.boxes("xyxy"), image.flags("difficult"), strict=True)
+    # VOC's evaluation skips what is difficult, as COCO's does a crowd.
+    skipped = map(max, image.flags("difficult"), image.flags("crowd"))
+    rows = zip(image.labels, image.boxes("xyxy"), skipped, strict=True)
     for id_, box, difficult in rows:
         left, top, right, bottom = map(round, box)
         left, top = min(left + 1, image.width), min(top + 1, image.height)

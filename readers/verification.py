@@ -90,7 +90,7 @@ def _verify_shard(version: Version, split: str, info: ShardInfo) -> Counter[int]
     check_size(version.path, info)
     # Records first, because their errors can say where the damage is.
     for number, record in enumerate(reader.records()):
-        example = decode_record(record, schema, reader.where(number))
+        example = decode_record(record, schema, reader.where(number), lazily=True)
         counts.update(codec_for(schema[label]).class_ids(example[label]) if label else ())
     reader.check_ends()
     check_whole(version.path, info)

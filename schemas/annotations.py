@@ -9,6 +9,7 @@ from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import Location
 
 ANNOTATION_PATHS = ("annotations", "masks", "mask_classes")
+OF_BOX_TABLES = ("header", "names", "delimiter", "skip_rows", "decimal", "text_encoding")
 _OTHER_LABELS = ("label_pattern", "task", "captions", "split_tables")
 
 
@@ -20,6 +21,9 @@ class AnnotatedFiles(LabelledFiles):
     instance_masks: bool | None = None
     keypoints: bool | None = None
     voc_origin: Literal[0, 1] | None = None
+    yolo_rows: Literal["polygons", "poses"] | None = None
+    drawn_on: Literal["upright", "stored"] | None = None
+    keep_unlisted: bool | None = None
     masks: Location | None = None
     mask_classes: Location | None = None
 
@@ -53,7 +57,7 @@ class AnnotatedFiles(LabelledFiles):
         return dataclasses.replace(super().with_paths(change), **changed)  # type: ignore[arg-type]
 
     def _takes(self, setting: str) -> bool:
-        if setting == "only_listed":
+        if setting in ("only_listed", *OF_BOX_TABLES):
             return self.may_be_annotated
         return bool(self.annotations) and setting in ("file_column", "label_column")
 
@@ -64,6 +68,8 @@ class AnnotatedFiles(LabelledFiles):
                 "Boxes and masks are the labels of their images. Drop --labels, --label-pattern, "
                 "--task, --captions and --split-table."
             )
+        if self.keep_unlisted and self.only_listed:
+            raise UsageError("--keep-unlisted contradicts --only-listed. Give only one.")
         if (self.instance_masks or self.keypoints) and self.masks and not self.annotations:
             raise UsageError("--instance-masks and --keypoints need --annotations.")
         if self.mask_classes and self.annotations and not self.masks:

@@ -196,7 +196,7 @@ def average_precision(source, exported, kind):
                 {"segmentation": given.annToRLE(each)} if kind == "segm" else {kind: each.get(kind)}
             )
             image = images.get(given.imgs[each["image_id"]]["file_name"])
-            if image and (kind != "keypoints" or any(each.get(kind, ()))):
+            if image is not None and (kind != "keypoints" or any(each.get(kind, ()))):
                 category = classes[given.cats[each["category_id"]]["name"]]
                 found.append({"image_id": image, "category_id": category, "score": 1, **value})
         scores = COCOeval(truth, truth.loadRes(found), kind)

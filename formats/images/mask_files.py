@@ -9,6 +9,7 @@ from PIL import Image
 from recordmill.errors import BadInputError
 from recordmill.formats.images.opening import open_image
 from recordmill.formats.images.orientation import orientation_of, turn
+from recordmill.formats.images.sixteen_bits import FROM_8_BITS, Deep, read_16_bits, with_channels
 
 COLOR = 1 << 24
 """A color is this plus 0xRRGGBB, so that none is taken for an index or a gray level."""
@@ -17,6 +18,9 @@ MAX_VALUES = 4096
 _NEAR = 48
 _SHARP_SHARE = 0.9
 _LEAST_BLURRED_LEVELS = 10
+_RIPPLE = 12
+"""How far from black or white a sharp filter leaves the pixels beside an edge."""
+_SAMPLED = 2000
 
 
 class MaskPixels(NamedTuple):
@@ -32,17 +36,20 @@ def read_mask(data: bytes, max_pixels: int) -> MaskPixels:
     """Decode a mask. One of black and white loses any gray edges. Raises BadInputError."""
     try:
         format_, image = open_image(data, max_pixels)
+        is_deep = len(image.getbands()) > 1 and ";16" in str(image.tile)
+        deep = with_channels(read_16_bits(image, data), 4, (0, 0, 0)) if is_deep else None
         image.load()
     except (BadInputError, MemoryError):
         raise
     except Exception as error:  # Decoders of untrusted bytes raise nearly every type.
         raise BadInputError(f"it is truncated or damaged: {error}") from None
     is_lossy = format_ == "JPEG"
-    values = turn(_values(image.convert("L") if is_lossy else image), orientation_of(image))
+    values = _values(image.convert("L") if is_lossy else image) if deep is None else _of_deep(deep)
+    values = turn(values, orientation_of(image))
     if image.mode == "P":
         colors = np.array(image.getpalette() or [], np.int32).reshape(-1, 3)
         return MaskPixels(values, [*_packed(colors).tolist(), *[COLOR] * 256][:256], False)
-    if values.max() < 256 and _is_blurred(np.bincount(values.ravel(), minlength=256), is_lossy):
+    if values.max() < 256 and _is_blurred(values, is_lossy):
         return MaskPixels(np.where(values < 128, 0, 255).astype(np.int32), [], True)
     if is_lossy and not np.isin(values, (0, 255)).all():
         raise BadInputError("it is a JPEG, which has blurred its classes; save the original as PNG")
@@ -70,7 +77,22 @@ def _values(image: Image.Image) -> NDArray[np.int32]:
         ):
             raise BadInputError("its values are not whole numbers from 0 to 65,535")
         return pixels.astype(np.int32)
-    pixels = np.asarray(image.convert("RGBA"), np.int32)
+    return _of_colors(np.asarray(image.convert("RGBA"), np.int32))
+
+
+def _of_deep(pixels: Deep) -> NDArray[np.int32]:
+    """Return the values of RGBA of 16 bits, which may be 8 bits that a program has scaled up."""
+    if not (pixels % FROM_8_BITS).any():
+        return _of_colors(pixels.astype(np.int32) // FROM_8_BITS)
+    colors = np.where(pixels[..., 3:] > 0, pixels[..., :3], 0).astype(np.int32)
+    if (colors == colors[..., :1]).all():
+        return colors[..., 0]
+    if colors.max() > 255:
+        raise BadInputError("its colors need 16 bits; save it with 8 bits, or as gray ids")
+    return _packed(colors)
+
+
+def _of_colors(pixels: NDArray[np.int32]) -> NDArray[np.int32]:
     alpha, colors = pixels[..., 3], _packed(pixels[..., :3])
     if alpha.min() < alpha.max() and (colors == colors[0, 0]).all():  # It is drawn in its alpha.
         return alpha
@@ -87,10 +109,27 @@ def _packed(colors: NDArray[np.int32]) -> NDArray[np.int32]:
     return np.asarray(COLOR + (colors[..., 0] << 16) + (colors[..., 1] << 8) + colors[..., 2])
 
 
-def _is_blurred(counts: NDArray[np.intp], is_lossy: bool) -> bool:
+def _is_blurred(values: NDArray[np.int32], is_lossy: bool) -> bool:
     """Whether gray levels are only the edges between black and white, from JPEG or from scaling."""
+    counts = np.bincount(values.ravel(), minlength=256)
     between, dark, bright = counts[1:255], counts[:_NEAR].sum(), counts[-_NEAR:].sum()
-    if not (between.any() and bright and dark + bright >= _SHARP_SHARE * counts.sum()):
+    if not (between.any() and bright):
         return False
-    has_ramp = np.count_nonzero(between) >= _LEAST_BLURRED_LEVELS and between[-_NEAR:].any()
-    return is_lossy or bool(has_ramp and counts[255] and between[:_NEAR].sum() < counts[0])
+    levels = np.count_nonzero(between)
+    if dark + bright >= _SHARP_SHARE * counts.sum():
+        has_ramp = levels >= _LEAST_BLURRED_LEVELS and between[-_NEAR:].any()
+        if is_lossy or (has_ramp and counts[255] and between[:_NEAR].sum() < counts[0]):
+            return True
+    is_mostly_sharp = counts[0] and counts[255] and 2 * between.sum() < counts.sum()
+    return bool(is_mostly_sharp and levels > 1) and _are_slopes(values)
+
+
+def _are_slopes(values: NDArray[np.int32]) -> bool:
+    """Whether gray pixels lie between darker and brighter ones. A class covers an area instead."""
+    grays = np.flatnonzero((values > 0) & (values < 255))
+    rows, columns = np.unravel_index(grays[:: len(grays) // _SAMPLED + 1], values.shape)
+    padded, own = np.pad(values.astype(np.uint8), 1, "edge"), values[rows, columns]
+    around = np.lib.stride_tricks.sliding_window_view(padded, (3, 3))[rows, columns]
+    on_slope = (around.min((1, 2)) < own) & (own < around.max((1, 2)))
+    clear = on_slope[(own > _RIPPLE) & (own < 255 - _RIPPLE)]
+    return bool(len(clear) and clear.mean() >= _SHARP_SHARE and on_slope.mean() >= 0.25)

@@ -11,6 +11,9 @@ from pycocotools import mask as coco
 
 from recordmill.errors import BadInputError
 
+Runs = Sequence[tuple[int, str]]
+"""Each class id with its runs as Kaggle writes them: the first pixel and the length of each."""
+
 
 class Rle(msgspec.Struct, frozen=True, gc=False):
     """The lengths of runs of 0 and 1, column by column, as a list or in COCO's string."""
@@ -41,6 +44,27 @@ def rle_box(rle: Rle, max_pixels: int) -> tuple[float, float, float, float]:
     """Return the left, top, right and bottom of an RLE's pixels. Raises BadInputError."""
     left, top, width, height = coco.toBbox(_checked(rle, max_pixels)).tolist()
     return left, top, left + width, top + height
+
+
+def fill_runs(runs: Runs, width: int, height: int) -> NDArray[np.int32]:
+    """Return the id of each pixel. Runs go down the columns, from 1. Raises BadInputError."""
+    pixels = np.zeros(width * height, np.int32)
+    for id_, text in runs:
+        try:
+            starts, lengths = np.array(text.split(), np.int32).astype(np.int64).reshape(-1, 2).T
+        except (ValueError, OverflowError):
+            raise BadInputError("its EncodedPixels are not pairs of whole numbers") from None
+        edges = np.column_stack([starts, starts + lengths])[starts.argsort()].ravel() - 1
+        spans = np.diff(edges, prepend=0, append=len(pixels))
+        if spans.min() < 0:
+            raise BadInputError(
+                f"its EncodedPixels overlap, or are not within 1 to {width}x{height} pixels"
+            )
+        inside = np.repeat(np.arange(len(spans)) % 2 == 1, spans)
+        if ((under := pixels[inside]) * (under != id_)).any():
+            raise BadInputError("its EncodedPixels give a pixel two classes, which no mask holds")
+        pixels[inside] = id_
+    return pixels.reshape(width, height).T
 
 
 def _checked(rle: Rle, max_pixels: int) -> Any:

@@ -1,17 +1,18 @@
 """COCO: one JSON file for many images. It is read as a stream, and so may be of any size."""
 
-import codecs
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import ijson
 import msgspec
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.outlines import Rle, rle_box
+from recordmill.sources.annotations.json_stream import open_json
 from recordmill.sources.annotations.model import (
     NO_BOX,
     Annotation,
@@ -27,7 +28,6 @@ from recordmill.sources.annotations.model import (
     rotate,
 )
 from recordmill.sources.annotations.texts import class_name
-from recordmill.storage.files import open_file
 from recordmill.text import natural_order, printable, quoted
 
 NAME = "COCO"
@@ -37,19 +37,18 @@ SIGNATURE = re.compile(
 )
 
 _AT_ONCE = 5000
-_TOO_DEEP = b"[" * 500
 _Id = int | str
 
 
 class _Category(msgspec.Struct):
     id: _Id
-    name: str | int
+    name: str | int | None = None
     keypoints: list[str | int] | None = None
 
 
 class _Image(msgspec.Struct, gc=False):
     id: _Id
-    file_name: str = ""
+    file_name: str | None = None
     coco_url: str | None = None
     width: float | None = None
     height: float | None = None
@@ -58,8 +57,8 @@ class _Image(msgspec.Struct, gc=False):
 class _Annotation(msgspec.Struct, gc=False):
     category_id: _Id
     bbox: list[float] | None = None
-    iscrowd: bool | None = None
-    keypoints: list[float] | None = None
+    iscrowd: bool | float | None = None
+    keypoints: list[float | None] | None = None
     segmentation: Any = None
     attributes: Any = None
 
@@ -68,7 +67,11 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declar
     """Yield what the file declares, and its annotations. An image's may come in several parts."""
     try:
         yield from _read(file, options)
-    except (ijson.JSONError, msgspec.ValidationError, BadInputError, UnicodeError) as error:
+    except UnicodeError:
+        raise DataError(
+            f"{printable(file.item.path)} is not in UTF-8. Name its encoding with --text-encoding."
+        ) from None
+    except (ijson.JSONError, msgspec.ValidationError, BadInputError) as error:
         cause = error.args[0] if isinstance(error.args[0], bytes) else str(error).encode()
         said, *place = cause.decode(errors="replace").splitlines()  # ijson quotes the place.
         said = said.rstrip(".") + (f", near {quoted(place[0].strip(), 80)}" if place else "")
@@ -76,20 +79,18 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declar
 
 
 def _read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declared]:
-    path = file.item.path
-    listed = [
-        msgspec.convert(each, _Category, strict=False) for each in _section(path, "categories")
-    ]
+    opened = functools.partial(open_json, file.item.path, options.source.text_encoding)
+    listed = [msgspec.convert(it, _Category, strict=False) for it in _section(opened, "categories")]
     listed.sort(key=lambda each: natural_order(str(each.id)))
     categories = _by_id(listed, "categories")
     if not categories:  # Such as a file of captions.
         return
-    points = dict.fromkeys(str(name) for each in listed for name in each.keypoints or ())
-    yield Declared(file.origin.key, [class_name(each.name) for each in listed], list(points))
-    found = (msgspec.convert(each, _Image, strict=False) for each in _section(path, "images"))
+    points = dict.fromkeys(class_name(name) for each in listed for name in each.keypoints or ())
+    yield Declared(file.origin.key, list(map(_name_of, listed)), list(points))
+    found = (msgspec.convert(each, _Image, strict=False) for each in _section(opened, "images"))
     images, is_annotated = _by_id(found, "images"), False
-    with open_file(path) as stream:
-        entries = enumerate(ijson.items(_Json(stream), "annotations.item", use_float=True), 1)
+    with opened() as stream:
+        entries = enumerate(ijson.items(stream, "annotations.item", use_float=True), 1)
         while batch := list(itertools.islice(entries, _AT_ONCE)):
             is_annotated, parts = True, dict[str, Annotation]()
             for number, entry in batch:
@@ -100,13 +101,14 @@ def _read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Decla
                 _add(parts[id_], entry, number, categories, options)
             yield from parts.values()
     # A file without any annotation is that of an unlabelled test set.
+    is_annotated = is_annotated or file.has_image or file.origin.split == "train"
     yield from (_empty(file, image) for image in images.values() if is_annotated)
 
 
-def _section(path: str, name: str) -> Iterator[Any]:
+def _section(opened: Callable[[], Any], name: str) -> Iterator[Any]:
     """Yield the items of a list at the top of the file, and read no further than its end."""
-    with open_file(path) as stream:
-        events = ijson.parse(_Json(stream), use_float=True)
+    with opened() as stream:
+        events = ijson.parse(stream, use_float=True)
         rest = itertools.dropwhile((name, "start_array", None).__ne__, events)
         own = itertools.takewhile((name, "end_array", None).__ne__, rest)
         yield from ijson.items(own, f"{name}.item")
@@ -118,6 +120,10 @@ def _by_id(entries: Any, section: str) -> dict[str, Any]:
         if found.setdefault(_spelled(entry.id), entry) != entry:
             raise BadInputError(f"two {section} have the id {entry.id}")
     return found
+
+
+def _name_of(category: _Category) -> str:
+    return class_name(category.id if category.name is None else category.name)
 
 
 def _spelled(id_: object) -> str:
@@ -145,7 +151,8 @@ def _add(
 
 
 def _object(given: _Annotation, where: str, category: _Category, options: Options) -> Object:
-    found = Object(where, class_name(category.name), NO_BOX, crowd=given.iscrowd)
+    crowd = None if given.iscrowd is None else bool(given.iscrowd)
+    found = Object(where, _name_of(category), NO_BOX, crowd=crowd)
     if options.source.instance_masks or not given.bbox:
         _read_outline(given.segmentation, found)
     match numbers_of(given.bbox or (), "its bbox"):
@@ -163,7 +170,7 @@ def _object(given: _Annotation, where: str, category: _Category, options: Option
         case other:
             raise BadInputError(f"its bbox has {len(other)} numbers, expected 4")
     if options.source.keypoints and given.keypoints:
-        found.keypoints = _keypoints(numbers_of(given.keypoints, "its keypoints"), category)
+        found.keypoints = _keypoints(given.keypoints, category)
     return found
 
 
@@ -177,25 +184,15 @@ def _read_outline(given: Any, found: Object) -> None:
             raise BadInputError("a polygon has an odd number of coordinates")
 
 
-def _keypoints(numbers: list[float], category: _Category) -> dict[str, Point]:
-    names = list(map(str, category.keypoints or range(len(numbers) // 3)))
+def _keypoints(numbers: list[float | None], category: _Category) -> dict[str, Point]:
+    names = list(map(class_name, category.keypoints or range(len(numbers) // 3)))
     if len(numbers) != 3 * len(names) or len(set(names)) < len(names):
         raise BadInputError(
             f"its keypoints are {len(numbers)} numbers, expected 3 for each of "
             f"{len(set(names))} names"
         )
-    points = zip(numbers[::3], numbers[1::3], map(round, numbers[2::3]), strict=True)
-    return dict(zip(names, points, strict=True))
-
-
-class _Json:
-    """A file as ijson takes it: without the mark that Windows puts first, and not too deep."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
-
-    def read(self, size: int) -> bytes:
-        if _TOO_DEEP in (data := self._file.read(size)):  # Its memory grows with the depth squared.
-            raise BadInputError(f"its lists are nested over {len(_TOO_DEEP)} deep")
-        return data
+    points = zip(names, numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+    return {
+        name: (0, 0, 0) if x is None or y is None else (x, y, round(seen or 0))
+        for name, x, y, seen in points
+    }

@@ -18,7 +18,7 @@ from recordmill.sources.annotations.model import (
     Options,
     numbers_of,
 )
-from recordmill.sources.annotations.texts import as_text, class_name
+from recordmill.sources.annotations.texts import class_name, decode
 from recordmill.sources.records import read_examples
 from recordmill.text import printable, some
 
@@ -72,7 +72,7 @@ def _objects(lists: _Lists, where: str, options: Options) -> list[Object]:
     sides = [numbers_of(each(f"bbox/{it}", True), it) for it in ("xmin", "ymin", "xmax", "ymax")]
     if max(map(max, filter(None, sides)), default=0) > 2:
         raise BadInputError("its boxes are in pixels, expected fractions from 0 to 1")
-    texts = [as_text(text) if text else None for text in each("class/text")]
+    texts = [decode(text, None)[0] if text else None for text in each("class/text")]
     names = [text or label for text, label in zip(texts, each("class/label"), strict=True)]
     objects = [
         Object(f"{where}, object {number}", class_name(name), (left, top, right, bottom))

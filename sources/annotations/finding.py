@@ -11,11 +11,12 @@ from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffi
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.settings import Location
 from recordmill.sources import listing
-from recordmill.sources.annotations import formats, paths, split_lists, yolo_names
+from recordmill.sources.annotations import formats, mask_runs, paths, split_lists, yolo_names
 from recordmill.sources.annotations.mask_classes import MaskValues
 from recordmill.sources.annotations.mask_survey import MaskFile, Survey, earlier_surveys
 from recordmill.sources.annotations.mask_table import TABLE_FILE, MaskClass, read_mask_table
@@ -25,6 +26,7 @@ from recordmill.sources.annotations.model import (
     Origin,
 )
 from recordmill.sources.annotations.stats import AnnotationStats
+from recordmill.sources.annotations.texts import read_text
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
 from recordmill.storage.files import storage_for
@@ -44,6 +46,16 @@ class Page(NamedTuple):
 
     number: int
     items: Sequence[Any]
+
+
+class _YoloSettings(NamedTuple):
+    """What files such as data.yaml say."""
+
+    names: dict[str, Declared]
+    """By the folder that they are in."""
+    lists: list[tuple[Input, str]]
+    folders: dict[str, str]
+    """Lists of images and folders of images, each with its split."""
 
 
 class Finder:
@@ -83,14 +95,22 @@ class Finder:
         lists = {
             it.path: it for each in listings.values() for it in each if split_lists.is_list(it)
         }
+        named, folders = list[tuple[Input, str]](), dict[str, str]()
         if source.annotations:
-            others = [it for it in listings[source.annotations] if it.path not in lists]
-            pages += _in_pages((yield from self._annotation_files(others)))
+            listed = [it for it in listings[source.annotations] if it.path not in lists]
+            names, named, folders = yield from self._yolo_settings(listed)
+            taken = {item.path for item, _ in named}
+            pages += _in_pages(
+                self._annotation_files([it for it in listed if it.path not in taken], names)
+            )
         if source.masks:
-            yield MaskValues(table=(yield from self._mask_table(listings[source.masks])))
-            pages += _batched(self._mask_files(listings[source.masks]), _PAGE_MASKS)
-        lines = split_lists.read_lists(list(lists.values()), for_masks=bool(source.masks))
-        yield from itertools.starmap(Page, enumerate([*pages, *_batched(lines, _PAGE_LINES)]))
+            pages += _batched((yield from self._all_masks(listings[source.masks])), _PAGE_MASKS)
+        lines = yield from split_lists.read_lists(list(lists.values()), named, source)
+        if {*folders.values(), *(line.split for line in lines)} - {"train"}:
+            in_yaml = {*folders.values(), *(split for _, split in named)} - {"train"}
+            yield AnnotationStats(split_folders=folders if in_yaml else {}, yaml_splits=in_yaml)
+            pages += _batched(lines, _PAGE_LINES)
+        yield from itertools.starmap(Page, enumerate(pages))
 
     def _selections(self, path: Location | None) -> list[Selection]:
         if not path:
@@ -121,8 +141,8 @@ class Finder:
         return not self._masks_by_name or paths.is_named_as_mask(path.removeprefix(root))
 
     def _annotation_files(
-        self, listed: list[Input]
-    ) -> Generator[Stats | Finding, None, list[AnnotationFile]]:
+        self, listed: list[Input], names: dict[str, Declared]
+    ) -> list[AnnotationFile]:
         photos = [it.key for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
         stems = {key.rpartition(".")[0] for key in photos}
         files = [it for it in listed if suffix(it.key) in formats.SUFFIXES]
@@ -132,8 +152,6 @@ class Finder:
             files, self.has_only_records = records, self._source.annotations == self._source.path
         elif len(listed) == 1:  # A file that the user has named may have any extension.
             files = listed
-        has_texts = any(suffix(it.key) == "txt" for it in files)
-        names = (yield from self._yolo_names(listed)) if has_texts else {}
         files = [
             it
             for it in files
@@ -149,27 +167,39 @@ class Finder:
             for it, origin in zip(files, _origins(files, photos), strict=True)
         ]
 
-    def _yolo_names(
-        self, listed: list[Input]
-    ) -> Generator[Stats | Finding, None, dict[str, Declared]]:
-        """Return the names of classes, by the folder that they are in."""
-        found = list(
-            yolo_names.read_names(it for it in listed if yolo_names.NAMES_FILE.fullmatch(it.key))
-        )
-        if not found and self._source.classes:
-            return {"": Declared("--classes", list(map(str, self._source.classes)))}
-        if not found:
-            above = yolo_names.read_names(yolo_names.files_above(self._annotations[0].folder))
-            found = list(itertools.islice(above, 1))
-            yield from [Code(UNLISTED_FILES)] if found else []
-        folders = {
+    def _yolo_settings(self, listed: list[Input]) -> Generator[Finding, None, _YoloSettings]:
+        source, root = self._source, self._annotations[0].folder
+        if not any(suffix(it.key) == "txt" for it in listed):
+            return _YoloSettings({}, [], {})
+        given = Declared("--classes", list(map(str, source.classes))) if source.classes else None
+        files = [it for it in listed if yolo_names.NAMES_FILE.fullmatch(it.key)]
+        found = yield from yolo_names.read_names(files, source.text_encoding)
+        if not (given or any(it.has_names for it in found)):
+            above = yolo_names.files_above(root)
+            outside = yield from yolo_names.read_names(above, source.text_encoding)
+            found += sorted(outside, key=lambda it: not it.has_names)[:1]
+            yield from [Code(UNLISTED_FILES)] if outside else []
+        if given and not found:
+            return _YoloSettings({"": given}, [], {})
+        photo_folders = {
             f"/{posixpath.dirname(it.key)}/" for it in listed if suffix(it.key) in IMAGE_SUFFIXES
         }
-        for each in (chosen := yolo_names.by_folder(found)).values():
-            named = each.split_folders.items()
-            there = {it: split for it, split in named if any(it in folder for folder in folders)}
-            yield AnnotationStats(split_folders=there if len(set(there.values())) > 1 else {})
-        return {folder: each.declared for folder, each in chosen.items()}
+        settings = _YoloSettings({}, [], {})
+        for folder, each in yolo_names.by_folder(found, given).items():
+            settings.names[folder] = each.declared
+            settings.lists.extend(yolo_names.split_lists(each, root))
+            settings.folders.update(yolo_names.split_folders(each, photo_folders))
+        return settings
+
+    def _all_masks(self, listed: list[Input]) -> Generator[Stats | Finding, None, list[MaskFile]]:
+        table, masks = (yield from self._mask_table(listed)), self._mask_files(listed)
+        if not masks:
+            before = (
+                self._context.version.schema.find(ClassMask) if self._context.previous else None
+            )
+            masks, table = yield from mask_runs.read_tables(listed, table, before, self._source)
+        yield MaskValues(table=table)
+        return masks
 
     def _mask_table(self, listed: list[Input]) -> Generator[Finding, None, list[MaskClass]]:
         source = self._source
@@ -179,7 +209,8 @@ class Finder:
                 raise DataError(
                     f"--mask-classes: there is no file {printable(source.mask_classes)}."
                 )
-            return read_mask_table(Input(path, path, path, entry.size, entry.revision))
+            item = Input(path, path, path, entry.size, entry.revision)
+            return read_mask_table(path, (yield from read_text(item, source.text_encoding)))
         tables = [it for it in listed if TABLE_FILE.fullmatch(it.key) and not source.annotations]
         if not tables:
             return [MaskClass(str(it)) for it in source.classes or () if not source.annotations]
@@ -191,7 +222,7 @@ class Finder:
         yield Guess(
             {}, f"Took the masks' classes from {printable(table.key)} (see --mask-classes)."
         )
-        return read_mask_table(table)
+        return read_mask_table(table.path, (yield from read_text(table, source.text_encoding)))
 
     def _mask_files(self, listed: list[Input]) -> list[MaskFile]:
         images = [it for it in listed if suffix(it.key) in IMAGE_SUFFIXES]

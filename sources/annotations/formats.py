@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.signatures import suffix
+from recordmill.reporting.findings import Question
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations import (
     box_table,
@@ -18,8 +19,8 @@ from recordmill.sources.annotations import (
     voc,
     yolo,
 )
-from recordmill.sources.annotations.model import AnnotationFile, Options
-from recordmill.sources.annotations.texts import read_whole
+from recordmill.sources.annotations.model import Annotation, AnnotationFile, Options
+from recordmill.sources.annotations.texts import decode, read_whole
 from recordmill.sources.records import is_record_file
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
@@ -40,12 +41,13 @@ class Format(NamedTuple):
     """Whether each file is for the image of its own name, so that a fault rejects only that."""
 
 
+_TABLE = Format(box_table.NAME, ("csv", "tsv", "txt"), box_table.SIGNATURE, box_table.read, False)
 FORMATS = (
     Format(voc.NAME, ("xml",), voc.SIGNATURE, voc.read, True),
     Format(yolo.NAME, ("txt",), yolo.SIGNATURE, yolo.read, True),
     Format(labelme.NAME, ("json",), labelme.SIGNATURE, labelme.read, True),
     Format(coco.NAME, ("json",), coco.SIGNATURE, coco.read, False),
-    Format(box_table.NAME, ("csv", "tsv", "txt"), box_table.SIGNATURE, box_table.read, False),
+    _TABLE,
 )
 SUFFIXES = frozenset(ending for each in FORMATS for ending in each.suffixes)
 _RECORDS = Format(detection_records.NAME, (), re.compile(""), detection_records.read, False)
@@ -77,6 +79,8 @@ def read_annotations(file: AnnotationFile, options: Options) -> Iterator[Any]:
     item, found = file.item, format_of(file.item.key, start_of(options.data))
     if suffix(item.key) not in SUFFIXES and is_record_file(item.path):
         found = _RECORDS
+    elif options.source.names and suffix(item.key) in ("csv", "tsv"):
+        found = _TABLE
     if found and not found.one_image:  # Its own name may say which split it is for.
         origin = replace(file.origin, split=item.split or paths.split_of(item.key))
         yield from found.read(replace(file, origin=origin), options)
@@ -84,12 +88,27 @@ def read_annotations(file: AnnotationFile, options: Options) -> Iterator[Any]:
     try:
         if found is None:
             raise BadInputError(_unknown(options.data))
-        is_cut = len(options.data) == HEAD_BYTES
-        yield from found.read(file, options._replace(data=read_whole(item)) if is_cut else options)
+        data = read_whole(item) if len(options.data) == HEAD_BYTES else options.data
+        text, guess = decode(data, options.source.text_encoding)
+        for each in found.read(file, options._replace(text=text)):
+            if guess and isinstance(each, Annotation) and found.name != yolo.NAME:
+                yield from _ask_encoding(each, guess)
+            yield each
     except BadInputError as error:
         bad = file.annotation(found.name if found else "")
         bad.fault = f"{file.origin.key}{',' if _PLACE.match(str(error)) else ':'} {error}"
         yield bad
+
+
+def _ask_encoding(found: Annotation, guess: str) -> Iterator[Question]:
+    """A few letters are too few to guess from, and each file's guess could make a new class."""
+    if name := next((it.name for it in found.objects if not it.name.isascii()), None):
+        yield Question(
+            f"{printable(found.origin.key)} is not in Unicode, and names no encoding. In {guess} "
+            f"it has the class {quoted(name)}. Pass --text-encoding {guess} if that is right, or "
+            "else another, such as cp1252, gb18030 or cp932.",
+            "text_encoding",
+        )
 
 
 def _unknown(data: bytes) -> str:

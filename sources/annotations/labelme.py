@@ -29,7 +29,7 @@ from recordmill.sources.annotations.model import (
     numbers_of,
 )
 from recordmill.sources.annotations.repairs import Repair
-from recordmill.sources.annotations.texts import as_text, class_name
+from recordmill.sources.annotations.texts import class_name
 from recordmill.text import quoted
 
 NAME = "LabelMe"
@@ -58,7 +58,7 @@ class _File(msgspec.Struct, rename="camel"):
 def read(file: AnnotationFile, options: Options) -> Iterator[Annotation]:
     """Yield the file's annotation. Shapes that share a label and a group are one object."""
     try:
-        content = msgspec.json.decode(as_text(options.data), type=_File, strict=False)
+        content = msgspec.json.decode(options.text, type=_File, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadInputError(f"it is not as LabelMe writes it: {error}") from None
     if not content.shapes and any((content.flags or {}).values()):

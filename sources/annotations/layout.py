@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import posixpath
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from typing import NamedTuple
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.mask_files import distinct_values, read_mask
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
-from recordmill.reporting.findings import DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import MAX_FILE_BYTES
 from recordmill.sources import listing
-from recordmill.sources.annotations import formats, paths, yolo
+from recordmill.sources.annotations import formats, mask_runs, paths, yolo
 from recordmill.sources.files.label_guess import may_be_class
 from recordmill.sources.globs import Selection
 from recordmill.sources.snapshot import Snapshot
@@ -29,7 +30,7 @@ _MOST_FOLDERS, _MOST_LEVELS = 100, 4
 _OTHER_FOLDERS = 4
 """How many folders of no telling name are looked into, side by side."""
 _SAMPLES, _NAMES_SAMPLED = 12, 500
-_BOX_COLUMN = re.compile(r"(?i)\A.*\b(bbox(es)?|boxes|bounding[_ ]?box(es)?|encodedpixels)\b")
+_BOX_COLUMN = re.compile(r"(?i)\A.*\b(bbox(es)?|boxes|bounding[_ ]?box(es)?)\b")
 _OF_ROBOFLOW = "_annotations."
 _MOST_MASK_VALUES = 200
 _OF_OTHER_TOOLS = re.compile(
@@ -88,6 +89,7 @@ def _find_layout(root: listing.Branch, max_pixels: int) -> Layout:
     if any("mask" in name.lower() for name in classes):  # Such as `mask` beside `no_mask`.
         paired = []
     mask = next((it for it in paired[:_SAMPLES] if _is_mask(selection.folder, it, max_pixels)), "")
+    mask = mask or next((it for it in others if _has_runs(selection.folder, it)), "")
     return Layout(known, mask, unknown, len(classes) > 1)
 
 
@@ -95,11 +97,14 @@ def _with_layout(source: Images, layout: Layout) -> Generator[Finding, None, Ima
     """Return the settings that read a layout, and yield a sentence that says what they are."""
     where, seen = printable(source.path), printable(layout.annotations or layout.unknown)
     if layout.has_class_folders and not (source.needs_annotations or layout.masks):
-        if seen:
-            yield DatasetWarning(
-                f"The folders were taken as classes, and files such as {seen} were not read. "
-                "To store boxes instead, pass --annotations with the path of SOURCE."
+        if layout.annotations:
+            yield Question(
+                f"{where} has both folders that may be classes, and annotations such as {seen}. "
+                f"For the boxes, pass --annotations {shlex.quote(where)}. For the folders as "
+                "labels, pass --labels folder."
             )
+        elif seen:
+            yield Guess({}, f"Files such as {seen} are in no known format, and were not read.")
         return source
     wants_objects = source.instance_masks or source.keypoints
     setting = {}
@@ -185,6 +190,12 @@ def _samples(keys: Iterable[str]) -> Iterator[str]:
         alike[posixpath.dirname(key), suffix(key)].append(key)
     for each in alike.values():
         yield from each[:: max(len(each) // _SAMPLES, 1)]
+
+
+def _has_runs(root: str, key: str) -> bool:
+    with contextlib.suppress(*UNREADABLE):
+        return mask_runs.is_table(key, f"{root}/{key}")
+    return False
 
 
 def _is_mask(root: str, key: str, max_pixels: int) -> bool:

@@ -13,7 +13,13 @@ from recordmill.features.masks import InstanceMasksCodec, MaskCodec
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.mask_files import read_mask
 from recordmill.formats.images.stored import png_bytes
-from recordmill.reporting.findings import ANNOTATIONS_WRITTEN, Finding, Increment, ObjectSizes
+from recordmill.reporting.findings import (
+    ANNOTATIONS_WRITTEN,
+    Finding,
+    Increment,
+    ObjectSizes,
+    Question,
+)
 from recordmill.schemas.annotation_features import (
     Boxes,
     ClassMask,
@@ -45,6 +51,8 @@ class StoredTargets(NamedTuple):
     height: int
     objects: list[PlacedObject]
     repaired: list[Repaired]
+    doubtful: str
+    """The annotation's file, if it may be for the photo before its EXIF rotation."""
     masks: Sequence[bytes] = ()
     mask: bytes = b""
     mask_ids: tuple[int, ...] | None = None
@@ -67,24 +75,26 @@ class Annotator:
         Unless it `draws`, it is for a record that exists, and the result is only to be counted.
         """
         assert source.pixels
-        placer, objects, repaired, masks = Placer(source.pixels, self._steps), [], [], []
+        placer = Placer(source.pixels, self._steps, targets.drawn_on)
+        objects, repaired, masks, doubtful = [], [], [], ""
         if found := targets.annotation:
             frame = placer.frame_of(found)
+            doubtful = found.origin.key if frame.is_doubtful else ""
             for each in found.objects:
                 placed, repairs = placer.place(each, frame)
                 if placed:
                     objects.append(placed)
-                if placed and self._has_masks:
-                    has_outline = each.rles or any(len(it) >= 6 for it in each.polygons)
-                    repairs += [] if has_outline else [Repair.NO_OUTLINE]
-                    masks += [_drawn(placer, each, frame, found.origin.key)] if draws else []
+                if placed and self._has_masks and draws:
+                    masks.append(_drawn(placer, each, frame, found.origin.key))
                 if repairs:
                     repaired.append(Repaired(found.origin.key, each.where, each.name, repairs))
-        stored = StoredTargets(source.pixels.width, source.pixels.height, objects, repaired, masks)
+        size = source.pixels.width, source.pixels.height
+        stored = StoredTargets(*size, objects, repaired, doubtful, masks)
         if (mask := targets.mask) is None:
             return stored
         what, survey = f"its mask {mask.origin.key} has a size", mask.survey
-        repairs = list(placer.frame_of_pixels(survey.width, survey.height, what).repairs)
+        size = survey.width, survey.height
+        repairs = list(placer.frame_of_pixels(*size, what).repairs) if mask.runs is None else []
         repairs += [Repair.BLURRED] if survey.was_blurred else []
         repairs += [Repair.UNKNOWN_VALUES] if None in mask.ids else []
         repaired += [Repaired(mask.origin.key, "", "", repairs)] if repairs else []
@@ -104,11 +114,15 @@ class Annotator:
     def _with_mask(self, stored: StoredTargets, mask: MaskFile, placer: Placer) -> StoredTargets:
         assert self._mask
         feature = self._mask
-        if digest(data := read_bytes(mask)) != mask.survey.digest:
+        if mask.runs is not None:
+            values = placer.from_runs(mask.runs)
+        elif digest(data := read_bytes(mask)) == mask.survey.digest:
+            values = read_mask(data, self._steps.max_pixels).values
+        else:
             raise RunError(
                 f"{printable(mask.origin.key)} changed while it was being read. Run it again."
             )
-        values = placer.resample(read_mask(data, self._steps.max_pixels).values, -1, "")
+        values = placer.resample(values, -1, "")
         ids = [feature.ignore if it is None else it for it in (None, *mask.ids)]
         pixels = np.array(ids, feature.dtype)[np.searchsorted([-1, *mask.survey.values], values)]
         found = tuple(codec_for(feature).class_ids(pixels))
@@ -122,7 +136,15 @@ def findings_of_annotations(
     sizes, written = Counter[tuple[str, int]](), 0
     small, medium = (side**2 for side in SIZE_LIMITS)
     annotated = {key: stored for key, stored in zip(keys, examples, strict=True) if stored}
-    for stored in annotated.values():
+    for key, stored in annotated.items():
+        if stored.doubtful:
+            yield Question(
+                f"{printable(key)} is stored on its side, with an EXIF rotation, and "
+                f"{printable(stored.doubtful)} fits it that way. If the labelling tool showed such "
+                "photos on their side, pass --drawn-on stored. If it showed them upright, pass "
+                "--drawn-on upright. `recordmill head --image` then shows whether the boxes fit.",
+                "drawn_on",
+            )
         written += len(stored.objects) + (stored.mask_ids is not None)
         for each in stored.objects:
             area = pixel_area(each, stored)

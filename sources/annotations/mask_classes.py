@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.mask_files import COLOR, as_color
 from recordmill.planning.results import Stats
-from recordmill.reporting.findings import DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import DatasetWarning, Finding, Guess, Question
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.class_changes import ClassChanges
 from recordmill.schemas.features import Preprocessing
@@ -21,6 +21,10 @@ _LEAST_LEVEL_GAP = 21
 """Gray levels are far enough apart to see. Ids are nearer, even 0 and Pascal VOC's last, 20."""
 _MOST_UNNAMED_COLORS = 255
 _NAME_THEM = "Name the classes with --mask-classes FILE"
+_FROM_ZERO = (
+    "Its first name is for the id 0. If it is meant for 1, put a name such as background before "
+    "it. Otherwise add the missing names at its end."
+)
 
 
 class MaskValues(Stats):
@@ -152,9 +156,11 @@ def _check_binary(stats: MaskValues, before: ClassMask) -> None:
     """Masks that were all saved again with another white must not lose their class."""
     was = 255 if "255" in before.source_values else 1
     is_new = str(256 - was) not in before.source_values
-    if len(before.classes) == 2 and is_new and stats.binary.keys() == {256 - was}:
+    has_ids = not before.source_values  # Then the new white would be ignored.
+    if (len(before.classes) == 2 or has_ids) and is_new and stats.binary.keys() == {256 - was}:
+        had = f"0 and {was}" if len(before.classes) == 2 else "class ids"
         raise DataError(
-            f"The masks hold 0 and {256 - was}, but the previous version's masks had 0 and {was}. "
+            f"The masks hold 0 and {256 - was}, but the previous version's masks had {had}. "
             "Save them as they were, or pass --resplit to number the classes afresh."
         )
 
@@ -221,7 +227,12 @@ def _indexed(
     ignored = _WHITES - {255} if {254, 255} <= {*names, *earlier} else _WHITES
     count = max({*values, *names, *earlier} - ignored, default=0) + 1
     if names and (unnamed := [it for it in values if 0 < it < count and it not in names]):
-        yield DatasetWarning(f"Masks have ids that the list of classes lacks: {some(unnamed)}.")
+        said = f"Masks have ids that the list of classes lacks: {some(unnamed)}."
+        yield (
+            Question(f"{said} {_FROM_ZERO}")
+            if stats.table[0].value is None
+            else DatasetWarning(said)
+        )
     classes = [names.get(id_) or earlier.get(id_, str(id_)) for id_ in range(count)]
     repeated = {name for name, times in Counter(classes).items() if times > 1}
     classes = [f"{name} ({id_})" if name in repeated else name for id_, name in enumerate(classes)]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.mask_files import distinct_values, read_mask
+from recordmill.formats.images.outlines import Runs
 from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding, Part
 from recordmill.schemas.inputs import Input
@@ -15,6 +16,9 @@ from recordmill.sources.annotations.model import Origin
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently
 from recordmill.store.layout import MASKS
+
+_RULES = 1
+"""Raise this when `read_mask` comes to give other values, so that old masks are read again."""
 
 
 class Survey(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -31,6 +35,7 @@ class Survey(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """The color of each value, if the mask has a palette."""
     was_blurred: bool = False
     fault: str = ""
+    rules: int = 0
 
 
 class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
@@ -41,11 +46,13 @@ class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
     survey: Survey
     ids: Sequence[int | None] = ()
     """None is for a value that the list of classes lacks."""
+    runs: Runs | None = None
+    """Its pixels, if it is a table's rows and no file. Its survey's key then names its image."""
 
     @property
     def image(self) -> str:
         """A name that is like that of its image."""
-        return self.origin.key.rpartition("/")[2]
+        return self.origin.key.rpartition("/")[2] if self.runs is None else self.survey.key
 
 
 def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]:
@@ -53,7 +60,8 @@ def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]
     if not (context.reuses_records and context.version.has(MASKS)):
         return {}
     found = msgspec.json.Decoder(Survey).decode_lines(context.version.read(MASKS))
-    return {(each.key, each.size, each.revision): each for each in found if not each.fault}
+    sound = (each for each in found if each.rules == _RULES and not each.fault)
+    return {(each.key, each.size, each.revision): each for each in sound}
 
 
 def survey_masks(masks: list[MaskFile], max_pixels: int) -> Iterator[MaskFile | Finding]:
@@ -65,7 +73,7 @@ def survey_masks(masks: list[MaskFile], max_pixels: int) -> Iterator[MaskFile | 
     masks = list(concurrently(complete, masks, masks[0].path))
     yield from masks
     lines = msgspec.json.Encoder().encode_lines(each.survey for each in masks)
-    yield Part(MASKS, masks[0].origin.key, lines)
+    yield Part(MASKS, masks[0].survey.key, lines)
 
 
 def read_bytes(mask: MaskFile) -> bytes:
@@ -87,4 +95,5 @@ def _survey(mask: MaskFile, max_pixels: int) -> Survey:
         values=values,
         colors=[pixels.palette[value] for value in values] if pixels.palette else (),
         was_blurred=pixels.was_blurred,
+        rules=_RULES,
     )

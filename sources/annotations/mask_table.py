@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.mask_files import COLOR
-from recordmill.schemas.inputs import Input
-from recordmill.sources.annotations.texts import MAX_LIST_BYTES, as_text, class_name, read_whole
+from recordmill.formats.images.signatures import suffix
+from recordmill.sources.annotations.texts import class_name, load_yaml
 from recordmill.sources.delimited import guess_delimiter, parse_rows
 from recordmill.sources.files.column_names import plain_name
 from recordmill.text import printable, quoted
@@ -21,6 +21,8 @@ _VALUE = re.compile(r"(class|label|pixel|gr[ae]y)?(idx?|index|value|level)")
 _COLOR = re.compile(r"r|g|b|red|green|blue|(hex|rgb)?(colou?r)?(rgb|hex|code|values?)?")
 _HEX = re.compile(r"#([0-9a-fA-F]{6})")
 _NUMBERS = re.compile(r"[(\[]?\d{1,5}([ ,;]+\d{1,3}){0,2}[)\]]?")
+_KEYS = "classes", "names", "labels", "class_names", "categories", "id2label", "label2id"
+_YAML = re.compile(rf"(?m)\A\s*(\{{|\[['\x22])|^({'|'.join(_KEYS)}):\s*([\[{{]|$)")
 
 
 class MaskClass(NamedTuple):
@@ -31,11 +33,11 @@ class MaskClass(NamedTuple):
     color: int | None = None
 
 
-def read_mask_table(item: Input) -> list[MaskClass]:
+def read_mask_table(path: str, text: str) -> list[MaskClass]:
     """Return the classes in the file's order. Raises DataError."""
-    line = 0
+    line, is_yaml = 0, suffix(path) in ("yaml", "yml", "json") or _YAML.search(text)
     try:
-        rows, classes = _rows(as_text(read_whole(item, MAX_LIST_BYTES)), item.key), []
+        rows, classes = ([], _from_yaml(text)) if is_yaml else (_rows(text, path), [])
         # Under a title, one word such as `label` is a class and no header.
         firsts = ((n, cells) for n, (_, cells) in enumerate(rows[:5]) if not n or len(cells) > 1)
         start = next((n for n, cells in firsts if _is_header(cells)), None)
@@ -46,10 +48,30 @@ def read_mask_table(item: Input) -> list[MaskClass]:
         classes = [each for each in classes if each.name != "__ignore__"]  # LabelMe's id -1.
         _check(classes)
     except BadInputError as error:
-        raise DataError(
-            f"{printable(item.path)}{f', line {line}' if line else ''}: {error}."
-        ) from None
+        raise DataError(f"{printable(path)}{f', line {line}' if line else ''}: {error}.") from None
     return classes
+
+
+def _from_yaml(text: str) -> list[MaskClass]:
+    """Read a list or a mapping, which is the whole file or is under a key such as `classes`."""
+    found = load_yaml(text)
+    if isinstance(found, dict):
+        found = next((found[it] for it in _KEYS if isinstance(found.get(it), dict | list)), found)
+    if isinstance(found, dict):
+        return [_by_content([key, _cell(value)]) for key, value in found.items()]
+    return [
+        _by_header(list(map(_cell, it.values())), list(map(plain_name, it)))
+        if isinstance(it, dict)
+        else _class(_cell(it), [])
+        for it in (found if isinstance(found, list) else ())
+    ]
+
+
+def _cell(value: Any) -> str:
+    parts = value if isinstance(value, list) else [value]
+    if not all(isinstance(each, str) for each in parts):
+        raise BadInputError(f"expected names, values or colors, under one of {', '.join(_KEYS)}")
+    return ",".join(parts)
 
 
 def _rows(text: str, name: str) -> list[tuple[int, list[str]]]:
@@ -87,7 +109,7 @@ def _by_header(cells: list[str], header: Sequence[str]) -> MaskClass:
 
 
 def _by_content(cells: list[str]) -> MaskClass:
-    cells = list(filter(None, cells))
+    cells = list(filter(None, cells)) or [""]
     name = next(
         (it for it in cells if not (_NUMBERS.fullmatch(it) or _HEX.fullmatch(it))), cells[-1]
     )

@@ -145,10 +145,17 @@ class Options(NamedTuple):
     source: Images
     scratch: str
     data: bytes = b""
-    """The start of the file or, if it is for one image, all of it."""
+    """The start of the file."""
+    text: str = ""
+    """All of it, if it is for one image."""
 
 
 def is_dropped(found: Object) -> bool:
     """Whether an object is left out, whatever its image is like."""
     left, top, right, bottom = found.box
     return left == right or top == bottom or bool(found.repair and found.repair.drops)
+
+
+def has_outline(found: Object) -> bool:
+    """Whether a mask can be drawn for an object."""
+    return bool(found.rles) or any(len(each) >= 6 for each in found.polygons)

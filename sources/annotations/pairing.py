@@ -41,13 +41,15 @@ class Targets(msgspec.Struct, gc=False, array_like=True):
     annotation: Annotation | None = None
     mask: MaskFile | None = None
     listed_in: str | None = None
+    drawn_on: str | None = None
 
     def digest(self) -> bytes:
         """Return bytes that change with what is stored, but not with where it came from."""
         found, mask = self.annotation, self.mask
         objects = list(map(_CONTENT, found.objects)) if found else []
         size = (found.size, found.in_fractions) if found and objects else None
-        content = objects, size, mask and (mask.survey.digest, mask.ids)
+        content: list[object] = [objects, size, mask and (mask.survey.digest, mask.ids)]
+        content += ["stored"] if self.drawn_on == "stored" else []
         return hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()
 
 

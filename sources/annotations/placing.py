@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.orientation import TURNS, turn, turned_size
-from recordmill.formats.images.outlines import decode_rle, fill_polygons
+from recordmill.formats.images.outlines import Runs, decode_rle, fill_polygons, fill_runs
 from recordmill.formats.images.resizing import Axis, resize_axes
 from recordmill.schemas.features import Preprocessing
 from recordmill.schemas.manifest import Pixels
@@ -36,6 +36,8 @@ class Frame(NamedTuple):
     height: float
     orientation: int = 1
     repairs: tuple[Repair, ...] = ()
+    is_doubtful: bool = False
+    """Whether the annotation may as well be of the photo before it is turned."""
 
     def upright(self, x: Any, y: Any) -> tuple[Any, Any]:
         """Return a point, or arrays of them, as fractions of the upright photo."""
@@ -60,28 +62,41 @@ class PlacedObject(NamedTuple):
 class Placer:
     """Places annotations on one stored image."""
 
-    def __init__(self, photo: Pixels, steps: Preprocessing) -> None:
-        self._photo, self._max_pixels = photo, steps.max_pixels
+    def __init__(self, photo: Pixels, steps: Preprocessing, drawn_on: str | None = None) -> None:
+        self._photo, self._max_pixels, self._drawn_on = photo, steps.max_pixels, drawn_on
+        self._usual_turn = photo.orientation if drawn_on == "stored" else 1
         self.across, self.down = resize_axes(photo.original, steps)
         self._x, self._y = map(_Fractions.of, (self.across, self.down), photo.original)
 
     def frame_of(self, found: Annotation) -> Frame:
         """Return what an annotation's coordinates are of. Raises BadInputError if not the photo.
 
-        A rotated photo is labelled upright, whichever size is declared, unless that cannot be.
+        Some tools declare a rotated photo's stored size, and yet draw on it upright. So that size
+        decides nothing, but boxes that fit only one way do.
         """
-        width, height = found.size or self._photo.original
+        photo, is_open = self._photo, bool(found.objects) and not self._drawn_on
+        width, height = found.size or turned_size(photo.original, self._usual_turn)
         frame = self.frame_of_pixels(width, height, f"{found.origin.key} is for an image")
+        if frame.orientation == 1:
+            is_sideways = turned_size(photo.original, photo.orientation) != photo.original
+            frame = frame._replace(
+                is_doubtful=is_open and is_sideways and _fits_only(found, height, width)
+            )
+        elif not _fits_only(found, width, height):
+            repairs = tuple(it for it in frame.repairs if it != Repair.TURNED)
+            if _fits_only(found, height, width):
+                frame = Frame(height, width, 1, repairs)
+            elif self._drawn_on != "stored":
+                frame = Frame(height, width, 1, repairs, is_doubtful=is_open)
         if found.in_fractions:
-            return Frame(1, 1)
-        if frame.orientation == 1 or _fits_only(found, width, height):
-            return frame
-        return Frame(height, width, 1, tuple(it for it in frame.repairs if it != Repair.TURNED))
+            turned = () if frame.orientation == 1 else (Repair.TURNED,)
+            return frame._replace(width=1, height=1, repairs=turned)
+        return frame
 
     def frame_of_pixels(self, width: float, height: float, what: str) -> Frame:
         """Return the frame of a mask, which has the photo's shape before or after turning."""
         upright, orientation = self._photo.original, self._photo.orientation
-        for turn_by in dict.fromkeys((1, orientation)):
+        for turn_by in dict.fromkeys((self._usual_turn, 1, orientation)):
             across, down = turned_size(upright, turn_by)
             # Either side may have been rounded to whole pixels.
             slack = max(_SAME_SHAPE, 1 / min(width, height), 1 / min(across, down))
@@ -126,6 +141,10 @@ class Placer:
         for rle in found.rles:
             mask |= self.resample(decode_rle(rle, self._max_pixels), 0, "its RLE is for an image")
         return mask
+
+    def from_runs(self, runs: Runs) -> NDArray[np.int32]:
+        """Return the mask of runs, which do not say how large their photo is."""
+        return fill_runs(runs, *turned_size(self._photo.original, self._usual_turn))
 
     def resample(self, values: NDArray[Any], padding: int, what: str) -> NDArray[Any]:
         """Return a mask of the photo as one of the stored image, by the nearest pixel."""

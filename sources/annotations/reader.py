@@ -17,6 +17,7 @@ from recordmill.planning.index import Positions
 from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.planning.shard_planner import ShardPlanner
 from recordmill.reporting.findings import (
+    ANNOTATIONS_READ,
     ANNOTATIONS_WRITTEN,
     IGNORED,
     CountedWarning,
@@ -24,24 +25,25 @@ from recordmill.reporting.findings import (
     Guess,
     Increment,
     Part,
+    Question,
     Reject,
 )
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
-from recordmill.sources.annotations import voc, yolo
+from recordmill.sources.annotations import coco, mask_runs, voc, yolo
 from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_parcels, read_page
 from recordmill.sources.annotations.finding import Finder, Page
 from recordmill.sources.annotations.loading import Annotator, findings_of_annotations
 from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
-from recordmill.sources.annotations.model import Object, is_dropped
+from recordmill.sources.annotations.model import Object, has_outline, is_dropped
 from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
 from recordmill.sources.annotations.pairing import Targets, decode_targets, dropped, pair
 from recordmill.sources.annotations.repairs import Repair, account_for
 from recordmill.sources.annotations.shards import AnnotatedShards
 from recordmill.sources.annotations.splits import SplitRule, plan_splits
-from recordmill.sources.annotations.stats import AnnotationStats, object_features
+from recordmill.sources.annotations.stats import AnnotationStats, Place, object_features
 from recordmill.sources.base import Described
 from recordmill.sources.files.copies import shared_sizes, size_classes
 from recordmill.sources.files.loading import Chunk
@@ -54,14 +56,9 @@ from recordmill.store.parts import source_part
 from recordmill.store.writer import Batch
 from recordmill.text import counted, printable
 
-_NO_ANNOTATION = (
-    "Images without an annotation, kept as having no objects (--only-listed ignores them)"
-)
-_NO_OBJECTS = "Images whose annotation has no objects, which were kept"
-_POLYGONS = (
-    "YOLO rows read as polygons, of which only the bounding box was stored (--instance-masks keeps "
-    "the outlines)"
-)
+_NO_OBJECTS = "Images that were kept as having no objects"
+_LACKING = "it has no {} (--only-listed ignores such images, and --keep-unlisted keeps them)"
+_NO_OUTLINE = "it has a box but no outline, which --instance-masks needs"
 _UNLISTED = "Images in no split's list, which were left out (--no-split-by-name ignores the lists)"
 
 
@@ -71,6 +68,7 @@ class AnnotationPlan(NamedTuple):
     splits: SplitRule
     annotated: set[str | None]
     """The ready-made splits, and None for the rest, in which any image is annotated."""
+    formats: set[str]
     voc_origin: int
     masks: MaskRule | None
     shared_sizes: Positions
@@ -143,10 +141,11 @@ class AnnotatedReader(ImageReader):
             yield from self.corrections.matched(masks.feature.classes)
             yield from announce_new(masks.feature.classes, len(earlier.classes) if earlier else 0)
             features["mask"] = masks.feature
-        splits = yield from plan_splits(found, context.recipe)
+        splits = yield from plan_splits(found, context)
         plan = AnnotationPlan(
             splits,
-            {splits.choose(*each) for each in found.annotated | found.with_mask},
+            set(map(splits.choose, found.annotated | found.with_mask)),
+            found.formats,
             (yield from self._voc_origin(found)),
             masks,
             shared_sizes(Counter() if context.previous else found.sizes),
@@ -160,7 +159,8 @@ class AnnotatedReader(ImageReader):
         inputs, unlisted = [], {}
         for image in to_inputs((yield from self._without_excluded(gather_files(items)))):
             targets = decode_targets(image.annotation or b"")
-            image = replace(image, split=plan.splits.split_of(image, targets), annotation=None)
+            split = plan.splits.choose(Place.of(image, targets))
+            image = replace(image, split=split, annotation=None)
             if image.split or "train" not in plan.splits.listed:
                 inputs += yield from self._labelled(image, targets, plan)
             else:
@@ -228,7 +228,8 @@ class AnnotatedReader(ImageReader):
                 "masks",
                 source.masks,
                 found.with_mask,
-                "named like their images, with or without _mask at the end",
+                "named like their images, with or without _mask at the end, or in a CSV with "
+                "ImageId and EncodedPixels",
             ),
         ):
             if path and not paired:
@@ -255,9 +256,9 @@ class AnnotatedReader(ImageReader):
                 each.name = name
 
     def _voc_origin(self, found: AnnotationStats) -> Generator[Finding, None, int]:
-        if self.source.voc_origin is not None or not found.voc_from_zero:
+        if self.source.voc_origin is not None or voc.NAME not in found.formats:
             return self.source.voc_origin or 0
-        origin = int(True not in found.voc_from_zero)
+        origin = voc.origin_of(found.voc_corners)
         yield Guess(
             {"voc_origin": origin},
             f"Counted Pascal VOC's pixels from {origin} (see --voc-origin).",
@@ -276,18 +277,24 @@ class AnnotatedReader(ImageReader):
         )
         if image.held_out and not (found or mask or image.split in plan.annotated):
             return [image]
-        if source.only_listed and not (found if source.annotations else mask):
-            yield CountedWarning(IGNORED, key)
-            return []
-        lacks_mask = "it has no mask (--only-listed ignores such images)" if source.masks else ""
-        if fault := (found and found.fault) or (mask.survey.fault if mask else lacks_mask):
-            yield Reject(image.key, fault)
+        if not (found if source.annotations else mask):
+            if source.only_listed:
+                yield CountedWarning(IGNORED, key)
+                return []
+            if not (yield from self._keeps_unlisted(key, plan.formats)):
+                yield Reject.of(
+                    image, _LACKING.format("annotation" if source.annotations else "mask")
+                )
+                return []
+        if source.masks and source.keep_unlisted and not mask:
+            mask = targets.mask = mask_runs.blank(image.key)
+            yield Increment(ANNOTATIONS_READ)
+        if fault := self._fault(targets):
+            yield Reject.of(image, fault)
             return []
         if source.annotations and not (found and found.objects):
-            yield CountedWarning(_NO_OBJECTS if found else _NO_ANNOTATION, key)
-        if found and found.format == yolo.NAME and not source.instance_masks:
-            rows = [it for it in found.objects if it.polygons and not it.repair]
-            yield from (CountedWarning(_POLYGONS, f"{found.origin.key} {it.where}") for it in rows)
+            yield CountedWarning(_NO_OBJECTS, key)
+        targets.drawn_on = source.drawn_on
         if found and found.format == voc.NAME and plan.voc_origin:
             voc.count_from_one(found)
         if found and self.corrections.changes:
@@ -302,6 +309,33 @@ class AnnotatedReader(ImageReader):
             replace(image, label=tuple(sorted(names)), annotation=packed, cells=targets.digest())
         ]
 
+    def _keeps_unlisted(self, key: str, formats: set[str]) -> Generator[Finding, None, bool]:
+        """Whether an image that nothing annotates shows only background.
+
+        That is YOLO's rule, while COCO lists such images. In the other formats it may be either.
+        """
+        if self.source.keep_unlisted or formats == {yolo.NAME}:
+            return True
+        if formats - {coco.NAME}:
+            yield Question(
+                f"Some images, such as {key}, have no annotation. Pass --keep-unlisted if they "
+                "show only background, or --only-listed to leave them out as not yet annotated.",
+                "unlisted",
+            )
+        return False
+
+    def _fault(self, targets: Targets) -> str:
+        """Return why an image's annotation or mask cannot be stored, if it cannot."""
+        found, mask = targets.annotation, targets.mask
+        if found and found.fault:
+            return found.fault
+        for each in found.objects if found and self.source.instance_masks else ():
+            if found and not (is_dropped(each) or has_outline(each)):
+                return f"{found.origin.key}, {each.where}: {_NO_OUTLINE}"
+        if self.source.masks:
+            return mask.survey.fault if mask else "it has no mask"
+        return ""
+
     def _annotated(
         self, batch: Batch, annotations: dict[str, bytes | None]
     ) -> Iterator[Batch | Finding]:
@@ -311,7 +345,7 @@ class AnnotatedReader(ImageReader):
                 data = annotations[source.key]
                 stored = self._annotator.annotate(source, decode_targets(data)) if data else None
             except BadInputError as error:
-                yield Reject(source.key, str(error))
+                yield Reject.of(source, str(error))
                 yield source_part(source)  # With a reason, only a new image would be tried again.
                 continue
             rows.append(row)

@@ -26,7 +26,6 @@ class Repair(enum.Enum):
     RESCALED = "rescaled"
     TURNED = "turned"
     CUT = "cut"
-    NO_OUTLINE = "no_outline"
     KEYPOINT_OUTSIDE = "keypoint_outside"
     BLURRED = "blurred"
     UNKNOWN_VALUES = "unknown_values"
@@ -49,9 +48,8 @@ _MENDS = {
     Repair.CORNERS: "the box's corners are in the wrong order",
     Repair.ROTATED_BOX: "the box is rotated, and the upright box around it is stored",
     Repair.RESCALED: "the file is for another size of the image, so it is rescaled",
-    Repair.TURNED: "the file fits the photo only before its EXIF rotation, so it is turned too",
+    Repair.TURNED: "the file is for the photo before its EXIF rotation, so it is turned too",
     Repair.CUT: "the crop cuts the object, which is clipped",
-    Repair.NO_OUTLINE: "the object has a box but no outline, so its mask is empty",
     Repair.KEYPOINT_OUTSIDE: "a keypoint is outside the stored image, and is marked as absent",
     Repair.BLURRED: "the black and white mask has gray edges, which go to the nearer of the two",
     Repair.UNKNOWN_VALUES: "the mask has values that its list of classes lacks, which are ignored",

@@ -2,23 +2,25 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import msgspec
 
-from recordmill.errors import BadInputError, DataError
+from recordmill.reporting.findings import Finding
+from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations import formats, yolo
 from recordmill.sources.annotations.model import (
     Origin,
 )
-from recordmill.sources.annotations.texts import as_text, read_whole
+from recordmill.sources.annotations.texts import MAX_BYTES, read_text
 from recordmill.sources.split_names import split_word
-from recordmill.text import printable
 
 LIST_FILE = re.compile(
     r"(?i)(?:.*/)?(autosplit_)?(train|trainval|val|valid|validation|test)[-_]?(\d*|list)\.txt"
 )
+# A line may go on with the path of the image's mask, or with several ids.
+_REST = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*|(?<=\S)(\s+\d+){2,9}$")
 
 
 class Listed(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=True):
@@ -36,32 +38,36 @@ def is_list(item: Input) -> bool:
     return not yolo.SIGNATURE.search(formats.start_of(formats.read_start(item)))
 
 
-def read_lists(files: Sequence[Input], for_masks: bool) -> list[Listed]:
-    """Return the lines of the lists among some files. A lone list of train says nothing."""
-    task = "segmentation" if for_masks else "main"
+def read_lists(
+    files: Sequence[Input], named: Sequence[tuple[Input, str]], source: Images
+) -> Generator[Finding, None, list[Listed]]:
+    """Return the lines of the lists among some files, and of those `named` by data.yaml."""
+    splits: dict[str, tuple[Input, str]] = {}
+    for item, split in named:  # The same list may be given for train and val.
+        own = split_word(posixpath.basename(item.key)) if is_list(item) else None
+        splits.setdefault(item.path, (item, own or split))
+    taken = {split for _, split in splits.values()}
+    others = [(it, split) for it, split in _by_name(files, source) if split not in taken]
+    lines = []
+    for item, split in [*splits.values(), *(it for it in others if it[0].path not in splits)]:
+        text = yield from read_text(item, source.text_encoding, MAX_BYTES)
+        names = (_REST.sub(r"\1", line.strip()) for line in text.splitlines() if line.strip())
+        lines += [Listed(Origin(item.key), name, split) for name in names]
+    return lines
+
+
+def _by_name(files: Sequence[Input], source: Images) -> Iterator[tuple[Input, str]]:
+    task = "segmentation" if source.masks else "main"
     tasks = {item.key: _voc_task(item.key) for item in files}
     wanted = task if task in tasks.values() else "main"
     chosen = [item for item in files if tasks[item.key] in (wanted, None)]
     splits = {item.key: split_word(posixpath.basename(item.key)) for item in chosen}
     with_train = {posixpath.dirname(key) for key, split in splits.items() if split == "train"}
-    lines = []
     for item in chosen:
         if splits[item.key] or posixpath.dirname(item.key) not in with_train:  # Else `trainval`.
-            origin, split = Origin(item.key), splits[item.key] or "train"
-            lines += [Listed(origin, name, split) for name in _names_in(item)]
-    return lines if any(line.split != "train" for line in lines) else []
+            yield item, splits[item.key] or "train"
 
 
 def _voc_task(key: str) -> str | None:
     match = re.search(r"(?i)(?:^|/)imagesets/([^/]+)/", key)
     return match[1].lower() if match else None
-
-
-def _names_in(item: Input) -> Iterator[str]:
-    try:
-        text = as_text(read_whole(item))
-    except BadInputError as error:
-        raise DataError(f"{printable(item.path)}: {error}.") from None
-    # A line may go on with the path of the image's mask, or with several ids.
-    rest = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*|(?<=\S)(\s+\d+){2,9}$")
-    return (rest.sub(r"\1", line.strip()) for line in text.splitlines() if line.strip())

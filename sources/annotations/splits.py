@@ -3,57 +3,56 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
+from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Code, Finding, Guess
-from recordmill.schemas.inputs import Input
-from recordmill.schemas.recipe import Recipe
-from recordmill.sources.annotations.pairing import Targets
-from recordmill.sources.annotations.stats import AnnotationStats
+from recordmill.sources.annotations.stats import AnnotationStats, Place
 from recordmill.store.codes import SPLIT_BY_NAME
 from recordmill.store.layout import split_order
+from recordmill.store.recorded import recorded_settings
 
 _POOLED = None, "train"
 """A list may take the images of such a folder into another split."""
 
 
 class SplitRule(NamedTuple):
-    """At most one of lists, data.yaml's folders and the names of annotation files is used."""
+    """Either lists and data.yaml's folders are used, or the names of annotation files."""
 
     listed: frozenset[str] = frozenset()
     folders: dict[str, str] = {}
     by_file: bool = False
 
-    def choose(self, own: str | None, listed: str | None, of_file: str | None) -> str | None:
-        """Return a split, from what an image's folder, a list and its annotation's path say."""
-        named = listed if self.listed else of_file if self.by_file else None
-        return (named or own) if own in _POOLED else own
-
-    def split_of(self, image: Input, targets: Targets) -> str | None:
+    def choose(self, place: Place) -> str | None:
         """Return an image's ready-made split, if it has one."""
-        found = targets.annotation or targets.mask
-        named = (split for folder, split in self.folders.items() if folder in f"/{image.key}")
-        return self.choose(
-            image.split or next(named, None),
-            targets.listed_in,
-            found.origin.split if found else None,
-        )
+        if place.own not in _POOLED:
+            return place.own
+        named = place.listed if self.listed else place.of_file if self.by_file else None
+        inside = [folder for folder in self.folders if folder in f"/{place.folder}/"]
+        of_folder = self.folders[max(inside, key=len)] if inside else None
+        return named or of_folder or place.own
 
 
-def plan_splits(stats: AnnotationStats, recipe: Recipe) -> Generator[Finding, None, SplitRule]:
+def plan_splits(
+    stats: AnnotationStats, context: BuildContext
+) -> Generator[Finding, None, SplitRule]:
     """Return the rule. As with folders, a ratio for any of its splits pools them all."""
-    found = stats.annotated | stats.with_mask
-    of_files = {split for own, _, split in found if split and own in _POOLED}
-    if any(own not in (*_POOLED, *recipe.splits) for own, _, _ in found):
+    recipe, found = context.recipe, stats.annotated | stats.with_mask
+    of_files = {it.of_file for it in found if it.of_file and it.own in _POOLED}
+    own = {it.own for it in found} - {*_POOLED, *recipe.splits}
+    if own and stats.yaml_splits <= own:
         return SplitRule()
-    if stats.listed - {"train"}:
-        rule, splits, what = SplitRule(frozenset(stats.listed)), stats.listed, "their lists"
-    elif folders := stats.split_folders:
-        rule, splits, what = SplitRule(folders=folders), set(folders.values()), "data.yaml"
+    if (splits := stats.listed | set(stats.split_folders.values())) - {"train"}:
+        rule = SplitRule(frozenset(stats.listed), stats.split_folders)
+        what = "data.yaml" if stats.yaml_splits else "their lists"
     elif "train" in of_files and len(of_files) > 1:
         rule, splits, what = SplitRule(by_file=True), of_files, "the annotations' file names"
     else:
         return SplitRule()
     if not splits <= set(recipe.nameable_splits):
         yield Guess({"split_by_name": False})
+        return SplitRule()
+    before = recorded_settings(context.version) if context.previous else {}
+    if stats.yaml_splits and any(before.get(f"{split}_ratio") for split in splits):
+        yield Guess({}, "Kept the earlier splits (--resplit takes those of data.yaml).")
         return SplitRule()
     names = ", ".join(sorted(splits, key=split_order))
     yield Guess({}, f"Took {names} from {what} (--no-split-by-name mixes them).")

@@ -51,7 +51,8 @@ def test_each_is_read_without_a_flag(real_data, tmp_path, folder, splits, classe
 def test_the_source_scores_an_ap_of_one_against_the_export(
     real_data, tmp_path, images, file, kinds
 ):
-    root, settings = real_data / "coco", {"instance_masks": True, "keypoints": "keypoints" in kinds}
+    root = real_data / "coco"
+    settings = {"instance_masks": "segm" in kinds, "keypoints": "keypoints" in kinds}
     source = recordmill.Images(root / images, annotations=root / file, **settings)
     recordmill.export(
         build_here(source, tmp_path / "out", val_ratio=0), tmp_path / "coco", to="coco"

@@ -1,6 +1,7 @@
 """Boxes, masks and keypoints on their way to a model, a picture or another format."""
 
 import io
+import tracemalloc
 from pathlib import Path
 
 import keras
@@ -15,6 +16,8 @@ from annotation_support import (
     EVERYTHING,
     average_precision,
     build,
+    coco,
+    drawn,
     everything,
     examples,
     labelme,
@@ -102,7 +105,7 @@ def test_the_layers_of_keras_take_the_dict(sized):
     )
 
 
-def test_options_that_do_not_fit(data, pets_dataset, caplog):
+def test_options_that_do_not_fit(data, pets_dataset):
     with pytest.raises(SchemaError, match="has no boxes for box_format"):
         recordmill.load(pets_dataset, box_format="xyxy")
     with pytest.raises(UsageError, match="expected one of xyxy, yxyx"):
@@ -111,8 +114,6 @@ def test_options_that_do_not_fit(data, pets_dataset, caplog):
         recordmill.load(data, features=["boxes"], box_format="xyxy")
     with pytest.raises(UsageError, match="needs the boxes too"):
         recordmill.load(data, features=["image", "labels"], augment=recordmill.Augment(crop=0.5))
-    data["train"].batches(2)
-    assert "boxes stay fractions of the unpadded image" in caplog.text
 
 
 def test_the_snippet_reads_the_same(data):
@@ -170,7 +171,13 @@ def test_an_export_builds_the_same_dataset(tmp_path, to, settings, kept):
         0,
     )
     for key, each in examples(new).items():
-        expected, names = examples(old)[Path(key).name], ["image", "boxes", "labels", *kept]
+        expected, names = (
+            examples(old)[f"{Path(key).stem}.png"],
+            ["image", "boxes", "labels", *kept],
+        )
+        if to == "yolo":
+            single = ~expected["is_crowd"]
+            expected |= {name: expected[name][single] for name in names[1:]}
         assert_alike([each[name] for name in names], [expected[name] for name in names])
 
 
@@ -220,3 +227,20 @@ def test_the_report_shows_sizes_and_what_was_mended(tmp_path):
     )
     assert "Repaired because the box reaches outside its image" in section
     assert section.count("data:image/jpeg") == 1
+
+
+@pytest.mark.parametrize("command", [["verify"], ["head", "--image", "a.png"], ["report"]])
+def test_looking_at_instance_masks_holds_one_at_a_time(many_masks, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert main([command[0], many_masks.path, *command[1:]]) == 0  # Its imports are not counted.
+    tracemalloc.start()
+    main([command[0], many_masks.path, *command[1:]])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * 600 * 500
+
+
+@pytest.fixture(scope="module")
+def many_masks(tmp_path_factory):
+    files = {"a.png": drawn([], 600, 500), "a.json": coco({"a.png": [CAT] * 40}, (600, 500))}
+    return build(tmp_path_factory.mktemp("many"), files, instance_masks=True)

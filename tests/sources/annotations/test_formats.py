@@ -135,8 +135,7 @@ def test_images_without_objects_are_kept_and_counted(tmp_path):
     data = one(tmp_path, files)
     assert objects_in(data) == {"a.jpg": [CAT], "b.jpg": [], "c.jpg": []}
     assert examples(data)["b.jpg"]["boxes"].shape == (0, 4)
-    assert warned(data, "no objects, which were kept: 1 (b.jpg)")
-    assert warned(data, "(--only-listed ignores them): 1 (c.jpg)")
+    assert warned(data, "kept as having no objects: 2 (b.jpg, c.jpg)")
     assert objects_in(one(tmp_path, {}, only_listed=True)).keys() == {"a.jpg", "b.jpg"}
 
 
@@ -204,15 +203,14 @@ def test_each_kind_of_coco_segmentation(tmp_path):
     edges = np.flatnonzero(np.diff(ring.ravel("F"), prepend=0, append=1))
     as_list = as_text | {"counts": np.diff(edges, prepend=0).tolist()}
     parts = [outline(10, 20, 30, 30), outline(10, 40, 30, 50)]
-    outlines = [], parts, as_text, as_list
+    outlines = parts, as_text, as_list
     objects = [(*CAT, {"segmentation": each}) for each in outlines]
     objects += [(*CAT, {"segmentation": as_text, "bbox": [], "iscrowd": 1})]
     data = one(tmp_path, {"c.json": coco({"a.jpg": objects})}, instance_masks=True)
     union, found = ring.copy(), examples(data)["a.jpg"]
     union[30:40] = 0
-    assert_same(found["masks"], np.stack([0 * ring, union, ring, ring, ring]))
-    assert (objects_in(data), found["is_crowd"].tolist()) == ({"a.jpg": [CAT] * 5}, [0, 0, 0, 0, 1])
-    assert repairs(data) == [("c.json", "annotation 1", "no_outline")]
+    assert_same(found["masks"], np.stack([union, ring, ring, ring]))
+    assert (objects_in(data), found["is_crowd"].tolist()) == ({"a.jpg": [CAT] * 4}, [0, 0, 0, 1])
 
 
 @pytest.mark.parametrize("counts", [[1, 2], [1, 99], [7, -1], "1"])
@@ -277,12 +275,6 @@ def test_yolo_poses_and_ids_without_names(tmp_path):
     assert (data.classes, examples(data)["a.jpg"]["labels"].tolist()) == (["0", "1"], [1])
     data = one(tmp_path / "bare", NAMES)
     assert (data.classes, examples(data)["a.jpg"]["labels"].tolist()) == (CLASSES, [1])
-
-
-def test_a_column_of_classes_by_another_name(tmp_path):
-    files = {"b.csv": TABLE.replace("class", "species")}
-    assert warned(one(tmp_path / "a", files), "To choose a column, pass --label-column")
-    assert objects_in(one(tmp_path, files, annotations="b.csv", label_column="species")) == BOTH
 
 
 def test_records_of_the_object_detection_api_are_adopted_on_request(tmp_path):

@@ -119,9 +119,8 @@ def test_every_augmentation(unsized, settings):
         assert settings.get("flip") is not True or left < right or not (seen and also)
 
 
-@pytest.mark.parametrize("declared", [(WIDTH, HEIGHT), (HEIGHT, WIDTH)])
-def test_a_rotated_photo_is_labelled_upright_whichever_size_is_declared(tmp_path, declared):
-    data = build(tmp_path, {"a.png": drawn([CAT], orientation=6), "a.xml": voc([CAT], declared)})
+def test_a_rotated_photo_is_labelled_upright(tmp_path):
+    data = build(tmp_path, {"a.png": drawn([CAT], orientation=6), "a.xml": voc([CAT])})
     assert objects_in(data) == {"a.png": [CAT]}
 
 

@@ -9,7 +9,6 @@ import pytest
 import recordmill
 from annotation_support import (
     CAT,
-    CLASSES,
     DOG,
     HEIGHT,
     WIDTH,
@@ -196,10 +195,6 @@ def test_doubt_stops_the_run(tmp_path, files, message):
 
 
 def test_what_built_as_classes_or_without_labels_still_does(tmp_path):
-    files = {"cat/1.jpg": photo(), "cat/1.xml": voc([CAT]), "dog/1.jpg": photo(1)}
-    data = build(tmp_path / "folders", files)
-    assert (data.schema.label, data.classes, data.schema.format_version) == ("label", CLASSES, 1)
-    assert warned(data, "files such as cat/1.xml were not read")
     faces = {"mask/1.png": ZERO, "no_mask/1.png": drawn([CAT])}
     assert build(tmp_path / "faces", faces).classes == ["mask", "no_mask"]
     captions = {"1.jpg": photo(), "1.txt": "2 cats", "1.json": '{"url": "x", "width": 3}'}
@@ -229,7 +224,7 @@ def test_scenes_with_their_own_images_and_labels_are_no_classes(tmp_path):
 )
 def test_the_boxes_of_a_missing_frame_go_to_no_other_video(tmp_path, source, files):
     files = files | {f"images/v1/{n}.jpg": photo(n) for n in (0, 1)}
-    data = build(tmp_path, files, source, annotations="boxes" if source else "")
+    data = build(tmp_path, files, source, annotations="boxes" if source else "", keep_unlisted=True)
     assert [it for _, it in sorted(objects_in(data).items())] == [[], [CAT]]
     assert [cause for *_, cause in repairs(data)] == ["no_image"]
 

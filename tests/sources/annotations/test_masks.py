@@ -18,7 +18,6 @@ from annotation_support import (
 from recordmill.errors import DataError, UsageError
 from recordmill.sources.annotations.mask_table import MaskClass, read_mask_table
 from support import (
-    an_input,
     assert_same,
     encoded,
     picture,
@@ -104,9 +103,8 @@ def test_masks_are_found_by_the_usual_names(tmp_path, image, mask):
         "# label:color_rgb:parts:actions\nvoid:0,0,0::\ntraffic light:200,0,0::\n",
     ],
 )
-def test_lists_of_colors(tmp_path, text):
-    path = write(tmp_path, {"c.csv": text}) / "c.csv"
-    assert read_mask_table(an_input("c.csv", path=str(path))) == [
+def test_lists_of_colors(text):
+    assert read_mask_table("c.csv", text) == [
         MaskClass("void", None, 0x1000000),
         MaskClass("traffic light", None, 0x1C80000),
     ]
@@ -121,9 +119,8 @@ def test_lists_of_colors(tmp_path, text):
         ("0: sky\n1: traffic light\n", [0, 1]),
     ],
 )
-def test_lists_of_names(tmp_path, text, values):
-    path = write(tmp_path, {"c.txt": text}) / "c.txt"
-    found = read_mask_table(an_input("c.txt", path=str(path)))
+def test_lists_of_names(text, values):
+    found = read_mask_table("c.txt", text)
     assert found == list(map(MaskClass, ["sky", "traffic light"], values))
 
 
