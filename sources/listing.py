@@ -32,6 +32,7 @@ _SYSTEM_NAMES = frozenset(
 _JUDGED_AT_ONCE = 32
 _PEEKED = 1000
 T = TypeVar("T")
+_IN_OUTPUT = "Inputs that were not read, because they are in OUTPUT"
 _DATASETS = "Datasets that Recordmill built, which are inside SOURCE and were not read"
 
 
@@ -237,16 +238,15 @@ def _is_version(folder: str, first_names: list[str]) -> bool:
 
 
 def _hidden_by_output(output: Selection, accept: Accept) -> Iterator[Finding]:
-    is_new = newest_version(output.folder) is None
-    for item in list_branch(Branch(output, ()), accept):
-        if isinstance(item, Input) and is_new:
-            yield Question(
-                f"OUTPUT is in SOURCE and holds inputs, such as {printable(item.key)}, which would "
-                "not be read. Choose another OUTPUT, or move them out of it.",
-                topic="OUTPUT",
-            )
-        elif isinstance(item, Input):  # Such as an export, or a contact sheet.
-            yield CountedWarning("Inputs that were not read, because they are in OUTPUT", item.key)
+    if newest_version(output.folder):
+        for item in list_branch(Branch(output, ()), accept):
+            if isinstance(item, Input):  # Such as a contact sheet.
+                yield CountedWarning(_IN_OUTPUT, item.key)
+    elif item := next(list_source(output.folder, accept), None):
+        yield Question(
+            f"OUTPUT is in SOURCE and holds inputs, such as {printable(item.key)}, which would not "
+            "be read. Choose another OUTPUT, or move them out of it."
+        )
 
 
 def _hold_inputs(branches: Iterable[Branch], accept: Accept) -> bool:

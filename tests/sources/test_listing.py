@@ -84,11 +84,9 @@ def test_the_output_is_never_an_input(tmp_path):
     touch(tmp_path, "1.jpg", "out/v0001/grid.png")
     (tmp_path / "alias").symlink_to("out")
     assert listed(tmp_path, output=tmp_path / "out")[0].keys() == {"1.jpg"}
-    touch(tmp_path, "out/v0002/manifest.json")
+    touch(tmp_path, "out/v0002/manifest.json", "out/sheet.png")
     warnings = listed(tmp_path, output=tmp_path / "out")[1].warnings()
-    assert warnings == [
-        "Inputs that were not read, because they are in OUTPUT: 1 (v0001/grid.png)."
-    ]
+    assert warnings == ["Inputs that were not read, because they are in OUTPUT: 1 (sheet.png)."]
     assert listed(tmp_path / "out/v0001", output=tmp_path)[0].keys() == {"grid.png"}
     with pytest.raises(UsageError, match="Choose another folder"):
         listed(tmp_path, output=tmp_path)
