@@ -182,7 +182,7 @@ def load(
     if augment:
         _check_augment(augment, viewer.schema, schema, reader.where)
     if isinstance(reader, SplitReader):
-        note_order(reader, feed, tuning)
+        note_order(reader, reader, feed, tuning)  # The result keeps it alive.
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 

@@ -1,12 +1,14 @@
 """A model's outputs as keys and class names, and as a file to submit."""
 
 import csv
+import gc
 import io
 import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +24,11 @@ from recordmill.text import counted, quoted, some, suggest
 
 _ROUNDING = 1e-3
 
-_reordered: set[tuple[str, str]] = set()
-"""The selections that this process has read out of order. An array of outputs cannot tell."""
+# An array of outputs does not show its order, so only what read the inputs can tell.
+_reordering: WeakKeyDictionary[object, tuple[str, str]] = WeakKeyDictionary()
+"""Each reader that gives a selection of examples out of order, for as long as it exists."""
+_last_reordered: set[tuple[str, str]] = set()
+"""The selections whose newest reader does so."""
 
 
 class Predictions(Mapping[str, Any]):
@@ -108,16 +113,23 @@ class Predictions(Mapping[str, Any]):
         return list(self.scores[:, names.index(str(name))].tolist())
 
 
-def note_order(reader: SplitReader, feed: Feed, tuning: Tuning | None = None) -> None:
-    """Remember it if these settings give the examples in another order than the stored one."""
+def note_order(
+    owner: object, reader: SplitReader, feed: Feed, tuning: Tuning | None = None
+) -> None:
+    """Remember whether `owner` gives the examples in another order than the stored one."""
     overtakes = tuning and (not tuning.deterministic or (tuning.readers or 1) > 1)
     if feed.shuffle or feed.worker_count > 1 or overtakes:
-        _reordered.add(reader.identity())
+        _reordering[owner] = reader.identity()
+        _last_reordered.add(_reordering[owner])
+    elif _last_reordered:
+        _last_reordered.discard(reader.identity())
 
 
 def check_order(reader: SplitReader) -> None:
     """Raise if a model's outputs for these examples may be in another order than theirs."""
-    if reader.identity() in _reordered:
+    if (identity := reader.identity()) in _reordering.values():
+        gc.collect()  # Such a reader may be gone but for a cycle.
+    if identity in {*_last_reordered, *_reordering.values()}:
         raise UsageError(
             f"{reader.where}: this program has read it out of order, as shuffle, balance and "
             "worker_count do, so the outputs may not be in the order of the keys. Call "

@@ -149,8 +149,9 @@ class Split:
         """
         given = {**locals(), "batch_size": batch_size or 0}
         viewer, feed = self.viewer(View.among(given)), Feed.among(given)
-        note_order(self.reader, feed)
-        return KerasBatches(self.reader, self.schema, viewer, feed)
+        batches = KerasBatches(self.reader, self.schema, viewer, feed)
+        note_order(batches, self.reader, feed)
+        return batches
 
     def to_torch(
         self,
@@ -239,7 +240,7 @@ class Split:
             outputs: A row for each example. A row has a score for each class, or a class id, or the
                 predicted numbers of a regression.
             keys: The key of each row. Without them, the rows must be in the split's order, and are
-                refused if this program has read the split in any other.
+                refused if they may have come from a reader that shuffles it.
         """
         if keys is None:
             check_order(self.reader)

@@ -88,8 +88,8 @@ class TorchDataset(torch.utils.data.Dataset):
             balance=balance,
             seed=seed,
         )
-        note_order(self._reader, feed)
         order = Order(self._reader, self._schema, feed)
+        note_order(order, self._reader, feed)
         return make_loader(self, order, **{"collate_fn": self.collate, **options})
 
     def predict(

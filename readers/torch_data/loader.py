@@ -85,7 +85,7 @@ class Loader(DataLoader):
         index, count = (group.get_rank(), group.get_world_size()) if is_distributed else (0, 1)
         if self._share is None or self._share.order.feed.worker_count != count:
             self._share = _Share(self.sampler.order.for_worker(index, count))
-            note_order(self._share.order.reader, self._share.order.feed)
+            note_order(order := self._share.order, order.reader, order.feed)
             self._iterator = None  # Persistent workers would keep to the old share.
         return self._share
 

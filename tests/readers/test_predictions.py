@@ -60,6 +60,16 @@ def test_outputs_that_may_be_out_of_order_are_refused(table, options):
         data["train"].decode_predictions(batch["x"])
 
 
+def test_outputs_are_taken_again_once_no_shuffled_reader_is_left(table):
+    data, right = rows_whose_x_is_their_class(table)
+    shuffled = recordmill.load(data.path, batch_size=30, shuffle=True).take(1)
+    (batch,) = recordmill.load(data.path, batch_size=30).as_numpy_iterator()
+    with pytest.raises(UsageError, match="out of order"):
+        data["train"].decode_predictions(batch["x"])
+    del shuffled
+    assert data["train"].decode_predictions(batch["x"]) == right
+
+
 def test_predict_and_keys_cannot_lose_the_order(table):
     data, right = rows_whose_x_is_their_class(table)
     train = data["train"]
