@@ -51,7 +51,7 @@ class AudioCodec(FileCodec[Waveform]):
         return None in (steps.sample_rate, steps.channels)
 
     def read_header(self, file: IO[bytes]) -> audio.Header:
-        return audio.read_header(file)[0]
+        return audio.read_header(file)
 
     def header(self) -> audio.Header:
         return audio.Header(self.feature.sample_rate, self.feature.shape[1])

@@ -6,7 +6,6 @@ The WAV has 16 bits, which `tf.audio.decode_wav` reads, unless those would damag
 import contextlib
 import functools
 import io
-import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple
@@ -15,7 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, LeftOutError, UsageError
-from recordmill.formats.audio_files import HEAD_BYTES, checked, sniff
+from recordmill.formats.audio_files import (
+    HEAD_BYTES,
+    checked,
+    sniff,
+    states_length,
+    with_longer_estimate,
+)
 from recordmill.formats.images.signatures import suffix
 from recordmill.schemas.audio import MAX_STORED_SAMPLES
 from recordmill.schemas.features import Waveform
@@ -42,8 +47,8 @@ _WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 _WAV_DTYPES = {(1, 16): "<i2", (3, 32): "<f4"}
 """By the header's format tag and bits."""
 _AS_FLOATS = (
-    "Recordings that 16 bits would clip or coarsen, and so are stored as floats (Recordmill's "
-    "readers and its snippet decode them, but tf.audio.decode_wav alone does not)"
+    "Recordings that 16 bits would clip or coarsen, and so are stored as floats (`load`, `open` and "
+    "`recordmill info --snippet` decode them, but tf.audio.decode_wav alone does not)"
 )
 
 
@@ -64,19 +69,21 @@ def is_audio(path: str) -> bool:
         return False
 
 
-def read_header(file: IO[bytes]) -> tuple[Header, float]:
-    """Return a file's header and its length in seconds. Raises BadInputError."""
-    if format_ := sniff(file.read(HEAD_BYTES)):
+def read_header(file: IO[bytes]) -> Header:
+    """Return a file's header. Raises BadInputError."""
+    return _look_at(file)[0]
+
+
+def read_seconds(file: IO[bytes]) -> float:
+    """Return a file's length. It is decoded only if it states none. Raises BadInputError."""
+    header, frames, format_ = _look_at(file)
+    if frames == _UNKNOWN_LENGTH or format_ == "MP3":
         file.seek(0)
-        with contextlib.suppress(BadInputError), _opened(file, format_) as sound:
-            if 0 < sound.frames < _UNKNOWN_LENGTH:
-                return Header(sound.samplerate, sound.channels), sound.frames / sound.samplerate
-    file.seek(0)
-    format_, data = checked(file.read())
-    with _opened(io.BytesIO(data), format_) as sound:
-        if not (frames := sum(map(len, _Decoded(sound, _BLOCK)))):
-            raise BadInputError("it holds no samples")
-        return Header(sound.samplerate, sound.channels), frames / sound.samplerate
+        format_, data = checked(file.read())
+        if frames == _UNKNOWN_LENGTH or not states_length(format_, data):
+            one_sample = Waveform(shape=(1, header.channels), sample_rate=header.sample_rate)
+            return _decode(data, format_, one_sample, np.asarray)[1].seconds
+    return frames / header.sample_rate
 
 
 def prepare_audio(data: bytes, feature: Waveform) -> tuple[bytes, tuple[str, ...]]:
@@ -128,6 +135,21 @@ def libraries() -> tuple[Any, Any]:
     return soundfile, soxr
 
 
+def _look_at(file: IO[bytes]) -> tuple[Header, int, str]:
+    """Return a file's header, frames and format. Only one that is odd is read whole."""
+    if format_ := sniff(file.read(HEAD_BYTES)):
+        file.seek(0)
+        with contextlib.suppress(BadInputError), _opened(file, format_) as sound:
+            if sound.frames:
+                return Header(sound.samplerate, sound.channels), sound.frames, format_
+    file.seek(0)
+    format_, data = checked(file.read())
+    with _opened(io.BytesIO(data), format_) as sound:
+        if not sound.frames:
+            raise BadInputError("it holds no samples")
+        return Header(sound.samplerate, sound.channels), sound.frames, format_
+
+
 @contextlib.contextmanager
 def _opened(file: IO[bytes], format_: str) -> Iterator[Any]:
     soundfile, _ = libraries()
@@ -148,35 +170,44 @@ def _stream_type(sound_file: type) -> type:
 class _Decoded:
     """A file's samples in blocks, so that a long one need not be held as floats."""
 
-    def __init__(
-        self, sound: Any, step: int, check: Callable[[int], None] = lambda _: None
-    ) -> None:
-        self._sound, self._step, self._check = sound, step, check
-        self.count, self.peak, self.is_deep = 0, 0.0, sound.subtype in _DEEP
+    def __init__(self, sound: Any, feature: Waveform, stated: int) -> None:
+        self._sound, self._feature, self._stated = sound, feature, stated
+        self.header, self.is_deep = Header(sound.samplerate, sound.channels), sound.subtype in _DEEP
+        self.count, self.peak = 0, 0.0
 
     @property
     def seconds(self) -> float:
-        return float(self.count / self._sound.samplerate)
+        return self.count / self.header.sample_rate
 
     def __iter__(self) -> Iterator[Samples]:
-        stated = self._sound.frames
-        while len(block := self._sound.read(min(self._step, stated), "float32", always_2d=True)):
+        rate = self._feature.sample_rate
+        step = max(_BLOCK * min(self.header.sample_rate, rate) // rate, 1)
+        while len(block := self._sound.read(min(step, self._sound.frames), "float32", True)):
             self.count, self.peak = self.count + len(block), max(self.peak, _peak(block))
-            self._check(self.count if stated == _UNKNOWN_LENGTH else stated)
+            _check_length(self.header, self._feature, max(self.count, self._stated))
             yield block
 
 
 def _decode(
     data: bytes, format_: str, feature: Waveform, store: Callable[[Samples], NDArray[Any]]
 ) -> tuple[NDArray[Any], _Decoded]:
-    with _opened(file := io.BytesIO(data), format_) as sound:
-        found = Header(sound.samplerate, sound.channels)
-        _check_header(found, feature)
-        step = max(_BLOCK * min(found.sample_rate, feature.sample_rate) // feature.sample_rate, 1)
-        source = _Decoded(sound, step, functools.partial(_check_length, found, feature))
-        samples = _converted(source, found.sample_rate, feature, store)
-        _check_end(source.count, sound.frames, format_, data, file.tell())
-    return samples, source
+    is_exact = states_length(format_, data)
+    for is_retry in (False,) if is_exact else (False, True):
+        data = with_longer_estimate(data) if is_retry else data
+        with _opened(file := io.BytesIO(data), format_) as sound:
+            stated = sound.frames if is_exact and sound.frames < _UNKNOWN_LENGTH else 0
+            source = _Decoded(sound, feature, stated)
+            _check_header(source.header, feature)
+            samples = _converted(source, source.header.sample_rate, feature, store)
+        if source.count < stated:
+            found = f"found {source.count:,} of {stated:,} samples"
+            raise BadInputError(f"truncated {format_}: {found}")
+        sync = data[file.tell() : file.tell() + 2]
+        if not (format_ == "MP3" and sniff(sync) and data.count(sync, file.tell()) > 2):
+            return samples, source
+    raise BadInputError(
+        "this MP3 is longer than its start says, as when files are joined; encode it again"
+    )
 
 
 def _peak(samples: Samples) -> float:
@@ -264,16 +295,3 @@ def _wav(samples: NDArray[Any], rate: int) -> bytes:
     layout = tag, channels, rate, rate * frame, frame, 8 * width
     header = _WAV_HEADER.pack(b"RIFF", 36 + size, b"WAVEfmt ", 16, *layout, b"data", size)
     return header + samples.tobytes()
-
-
-def _check_end(found: int, stated: int, format_: str, data: bytes, read: int) -> None:
-    """Raise unless the decoder has read the whole sound, in `read` bytes of the file."""
-    # Without one of these tags, an MP3's length is an estimate, at which the decoder stops.
-    is_exact = format_ != "MP3" or re.search(rb"(Xing|Info)\0\0\0", data)
-    if is_exact and found < stated < _UNKNOWN_LENGTH:
-        raise BadInputError(f"truncated {format_}: found {found:,} of {stated:,} samples")
-    sync = data[read : read + 2]
-    if format_ == "MP3" and sniff(sync) and data.count(sync, read) > 2:
-        raise BadInputError(
-            "this MP3 is longer than its start says, as when files are joined; encode it again"
-        )

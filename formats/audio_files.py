@@ -38,6 +38,20 @@ def checked(data: bytes) -> tuple[str, bytes]:
     return format_, check(sound) if check else sound
 
 
+def states_length(format_: str, data: bytes) -> bool:
+    """Whether libsndfile knows a checked file's length. It estimates that of some MP3s."""
+    return format_ != "MP3" or re.search(rb"(Xing|Info)\0\0\0", data[:64]) is not None
+
+
+def with_longer_estimate(mp3: bytes) -> bytes:
+    """Return an MP3 after so long a tag that the decoder reaches its end before the estimate.
+
+    That is the file's size over that of its first frame, which may be 20 times as large as others.
+    """
+    size = min(20 * len(mp3), 2**28 - 1)
+    return b"ID3\3\0\0" + bytes(size >> it & 127 for it in (21, 14, 7, 0)) + bytes(size) + mp3
+
+
 def _start_of_sound(data: bytes) -> int:
     """Return where any ID3 tags end, and any zeros around them."""
     start = 0

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from recordmill.errors import BadInputError
-from recordmill.formats.audio import read_header
+from recordmill.formats.audio import read_seconds
 from recordmill.planning.context import BuildContext
 from recordmill.planning.file_table import FileTable, to_inputs
 from recordmill.planning.results import Stats
@@ -101,5 +101,5 @@ def _text(value: Any) -> str:
 
 def _seconds(file: Input) -> float:
     with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
-        return read_header(opened)[1]
+        return read_seconds(opened)
     return 0  # Decoding will name the fault.

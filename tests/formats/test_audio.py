@@ -79,13 +79,6 @@ def test_a_wav_from_a_pipe_states_no_size_and_is_whole():
     assert_same(stored(piped), stored(data))
 
 
-def without_its_length(seconds):
-    """An MP3 whose first frames are its largest, so that it seems shorter than it is."""
-    noise = np.random.default_rng(0).normal(0, 0.2, (16_000, 2))
-    data = recording(np.pad(noise, [(0, seconds * 16_000), (0, 0)]), 16_000, "MP3")
-    return data[data.index(data[:2], 100) :]
-
-
 def with_a_hole(data):
     middle = len(data) * 2 // 3
     return data[:middle] + bytes(200) + data[middle + 200 :]
@@ -108,7 +101,6 @@ def test_a_big_endian_wav():
         (lambda: 2 * recording(tone(1, channels=2), 16_000, "MP3"), {}, "longer than its start"),
         (lambda: with_a_hole(recording(tone(9, channels=2), 16_000, "OGG")), {}, "its checksum"),
         (lambda: with_a_hole(recording(tone(9, channels=2), 16_000, "FLAC")), {}, "damaged FLAC"),
-        (lambda: without_its_length(9), {}, "longer than its start"),
         (lambda: recording(tone(9, channels=2), 1), {"sample_rate": 48_000}, "over the limit"),
     ],
 )

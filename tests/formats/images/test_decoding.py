@@ -245,7 +245,7 @@ def test_a_broken_profile_or_a_second_frame_is_noted():
     for format_ in "GIF", "PNG", "TIFF":
         prepared = prepare(encoded(frames[0], format_, save_all=True, append_images=frames[1:]))
         assert tf_decode(prepared.data)[0, 0].tolist() == [255, 0, 0]
-        assert "first frame was used" in prepared.remarks[0]
+        assert "of which the first" in prepared.remarks[0]
 
 
 def test_the_pixel_limit_is_read_from_the_header():
