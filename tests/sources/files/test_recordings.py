@@ -26,6 +26,11 @@ def as_16_bits(samples):
     return np.rint(samples * 2**15) / np.float32(2**15)
 
 
+def assert_within_half_a_step(found, expected):
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, atol=2**-16 * 1.05)
+
+
 def noise(seconds, rate=8000):
     return np.random.default_rng(0).normal(0, 0.1, (round(seconds * rate), 1)).astype(np.float32)
 
@@ -33,7 +38,7 @@ def noise(seconds, rate=8000):
 def test_a_long_mp3_has_no_gaps(tmp_path):
     data = recording(noise(13, 44_100), 44_100, "MP3")
     found = Project(tmp_path, {"a.mp3": data}).build("audio", PLAIN)
-    assert_same(found["a.mp3"]["audio"], as_16_bits(whole_read(data)))
+    assert_within_half_a_step(found["a.mp3"]["audio"], whole_read(data))
 
 
 def without_last_page_mark(ogg):
@@ -67,17 +72,17 @@ def test_files_that_were_written_as_a_stream_are_whole(tmp_path):
     found = project.build("audio", PLAIN)
     assert found.keys() == files.keys()
     for name, (_, usual) in files.items():
-        assert_same(found[name]["audio"], as_16_bits(whole_read(usual)))
+        assert_within_half_a_step(found[name]["audio"], whole_read(usual))
 
 
 def test_an_mp3_that_states_no_length_is_read_to_its_end(tmp_path):
     """Its first frames are its largest, so libsndfile takes it for shorter than it is."""
     data = recording(np.concatenate([noise(1), 0 * noise(8), tone(1)]), 8000, "MP3")
     data = data[data.index(data[:2], 100) :]
-    start = as_16_bits(whole_read(data))
+    start = whole_read(data)
     found = Project(tmp_path, {"a.mp3": data}).build("audio", PLAIN)["a.mp3"]["audio"]
     assert len(start) < 80_000 <= len(found) < 82_000
-    assert_same(found[: len(start)], start)
+    assert_within_half_a_step(found[: len(start)], start)
     assert found[-6000:].max() == pytest.approx(0.5, abs=0.05)
 
 

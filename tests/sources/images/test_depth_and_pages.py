@@ -64,8 +64,8 @@ def test_16_bits_that_fill_their_range_or_are_flat_go_with_8(tmp_path):
 
 
 def test_each_column_of_images_has_its_own_depth(tmp_path):
-    project = Project(tmp_path, SCANS | PHOTO | {"t.csv": "color,range\nz.png,a.png\n"})
-    flags = "--type color=image --type range=image --val-ratio 0"
+    project = Project(tmp_path, SCANS | PHOTO | {"t.csv": "id,color,range\n1,z.png,a.png\n"})
+    flags = "--key id --type color=image --type range=image --val-ratio 0"
     (found,) = project.build("table", flags, "t.csv").values()
     assert_same(found["color"], np.asarray(picture(64, 64)))
     assert_same(found["range"], rgb(RAMP))

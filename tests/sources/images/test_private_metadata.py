@@ -61,8 +61,8 @@ PHOTOS = {
     "palette.png": png(5, "P"),
 }
 TURNED = encoded(picture(seed=6), "JPEG", exif=exif(6))
-TABLE = "image\n" + "".join(f"{name}\n" for name in [*PHOTOS, "turned.jpg"])
-BOXES = {f"{it[:-4]}.xml": voc([("cat", (8, 8, 24, 24))], (64, 48)) for it in ["rgb.jpg"]}
+TABLE = "key,image\n" + "".join(f"{name},{name}\n" for name in [*PHOTOS, "turned.jpg"])
+BOXES = {"rgb.xml": voc([("cat", 8, 8, 24, 24)], (64, 48))}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ BOXES = {f"{it[:-4]}.xml": voc([("cat", (8, 8, 24, 24))], (64, 48)) for it in ["
     [
         ("images", "--labels none", {}),
         ("images", "--labels none --encoding original", {}),
-        ("table", "--type image=image", {"t.csv": TABLE}),
+        ("table", "--type image=image --key key", {"t.csv": TABLE}),
         ("images", "", BOXES),
     ],
     ids=["default", "original", "table", "annotated"],
