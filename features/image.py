@@ -88,7 +88,8 @@ class ImageCodec(FileCodec[Image]):
         count, total, squares = (pixels.moments[n] for n in (0, 1, 1 + steps.channels))
         behind, padding = steps.background[0], steps.pad_color[0]
         rest = squares - (behind + padding) * total + count * behind * padding
-        return is_own_file or bool(pixels.remarks) or abs(rest) < 1000 * count
+        is_loss = any("or pages" in it or "64 levels" in it for it in pixels.remarks)
+        return is_own_file or is_loss or abs(rest) < 1000 * count
 
     def prepare(self, data: bytes) -> StoredFile:
         return self._stored(prepare_image(data, self.feature.steps))

@@ -47,8 +47,8 @@ _WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 _WAV_DTYPES = {(1, 16): "<i2", (3, 32): "<f4"}
 """By the header's format tag and bits."""
 _AS_FLOATS = (
-    "Recordings that 16 bits would clip or coarsen, and so are stored as floats (`load`, `open` and "
-    "`recordmill info --snippet` decode them, but tf.audio.decode_wav alone does not)"
+    "Recordings that 16 bits would clip or coarsen, and so are stored as floats (`load`, `open` "
+    "and `recordmill info --snippet` decode them, but tf.audio.decode_wav alone does not)"
 )
 
 

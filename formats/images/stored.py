@@ -1,5 +1,6 @@
 """One image file's bytes to the bytes that are stored, and those back to pixels."""
 
+import contextlib
 import io
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from recordmill.errors import BadInputError
 from recordmill.formats.images.color import to_channels
 from recordmill.formats.images.decoding import Decoded, decode_image
+from recordmill.formats.images.depth import FEW_LEVELS
 from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.opening import open_image
@@ -40,9 +42,9 @@ class Prepared(NamedTuple):
     """The file's pixels before they were resized."""
 
 
-def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
+def prepare_image(file: bytes, steps: Preprocessing) -> Prepared:
     """Decode, resize and encode one image. Raises BadInputError."""
-    decoded = decode_image(data, steps)
+    decoded = decode_image(file, steps)
     pixels = resize_picture(decoded.picture, steps)
     height, width, _ = pixels.shape
     if pixels.size > MAX_STORED_BYTES:
@@ -52,10 +54,13 @@ def prepare_image(data: bytes, steps: Preprocessing) -> Prepared:
         data = _encode(pixels, decoded.lossless, steps)
         remarks = [*remarks, _NOT_ORIGINAL] if steps.encoding == "original" else remarks
     else:
-        data = without_metadata(data)
+        data = without_metadata(file)
     if steps.encoding != "raw" and max(height, width) > _MAX_PNG_SIDE:
         raise BadInputError(f"{width}x{height} has a longer side than TensorFlow decodes")
     picture = decoded.picture
+    if FEW_LEVELS in remarks:  # Its fingerprint may be taken before the dataset's depth is chosen.
+        with contextlib.suppress(BadInputError):
+            picture = decode_image(file, steps.at_16_bits()).picture
     return _prepared(data, pixels, remarks, picture)
 
 

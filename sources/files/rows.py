@@ -165,7 +165,7 @@ class FileRowReader(FileReader[Table]):
         )
         files = plan.schema.files
         columns = {name: each for name, each in plan.columns.items() if name not in files}
-        details = RowPlan(columns, plan.selection.group, found.labelled)
+        details = RowPlan(columns, plan.selection.group, plan.labelled)
         return SourcePlan(plan.schema, details, file_count=found.rows)
 
     def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:

@@ -46,6 +46,13 @@ def test_load_keeps_16_bits_without_a_build(tmp_path):
     assert_same({it["key"]: it["image"] for it in found}[b"a.png"], RAMP[..., None])
 
 
+def test_faint_scans_are_not_taken_for_copies(tmp_path):
+    scans = [np.asarray(picture(seed=n, mode="L"), np.uint16) // 2 for n in (0, 1, 2)]
+    files = {f"{n}.png": encoded(Image.fromarray(it), "PNG") for n, it in enumerate(scans)}
+    project = Project(tmp_path, files | {"copy.png": encoded(Image.fromarray(scans[0] + 1), "PNG")})
+    assert len(project.build("images", f"{PLAIN} --near-duplicates drop")) == 3
+
+
 def test_mixed_depths_stop_until_answered_once(tmp_path):
     project = Project(tmp_path, SCANS | PHOTO)
     assert "Pass --depth 16" in project.stop("images", f"{PLAIN} --dry-run")

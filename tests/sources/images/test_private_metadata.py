@@ -86,7 +86,8 @@ def test_records_hold_only_the_picture(command, flags, others, tmp_path):
         stored, own = (Image.open(io.BytesIO(it)) for it in (data, photos[name]))
         assert own.getexif().get_ifd(0x8825)
         assert SECRET not in data
-        assert not (stored.getexif() or getattr(stored, "text", None))
+        assert not stored.getexif()
+        assert not getattr(stored, "text", None)
         expected = np.asarray(ImageOps.exif_transpose(own).convert("RGB"))
         if name == "turned.jpg":
             assert psnr(tf_decode(data, 3), expected) > 35
