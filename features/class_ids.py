@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -142,10 +142,3 @@ def placeholder_splits(
         return set()
     yield Guess({}, f"Every label in {some(sorted(map(str, having)))} is -1, which means no label.")
     return having
-
-
-def warn_of_case(classes: Sequence[str]) -> Iterator[DatasetWarning]:
-    """Yield a warning of any classes that may be one, spelled in two ways."""
-    spellings = Counter(name.casefold() for name in classes)
-    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-        yield DatasetWarning(f"Classes that differ only in case: {some(alike)}.")

@@ -1,7 +1,7 @@
 """Cells that can be read in two ways: which was taken, or the question that settles it."""
 
 import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 from recordmill.errors import CannotAppendError
 from recordmill.reporting.findings import Finding, Guess, Question
@@ -10,7 +10,6 @@ from recordmill.sources.tables import numbers
 from recordmill.sources.tables.columns import Column, spelled_values
 from recordmill.sources.tables.held_types import type_flag
 from recordmill.sources.tables.inference import Inference
-from recordmill.sources.tables.profiles import CODES, NO_CODES
 from recordmill.text import printable, quoted, some
 
 
@@ -49,17 +48,19 @@ def ask_about_marker(column: Column, inference: Inference, table: Table) -> Iter
 
 def settle_codes(
     names: list[str], inference: Inference, table: Table, appends: bool
-) -> Generator[Finding, None, None]:
+) -> Iterator[Finding]:
     """Say which of some text columns have NA as a code among DE and FR, or ask."""
     guessed = []
     for name in names:
         profile = inference.profile(name)
         is_settled = "NA" in {*inference.real_words(name), *(table.na or ())}
-        if "NA" not in profile.words or NO_CODES in profile.facts or is_settled:
+        if "NA" not in profile.words or not profile.is_inferred or is_settled:
+            continue
+        if inference.replaces_words or (profile.values and not profile.has_codes):
             continue
         if appends:
             raise CannotAppendError("The other files show whether NA is a code.")
-        if CODES not in profile.facts or not profile.is_inferred or inference.replaces_words:
+        if not profile.values:
             continue
         if others := inference.missing_as_na():
             yield Question(

@@ -10,7 +10,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.delimited import is_number
 from recordmill.sources.tables import dates, numbers
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
-from recordmill.sources.tables.profiles import CODES, EXACT, LONG, NO_CODES, ColumnStats
+from recordmill.sources.tables.profiles import EXACT, LONG, ColumnStats
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.words import LIKELY_MARKERS, LOOKED_FOR, MISSING
 from recordmill.text import folded, printable, quoted
@@ -95,7 +95,7 @@ class Inference:
             return {"", *MISSING, *given, *(self.markers(total) - self.real_words(name))}
         if self.replaces_words or not total.is_inferred:
             return given
-        codes = {"NA"} if "NA" in total.words and _has_codes(total) else set()
+        codes = {"NA"} if "NA" in total.words and total.has_codes else set()
         return given | (MISSING - codes - self.real_words(name))
 
     @property
@@ -121,7 +121,7 @@ class Inference:
     def missing_as_na(self) -> list[str]:
         """Return the columns in which NA cannot be a code."""
         totals = ((name, self.profile(name)) for name in self._profiles)
-        return [name for name, total in totals if "NA" in total.words and not _has_codes(total)]
+        return [name for name, total in totals if "NA" in total.words and not total.has_codes]
 
     def with_commas(self, style: str) -> int:
         """Count the columns of one style of file that are numbers only with decimal commas."""
@@ -246,7 +246,3 @@ class Inference:
         plain = profile.fits[type_, numbers.PLAIN] == profile.values > 0
         plain &= profile.words <= set(missing) and (spelling == "." or only_digits)
         return numbers.PLAIN if plain and family == "float64" else spelling
-
-
-def _has_codes(profile: ColumnStats) -> bool:
-    return profile.facts & {CODES, NO_CODES} == {CODES}

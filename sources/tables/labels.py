@@ -124,8 +124,8 @@ def _separator(
     if separator != "none" and previous:
         yield Question(
             f"The label's cells look like lists of classes, but each was one class in the previous "
-            f"version. Pass --label-separator {separator!r} --allow-schema-change for lists, or "
-            "--label-separator none."
+            f"version. Pass --label-separator {separator!r} --allow-schema-change "
+            "--allow-shrink for lists, or --label-separator none."
         )
     elif separator != "none":
         yield Guess(

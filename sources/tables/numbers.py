@@ -25,7 +25,7 @@ DECORATED = "decorated", ""
 PADDED = "padded", ""
 """Counts the numbers with leading zeros, where those are allowed."""
 LIST_LIKE = "list-like", ""
-"""Counts the cells like 255,128,100 or 1,5, in which no part has a leading zero."""
+"""Counts the cells like 255,128,100 or 1,5, in which no part has a leading zero, and pairs rise."""
 LIST_PATTERN = r"^\d+(([., ][1-9]\d\d){2,}|,(0|[1-9]\d?))$"
 GROUPED = "grouped"
 """With a spelling, counts the numbers that have a thousands separator."""
@@ -127,7 +127,10 @@ def _count_slowly(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
         counts["int64", spelling] = whole.where(
             read_numbers(whole.texts, "int64", spelling).is_valid()
         ).cells
-    counts[LIST_LIKE] = tallied.matching(LIST_PATTERN).cells
+    lists = tallied.matching(LIST_PATTERN)
+    pairs = pc.extract_regex(lists.texts, r"^(?P<first>\d+),(?P<second>\d\d?)$").flatten()
+    falls = pc.greater_equal(*(part.cast(pa.float64()) for part in pairs)).fill_null(False)
+    counts[LIST_LIKE] = lists.unless(falls).cells
     counts[PADDED] = tallied.matching(r"^[+-]?0\d+$").cells if lenient else 0
     all_numbers = counts["float64", "."] == tallied.cells
     counts[DECORATED] = (tallied if all_numbers else tallied.matching(_DECORATED)).cells

@@ -17,14 +17,13 @@ from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.reading import Reading, is_among, read_cells, type_of
 from recordmill.sources.tables.tallies import Tallied, matches
-from recordmill.sources.tables.words import LOOKED_FOR, is_code_list
+from recordmill.sources.tables.words import CODE, LOOKED_FOR
 from recordmill.text import printable, quoted
 
 Fits = Counter[tuple[str, str]]
 
 EXACT = "text in a workbook that would change if read as a number"
 LONG = "a whole number that float32 may not hold"
-CODES, NO_CODES = "only texts like DE and FR", "other texts"
 
 _LONG = 10**7
 _SAMPLE = 48
@@ -60,11 +59,18 @@ class ColumnStats(msgspec.Struct):
     """A `misfit`, which the others' type cannot read, a `doubt`, which spellings read apart, and
     a `list`, which reads as a number too."""
     facts: set[str] = set()
-    """What it has met: lists, singles, declared text, undeclared text, and the facts above."""
+    """What it has met: lists, singles, declared text, undeclared text, EXACT and LONG."""
     declared: set[str] = set()
     """The types other than text that its files declare."""
     unsupported: str = ""
     extent: Extent = msgspec.field(default_factory=Extent)
+    codes: int = 0
+    """How many of the `values` are like DE and FR."""
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether most cells are codes, among which NA is one more."""
+        return 2 * self.codes > self.values
 
     @property
     def is_inferred(self) -> bool:
@@ -74,6 +80,7 @@ class ColumnStats(msgspec.Struct):
     def update(self, other: "ColumnStats") -> None:
         """Take in another block's cells."""
         self.values += other.values
+        self.codes += other.codes
         self.fits.update(other.fits)
         self.words.update(other.words)
         for name, sample in other.samples.items():
@@ -107,10 +114,6 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
     profile.facts.add("undeclared text" if name in cells.loose else "declared text")
     tallied = _without_words(Tallied.of(values), table, profile.words)
     profile.values = tallied.cells
-    if tallied.cells:
-        texts = tallied.texts
-        are_codes = is_code_list([texts[0].as_py()]) and is_code_list(texts.unique().to_pylist())
-        profile.facts.add(CODES if are_codes else NO_CODES)
     if name in cells.exact:
         profile.facts.add(EXACT)
     if tallied.cells and (asked or name in cells.loose or cells.style == JSON):
@@ -121,6 +124,9 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
         for topic, text in _telling_cells(tallied, profile.fits, table).items():
             profile.samples[topic] = _locate(cells, column, text)
         profile.extent = _extent_of_texts(tallied, profile.fits, table)
+    if tallied.cells and not profile.extent.ends:
+        pairs = tallied.where(pc.equal(pc.binary_length(tallied.texts), 2))
+        profile.codes = pairs.matching(CODE).cells if pairs.cells else 0
     return profile
 
 

@@ -20,8 +20,10 @@ LIKELY_MARKERS = CLEAR_MARKERS | {
 
 LOOKED_FOR = MISSING | LIKELY_MARKERS | {""}
 
+CODE = "^[A-Z]{2}$"
+
 
 def is_code_list(texts: Iterable[str]) -> bool:
-    """Whether texts are codes like DE and FR, among which NA is one more."""
+    """Whether most texts are codes like DE and FR, among which NA is one more."""
     others = [text for text in texts if text not in LOOKED_FOR]
-    return bool(others) and all(re.fullmatch("[A-Z]{2}", text) for text in others)
+    return 2 * sum(bool(re.match(CODE, text)) for text in others) > len(others)

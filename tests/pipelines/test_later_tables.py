@@ -180,11 +180,11 @@ def test_what_only_all_files_can_show_is_not_left_to_the_new_ones(nights):
 
 def test_the_flag_that_a_warning_names_retypes_on_an_idle_night(table, nights):
     nights.run(table)
-    for line in "401.5,1,w,a\n" + rows([402, 403]), rows([404]):
+    for line in "x401,1,w,a\n" + rows([402, 403]), rows([404]):
         write(nights.source, {f"d{len(line)}.csv": HEADER + line})
         assert "--allow-schema-change retypes" in "".join(nights.run(table).summary.warnings)
     summary, _ = nights.run(table, allow_schema_change=True)
-    assert (summary.features["id"].dtype, summary.rejected) == ("float32", 2)
+    assert (summary.features["id"].dtype, summary.rejected) == ("string", 2)
 
 
 def test_arrays_keep_their_splits_when_a_feature_goes(nights):

@@ -114,7 +114,12 @@ def test_a_repeated_key_suggests_groups(build):
 
 def test_rows_without_a_label_key_or_group_are_rejected(table):
     built = table(
-        "id,g,y\n1,a,x\n,a,x\n3,,x\n4,a,NA\n", label="y", key="id", group_by="g", columns=["y"]
+        "id,g,y\n1,a,x\n,a,x\n3,,x\n4,a,NA\n",
+        label="y",
+        key="id",
+        group_by="g",
+        columns=["y"],
+        max_rejects=3,
     )
     assert built.rows == [{"y": "x", "id": 1}]
     assert list(built.rejects.values()) == [

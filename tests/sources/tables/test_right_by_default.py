@@ -136,6 +136,11 @@ def test_na_among_codes_is_a_code_from_then_on(run):
     assert later.columns == {"n": [1, 2, 3, None, 5], "c": ["DE", "NA", "ZA", "NA", "other"]}
 
 
+def test_one_odd_cell_among_codes_does_not_lose_namibia(table):
+    codes = ["de", "NA", "FR", "ZA"]
+    assert table(csv(n=range(4), c=codes)).columns["c"] == codes
+
+
 def test_na_among_codes_is_asked_about_if_it_is_missing_elsewhere(table):
     text = csv(n=[1, "NA", 3], c=["CA", "NY", "NA"])
     with pytest.raises(DataError, match=r"--not-na c=NA.*--na NA"):
@@ -154,6 +159,7 @@ def test_numbers_that_may_be_lists_are_asked_about_once(run):
 def test_one_column_of_pairs_between_tabs_is_asked_about(table):
     with pytest.raises(DataError, match="may each be one number, or a list"):
         table("a\tb\nx\t1,5\ny\t2\n")
+    assert table("a\tb\nx\t1,5\ny\t7,5\n").columns["b"] == [1.5, 7.5]
     assert table("a\tb\n1,5\t2,5\n3\t4,5\n").columns == {"a": [1.5, 3], "b": [2.5, 4.5]}
 
 
