@@ -34,8 +34,8 @@ SIGNATURE = re.compile(
     r"|^(?=.{0,999}\b(x[ _]?center|center[ _]?x|cx)\b)(?=.{0,999}\b(w|width)\b)"
     r'|[,;\t]"?x"?[,;\t]"?y"?[,;\t]"?w(idth)?"?[,;\t]"?h(eight)?\b'
     # Without a header. The digits tell a second corner from the 0 and 1 of several labels.
-    r'|\.(jpe?g|png|bmp|tiff?|webp)"?([,;\t] *([\d.]+|"[\d.,]+")){2}'
-    r'([,;\t] *([\d.]{2,}|"[\d.,]+")){2}[,;\t]("[^"\n]+"|[^,;\t\n.]+)$'
+    r'|\.(jpe?g|png|bmp|tiff?|webp)"?([,;\t] *([-+\d.eE]+|"[\d.,]+")){2}'
+    r'([,;\t] *([-+\d.eE]{2,}|"[\d.,]+")){2}[,;\t]("[^"\n]+"|[^,;\t\n.]+)[,;\t]?$'
 )
 
 _CORNERS = "xmin|x1", "ymin|y1", "xmax|x2", "ymax|y2"

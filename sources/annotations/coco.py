@@ -123,7 +123,7 @@ def _by_id(entries: Any, section: str) -> dict[str, Any]:
 
 
 def _name_of(category: _Category) -> str:
-    return class_name(category.id if category.name is None else category.name)
+    return class_name(category.name if category.name not in (None, "") else category.id)
 
 
 def _spelled(id_: object) -> str:

@@ -121,7 +121,7 @@ def object_features(
             # Ids that had no names get them.
             previous = list(dict.fromkeys(listed))[: len(previous)]
     asked = corrections.in_place([str(name) for name in source.classes or ()])
-    yield from corrections.matched([*listed, *stats.classes])
+    yield from corrections.matched([*listed, *stats.classes, *previous])
     found = corrections.changed(stats.classes)
     previous = yield from corrections.kept_ids(previous, [*found, *corrections.changed(listed)])
     previous = respelled(previous, [*found, *asked])

@@ -144,6 +144,7 @@ HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
         (HEADER + "a.jpg,cat,10,20,40.250,30", 40.25),
         (HEADER.replace(",", ";") + "a.jpg;cat;10;20;1.040,5;30", 1040.5),
         ('a.jpg,10,20,"1,040",30,cat', 1040),
+        ("a.jpg,1.0e+01,2.0e+01,1.04e+03,3.0e+01,cat,", 1040),
     ],
 )
 def test_numbers_in_a_table_of_boxes(images, table, right):
