@@ -66,7 +66,9 @@ def test_every_cell_equals_pythons_reading(name, dialect, real_data, tmp_path):
             return None if cell in ("", "NA") else cell
         return float(str(np.float32(cell.replace(",", "."))))
 
-    split = in_order(real_data / "csv" / name, tmp_path)
+    # The air sensors write -200 for a missing value, which Python reads as a number.
+    settings = {"not_na": ["-200"]} if "Air" in name else {}
+    split = in_order(real_data / "csv" / name, tmp_path, **settings)
     assert plain_rows(split) == [
         {column: value(cell, split.features[column].dtype) for column, cell in row.items()}
         for row in expected_rows(real_data / "csv" / name, **dialect)

@@ -156,6 +156,11 @@ def test_numbers_that_may_be_lists_are_asked_about_once(run):
     assert run(text + '"1,100,100",5\n').columns["rgb"] == [103128252, 10200100, 1100100]
 
 
+def test_numbers_that_are_lists_can_be_stacked(table):
+    built = table(csv(n=[1, 2], rgb=["103,128,252", "10,200,100"]), stack={"rgb": "rgb"})
+    assert built.stacked("rgb").tolist() == [[103, 128, 252], [10, 200, 100]]
+
+
 def test_one_column_of_pairs_between_tabs_is_asked_about(table):
     with pytest.raises(DataError, match="may each be one number, or a list"):
         table("a\tb\nx\t1,5\ny\t2\n")
