@@ -242,10 +242,10 @@ def _hidden_by_output(output: Selection, accept: Accept) -> Iterator[Finding]:
         for item in list_branch(Branch(output, ()), accept):
             if isinstance(item, Input):  # Such as a contact sheet.
                 yield CountedWarning(_IN_OUTPUT, item.key)
-    elif item := next(list_source(output.folder, accept), None):
+    elif first := next(list_source(output.folder, accept), None):
         yield Question(
-            f"OUTPUT is in SOURCE and holds inputs, such as {printable(item.key)}, which would not "
-            "be read. Choose another OUTPUT, or move them out of it."
+            f"OUTPUT is in SOURCE and holds inputs, such as {printable(first.key)}, which would "
+            "not be read. Choose another OUTPUT, or move them out of it."
         )
 
 

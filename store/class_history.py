@@ -45,5 +45,6 @@ def class_sizes(schema: Schema, splits: Mapping[str, SplitInfo]) -> Counter[str]
     """Count each class in all splits together."""
     sizes: Counter[str] = Counter()
     for split in splits.values():
-        sizes.update(dict(zip(map(class_key, schema.classes), split.class_counts, strict=False)))
+        for name, count in zip(schema.classes, split.class_counts, strict=False):
+            sizes[class_key(name)] += count
     return +sizes

@@ -103,7 +103,7 @@ def test_a_submission_changes_only_what_a_spreadsheet_could_run(table, tmp_path)
     exact = ["-0DLPzsiXXE", "-a-b_c/1.jpg", "+", "=", "+/-", "@ann", "#1", "-5.5", "a (b)", "'tis"]
     run = ["=A1", "=-A1", "-2+3", "@SUM(A1)", "+cmd|' /C calc'!A0", '=HYPERLINK("a")', "'=x"]
     rows = "".join(json.dumps({"id": it, "y": it, "x": 1}) + "\n" for it in exact + run)
-    data = table(rows, "t.jsonl", label="y", key="id", task="classify").data
+    data = table(rows, "t.jsonl", label="y", key="id", task="classify", label_separator="none").data
     train = data["train"]
     train.decode_predictions(train["y"]).to_csv(path := tmp_path / "s.csv")
     assert rows_of(path)[1:] == [[it, it] for it in exact + [f"'{it}" for it in run]]
