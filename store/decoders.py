@@ -12,6 +12,7 @@ DECODERS = "decoders:2"
 
 After mending a decoder, raise the number, and let its codec's `is_outdated` name the files.
 """
+DECODED_AGAIN = "Files that an earlier release may have stored wrongly were decoded again."
 
 
 def outdated_test(version: Version) -> Callable[[SourceRecord], bool]:

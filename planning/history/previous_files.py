@@ -27,10 +27,10 @@ from recordmill.planning.file_table import (
     values_of,
     with_columns,
 )
-from recordmill.reporting.findings import CountedWarning, Finding, Part, Reject
+from recordmill.reporting.findings import CountedWarning, Finding, Guess, Part, Reject
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import Label, ShardInfo, SourceRecord
-from recordmill.store.decoders import outdated_test
+from recordmill.store.decoders import DECODED_AGAIN, outdated_test
 from recordmill.store.layout import REMOVED, SOURCES
 from recordmill.store.parts import (
     cells_digest,
@@ -110,6 +110,8 @@ class SourceList(NamedTuple):
             sources = _sources_of(version, split, info)
         is_outdated = outdated_test(version)
         keeps = [reuses and not is_outdated(source) for source in sources]
+        if reuses and not all(keeps):
+            yield Guess({}, DECODED_AGAIN)
         forgotten = dict.fromkeys(("label", "reason", "fingerprint"))
         sources = [
             source if is_kept else replace(source, revision=NO_REVISION, **forgotten)

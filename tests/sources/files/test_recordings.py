@@ -36,7 +36,7 @@ def noise(seconds, rate=8000):
 
 
 def test_a_long_mp3_has_no_gaps(tmp_path):
-    data = recording(noise(13, 44_100), 44_100, "MP3")
+    data = recording(tone(20, 16_000), 16_000, "MP3")
     found = Project(tmp_path, {"a.mp3": data}).build("audio", PLAIN)
     assert_within_half_a_step(found["a.mp3"]["audio"], whole_read(data))
 
