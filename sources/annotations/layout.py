@@ -89,7 +89,7 @@ def _find_layout(root: listing.Branch, max_pixels: int) -> Layout:
     if any("mask" in name.lower() for name in classes):  # Such as `mask` beside `no_mask`.
         paired = []
     mask = next((it for it in paired[:_SAMPLES] if _is_mask(selection.folder, it, max_pixels)), "")
-    mask = mask or next((it for it in others if _has_runs(selection.folder, it)), "")
+    mask = mask or next((it for it in _samples(others) if _has_runs(selection.folder, it)), "")
     return Layout(known, mask, unknown, len(classes) > 1)
 
 
