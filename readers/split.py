@@ -275,7 +275,8 @@ class Split:
         """Check the shards' sizes and ends, and the first record. `verify` checks every byte."""
         self.reader.check_ends()
         if len(self):
-            self[0]
+            where, record = self.reader.record(0)
+            decode_record(record, self.schema, where, lazily=True)
 
     def _column(self, name: str) -> Any:
         values = self.to_numpy(features=[name])

@@ -28,6 +28,7 @@ NEW_CORRECTIONS = "new corrections"
 ANNOTATIONS_READ = "annotations read"
 ANNOTATIONS_WRITTEN = "annotations written"
 ANNOTATIONS_MENDED = "annotations mended"
+MISFITS = "boxes that do not fit their images"
 
 Cause = Literal["invalid", "unreadable", "duplicate", "near_duplicate", "excluded", "filtered"]
 

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import CorruptDataError, DataError, SchemaError, UsageError
-from recordmill.reporting.findings import CARRIED, IGNORED, NEW_CORRECTIONS, Faults, Findings
+from recordmill.reporting.findings import (
+    ANNOTATIONS_READ,
+    CARRIED,
+    IGNORED,
+    MISFITS,
+    NEW_CORRECTIONS,
+    Faults,
+    Findings,
+)
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.manifest import SplitInfo
@@ -164,6 +172,19 @@ def check_classes(
             f"Classes that have lost over half of their examples since {previous.path}: "
             f"{some(shrunk)}. If nothing is missing from the source, pass --allow-shrink. If a "
             "class has a new name, --map-class OLD=NEW keeps its id."
+        )
+
+
+def check_boxes(findings: Findings, recipe: Recipe, previous: Version | None) -> None:
+    """Raise if so many boxes needed repair that the others are probably misread too."""
+    misfits, read = findings.counters[MISFITS], findings.counters[ANNOTATIONS_READ]
+    allowed = max(10, read // 4, recipe.allowed_rejects(read))
+    if misfits > allowed and not (previous and "max_rejects" in recorded_settings(previous)):
+        raise DataError(
+            f"{misfits:,} of the {read:,} boxes in {printable(recipe.source.path)} lie far outside "
+            "their images, or have their corners swapped. Their numbers may mean something else, "
+            "such as corners in place of a width and a height. Correct them, or pass "
+            f"--max-rejects {misfits} to clip, swap and drop them."
         )
 
 

@@ -45,7 +45,7 @@ from recordmill.storage.files import concurrently, read_file, write_file
 from recordmill.store import layout
 from recordmill.store.class_history import warn_of_classes
 from recordmill.store.codes import RESPLIT
-from recordmill.store.gates import check_classes, check_gates, judge, missed_ratios
+from recordmill.store.gates import check_boxes, check_classes, check_gates, judge, missed_ratios
 from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, parse_rejects, reject_lines
 from recordmill.store.profile import profile_part, read_profile
@@ -128,6 +128,7 @@ def _draft(
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     check_classes(schema, splits, findings, recipe, previous)
+    check_boxes(findings, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)

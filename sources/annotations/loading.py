@@ -15,6 +15,7 @@ from recordmill.formats.images.mask_files import read_mask
 from recordmill.formats.images.stored import png_bytes
 from recordmill.reporting.findings import (
     ANNOTATIONS_WRITTEN,
+    MISFITS,
     Finding,
     Increment,
     ObjectSizes,
@@ -37,7 +38,7 @@ from recordmill.sources.annotations.model import (
     Point,
 )
 from recordmill.sources.annotations.pairing import Targets
-from recordmill.sources.annotations.placing import Frame, PlacedObject, Placer
+from recordmill.sources.annotations.placing import Frame, PlacedObject, Placer, is_misfit
 from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
 from recordmill.text import printable
 
@@ -56,6 +57,7 @@ class StoredTargets(NamedTuple):
     masks: Sequence[bytes] = ()
     mask: bytes = b""
     mask_ids: tuple[int, ...] | None = None
+    misfits: int = 0
 
 
 ObjectValues = Callable[[PlacedObject, StoredTargets], Sequence[Any]]
@@ -76,7 +78,7 @@ class Annotator:
         """
         assert source.pixels
         placer = Placer(source.pixels, self._steps, targets.drawn_on)
-        objects, repaired, masks, doubtful = [], [], [], ""
+        objects, repaired, masks, doubtful, misfits = [], [], [], "", 0
         if found := targets.annotation:
             frame = placer.frame_of(found)
             doubtful = found.origin.key if frame.is_doubtful else ""
@@ -88,8 +90,9 @@ class Annotator:
                     masks.append(_drawn(placer, each, frame, found.origin.key))
                 if repairs:
                     repaired.append(Repaired(found.origin.key, each.where, each.name, repairs))
+                    misfits += is_misfit(each, frame, repairs)
         size = source.pixels.width, source.pixels.height
-        stored = StoredTargets(*size, objects, repaired, doubtful, masks)
+        stored = StoredTargets(*size, objects, repaired, doubtful, masks, misfits=misfits)
         if (mask := targets.mask) is None:
             return stored
         what, survey = f"its mask {mask.origin.key} has a size", mask.survey
@@ -150,6 +153,7 @@ def findings_of_annotations(
             area = pixel_area(each, stored)
             sizes[each.source.name, (area >= small) + (area >= medium)] += 1
     yield from account_for({key: each.repaired for key, each in annotated.items()}, scratch)
+    yield Increment(MISFITS, sum(stored.misfits for stored in annotated.values()))
     yield from (Increment(ANNOTATIONS_WRITTEN, written), ObjectSizes(sizes))
 
 

@@ -26,6 +26,7 @@ _ROUNDING = 2e-5
 """A box may reach out by this share of its image unnoticed: YOLO's numbers have six digits."""
 _SAME_SHAPE = 0.01
 _WELL_OUTSIDE = 1.02
+_FAR_OUTSIDE = 0.1
 _FARTHEST = 10
 
 
@@ -218,6 +219,18 @@ class _Fractions(NamedTuple):
             return low * scale + shift, high * scale + shift, False
         is_cut = not (self.keeps(max(low, 0)) and self.keeps(min(high, 1)))
         return self.stored(low), self.stored(high), is_cut
+
+
+def is_misfit(found: Object, frame: Frame, repairs: Sequence[Repair]) -> bool:
+    """Whether a repaired box is as wrong as one whose numbers mean something else."""
+    if Repair.OUTSIDE in repairs and Repair.CORNERS not in repairs:
+        left, top, right, bottom = found.box
+        spans = (
+            (left / frame.width, right / frame.width),
+            (top / frame.height, bottom / frame.height),
+        )
+        return any(low < -_FAR_OUTSIDE or high > 1 + _FAR_OUTSIDE for low, high in spans)
+    return Repair.CORNERS in repairs or Repair.WHOLLY_OUTSIDE in repairs
 
 
 def _fits_only(found: Annotation, width: float, height: float) -> bool:

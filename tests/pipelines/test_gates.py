@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import recordmill
+from annotation_support import DOG, coco, photo
 from support import draw_photos, rows, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence", "here")
@@ -119,6 +120,14 @@ def test_and_for_each_class_of_a_table(run):
     write("in", {"t.csv": rows(0, 40) + "40,big,c\n41,huge,c\n"})
     errors = run(*TABLE, "--type", "size=float32", status=1)[1]
     assert "2 of the 2 in the class 'c'" in errors
+
+
+def test_corners_in_place_of_a_size_stop_the_build(run):
+    objects = {f"{n}.jpg": [(*DOG, {"bbox": list(DOG[1:])})] for n in range(12)}
+    write("in", {name: photo(n) for n, name in enumerate(objects)} | {"a.json": coco(objects)})
+    assert "12 of the 12 boxes" in run("images", "in", "out", status=1)[1]
+    run("images", "in", "out", "--max-rejects", 12)
+    run("images", "in", "out", "--rebuild")
 
 
 def test_a_predefined_test_split_must_be_whole(run):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import recordmill
-from annotation_support import mask_file
+from annotation_support import coco, mask_file
 from annotation_support import photo as photo_of
 from night_support import Nights, photo
 from recordmill.schemas.documents import FORMAT_VERSION
@@ -32,7 +32,11 @@ MORE = {
     "audio": {"maybe/6.wav": recording(tone(0.001))},
     "files": {"t.csv": "1.png,2.wav,,9,9,1\n"},
     "stack": {"t.csv": "1,9 9 9 9\n"},
-    "objects": {"images/9.jpg": photo_of(9, 2, 1), "masks/9.png": mask_file([[0, 3]])},
+    "objects": {
+        "images/9.jpg": photo_of(9, 2, 1),
+        "masks/9.png": mask_file([[0, 3]]),
+        "b.json": coco({"9.jpg": []}, (2, 1)),
+    },
     "masks": {"9.jpg": photo_of(9, 2, 1), "9_mask.png": mask_file([[0, 64]])},
 }
 
