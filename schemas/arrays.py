@@ -47,6 +47,7 @@ class Arrays(PixelSettings, Tensors):
         feature: The fields of a fixed-length binary record, in order, such as `{"label": "int16",
             "wave": "float32:2x64"}`.
         depth: Not allowed here. A uint16 array is stored exactly as it is.
+        first_page: Has no effect here. It is for TIFF files.
         width: The width to resize to, if the size is not square.
         height: The height to resize to, if the size is not square.
         size: Resizes to a square of this many pixels, or to a size such as `"320x240"`. It takes no
