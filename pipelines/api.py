@@ -56,13 +56,16 @@ def build(
         **settings: Any setting of `Recipe`, such as `val_ratio`. Arrays and dicts in memory also
             take `label`, `task`, `classes`, `key` and `drop`, as `Arrays` does.
     """
-    from recordmill.readers.dataset import open
+    from recordmill.readers.dataset import open_unchecked
 
     recipe = make_recipe(source, output, bool(function), **settings)
     summary, changed = run_recipe(recipe, data=source, function=function)
     if changed:
         log_findings(summary)
-    return open(summary.path)
+    # Unlike `open`, this does not keep the next build's `keep` from pruning it, until it is read.
+    dataset = open_unchecked(summary.path, None, None)
+    dataset.check()
+    return dataset
 
 
 def dry_run(source: Buildable, output: Path | None = None, **settings: Any) -> Summary:

@@ -17,7 +17,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import absolute
 from recordmill.store.split_reader import SplitReader
-from recordmill.store.versions import Version, VersionInUse, open_version, read_schema_file
+from recordmill.store.versions import OpenVersion, open_version, read_schema_file
 
 Expect = Expected | Schema | str | os.PathLike[str] | None
 
@@ -30,7 +30,7 @@ class Dataset(Mapping[str, Split]):
     passed in place of its version's path.
     """
 
-    def __init__(self, version: Version, fold: int | None = None) -> None:
+    def __init__(self, version: OpenVersion, fold: int | None = None) -> None:
         self._version, self.fold = version, fold
         readers = {} if fold is None else divide_by_fold(version, fold)
         self.fold_train = readers.get("train")
@@ -98,10 +98,11 @@ class Dataset(Mapping[str, Split]):
 
     def check(self) -> None:
         """Repeat the quick checks that `open` makes. `verify` checks every byte."""
-        for split in self.values():
+        for split in self._splits.values():
             split.check()
 
     def __getitem__(self, name: str) -> Split:
+        self._version.mark_in_use()
         if isinstance(name, str) and name in self._splits:
             return self._splits[name]
         return Split(self._version, name, evaluate(name, self._reader), self.fold_train)
@@ -148,6 +149,7 @@ def open(
         CorruptDataError: A shard is missing or cut short.
     """
     opened = open_unchecked(dataset, expect, fold)
+    opened._version.mark_in_use()
     opened.check()
     return opened
 
@@ -161,9 +163,9 @@ def open_unchecked(dataset: str | os.PathLike[str], expect: Expect, fold: int | 
     return Dataset(open_expected(dataset, expect), fold)
 
 
-def open_expected(path: str | os.PathLike[str], expect: Expect) -> Version:
+def open_expected(path: str | os.PathLike[str], expect: Expect) -> OpenVersion:
     """Open a version's metadata, and hold its schema against `expect`."""
-    version = VersionInUse(*open_version(path))
+    version = OpenVersion(*open_version(path))
     if expect is not None:
         check_expected(version.schema, read_expected(expect), version.path)
     return version

@@ -119,7 +119,7 @@ class Split:
     ) -> Any:
         """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
         view = View.among(locals())
-        return load_whole(self.reader, self.schema, self.viewer(view))
+        return load_whole(self.reader, self.schema, self._viewer(view))
 
     def batches(
         self,
@@ -148,7 +148,7 @@ class Split:
         Its `state_dict()` and `load_state_dict(state)` stop and resume in the middle of an epoch.
         """
         given = {**locals(), "batch_size": batch_size or 0}
-        viewer, feed = self.viewer(View.among(given)), Feed.among(given)
+        viewer, feed = self._viewer(View.among(given)), Feed.among(given)
         batches = KerasBatches(self.reader, self.schema, viewer, feed)
         note_order(batches, self.reader, feed)
         return batches
@@ -230,8 +230,8 @@ class Split:
             missing_indicators=missing_indicators,
         )
         feed = Feed(batch_size=batch_size or 0)
-        batches = Batches(self.reader, self.schema, self.viewer(view, bare=True), feed)
-        return self.paired(map(model, batches))
+        batches = Batches(self.reader, self.schema, self._viewer(view, bare=True), feed)
+        return self._paired(map(model, batches))
 
     def decode_predictions(self, outputs: Any, keys: Any = None) -> Predictions:
         """Like `predict`, for outputs that you have computed yourself.
@@ -244,7 +244,7 @@ class Split:
         """
         if keys is None:
             check_order(self.reader)
-            return self.paired([outputs])
+            return self._paired([outputs])
         given = np.asarray(keys, object).ravel()
         places = [self._position(it.decode() if isinstance(it, bytes) else str(it)) for it in given]
         rows = joined([outputs], self.reader.where)
@@ -253,14 +253,14 @@ class Split:
                 f"{self.reader.where}: found {len(set(places)):,} different keys for {len(rows):,} "
                 f"rows of outputs, expected a key and a row for each of {len(self):,} examples."
             )
-        return self.paired([rows[np.argsort(places)]])
+        return self._paired([rows[np.argsort(places)]])
 
-    def paired(self, outputs: Iterable[Any]) -> Predictions:
+    def _paired(self, outputs: Iterable[Any]) -> Predictions:
         """Return the Predictions for batches of outputs that are in the split's order."""
         keys, where = read_keys(self.reader, self.schema), self.reader.where
         return decode_outputs(joined(outputs, where), keys, self._version.schema, where)
 
-    def viewer(self, view: View, bare: bool = False) -> Viewer:
+    def _viewer(self, view: View, bare: bool = False) -> Viewer:
         """Return what applies a view to these examples."""
         return Viewer(self.schema, view, self.reader.where, bare, self.fold_train)
 

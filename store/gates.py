@@ -153,7 +153,8 @@ def check_classes(
     if not previous or recipe.allow_shrink or recipe.resplit:
         return
     now, then = class_sizes(schema, splits), class_sizes(previous.schema, previous.manifest.splits)
-    if not now or schema.label != previous.schema.label:
+    is_relabelled = now.total() == then.total() or schema.label != previous.schema.label
+    if is_relabelled or not now:
         return
     merged_before = recorded_settings(previous).get("map_class", {}).values()
     meant = {*recipe.map_class, *recipe.drop_class, *recipe.retire_class, *merged_before}

@@ -68,11 +68,14 @@ class Version(NamedTuple):
         raise CorruptDataError(f"{self.path}/{MANIFEST} does not list {name}. {RESTORE}")
 
 
-class VersionInUse(Version):
-    """A version that is being read. Pruning spares it for as long as this object exists."""
+class OpenVersion(Version):
+    """A version that a program has opened."""
 
-    def __init__(self, path: str, manifest: Manifest, schema: Schema) -> None:
-        self._mark = storage_for(path).mark_in_use(f"{path}/{MANIFEST}")
+    _mark: object = None
+
+    def mark_in_use(self) -> None:
+        """Have pruning spare it for as long as this object exists."""
+        self._mark = self._mark or storage_for(self.path).mark_in_use(f"{self.path}/{MANIFEST}")
 
 
 def check_size(version: str, file: FileInfo) -> str:

@@ -12,7 +12,7 @@ import jinja2
 import markupsafe
 
 from recordmill.formats.formulas import BEFORE_SIGN, CODE
-from recordmill.readers.dataset import Dataset
+from recordmill.readers.dataset import Dataset, open_expected
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
 from recordmill.readers.report.annotations import class_rows, repairs_by_cause
@@ -32,7 +32,7 @@ from recordmill.sources.corrections import plain_key
 from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import Recorded, recorded_settings
-from recordmill.store.versions import Version, open_version
+from recordmill.store.versions import Version
 from recordmill.text import counted, in_bytes, printable
 
 _CLASSES = _FEATURES = 1000
@@ -55,7 +55,7 @@ def report(
         predictions: A CSV file of a model's scores for each example. The page then shows the labels
             that are most likely wrong.
     """
-    output, version = replaceable(output), open_version(dataset)
+    output, version = replaceable(output), open_expected(dataset, None)
     Dataset(version).check()
     schema, profile = version.schema, read_profile(version)
     sizes, before, settings = profile.original_sizes, profile.previous, recorded_settings(version)

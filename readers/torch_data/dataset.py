@@ -34,7 +34,7 @@ class TorchDataset(torch.utils.data.Dataset):
         self.transform = transform
         reader, schema = split.reader, split.schema
         self._split, self._reader, self._schema = split, reader, schema
-        self._viewer = viewer = split.viewer(view, bare=True)
+        self._viewer = viewer = split._viewer(view, bare=True)
         self._media = [name for name, each in viewer.schema.features.items() if each.is_media]
         self._images = list(viewer.schema.images)
         self._read = [*viewer.schema.features, *filter(schema.is_target, schema.features)]
@@ -100,7 +100,7 @@ class TorchDataset(torch.utils.data.Dataset):
             self, batch_size, num_workers=num_workers, collate_fn=self.collate
         )
         with torch.no_grad():
-            return self._split.paired(model(it[0] if self._schema.label else it) for it in batches)
+            return self._split._paired(model(it[0] if self._schema.label else it) for it in batches)
 
     def _item(self, placed: Placed, position: int) -> Any:
         schema, viewer = self._schema, self._viewer

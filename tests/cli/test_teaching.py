@@ -187,7 +187,7 @@ def test_diff_takes_a_versions_name_and_puts_the_older_first(run):
         ("out/v0001 v0002", 1, 2),
         ("out/v0001 latest", 1, 3),
         ("out/v0002 v0001/", 1, 2),
-        ("out/v0003 out/v0002", 3, 2),
+        ("out/v0003 out/v0002", 2, 3),
     ]:
         assert run(f"diff {arguments}").startswith(f"From out/v000{old} to out/v000{new}\n")
     assert [it.key for it in recordmill.diff("out", "v0002").added] == ["cat/new-2.jpg"]

@@ -134,7 +134,7 @@ class Photos:
     feature, settings = "key", {}
 
     def __init__(self, nights):
-        self.nights, self.source = nights, Images(nights.source, size=8)
+        self.nights, self.source = nights, Images(nights.source, size=8, labels="folder")
 
     def grow(self, night, kind, count):
         self.nights.add(*(f"{kind}/{night}-{n}.jpg" for n in range(count)))

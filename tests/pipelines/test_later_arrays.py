@@ -12,7 +12,8 @@ from support import npy, npz, write
 def build(tmp_path):
     def run(files, **settings):
         source = recordmill.Arrays(write(tmp_path / "in", files), **settings)
-        return recordmill.open(build_here(source, tmp_path / "out", allow_schema_change=True))
+        allowed = {"allow_schema_change": True, "allow_shrink": True}
+        return recordmill.open(build_here(source, tmp_path / "out", **allowed))
 
     return run
 

@@ -11,7 +11,7 @@ GARDEN = {"feature_names": "model-garden"}
 
 def test_records_have_its_features_and_are_jpeg(nights):
     write(nights.source, {"cat/1.png": encoded(picture(20, 10), "PNG")})
-    version = nights.run(Images(nights.source), val_ratio=0, **GARDEN).summary.path
+    version = nights.run(Images(nights.source, labels="folder"), val_ratio=0, **GARDEN).summary.path
     (record,) = tf_read(version, "train")
     assert record.pop("image/encoded")[0].startswith(b"\xff\xd8")
     assert record == {

@@ -164,7 +164,7 @@ def test_val_is_carved_from_a_ready_made_train_only_if_there_is_none():
 
 def test_a_group_across_ready_made_splits_is_reported():
     items = [an_input(name, split=name, group="patient7") for name in ("train", "val")]
-    assert "more than one split: 1 (patient7)" in split(items)[1].warnings()[0]
+    assert "more than one split: 1 (that of val)" in split(items)[1].warnings()[0]
 
 
 def test_earlier_splits_hold_and_new_inputs_restore_the_ratio():

@@ -35,7 +35,7 @@ MORE = {
     "objects": {
         "images/9.jpg": photo_of(9, 2, 1),
         "masks/9.png": mask_file([[0, 3]]),
-        "b.json": coco({"9.jpg": []}, (2, 1)),
+        "images/9.json": coco({"9.jpg": []}, (2, 1)),
     },
     "masks": {"9.jpg": photo_of(9, 2, 1), "9_mask.png": mask_file([[0, 64]])},
 }

@@ -125,7 +125,8 @@ def test_group_keeps_them_in_one_split_on_every_night(nights):
 def test_group_joins_the_groups_that_a_pattern_makes(nights):
     files = {f"cat/p{n // 2}_{n}.jpg": jpeg(scene(n)) for n in range(40)}
     write(nights.source, files | {f"cat/p{n + 10}_x.jpg": copy_of(2 * n) for n in range(10)})
-    nights.run(val_ratio=0.5, near_duplicates="group", group_by=r"p\d+")
+    source = recordmill.Images(nights.source, size=8, labels="folder")
+    nights.run(source, val_ratio=0.5, near_duplicates="group", group_by=r"p\d+")
     by_patient = {
         (int(key[5:].partition("_")[0]) % 10, it) for key, it in splits_of(nights).items()
     }
