@@ -8,7 +8,8 @@ import msgspec
 
 from recordmill.formats.scratch import Piece
 from recordmill.planning.results import Keyed, Stats
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.store.layout import CARVED
 from recordmill.store.parts import stage_rejects
 from recordmill.text import natural_order

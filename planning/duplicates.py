@@ -30,9 +30,9 @@ from recordmill.reporting.findings import (
     Finding,
     Findings,
     Increment,
-    Reject,
     counted_warnings,
 )
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.profile import LISTED, Duplicate, Example
 from recordmill.store.parts import stage_rejects
 from recordmill.text import printable, quoted

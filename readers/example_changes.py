@@ -9,7 +9,7 @@ import numpy as np
 
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.hashing import repeats
-from recordmill.reporting.findings import Reject
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.changes import Changes, ExampleChange, shared_features, stores_alike
 from recordmill.schemas.manifest import ShardInfo, SourceRecord, label_text
 from recordmill.schemas.schema import Schema

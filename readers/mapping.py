@@ -12,7 +12,8 @@ from recordmill.features.kinds import codec_for
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.planning.blocks import Origin
 from recordmill.readers.values import decode_record, without_missing
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.schemas.schema import FOLD, Schema, SourceColumn
 from recordmill.sources.examples.converting import feature_columns, flatten

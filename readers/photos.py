@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from recordmill.errors import DataError
 from recordmill.features.contents import stored_columns
 from recordmill.formats.example_encoder import encode_examples
-from recordmill.reporting.findings import Reject
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Preprocessing
 from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.listed import PhotoList

@@ -12,7 +12,8 @@ from recordmill.planning.file_blocks import assigned_files
 from recordmill.planning.file_table import to_inputs
 from recordmill.planning.index import DROPPED, Assignments, index_of
 from recordmill.readers import example_changes as changes
-from recordmill.reporting.findings import Findings, Reject
+from recordmill.reporting.findings import Findings
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.changes import Changes
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.kinds import reader_for

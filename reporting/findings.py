@@ -1,15 +1,16 @@
 """What steps say besides their results, so that every input is accounted for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
 from recordmill.errors import DataError
 from recordmill.formats.scratch import Piece
+from recordmill.reporting.rejects import Cause, Faults, Reject, RejectedRows
 from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
-from recordmill.text import natural_order, printable, some
+from recordmill.text import printable, some
 
 # Topics of CountedWarnings. The first is only counted.
 IGNORED = "ignored"
@@ -30,70 +31,10 @@ ANNOTATIONS_WRITTEN = "annotations written"
 ANNOTATIONS_MENDED = "annotations mended"
 MISFITS = "boxes that do not fit their images"
 
-Cause = Literal["invalid", "unreadable", "duplicate", "near_duplicate", "excluded", "filtered"]
-
 T = TypeVar("T")
 
 _EXAMPLES = 3
-_SHOWN = 5
 _QUESTIONS_SHOWN = 20
-
-
-class _Example(Protocol):
-    @property
-    def key(self) -> str: ...
-    @property
-    def split(self) -> str | None: ...
-    @property
-    def classes(self) -> tuple[str, ...]: ...
-
-
-class Reject(msgspec.Struct, frozen=True):
-    """An input left out. One left out on request is no `fault`, and cannot fail the run."""
-
-    key: str
-    reason: str
-    fault: bool = True
-    cause: Cause = "invalid"
-    split: str | None = None
-    classes: tuple[str, ...] = ()
-    """With `split`, what it would have had, where that is known. Each has a limit of its own."""
-
-    @classmethod
-    def of(cls, example: _Example, reason: str, cause: Cause = "invalid") -> "Reject":
-        """Return the fault of a file."""
-        return cls(example.key, reason, True, cause, example.split, example.classes)
-
-
-class Faults(msgspec.Struct):
-    """Counts of the inputs that were left out unasked, and a few of them."""
-
-    count: int = 0
-    by_split: Counter[str | None] = msgspec.field(default_factory=Counter)
-    by_class: Counter[str] = msgspec.field(default_factory=Counter)
-    examples: list[Reject] = []
-
-    @classmethod
-    def among(cls, rejects: Iterable[Reject]) -> "Faults":
-        """Count the faults among some rejects."""
-        faults = [reject for reject in rejects if reject.fault]
-        splits = Counter(fault.split for fault in faults)
-        classes = Counter(name for fault in faults for name in fault.classes)
-        return cls(len(faults), splits, classes, assorted(faults))
-
-    def update(self, other: "Faults") -> None:
-        """Add another's counts to these."""
-        self.count += other.count
-        self.by_split.update(other.by_split)
-        self.by_class.update(other.by_class)
-        self.examples = assorted([*self.examples, *other.examples])
-
-
-class RejectedRows(msgspec.Struct, frozen=True):
-    """A count of rejects that are too many to pass around. A Part lists them."""
-
-    count: int
-    faults: Faults
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -254,18 +195,6 @@ def with_findings(
             result: T = stop.value
             return result
         yield from () if found is None else [found]
-
-
-def assorted(rejects: Sequence[Reject]) -> list[Reject]:
-    """Return the first few rejects, with one of each reason before a second of any."""
-    rejects = sorted(rejects, key=_place)
-    distinct = {reject.reason: reject for reject in reversed(rejects)}
-    firsts = sorted(distinct.values(), key=_place)[:_SHOWN]
-    return list(dict.fromkeys([*firsts, *rejects[:_SHOWN]]))[:_SHOWN]
-
-
-def _place(reject: Reject) -> str:
-    return natural_order(reject.key)
 
 
 class Findings(msgspec.Struct):

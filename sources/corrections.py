@@ -21,8 +21,8 @@ from recordmill.reporting.findings import (
     Increment,
     Matched,
     Question,
-    Reject,
 )
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import class_names

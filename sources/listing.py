@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from recordmill.errors import DataError, RunError, UsageError
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Question, Reject
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Question
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.snapshot import Snapshot, list_pages

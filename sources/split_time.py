@@ -18,7 +18,8 @@ from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.planning.blocks import Block
 from recordmill.planning.context import BuildContext
 from recordmill.planning.index import index_of, with_index
-from recordmill.reporting.findings import Code, Finding, Guess, Reject
+from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature, Time
 from recordmill.sources.kinds import reader_for
 from recordmill.sources.tables.columns import spelled_values

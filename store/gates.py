@@ -12,9 +12,9 @@ from recordmill.reporting.findings import (
     IGNORED,
     MISFITS,
     NEW_CORRECTIONS,
-    Faults,
     Findings,
 )
+from recordmill.reporting.rejects import Faults
 from recordmill.schemas.changes import schema_changes
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.manifest import SplitInfo

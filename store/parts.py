@@ -10,16 +10,8 @@ import msgspec
 from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.draws import draw
 from recordmill.formats.scratch import Piece, stage_bytes
-from recordmill.reporting.findings import (
-    PROCESSED,
-    Faults,
-    Finding,
-    Findings,
-    Increment,
-    Part,
-    Reject,
-    RejectedRows,
-)
+from recordmill.reporting.findings import PROCESSED, Finding, Findings, Increment, Part
+from recordmill.reporting.rejects import Faults, Reject, RejectedRows
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import FileInfo, SourceRecord
 from recordmill.storage.base import UNREADABLE, R

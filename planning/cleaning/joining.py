@@ -18,7 +18,8 @@ from recordmill.planning.cleaning.images import ImageSlice, fingerprints_in, own
 from recordmill.planning.cleaning.pairs import Pairs, labels_conflict, load_pairs
 from recordmill.planning.context import BuildContext
 from recordmill.planning.index import Positions, index_of, places_among, with_index
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.store.parts import stage_rejects
 
 

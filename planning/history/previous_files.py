@@ -27,7 +27,8 @@ from recordmill.planning.file_table import (
     values_of,
     with_columns,
 )
-from recordmill.reporting.findings import CountedWarning, Finding, Guess, Part, Reject
+from recordmill.reporting.findings import CountedWarning, Finding, Guess, Part
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import NO_REVISION, Input
 from recordmill.schemas.manifest import Label, ShardInfo, SourceRecord
 from recordmill.store.decoders import DECODED_AGAIN, outdated_test

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from recordmill.reporting.findings import Reject
+from recordmill.reporting.rejects import Reject
 from recordmill.store.layout import REJECTS
 from recordmill.store.versions import Version
 

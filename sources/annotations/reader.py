@@ -26,8 +26,8 @@ from recordmill.reporting.findings import (
     Increment,
     Part,
     Question,
-    Reject,
 )
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input

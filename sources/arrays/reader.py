@@ -7,7 +7,8 @@ from typing import Any
 from recordmill.errors import CannotAppendError
 from recordmill.planning.append_cache import remembered
 from recordmill.planning.results import Keyed, Merged, Stats
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.arrays import Arrays
 from recordmill.schemas.inputs import Input
 from recordmill.sources.arrays.files import ArrayFile, array_filter, describe_file

@@ -9,7 +9,8 @@ import numpy as np
 
 from recordmill.errors import DataError
 from recordmill.planning.blocks import Origin
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile

@@ -13,7 +13,8 @@ from recordmill.formats.checksums import digest
 from recordmill.planning.blocks import Origin
 from recordmill.planning.context import BuildContext
 from recordmill.planning.results import Keyed
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.features import Feature
 from recordmill.schemas.settings import SPLIT_NAMES, is_split_name

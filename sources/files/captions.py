@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.signatures import suffix
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning, Reject
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows

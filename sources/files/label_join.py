@@ -11,7 +11,8 @@ from recordmill.errors import DataError
 from recordmill.planning.file_table import FileTable, held_out, mask_of, to_inputs
 from recordmill.planning.index import Mask
 from recordmill.planning.results import Stats
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Reject
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.cells import differing, encode_rows

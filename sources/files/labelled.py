@@ -35,7 +35,8 @@ from recordmill.planning.file_table import (
 )
 from recordmill.planning.index import Positions
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
-from recordmill.reporting.findings import CountedWarning, Finding, Reject
+from recordmill.reporting.findings import CountedWarning, Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles

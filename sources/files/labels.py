@@ -19,7 +19,8 @@ from recordmill.planning.file_table import (
     to_inputs,
     with_columns,
 )
-from recordmill.reporting.findings import Finding, Question, Reject
+from recordmill.reporting.findings import Finding, Question
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles

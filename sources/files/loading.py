@@ -26,8 +26,8 @@ from recordmill.reporting.findings import (
     Finding,
     Increment,
     OriginalSize,
-    Reject,
 )
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import MAX_FILE_BYTES, NO_REVISION, Input, RecordRef
 from recordmill.schemas.manifest import Facts, Label, SourceRecord
 from recordmill.schemas.recipe import Recipe

@@ -13,7 +13,8 @@ from recordmill.features.kinds import file_codec
 from recordmill.formats.draws import draw
 from recordmill.planning.context import BuildContext
 from recordmill.reporting import events
-from recordmill.reporting.findings import Finding, Reject
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import Label, class_names

@@ -21,7 +21,8 @@ from recordmill.planning.file_table import (
     with_columns,
 )
 from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
-from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess, Reject
+from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema

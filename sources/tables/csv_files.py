@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from recordmill.planning.blocks import Origin
-from recordmill.reporting.findings import Finding, Guess, Question, Reject
+from recordmill.reporting.findings import Finding, Guess, Question
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.tables import Table
 from recordmill.sources.delimited import Row, guess_delimiter, parse_rows
 from recordmill.sources.tables import limits

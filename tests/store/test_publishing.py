@@ -6,7 +6,8 @@ import pytest
 
 import recordmill
 from recordmill import DataError, Images, Recipe, RunError, Schema, UsageError
-from recordmill.reporting.findings import Findings, Reject
+from recordmill.reporting.findings import Findings
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Number
 from recordmill.store.layout import Place
 from recordmill.store.publishing import publish
