@@ -22,7 +22,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.storage.files import read_file
 from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, REJECTS, SUSPECTS
-from recordmill.text import counted, in_bytes, printable, some
+from recordmill.text import counted, in_bytes, printable, shortened, some
 
 if TYPE_CHECKING:
     from recordmill.pipelines.incremental import Submission
@@ -242,7 +242,7 @@ def _about_sizes(summary: Summary, image: Image) -> str:
 
 
 def _first_rejects(path: str) -> Iterator[str]:
-    from recordmill.reporting.findings import Reject  # Slow to import, and most datasets have none.
+    from recordmill.reporting.rejects import Reject  # Slow to import, and most datasets have none.
 
     with contextlib.suppress(OSError, ValueError, msgspec.DecodeError):  # `verify` names damage.
         for line in read_file(path, 0, 2**13).split(b"\n")[:-1][:_REJECT_LINES]:
@@ -252,7 +252,7 @@ def _first_rejects(path: str) -> Iterator[str]:
 
 def table(rows: Sequence[Sequence[str]], left: int) -> list[str]:
     """Lay out rows, with the first `left` columns aligned left and the others right."""
-    rows = [[printable(cell) for cell in row] for row in rows]
+    rows = [[printable(shortened(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
     def padded(column: int, cell: str) -> str:

@@ -1,5 +1,6 @@
 """Handing a job the examples that a program has in memory, or has opened as a `Split`."""
 
+import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,6 +21,11 @@ def with_data(job: Job, data: Any, scratch: str) -> Job:
     source = job.recipe.source
     assert isinstance(source, Examples)
     dropped = source.drop or ()
+    if split.schema.annotations.keys() - set(dropped):  # Records have those only with their label.
+        if source.label not in (None, split.schema.label) or split.schema.label in dropped:
+            return job.with_context(given=spool(split, scratch))
+        source = dataclasses.replace(source, label=split.schema.label)
+        job = job.with_context(recipe=dataclasses.replace(job.recipe, source=source))
     features = {name: _lossless(it) for name, it in split.features.items() if name not in dropped}
     if (label := source.label) in features and (names := features[label].class_names):
         # A dataset whose classes are the bare ids goes on with them.

@@ -95,7 +95,9 @@ class Split:
 
     def __contains__(self, key: object) -> bool:
         if not isinstance(key, str):  # `split[17]` goes by position, so 17 could mean either.
-            raise SelectionError(f"Found {quoted(key)} before `in`, expected a key as a str.")
+            raise SelectionError(
+                f"Found {type(key).__name__} before `in`, expected a key as a str. Use str(key)."
+            )
         return key in self._positions or key in self.features
 
     def __iter__(self) -> Iterator[Example]:

@@ -1,14 +1,14 @@
 """What steps say besides their results, so that every input is accounted for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
 from recordmill.errors import DataError
 from recordmill.formats.scratch import Piece
-from recordmill.reporting.rejects import Cause, Faults, Reject, RejectedRows
+from recordmill.reporting.rejects import Reject, RejectedRows
 from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
 from recordmill.text import printable, some
 
@@ -283,13 +283,6 @@ class Findings(msgspec.Struct):
     def rejected(self) -> int:
         """How many inputs were left out."""
         return len(self.rejects) + sum(rows.count for rows in self.rejected_rows)
-
-    def faults(self, known: Collection[tuple[str, Cause]] = ()) -> Faults:
-        """Count the inputs that were left out unasked, less those with a `known` key and cause."""
-        faults = Faults.among(it for it in self.rejects if (it.key, it.cause) not in known)
-        for rows in self.rejected_rows:
-            faults.update(rows.faults)
-        return faults
 
     def open_questions(self) -> "Findings":
         """Return the part of these findings that `raise_questions` needs."""

@@ -44,7 +44,8 @@ class Faults(msgspec.Struct):
 
     count: int = 0
     by_split: Counter[str | None] = msgspec.field(default_factory=Counter)
-    by_class: Counter[str] = msgspec.field(default_factory=Counter)
+    by_class: Counter[tuple[str | None, str]] = msgspec.field(default_factory=Counter)
+    """By split and class."""
     examples: list[Reject] = []
 
     @classmethod
@@ -52,8 +53,15 @@ class Faults(msgspec.Struct):
         """Count the faults among some rejects."""
         faults = [reject for reject in rejects if reject.fault]
         splits = Counter(fault.split for fault in faults)
-        classes = Counter(name for fault in faults for name in fault.classes)
+        classes = Counter((fault.split, name) for fault in faults for name in fault.classes)
         return cls(len(faults), splits, classes, _assorted(faults))
+
+    def only(self, rejects: Sequence[Reject]) -> "Faults":
+        """Return the most that these counts can be for some of the rejects, which lack classes."""
+        count = len(rejects)
+        splits = Counter({split: min(n, count) for split, n in self.by_split.items()})
+        classes = Counter({key: min(n, count) for key, n in self.by_class.items()})
+        return Faults(count, +splits, +classes, _assorted(rejects))
 
     def update(self, other: "Faults") -> None:
         """Add another's counts to these."""
@@ -68,6 +76,8 @@ class RejectedRows(msgspec.Struct, frozen=True):
 
     count: int
     faults: Faults
+    order: str
+    """That of the Part."""
 
 
 def _assorted(rejects: Sequence[Reject]) -> list[Reject]:

@@ -20,6 +20,7 @@ from recordmill.reporting.findings import (
     Finding,
     Increment,
     Matched,
+    Part,
     Question,
 )
 from recordmill.reporting.rejects import Reject
@@ -75,10 +76,12 @@ def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildCon
     rows = yield from read_corrections(str(recipe.corrections), context.scratch)
     yield stage_part(CORRECTIONS, "", to_csv(rows), context.scratch)
     yield Code(str(context.corrections_code))
-    keys, earlier = frozenset(row.key for row in rows), _earlier(context).keys
-    yield Increment(NEW_CORRECTIONS, len(keys - earlier))
+    keys, earlier = frozenset(row.key for row in rows), _earlier(context)
+    yield from (Increment(NEW_CORRECTIONS, len(keys - earlier.keys)), Part(CORRECTED, ""))
+    # Only if the previous version noted its examples can a deleted one be told from a renamed one.
+    old = keys & earlier.keys if parent and open_version(parent).has(CORRECTED) else frozenset()
     advice = _advice("Write each as `recordmill head` shows it", recipe.allow_recipe_change)
-    yield from (Expected(_KEYS, keys - earlier, advice), Expected(_GONE, keys & earlier))
+    yield from (Expected(_KEYS, keys - old, advice), Expected(_GONE, old))
     listed = frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
     yield from (Matched(_NEW_CLASSES, listed), Matched(_TYPOS, listed))
     return context._replace(corrections=stage_value(rows, context.scratch))

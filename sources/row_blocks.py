@@ -49,7 +49,7 @@ def index_rows(
             keys, columns, schema, labelled, corrections, scratch
         )
         columns |= corrected
-        if corrections.rows and not schema.key:
+        if corrections.rows:  # Even a key may be only the number of a row.
             hashes = map("{:x}".format, identities[0].tolist())
             yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
         if corrected and schema.classes and "answer" in more:
@@ -64,7 +64,7 @@ def index_rows(
         needed[f"key in {schema.key}"] = columns[schema.key]
     if schema.label and labelled:
         label, kind = columns[schema.label], schema[schema.label]
-        if kind.class_names is not None:
+        if kind.class_names is not None and not kind.is_file:
             ids = pc.index_in(items(label), pa.array(kind.class_names, items(label).type))
             if kind.shape:
                 blanks = rows_of(label, ids.is_null()).tolist()

@@ -1,7 +1,7 @@
 """What a build tells people of classes that it has emptied or retired."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.manifest import SplitInfo
@@ -9,6 +9,8 @@ from recordmill.schemas.schema import Schema
 from recordmill.store.versions import Version
 from recordmill.text import some
 
+SMALL_CLASS = 5
+"""Fewer examples than this, as a typo has, say little when they go."""
 _SHOWN = 20
 
 
@@ -17,9 +19,8 @@ def warn_of_classes(
 ) -> Iterator[str]:
     """Yield the classes that have just lost their last example, and every id that has moved."""
     then, now = (list(map(class_key, each.classes)) for each in (previous.schema, schema))
-    emptied = class_sizes(previous.schema, previous.manifest.splits).keys() - class_sizes(
-        schema, splits
-    )
+    before = class_sizes(previous.schema, previous.manifest.splits.values())
+    emptied = before.keys() - class_sizes(schema, splits.values())
     if names := [name for name in now if name in emptied]:
         is_mask = schema[str(schema.label)].is_annotation
         advice = "" if is_mask else " --retire-class NAME removes a class."
@@ -41,10 +42,10 @@ def warn_of_classes(
         yield f"Retired {some(retired, _SHOWN)}. {effect if moved else 'No other id moves'}."
 
 
-def class_sizes(schema: Schema, splits: Mapping[str, SplitInfo]) -> Counter[str]:
-    """Count each class in all splits together."""
+def class_sizes(schema: Schema, splits: Iterable[SplitInfo]) -> Counter[str]:
+    """Count each class in some splits together."""
     sizes: Counter[str] = Counter()
-    for split in splits.values():
+    for split in splits:
         for name, count in zip(schema.classes, split.class_counts, strict=False):
             sizes[class_key(name)] += count
     return +sizes

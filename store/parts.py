@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -40,7 +42,7 @@ def stage_rejects(rejects: Sequence[Reject], order: str, scratch: str) -> Iterat
     """Yield findings that stand for any number of rejects, and hold only a few."""
     if rejects:
         yield stage_part(REJECTS, order, reject_lines(rejects), scratch)
-        yield RejectedRows(len(rejects), Faults.among(rejects))
+        yield RejectedRows(len(rejects), Faults.among(rejects), order)
 
 
 def reject_lines(rejects: Iterable[Reject]) -> bytes:
@@ -54,11 +56,17 @@ def read_rejects(version: Version) -> list[Reject]:
     return parse_rejects(version.read(REJECTS))
 
 
+def staged_rejects(findings: Findings) -> dict[str, list[Reject]]:
+    """Return the rejects that wait in scratch files, by the order of their parts."""
+    staged = defaultdict[str, list[Reject]](list)
+    for part in (part for part in findings.parts if part.name == REJECTS):
+        staged[part.order] += parse_rejects(part.piece.read() if part.piece else part.data)
+    return staged
+
+
 def all_rejects(findings: Findings) -> list[Reject]:
     """Return a run's rejects, with those that wait in scratch files."""
-    parts = (part for part in findings.parts if part.name == REJECTS)
-    staged = b"".join(part.piece.read() if part.piece else part.data for part in parts)
-    return [*findings.rejects, *parse_rejects(staged)]
+    return [*findings.rejects, *itertools.chain(*staged_rejects(findings).values())]
 
 
 def parse_rejects(data: bytes) -> list[Reject]:

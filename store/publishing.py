@@ -45,11 +45,12 @@ from recordmill.storage.files import concurrently, read_file, write_file
 from recordmill.store import layout
 from recordmill.store.class_history import warn_of_classes
 from recordmill.store.codes import RESPLIT
-from recordmill.store.gates import check_boxes, check_classes, check_gates, judge, missed_ratios
+from recordmill.store.gates import check_classes, check_corrected_lines, check_gates, missed_ratios
 from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, parse_rejects, reject_lines
 from recordmill.store.profile import profile_part, read_profile
 from recordmill.store.recorded import changed_settings, classes_part
+from recordmill.store.reject_limits import check_boxes, judge
 from recordmill.store.removed import with_removed
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
@@ -94,7 +95,7 @@ def preview(
 ) -> Summary:
     """Describe the version that a dry run would publish, or fail as publishing it would."""
     previous = open_version(staging.parent) if staging.parent else None
-    if failure := judge(splits, findings, recipe, previous, schema=schema):
+    if failure := judge(splits, schema, findings, recipe, previous):
         raise DataError(failure)
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     check_classes(schema, splits, findings, recipe, previous)
@@ -120,7 +121,7 @@ def _draft(
     schema = with_pixel_statistics(schema, train).with_least_format()
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
     parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
-    if failure := judge(splits, findings, recipe, previous, schema=schema):
+    if failure := judge(splits, schema, findings, recipe, previous):
         if findings.rejected:
             kept = f"{staging.output}/{layout.SCRATCH}"
             name = join_parts(kept, layout.REJECTS, parts).name
@@ -129,6 +130,7 @@ def _draft(
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     check_classes(schema, splits, findings, recipe, previous)
     check_boxes(findings, recipe, previous)
+    check_corrected_lines(findings, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)
@@ -178,7 +180,7 @@ def _repeats(
     previous: Version, manifest: Manifest, recipe: Recipe, findings: Findings, staging: Staging
 ) -> bool:
     compared = {layout.REMOVED, layout.OVERRIDES} if recipe.forget_removed else set()
-    compared.add(layout.CORRECTIONS)
+    compared |= {layout.CORRECTIONS, layout.CORRECTED}
 
     def substance(of: Manifest) -> object:
         splits = of.splits.items()

@@ -47,6 +47,11 @@ def recorded_settings(version: Version) -> Recorded:
     return {"split_by_name": False} | _flat(version.read(RECIPE))
 
 
+def is_predefined(split: str, settings: Recorded, recipe: Recipe) -> bool:
+    """Whether a split comes from the source, given a version's settings with their guesses."""
+    return split != "train" and f"{split}_ratio" not in settings and split not in recipe.first_times
+
+
 def continued_version(recipe: Recipe, staging: Staging) -> str | None:
     """Return the folder of the version whose splits and class ids a run must keep, if any."""
     if staging.parent is None:

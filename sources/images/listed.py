@@ -20,7 +20,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.sources.files.loading import Chunk
 from recordmill.sources.images.loading import load_images
 from recordmill.sources.images.questions import with_questions
-from recordmill.store.gates import judge
+from recordmill.store.reject_limits import judge
 from recordmill.store.writer import Batch
 from recordmill.text import printable, suggest
 
@@ -72,7 +72,7 @@ def list_photos(
     splits = {
         name: describe_split(len(each), contents[name], schema) for name, each in inputs.items()
     }
-    if failure := judge(splits, findings, recipe, schema=schema):
+    if failure := judge(splits, schema, findings, recipe):
         raise DataError(failure)
     schema = with_pixel_statistics(schema, contents["train"])
     rejects = sorted(f"Left out {r.key}: {r.reason}." for r in findings.rejects if r.fault)

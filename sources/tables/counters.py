@@ -41,8 +41,11 @@ def choose_key(
 ) -> Generator[Finding, None, str | None]:
     """Return the counter that becomes the key, if one can. The others are left out."""
     before: Collection[str] = counters
+    inputs: Collection[str] = ()
     if previous:
-        before = {column.name for column in open_version(previous).schema.columns.values()}
+        schema = open_version(previous).schema
+        before = {column.name for column in schema.columns.values()}
+        inputs = {column.name for name, column in schema.columns.items() if name != schema.key}
     key = None
     for name, ranges in sorted(counters.items()):
         if appends and name in before:
@@ -50,7 +53,7 @@ def choose_key(
         pairs = itertools.pairwise(sorted(ranges or ()))
         if can_be_key and not key and name in before and all(a[1] < b[0] for a, b in pairs):
             key = name
-        elif previous and name in before and not retype:
+        elif name in inputs and not retype:
             yield Question(
                 f"Column {quoted(name)} only numbers the rows, and cannot be their key. Pass "
                 f"--allow-schema-change to leave it out, or {type_flag(name, 'int64')} to keep it "

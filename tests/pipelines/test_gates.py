@@ -9,7 +9,7 @@ import pytest
 
 import recordmill
 from annotation_support import DOG, coco, photo
-from support import draw_photos, rows, write
+from support import draw_photos, edit_json, rows, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence", "here")
 
@@ -84,6 +84,48 @@ def test_a_correction_by_line_never_passes_to_another_row(run):
     assert values("id") == [*range(10), *range(11, 20), 99]
 
 
+def test_nor_does_one_by_the_row_numbers_of_pandas(run):
+    def save(ids):
+        lines = (f"{row},{n},{'ab'[n % 2]}\n" for row, n in enumerate(ids))
+        write("in", {"t.csv": ",id,kind\n" + "".join(lines)})
+
+    save(range(20))
+    run(*TABLE, *correct("10,,true"))
+    save([99, *range(20)])
+    assert "10 is not the row that it was" in run("run", "out", status=1)[1]
+
+
+def test_the_row_numbers_of_pandas_may_start_again_each_night(run):
+    for night in range(2):
+        lines = (f"{row},{20 * night + row},{'ab'[row % 2]}\n" for row in range(20))
+        write("in", {f"{night}.csv": ",id,kind\n" + "".join(lines)})
+        run(*TABLE)
+    assert list(recordmill.open("out").schema.features) == ["id", "kind"]
+
+
+def without_corrected_examples():
+    """Make the newest version as releases before 0.4 wrote it."""
+
+    def forget(manifest):
+        manifest["files"] = [it for it in manifest["files"] if "corrected" not in it["name"]]
+
+    edit_json(Path("out/latest/manifest.json"), forget)
+
+
+def test_corrections_of_an_earlier_release_are_guarded_too(run):
+    write("in", {"t.csv": rows(0, 20)})
+    run(*TABLE, *correct("t.csv:12,,true"))
+    without_corrected_examples()
+    write("in", {"t.csv": rows(-1, 20)})
+    assert "names lines of t.csv, which has changed" in run("run", "out", status=1)[1]
+
+    shutil.rmtree("out")
+    run("images", draw_photos("photos", PETS), "out", *correct("cat/1.jpg,,true"))
+    without_corrected_examples()
+    Path("photos/cat/1.jpg").rename("photos/cat/one.jpg")
+    assert "match no example: cat/1.jpg" in run("run", "out", status=1)[1]
+
+
 def test_an_excluded_photo_does_not_come_back_under_another_name(run):
     run("images", draw_photos("in", PETS), "out", *correct("cat/1.jpg,,true"))
     Path("in/cat/1.jpg").rename("in/cat/one.jpg")
@@ -112,14 +154,39 @@ def test_the_limit_on_shrinking_holds_for_each_class(run):
 
 def test_the_limit_on_rejects_holds_for_each_class(run):
     write(draw_photos("in", PETS), {f"eel/{n}.jpg": f"no photo {n}" for n in range(6)})
-    assert "6 of the 6 in the class 'eel'" in run("images", "in", "out", status=1)[1]
+    assert "6 of the 6 inputs of the class 'eel'" in run("images", "in", "out", status=1)[1]
     run("images", "in", "out", "--max-rejects", 6)
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_other_splits_do_not_hide_the_loss_of_a_class(run, split):
+    names = [f"{each}/{it}" for each in ("train", "val", "test") for it in PETS]
+    write(draw_photos("in", names), {f"{split}/eel/{n}.jpg": f"no photo {n}" for n in range(6)})
+    assert "6 of the 6 inputs of the class 'eel'" in run("images", "in", "out", status=1)[1]
+    run("images", draw_photos("in", names), "out")
+    shutil.rmtree(f"in/{split}/eel")
+    assert f"examples in {split} since" in run("images", "in", "out", status=1)[1]
+
+
+def test_old_rejects_of_a_table_stay_old(run):
+    def unlabelled(ids):
+        return "".join(f"{n},1,\n" for n in ids)
+
+    text = rows(0, 40) + unlabelled(range(100, 115))
+    write("in", {"t.csv": text})
+    run(*TABLE, "--key", "id", "--max-rejects", 15)
+    write("in", {"t.csv": text + unlabelled(range(115, 125))})
+    run(*TABLE, "--key", "id")
+    Path("in/t.csv").rename("in/u.csv")
+    run(*TABLE, "--key", "id")
+    write("in", {"u.csv": text + unlabelled(range(115, 136))})
+    assert "Rejected 11 of" in run(*TABLE, "--key", "id", status=1)[1]
 
 
 def test_and_for_each_class_of_a_table(run):
     write("in", {"t.csv": rows(0, 40) + "40,big,c\n41,huge,c\n"})
     errors = run(*TABLE, "--type", "size=float32", status=1)[1]
-    assert "2 of the 2 in the class 'c'" in errors
+    assert "2 of the 2 inputs of the class 'c'" in errors
 
 
 def test_corners_in_place_of_a_size_stop_the_build(run):
@@ -133,7 +200,7 @@ def test_corners_in_place_of_a_size_stop_the_build(run):
 def test_a_predefined_test_split_must_be_whole(run):
     draw_photos("in", [*(f"train/{it}" for it in PETS), *(f"test/{n}.jpg" for n in range(20))])
     write("in", {"test/3.jpg": "cut", "test/4.jpg": ""})
-    assert "with 2 in test" in run("images", "in", "out", status=1)[1]
+    assert "2 inputs of test" in run("images", "in", "out", status=1)[1]
     run("images", "in", "out", "--max-rejects", 2)
     run("images", draw_photos("in", ["train/cat/9.jpg"]), "out")
     assert len(recordmill.open("out")["test"]) == 18
