@@ -9,6 +9,7 @@ import csv
 import dataclasses
 import json
 import os
+import re
 from typing import Any
 
 from cyclopts import Group, Parameter
@@ -84,8 +85,14 @@ def read_pairs(
     pairs: dict[str, str] = {}
     for value in values:
         # What is replaced may itself hold a colon, as a time does.
-        name, found, target = value.rpartition(mark) if mark == ":" else value.partition(mark)
+        name, found, target = value.rpartition(mark) if mark == ":" else _partition(value)
         if not (name and found and (target or may_be_blank)) or name in pairs:
             raise UsageError(f"{flag}: found {value!r}, expected {form}, each name once.")
         pairs[name] = target
     return pairs
+
+
+def _partition(pair: str) -> tuple[str, str, str]:
+    """Split at the first `=`, but not at that of a name such as `<=50K`."""
+    match = re.fullmatch(r"(.*?)(?<![<>])=(.*)", pair, re.DOTALL)
+    return (match[1], "=", match[2]) if match else pair.partition("=")

@@ -14,10 +14,10 @@ smartquotes = False  # It would turn the -- of a flag into a dash.
 
 
 def adapt(app: Sphinx, page: str, source: list[str]) -> None:
-    """Make the README the home page, and a code block's title its caption."""
-    if page == "index":
-        readme = Path(app.srcdir).with_name("README.md").read_text()
-        source[0] = re.sub(r"\]\((?!https?:)", "](../", readme).replace("../docs/", "") + source[0]
+    """Put in the pages from the project's root, and make a code block's title its caption."""
+    if name := {"index": "README.md", "changelog": "CHANGELOG.md"}.get(page):
+        text = Path(app.srcdir).with_name(name).read_text().replace("CHANGELOG", "docs/changelog")
+        source[0] = re.sub(r"\]\((?!https?:)", "](../", text).replace("../docs/", "") + source[0]
     source[0] = re.sub(r'```(\w+) title="(.*)"', r"```{code-block} \1\n:caption: \2", source[0])
 
 

@@ -70,7 +70,7 @@ def describe_rows(
     counted_columns = {
         name: column.filter(chosen)
         for name, column in columns.items()
-        if column.null_count or name == schema.label or name.endswith("/moments")
+        if column.null_count or name == schema.label or name.endswith(("/moments", "/ids"))
     }
     train = {
         name: stats

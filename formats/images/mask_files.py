@@ -18,6 +18,7 @@ MAX_VALUES = 4096
 _NEAR = 48
 _SHARP_SHARE = 0.9
 _LEAST_BLURRED_LEVELS = 10
+_LEAST_THIN_VALUES = 5
 _RIPPLE = 12
 """How far from black or white a sharp filter leaves the pixels beside an edge."""
 _SAMPLED = 2000
@@ -62,6 +63,19 @@ def distinct_values(values: NDArray[np.int32]) -> list[int]:
     if found is None:
         raise BadInputError(f"it has over {MAX_VALUES:,} colors, as a photo has and no mask")
     return sorted(int(value) for _, value in found)  # type: ignore[arg-type]
+
+
+def was_smoothed(values: NDArray[np.int32], distinct: int) -> bool:
+    """Whether most of a mask's values are only thin lines, as between classes that were scaled."""
+    if distinct <= _LEAST_THIN_VALUES or min(values.shape) < 16:
+        return False
+    corners = values[:-1, :-1]
+    is_flat = (corners == values[1:, :-1]) & (corners == values[:-1, 1:])
+    is_flat &= corners == values[1:, 1:]
+    if is_flat.mean() < 0.25:
+        return False
+    solid = len(distinct_values(np.where(is_flat, corners, corners.flat[is_flat.argmax()])))
+    return distinct - solid >= max(_LEAST_THIN_VALUES, 2 * solid)
 
 
 def as_color(value: int) -> int:

@@ -69,7 +69,7 @@ def open_parcels(parcels: Iterable[Parcel]) -> list[Found]:
 
 def _read(items: Any, options: Options) -> Iterator[Any]:
     if isinstance(items[0], MaskFile):
-        yield from survey_masks(items, options.source.max_pixels)
+        yield from survey_masks(items, options.source)
     elif isinstance(items[0], Listed):
         yield from items
     else:

@@ -28,7 +28,7 @@ from recordmill.text import printable, some
 
 NAME = "EncodedPixels"
 
-_HEADER = re.compile(r"(?i)\bencoded[_ ]?pixels\b")
+_HEADER = re.compile(r"(?i)\b(encoded[_ ]?pixels|rle[_ ]?mask)\b")
 _IMAGE_AND_CLASS = "image(id)?(class(id)?|label)"
 _IMAGE = _IMAGE_AND_CLASS, "(image|img|file)(id|name)?", "id"
 _CLASS = ("(class|label|category)(id|name)?",)
@@ -91,7 +91,7 @@ def _rows(item: Input, text: str) -> Iterator[_Row]:
     sample = re.sub(r"(?<=\d)( \d+)+", "", text[: formats.HEAD_BYTES])
     rows = parse_rows(text, guess_delimiter(sample, '"', item.key) or ",", '"')
     header = next((it.cells for it in rows if any(map(_HEADER.fullmatch, it.cells))), [])
-    image_at, runs_at = find_named(header, _IMAGE), find_named(header, ("encodedpixels",))
+    image_at, runs_at = find_named(header, _IMAGE), find_named(header, ("encodedpixels|rlemask",))
     if image_at is None or runs_at is None:
         raise DataError(
             f"{printable(item.path)}: found the columns {some(header)}, expected ImageId, "

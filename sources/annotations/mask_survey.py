@@ -7,15 +7,17 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError
 from recordmill.formats.checksums import digest
-from recordmill.formats.images.mask_files import distinct_values, read_mask
+from recordmill.formats.images.mask_files import distinct_values, read_mask, was_smoothed
 from recordmill.formats.images.outlines import Runs
 from recordmill.planning.context import BuildContext
-from recordmill.reporting.findings import Finding, Part
+from recordmill.reporting.findings import Finding, Part, Question
+from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations.model import Origin
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently
 from recordmill.store.layout import MASKS
+from recordmill.text import printable
 
 _RULES = 1
 """Raise this when `read_mask` comes to give other values, so that old masks are read again."""
@@ -34,6 +36,8 @@ class Survey(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     colors: Sequence[int] = ()
     """The color of each value, if the mask has a palette."""
     was_blurred: bool = False
+    was_smoothed: bool = False
+    """Whether it has blends of its classes at their edges, which cannot be undone."""
     fault: str = ""
     rules: int = 0
 
@@ -64,14 +68,23 @@ def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]
     return {(each.key, each.size, each.revision): each for each in sound}
 
 
-def survey_masks(masks: list[MaskFile], max_pixels: int) -> Iterator[MaskFile | Finding]:
+def survey_masks(masks: list[MaskFile], source: Images) -> Iterator[MaskFile | Finding]:
     """Yield masks with their surveys complete, and the lines that a version keeps of those."""
 
     def complete(mask: MaskFile) -> MaskFile:
-        return mask if mask.survey.digest else replace(mask, survey=_survey(mask, max_pixels))
+        return (
+            mask if mask.survey.digest else replace(mask, survey=_survey(mask, source.max_pixels))
+        )
 
     masks = list(concurrently(complete, masks, masks[0].path))
     yield from masks
+    for mask in (it for it in masks if it.survey.was_smoothed and not source.mask_classes):
+        yield Question(
+            f"Most of the {len(mask.survey.values)} values in {printable(mask.origin.key)} are "
+            "only thin edges, as if it was scaled with smoothing. Scale masks by the nearest "
+            "pixel, or list the real classes and their values in --mask-classes FILE.",
+            topic="smoothed masks",
+        )
     lines = msgspec.json.Encoder().encode_lines(each.survey for each in masks)
     yield Part(MASKS, masks[0].survey.key, lines)
 
@@ -95,5 +108,6 @@ def _survey(mask: MaskFile, max_pixels: int) -> Survey:
         values=values,
         colors=[pixels.palette[value] for value in values] if pixels.palette else (),
         was_blurred=pixels.was_blurred,
+        was_smoothed=was_smoothed(pixels.values, len(values)),
         rules=_RULES,
     )

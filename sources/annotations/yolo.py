@@ -54,14 +54,18 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Guess]
     yield found
 
 
-def may_be_pose(polygon: Sequence[float]) -> bool:
+def may_be_pose(polygon: Sequence[float], steps: Sequence[int] = (2, 3)) -> bool:
     """Whether a polygon's numbers could also be a box in the image, and keypoints in that box."""
     left, top, right, bottom = box = centered_box(*polygon[:4])
-    return _is_in_image(box) and all(
-        left - _SLACK <= x <= right + _SLACK and top - _SLACK <= y <= bottom + _SLACK
-        for x, y in zip(polygon[4::2], polygon[5::2], strict=True)
-        if x > 0 or y > 0
-    )
+
+    def is_inside(step: int) -> bool:  # With a step of 3, each point has a confidence.
+        return (len(polygon) - 4) % step == 0 and all(
+            left - _SLACK <= x <= right + _SLACK and top - _SLACK <= y <= bottom + _SLACK
+            for x, y in zip(polygon[4::step], polygon[5::step], strict=True)
+            if x > 0 or y > 0
+        )
+
+    return _is_in_image(box) and any(map(is_inside, steps))
 
 
 def _object(cells: list[str], where: str, names: Declared, long_rows: str | None) -> Object:
@@ -101,7 +105,10 @@ def _numbers_per_keypoint(numbers: list[float], names: Declared, long_rows: str 
     has_visibilities = count % 3 == 0 and visibilities <= {0, 1, 2} and long_rows != "polygons"
     if has_visibilities and (2 in visibilities or _is_in_image(centered_box(*numbers[:4]))):
         return 3
-    return next((it for it in (2, 3) if count % it == 0), 0) if long_rows == "poses" else 0
+    if long_rows != "poses":  # No polygon has an odd count of numbers.
+        return 3 if count % 2 and may_be_pose(numbers, [3]) else 0
+    steps = (2, 3) if may_be_pose(numbers, [2]) else (3, 2)
+    return next((step for step in steps if count % step == 0), 0)
 
 
 def _is_in_image(box: Box) -> bool:

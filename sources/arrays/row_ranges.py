@@ -37,6 +37,7 @@ _SPLIT_IN_NAME = re.compile(
 )
 _LABEL_NAMES = ("label", "labels", "target", "targets", "y")
 _SKIPPED = "Entries that are not arrays with rows, and were left out"
+_FEW_FILES = 10
 
 
 class Range(NamedTuple):
@@ -77,7 +78,8 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
     files = yield from _without_copies(files)
     lone = [file for file in files if None in file.arrays]
     mode = settings.npy or _guess_mode(lone, settings.label)
-    if not settings.npy and mode == "feature" and (question := _doubt(files, settings)):
+    is_open = mode == "feature" or _may_be_classes(lone)
+    if not settings.npy and is_open and (question := _doubt(files, settings)):
         yield question
         mode = "rows"
     elif lone and not settings.npy and len(files) > 1 and lone[0].format != "IDX":
@@ -184,6 +186,15 @@ def _feature_in_name(file: ArrayFile) -> str:
     return name or ARRAY
 
 
+def _may_be_classes(lone: list[ArrayFile]) -> bool:
+    """Whether a few numbered files, such as class0.npy or cat_50.npy, each have many rows."""
+    words = {re.sub(r"[\W\d_]", "", _stem(file)).lower() for file in lone}
+    are_named = len(words) == len(lone) or words <= {"class", "label", "digit"}
+    arrays = (file.arrays[None] for file in lone)
+    have_rows = all(isinstance(it, Strided) and len(it.shape) > 1 for it in arrays)
+    return len(lone) <= _FEW_FILES and are_named and have_rows
+
+
 def _doubt(files: list[ArrayFile], settings: Arrays) -> Question | None:
     """Ask about files of one array each that may be classes, as `cat.npy` and `dog.npy` are."""
     names = {_split_and_name(_stem(file))[1] for file in files}
@@ -202,7 +213,7 @@ def _doubt(files: list[ArrayFile], settings: Arrays) -> Question | None:
     return Question(
         f"{some(file.input.key for file in files)} hold arrays of one kind. Pass --npy class if "
         "each has the examples of one class, --npy rows if each has more examples without a "
-        "label, or --npy feature if each is a feature of the same examples."
+        "label, --npy feature if each is a feature of the same examples, or --npy example."
     )
 
 

@@ -49,7 +49,7 @@ def guess_label_column(table: LabelTable, taken: Collection[int]) -> int | None:
 
 
 def choose_like(
-    table: LabelTable, source: LabelledFiles, names: tuple[str | None, list[str]]
+    table: LabelTable, split: str, source: LabelledFiles, names: tuple[str | None, list[str]]
 ) -> Roles:
     """Return the roles in a split's own table, given the names that `--labels` has for them."""
     files = table.find(names[0]) if names[0] else None
@@ -60,7 +60,11 @@ def choose_like(
             f"{table.where}: say with --file-column which column to use: {some(table.header, 20)}."
         )
     if not (source.label_file or names[1]):
-        return Roles(files, [n for n in [find_named(table.header, LABEL_NAMES)] if n is not None])
+        label = find_named(table.header, LABEL_NAMES)
+        if split == "val":  # The only other column of a test's table need not be a label.
+            kept = (table.find(name) for name in source.columns or ())
+            label = guess_label_column(table, {files, *(n for n in kept if n is not None)})
+        return Roles(files, [] if label is None else [label])
     labels = [n for n in map(table.find, names[1]) if n is not None]
     return Roles(files, labels if len(labels) == len(names[1]) else [])
 

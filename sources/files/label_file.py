@@ -111,7 +111,7 @@ class _LabelFiles:
             found = (table.find(name) for name in others if name)
             roles = choose_columns(table, source, [n for n in found if n is not None])
         else:
-            roles = choose_like(table, source, self._names())
+            roles = choose_like(table, split, source, self._names())
         names = table.texts(roles.files)
         if "" in names:
             raise DataError(
@@ -182,7 +182,7 @@ class _LabelFiles:
             return f"{rows[row].where}, line {rows[row].line}"
 
         if len(names) == 1:
-            parsed = yield from parse_labels(columns[names[0]], source, place)
+            parsed = yield from parse_labels(columns[names[0]], names[0], source, place)
         else:
             parsed = parse_label_columns(columns, source, self._was_list(), place)
             self._draft.classes = tuple(names)

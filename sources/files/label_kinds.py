@@ -40,7 +40,7 @@ class ParsedLabels(NamedTuple):
 
 
 def parse_labels(
-    texts: list[str], source: LabelledFiles, where: Where
+    texts: list[str], column: str, source: LabelledFiles, where: Where
 ) -> Generator[Finding, None, ParsedLabels]:
     """Read a column's cells. The source's task and separator override the guesses."""
     cells, missing = list(enumerate(texts)), _missing_words(texts, source)
@@ -59,7 +59,7 @@ def parse_labels(
     words = sorted(missing.intersection(texts) - {"", *(source.na or ())})
     if words and not numbers:
         yield Guess({}, f"The labels {some(map(repr, words))} mean no label (--not-na keeps them).")
-    separator = source.label_separator or (yield from guess_separator(set(lines)))
+    separator = source.label_separator or (yield from guess_separator(set(lines), column))
     settings = {"task": "classify", "label_separator": separator}
     if separator == "none":
         hint = " (--task regress keeps them numbers)" if numbers else ""

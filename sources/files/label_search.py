@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from recordmill.errors import DataError
+from recordmill.features.class_ids import FEW_CLASSES
 from recordmill.reporting.findings import Finding, Guess, Question, result_of
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.labels import LabelledFiles
@@ -22,16 +23,20 @@ from recordmill.sources.files.label_table import LabelTable, read_label_table
 from recordmill.sources.files.labels import prefix_of
 from recordmill.sources.files.names import file_name, join_key
 from recordmill.sources.split_names import split_word
+from recordmill.storage.files import read_file
 from recordmill.text import printable, some
 
 L = TypeVar("L", bound=LabelledFiles)
 
+_LABELS = r"(.*[-_/])?(labels?|ground[-_ ]?truth|gt|annotations)"
 _TABLE = re.compile(
     r"(?i)(?!.*submission)"
-    r"(.+\.(csv|tsv|jsonl|parquet|xlsx)|(.*[-_])?(labels?|annotations|train|val|test)\.txt)(\.gz)?"
+    rf"(.+\.(csv|tsv|jsonl|parquet|xlsx)|{_LABELS}\.(txt|json)|(.*[-_])?(train|val|test)\.txt)(\.gz)?"
 )
+_OF_SPLITS = re.compile(r"(?i).*(split|fold|set|partition|phase|usage|train|test|valid).*")
 _FOLDER_OF_TABLES = re.compile(r"(?i)meta(data)?|labels?|annotations?|csvs?")
 _MOST_TABLES, _MOST_FOLDERS, _FOLDERS_A_LEVEL, _FILES_A_FOLDER = 20, 100, 8, 100
+_MENTIONS_BYTES = 2**20
 _PROSE = 40
 """Cells that are longer than this on average are captions, and no classes."""
 
@@ -105,12 +110,18 @@ def look_for_tables(
     seen, top = _look(source, root), root.selection.folder
     given = top if root.selection.pattern else str(source.path)  # It may be an archive.
     names = [it for it in seen.tables if guesses or _named_split(it) not in (None, "train")]
-    tables = defaultdict(list)
+    tables, unusable = defaultdict(list), []
     for name in names[:_MOST_TABLES] if seen.files else ():
         if (path := f"{given}/{name}") not in (corrections, source.label_file):
             found = _read(path, f"{top}/{name}", source)
             if found and (split := _split_of(found, name, seen)):
                 tables[split].append(found)
+            elif guesses and not seen.classes and _may_have_labels(f"{top}/{name}", found, seen):
+                unusable.append(path)
+    if unusable and "train" not in tables:
+        problem = f"{printable(unusable[0])} may have labels, but is no table of most of the files"
+        settings = yield from _ask(problem, unusable[0], " --only-listed, once it is a CSV file")
+        return dataclasses.replace(source, **settings)
     if source.label_file:
         settings = _beside_label_file(tables, seen, source)
     else:
@@ -140,13 +151,13 @@ def _from_tables(tables: _Tables, seen: _Seen) -> Generator[Finding, None, dict[
     prefixes = {prefix_of(file.name) for file in seen.files["train"]}
     if others:
         paths = some(it.path for it in (main, *others))
-        return (yield from _ask(f"Several tables name the files: {paths}", main))
+        return (yield from _ask(f"Several tables name the files: {paths}", main.path))
     if main.only_describes and len(prefixes) > 1 and all(it and it.isalpha() for it in prefixes):
         problem = f"{printable(main.path)} has no label, but the files' names may be classes"
-        return (yield from _ask(problem, main, " --task none"))
+        return (yield from _ask(problem, main.path, " --task none"))
     if main.label_column is None and not main.only_describes:
         problem = f"{printable(main.path)} has the columns {some(main.table.header, 20)}"
-        return (yield from _ask(problem, main, " with --label-column NAME or --task none"))
+        return (yield from _ask(problem, main.path, " with --label-column NAME or --task none"))
     settings = {"labels": main.path, "task": "none" if main.only_describes else None}
     own = {split: found[0].path for split, found in tables.items() if split != "train"}
     return {name: value for name, value in (settings | {"split_tables": own}).items() if value}
@@ -159,7 +170,7 @@ def _beside_folders(tables: _Tables, seen: _Seen) -> Generator[Finding, None, di
         if (column := main.column_of(seen.classes)) is None:
             if _contradicts_folders(main, seen):
                 problem = f"The folders and {printable(main.path)} give the files different classes"
-                return (yield from _ask(problem, main))
+                return (yield from _ask(problem, main.path))
         elif any(main.share_of(seen.files[it]) > 0.5 for it in flat if it not in tables):
             return {"labels": main.path, "label_column": main.table.header[column]}
     settings: dict[str, Any] = {}
@@ -174,16 +185,32 @@ def _beside_folders(tables: _Tables, seen: _Seen) -> Generator[Finding, None, di
 
 def _contradicts_folders(found: _Found, seen: _Seen) -> bool:
     """Whether a table has a label that is more than another spelling of the folders' names."""
-    if (column := find_named(found.table.header, LABEL_NAMES)) is None:
+    if (column := found.label_column) is None or found.only_describes:
+        return False
+    values = set(found.table.texts(column))
+    is_class = len(values) <= min(FEW_CLASSES, len(found.rows) / 2)
+    is_named = column == find_named(found.table.header, LABEL_NAMES)
+    if not (is_named or is_class) or _OF_SPLITS.fullmatch(found.table.header[column]):
         return False
     rows = ((file.folder, found.rows.get(join_key(file.name))) for file in seen.files["train"])
     pairs = {(folder, row[column]) for folder, row in rows if row}
     return len(pairs) > len({folder for folder, _ in pairs})
 
 
-def _ask(problem: str, found: _Found, more: str = "") -> Generator[Question, None, dict[str, Any]]:
+def _may_have_labels(path: str, found: _Found | None, seen: _Seen) -> bool:
+    """Whether a file that is named for labels mentions any of the files."""
+    files = seen.files.get("train", [])
+    if not re.fullmatch(rf"(?i){_LABELS}\.\w+", path):
+        return False
+    if found:
+        return found.share_of(files) > 0
+    start = read_file(path, 0, _MENTIONS_BYTES)
+    return any(file.name.encode(errors="replace") in start for file in files)
+
+
+def _ask(problem: str, path: str, more: str = "") -> Generator[Question, None, dict[str, Any]]:
     yield Question(
-        f"{problem}. To read the table, pass --labels {printable(shlex.quote(found.path))}{more}. "
+        f"{problem}. To read the table, pass --labels {printable(shlex.quote(path))}{more}. "
         "Otherwise pass --labels folder, --labels filename or --labels none."
     )
     return {"labels": "none"}

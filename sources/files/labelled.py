@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
+from recordmill.features.class_ids import placeholder_splits
 from recordmill.features.kinds import file_codec
 from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE, load_value, stage_value
@@ -84,8 +85,12 @@ class NameStats(Stats):
     sizes: Counter[int] = msgspec.field(default_factory=Counter)
     listed: set[str | None] = set()
     """The ready-made splits, and None for the rest, in which any file has a row of a table."""
+    minus_one: dict[str | None, set[bool]] = {}
+    """For each of those, whether its labels are -1."""
 
     def update(self, other: "NameStats") -> None:
+        for split, found in other.minus_one.items():
+            self.minus_one[split] = self.minus_one.get(split, set()) | found
         self.layout.update(other.layout)
         self.labelled |= other.labelled
         self.sizes.update(other.sizes)
@@ -160,6 +165,8 @@ class LabelledReader(FileReader[L]):
         kinds, examples = alike_files(files, source)
         for item, count in zip(examples, kinds.counts, strict=True):
             stats.labelled.update(labelled_keys(item, source))
+            if item.label is not None:
+                stats.minus_one.setdefault(item.split, set()).add(item.label in (-1, "-1"))
             for key in () if source.label_file or source.label_pattern else layout_keys(item):
                 stats.layout[key] += count
         yield stats
@@ -178,6 +185,7 @@ class LabelledReader(FileReader[L]):
         if not tables.group_column:
             self.context.recipe._check_pattern("group_by")
         labelled = labelled_splits(found.labelled, source, found.layout)
+        labelled -= yield from placeholder_splits(found.minus_one, source.classes)
         # A later build takes the digest of every new file as it matches them.
         shared = shared_sizes(Counter() if self.context.previous else found.sizes)
         plan = LabelPlan(

@@ -128,6 +128,7 @@ def label_files(
         if item.label is not None and layout and rule != "none" and not layout[rule, False, label]:
             label = yield from _class_in_table(item, source, layout)
         unlabelled_split = item.held_out and labelled and item.split not in labelled
+        label = None if unlabelled_split else label  # Its table may have -1 for each.
         labels.append(label)
         allowed.append(label is not None or "none" in (rule, source.task) or bool(unlabelled_split))
     kept, why = np.array(allowed, bool)[kinds.of_row], _why_unlabelled(source)
@@ -143,10 +144,12 @@ def _class_in_table(
     for name in cell, cell.partition(" ")[0]:
         if layout[source.labels, False, name] or name in (source.classes or ()):
             return name
+    path, column = printable(source.split_tables[str(item.split)]), source.label_column or "COLUMN"
+    flags = f"--split-table {item.split}={path} --label-column {column} --map {column}=OLD:NEW,..."
     yield Question(
-        f"The table of {item.split} gives {printable(item.key)} the label {quoted(cell)}, which is "
-        f"no class of train. To translate it, pass --split-table {item.split}=FILE --map "
-        "COLUMN=OLD:NEW,... If it is another class, list all classes in --classes.",
+        f"{path} gives {printable(item.key)} the label {quoted(cell)}, which is no class of train. "
+        f"To translate it, pass {printable(flags)}. If it is another class, list all classes in "
+        "--classes.",
         topic=f"classes of {item.split}",
     )
     return cell

@@ -28,7 +28,8 @@ def find_counters(cells: Cells) -> dict[str, Ranges]:
     return {
         name: _ranges(column)
         for position, (name, column) in enumerate(cells.columns.items())
-        if len(column) and (_NAMES.fullmatch(name) or (name in cells.unnamed and not position))
+        if len(column)
+        and (_NAMES.fullmatch(name) or (not position and name in {*cells.unnamed, "index"}))
     }
 
 

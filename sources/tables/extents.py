@@ -66,10 +66,15 @@ class Extent(msgspec.Struct):
             return None
         order = sorted(self.ends)
         (least, above), (below, most) = order[:2], order[-2:]
+        is_nines, repeats = _is_nines(least) and least < 0, self.ends[least] > 1
         is_only_negative = least <= -9 and above >= 0 and least != -most
-        if is_only_negative and self.ends[least] > 1:
+        if is_only_negative and repeats and (is_nines or -4 * least > most - above):
             return least
-        if _is_nines(least) and least < 0 and above - least > 2 * (most - above):
+        if is_nines and above - least > 2 * (most - above):
+            return least
+        # A survey has several such codes, as -999 and -998 are.
+        has_twin = least <= -99 and above - least < 10 and 0 <= 2 * most < -least
+        if is_nines and has_twin and self.ends[least] > 2 * self.ends[above]:
             return least
         is_far = most >= 999 and most > _FAR * below > 0 and self.ends[most] > 1
         return most if is_far and _is_nines(most) and not _is_nines(below) else None

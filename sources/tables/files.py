@@ -1,6 +1,7 @@
 """Which files are tables, and of what format. The format comes from the bytes, not the name."""
 
 import codecs
+import contextlib
 import dataclasses
 import functools
 import re
@@ -54,7 +55,15 @@ def _is_table(is_named: Accept, is_given: Accept, path: str) -> bool:
     """A packed file is passed over if it has been unpacked beside itself."""
     unpacked = re.sub(f"(?i){_PACKED}$", "", path)
     is_copy = unpacked != path and not is_given(path) and storage_for(path).stat(unpacked)
-    return bool(is_named(path) and not is_copy)
+    return bool((is_named(path) or _is_json_lines(path)) and not is_copy)
+
+
+def _is_json_lines(path: str) -> bool:
+    """Other JSON beside tables, such as dataset_info.json, describes them."""
+    with contextlib.suppress(*UNREADABLE):
+        is_json = path.lower().endswith(".json")
+        return is_json and bool(re.match(rb"\{[^\n]*\}\s*\n\{", read_file(path, 0, _HEAD_BYTES)))
+    return False
 
 
 def cut_file(

@@ -120,7 +120,9 @@ def _separator(
 ) -> Generator[Finding, None, str]:
     if table.label_separator or set(table.classes or ()) >= texts:
         return table.label_separator or "none"
-    separator = yield from guess_separator(texts | set(map(str, previous)), usual="")
+    separator = yield from guess_separator(
+        texts | set(map(str, previous)), str(table.label), usual=""
+    )
     if separator != "none" and previous:
         yield Question(
             f"The label's cells look like lists of classes, but each was one class in the previous "

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Generator, Iterator
+from typing import Any
 
 from recordmill.formats.scratch import INLINE, stage_value
 from recordmill.planning.append_cache import remembered
@@ -10,7 +12,14 @@ from recordmill.planning.blocks import Block
 from recordmill.planning.context import SourcePlan
 from recordmill.planning.results import Merged
 from recordmill.planning.shard_planner import ShardPlanner
-from recordmill.reporting.findings import Code, Finding, Guess, NamedWarning
+from recordmill.reporting.findings import (
+    Code,
+    CountedWarning,
+    Finding,
+    Guess,
+    NamedWarning,
+    Question,
+)
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import held_encodings, stated
@@ -30,6 +39,8 @@ from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
 from recordmill.store.recorded import OF_CELLS, held_table, recorded_settings
 from recordmill.store.writer import Batch
 
+_SPLIT_SUFFIX = re.compile(r"(?i)[^/]\.(train|val|test)$")
+"""As in UCI's adult.test."""
 _SHEET_CHOSEN = "sheet_chosen"
 """A recipe records a guessed sheet too, which does not keep other sheets from being read."""
 
@@ -39,6 +50,16 @@ class TableReader(RowReader[Table]):
 
     def accepts(self, paths: list[str]) -> Accept:
         return table_filter(paths)
+
+    def files_of(self, parts: list[Any]) -> Iterator[Any]:
+        for found in super().files_of(parts):
+            yield found
+            if isinstance(found, CountedWarning) and (split := _SPLIT_SUFFIX.search(found.example)):
+                yield Question(
+                    f"{found.example} may be a table, but has no table's extension. To read it, "
+                    f"pass --split {split[1].lower()}=PATH. To leave it out, make SOURCE a file or "
+                    "a glob."
+                )
 
     def can_append(self) -> bool:
         # The headers that --names replaces, and the columns of a stack, must be compared.

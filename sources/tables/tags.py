@@ -1,17 +1,20 @@
 """Cells that list several classes, such as `clear,road`."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
 from recordmill.reporting.findings import Question
 from recordmill.schemas.class_changes import class_key
 from recordmill.text import quoted, some
 
 _SEPARATORS = "|;, "
+_PLURAL = re.compile(r"(?i)(?<![a-z])(tags|genres|topics|keywords)$")
 _LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
-def guess_separator(texts: set[str], usual: str = "|; ") -> Generator[Question, None, str]:
+def guess_separator(
+    texts: set[str], column: str, usual: str = "|; "
+) -> Generator[Question, None, str]:
     """Return what separates the classes in a label's distinct cells, or `none`.
 
     The `usual` separators need less evidence than the others.
@@ -19,30 +22,45 @@ def guess_separator(texts: set[str], usual: str = "|; ") -> Generator[Question, 
     if texts and all(map(_LIST.fullmatch, texts)):
         return ","
     for separator in _SEPARATORS:
-        lists = {text: split_tags(text, separator) for text in texts if separator in text}
-        several = sorted(text for text, tags in lists.items() if len(tags) > 1)
-        if not several:
+        cells = {text: split_tags(text, separator) for text in texts}
+        lists = {text: tags for text, tags in sorted(cells.items()) if len(tags) > 1}
+        if not lists:
             continue
-        listed = [tag for text in several for tag in lists[text]]
-        parts = (texts - lists.keys()).union(*lists.values())
+        listed = [tag for tags in lists.values() for tag in tags]
+        parts = set[str]().union(*cells.values())
         # Names have commas and spaces too. Lists differ in using a few parts again and again.
-        alone, are_fewer = texts.intersection(listed), len(parts) < len(texts)
+        are_fewer, alone = len(parts) < len(texts), texts.intersection(listed)
         if separator == " ":
-            are_lists = alone and are_fewer and " " in usual
-            may_be_lists = are_fewer and (alone or len({len(lists[it]) for it in several}) > 1)
+            # `very good` and `dress shirt` are names, though `good` and `shirt` are classes too.
+            are_long = max(map(len, lists.values())) > 2
+            are_lists = (
+                " " in usual and are_fewer and bool(alone) and (alone >= set(listed) or are_long)
+            )
+            may_be_lists = are_fewer and are_long and len(set(map(len, cells.values()))) > 1
         else:
-            are_lists = separator in usual or (alone and are_fewer)
-            may_be_lists = separator != "," or alone or len(set(listed)) < len(listed)
+            are_lists = separator in usual or (bool(alone) and are_fewer)
+            may_be_lists = separator != "," or bool(alone) or not _are_names(lists)
         if are_lists or all(map(str.isdigit, parts)):
             return separator
-        if may_be_lists:
+        if may_be_lists or _PLURAL.search(column):
             yield Question(
-                f"Labels such as {some(map(quoted, several[:2]))} may be lists of classes, or "
+                f"Labels such as {some(map(quoted, list(lists)[:2]))} may be lists of classes, or "
                 f"each be one class. Pass --label-separator {separator!r} for lists, or "
                 "--label-separator none."
             )
             break
     return "none"
+
+
+def _are_names(cells: Iterable[str]) -> bool:
+    """Whether cells are like `Austin, TX`: no part comes both before and after a comma."""
+    parts = [cell.split(", ") for cell in cells]
+    firsts, others = {each[0] for each in parts}, [it for each in parts for it in each[1:]]
+    are_pairs = len(others) == len(parts)
+    is_spaced = all(each[1:] for each in parts)
+    return (
+        is_spaced and firsts.isdisjoint(others) and (are_pairs or len(set(others)) == len(others))
+    )
 
 
 def split_tags(text: str, separator: str) -> tuple[str, ...]:

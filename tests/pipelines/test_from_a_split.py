@@ -3,7 +3,7 @@
 import pytest
 
 import recordmill
-from annotation_support import EVERYTHING, build, everything
+from annotation_support import EVERYTHING, build, everything, mask_file, photo
 from support import assert_alike, recording, tone, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -50,3 +50,11 @@ def test_a_dataset_of_bare_ids_goes_on_with_them(pets_dataset, tmp_path):
     second = recordmill.build(val, tmp_path, drop=["image"], **roles)
     assert (first.classes, second.classes) == ([0, 1], [0, 1])
     assert second["val"]["key"].tolist() == first["val"]["key"].tolist()
+
+
+@pytest.mark.parametrize("settings", [{}, {"label": "mask"}])
+def test_class_masks_stay_the_label(tmp_path, settings):
+    files = {f"images/{n}.jpg": photo(n, 2, 2) for n in range(2)}
+    files |= {f"masks/{n}.png": mask_file([[0, 1], [n, 2]]) for n in range(2)}
+    data = recordmill.build(recordmill.Images(write(tmp_path / "in", files)), tmp_path / "out")
+    recordmill.verify(assert_kept(data["train"], tmp_path, key="key", **settings))
