@@ -17,7 +17,7 @@ def build_site(checkout):
 def checkout(tmp_path):
     for folder in "docs", "examples", "deploy":
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    for file in "README.md", "LICENSE", "pyproject.toml":
+    for file in "README.md", "CHANGELOG.md", "LICENSE", "pyproject.toml":
         shutil.copy(ROOT / file, tmp_path)
     return tmp_path
 
