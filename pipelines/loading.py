@@ -238,7 +238,7 @@ def _has_more_than_labels(recipe: Recipe) -> bool:
     selection = Selection.parse(str(source.path))
     if result_of(look_for_annotations(source, selection)).is_annotated:
         return True
-    return result_of(look_for_tables(source, Branch(selection, ()), recipe.corrections)).keeps_cells
+    return result_of(look_for_tables(source, Branch(selection, ()), recipe)).keeps_cells
 
 
 def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:

@@ -52,7 +52,7 @@ _MOVED = "Keys in --corrections whose examples now have another name or line"
 _CLASSES = "Classes that --map-class, --drop-class or --retire-class names, but no example has"
 _NEW_CLASSES = "Labels in --corrections that are not classes of the source, and so are new classes"
 _TYPOS = "Labels in --corrections that are spelled almost like a class of the source"
-_ALIKE = 0.75
+_ALIKE, _MOST_TYPED = 0.75, 200
 
 
 def plain_key(key: str) -> str:
@@ -124,19 +124,20 @@ class Corrections(NamedTuple):
         yield Matched(_CLASSES, taken & self.changes.retired)
         yield from (Matched(topic, taken) for topic in (_NEW_CLASSES, _TYPOS) if self.rows)
         used, now = set(map(class_key, found)), self.changes.renamed
-        yield from self._typos(used | taken)
+        yield from self._typos(used | taken, taken)
         # A class also keeps its id if an earlier renaming of it is changed, or taken back.
         again = {then: now.get(old, old) for old, then in self.earlier.renamed.items()}
         again = {then: new for then, new in again.items() if then not in used and new in used}
         return self.in_place(previous, again)
 
-    def _typos(self, classes: set[str]) -> Iterator[Expected]:
+    def _typos(self, classes: set[str], earlier: frozenset[str]) -> Iterator[Expected]:
         """Expect the source to have each corrected label that is almost another class."""
         labels = {row.label for row in self.rows.values() if not self.may_change}
         given = {
             class_key(name) for label in labels for name in (label, *_several(label))
         } & classes
-        alike = (it for it in given if difflib.get_close_matches(it, classes - {it}, 1, _ALIKE))
+        typed = sorted(given - earlier)[:_MOST_TYPED]  # Each is compared with every class.
+        alike = (it for it in typed if difflib.get_close_matches(it, classes - {it}, 1, _ALIKE))
         yield Expected(_TYPOS, frozenset(alike), _advice("Correct them", self.may_change))
 
     def in_place(self, classes: Sequence[Name], more: Mapping[str, str] = {}) -> list[Name]:

@@ -1,6 +1,7 @@
 """What the previous version's recipe settles for the next: splits, class ids and guesses."""
 
 import contextlib
+import re
 import tomllib
 from typing import Any
 
@@ -15,6 +16,7 @@ from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import FILE_TYPES, Schema
 from recordmill.schemas.tables import Table
+from recordmill.storage.files import storage_for
 from recordmill.store.layout import CLASSES, IDENTITY, RECIPE
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
@@ -96,7 +98,12 @@ def _is_guessable(then: Recorded) -> bool:
 
 
 def _is_inside(path: object, settings: Recorded) -> bool:
-    return f"{path}/".startswith(f"{settings['path']}/")
+    return f"{path}/".startswith(f"{_folder(settings)}/")
+
+
+def _folder(settings: Recorded) -> str:
+    """Return the source's path, up to any glob."""
+    return re.sub(r"/[^/]*[*?].*", "", settings["path"])
 
 
 def check_continues(recipe: Recipe, previous: Version) -> None:
@@ -209,22 +216,31 @@ def _held_paths(then: Recorded, now: Recorded) -> Recorded:
     """Return where in the source its tables and annotations were. No listing covers other paths."""
 
     def moved(path: str) -> str:
-        return str(now["path"] + path.removeprefix(then["path"]))
+        if path.startswith(then["path"]):
+            return str(now["path"] + path.removeprefix(then["path"]))
+        return _folder(now) + path.removeprefix(_folder(then))
 
     names = [] if "annotations" in now or "masks" in now else ANNOTATION_PATHS
     held: Recorded = {
         name: moved(then[name])
         for name in names
-        if name not in now and _is_inside(then.get(name), then)
+        if name not in now and f"{then.get(name)}/".startswith(f"{then['path']}/")
     }
     if now.get("labels") == "auto" and "label_pattern" not in now:
         if _is_inside(then.get("labels"), then):
             held["labels"] = moved(then["labels"])
         tables = then.get("split_tables", {}).items()
         inside = {split: moved(path) for split, path in tables if _is_inside(path, then)}
+        inside = {split: path for split, path in inside.items() if not _is_deleted(path, now)}
         if inside and "split_tables" not in now:
             held["split_tables"] = inside
     return held
+
+
+def _is_deleted(path: str, settings: Recorded) -> bool:
+    """That cannot be told yet of a file in an archive."""
+    source = storage_for(path).stat(_folder(settings))
+    return bool(source and source.kind == "folder") and not storage_for(path).stat(path)
 
 
 def held_table(version: str | None) -> Table | None:

@@ -120,7 +120,8 @@ def _damaged_parts(
             yield f"{counted(lost, 'input')} of {split}, whose predictions would be incomplete"
     losses = Counter[tuple[str, str]]()
     for (split, name), lost in faults.by_class.items():
-        losses[part_of(split), name] += lost
+        if mapped := recipe.class_changes.apply(name):
+            losses[part_of(split), mapped] += lost
     sizes = {
         part: class_sizes(schema, [it for name, it in splits.items() if part_of(name) == part])
         for part in {part for part, _ in losses}

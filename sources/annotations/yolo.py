@@ -103,7 +103,7 @@ def _numbers_per_keypoint(numbers: list[float], names: Declared, long_rows: str 
     if names.keypoints:
         return names.dimensions if count == len(names.keypoints) * names.dimensions else 0
     has_visibilities = count % 3 == 0 and visibilities <= {0, 1, 2} and long_rows != "polygons"
-    if has_visibilities and (2 in visibilities or _is_in_image(centered_box(*numbers[:4]))):
+    if has_visibilities and (2 in visibilities or count % 2 or may_be_pose(numbers, [3])):
         return 3
     if long_rows != "poses":  # No polygon has an odd count of numbers.
         return 3 if count % 2 and may_be_pose(numbers, [3]) else 0

@@ -134,7 +134,7 @@ class LabelledReader(FileReader[L]):
     def look_for_labels(self, selection: Selection) -> Generator[Finding, None, L]:
         """Return the source's settings, with any files in it that hold the labels."""
         root = Branch(selection, (), snapshot=self.context.snapshot)
-        return look_for_tables(self.source, root, self.context.recipe.corrections)
+        return look_for_tables(self.source, root, self.context.recipe)
 
     def start(self) -> Iterator[Keyed | Finding]:
         yield from super().start()

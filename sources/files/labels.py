@@ -149,7 +149,7 @@ def _class_in_table(
     yield Question(
         f"{path} gives {printable(item.key)} the label {quoted(cell)}, which is no class of train. "
         f"To translate it, pass {printable(flags)}. If it is another class, list all classes in "
-        "--classes.",
+        "--classes. To leave the table out, pass --labels folder.",
         topic=f"classes of {item.split}",
     )
     return cell

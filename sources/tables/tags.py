@@ -9,6 +9,8 @@ from recordmill.text import quoted, some
 
 _SEPARATORS = "|;, "
 _PLURAL = re.compile(r"(?i)(?<![a-z])(tags|genres|topics|keywords)$")
+_ITEMS = re.compile(r"""[,'"]|^\[[\d ]*\]$""")
+"""What a list in brackets has, and a name such as `[Bug Report]` lacks."""
 _LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
@@ -19,7 +21,7 @@ def guess_separator(
 
     The `usual` separators need less evidence than the others.
     """
-    if texts and all(map(_LIST.fullmatch, texts)):
+    if texts and all(map(_LIST.fullmatch, texts)) and any(map(_ITEMS.search, texts)):
         return ","
     for separator in _SEPARATORS:
         cells = {text: split_tags(text, separator) for text in texts}
@@ -33,9 +35,8 @@ def guess_separator(
         if separator == " ":
             # `very good` and `dress shirt` are names, though `good` and `shirt` are classes too.
             are_long = max(map(len, lists.values())) > 2
-            are_lists = (
-                " " in usual and are_fewer and bool(alone) and (alone >= set(listed) or are_long)
-            )
+            are_clear = alone >= set(listed) or (bool(alone) and 2 * len(parts) <= len(texts))
+            are_lists = " " in usual and are_fewer and are_clear
             may_be_lists = are_fewer and are_long and len(set(map(len, cells.values()))) > 1
         else:
             are_lists = separator in usual or (bool(alone) and are_fewer)
@@ -67,5 +68,10 @@ def split_tags(text: str, separator: str) -> tuple[str, ...]:
     """Return the classes in a cell, each once and sorted."""
     parts = text.split(separator)
     if separator == "," and (listed := _LIST.fullmatch(text)):  # As Python or JSON writes one.
-        parts = list(map("".join, re.findall(r"""'([^']*)'|"([^"]*)"|([^,\s]+)""", listed[1])))
+        parts = list(
+            map(
+                "".join,
+                re.findall(r"""'([^']*)'|"([^"]*)"|(\d+(?![^, ])|[^,\s][^,]*)""", listed[1]),
+            )
+        )
     return tuple(sorted(set(map(class_key, parts)) - {""}))

@@ -38,6 +38,7 @@ def test_labels_that_may_be_tags(run, column, labels):
     [
         ["negative", "neutral", "positive", "very negative", "very positive"],
         ["dress", "dress shirt", "shirt", "t shirt"],
+        ["[Bug Report]", "[Question]"],
         ["Austin, TX", "Dallas, TX", "Reno, NV"],
     ],
 )
@@ -128,3 +129,9 @@ def test_poses_whose_points_have_confidences(run):
     assert "--yolo-rows poses" in run("images", "in", "out", status=1)[1]
     run("images", "in", "out", "--yolo-rows", "poses")
     assert recordmill.open("out")["train"][0]["boxes"].tolist() == [[0.25, 0.25, 0.75, 0.75]]
+
+
+def test_a_polygon_that_touches_the_borders_is_no_pose(run):
+    row = "0 0.3 0.6 0.2 0.4 0.05 0.5 0 0.9 0.3 1\n"
+    run("images", write("in", {"images/a.jpg": photo(), "labels/a.txt": row}), "out")
+    np.testing.assert_allclose(recordmill.open("out")["train"][0]["boxes"], [[0.4, 0, 1, 0.3]])

@@ -26,7 +26,7 @@ def labels(*splits):
     return {it["key"]: data.classes[it["label"]] if data.classes else None for it in examples}
 
 
-@pytest.mark.parametrize("name", ["labels.csv", "meta/Eyes.CSV", "train.csv"])
+@pytest.mark.parametrize("name", ["labels.csv", "meta/Eye_Labels.CSV", "train.csv"])
 def test_a_table_that_names_the_files_gives_the_labels(run, name):
     write(draw_photos("in", EYES), {name: table("image,state\n", EYES), "notes.csv": "a,b\n1,2\n"})
     assert "Found the files' names in" in run("images", "in", "out")[0]
@@ -183,3 +183,56 @@ def test_numbers_that_float32_would_spoil_are_kept(run, columns):
     run("images", "in", "out", "--labels", "in/l.csv", "--label-column", columns, "--val-ratio", 0)
     train = recordmill.open("out")["train"]
     assert {it["key"]: it["label"].ravel()[0] for it in train} == times
+
+
+@pytest.mark.parametrize("column", ["split", "fold"])
+def test_a_table_of_splits_gives_no_labels(run, column):
+    splits = dict(zip(EYES, ["train", "val"] * 4, strict=True))
+    run(
+        "images",
+        write(draw_photos("in", EYES), {"a.csv": table(f"file,{column}\n", splits)}),
+        "out",
+    )
+    assert recordmill.open("out").classes == ["left", "right"]
+
+
+@pytest.mark.parametrize(
+    ("photos", "tables"),
+    [
+        (EYES, {"credits.csv": table("file,photographer\n", EYES)}),
+        (EYES, {"labels.csv": ""}),
+        (TRAIN, {"a.csv": table("file,label\n", TRAIN | {"train/n01/n01_0.jpg": "n02"})}),
+    ],
+)
+def test_nor_is_any_other_doubt_passed_over(run, photos, tables):
+    assert (
+        "--labels filename"
+        in run("images", write(draw_photos("in", photos), tables), "out", status=1)[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "value"),
+    [("test_predictions.csv", "label", "n01"), ("test.csv", "camera", "x")],
+)
+def test_other_tables_of_a_test_split_are_not_its_labels(run, name, column, value):
+    draw_photos("in", [*TRAIN, "test/a.jpg", "test/b.jpg"])
+    write("in", {name: f"file,{column}\na.jpg,{value}\nb.jpg,{value[:-1]}2\n"})
+    run("images", "in", "out")
+    assert recordmill.open("out").summary.missing == {"label": 2}
+
+
+def test_a_label_file_for_all_splits_is_not_replaced_by_a_splits_list(run):
+    keys = TRAIN | {f"val/{stem}.jpg": label for stem, label in VAL.items()}
+    numbered = "".join(f"{stem}.jpg {label[-1]}\n" for stem, label in VAL.items())
+    write(draw_photos("in", keys), {"l.csv": table("file,y\n", keys), "val.txt": numbered})
+    for _ in range(2):
+        run("images", "in", "out", "--labels", "in/l.csv", "--rebuild")
+        assert labels() == keys
+
+
+def test_a_table_that_a_glob_matches_is_kept(run):
+    write(draw_photos("in", EYES), {"labels.csv": table("image,state\n", EYES)})
+    for _ in range(2):
+        run("images", "in/*", "out", "--rebuild")
+        assert labels() == EYES
