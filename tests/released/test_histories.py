@@ -1,0 +1,30 @@
+"""The next build of a released dataset keeps every split, fold and class id."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import recordmill
+
+HERE = Path(__file__).parent
+frozen = SimpleNamespace(**runpy.run_path(str(HERE / "freeze_histories.py")))
+
+pytestmark = pytest.mark.usefixtures("in_sequence")
+
+
+@pytest.mark.parametrize("kind", frozen.KINDS)
+def test_examples_that_were_away_at_the_upgrade_come_back_to_their_places(kind, tmp_path):
+    expected = json.loads((HERE / "histories/places.json").read_text())[kind]
+    output = shutil.copytree(HERE / "histories" / kind, tmp_path / "out")
+    present = frozen.places(recordmill.open(output))
+    assert set(expected) - set(present) == set(map(str, frozen.AWAY))
+    # They stay away for one more build, which adds others.
+    for numbers in [n for n in range(40) if n not in frozen.AWAY], range(40):
+        source, settings = frozen.write_source(kind, tmp_path / "source", numbers)
+        found = frozen.places(recordmill.build(source, output, **settings))
+        assert found.items() > present.items()
+    assert found.items() > expected.items()
