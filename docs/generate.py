@@ -87,10 +87,7 @@ def python_page() -> Iterator[str]:
     yield "## Returned objects\n\nYou get these from the functions above, and need not import them."
     for kind in Predictions, Difference:
         yield from entry(kind)
-    yield (
-        "## Beam transforms\n\nThese are in `recordmill.transforms`. Its other names are "
-        "[from release 0.1](../upgrading.md#each-name-and-its-replacement)."
-    )
+    yield "## Beam transforms\n\nThese are in `recordmill.transforms`."
     for name in TRANSFORMS.split():
         yield from entry(getattr(transforms, name))
 

@@ -1,32 +1,26 @@
-"""Recordmill's transforms around a step of your own: photos to color histograms.
+"""A build with a step of your own, inside a Beam pipeline: photos to color histograms.
 
 python examples/own_pipeline.py PHOTOS OUTPUT
 """
 
 import argparse
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from PIL import Image
 
 import recordmill
-from recordmill import transforms as t
+from recordmill.transforms import BuildDataset
 
 BINS = 16
-SCHEMA = {"histogram": ("float32", (3, BINS)), "label": ("text", ()), "key": ("text", ())}
 
 
-def to_histogram(file: t.Input) -> dict[str, Any]:
-    example = {"label": file.label, "key": file.key, "split": file.split}
-    # An example without its histogram breaks the schema, and is rejected under its key.
-    with contextlib.suppress(OSError), Image.open(file.path) as photo:
-        counts = np.reshape(photo.convert("RGB").histogram(), (3, BINS, -1)).sum(axis=2)
-        example["histogram"] = counts / counts[0].sum()
-    return example
+def to_histogram(example: dict[str, Any]) -> dict[str, Any]:
+    channels = example.pop("image").reshape(-1, 3).T
+    counts = np.array([np.histogram(each, BINS, (0, 256))[0] for each in channels], np.float32)
+    return {**example, "histogram": counts / channels.shape[1]}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -34,23 +28,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("photos")
     parser.add_argument("output")
     arguments = parser.parse_args(argv)
-    audit = t.Audit()
+    recipe = recordmill.Recipe(recordmill.Images(arguments.photos), arguments.output)
     with beam.Pipeline(FnApiRunner()) as pipeline:
-        _ = (
-            pipeline
-            | t.MatchImages(arguments.photos, audit=audit)
-            | t.LabelImages(recordmill.Images(arguments.photos), audit=audit)
-            | beam.Map(to_histogram)
-            | t.WriteDataset(
-                arguments.output,
-                SCHEMA,
-                label="label",
-                key="key",
-                split_column="split",
-                audit=audit,
-            )
-        )
-    print(recordmill.open(arguments.output))
+        _ = pipeline | BuildDataset(recipe, function=to_histogram) | beam.Map(print)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,7 @@ def test_every_public_name_is_in_the_reference():
     for kind in recordmill.Dataset, recordmill.Split, recordmill.Preprocessor:
         members = {f"{kind.__name__}.{name}" for name in vars(kind) if not name.startswith("_")}
         assert members <= headings
-    upgrading = (DOCS / "upgrading.md").read_text()
-    assert not [n for n in transforms.__all__ if n not in headings and f"`{n}`" not in upgrading]
+    assert set(transforms.__all__) <= headings
 
 
 @pytest.mark.parametrize("name", ["build", "load", "open", "verify", "diff", "export", "prune"])

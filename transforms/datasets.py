@@ -24,7 +24,6 @@ from recordmill.storage.files import absolute
 from recordmill.text import suggest
 from recordmill.transforms.begin import Begin
 from recordmill.transforms.build import PlanExamples, WriteExamples
-from recordmill.transforms.compat.adapter import Audit
 from recordmill.transforms.scan import ReadInputs
 from recordmill.transforms.steps import step
 from recordmill.transforms.write import TidyUp
@@ -48,7 +47,6 @@ class WriteDataset(beam.PTransform):
         key: A feature that holds a unique id for each example.
         split_column: The entry of an element that names its split, such as `"test"`. Elements
             without one are split by ratio.
-        audit: Only for pipelines made of the transforms of release 0.1.
         **settings: Settings of `Recipe`, such as `val_ratio`, except `splits`, `shuffle`, `workers`
             and `beam_args`.
     """
@@ -63,7 +61,6 @@ class WriteDataset(beam.PTransform):
         classes: Sequence[str | int] | None = None,
         key: str | None = None,
         split_column: str | None = None,
-        audit: Audit | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -84,12 +81,11 @@ class WriteDataset(beam.PTransform):
             raise UsageError(f"WriteDataset takes no {name}: {hint}.")
         source = Examples("a pipeline", label=label, task=task, classes=classes, key=key)
         self._recipe = Recipe(source, output, **settings).with_paths(absolute)
-        self._features, self._split_column, self._audit = features, split_column, audit or Audit()
+        self._features, self._split_column = features, split_column
 
     def expand(self, elements: PCollection[Any]) -> PCollection[str]:
         recipe = self._recipe
         flow = elements.pipeline | Begin(recipe, features=self._features, has_order=False)
-        flow = flow._replace(findings=(*flow.findings, *self._audit._findings))
         spooled = (
             elements
             | beam.WindowInto(beam.window.GlobalWindows())

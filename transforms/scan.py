@@ -92,7 +92,7 @@ class InferSchema(FlowTransform):
         described = flow.elements | step(
             Method(self._reader, "describe"), AsSingleton(flow.context)
         )
-        questions = all_of(flow.questions, "Questions") if flow.questions else ()
+        questions = all_of(flow.questions, "Questions")
         completed = once(flow.context, [described.stats], _complete, self._reader, questions)
         return flow.after(described, completed, context=completed.results)
 

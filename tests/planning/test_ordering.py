@@ -2,14 +2,13 @@ from collections import Counter
 
 import pytest
 
-from planning_support import through
+from planning_support import context_of, through
 from recordmill import DataError, UsageError
 from recordmill.features.class_ids import number_classes
 from recordmill.formats import pieces
 from recordmill.sources.images.loading import Chunk
 from recordmill.sources.images.reader import ImageReader
 from recordmill.text import natural_order
-from recordmill.transforms.compat.adapter import context_of
 from recordmill.transforms.order import OrderIntoChunks
 from support import an_input
 

@@ -8,12 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from planning_support import through
+from planning_support import assigned_inputs, context_of, through
 from recordmill import UsageError
 from recordmill.planning.file_table import to_inputs, to_table
 from recordmill.sources.files.labelled import with_groups
-from recordmill.transforms.compat.adapter import context_of
-from recordmill.transforms.compat.inputs import assigned_inputs
 from recordmill.transforms.split import AssignSplits
 from support import an_input, sift
 

@@ -10,6 +10,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 import recordmill
 from recordmill import transforms as t
 from recordmill.storage import files
+from recordmill.transforms.write import write_shards
 from support import draw_photos, noise, shard_bytes
 
 
@@ -18,32 +19,11 @@ def splits_and_ids(output):
     return {each["key"]: (name, int(each["label"])) for name, it in data.items() for each in it}
 
 
-def new_graph(pipeline, recipe):
-    _ = pipeline | t.BuildDataset(recipe)
-
-
-def graph_of_release_0_1(pipeline, recipe, edit_shards=lambda shards: shards):
-    images, staging, audit = recipe.source, t.Staging.begin(recipe.output), t.Audit()
-    inputs = (
-        pipeline
-        | t.MatchImages(images.path, audit=audit)
-        | t.LabelImages(images, audit=audit)
-        | t.DigestEqualSizes()
-        | t.SplitByRatio(val=0.2, audit=audit)
-    )
-    schema = inputs | t.InferImageSchema(images, audit=audit)
-    batches = inputs | t.ShuffleIntoChunks(shards=2) | t.LoadImages(images, audit=audit)
-    shards = edit_shards(batches | t.WriteShards(staging, schema))
-    _ = shards | t.PublishVersion(recipe, staging, schema, audit=audit)
-
-
-@pytest.mark.parametrize("graph", [new_graph, graph_of_release_0_1])
-def test_one_graph_run_twice_publishes_twice_and_keeps_splits_and_ids(graph, pets, tmp_path):
+def test_one_graph_run_twice_publishes_twice_and_keeps_splits_and_ids(pets, tmp_path):
     source, output = shutil.copytree(pets, tmp_path / "in"), tmp_path / "out"
     pipeline = beam.Pipeline(FnApiRunner())
-    graph(
-        pipeline, recordmill.Recipe(recordmill.Images(source, size=8), output, compression="none")
-    )
+    recipe = recordmill.Recipe(recordmill.Images(source, size=8), output, compression="none")
+    _ = pipeline | t.BuildDataset(recipe)
     pipeline.run().wait_until_finish()
     first = splits_and_ids(output)
     draw_photos(source, [*(f"ant/{n}.png" for n in range(9)), *(f"cat/x{n}.png" for n in range(9))])
@@ -57,7 +37,7 @@ def test_one_graph_run_twice_publishes_twice_and_keeps_splits_and_ids(graph, pet
 def test_it_writes_what_the_command_does(pets, pets_dataset, tmp_path):
     recipe = recordmill.Recipe(recordmill.Images(pets, width=50, height=40), tmp_path, shards=2)
     with beam.Pipeline(FnApiRunner()) as pipeline:
-        new_graph(pipeline, recipe)
+        _ = pipeline | t.BuildDataset(recipe)
     assert shard_bytes(tmp_path / "v0001") == shard_bytes(pets_dataset / "v0001")
     assert not list(tmp_path.glob(".recordmill/run-*"))
 
@@ -71,13 +51,15 @@ def test_building_a_graph_touches_no_storage(monkeypatch):
     assert (pipeline | beam.Create([{}]) | t.WriteDataset("s3://bucket/out")).element_type is str
 
 
-def test_a_version_that_lacks_a_shard_is_not_published(pets, tmp_path):
-    def lose_one(shards):
-        return shards | beam.Filter(lambda shard: not shard.info.name.startswith("val-00001"))
+def test_a_version_that_lacks_a_shard_is_not_published(pets, tmp_path, monkeypatch):
+    def lose_one(flow):
+        is_kept = beam.Filter(lambda shard: not shard.info.name.startswith("val-00001"))
+        return write_shards(flow) | is_kept
 
+    monkeypatch.setattr("recordmill.transforms.write.write_shards", lose_one)
     pipeline = beam.Pipeline(FnApiRunner())
-    recipe = recordmill.Recipe(recordmill.Images(pets, size=8), tmp_path)
-    graph_of_release_0_1(pipeline, recipe, lose_one)
+    recipe = recordmill.Recipe(recordmill.Images(pets, size=8), tmp_path, shards=2)
+    _ = pipeline | t.BuildDataset(recipe)
     with pytest.raises(Exception, match="which are not the whole of val"):
         pipeline.run()
     assert not list(tmp_path.glob("v*"))
@@ -115,31 +97,3 @@ def test_a_schema_is_inferred(tmp_path):
     kinds = {name: (each.dtype, each.shape) for name, each in data.schema.features.items()}
     assert kinds == {"n": ("int64", ()), "x": ("float64", ()), "words": ("string", (None,))}
     assert sorted((each["x"], len(each["words"])) for each in data["train"])[-1] == (2, 5)
-
-
-def run_old_graph(source, output, val=0.2, publisher=None):
-    images, staging, audit = recordmill.Images(source, size=8), t.Staging.begin(output), t.Audit()
-    with beam.Pipeline(FnApiRunner()) as pipeline:
-        inputs = (
-            pipeline
-            | t.MatchImages(source, audit=audit)
-            | t.LabelImages(images, audit=audit)
-            | t.SplitByRatio(val=val, audit=audit)
-        )
-        schema = inputs | t.InferImageSchema(images, audit=audit)
-        batches = inputs | t.ShuffleIntoChunks() | t.LoadImages(images, audit=audit)
-        recipe = recordmill.Recipe(images, output)
-        publish = t.PublishVersion(recipe, staging, schema, audit=publisher or audit)
-        _ = batches | t.WriteShards(staging, schema) | publish
-    return recordmill.open(output).summary
-
-
-def test_the_old_transforms_say_when_they_cannot_keep_splits_or_ids(pets, tmp_path):
-    source, output = shutil.copytree(pets, tmp_path / "in"), tmp_path / "out"
-    recordmill.build(recordmill.Images(source, size=8), output)
-    summary = run_old_graph(source, output, val=0.5)
-    assert summary.splits == {"train": 25, "val": 25}
-    assert "Splits were drawn afresh" in summary.warnings[0]
-    draw_photos(source, ["ant/1.png"])
-    with pytest.raises(Exception, match="the previous version numbers its classes cat, dog"):
-        run_old_graph(source, output, publisher=t.Audit())
