@@ -170,8 +170,8 @@ def _stream_type(sound_file: type) -> type:
 class _Decoded:
     """A file's samples in blocks, so that a long one need not be held as floats."""
 
-    def __init__(self, sound: Any, feature: Waveform, stated: int) -> None:
-        self._sound, self._feature, self._stated = sound, feature, stated
+    def __init__(self, sound: Any, format_: str, feature: Waveform, stated: int) -> None:
+        self._sound, self._format, self._feature, self._stated = sound, format_, feature, stated
         self.header, self.is_deep = Header(sound.samplerate, sound.channels), sound.subtype in _DEEP
         self.count, self.peak = 0, 0.0
 
@@ -186,6 +186,9 @@ class _Decoded:
             self.count, self.peak = self.count + len(block), max(self.peak, _peak(block))
             _check_length(self.header, self._feature, max(self.count, self._stated))
             yield block
+        if self.count < self._stated:
+            found = f"found {self.count:,} of {self._stated:,} samples"
+            raise BadInputError(f"truncated {self._format}: {found}")
 
 
 def _decode(
@@ -196,12 +199,9 @@ def _decode(
         data = with_longer_estimate(data) if is_retry else data
         with _opened(file := io.BytesIO(data), format_) as sound:
             stated = sound.frames if is_exact and sound.frames < _UNKNOWN_LENGTH else 0
-            source = _Decoded(sound, feature, stated)
+            source = _Decoded(sound, format_, feature, stated)
             _check_header(source.header, feature)
             samples = _converted(source, source.header.sample_rate, feature, store)
-        if source.count < stated:
-            found = f"found {source.count:,} of {stated:,} samples"
-            raise BadInputError(f"truncated {format_}: {found}")
         sync = data[file.tell() : file.tell() + 2]
         if not (format_ == "MP3" and sniff(sync) and data.count(sync, file.tell()) > 2):
             return samples, source
