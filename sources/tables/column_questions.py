@@ -64,8 +64,8 @@ def settle_codes(
             continue
         if others := inference.missing_as_na():
             yield Question(
-                f"Column {quoted(name)} has NA among codes of two letters, but in {some(others)} "
-                f"NA is a missing value. If it is a code here, as for Namibia, pass "
+                f"Column {quoted(name)} has NA among codes, but in {some(others)} NA is a missing "
+                f"value. If it is a code here, as for Namibia or North America, pass "
                 f"{_flag('not_na', table, f'{name}=NA')}. Otherwise pass "
                 f"{_flag('na', table, 'NA')}."
             )

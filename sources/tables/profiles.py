@@ -17,7 +17,7 @@ from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.reading import Reading, is_among, read_cells, type_of
 from recordmill.sources.tables.tallies import Tallied, matches
-from recordmill.sources.tables.words import CODE, LOOKED_FOR
+from recordmill.sources.tables.words import CODE, LONGEST_CODE, LOOKED_FOR
 from recordmill.text import printable, quoted
 
 Fits = Counter[tuple[str, str]]
@@ -125,8 +125,8 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
             profile.samples[topic] = _locate(cells, column, text)
         profile.extent = _extent_of_texts(tallied, profile.fits, table)
     if tallied.cells and not profile.extent.ends:
-        pairs = tallied.where(pc.equal(pc.binary_length(tallied.texts), 2))
-        profile.codes = pairs.matching(CODE).cells if pairs.cells else 0
+        short = tallied.where(pc.less_equal(pc.binary_length(tallied.texts), LONGEST_CODE))
+        profile.codes = short.matching(CODE).cells if short.cells else 0
     return profile
 
 

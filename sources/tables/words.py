@@ -20,7 +20,10 @@ LIKELY_MARKERS = CLEAR_MARKERS | {
 
 LOOKED_FOR = MISSING | LIKELY_MARKERS | {""}
 
-CODE = "^[A-Z]{2}$"
+CODE = "^([A-Z]{2}|EMEA|APAC|APJC?|LATAM|MENA|MEA|ANZ)$"
+"""Among countries NA is Namibia, and among sales regions it is North America."""
+
+LONGEST_CODE = 5
 
 
 def is_code_list(texts: Iterable[str]) -> bool:

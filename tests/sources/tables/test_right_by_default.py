@@ -141,6 +141,13 @@ def test_one_odd_cell_among_codes_does_not_lose_namibia(table):
     assert table(csv(n=range(4), c=codes)).columns["c"] == codes
 
 
+def test_na_is_north_america_among_regions_but_missing_among_other_capitals(table):
+    regions = ["EMEA", "NA", "APAC", "LATAM"]
+    assert table(csv(n=range(4), c=regions)).columns["c"] == regions
+    answers = table(csv(n=range(4), c=["YES", "NA", "MAYBE", "YES"])).columns["c"]
+    assert answers == ["YES", None, "MAYBE", "YES"]
+
+
 def test_na_among_codes_is_asked_about_if_it_is_missing_elsewhere(table):
     text = csv(n=[1, "NA", 3], c=["CA", "NY", "NA"])
     with pytest.raises(DataError, match=r"--not-na c=NA.*--na NA"):
