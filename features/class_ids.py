@@ -4,7 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from recordmill.errors import DataError, UsageError
@@ -16,6 +16,9 @@ from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import Task
 from recordmill.schemas.tables import Table
 from recordmill.text import printable, quoted, some
+
+MinusOne = set[tuple[str | None, bool]]
+"""Each ready-made split, or None for the rest, with whether a label in it is -1."""
 
 FEW_CLASSES = 20
 MAX_CLASSES = 100_000
@@ -130,15 +133,12 @@ def ask_about_spellings(
 
 
 def placeholder_splits(
-    labels: Mapping[str | None, set[bool]], classes: Collection[object] | None
+    labels: MinusOne, classes: Collection[object] | None
 ) -> Generator[Guess, None, set[str | None]]:
-    """Return the held-out splits whose label is always -1, which no other split has.
-
-    `labels` says for each split which it has of -1 (True) and of other labels (False).
-    """
-    having = {split for split, found in labels.items() if True in found}
-    is_class = any(False in labels[split] for split in having) or having & {None, "train"}
-    if not having or is_class or having == labels.keys() or "-1" in (classes or ()):
+    """Return the held-out splits whose label is always -1, which no other split has."""
+    having = {split for split, is_minus_one in labels if is_minus_one}
+    others = {split for split, is_minus_one in labels if not is_minus_one}
+    if not (having and others) or having & {None, "train", *others} or "-1" in (classes or ()):
         return set()
     yield Guess({}, f"Every label in {some(sorted(map(str, having)))} is -1, which means no label.")
     return having

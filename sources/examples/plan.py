@@ -71,7 +71,7 @@ def plan_examples(
             raise UsageError(f"{quoted(image)} cannot be both the image and the label.")
         features[image] = _image(image, kinds[image], source)
     earlier = previous_classes(previous, label) if label else []
-    blank = yield from placeholder_splits(stats.minus_one if label else {}, source.classes)
+    blank = yield from placeholder_splits(stats.minus_one if label else set(), source.classes)
     labelled -= blank
     if declared and label in ids:
         number_classes((), ids[label], earlier)

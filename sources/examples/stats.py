@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
-from recordmill.features.class_ids import MAX_CLASSES
+from recordmill.features.class_ids import MAX_CLASSES, MinusOne
 from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.planning.blocks import Origin
 from recordmill.planning.results import Stats
@@ -127,8 +127,7 @@ class ExampleStats(Stats):
     """The label's distinct values, or None if they are too many to be classes."""
     label_sizes: set[tuple[str | None, int]] = set()
     """Each ready-made split, or None for the rest, with its labels' lengths, up to 2."""
-    minus_one: dict[str | None, set[bool]] = {}
-    """For each of those, whether its labels are -1."""
+    minus_one: MinusOne = set()
 
     def update(self, other: "ExampleStats") -> None:
         """Take in another's blocks."""
@@ -143,8 +142,7 @@ class ExampleStats(Stats):
         self.labels = labels if labels is None or len(labels) <= MAX_CLASSES else None
         self.dropped |= other.dropped
         self.label_sizes |= other.label_sizes
-        for split, found in other.minus_one.items():
-            self.minus_one[split] = self.minus_one.get(split, set()) | found
+        self.minus_one |= other.minus_one
 
     def ordered_kinds(self) -> dict[str, Kind]:
         """Return each feature's kind, in the source's order."""
@@ -168,8 +166,7 @@ class ExampleStats(Stats):
         if max(sizes) <= 1:
             distinct = set((flat if flat.dtype == object else np.unique(flat)).tolist())
         label_sizes = {(split, min(n, 2)) for n in sizes}
-        found_ = {False} if distinct is None else {label in (-1, "-1") for label in distinct}
-        minus_one = {split: found_} if found_ else {}
+        minus_one = {(split, it in (-1, "-1")) for it in ([None] if distinct is None else distinct)}
         self.update(ExampleStats(labels=distinct, label_sizes=label_sizes, minus_one=minus_one))
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
-from recordmill.features.class_ids import placeholder_splits
+from recordmill.features.class_ids import MinusOne, placeholder_splits
 from recordmill.features.kinds import file_codec
 from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE, load_value, stage_value
@@ -85,12 +85,10 @@ class NameStats(Stats):
     sizes: Counter[int] = msgspec.field(default_factory=Counter)
     listed: set[str | None] = set()
     """The ready-made splits, and None for the rest, in which any file has a row of a table."""
-    minus_one: dict[str | None, set[bool]] = {}
-    """For each of those, whether its labels are -1."""
+    minus_one: MinusOne = set()
 
     def update(self, other: "NameStats") -> None:
-        for split, found in other.minus_one.items():
-            self.minus_one[split] = self.minus_one.get(split, set()) | found
+        self.minus_one |= other.minus_one
         self.layout.update(other.layout)
         self.labelled |= other.labelled
         self.sizes.update(other.sizes)
@@ -166,7 +164,7 @@ class LabelledReader(FileReader[L]):
         for item, count in zip(examples, kinds.counts, strict=True):
             stats.labelled.update(labelled_keys(item, source))
             if item.label is not None:
-                stats.minus_one.setdefault(item.split, set()).add(item.label in (-1, "-1"))
+                stats.minus_one.add((item.split, item.label in (-1, "-1")))
             for key in () if source.label_file or source.label_pattern else layout_keys(item):
                 stats.layout[key] += count
         yield stats

@@ -52,9 +52,9 @@ def plan_label(
     name, is_number = quoted(column.name), column.type in ("int64", "float64")
     column = column._replace(is_class=True)
     found = _distinct_values(column, stats)
-    labelled = set(stats.labelled)
+    labelled = {split for split, _ in stats.minus_one}
     if not column.mapping and (
-        blank := (yield from placeholder_splits(stats.labelled, table.classes))
+        blank := (yield from placeholder_splits(stats.minus_one, table.classes))
     ):
         labelled -= blank
         found = found and [value for value in found if value not in (-1, "-1")]

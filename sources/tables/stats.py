@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recordmill.features.class_ids import MAX_CLASSES
+from recordmill.features.class_ids import MAX_CLASSES, MinusOne
 from recordmill.formats.lists import items
 from recordmill.formats.pieces import load, stage
 from recordmill.formats.scratch import Piece
@@ -67,9 +67,8 @@ class TableStats(Stats):
     labels: dict[tuple[str, str], Any] = {}
     """The label's distinct cells by style and type, or None where they are too many for classes."""
     stacks: dict[str, StackStats] = {}
-    labelled: dict[str | None, set[bool]] = {}
-    """The ready-made splits, and None for the rest, in which any row has a label, with whether
-    those labels are -1."""
+    minus_one: MinusOne = set()
+    """It has only the splits in which any row has a label."""
     counters: dict[str, Ranges] = {}
 
     def update(self, other: "TableStats") -> None:
@@ -88,8 +87,7 @@ class TableStats(Stats):
         for name, stack in other.stacks.items():
             self.stacks[name] = self.stacks.get(name, stack).joined(stack, name)
         self.unnamed |= other.unnamed
-        for split, found in other.labelled.items():
-            self.labelled[split] = self.labelled.get(split, set()) | found
+        self.minus_one |= other.minus_one
         for name, ranges in other.counters.items():
             so_far = self.counters.get(name, [])
             self.counters[name] = None if so_far is None or ranges is None else so_far + ranges
@@ -147,10 +145,10 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
         if distinct is not None and pa.types.is_string(distinct.type):
             distinct = distinct.filter(pc.invert(is_among(distinct, {*MISSING, *(table.na or ())})))
         if distinct is None:
-            stats.labelled[origin.split] = {False}
+            stats.minus_one = {(origin.split, False)}
         elif len(distinct):
             are_minus_one = is_among(as_text(distinct), ("-1", "-1.0", "-1,0"))
-            stats.labelled[origin.split] = set(are_minus_one.unique().to_pylist())
+            stats.minus_one = {(origin.split, it) for it in are_minus_one.unique().to_pylist()}
     return stats
 
 
