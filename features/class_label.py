@@ -47,15 +47,16 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         import pyarrow as pa
 
+        from recordmill.formats.texts import map_texts
+
         items, classes = flat.items, pa.array(self.feature.classes if ids is None else ids)
         if ids is not None:
             return {name: flat.column(classes.take(items.astype(np.int64)))}
         wide = items.astype(np.float64) if items.dtype.kind == "f" else items
         names = pa.array(wide, from_pandas=True) if len(items) else classes[:0]
         if pa.types.is_string(names.type):
-            known, encoded = set(self.feature.classes), names.dictionary_encode()
-            texts = [it if it in known else class_key(it) for it in encoded.dictionary.to_pylist()]
-            names = pa.array(texts, pa.string()).take(encoded.indices)
+            known = set(self.feature.classes)
+            names = map_texts(names, lambda it: it if it in known else class_key(it), pa.string())
         return {name: flat.column(names.cast(classes.type))}
 
     def stored_columns(self, name: str, columns: Columns) -> dict[str, pa.Array]:

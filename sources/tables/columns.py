@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from recordmill.errors import UsageError
 from recordmill.formats.lists import lengths, with_items
+from recordmill.formats.texts import map_texts
 from recordmill.schemas.cells import Value
 from recordmill.schemas.class_changes import class_key
 from recordmill.sources.tables import dates
@@ -72,9 +73,11 @@ class Column(NamedTuple):
             values = pc.replace_substring_regex(_tidied(values), r"^(-?\d+)\.0$", r"\1")
         elif separator := self.separator:  # A blank cell has no classes.
             texts = pc.if_else(cells.is_null(), "", values)
-            values = _each(texts, lambda text: split_tags(text, separator), pa.list_(pa.string()))
+            values = map_texts(
+                texts, lambda text: split_tags(text, separator), pa.list_(pa.string())
+            )
         elif self.is_class and self.type == "text":
-            values = _each(values, class_key, pa.string())
+            values = map_texts(values, class_key, pa.string())
         elif self.is_class and self.type == "float64":
             values = pc.add(values, 0.0)  # -0.0 is the class 0.
         if self.default is not None:
@@ -147,13 +150,7 @@ def _tidied(values: pa.Array) -> pa.Array:
     values = pc.utf8_trim_whitespace(values)
     if not pc.string_is_ascii(values).false_count:
         return values
-    return _each(values, lambda name: unicodedata.normalize("NFC", name), pa.string())
-
-
-def _each(texts: pa.Array, change: Callable[[str], Any], type_: pa.DataType) -> pa.Array:
-    """Return what a function makes of each text. It is called once for those that repeat."""
-    encoded = texts.dictionary_encode()
-    return pa.array(map(change, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
+    return map_texts(values, lambda name: unicodedata.normalize("NFC", name), pa.string())
 
 
 def _faults(read: Read, name: str, expected: str) -> dict[int, str]:
