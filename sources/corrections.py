@@ -63,8 +63,8 @@ def plain_key(key: str) -> str:
 def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildContext]:
     """Return a context with the rows of the recipe's corrections file, if it has one."""
     recipe = context.recipe
-    parent = context.staging.parent
-    then = recorded_settings(open_version(parent)) if parent else {}
+    parent = open_version(context.staging.parent) if context.staging.parent else None
+    then = recorded_settings(parent) if parent else {}
     for name in "map_class", "drop_class", "retire_class":  # Only a new name can be a typo.
         names = frozenset(getattr(recipe, name)) - set(then.get(name, ()))
         is_harmless = recipe.allow_recipe_change or name == "retire_class"
@@ -79,7 +79,7 @@ def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildCon
     keys, earlier = frozenset(row.key for row in rows), _earlier(context)
     yield from (Increment(NEW_CORRECTIONS, len(keys - earlier.keys)), Part(CORRECTED, ""))
     # Only if the previous version noted its examples can a deleted one be told from a renamed one.
-    old = keys & earlier.keys if parent and open_version(parent).has(CORRECTED) else frozenset()
+    old = keys & earlier.keys if parent and parent.has(CORRECTED) else frozenset()
     advice = _advice("Write each as `recordmill head` shows it", recipe.allow_recipe_change)
     yield from (Expected(_KEYS, keys - old, advice), Expected(_GONE, old))
     listed = frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))

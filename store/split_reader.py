@@ -48,7 +48,7 @@ class SplitReader:
 
     def __init__(self, version: Version, name: str) -> None:
         version.split(name)
-        self._version = version  # While it lives, pruning spares a VersionInUse.
+        self._version = version  # While it lives, pruning spares an OpenVersion in use.
         self.where, self._folder = f"{version.path}: {name}", version.path
         self._split_of = [split for split, _ in version.shards]
         self._all = [ShardReader(version, info) for _, info in version.shards]
