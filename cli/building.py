@@ -1,33 +1,27 @@
 """The commands that build. Each imports what it needs when it runs, so `--help` stays quick."""
 
 import dataclasses
+import inspect
 import time
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from recordmill.cli.app import app
-from recordmill.cli.build_flags import (
-    ArrayBuildFlags,
-    BuildFlags,
-    DryRun,
-    FileBuildFlags,
-    ImageBuildFlags,
-    Json,
-    TableBuildFlags,
-)
-from recordmill.cli.file_flags import AudioFlags, ImageFlags
-from recordmill.cli.flags import Flags, PathText
-from recordmill.cli.table_flags import ArrayFlags, RecordFlags, TableFlags
+from recordmill.cli.flags import HEADINGS, PathText, flag_fields, parameter, read_settings
+from recordmill.schemas.flags import RUN, flag_name
+from recordmill.schemas.recipe import SOURCES, Recipe
 from recordmill.text import counted
-
-if TYPE_CHECKING:
-    from recordmill.schemas.recipe import Recipe
 
 Source = Annotated[PathText, Parameter(help="A folder, a file, an archive or a quoted glob.")]
 Output = Annotated[
     PathText, Parameter(help="The dataset's folder. Each build adds a version to it, from v0001.")
 ]
+DryRun = Annotated[
+    bool, Parameter(group=HEADINGS[RUN], help="Show what the build would do, and write nothing.")
+]
+Json = Annotated[bool, Parameter(group=HEADINGS[RUN], help="Print the result as JSON.")]
 BeamArgs = Annotated[tuple[str, ...], Parameter(parse=False)]
 
 _EPILOGUE = (
@@ -35,122 +29,111 @@ _EPILOGUE = (
     "-- --runner=FlinkRunner."
 )
 
+# All commands accept the same flags for a recipe. The help shows those that apply to the data.
+_HIDDEN = Parameter(show=False)
+_FOR_TABLES = {"feature_names": _HIDDEN}
+_FOR_ARRAYS = _FOR_TABLES | {"min_size": _HIDDEN}
+_WITHOUT_IMAGES = _FOR_ARRAYS | {"near_duplicates": _HIDDEN, "near_duplicate_threshold": _HIDDEN}
+_FOR_FILES = {
+    "group_by": Parameter(
+        metavar="COLUMN|REGEX",
+        help="Keep files in the same split if they have the same value in this column of the label "
+        "file, or if this pattern finds the same text in their paths.",
+    )
+}
 
-@app.command(sort_key=0, help_epilogue=_EPILOGUE)
-def images(
-    source: Source,
-    output: Output,
-    /,
-    *,
-    pixels: ImageFlags | None = None,
-    flags: ImageBuildFlags | None = None,
-    dry_run: DryRun = False,
-    json: Json = False,
-    beam_args: BeamArgs = (),
+
+def _add_command(
+    name: str, function: Callable[..., None], changes: Mapping[str, Parameter], sort_key: int
 ) -> None:
+    """Add a command whose `**flags` are the settings of a recipe, and of any source of its name."""
+    fields = flag_fields(SOURCES[name]) if name in SOURCES else []
+    flags = [parameter(it, changes.get(it.name)) for it in fields + flag_fields(Recipe)]
+    *paths, dry_run, json, beam_args, _ = inspect.signature(function).parameters.values()
+    signature = inspect.Signature([*paths, *flags, dry_run, json, beam_args])
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    app.command(function, name=name, sort_key=sort_key, help_epilogue=_EPILOGUE)
+
+
+def _add_source(kind: str, changes: Mapping[str, Parameter], help: str) -> None:
+    def build(
+        source: Source,
+        output: Output,
+        /,
+        *,
+        dry_run: DryRun = False,
+        json: Json = False,
+        beam_args: BeamArgs = (),
+        **flags: Any,
+    ) -> None:
+        settings = SOURCES[kind](source, **read_settings(SOURCES[kind], flags))
+        _build(Recipe(settings, output, **read_settings(Recipe, flags)), beam_args, dry_run, json)
+
+    build.__doc__ = help
+    _add_command(kind, build, changes, sort_key=list(SOURCES).index(kind))
+
+
+_add_source(
+    "images",
+    _FOR_FILES,
     """Build a dataset from images, with their labels, boxes or masks.
 
     For example:
       recordmill images fruit fruit-64 --size 64
       recordmill images orchard ripe --labels orchard/train.csv --size 64
       recordmill images baskets boxes --size 128 --resize pad
-    """
-    _build(_recipe("images", source, output, pixels, flags), beam_args, dry_run, json)
-
-
-@app.command(sort_key=1, help_epilogue=_EPILOGUE)
-def audio(
-    source: Source,
-    output: Output,
-    /,
-    *,
-    sound: AudioFlags | None = None,
-    flags: FileBuildFlags | None = None,
-    dry_run: DryRun = False,
-    json: Json = False,
-    beam_args: BeamArgs = (),
-) -> None:
+    """,
+)
+_add_source(
+    "audio",
+    _FOR_FILES | _WITHOUT_IMAGES,
     """Build a dataset from WAV, FLAC, OGG or MP3 files.
 
     For example:
       recordmill audio calls calls-16k --sample-rate 16000 --duration 1
       recordmill audio calls by-name --sample-rate 8000 --label-pattern '^([a-z]+)_'
-    """
-    _build(_recipe("audio", source, output, sound, flags), beam_args, dry_run, json)
-
-
-@app.command(sort_key=2, help_epilogue=_EPILOGUE)
-def table(
-    source: Source,
-    output: Output,
-    /,
-    *,
-    cells: TableFlags | None = None,
-    flags: TableBuildFlags | None = None,
-    dry_run: DryRun = False,
-    json: Json = False,
-    beam_args: BeamArgs = (),
-) -> None:
+    """,
+)
+_add_source(
+    "table",
+    _FOR_TABLES,
     """Build a dataset from CSV, Parquet, JSON Lines or Excel files.
 
     For example:
       recordmill table harvest/train.csv grades --label grade --key id
       recordmill table harvest weights --label weight --drop id,grade
-    """
-    _build(_recipe("table", source, output, cells, flags), beam_args, dry_run, json)
-
-
-@app.command(sort_key=3, help_epilogue=_EPILOGUE)
-def arrays(
-    source: Source,
-    output: Output,
-    /,
-    *,
-    tensors: ArrayFlags | None = None,
-    flags: ArrayBuildFlags | None = None,
-    dry_run: DryRun = False,
-    json: Json = False,
-    beam_args: BeamArgs = (),
-) -> None:
+    """,
+)
+_add_source(
+    "arrays",
+    _FOR_ARRAYS,
     """Build a dataset from NumPy files, pickles, IDX files or binary records.
 
     For example:
       recordmill arrays fruit.npz fruit-arrays --label y
       recordmill arrays fruit.npz fruit-png --label y --image x --encoding png
-    """
-    _build(_recipe("arrays", source, output, tensors, flags), beam_args, dry_run, json)
-
-
-@app.command(sort_key=4, help_epilogue=_EPILOGUE)
-def records(
-    source: Source,
-    output: Output,
-    /,
-    *,
-    tensors: RecordFlags | None = None,
-    flags: BuildFlags | None = None,
-    dry_run: DryRun = False,
-    json: Json = False,
-    beam_args: BeamArgs = (),
-) -> None:
+    """,
+)
+_add_source(
+    "records",
+    _WITHOUT_IMAGES,
     """Build a dataset from TFRecords that another tool wrote.
 
     For example:
       recordmill records old.tfrecord converted --label label
       recordmill records old.tfrecord shaped --feature image=uint8:32x32x3
-    """
-    _build(_recipe("records", source, output, tensors, flags), beam_args, dry_run, json)
+    """,
+)
 
 
-@app.command(sort_key=5, help_epilogue=_EPILOGUE)
 def run(
     recipe: PathText,
     /,
     *,
-    flags: ImageBuildFlags | None = None,
     dry_run: DryRun = False,
     json: Json = False,
     beam_args: BeamArgs = (),
+    **flags: Any,
 ) -> None:
     """Build a dataset again, or build one from a recipe file.
 
@@ -164,26 +147,19 @@ def run(
     """
     from recordmill.pipelines.api import make_recipe
 
-    _build(make_recipe(recipe, **(flags or BuildFlags()).given()), beam_args, dry_run, json)
+    _build(make_recipe(recipe, **read_settings(Recipe, flags)), beam_args, dry_run, json)
+
+
+_add_command("run", run, _FOR_FILES, sort_key=5)
 
 
 def is_source_flag(flag: str) -> bool:
     """Whether a flag says how to read some kind of source."""
-    kinds = ImageFlags, AudioFlags, TableFlags, ArrayFlags, RecordFlags
-    name = flag.removeprefix("--").removeprefix("no-").replace("-", "_")
-    return any(name == field.name for kind in kinds for field in dataclasses.fields(kind))
+    names = [flag_name(field.name) for kind in SOURCES.values() for field in flag_fields(kind)]
+    return flag.replace("--no-", "--").replace("_", "-") in names
 
 
-def _recipe(
-    kind: str, path: PathText, output: PathText, own: Flags | None, flags: Flags | None
-) -> "Recipe":
-    from recordmill.schemas.recipe import SOURCES, Recipe
-
-    source = SOURCES[kind](path, **(own or Flags()).given())
-    return Recipe(source, output, **(flags or Flags()).given())
-
-
-def _build(recipe: "Recipe", beam_args: tuple[str, ...], dry_run: bool, json: bool) -> None:
+def _build(recipe: Recipe, beam_args: tuple[str, ...], dry_run: bool, json: bool) -> None:
     from recordmill.cli import printing
     from recordmill.cli.progress import show_progress
     from recordmill.pipelines.api import run_recipe, submit

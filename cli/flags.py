@@ -1,33 +1,33 @@
-"""What all flags share: their groups in the help, and how lists and pairs are spelled.
-
-A flag's help is the string below it. A long one is in parentheses, because the help would keep the
-line breaks of a docstring.
-"""
+"""The flags that settings declare, as parameters of a command, and how their values are read."""
 
 import contextlib
 import csv
 import dataclasses
+import functools
+import inspect
 import json
 import os
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from cyclopts import Group, Parameter
 
 from recordmill.errors import UsageError
+from recordmill.schemas.flags import GROUPS, flag_name
+from recordmill.schemas.settings import Settings, choices_of
 
-LABELS = Group("Labels", sort_key=0)
-BOXES = Group("Boxes and masks", sort_key=1)
-COLUMNS = Group("Columns", sort_key=2)
-FEATURES = Group("Features", sort_key=3)
-FILES = Group("Reading the files", sort_key=4)
-PIXELS = Group("Images", sort_key=5)
-SOUND = Group("Recordings", sort_key=6)
-SPLITS = Group("Splits", sort_key=7)
-CLEANING = Group("Cleaning", sort_key=8)
-OUTPUT = Group("Output", sort_key=9)
-LATER = Group("Later builds", sort_key=10)
-RUN = Group("Running", sort_key=11)
+HEADINGS = {title: Group(title, sort_key=place) for place, title in enumerate(GROUPS)}
+_PLACES = {
+    "task": -3,
+    "classes": -2,
+    **dict.fromkeys(("distinct_classes", "shuffle", "rebuild"), -1),
+    **dict.fromkeys(("seed", "layout", "npy", "header_bytes", "byte_order"), 1),
+}
+"""The flags that come before or after the others of their group, which are in the fields' order."""
+_NEGATABLE = ("header", "split_by_name")
+_LISTED_ONCE = ("classes", "names")
+"""The lists whose order matters. Their flags cannot be repeated."""
 _USUAL_AUGMENT = {"flip": True, "rotation": 15, "crop": 0.8, "brightness": 0.2, "contrast": 0.2}
 
 Repeated = tuple[str, ...]
@@ -35,24 +35,86 @@ PathText = str | os.PathLike[str]
 """It is parsed as a str, since a Path would spoil s3://. PathLike makes a shell complete files."""
 
 
-def flag(group: Group, metavar: str | None = None) -> Parameter:
-    """Return how a flag appears in the help."""
-    return Parameter(group=group, metavar=metavar)
+def flag_fields(kind: type[Settings]) -> list[dataclasses.Field[Any]]:
+    """Return the settings that have a flag, in the order of the help."""
+    # `dataclasses.fields` would leave out `size`, which is an InitVar.
+    fields = [field for field in kind.__dataclass_fields__.values() if "flag" in field.metadata]
+    return sorted(fields, key=lambda field: _PLACES.get(field.name, 0))
 
 
-def choice(group: Group, *choices: str) -> Parameter:
-    """The same, for a flag that takes one of a few words."""
-    return Parameter(group=group, choices=choices, metavar="NAME")
+@functools.cache
+def parameter(field: dataclasses.Field[Any], change: Parameter | None = None) -> inspect.Parameter:
+    """Return a setting's flag. `change` overrides how it appears in one command's help."""
+    name, (group, metavar, help) = field.name, field.metadata["flag"]
+    # A metavar such as 0|1 or BITS says the choices itself.
+    choices = choices_of(field.type) if metavar in ("NAME", "CHOICE") else ()
+    flag = Parameter(
+        name="--no-shuffle" if name == "shuffle" else flag_name(name),
+        negative=flag_name(f"no_{name}") if name in _NEGATABLE else (),
+        group=HEADINGS[group],
+        metavar=metavar or None,
+        help=help,
+        choices=choices or None,
+        allow_leading_hyphen=name in ("na", "not_na"),
+    )
+    annotation = Annotated[_flag_type(field), flag, change]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
 
 
-@dataclasses.dataclass(kw_only=True)
-class Flags:
-    """A flag that is None or empty was not given, and leaves the recipe's default in place."""
+def read_settings(kind: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the given flags that are settings of `kind`, as it takes them."""
+    settings = {}
+    for field in flag_fields(kind):
+        value = given.get(field.name)
+        # `--dedupe=false` is the same as no flag.
+        if value is not None and (value is not False or field.name in _NEGATABLE):
+            settings[field.name] = _read(field.name, field.metadata["flag"].metavar, value)
+    return settings
 
-    def given(self) -> dict[str, Any]:
-        """Return the flags that were given, by the name of their setting."""
-        flags = dataclasses.asdict(self).items()
-        return {name: value for name, value in flags if not (value is False or value in (None, ()))}
+
+def _flag_type(field: dataclasses.Field[Any]) -> Any:
+    """Return the type that a flag is parsed as. What may be text is left to its setting."""
+    types = _types_in(field.type)
+    if os.PathLike in types:
+        return PathText
+    if types in ({Mapping}, {Sequence}) and field.name not in _LISTED_ONCE:
+        return Repeated
+    return types.pop() if types in ({bool}, {int}, {float}) else str
+
+
+def _types_in(annotation: Any) -> set[Any]:
+    """Return the types that an annotation allows, other than None, without their limits."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return set(map(type, arguments))
+    if origin is Annotated:
+        return {arguments[0]}
+    if origin in (None, Mapping, Sequence, os.PathLike):
+        return {origin or annotation} - {type(None)}
+    return {kind for option in arguments for kind in _types_in(option)}
+
+
+def _read(name: str, metavar: str, value: Any) -> Any:
+    if name == "shuffle":
+        return False
+    if name == "max_rejects" and value.isdecimal():
+        return int(value)
+    if name in _LISTED_ONCE:
+        return listed(value)
+    if metavar == "A,B,...":
+        return list(dict.fromkeys(word for each in value for word in listed(each)))
+    if name == "map":
+        return {
+            column: read_pairs("--map", "OLD:NEW", listed(pairs), ":")
+            for column, pairs in read_pairs("--map", "COLUMN=OLD:NEW,...", value).items()
+        }
+    if name in ("map_split", "map_class", "type", "default"):
+        value = [pair for each in value for pair in several_pairs(each)]
+    if "=" in metavar:
+        return read_pairs(flag_name(name), metavar, value, may_be_blank=name in ("type", "default"))
+    return value
 
 
 def augment_settings(words: list[str]) -> dict[str, Any]:
@@ -72,14 +134,14 @@ def listed(text: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-def several_pairs(text: str) -> Repeated:
+def several_pairs(text: str) -> list[str]:
     """Split `a=1,b=2`, but not `a=1,5`."""
     parts = listed(text)
-    return tuple(parts) if len(parts) > 1 and all("=" in part for part in parts) else (text,)
+    return parts if len(parts) > 1 and all("=" in part for part in parts) else [text]
 
 
 def read_pairs(
-    flag: str, form: str, values: Repeated, mark: str = "=", may_be_blank: bool = False
+    flag: str, form: str, values: Sequence[str], mark: str = "=", may_be_blank: bool = False
 ) -> dict[str, str]:
     """Read a flag's values of the form NAME=VALUE."""
     pairs: dict[str, str] = {}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, Self
 
 from recordmill.errors import UsageError
+from recordmill.schemas.flags import BOXES, LABELS, flag, switch
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import Location
 
@@ -17,15 +18,45 @@ _OTHER_LABELS = ("label_pattern", "task", "captions", "split_tables")
 class AnnotatedFiles(LabelledFiles):
     """`annotations` and `masks` may be the source's own path. See docs/reference/boxes.md."""
 
-    annotations: Location | None = None
-    instance_masks: bool | None = None
-    keypoints: bool | None = None
-    voc_origin: Literal[0, 1] | None = None
-    yolo_rows: Literal["polygons", "poses"] | None = None
-    drawn_on: Literal["upright", "stored"] | None = None
-    keep_unlisted: bool | None = None
-    masks: Location | None = None
-    mask_classes: Location | None = None
+    annotations: Location | None = flag(
+        BOXES,
+        "FILE|FOLDER",
+        "Where the boxes are: COCO JSON, Pascal VOC XML, YOLO text, LabelMe JSON or CSV. By "
+        "default they are looked for in the source.",
+    )
+    instance_masks: bool | None = switch(BOXES, "Also store a mask for each object.")
+    keypoints: bool | None = switch(BOXES, "Also store each object's keypoints.")
+    voc_origin: Literal[0, 1] | None = flag(
+        BOXES, "0|1", "Whether Pascal VOC files count pixels from 0 or from 1. Guessed by default."
+    )
+    yolo_rows: Literal["polygons", "poses"] | None = flag(
+        BOXES,
+        "NAME",
+        "What YOLO's long rows are, if data.yaml has no kpt_shape. Guessed by default.",
+    )
+    drawn_on: Literal["upright", "stored"] | None = flag(
+        BOXES,
+        "NAME",
+        "Whether a photo with an EXIF rotation was annotated upright, or as its pixels are stored. "
+        "Guessed by default.",
+    )
+    keep_unlisted: bool | None = switch(
+        BOXES, "Keep the images that have no annotation or mask, as showing only background."
+    )
+    masks: Location | None = flag(
+        BOXES,
+        "FOLDER|FILE",
+        "Where the segmentation masks are: images named like their photos, or a CSV of runs.",
+    )
+    mask_classes: Location | None = flag(
+        BOXES,
+        "FILE",
+        "A list of the masks' classes: each name with its color or value, or the names in the "
+        "order of their ids.",
+    )
+    only_listed: bool | None = switch(
+        LABELS, "Ignore the images that have no annotation, no mask, or no row in the label file."
+    )
 
     @property
     def is_annotated(self) -> bool:

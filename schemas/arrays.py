@@ -7,6 +7,18 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 
 from recordmill.errors import UsageError
+from recordmill.schemas.features import Encoding
+from recordmill.schemas.flags import (
+    FEATURES,
+    FILES,
+    LABELS,
+    PIXELS,
+    classes_flag,
+    distinct_classes_flag,
+    flag,
+    switch,
+    task_flag,
+)
 from recordmill.schemas.pixels import PixelSettings
 from recordmill.schemas.settings import Filled, Location, SourceSettings, Task
 from recordmill.schemas.specs import Spec
@@ -20,12 +32,14 @@ class Tensors(SourceSettings):
 
     path: Location
     _: dataclasses.KW_ONLY
-    label: Filled | None = None
-    task: Task | None = None
-    classes: Sequence[str | int | float] | None = None
-    distinct_classes: bool | None = None
-    key: Filled | None = None
-    drop: Sequence[Filled] | None = None
+    label: Filled | None = flag(LABELS, "NAME", "The feature to predict.")
+    task: Task | None = task_flag()
+    classes: Sequence[str | int | float] | None = classes_flag()
+    distinct_classes: bool | None = distinct_classes_flag()
+    key: Filled | None = flag(
+        FEATURES, "NAME", "A feature that holds a unique id for each example."
+    )
+    drop: Sequence[Filled] | None = flag(FEATURES, "A,B,...", "Leave out these features.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,12 +72,42 @@ class Arrays(PixelSettings, Tensors):
     files_name_splits: ClassVar[bool] = False
 
     _: dataclasses.KW_ONLY
-    layout: Literal["cifar10", "cifar100", "mnist"] | None = None
-    npy: Literal["example", "feature", "rows", "class"] | None = None
-    feature: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    header_bytes: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    byte_order: Literal["little", "big"] | None = None
-    image: Filled | None = None
+    layout: Literal["cifar10", "cifar100", "mnist"] | None = flag(
+        FILES,
+        "NAME",
+        "Read the files as those of this dataset. Their usual names are recognised without it.",
+    )
+    npy: Literal["example", "feature", "rows", "class"] | None = flag(
+        FILES,
+        "NAME",
+        "What each of several .npy files holds: one example, one feature, more rows of the same "
+        "feature, or the rows of one class. Guessed by default.",
+    )
+    feature: Mapping[str, str] = flag(
+        FILES,
+        "NAME=DTYPE:SHAPE",
+        "The next field of a fixed-length binary record, as in wave=float32:2x64. Repeat it for "
+        "each field.",
+        default={},
+    )
+    header_bytes: Annotated[int, msgspec.Meta(ge=0)] | None = flag(
+        FILES, "N", "How many bytes to skip before the first binary record."
+    )
+    byte_order: Literal["little", "big"] | None = flag(
+        FILES, "NAME", "The byte order of binary records. little by default."
+    )
+    image: Filled | None = flag(
+        PIXELS, "NAME", "Treat this uint8 array as images, so that it can be resized and augmented."
+    )
+    channels: Literal[1, 3, 4] | None = flag(
+        PIXELS, "N", "1 for gray, 3 for RGB or 4 for RGBA. By default, as many as the array has."
+    )
+    encoding: Encoding = flag(
+        PIXELS, "NAME", "How images are stored. As raw pixels by default.", default="auto"
+    )
+    # These two have no flag here.
+    depth: Literal[8, 16] | None = None
+    first_page: bool | None = None
 
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__(size)
@@ -90,8 +134,16 @@ class Records(Tensors):
     kind: ClassVar[str] = "records"
 
     _: dataclasses.KW_ONLY
-    feature: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    boxes: bool | None = None
+    feature: Mapping[str, str] = flag(
+        FEATURES,
+        "NAME=DTYPE:SHAPE",
+        "Give a feature's raw bytes a type and a shape, as in image=uint8:208x208x3. May be "
+        "repeated.",
+        default={},
+    )
+    boxes: bool | None = switch(
+        FEATURES, "Read records of TensorFlow's Object Detection API as images with boxes."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,7 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.features import Feature, Resampling, Waveform
+from recordmill.schemas.flags import SOUND, flag
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import SourceSettings
 
@@ -19,9 +20,18 @@ Channels = Annotated[int, msgspec.Meta(ge=1, le=64)]
 class SoundSettings(SourceSettings):
     """`sample_rate` is in Hz, and `duration` in seconds."""
 
-    sample_rate: Annotated[int, msgspec.Meta(ge=100, le=768_000)] | None = None
-    duration: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
-    long_clips: Literal["cut", "drop"] | None = None
+    sample_rate: Annotated[int, msgspec.Meta(ge=100, le=768_000)] | None = flag(
+        SOUND, "HZ", "Resample to this rate. Without it, all recordings must have the same rate."
+    )
+    duration: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = flag(
+        SOUND, "SECONDS", "Cut each recording to this length, or pad it with silence."
+    )
+    long_clips: Literal["cut", "drop"] | None = flag(
+        SOUND,
+        "NAME",
+        "Cut recordings that are longer than --duration, or leave them out. By default they are "
+        "cut, unless they have transcripts.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,7 +63,12 @@ class Audio(SoundSettings, LabelledFiles):
     feature: ClassVar[str] = "audio"
 
     _: dataclasses.KW_ONLY
-    channels: Channels | None = None
+    channels: Channels | None = flag(
+        SOUND,
+        "N",
+        "1 for mono or 2 for stereo. Without it, all recordings must have the same number of "
+        "channels.",
+    )
 
     @property
     def file_features(self) -> dict[str, Feature]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from recordmill.schemas.flags import COLUMNS, FILES, distinct_classes_flag, flag, switch
 from recordmill.schemas.settings import Filled, Positive, SourceSettings, refuse
 
 Value = str | int | float | bool
@@ -35,24 +36,75 @@ _DELIMITERS = {
 class CellSettings(SourceSettings):
     """A setting that is None is guessed. `type`, `default` and `map` go by column name."""
 
-    columns: Sequence[Filled] | None = None
-    type: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    min_count: Positive | None = None
-    default: Mapping[str, Value] = dataclasses.field(default_factory=dict)
-    map: Mapping[str, Mapping[str | int, Value]] = dataclasses.field(default_factory=dict)
-    na: Sequence[str] | None = None
-    not_na: Sequence[str] | None = None
-    distinct_classes: bool | None = None
-    header: bool | None = None
-    names: Sequence[Filled] | None = None
-    skip_rows: Annotated[int, msgspec.Meta(ge=0, le=100_000)] | None = None
-    delimiter: Filled | None = None
-    quote: Filled | None = None
-    multiline_cells: bool | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["ymd", "dmy", "mdy"] | None = None
-    text_encoding: Filled | None = None
-    sheet: Filled | None = None
+    columns: Sequence[Filled] | None = flag(
+        COLUMNS, "A,B,...", "The columns of the label file to store as features, besides the label."
+    )
+    type: Mapping[str, str] = flag(
+        COLUMNS,
+        "COLUMN=TYPE",
+        "A column's type: int64, float32, float64, text, category, bool, date or timestamp. May be "
+        "repeated.",
+        default={},
+    )
+    min_count: Positive | None = flag(
+        COLUMNS,
+        "N",
+        "In a category column, give an id only to values that train has at least this often. 1 by "
+        "default.",
+    )
+    default: Mapping[str, Value] = flag(
+        COLUMNS,
+        "COLUMN=VALUE",
+        "Store this value where the column's cell is missing. May be repeated.",
+        default={},
+    )
+    map: Mapping[str, Mapping[str | int, Value]] = flag(
+        COLUMNS,
+        "COLUMN=A:1,B:0",
+        "Replace a column's values, here A by 1 and B by 0. May be repeated.",
+        default={},
+    )
+    na: Sequence[str] | None = flag(
+        COLUMNS, "A,B,...", "Words or numbers that stand for a missing value, such as ? or -999."
+    )
+    not_na: Sequence[str] | None = flag(
+        COLUMNS,
+        "A,B,...",
+        "Words or numbers that are real values, though they look like missing ones.",
+    )
+    distinct_classes: bool | None = distinct_classes_flag()
+    header: bool | None = switch(
+        FILES, "Whether the table's first row names the columns. Guessed by default."
+    )
+    names: Sequence[Filled] | None = flag(
+        FILES, "A,B,...", "The columns' names, in place of any in the file."
+    )
+    skip_rows: Annotated[int, msgspec.Meta(ge=0, le=100_000)] | None = flag(
+        FILES, "N", "How many lines to skip above the table. Guessed by default."
+    )
+    delimiter: Filled | None = flag(
+        FILES,
+        "CHAR",
+        "What separates cells: a character, tab, or space for any run of spaces. Guessed by "
+        "default.",
+    )
+    quote: Filled | None = flag(FILES, "CHAR", "The character that cells are quoted with, or none.")
+    multiline_cells: bool | None = switch(
+        FILES, "Read quoted text as one cell, even if its lines look like rows."
+    )
+    decimal: Literal[".", ","] | None = flag(FILES, "CHAR", "The decimal mark: a point or a comma.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = flag(
+        FILES, "NAME", "The order of day, month and year in dates like 01/02/2024."
+    )
+    text_encoding: Filled | None = flag(
+        FILES, "NAME", "The table's text encoding, such as gbk. Guessed by default."
+    )
+    sheet: Filled | None = flag(
+        FILES,
+        "NAME",
+        "The sheet of an Excel workbook, or a pattern such as '*' for several. By default, the "
+        "first that holds a table and all others with its header.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from recordmill.schemas.annotations import AnnotatedFiles
 from recordmill.schemas.features import Feature, Image
+from recordmill.schemas.flags import PIXELS, flag
 from recordmill.schemas.pixels import PixelSettings
 
 MODEL_GARDEN_NAMES = {
@@ -37,7 +38,9 @@ class Images(PixelSettings, AnnotatedFiles):  # type: ignore[misc]
     feature: ClassVar[str] = "image"
 
     _: dataclasses.KW_ONLY
-    channels: Literal[1, 3, 4] = 3
+    channels: Literal[1, 3, 4] = flag(
+        PIXELS, "N", "1 for gray, 3 for RGB (the default) or 4 for RGBA.", default=3
+    )
 
     @property
     def file_features(self) -> dict[str, Feature]:

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, Self
 
 from recordmill.errors import UsageError
 from recordmill.schemas.cells import CellSettings
+from recordmill.schemas.flags import LABELS, SPLITS, classes_flag, flag, flag_name, switch
 from recordmill.schemas.settings import Filled, Location, checked_splits, refuse
 
 LABEL_RULES = ("auto", "folder", "filename", "none")
@@ -25,16 +26,49 @@ class LabelledFiles(CellSettings):
 
     path: Location
     _: dataclasses.KW_ONLY
-    labels: Location = "auto"
-    label_pattern: Filled | None = None
-    file_column: Filled | None = None
-    label_column: Filled | Sequence[Filled] | None = None
-    label_separator: Filled | None = None
-    task: Literal["classify", "regress", "none"] | None = None
-    classes: Sequence[str | int] | None = None
-    only_listed: bool | None = None
-    captions: bool | None = None
-    split_tables: Mapping[str, Location] = dataclasses.field(default_factory=dict)
+    labels: Location = flag(
+        LABELS,
+        "RULE|FILE",
+        "Where the labels are: folder, filename, none, or a label file such as train.csv. Guessed "
+        "by default (auto).",
+        default="auto",
+    )
+    label_pattern: Filled | None = flag(
+        LABELS,
+        "REGEX",
+        "Take the label from each file's name or path: it is the first group of this pattern.",
+    )
+    file_column: Filled | None = flag(
+        LABELS, "NAME", "The label file's column that names the files."
+    )
+    label_column: Filled | Sequence[Filled] | None = flag(
+        LABELS,
+        "NAME,...",
+        "The label file's column that has the labels. Name several if each class has a column of 0 "
+        "and 1.",
+    )
+    label_separator: Filled | None = flag(
+        LABELS, "TEXT", "What separates several classes in one cell, or none."
+    )
+    task: Literal["classify", "regress", "none"] | None = flag(
+        LABELS,
+        "CHOICE",
+        "Whether a label that is a number is a class, or a value to regress on. With none there is "
+        "no label, as for captions.",
+    )
+    classes: Sequence[str | int] | None = classes_flag()
+    only_listed: bool | None = switch(
+        LABELS, "Ignore the files that the label file has no row for, instead of rejecting them."
+    )
+    captions: bool | None = switch(
+        LABELS, "Store a caption with each file, from the .txt file of the same name."
+    )
+    split_tables: Mapping[str, Location] = flag(
+        SPLITS,
+        "NAME=FILE",
+        "Make a split of the files that another table lists, as in test=test.csv. May be repeated.",
+        default={},
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,7 +115,7 @@ class LabelledFiles(CellSettings):
         for names, found in (_OF_LABELS_IN_A_TABLE, self.label_file), (_OF_ANY_TABLE, self.tables):
             for name in names:
                 if getattr(self, name) and not (found or self._takes(name)):
-                    raise UsageError(f"--{name.replace('_', '-')} needs --labels FILE.csv.")
+                    raise UsageError(f"{flag_name(name)} needs --labels FILE.csv.")
 
     def _takes(self, setting: str) -> bool:
         """Whether a setting for a table makes sense without a label file."""

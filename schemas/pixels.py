@@ -14,6 +14,7 @@ from recordmill.schemas.features import (
     Preprocessing,
     Resize,
 )
+from recordmill.schemas.flags import PIXELS, flag, switch
 from recordmill.schemas.settings import Positive, SourceSettings, parse_size, refuse
 
 MAX_STORED_BYTES = 2**29 - 1
@@ -24,19 +25,50 @@ MAX_STORED_BYTES = 2**29 - 1
 class PixelSettings(SourceSettings):
     """`size` is one number for a square. Otherwise give `width` and `height`."""
 
-    size: dataclasses.InitVar[int | str | None] = None
+    size: dataclasses.InitVar[int | str | None] = flag(
+        PIXELS,
+        "WxH",
+        "Resize to WIDTHxHEIGHT, or to a square of one number. By default images keep their sizes.",
+    )
     width: Positive | None = None
     height: Positive | None = None
-    resize: Resize = "stretch"
-    filter: Filter = "bicubic"
+    resize: Resize = flag(
+        PIXELS,
+        "NAME",
+        "How an image of another shape is fitted to the size. stretch by default.",
+        default="stretch",
+    )
+    filter: Filter = flag(
+        PIXELS, "NAME", "The resampling filter. bicubic by default.", default="bicubic"
+    )
     channels: Literal[1, 3, 4] | None = None
-    background: str | None = None
-    pad_color: str = "black"
-    encoding: Encoding = "auto"
-    quality: Annotated[int, msgspec.Meta(ge=1, le=100)] = 95
-    max_pixels: Positive = DEFAULT_MAX_PIXELS
-    depth: Literal[8, 16] | None = None
-    first_page: bool | None = None
+    background: str | None = flag(
+        PIXELS, "COLOR", "The color behind transparent pixels. White by default."
+    )
+    pad_color: str = flag(
+        PIXELS, "COLOR", "The color of padding. Black by default.", default="black"
+    )
+    encoding: Encoding = flag(
+        PIXELS,
+        "NAME",
+        "How images are stored. By default (auto), JPEGs stay JPEG and lossless files become PNG.",
+        default="auto",
+    )
+    quality: Annotated[int, msgspec.Meta(ge=1, le=100)] = flag(
+        PIXELS, "N", "JPEG quality from 1 to 100. 95 by default.", default=95
+    )
+    max_pixels: Positive = flag(
+        PIXELS,
+        "N",
+        "Reject images that have more pixels than this. 250000000 by default.",
+        default=DEFAULT_MAX_PIXELS,
+    )
+    depth: Literal[8, 16] | None = flag(
+        PIXELS,
+        "BITS",
+        "8 or 16 bits a channel. By default 16 if every image has them, and otherwise 8.",
+    )
+    first_page: bool | None = switch(PIXELS, "Take only the first page of a TIFF that has several.")
 
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__()

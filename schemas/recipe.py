@@ -17,6 +17,7 @@ from recordmill.schemas.cells import Value
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.custom import Source
 from recordmill.schemas.features import images_among
+from recordmill.schemas.flags import CLEANING, FILES, LATER, OUTPUT, RUN, SPLITS, flag, switch
 from recordmill.schemas.images import MODEL_GARDEN_NAMES, Images
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Compression
@@ -63,42 +64,177 @@ class Recipe(Settings):
     source: AnySource
     output: Location
     _: dataclasses.KW_ONLY
-    val_ratio: float | None = None
-    test_ratio: float | None = None
-    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
-    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] | None = None
-    compression: Compression = "gzip"
-    splits: Mapping[str, Location] = dataclasses.field(default_factory=dict)
-    zip_encoding: Filled | None = None
-    split_by_name: bool | None = None
-    split_column: Filled | None = None
-    map_split: Mapping[str | int, Filled] = dataclasses.field(default_factory=dict)
-    split_by_time: Filled | None = None
-    val_from: Filled | None = None
-    test_from: Filled | None = None
-    folds: Annotated[int, msgspec.Meta(ge=2, le=100)] | None = None
-    group_by: Filled | None = None
-    dedupe: bool = False
-    near_duplicates: Literal["report", "group", "drop", "off"] = "report"
-    near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.7, le=1)] = 0.87
-    min_size: int | str | None = None
-    corrections: Location | None = None
-    map_class: Mapping[Value, Value] = dataclasses.field(default_factory=dict)
-    drop_class: Sequence[Value] = ()
-    retire_class: Sequence[Value] = ()
-    shuffle: bool = True
-    feature_names: Literal["model-garden"] | None = None
-    rename: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
-    max_rejects: int | str | None = None
-    resplit: bool = False
-    rebuild: bool = False
-    allow_schema_change: bool = False
-    allow_shrink: bool = False
-    allow_recipe_change: bool = False
-    forget_removed: bool = False
-    keep: Positive | None = None
-    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
-    shared_disk: bool = False
+    val_ratio: float | None = flag(
+        SPLITS, "R", "The share of the examples that go to val. 0.2 by default."
+    )
+    test_ratio: float | None = flag(
+        SPLITS, "R", "The share of the examples that go to test. 0 by default."
+    )
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = flag(
+        SPLITS, "N", "The seed for splitting and shuffling. 0 by default.", default=0
+    )
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] | None = flag(
+        OUTPUT,
+        "N",
+        "How many TFRecord files each split has. About one for every 100 MB by default.",
+    )
+    compression: Compression = flag(
+        OUTPUT, "NAME", "How the TFRecord files are compressed. gzip by default.", default="gzip"
+    )
+    splits: Mapping[str, Location] = flag(
+        SPLITS,
+        "NAME=PATH",
+        "Make the files at PATH a split of their own, such as test. May be repeated.",
+        default={},
+    )
+    zip_encoding: Filled | None = flag(
+        FILES,
+        "NAME",
+        "The encoding of the file names in a ZIP archive, such as gbk. Guessed by default.",
+    )
+    split_by_name: bool | None = switch(
+        SPLITS,
+        "Whether names such as Training, valid or test in the source are taken as splits. They are "
+        "by default.",
+    )
+    split_column: Filled | None = flag(
+        SPLITS,
+        "COLUMN",
+        "Take each example's split from this column, whose values are like train, valid or "
+        "Testing.",
+    )
+    map_split: Mapping[str | int, Filled] = flag(
+        SPLITS,
+        "VALUE=SPLIT",
+        "What other values of --split-column mean, as in 0=train,1=val. The split none leaves "
+        "examples out.",
+        default={},
+    )
+    split_by_time: Filled | None = flag(
+        SPLITS,
+        "COLUMN",
+        "Sort the examples by this column. The latest go to test, and those before them to val.",
+    )
+    val_from: Filled | None = flag(
+        SPLITS,
+        "DATE",
+        "With --split-by-time, start val at this date or number, in place of a ratio.",
+    )
+    test_from: Filled | None = flag(
+        SPLITS,
+        "DATE",
+        "With --split-by-time, start test at this date or number, in place of a ratio.",
+    )
+    folds: Annotated[int, msgspec.Meta(ge=2, le=100)] | None = flag(
+        SPLITS,
+        "K",
+        "Also divide the examples of train and val into this many folds, for cross-validation.",
+    )
+    group_by: Filled | None = flag(
+        SPLITS,
+        "NAME",
+        "Keep examples in the same split if they have the same value of NAME, such as patient_id.",
+    )
+    dedupe: bool = switch(
+        CLEANING, "Keep only one of each set of identical examples.", default=False
+    )
+    near_duplicates: Literal["report", "group", "drop", "off"] = flag(
+        CLEANING,
+        "NAME",
+        "What to do with images that look the same: report lists them (the default), group keeps "
+        "them in one split, and drop keeps only the best.",
+        default="report",
+    )
+    near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.7, le=1)] = flag(
+        CLEANING,
+        "SCORE",
+        "How alike two images must be to count as near-duplicates, from 0.7 to 1. 0.87 by default.",
+        default=0.87,
+    )
+    min_size: int | str | None = flag(
+        CLEANING,
+        "WxH",
+        "Reject image files that are smaller than this, in width or in height. 32 means 32x32.",
+    )
+    corrections: Location | None = flag(
+        CLEANING,
+        "FILE",
+        "Relabel or exclude the examples that this CSV file lists. The report can write it for "
+        "you.",
+    )
+    map_class: Mapping[Value, Value] = flag(
+        CLEANING,
+        "OLD=NEW",
+        "Rename a class, or merge it into another. May be repeated.",
+        default={},
+    )
+    drop_class: Sequence[Value] = flag(
+        CLEANING, "NAME", "Leave out everything that has this class. May be repeated.", default=()
+    )
+    retire_class: Sequence[Value] = flag(
+        CLEANING,
+        "NAME",
+        "Remove a class that has no examples left. The classes after it get lower ids. May be "
+        "repeated.",
+        default=(),
+    )
+    shuffle: bool = switch(OUTPUT, "Store every split in the source's order.", default=True)
+    feature_names: Literal["model-garden"] | None = flag(
+        OUTPUT,
+        "NAME",
+        "Name the features as TensorFlow's Model Garden expects, such as image/encoded.",
+    )
+    rename: Mapping[str, Filled] = flag(
+        OUTPUT, "OLD=NEW", "Store a feature under another name. May be repeated.", default={}
+    )
+    max_rejects: int | str | None = flag(
+        RUN,
+        "N|P%",
+        "Fail if more inputs than this cannot be used, in all or in one class. By default the "
+        "larger of 10 and 1%, but at most half of a class, and none of a predefined test split.",
+    )
+    resplit: bool = switch(
+        LATER,
+        "Forget the previous version's splits and class ids, and assign new ones.",
+        default=False,
+    )
+    rebuild: bool = switch(
+        LATER,
+        "Process every file again, even if it has not changed. Splits and class ids stay.",
+        default=False,
+    )
+    allow_schema_change: bool = switch(
+        LATER,
+        "Build even if a feature of the previous version is gone, or has another type or shape.",
+        default=False,
+    )
+    allow_shrink: bool = switch(
+        LATER,
+        "Build even if over half of the previous version's examples, or of a class, are gone.",
+        default=False,
+    )
+    allow_recipe_change: bool = switch(
+        LATER,
+        "Build even if a flag that left out or corrected data in the previous version is gone, or "
+        "if --corrections now names other examples.",
+        default=False,
+    )
+    forget_removed: bool = switch(
+        LATER,
+        "Forget which splits removed examples were in. Any that come back are split as new ones.",
+        default=False,
+    )
+    keep: Positive | None = flag(
+        LATER, "N", "After the build, keep only this many of the newest versions."
+    )
+    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = flag(
+        RUN, "N", "How many workers run on this machine. One for each usable core by default."
+    )
+    shared_disk: bool = switch(
+        RUN,
+        "Allow local paths on a cluster, because every worker has the same files at those paths.",
+        default=False,
+    )
     beam_args: Sequence[str] = dataclasses.field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -225,9 +361,9 @@ class Recipe(Settings):
             "--split-column": self.split_column,
             "--near-duplicates group": self.near_duplicates == "group",
         }
-        for flag in filter(others.get, others if self.split_by_time else ()):
+        for other in filter(others.get, others if self.split_by_time else ()):
             raise UsageError(
-                f"--split-by-time cannot go with {flag}, which could train on examples that are "
+                f"--split-by-time cannot go with {other}, which could train on examples that are "
                 "later than val. Drop one of them."
             )
 

@@ -14,6 +14,7 @@ import msgspec
 from recordmill.errors import UsageError
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.features import Feature, images_among
+from recordmill.schemas.flags import flag_name
 from recordmill.text import suggest
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -64,7 +65,7 @@ class Settings(metaclass=_SuggestsKeys):
         try:
             return msgspec.convert(plain_value(value), WITHOUT_PATHS.get(annotation, annotation))
         except msgspec.ValidationError as error:
-            choices = _choices(annotation)
+            choices = choices_of(annotation)
             wanted = f"one of {', '.join(map(str, choices))}" if choices else str(error)
             self._refuse(name, value, wanted.removeprefix("Expected ").replace("`", ""))
 
@@ -139,9 +140,7 @@ class SourceSettings(Settings):
 
 def refuse(name: str, found: object, expected: str) -> NoReturn:
     """Raise the error for a bad setting, under both of its spellings."""
-    flag = "--" + {"splits": "split", "split_tables": "split-table"}.get(name, name).replace(
-        "_", "-"
-    )
+    flag = flag_name(name)
     where = flag if flag[2:] == name else f"{flag} ({name})"
     raise UsageError(f"{where}: found {found!r}, expected {expected}.")
 
@@ -181,7 +180,8 @@ def plain_value(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _choices(annotation: Any) -> tuple[object, ...]:
+def choices_of(annotation: Any) -> tuple[Any, ...]:
+    """Return the values of a Literal, which may be optional."""
     for option in (annotation, *typing.get_args(annotation)):
         if typing.get_origin(option) is Literal:
             return typing.get_args(option)

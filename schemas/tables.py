@@ -10,6 +10,18 @@ from recordmill.errors import UsageError
 from recordmill.schemas.audio import Channels, SoundSettings
 from recordmill.schemas.cells import TYPES, CellSettings, Value
 from recordmill.schemas.features import Bytes, Feature, Image
+from recordmill.schemas.flags import (
+    COLUMNS,
+    FILES,
+    LABELS,
+    PIXELS,
+    SOUND,
+    classes_flag,
+    flag,
+    flag_name,
+    switch,
+    task_flag,
+)
 from recordmill.schemas.pixels import PixelSettings
 from recordmill.schemas.schema import FILE_TYPES
 from recordmill.schemas.settings import Filled, Location, Task, refuse
@@ -55,17 +67,52 @@ class Table(PixelSettings, SoundSettings, CellSettings):
 
     path: Location
     _: dataclasses.KW_ONLY
-    label: Filled | None = None
-    task: Task | None = None
-    classes: Sequence[Value] | None = None
-    label_separator: Filled | None = None
-    key: Filled | None = None
-    drop: Sequence[Filled] | None = None
-    stack: Mapping[str, Filled] = dataclasses.field(default_factory=dict)
-    files_in: Location | None = None
-    allow_outside_paths: bool | None = None
-    channels: Channels | None = None  # type: ignore[assignment]
-    audio_channels: Channels | None = None
+    label: Filled | None = flag(LABELS, "COLUMN", "The column to predict.")
+    task: Task | None = task_flag()
+    classes: Sequence[Value] | None = classes_flag()
+    label_separator: Filled | None = flag(
+        LABELS, "TEXT", "What separates several classes in one cell of the label, or none."
+    )
+    key: Filled | None = flag(
+        COLUMNS,
+        "COLUMN",
+        "A column of unique ids. With it, a row keeps its split when its other cells are edited.",
+    )
+    columns: Sequence[Filled] | None = flag(
+        COLUMNS, "A,B,...", "Store only these columns, the label and the key."
+    )
+    type: Mapping[str, str] = flag(
+        COLUMNS,
+        "COLUMN=TYPE",
+        "A column's type: int64, float32, float64, text, category, bool, date or timestamp. With "
+        "image, audio or file, each cell names a file to load. May be repeated.",
+        default={},
+    )
+    drop: Sequence[Filled] | None = flag(COLUMNS, "A,B,...", "Leave out these columns.")
+    stack: Mapping[str, Filled] = flag(
+        COLUMNS,
+        "NAME=GLOB[:SHAPE]",
+        "Join many columns into one array, as in 'image=pixel*:28x28'. May be repeated.",
+        default={},
+    )
+    files_in: Location | None = flag(
+        FILES,
+        "PATH",
+        "The folder, glob or archive with the files that cells name. The table's folder by "
+        "default.",
+    )
+    allow_outside_paths: bool | None = switch(
+        FILES, "Read the files that cells name even if they are outside that folder."
+    )
+    channels: Channels | None = flag(
+        PIXELS,
+        "N",
+        "For a column of images 1, 3 (the default) or 4. For a column of recordings, 1 is mono and "
+        "2 is stereo.",
+    )  # type: ignore[assignment]
+    audio_channels: Channels | None = flag(
+        SOUND, "N", "The channels of the recordings, in a table that has a column of images too."
+    )
 
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__(size)
@@ -73,7 +120,7 @@ class Table(PixelSettings, SoundSettings, CellSettings):
         self._check_names("drop", may_be_empty=True)
         for name in "task", "classes", "label_separator":
             if self.label is None and getattr(self, name):
-                raise UsageError(f"--{name.replace('_', '-')} needs --label COLUMN.")
+                raise UsageError(f"{flag_name(name)} needs --label COLUMN.")
         if self.classes and self.task == "regress":
             raise UsageError("--classes needs class labels, not --task regress.")
         for name, stack in self.stacks.items():
@@ -138,14 +185,14 @@ class Table(PixelSettings, SoundSettings, CellSettings):
     def _check_files(self) -> None:
         for name in self._unused():
             if getattr(self, name) not in (self.__dataclass_fields__[name].default, False):
-                flag = "size" if name in ("width", "height") else name.replace("_", "-")
-                raise UsageError(f"--{flag} needs --type COLUMN={'|'.join(_NEEDED_TYPES[name])}.")
+                given = flag_name("size" if name in ("width", "height") else name)
+                raise UsageError(f"{given} needs --type COLUMN={'|'.join(_NEEDED_TYPES[name])}.")
         if self.file_types and self.label and find_column(self.label, self.stack):
             raise UsageError(
                 "In a table with a column of files, --label cannot be a feature that --stack makes."
             )
         uses = {"label": [self.label], "key": [self.key], "map": self.map, "default": self.default}
-        for flag, names in (uses | {"drop": self.drop or ()}).items():
+        for use, names in (uses | {"drop": self.drop or ()}).items():
             for column in names:
                 if column and find_column(column, self.file_types):
-                    raise UsageError(f"--{flag} cannot take {quoted(column)}, a column of files.")
+                    raise UsageError(f"--{use} cannot take {quoted(column)}, a column of files.")

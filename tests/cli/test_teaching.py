@@ -13,7 +13,7 @@ import recordmill
 from recordmill.cli.app import app
 from recordmill.cli.main import main
 from recordmill.schemas.recipe import SOURCES
-from recordmill.schemas.settings import _choices
+from recordmill.schemas.settings import choices_of
 from support import draw_photos, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -62,13 +62,12 @@ def test_the_help_speaks_only_of_its_own_command(capsys, command, foreign):
 
 @pytest.mark.parametrize("command", SOURCES)
 def test_a_flag_offers_the_words_that_its_setting_takes(command):
-    # The flags list them again, so that the help need not import the settings.
     fields = *dataclasses.fields(recordmill.Recipe), *dataclasses.fields(SOURCES[command])
     types = {field.name: field.type for field in fields}
     flags = app[command].assemble_argument_collection()
     offered = {it.field_info.name: set(it.get_choices()) for it in flags if it.get_choices()}
     assert "compression" in offered
-    assert offered == {name: set(_choices(types[name])) for name in offered}
+    assert offered == {name: set(choices_of(types[name])) for name in offered}
 
 
 def test_a_flag_that_the_help_leaves_out_is_still_taken(run):
