@@ -1,8 +1,7 @@
 """The settings that say where the boxes, masks and keypoints of images are."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Literal, Self
+from typing import Literal
 
 from recordmill.errors import UsageError
 from recordmill.schemas.flags import BOXES, LABELS, flag, switch
@@ -82,10 +81,6 @@ class AnnotatedFiles(LabelledFiles):
     def other_paths(self) -> list[str]:
         paths = self.annotation_paths.values()
         return [*self.tables, *(path for path in paths if path != self.path)]
-
-    def with_paths(self, change: Callable[[str], str]) -> Self:
-        changed = {name: change(path) for name, path in self.annotation_paths.items()}
-        return dataclasses.replace(super().with_paths(change), **changed)  # type: ignore[arg-type]
 
     def _takes(self, setting: str) -> bool:
         if setting in ("only_listed", *OF_BOX_TABLES):

@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from recordmill.errors import UsageError
 from recordmill.schemas.cells import CellSettings
@@ -94,13 +94,8 @@ class LabelledFiles(CellSettings):
         all_columns = self.label_file and self.task == "none"
         return bool(self.columns or all_columns or self.captions or self.split_tables)
 
-    def with_paths(self, change: Callable[[str], str]) -> Self:
-        return dataclasses.replace(
-            self,
-            path=change(str(self.path)),
-            labels=change(self.label_file) if self.label_file else self.labels,
-            split_tables={name: change(str(path)) for name, path in self.split_tables.items()},
-        )
+    def _holds_paths(self, field: dataclasses.Field[Any]) -> bool:
+        return bool(self.label_file) if field.name == "labels" else super()._holds_paths(field)
 
     def _check_labels(self) -> None:
         self._check_pattern("label_pattern")

@@ -1,6 +1,6 @@
 """profile.json: what a build saw of its sources and of the version before, for the report."""
 
-from collections import Counter
+import itertools
 from typing import Literal
 
 import msgspec
@@ -85,12 +85,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True):
 
 def first_of_each_kind(duplicates: list[Duplicate]) -> list[Duplicate]:
     """Return those that a profile names."""
-    seen: Counter[str] = Counter()
-    listed = []
-    for each in sorted(duplicates):
-        seen[each.kind] += 1
-        listed += [each] * (seen[each.kind] <= LISTED)
-    return listed
+    kinds = itertools.groupby(sorted(duplicates), lambda each: each.kind)
+    return [each for _, alike in kinds for each in itertools.islice(alike, LISTED)]
 
 
 def _rough(side: int) -> int:

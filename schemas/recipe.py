@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -324,16 +324,6 @@ class Recipe(Settings):
             return max(10, inputs // 100)
         limit = str(self.max_rejects)
         return math.floor(inputs * Fraction(limit[:-1]) / 100) if "%" in limit else int(limit)
-
-    def with_paths(self, change: Callable[[str], str]) -> "Recipe":
-        """Return this recipe with `change` applied to each of its paths."""
-        source = self.source.with_paths(change)
-        splits = {name: change(str(path)) for name, path in self.splits.items()}
-        output = change(str(self.output))
-        corrections = self.corrections and change(str(self.corrections))
-        return dataclasses.replace(
-            self, source=source, output=output, splits=splits, corrections=corrections
-        )
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """Return this recipe with some of its own, or its source's, settings replaced."""

@@ -7,7 +7,7 @@ import os
 import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, NoReturn
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
 import msgspec
 
@@ -48,6 +48,24 @@ class Settings(metaclass=_SuggestsKeys):
             value = getattr(self, field.name)
             if not isinstance(value, Settings):
                 self._set(field.name, self._convert(field.name, value, field.type))
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        """Return these settings with `change` applied to each of their paths."""
+        changed: dict[str, Any] = {}
+        for field in self._fields():
+            value = getattr(self, field.name)
+            if isinstance(value, Settings):
+                changed[field.name] = value.with_paths(change)
+            elif value and self._holds_paths(field):
+                changed[field.name] = (
+                    {name: change(path) for name, path in value.items()}
+                    if isinstance(value, Mapping)
+                    else change(value)
+                )
+        return dataclasses.replace(self, **changed)
+
+    def _holds_paths(self, field: dataclasses.Field[Any]) -> bool:
+        return field.type in WITHOUT_PATHS
 
     def _fields(self) -> Sequence[dataclasses.Field[Any]]:
         return dataclasses.fields(self)
@@ -125,10 +143,6 @@ class SourceSettings(Settings):
     def other_paths(self) -> list[str]:
         """The paths of all that is read besides `path`."""
         return self.tables
-
-    def with_paths(self: Any, change: Callable[[str], str]) -> Any:
-        """Return these settings with `change` applied to each of their paths."""
-        return dataclasses.replace(self, path=change(str(self.path)))
 
     def _check_classes(self: Any) -> None:
         if self.classes is not None:

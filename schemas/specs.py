@@ -44,11 +44,6 @@ class Spec(NamedTuple):
             )
         return cls(match[1], shape, axes)
 
-    @property
-    def stored_shape(self) -> tuple[int, ...]:
-        """The shape once the axes are in order."""
-        return tuple(self.shape[axis] for axis in self.axes)
-
 
 def dtype_and_shape(spelled: Any) -> tuple[str, Shape]:
     """Read a (dtype, shape) pair. A dtype may be a name, a NumPy or TensorFlow dtype, or a type."""

@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from recordmill.errors import UsageError
 from recordmill.schemas.audio import Channels, SoundSettings
@@ -160,10 +160,6 @@ class Table(PixelSettings, SoundSettings, CellSettings):
         # Beside images, 3 channels mean RGB.
         shared = "image" not in self.type.values() or self.channels == 1
         return self._waveform(self.audio_channels or (self.channels if shared else None))
-
-    def with_paths(self, change: Callable[[str], str]) -> Self:
-        files_in = self.files_in and change(str(self.files_in))
-        return dataclasses.replace(self, path=change(str(self.path)), files_in=files_in)
 
     def _types_for(self, column: str) -> Sequence[str]:
         return STACK_TYPES if find_column(column, self.stack) else (*TYPES, *FILE_TYPES)
