@@ -11,12 +11,13 @@ from recordmill.cli.app import app
 from recordmill.cli.flags import PathText, augment_settings
 from recordmill.errors import UsageError
 from recordmill.schemas.export_formats import ExportFormat
+from recordmill.schemas.schema import Schema
+from recordmill.schemas.settings import refuse
+from recordmill.schemas.summary import Summary, summarize
 from recordmill.text import printable
 
 if TYPE_CHECKING:
     from recordmill.readers.foreign import Foreign
-    from recordmill.schemas.schema import Schema
-    from recordmill.schemas.summary import Summary
 
 Dataset = Annotated[PathText, Parameter(help="A dataset's folder, or one version's folder in it.")]
 AnyRecords = Annotated[
@@ -42,7 +43,6 @@ def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -
         snippet: Print TensorFlow code that reads the dataset without Recordmill.
     """
     from recordmill.cli import printing
-    from recordmill.schemas.summary import summarize
     from recordmill.store.split_reader import SplitReader
     from recordmill.store.versions import open_version
 
@@ -87,7 +87,6 @@ def head(
         augment: With --image, also draw five augmented copies of each, as by flip,rotation=15.
     """
     from recordmill.cli import printing
-    from recordmill.schemas.settings import refuse
 
     if augment is not None and image is None:
         raise UsageError("--augment needs --image FILE.png to draw in.")
@@ -110,9 +109,7 @@ def head(
         os.environ.setdefault(name, value)
     changes = None if augment is None else Augment(**augment_settings(augment))
     path = write_contact_sheet(examples, schema, os.fspath(image), changes)
-    printing.print_result(
-        [f"Wrote {printing.shown(path)}"], summary, json, split=split, written=[path]
-    )
+    printing.print_written([path], summary, json, split=split)
 
 
 @app.command(sort_key=8)
@@ -159,15 +156,12 @@ def report(
     """
     from recordmill.cli import printing
     from recordmill.readers.report.page import report
-    from recordmill.schemas.summary import summarize
     from recordmill.store.versions import open_version
 
     _foreign(dataset, "report")
     version = open_version(dataset)
     path = report(version.path, output, predictions=predictions)
-    printing.print_result(
-        [f"Wrote {printing.shown(path)}"], summarize(*version), json, written=[path]
-    )
+    printing.print_written([path], summarize(*version), json)
 
 
 @app.command(sort_key=10)
@@ -197,10 +191,7 @@ def export(
 
     _foreign(dataset, "export")
     data = open(dataset)
-    paths = export(data.path, output, to=to, split=split)
-    printing.print_result(
-        [f"Wrote {printing.shown(path)}" for path in paths], data.summary, json, written=paths
-    )
+    printing.print_written(export(data.path, output, to=to, split=split), data.summary, json)
 
 
 @app.command(sort_key=11)
@@ -218,7 +209,6 @@ def diff(dataset: PathText, other: PathText | None = None, /, *, json: Json = Fa
     """
     from recordmill.cli import differences, printing
     from recordmill.readers.diff import diff
-    from recordmill.schemas.summary import summarize
     from recordmill.store.versions import open_version
 
     for path in filter(None, (dataset, other)):
@@ -249,7 +239,6 @@ def prune(
         dry_run: Show what would be deleted, and delete nothing.
     """
     from recordmill.cli import printing
-    from recordmill.schemas.summary import summarize
     from recordmill.storage.files import absolute
     from recordmill.store.pruning import prune
     from recordmill.store.versions import newest_version, open_version
@@ -265,11 +254,10 @@ def prune(
 
 def _examples(
     dataset: PathText, split: str | None
-) -> tuple[str, Iterable[dict[str, Any]], "Schema", "Summary"]:
+) -> tuple[str, Iterable[dict[str, Any]], Schema, Summary]:
     """Return a split's name, its examples without what they lack, its schema, and a summary."""
     from recordmill.readers.dataset import open
     from recordmill.readers.values import decode_record, without_missing
-    from recordmill.schemas.settings import refuse
 
     if foreign := _foreign(dataset):
         splits = foreign.summary.splits

@@ -77,11 +77,8 @@ def print_verified(summary: Summary, as_json: bool) -> None:
     """Say that a dataset is sound."""
     records = counted(sum(summary.splits.values()), "record")
     shards = counted(sum(summary.shards.values()), "shard")
-    if as_json:
-        _print_json(summary)
-    else:
-        verdict = "match the schema and manifest" if summary.version else _WITHOUT_MANIFEST
-        _print_lines([f"OK: {shown(summary.path)}: {records} in {shards} {verdict}."])
+    verdict = "match the schema and manifest" if summary.version else _WITHOUT_MANIFEST
+    print_result([f"OK: {shown(summary.path)}: {records} in {shards} {verdict}."], summary, as_json)
 
 
 def print_result(
@@ -92,6 +89,12 @@ def print_result(
         _print_json(summary, **extra)
     else:
         _print_lines(lines)
+
+
+def print_written(paths: Sequence[str], summary: Summary, as_json: bool, **extra: Any) -> None:
+    """Name the files that a command wrote."""
+    lines = [f"Wrote {shown(path)}" for path in paths]
+    print_result(lines, summary, as_json, **extra, written=paths)
 
 
 def print_submitted(job: "Submission", rehearsed: bool, as_json: bool) -> None:
@@ -123,8 +126,8 @@ def _splits(summary: Summary) -> list[str]:
     rows = [["split", "examples", "shards", *map(str, classes)]]
     for name, records in summary.splits.items():
         counts = [f"{count:,}" for count in summary.class_counts.get(name, ())]
-        shards = str(summary.shards.get(name, "-"))
-        rows.append([name, f"{records:,}", shards, *(counts or "-" * len(classes))[: len(classes)]])
+        cells = counts[: len(classes)] or ["-"] * len(classes)
+        rows.append([name, f"{records:,}", str(summary.shards.get(name, "-")), *cells])
     return table(rows, left=1)
 
 
@@ -136,10 +139,10 @@ def _features(summary: Summary) -> list[str]:
             "absent from {:,} unlabelled" if name == summary.label else "optional: missing in {:,}"
         )
         rows.append([name, feature.describe() + (f", {lack.format(missing)}" if missing else "")])
-    more = [f"  and {len(rows) - _FEATURE_LINES:,} more (--json lists all)"]
     if len(rows) <= _FEATURE_LINES + 1:
         return table(rows, left=2)
-    return table(rows[:_FEATURE_LINES], left=2) + more
+    more = f"  and {len(rows) - _FEATURE_LINES:,} more (--json lists all)"
+    return [*table(rows[:_FEATURE_LINES], left=2), more]
 
 
 def _facts(summary: Summary) -> list[str]:
@@ -167,27 +170,31 @@ def _facts(summary: Summary) -> list[str]:
         )
         facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
     facts += _flaws(summary)
-    rejects = f"{summary.path}/{REJECTS}"
-    where = f" (see {shown(rejects)})" if summary.rejected and summary.shards else ""
+    where = _see(summary, REJECTS) if summary.rejected else ""
     copies = f", {counted(summary.duplicates, 'duplicate')} found" if summary.duplicates else ""
     if summary.version:
         facts.append(f"{summary.rejected:,} rejected{where}, {summary.ignored:,} ignored{copies}.")
-    return [f"  {fact}" for fact in [*facts, *(_first_rejects(rejects) if where else ())]]
+    if where:
+        facts += _first_rejects(f"{summary.path}/{REJECTS}")
+    return [f"  {fact}" for fact in facts]
+
+
+def _see(summary: Summary, name: str) -> str:
+    """Point to a file of the version, unless a dry run wrote none."""
+    return f" (see {shown(f'{summary.path}/{name}')})" if summary.shards else ""
 
 
 def _flaws(summary: Summary) -> Iterator[str]:
-    def see(name: str) -> str:
-        return f" (see {shown(summary.path)}/{name})" if summary.shards else ""
-
     if pairs := summary.near_duplicates:
         across = f"{summary.near_duplicates_across_splits:,} of them in different splits"
-        yield f"{counted(pairs, 'pair')} of near-duplicates, {across}{see(NEAR_DUPLICATES)}."
+        where = _see(summary, NEAR_DUPLICATES)
+        yield f"{counted(pairs, 'pair')} of near-duplicates, {across}{where}."
     found = []
     for flag, count in summary.suspects.items():
         unit = "column" if flag in COLUMN_FLAGS else "image"
         found.append(f"{counted(count, unit)} {FLAG_WORDS.get(flag, flag)}")
     if found:
-        yield f"Suspects: {', '.join(found)}{see(SUSPECTS)}."
+        yield f"Suspects: {', '.join(found)}{_see(summary, SUSPECTS)}."
 
 
 def _changes(summary: Summary) -> list[str]:
@@ -199,18 +206,13 @@ def _changes(summary: Summary) -> list[str]:
     ]
     for kind, count in counts.items():
         lines += [f"  {MARKS[kind]} {each}" for each in changes.examples[kind][:_CHANGE_LINES]]
-        lines += (
-            [f"  {MARKS[kind]} and {count - _CHANGE_LINES:,} more"] if count > _CHANGE_LINES else []
-        )
+        if count > _CHANGE_LINES:
+            lines.append(f"  {MARKS[kind]} and {count - _CHANGE_LINES:,} more")
     return [f"  {line}" for line in lines]
 
 
 def _about_annotations(summary: Summary, counts: AnnotationCounts) -> str:
-    where = (
-        f" (see {shown(summary.path)}/{ANNOTATIONS})"
-        if summary.shards and (counts.mended or counts.dropped)
-        else ""
-    )
+    where = _see(summary, ANNOTATIONS) if counts.mended or counts.dropped else ""
     return (
         f"{counted(counts.written, 'annotation')} written, {counts.mended:,} of them repaired, and "
         f"{counts.dropped:,} dropped{where}."
