@@ -1,7 +1,9 @@
 """The one interface through which Recordmill touches files, wherever they are."""
 
 import collections
+import errno
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -100,6 +102,11 @@ class Storage(Protocol):
 
     def remove_if_empty(self, folder: str) -> None:
         """Delete a folder that has nothing in it."""
+
+
+def not_found(path: str) -> FileNotFoundError:
+    """Return the error that the system would give for a missing file."""
+    return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:

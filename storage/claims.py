@@ -1,14 +1,12 @@
 """Publishing a folder on a storage that cannot rename one: claim its name, then fill it."""
 
-import errno
-import os
 import posixpath
 from collections.abc import Iterator
 from typing import Protocol
 
 import msgspec
 
-from recordmill.storage.base import CLAIM, Storage, in_threads
+from recordmill.storage.base import CLAIM, Storage, in_threads, not_found
 
 
 class Claimable(Storage, Protocol):
@@ -37,7 +35,7 @@ def publish(storage: Claimable, staged: str, target: str, last: str) -> bool:
     if not any(storage.files_under(target)):
         names = sorted(storage.files_under(staged), key=lambda name: name == last)
         if last not in names:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), f"{staged}/{last}")
+            raise not_found(f"{staged}/{last}")
         storage.create_if_absent(f"{target}/{CLAIM}", msgspec.json.encode(_Claim(relative, names)))
     # Only the claim itself can tell who won: a lost reply makes the winner's retry fail too.
     claim = _read_claim(storage, target)

@@ -1,6 +1,5 @@
 """From a path to the storage that holds it."""
 
-import errno
 import functools
 import importlib
 import io
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from recordmill.errors import UsageError
-from recordmill.storage.base import R, Storage, T, in_threads
+from recordmill.storage.base import R, Storage, T, in_threads, not_found
 from recordmill.storage.local import LocalStorage
 from recordmill.text import needs_extra
 
@@ -118,7 +117,7 @@ class _Ranges(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if whence == os.SEEK_END:
             if (entry := storage_for(self._path).stat(self._path)) is None:
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self._path)
+                raise not_found(self._path)
             offset += entry.size
         self._position = max(offset + (self._position if whence == os.SEEK_CUR else 0), 0)
         return self._position

@@ -16,7 +16,7 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from recordmill.errors import RunError
-from recordmill.storage.base import Entry, in_threads
+from recordmill.storage.base import Entry, in_threads, not_found
 from recordmill.storage.objects import PATIENCE_SECONDS, REQUESTS, object_entry
 from recordmill.text import printable
 
@@ -103,7 +103,7 @@ class GcsBucket:
         try:
             yield
         except exceptions.NotFound:
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+            raise not_found(path) from None
         except DefaultCredentialsError:
             raise RunError(
                 f"Found no credentials for gs://{self._name}. Run `gcloud auth "

@@ -123,8 +123,7 @@ class ObjectStorage:
     def create_if_absent(self, path: str, data: bytes) -> None:
         self._bucket.put_if_absent(self._key(path), data)
 
-    def transfer(self, source: str, target: str) -> None:
-        self.link(source, target)
+    transfer = link
 
     def point(self, alias: str, target: str) -> None:
         pass

@@ -6,7 +6,6 @@ import datetime
 import email.utils
 import errno
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -16,7 +15,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from recordmill.errors import RunError
-from recordmill.storage.base import Entry
+from recordmill.storage.base import Entry, not_found
 from recordmill.storage.objects import object_entry
 from recordmill.storage.s3_retries import Retries
 from recordmill.storage.s3_shortcut import Shortcut
@@ -132,7 +131,8 @@ class S3Bucket:
                         return b""
                     raise
                 # botocore's own retries end with the headers.
-                with contextlib.suppress(*_CUT_SHORT * bool(left)), contextlib.closing(body):
+                retried = _CUT_SHORT if left else ()
+                with contextlib.suppress(*retried), contextlib.closing(body):
                     return bytes(body.read())
         raise AssertionError("The last try returns or raises.")
 
@@ -146,7 +146,7 @@ class S3Bucket:
             reply = error.response.get("Error", {})
             code, said = reply.get("Code"), printable(reply.get("Message") or "").rstrip(".")
             if code in ("NoSuchKey", "404"):
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+                raise not_found(path) from None
             if code in ("AccessDenied", "InvalidObjectState"):
                 raise PermissionError(errno.EACCES, said or code, path) from None
             if code == "NoSuchBucket":

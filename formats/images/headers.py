@@ -15,7 +15,7 @@ _THUMBNAIL_OR_MASK = 0b101
 
 
 class Header(NamedTuple):
-    """Most images have none of these."""
+    """Most images have none of these. A build decodes one file of each other header early."""
 
     is_deep: bool = False
     """Whether it has more than 8 bits a channel, and 16 would show it rightly."""
