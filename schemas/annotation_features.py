@@ -9,9 +9,7 @@ from recordmill.text import some
 class _OfObjects(BaseFeature, frozen=True, kw_only=True):
     """It has an entry for each object, in the order of the label's class ids."""
 
-    @property
-    def per_object(self) -> bool:
-        return True
+    per_object = True
 
     @property
     def least_format(self) -> int:
@@ -24,9 +22,7 @@ class Boxes(_OfObjects, frozen=True, kw_only=True, tag="boxes"):
     dtype: Literal["float32"] = "float32"
     shape: tuple[None, Literal[4]] = (None, 4)
 
-    @property
-    def padding(self) -> Any:
-        return -1
+    padding = -1
 
     def describe(self) -> str:
         return f"float32 {self.shape}: each object's ymin, xmin, ymax, xmax, as fractions"
@@ -41,9 +37,7 @@ class Keypoints(_OfObjects, frozen=True, kw_only=True, tag="keypoints"):
     mirrored: tuple[int, ...]
     """The point that each becomes in a mirror image, as the left eye becomes the right."""
 
-    @property
-    def padding(self) -> Any:
-        return -1
+    padding = -1
 
     def describe(self) -> str:
         return f"float32 {self.shape}: y, x and visibility of {some(self.names, 3)}"
@@ -66,13 +60,8 @@ class InstanceMasks(_OfObjects, frozen=True, kw_only=True, tag="instance_masks")
     dtype: Literal["uint8"] = "uint8"
     shape: tuple[None, int | None, int | None]
 
-    @property
-    def packed(self) -> bool:
-        return True
-
-    @property
-    def is_file(self) -> bool:
-        return True
+    packed = True
+    is_file = True
 
     @property
     def stores_shape(self) -> bool:
@@ -93,25 +82,17 @@ class ClassMask(BaseFeature, frozen=True, kw_only=True, tag="mask"):
     source_values: dict[str, int] = {}
     """The id that each gray level or color of the source became. Empty if they were ids."""
 
+    is_annotation = True
+    packed = True
+    is_file = True
+
     @property
     def class_names(self) -> tuple[str, ...]:
         return self.classes
 
     @property
-    def is_annotation(self) -> bool:
-        return True
-
-    @property
     def padding(self) -> Any:
         return self.ignore
-
-    @property
-    def packed(self) -> bool:
-        return True
-
-    @property
-    def is_file(self) -> bool:
-        return True
 
     @property
     def least_format(self) -> int:

@@ -1,6 +1,6 @@
 """What a schema can ask of any kind of feature."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -15,6 +15,11 @@ class BaseFeature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
     dtype: str
     shape: Shape = ()
     optional: bool = False
+
+    is_media: ClassVar[bool] = False
+    """Whether it is a picture or a sound, which a model takes as an input of its own."""
+    per_object: ClassVar[bool] = False
+    """Whether its first axis has an entry for each object in the image."""
 
     @property
     def empty_shape(self) -> list[int]:
@@ -42,19 +47,9 @@ class BaseFeature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         return False
 
     @property
-    def is_media(self) -> bool:
-        """Whether it is a picture or a sound, which a model takes as an input of its own."""
-        return False
-
-    @property
     def is_annotation(self) -> bool:
         """Whether it says what is where in the example's image, as boxes and masks do."""
         return self.per_object
-
-    @property
-    def per_object(self) -> bool:
-        """Whether its first axis has an entry for each object in the image."""
-        return False
 
     @property
     def padding(self) -> Any:

@@ -159,6 +159,9 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
     encoding: Encoding
     preprocessing: Preprocessing | None = None
 
+    is_media = True
+    packed = True
+
     @classmethod
     def made_by(cls, steps: Preprocessing) -> "Image":
         """Return the feature that holds the results of some steps."""
@@ -180,16 +183,8 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
         )
 
     @property
-    def is_media(self) -> bool:
-        return True
-
-    @property
     def least_format(self) -> int:
         return 1 if self.dtype == "uint8" else 2
-
-    @property
-    def packed(self) -> bool:
-        return True
 
     @property
     def is_file(self) -> bool:
@@ -227,24 +222,16 @@ class Waveform(BaseFeature, frozen=True, kw_only=True, tag="audio"):
     sample_rate: int
     preprocessing: Resampling = Resampling()
 
+    packed = True
+    is_file = True
+    is_media = True
+
     @classmethod
     def made_by(cls, steps: Resampling, sample_rate: int = 16_000, channels: int = 1) -> "Waveform":
         """Return the feature that holds the results of some steps, for files of this kind."""
         sample_rate = steps.sample_rate or sample_rate
         shape = steps.samples(sample_rate), steps.channels or channels
         return cls(shape=shape, sample_rate=sample_rate, preprocessing=steps)
-
-    @property
-    def packed(self) -> bool:
-        return True
-
-    @property
-    def is_file(self) -> bool:
-        return True
-
-    @property
-    def is_media(self) -> bool:
-        return True
 
     @property
     def least_format(self) -> int:
