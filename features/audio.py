@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, DataError
-from recordmill.features.base import Ids, Json, take, tfds_tensor
+from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_tensor
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats import audio
-from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.example_parser import Values
 from recordmill.formats.images.signatures import suffix
 from recordmill.schemas.base_feature import fits
 from recordmill.schemas.features import Waveform
@@ -39,7 +39,7 @@ _PICTURE_HEIGHT, _PICTURE_WIDTH = 96, 176
 _INK, _PAPER = np.array([(59, 125, 216), (244, 246, 250)], np.uint8)
 
 
-class AudioCodec(FileCodec[Waveform]):
+class AudioCodec(MediaCodec[Waveform], FileCodec[Waveform]):
     """Readers give what `tf.audio.decode_wav` does."""
 
     suffixes = audio.AUDIO_SUFFIXES
@@ -99,8 +99,7 @@ class AudioCodec(FileCodec[Waveform]):
         return np.asarray(sizes * packing, np.int64)
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
-        parts = np.split(flat.items, np.cumsum(flat.sizes)[:-1])
-        clips = (part.reshape(-1, self.feature.shape[1]) for part in parts)
+        clips = (part.reshape(-1, self.feature.shape[1]) for part in flat.parts())
         files = (audio.wav_bytes(it, self.feature.sample_rate) if len(it) else None for it in clips)
         return self.file_columns(
             name, [StoredFile(it, FileFacts()) if it else None for it in files]
@@ -119,12 +118,6 @@ class AudioCodec(FileCodec[Waveform]):
     def filler(self) -> Any:
         return np.zeros(self.feature.empty_shape, np.float32)
 
-    def plain_value(self, value: Any) -> Any:
-        return {"dtype": self.feature.dtype, "shape": value.shape}
-
-    def may_be_picture(self) -> bool:
-        return True
-
     def picture(self, value: Any) -> NDArray[np.uint8] | None:
         """Draw the waveform, scaled to its own peak."""
         if not value.size:
@@ -141,14 +134,6 @@ class AudioCodec(FileCodec[Waveform]):
         start = value[: most_bytes // 2 // value.shape[1]]
         loudest = np.abs(start).max(initial=1)  # A browser would clip what is beyond 1.
         return audio.wav_bytes(start / loudest, self.feature.sample_rate)
-
-    def parquet_type(self) -> pa.DataType:
-        import pyarrow as pa
-
-        return pa.binary()
-
-    def export_value(self, name: str, value: Any, record: bytes) -> bytes:
-        return bytes(parse_example(record)[name].items[0])
 
     def snippet_call(self, data: str) -> str:
         return f"decode_audio({data}, {self.feature.shape[1]})"

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.formats.example_parser import Values
+from recordmill.formats.example_parser import Values, parse_example
 from recordmill.schemas.base_feature import ClassName, Shape, fits
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Statistics
@@ -102,6 +102,10 @@ class FeatureCodec(Generic[F]):
         """
         raise NotImplementedError
 
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if not fits(shape, self.feature.shape) or min(shape) < 0:
+            raise ValueError(f"found shape {shape}, expected {self.feature.shape}")
+
     def filler(self) -> Any:
         """Return what stands in for a missing value."""
         dtype = self.feature.dtype
@@ -145,7 +149,7 @@ class FeatureCodec(Generic[F]):
 
     def may_be_picture(self) -> bool:
         """Whether a value may be pixels, or the bytes of an image file."""
-        return False
+        return self.feature.is_media
 
     def picture(self, value: Any) -> NDArray[np.uint8] | None:
         """Return the pixels to show for a value, if `may_be_picture` and it is one."""
@@ -209,6 +213,21 @@ class FeatureCodec(Generic[F]):
         return {}
 
 
+class MediaCodec(FeatureCodec[F]):
+    """For images, masks and recordings. A table shows their shape, and an export has their file."""
+
+    def plain_value(self, value: Any) -> Any:
+        return {"dtype": self.feature.dtype, "shape": value.shape}
+
+    def parquet_type(self) -> pa.DataType:
+        import pyarrow as pa
+
+        return pa.binary()
+
+    def export_value(self, name: str, value: Any, record: bytes) -> Any:
+        return bytes(parse_example(record)[name].items[0])
+
+
 def take(stored: dict[str, Values], name: str, kind: str, count: int | None = 1) -> list[Any]:
     """Remove one list from a parsed record, and return its items. Raises ValueError."""
     if name not in stored:
@@ -227,6 +246,12 @@ def if_still_int64(feature: F, dtype: str, shape: Shape) -> F | None:
     return msgspec.structs.replace(feature, optional=False) if alike else None
 
 
+def count_classes(ids: pa.Array, classes: Sequence[ClassName]) -> dict[Any, int]:
+    """Return how often each class occurs among some ids, as `Contents` counts them."""
+    counts = np.bincount(ids.drop_null().to_numpy()).tolist()
+    return {(name,): count for name, count in zip(classes, counts, strict=False) if count}
+
+
 def describe_array(array: NDArray[Any]) -> str:
     """Return a user's value as an error names it."""
     objects = "strings" if array.size else "nothing"
@@ -237,6 +262,17 @@ def tfds_tensor(dtype: str, shape: Shape, encoding: str = "none", optional: bool
     """Return the entry of a `tfds.features.Tensor`."""
     content = {"shape": shape, "dtype": dtype, "encoding": encoding, "optional": optional}
     return tfds_connector("tensor_feature.Tensor", content)
+
+
+def tfds_image(shape: Shape, dtype: str, encoding: str | None = None) -> Json:
+    """Return the entry of a `tfds.features.Image`."""
+    content = {"shape": shape, "dtype": dtype, "encoding_format": encoding}
+    return tfds_connector("image_feature.Image", content)
+
+
+def tfds_sequence(item: Json) -> Json:
+    """Return the entry of a `tfds.features.Sequence` of any length."""
+    return tfds_connector("sequence_feature.Sequence", {"feature": item, "length": None})
 
 
 def tfds_connector(kind: str, content: Json) -> Json:

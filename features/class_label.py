@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.features.base import FeatureCodec, Ids, Json, if_still_int64, take, tfds_connector
+from recordmill.features.base import (
+    FeatureCodec,
+    Ids,
+    Json,
+    count_classes,
+    if_still_int64,
+    take,
+    tfds_connector,
+    tfds_sequence,
+)
 from recordmill.formats.example_parser import Values
 from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.class_changes import class_key
@@ -86,8 +95,7 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
 
         if not is_label:
             return {}
-        counts = np.bincount(items(self.stored_columns(name, columns)[name]).drop_null().to_numpy())
-        return {(self.feature.classes[id_],): int(counts[id_]) for id_ in counts.nonzero()[0]}
+        return count_classes(items(self.stored_columns(name, columns)[name]), self.feature.classes)
 
     def cell_text(self, plain: Any) -> str:
         ids = plain if self.feature.shape else [plain]
@@ -97,9 +105,7 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
     def tfds_feature(self) -> Json:
         names = [str(name) for name in self.feature.classes]
         label = tfds_connector("class_label_feature.ClassLabel", {"names": names})
-        if not self.feature.shape:
-            return label
-        return tfds_connector("sequence_feature.Sequence", {"feature": label, "length": None})
+        return tfds_sequence(label) if self.feature.shape else label
 
     def tfdv_domain(self) -> dict[str, Any]:
         last = len(self.feature.classes) - 1

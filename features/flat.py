@@ -79,12 +79,16 @@ class Flat:
         ones = np.ones((len(self.sizes), 3 - self.shapes.shape[-1]), np.int64)
         return np.column_stack([self.shapes, ones])
 
+    def parts(self) -> Iterator[NDArray[Any]]:
+        """Yield each value's items. A missing value has none."""
+        for start, end in itertools.pairwise(running_total(self.sizes).tolist()):
+            yield self.items[start:end]
+
     def images(self) -> Iterator[NDArray[Any]]:
         """Yield the values that are not empty, each in its `image_shapes`."""
-        ends = itertools.pairwise(running_total(self.sizes).tolist())
-        for (start, end), shape in zip(ends, self.image_shapes().tolist(), strict=True):
-            if start < end:
-                yield self.items[start:end].reshape(shape)
+        for part, shape in zip(self.parts(), self.image_shapes().tolist(), strict=True):
+            if part.size:
+                yield part.reshape(shape)
 
     def hashable(self) -> pa.Array:
         """Return a column that differs wherever the values do. Tensors are hashed."""
@@ -94,9 +98,8 @@ class Flat:
             return self.singles(
                 pa.array(numbers.tolist(), pa.binary()) if is_object else pa.array(numbers)
             )
-        digests, ends = [], itertools.pairwise(running_total(self.sizes).tolist())
-        for (start, end), shape in zip(ends, self.shapes, strict=True):
-            values = self.items[start:end]
+        digests = []
+        for values, shape in zip(self.parts(), self.shapes, strict=True):
             data = "".join(map(repr, values)).encode() if is_object else values.data
             digests.append(hashlib.sha256(data).digest()[:16] + shape.tobytes())
         return pa.array(digests, pa.binary(), mask=self.missing)

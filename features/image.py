@@ -11,9 +11,9 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
-from recordmill.features.base import Ids, Json, take, tfds_connector
+from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_image
 from recordmill.features.files import FileCodec, StoredFile
-from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.example_parser import Values
 from recordmill.formats.images.headers import Header, read_header
 from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
@@ -27,7 +27,7 @@ from recordmill.formats.images.stored import (
     prepare_image,
     prepare_pixels,
 )
-from recordmill.schemas.base_feature import Shape, fits
+from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.features import Image
 from recordmill.schemas.manifest import FileFacts, Pixels
 from recordmill.schemas.schema import Statistics
@@ -49,7 +49,7 @@ def decode_image(data, channels):
 """
 
 
-class ImageCodec(FileCodec[Image]):
+class ImageCodec(MediaCodec[Image], FileCodec[Image]):
     """Its statistics come from a column NAME/moments, so that no image is decoded for them."""
 
     suffixes = IMAGE_SUFFIXES
@@ -184,8 +184,7 @@ class ImageCodec(FileCodec[Image]):
             if len(data) != math.prod(shape) * np.dtype(feature.dtype).itemsize:
                 raise ValueError(f"found {len(data):,} bytes, expected pixels of shape {shape}")
             pixels = np.frombuffer(data, feature.dtype).reshape(shape).copy()
-        if not fits(pixels.shape, feature.shape):
-            raise ValueError(f"found shape {pixels.shape}, expected {feature.shape}")
+        self._check_shape(pixels.shape)
         return pixels
 
     def count(self, name: str, columns: Columns, is_label: bool) -> dict[Any, int]:
@@ -208,12 +207,6 @@ class ImageCodec(FileCodec[Image]):
             channel_stds=tuple(math.sqrt(sq * pixels - t * t) / pixels for t, sq in pairs),
         )
 
-    def plain_value(self, value: Any) -> Any:
-        return {"dtype": self.feature.dtype, "shape": value.shape}
-
-    def may_be_picture(self) -> bool:
-        return True
-
     def picture(self, value: Any) -> NDArray[np.uint8] | None:
         if value.dtype == np.uint16:  # Many use so little of their range that they would be black.
             value = (value * (255 / max(value.max(initial=0), 1))).round().astype(np.uint8)
@@ -223,15 +216,10 @@ class ImageCodec(FileCodec[Image]):
         channels = ("mean", found.channel_means), ("std", found.channel_stds)
         return [f"{name} {', '.join(f'{v:.1f}' for v in each)}" for name, each in channels if each]
 
-    def parquet_type(self) -> pa.DataType:
-        import pyarrow as pa
-
-        return pa.binary()
-
     def export_value(self, name: str, value: Any, record: bytes) -> bytes:
         """Return the stored file, or a PNG of raw pixels."""
         if self.feature.is_file:  # Earlier releases stored a photo's metadata too.
-            return without_metadata(bytes(parse_example(record)[name].items[0]))
+            return without_metadata(super().export_value(name, value, record))
         return png_bytes(value)
 
     def snippet_call(self, data: str) -> str:
@@ -242,8 +230,7 @@ class ImageCodec(FileCodec[Image]):
     def tfds_feature(self) -> Json:
         if self.feature.optional or not self.feature.is_file:
             return super().tfds_feature()
-        image = {"shape": self.feature.shape, "dtype": self.feature.dtype, "encoding_format": None}
-        return tfds_connector("image_feature.Image", image)
+        return tfds_image(self.feature.shape, self.feature.dtype)
 
     def tfdv_domain(self) -> dict[str, Any]:
         return {"image_domain": {}} if self.feature.is_file else {}

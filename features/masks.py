@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.features.base import FeatureCodec, Ids, Json, describe_array, take, tfds_connector
+from recordmill.features.base import (
+    Ids,
+    Json,
+    MediaCodec,
+    count_classes,
+    describe_array,
+    take,
+    tfds_image,
+    tfds_sequence,
+)
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.images.stored import decode_stored, png_bytes
 from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
-from recordmill.schemas.base_feature import Shape, fits
+from recordmill.schemas.base_feature import Shape
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from recordmill.features.contents import Columns
     from recordmill.features.flat import Flat
-
-M = TypeVar("M", ClassMask, InstanceMasks)
 
 _SNIPPET_FUNCTION = """\
 def decode_masks(files, empty_shape):
@@ -52,7 +59,7 @@ class MaskFiles:
         return mask
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        return (self[number] for number in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         stack = np.empty(self.shape, dtype or np.uint8)
@@ -61,33 +68,22 @@ class MaskFiles:
         return stack
 
 
-class _PngCodec(FeatureCodec[M]):
-    def plain_value(self, value: Any) -> Any:
-        return {"dtype": self.feature.dtype, "shape": value.shape}
-
-    def _fitted(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if not fits(shape, self.feature.shape):
-            raise ValueError(f"found shape {shape}, expected {self.feature.shape}")
-        return shape
-
-    def _tfds_image(self, sides: Shape) -> Json:
-        image = {"shape": (*sides, 1), "dtype": self.feature.dtype, "encoding_format": "png"}
-        return tfds_connector("image_feature.Image", image)
-
-
-class MaskCodec(_PngCodec[ClassMask]):
+class MaskCodec(MediaCodec[ClassMask]):
     """Its class counts come from a column NAME/ids, so that no mask is decoded for them."""
 
     def check(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape[2:] != (1,) or not array.size:
             raise ValueError(describe_array(array))
-        return self._with_known_ids(self._cast(array))
+        mask = self._cast(array)
+        if (most := max(self.class_ids(mask), default=0)) >= len(self.feature.classes):
+            raise ValueError(f"the class id {most}")
+        return mask
 
     def after_function(self, dtype: str, shape: Shape) -> ClassMask | None:
         return msgspec.structs.replace(self.feature, shape=shape, optional=False)
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
-        masks = list(_arrays(flat, self.feature.dtype))
+        masks = _arrays(flat, self.feature.dtype)
         files = [None if mask is None else png_bytes(mask) for mask in masks]
         found = [None if mask is None else self.class_ids(mask) for mask in masks]
         return self.png_columns(name, files, found)
@@ -106,7 +102,7 @@ class MaskCodec(_PngCodec[ClassMask]):
     def decode(self, name: str, stored: dict[str, Values]) -> Any:
         (data,) = take(stored, name, "bytes_list")
         mask = decode_stored(data, 1, self.feature.dtype)
-        self._fitted(mask.shape)
+        self._check_shape(mask.shape)
         return mask
 
     def class_ids(self, value: Any) -> list[int]:
@@ -116,30 +112,16 @@ class MaskCodec(_PngCodec[ClassMask]):
     def count(self, name: str, columns: Columns, is_label: bool) -> dict[Any, int]:
         if not is_label:
             return {}
-        counts = np.bincount(columns[f"{name}/ids"].flatten().to_numpy())
-        return {(self.feature.classes[id_],): int(counts[id_]) for id_ in counts.nonzero()[0]}
-
-    def parquet_type(self) -> pa.DataType:
-        import pyarrow as pa
-
-        return pa.binary()
-
-    def export_value(self, name: str, value: Any, record: bytes) -> bytes:
-        return bytes(parse_example(record)[name].items[0])
+        return count_classes(columns[f"{name}/ids"].flatten(), self.feature.classes)
 
     def snippet_call(self, data: str) -> str:
         return f"tf.io.decode_png({data}, 1, tf.{self.feature.dtype})"
 
     def tfds_feature(self) -> Json:
-        return self._tfds_image(self.feature.shape[:2])
-
-    def _with_known_ids(self, mask: NDArray[Any]) -> NDArray[Any]:
-        if (most := max(self.class_ids(mask), default=0)) >= len(self.feature.classes):
-            raise ValueError(f"the class id {most}")
-        return mask
+        return tfds_image(self.feature.shape, self.feature.dtype, "png")
 
 
-class InstanceMasksCodec(_PngCodec[InstanceMasks]):
+class InstanceMasksCodec(MediaCodec[InstanceMasks]):
     """A record holds a list of PNGs."""
 
     snippet_function = _SNIPPET_FUNCTION
@@ -150,7 +132,7 @@ class InstanceMasksCodec(_PngCodec[InstanceMasks]):
         return InstanceMasks(shape=(None, shape[1], shape[2]))
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
-        stacks = list(_arrays(flat, "uint8"))
+        stacks = _arrays(flat, "uint8")
         files = [None if it is None else [png_bytes(m[..., None]) for m in it] for it in stacks]
         return self.png_columns(name, files, [None if it is None else it.shape for it in stacks])
 
@@ -179,7 +161,9 @@ class InstanceMasksCodec(_PngCodec[InstanceMasks]):
         if self.feature.stores_shape:
             _, height, width = take(stored, f"{name}/shape", "int64_list", 3)
         files = take(stored, name, "bytes_list", None)
-        return MaskFiles(files, self._fitted((len(files), int(height), int(width))))
+        shape = len(files), int(height), int(width)
+        self._check_shape(shape)
+        return MaskFiles(files, shape)
 
     def parquet_type(self) -> pa.DataType:
         import pyarrow as pa
@@ -193,11 +177,14 @@ class InstanceMasksCodec(_PngCodec[InstanceMasks]):
         return f"decode_masks({data}, {self.feature.empty_shape})"
 
     def tfds_feature(self) -> Json:
-        image = self._tfds_image(self.feature.shape[1:])
-        return tfds_connector("sequence_feature.Sequence", {"feature": image, "length": None})
+        return tfds_sequence(tfds_image((*self.feature.shape[1:], 1), "uint8", "png"))
 
 
-def _arrays(flat: Flat, dtype: str) -> Iterator[NDArray[Any] | None]:
-    parts = np.split(flat.items.astype(dtype), np.cumsum(flat.sizes)[:-1])
-    for row, (part, shape) in enumerate(zip(parts, flat.shapes, strict=False)):
-        yield None if flat.missing is not None and flat.missing[row] else part.reshape(shape)
+def _arrays(flat: Flat, dtype: str) -> list[NDArray[Any] | None]:
+    missing = flat.missing
+    return [
+        None
+        if missing is not None and missing[row]
+        else part.astype(dtype).reshape(flat.shapes[row])
+        for row, part in enumerate(flat.parts())
+    ]

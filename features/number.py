@@ -10,7 +10,6 @@ import numpy as np
 from recordmill.features.base import F, FeatureCodec, Ids, take
 from recordmill.features.value_stats import ValueStats, number_stats
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.base_feature import fits
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
@@ -57,8 +56,7 @@ class NumberCodec(FeatureCodec[F]):
         shape: Any = feature.shape
         if feature.stores_shape:
             shape = tuple(take(stored, f"{name}/shape", "int64_list", len(shape)))
-            if not fits(shape, feature.shape) or min(shape) < 0:
-                raise ValueError(f"found shape {shape}, expected {feature.shape}")
+            self._check_shape(shape)
         count, dtype = None if None in shape else math.prod(shape), np.dtype(feature.dtype)
         if feature.packed:
             (data,) = take(stored, name, "bytes_list")
@@ -88,8 +86,8 @@ class NumberCodec(FeatureCodec[F]):
         # A histogram of a large tensor would say little, and take a tenth of a build's time.
         binned = len(shape) < 2 and all((size or 0) <= _MAX_ELEMENTS for size in shape)
         # In slices, since as float64 a tensor of bytes is eight times itself.
-        stats = number_stats(numbers[:_SLICE], binned)
-        for start in range(_SLICE, len(numbers), _SLICE):
+        stats = ValueStats()
+        for start in range(0, len(numbers), _SLICE):
             stats.update(number_stats(numbers[start : start + _SLICE], binned))
         width = shape[0] if len(shape) == 1 else None
         if width and width <= _MAX_ELEMENTS and dtype != "uint8":

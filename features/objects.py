@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 import numpy as np
 
-from recordmill.features.base import FeatureCodec, Ids, Json, take, tfds_connector
+from recordmill.features.base import FeatureCodec, Ids, Json, take, tfds_connector, tfds_sequence
 from recordmill.formats.example_parser import Values
 from recordmill.schemas.annotation_features import Boxes, Keypoints, ObjectFlag
 from recordmill.schemas.base_feature import Shape
@@ -56,8 +56,7 @@ class BoxesCodec(ObjectsCodec[Boxes]):
         return counted(len(plain), "box", "boxes")
 
     def tfds_feature(self) -> Json:
-        box = tfds_connector("bounding_boxes.BBoxFeature", {})
-        return tfds_connector("sequence_feature.Sequence", {"feature": box, "length": None})
+        return tfds_sequence(tfds_connector("bounding_boxes.BBoxFeature", {}))
 
     def tfdv_domain(self) -> dict[str, Any]:
         return {"float_domain": {"min": 0, "max": 1}}

@@ -121,9 +121,6 @@ class TextCodec(_StringCodec[Text]):
     def describe_statistics(self, found: Statistics) -> list[str]:
         return ["lengths in bytes"] if found.histogram else []
 
-    def _arrow_type(self) -> str:
-        return "string"
-
     def tfds_feature(self) -> Json:
         if self.feature.shape or self.feature.optional:
             return super().tfds_feature()

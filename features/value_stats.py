@@ -55,25 +55,17 @@ class ValueStats(msgspec.Struct):
         if self.words:
             vocabulary, counts = zip(*sorted(self.words.items()), strict=True)
             return Statistics(count=self.count, vocabulary=vocabulary, frequencies=counts)
+        counted = Statistics(count=self.count, not_finite=self.not_finite, histogram=self.histogram)
         if not self.count or self.least > self.most:
-            return Statistics(
-                count=self.count, not_finite=self.not_finite, histogram=self.histogram
-            )
+            return counted
         mean = self.total / self.count
         scale = Fraction(max(-self.least, self.most) or 1)  # The square may be past any float.
         deviation = math.sqrt((self.squares / self.count - mean**2) / scale**2) * scale
         # Digits beyond these depend on where the source was cut into blocks.
         mean_, std = (float(f"{float(value):.12g}") for value in (mean, deviation))
         elements = tuple(each.statistics() for each in self.elements) or None
-        return Statistics(
-            count=self.count,
-            not_finite=self.not_finite,
-            mean=mean_,
-            std=std,
-            min=self.least,
-            max=self.most,
-            histogram=self.histogram,
-            elements=elements,
+        return msgspec.structs.replace(
+            counted, mean=mean_, std=std, min=self.least, max=self.most, elements=elements
         )
 
 
