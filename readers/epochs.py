@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import UsageError
-from recordmill.readers.batches import padded_batch
+from recordmill.readers.batches import as_batch, decode_records
 from recordmill.readers.keras_distribution import keras_divides_batches
 from recordmill.readers.orders import Order
 from recordmill.readers.views import Viewer
@@ -17,23 +17,35 @@ from recordmill.store.split_reader import SplitReader
 
 
 class Batches(Iterator[Any]):
-    """A split in batches. Each loop over it gives `len` batches, in a new order if shuffled."""
+    """A split in batches. Each loop over it gives `len` batches, in a new order if shuffled.
+
+    It also has what Keras asks of a `keras.utils.PyDataset`, without importing Keras.
+    """
+
+    workers, use_multiprocessing, max_queue_size = 1, False, 10
 
     def __init__(self, reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> None:
         self._order, self._schema, self._viewer = Order(reader, schema, feed), schema, viewer
-        self._length = self._order.loop_length
+        self.num_batches = self._order.loop_length
+        """The length, or None if there is no end."""
         self._for_next: Generator[Any, None, None] | None = None
+        self._lock = threading.Lock()
+        self._epoch_start = 0
+        self._cursor: Iterator[Any] = iter(())
+        self._cursor_step: int | None = None
+        self._served: int | None = None
+        """How many batches Keras has had since it began an epoch, or None outside of one."""
 
     def __len__(self) -> int:
-        if self._length is None:
+        if self.num_batches is None:
             raise TypeError("With epochs=None, batches have no end, and so no length.")
-        return self._length
+        return self.num_batches
 
     def __bool__(self) -> bool:
         return True  # Otherwise Python would ask for a length, which endless batches lack.
 
     def __iter__(self) -> Iterator[Any]:
-        return self if self._length is None else self._loop()
+        return self if self.num_batches is None else self._loop()
 
     def __next__(self) -> Any:
         """Step through one loop, which other loops do not disturb."""
@@ -50,9 +62,13 @@ class Batches(Iterator[Any]):
         return self._order.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next loop give the rest of the loop in which a state was taken."""
+        """Have the next loop give the rest of the loop in which a state was taken.
+
+        Keras has no shorter epoch, so each of its epochs then spans the ends of two.
+        """
         self._order.load_state_dict(state)
-        self._for_next = None
+        self._epoch_start = self._order.step
+        self._for_next = self._cursor_step = self._served = None
 
     def _loop(self) -> Generator[Any, None, None]:
         start, count = self._order.begin_loop()
@@ -61,24 +77,11 @@ class Batches(Iterator[Any]):
     def _from_step(self, start: int) -> Iterator[Any]:
         """Yield batches without end."""
         for step, records in enumerate(self._order.batches(start), start):
-            batch = padded_batch(records, self._schema, self._viewer)
+            batch = as_batch(decode_records(records, self._schema, self._viewer), self._viewer)
             self._order.step = step + 1
             yield batch
 
-
-class KerasBatches(Batches):
-    """Adds what Keras asks of a `keras.utils.PyDataset`, without importing Keras."""
-
-    workers, use_multiprocessing, max_queue_size = 1, False, 10
-
-    def __init__(self, reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> None:
-        super().__init__(reader, schema, viewer, feed)
-        self._lock = threading.Lock()
-        self._epoch_start = 0
-        self._cursor: Iterator[Any] = iter(())
-        self._cursor_step: int | None = None
-        self._served: int | None = None
-        """How many batches Keras has had since it began an epoch, or None outside of one."""
+    # For Keras
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -86,19 +89,14 @@ class KerasBatches(Batches):
         # may be imported after the batches are made.
         return getattr(sys.modules.get("keras.utils"), "PyDataset", type(self))
 
-    @property
-    def num_batches(self) -> int | None:
-        """The length, or None if there is no end."""
-        return self._length
-
     def __getitem__(self, index: int) -> Any:
-        if index < 0 or (self._length is not None and index >= self._length):
+        if index < 0 or (self.num_batches is not None and index >= self.num_batches):
             raise IndexError(f"There is no batch {index}.")
         with self._lock:
-            if self._order.feed.shuffle and self._length and self._served is not None:
+            if self._order.feed.shuffle and self.num_batches and self._served is not None:
                 # `fit` asks in a random order, but a shuffled epoch can be read only from its
                 # start. Any `len` batches in a row, going round, hold each example once.
-                index = self._served % self._length
+                index = self._served % self.num_batches
             if (step := self._epoch_start + index) != self._cursor_step:
                 self._cursor = self._from_step(step)
             self._cursor_step = None  # After an error, the cursor is of no more use.
@@ -107,11 +105,6 @@ class KerasBatches(Batches):
             if self._served is not None:
                 self._served += 1
             return batch
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Keras has no shorter epoch, so each of its epochs then spans the ends of two."""
-        super().load_state_dict(state)
-        self._epoch_start, self._cursor_step, self._served = self._order.step, None, None
 
     def on_epoch_begin(self) -> None:
         """Start counting, unless `steps_per_epoch` left the last epoch unfinished."""
@@ -127,6 +120,6 @@ class KerasBatches(Batches):
     def on_epoch_end(self) -> None:
         """Move on to a new order, if every batch of this one has been served."""
         with self._lock:
-            if self._length and (self._served or 0) >= self._length:
-                self._epoch_start += self._length
+            if self.num_batches and (self._served or 0) >= self.num_batches:
+                self._epoch_start += self.num_batches
                 self._order.step, self._served = self._epoch_start, None

@@ -7,17 +7,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from recordmill.readers.views import Viewer
+from recordmill.readers.views import Operations, Viewer
 
 
-class KerasOperations:
-    """Implements the part of `Operations` that columns need, on symbolic tensors."""
+class KerasOperations(Operations):
+    """Overrides those that columns need, for symbolic tensors."""
 
-    def cast(self, values: Any, dtype: str) -> Any:
-        return keras.ops.cast(values, dtype)
-
-    def where(self, mask: Any, values: Any, other: Any) -> Any:
-        return keras.ops.where(mask, values, other)
+    cast = staticmethod(keras.ops.cast)
+    where = staticmethod(keras.ops.where)
+    any = staticmethod(keras.ops.any)
 
     def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
         if isinstance(choices[0], str):
@@ -29,9 +27,6 @@ class KerasOperations:
         unknown = "?" * (1 + max(map(len, ids), default=0))  # Keras refuses one that is a word.
         return keras.layers.StringLookup(vocabulary=[unknown, *ids], oov_token=unknown)(values)
 
-    def any(self, mask: Any, axis: int) -> Any:
-        return keras.ops.any(mask, axis)
-
     def flatten(self, values: Any, shape: Sequence[Any]) -> Any:
         return keras.ops.reshape(values, (-1, math.prod(shape)))
 
@@ -41,13 +36,13 @@ class KerasOperations:
 
 def preprocessing_model(viewer: Viewer) -> Any:
     """Return a model from the features that a viewer needs to the inputs that it makes of them."""
-    schema, kinds = viewer.schema, dict[str, tuple[Any, str]]()
+    schema, kinds = viewer.schema, {}
     for name, feature in schema.features.items():
         kinds[name] = feature.shape, feature.dtype
-        kinds |= dict.fromkeys(filter(None, [schema.presence(name)]), ((), "bool"))
+        if flag := schema.presence(name):
+            kinds[flag] = (), "bool"
     inputs = {
         name: keras.Input(shape, dtype=dtype, name=name.replace("/", "_"))
         for name, (shape, dtype) in kinds.items()
     }
-    operations: Any = KerasOperations()
-    return keras.Model(inputs, viewer.inputs(inputs, operations), name="preprocessing")
+    return keras.Model(inputs, viewer.inputs(inputs, KerasOperations()), name="preprocessing")

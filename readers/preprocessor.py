@@ -14,12 +14,12 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.resizing import resize_axes
-from recordmill.readers.batches import NUMPY, padded_examples
+from recordmill.readers.batches import as_batch
 from recordmill.readers.box_formats import STORED, from_stored, to_stored
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
 from recordmill.readers.values import decode_record
-from recordmill.readers.views import Viewer
+from recordmill.readers.views import NUMPY, Viewer
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
@@ -54,13 +54,7 @@ class Preprocessor:
         category_ids: bool = False,
         missing_indicators: bool = False,
     ) -> None:
-        view = View(
-            features=features,
-            dense=dense,
-            normalize=normalize,
-            category_ids=category_ids,
-            missing_indicators=missing_indicators,
-        )
+        view = View.among(locals())
         if not isinstance(schema, Schema | str | os.PathLike):
             raise UsageError(f"Found {schema!r}, expected a dataset's folder or its schema.json.")
         where = "The schema" if isinstance(schema, Schema) else absolute(schema)
@@ -73,7 +67,12 @@ class Preprocessor:
             )
         self._as_trained = Viewer(schema, view, where, bare=True, train=train)
         self._viewer = self._as_trained.allowing_gaps()
-        self._schema, self._spellings = self._viewer.schema, _Spellings(self._viewer.schema)
+        self._schema = self._viewer.schema
+        self._spellings = {
+            name: _spellings(found.vocabulary)
+            for name, found in self._schema.statistics.items()
+            if found.vocabulary and name in self._schema.features
+        }
 
     @property
     def dense_columns(self) -> list[str]:
@@ -89,7 +88,7 @@ class Preprocessor:
         if (rows := self._rows(value)) is None:
             return self._viewer.inputs(self._example(value, "The input"), NUMPY)
         examples = [self._example(row, f"Row {number}") for number, row in enumerate(rows)]
-        return padded_examples(examples, self._viewer)
+        return as_batch(examples, self._viewer)
 
     def to_keras(self) -> Any:
         """Return a `keras.Model` of built-in layers that does the same for a table's features.
@@ -129,9 +128,13 @@ class Preprocessor:
             raise SchemaError(f"Found {len(images)} images among the inputs, expected one.")
         ((name, feature),) = images.items()
         try:
-            width, height = _size_of(photo, name, feature)
+            file = _stored(name, photo, feature)
         except BadInputError as error:
             raise DataError(f"The photo: {error}.") from None
+        assert file
+        assert file.facts.pixels
+        is_array = hasattr(photo, "shape")
+        width, height = photo.shape[1::-1] if is_array else file.facts.pixels.original
         boxes = boxes if boxes.size else boxes.reshape(0, 4)
         axes, sides = resize_axes((width, height), feature.steps)[::-1] * 2, [height, width] * 2
         stored, shift, scale = np.array([(it.stored, it.shift, it.scale) for it in axes]).T
@@ -167,7 +170,8 @@ class Preprocessor:
             (record,) = encode_examples(stored_columns(self._columns(value), self._schema))
         except BadInputError as error:
             raise DataError(f"{name}: {error}.") from None
-        return self._spellings.as_trained(decode_record(record.as_py(), self._schema, name))
+        example = decode_record(record.as_py(), self._schema, name)
+        return example | {n: _respelled(example[n], known) for n, known in self._spellings.items()}
 
     def _columns(self, value: Any) -> dict[str, pa.Array]:
         schema, files, cells = self._schema, self._schema.files, self._schema.cells
@@ -187,25 +191,21 @@ class Preprocessor:
         return columns
 
 
-class _Spellings:
-    """Finds the known word that a new one is but for its case, or the zeros that pandas drops."""
+def _spellings(vocabulary: Sequence[str]) -> dict[str, str | None]:
+    """Return the word that each plain spelling stands for, or None if there are several."""
+    words: dict[str, str | None] = {}
+    for word in vocabulary:
+        plain = _plain(word)
+        words[plain] = None if plain in words else word
+    return words
 
-    def __init__(self, schema: Schema) -> None:
-        self._spellings: dict[str, dict[str, list[str]]] = {}
-        for name in schema.features.keys() & schema.statistics.keys():
-            for word in schema.statistics[name].vocabulary or ():
-                self._spellings.setdefault(name, {}).setdefault(_plain(word), []).append(word)
 
-    def as_trained(self, example: dict[str, Any]) -> dict[str, Any]:
-        """Return an example with each word as training had it, if it had just one such."""
-
-        def respell(name: str, value: Any) -> Any:
-            if isinstance(value, np.ndarray):
-                return np.array([respell(name, word) for word in value], object)
-            known = self._spellings[name].get(_plain(value), [])
-            return known[0] if len(known) == 1 else value
-
-        return example | {name: respell(name, example[name]) for name in self._spellings}
+def _respelled(value: Any, spellings: dict[str, str | None]) -> Any:
+    """Return the known word that a new one is but for its case, or the zeros that pandas drops."""
+    if isinstance(value, np.ndarray):
+        return np.array([_respelled(word, spellings) for word in value], object)
+    known = spellings.get(_plain(value))
+    return value if known is None else known
 
 
 def _plain(word: str) -> str:
@@ -220,13 +220,6 @@ def _read_schema(path: str) -> Schema:
 
 def _is_column(cell: Any) -> bool:
     return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
-
-
-def _size_of(photo: Any, name: str, feature: Feature) -> tuple[int, int]:
-    file = _stored(name, photo, feature)
-    assert file
-    assert file.facts.pixels
-    return photo.shape[1::-1] if hasattr(photo, "shape") else file.facts.pixels.original
 
 
 def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:

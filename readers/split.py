@@ -10,7 +10,7 @@ import numpy as np
 from recordmill.errors import SelectionError, UsageError
 from recordmill.readers.batches import load_whole
 from recordmill.readers.columns import read_keys
-from recordmill.readers.epochs import Batches, KerasBatches
+from recordmill.readers.epochs import Batches
 from recordmill.readers.predictions import (
     Predictions,
     check_order,
@@ -120,8 +120,7 @@ class Split:
         missing_indicators: bool = False,
     ) -> Any:
         """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
-        view = View.among(locals())
-        return load_whole(self.reader, self.schema, self._viewer(view))
+        return load_whole(self.reader, self.schema, self._viewer(View.among(locals())))
 
     def batches(
         self,
@@ -151,7 +150,7 @@ class Split:
         """
         given = {**locals(), "batch_size": batch_size or 0}
         viewer, feed = self._viewer(View.among(given)), Feed.among(given)
-        batches = KerasBatches(self.reader, self.schema, viewer, feed)
+        batches = Batches(self.reader, self.schema, viewer, feed)
         note_order(batches, self.reader, feed)
         return batches
 
@@ -176,14 +175,7 @@ class Split:
         `collate` is the `collate_fn` for one of your own. Its `predict(model)` is like this
         split's. See docs/guides/pytorch.md.
         """
-        view = View(
-            features=features,
-            dense=dense,
-            normalize=normalize,
-            one_hot=one_hot,
-            category_ids=category_ids,
-            missing_indicators=missing_indicators,
-        )
+        view = View.among(locals())
         require("torch", "to_torch")
         from recordmill.readers.torch_data.dataset import TorchDataset
 
@@ -224,15 +216,8 @@ class Split:
             model: A function from a batch of inputs, as NumPy arrays, to their outputs, such as
                 Keras's `model.predict_on_batch` or scikit-learn's `model.predict_proba`.
         """
-        view = View(
-            features=features,
-            dense=dense,
-            normalize=normalize,
-            category_ids=category_ids,
-            missing_indicators=missing_indicators,
-        )
-        feed = Feed(batch_size=batch_size or 0)
-        batches = Batches(self.reader, self.schema, self._viewer(view, bare=True), feed)
+        viewer = self._viewer(View.among(locals()), bare=True)
+        batches = Batches(self.reader, self.schema, viewer, Feed(batch_size=batch_size or 0))
         return self._paired(map(model, batches))
 
     def decode_predictions(self, outputs: Any, keys: Any = None) -> Predictions:

@@ -9,16 +9,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from recordmill.errors import SchemaError
+from recordmill.errors import SchemaError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.readers.box_formats import STORED, in_pixels
+from recordmill.readers.box_formats import STORED, from_stored, in_pixels
 from recordmill.readers.fold_statistics import with_statistics_of
 from recordmill.readers.scales import plan_scales, train_statistic
-from recordmill.readers.targets import Targets
-from recordmill.schemas.annotation_features import Boxes, Keypoints
+from recordmill.readers.values import Example
+from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.read_options import View
 from recordmill.schemas.schema import FOLD, Schema
 from recordmill.store.split_reader import SplitReader
@@ -33,33 +33,58 @@ _NO_COLUMNS = (
 
 
 class Operations(Protocol):
-    """What differs between the array libraries."""
+    """What differs between the array libraries, as NumPy does it."""
 
-    def cast(self, values: Any, dtype: str) -> Any: ...
+    def cast(self, values: Any, dtype: str) -> Any:
+        return np.asarray(values, dtype)
 
-    def where(self, mask: Any, values: Any, other: Any) -> Any: ...
+    def where(self, mask: Any, values: Any, other: Any) -> Any:
+        return np.where(mask, values, other)
 
     def sides(self, image: Any) -> Any:
         """Return one image's height, width, height and width as float32."""
+        return np.array(image.shape[:2] * 2, np.float32)
 
-    def max(self, values: Any, axis: int) -> Any: ...
+    def max(self, values: Any, axis: int) -> Any:
+        return values.max(axis)
 
     def standardize(self, images: Any) -> Any:
         """Give each float32 image a mean of 0 and a deviation of 1."""
+        axes, pixels = (-3, -2, -1), math.prod(images.shape[-3:])
+        if not pixels:
+            return images
+        mean = images.mean(axes, np.float64, keepdims=True)
+        deviation = np.maximum(images.std(axes, np.float64, keepdims=True), pixels**-0.5)
+        return (images - mean.astype(np.float32)) / deviation.astype(np.float32)
 
     def is_among(self, values: Any, choices: Sequence[Any]) -> Any:
         """Compare each value with each choice, along a new last axis."""
+        dtype = object if isinstance(choices[0], str) else np.int64
+        return np.asarray(values, dtype)[..., None] == np.array(choices, dtype)
 
     def lookup(self, values: Any, ids: Mapping[str, int]) -> Any:
         """Return the id of each word, or 0 if it has none. The ids count up from 1."""
+        values = np.asarray(values, object)
+        return np.array([ids.get(it, 0) for it in values.flat], np.int64).reshape(values.shape)
 
-    def any(self, mask: Any, axis: int) -> Any: ...
+    def any(self, mask: Any, axis: int) -> Any:
+        return mask.any(axis)
 
     def flatten(self, values: Any, shape: Sequence[Any]) -> Any:
         """Make the last axes, which have this shape, one."""
+        lead = np.shape(values)[: np.ndim(values) - len(shape)]
+        return np.reshape(values, (*lead, math.prod(shape)))
 
     def concat(self, parts: Sequence[Any]) -> Any:
         """Join along the last axis."""
+        return np.concatenate(parts, axis=-1)
+
+
+class _NumpyOperations(Operations):
+    """A protocol has no instances of its own."""
+
+
+NUMPY = _NumpyOperations()
 
 
 class Viewer:
@@ -81,7 +106,8 @@ class Viewer:
         _check_view(view, schema, where)
         self._is_paired = view.as_supervised or view.as_keras_dict
         self._whole, self._bare = schema, bare or self._is_paired or view.dense
-        self._targets = Targets(schema, view, where)
+        self._targets, self._box_format = _annotation_names(schema), view.box_format or STORED
+        self._image = next(iter(schema.images), "")
         self._files = schema.files
         self._inputs = self._choose_inputs()
         if train and (view.normalize or view.dense):
@@ -99,24 +125,23 @@ class Viewer:
         self._indicated = [
             n for n in self._in_matrix if view.missing_indicators and schema[n].optional
         ]
-        label = [str(schema.label), *self._targets.names.values()] if self._is_paired else []
+        label = [str(schema.label), *self._targets.values()] if self._is_paired else []
         features = {name: schema[name] for name in [*self._inputs, *label]}
         roles = {r: n if (n := getattr(schema, r)) in features else None for r in ("label", "key")}
-        self.schema = msgspec.structs.replace(schema, features=features, **roles)
-        self._targets.check(self.schema)
+        self.schema = replace(schema, features=features, **roles)
+        if in_pixels(self._box_format) and self._image not in features:
+            raise UsageError(f"{where}: boxes in pixels need the image. Add it to features=.")
         self._scales = plan_scales(schema, self._inputs, view, where) if view.normalize else {}
 
     def allowing_gaps(self) -> "Viewer":
         """Return a Viewer whose matrix fills in any value, even where training had no such gap."""
         features = {
-            name: msgspec.structs.replace(self.schema[name], optional=True)
+            name: replace(self.schema[name], optional=True)
             for name in (*self._in_matrix, *self._as_ids)
             if f"{name}_present" not in self._whole.features
         }
         viewer = copy.copy(self)
-        viewer.schema = msgspec.structs.replace(
-            self.schema, features=self.schema.features | features
-        )
+        viewer.schema = replace(self.schema, features=self.schema.features | features)
         return viewer
 
     @property
@@ -139,15 +164,15 @@ class Viewer:
                 names.append(name)
         return names + [f"{name} is missing" for name in self._indicated]
 
-    def apply(self, example: dict[str, Any], ops: Operations) -> Any:
+    def apply(self, example: Example, ops: Operations) -> Any:
         """Return the view of a decoded example or batch."""
-        example, label = self._targets.converted(example, ops.sides), self.schema.label
-        if label and (self.view.one_hot or (self._is_paired and not self._targets.names)):
+        boxes, label = self._targets.get("boxes", ""), self.schema.label
+        if self._box_format != STORED and boxes in example:
+            sides = ops.sides(example[self._image]) if in_pixels(self._box_format) else None
+            example = example | {boxes: from_stored(example[boxes], self._box_format, sides)}
+        if label and (self.view.one_hot or (self._is_paired and not self._targets)):
             example = example | {label: self.target(example[label], ops)}
-        inputs = self.inputs(example, ops)
-        if self._targets.names or not self._is_paired:
-            return self._with_targets(inputs, example)
-        return inputs, example[str(label)]
+        return self._paired(self.inputs(example, ops), example)
 
     def target(self, label: Any, ops: Operations) -> Any:
         """Return a label as a loss takes it. Several classes are always a vector of 0 and 1."""
@@ -158,7 +183,7 @@ class Viewer:
             return ops.cast(ops.is_among(label[..., 0], range(len(schema.classes))), "float32")
         return ops.cast(self._hot(name, label, ops), "float32")
 
-    def inputs(self, example: dict[str, Any], ops: Operations) -> Any:
+    def inputs(self, example: Example, ops: Operations) -> Any:
         """Like `apply`, but without pairing."""
         values = {}
         for name in self._separate:
@@ -191,14 +216,14 @@ class Viewer:
         image = next(iter(self.schema.images.values()), None)
         return bool(image and None in image.shape and self._fractions())
 
-    def sides(self, example: dict[str, Any], ops: Operations) -> Any:
+    def sides(self, example: Example, ops: Operations) -> Any:
         """Return the height, width, height and width of the image that is annotated."""
         return ops.sides(example[next(iter(self.schema.images))])
 
     def fitted(self, batch: Any, sides: Any, ops: Operations) -> Any:
         """Return a batch whose boxes and keypoints are fractions of its images as padded."""
         shares = sides / ops.max(sides, 0)
-        boxes = shares if self.view.box_format in (None, STORED) else shares[:, ::-1]
+        boxes = shares if self._box_format == STORED else shares[:, ::-1]
         points = ops.where([True, True, False], shares[:, :3], 1.0)  # The third is a visibility.
         factors: dict[type, Any] = {Boxes: boxes[:, None], Keypoints: points[:, None, None]}
 
@@ -210,7 +235,7 @@ class Viewer:
 
     def _fractions(self) -> dict[str, type]:
         kinds: list[Any] = [Keypoints]
-        kinds += [] if in_pixels(self.view.box_format or STORED) else [Boxes]
+        kinds += [] if in_pixels(self._box_format) else [Boxes]
         return {name: kind for kind in kinds if (name := self.schema.name_of(kind))}
 
     def _nest_like(self, viewed: Any, by_name: dict[str, Any]) -> Any:
@@ -219,15 +244,26 @@ class Viewer:
         def of(part: Any) -> Any:
             return {name: by_name.get(name) for name in part} if isinstance(part, dict) else None
 
-        if self._is_paired and self._targets.names:
-            inputs = viewed["images"] if self.view.as_keras_dict else viewed[0]
-            return self._with_targets(of(inputs), dict.fromkeys(self.schema.features) | by_name)
-        return tuple(map(of, viewed)) if self._is_paired else of(viewed)
+        if not self._is_paired:
+            return of(viewed)
+        inputs = viewed[0] if isinstance(viewed, tuple) else viewed["images"]
+        return self._paired(of(inputs), dict.fromkeys(self.schema.features) | by_name)
 
-    def _with_targets(self, inputs: Any, example: dict[str, Any]) -> Any:
-        if self.view.as_keras_dict:
-            return self._targets.for_layers(inputs, example)
-        return (inputs, self._targets.for_loss(example)) if self.view.as_supervised else inputs
+    def _paired(self, inputs: Any, example: Example) -> Any:
+        """Return inputs with the label or the annotations, if the view asks for them."""
+        if not self._is_paired:
+            return inputs
+        if not self._targets:
+            return inputs, example[str(self.schema.label)]
+        found = {role: example[name] for role, name in self._targets.items()}
+        if self.view.as_supervised:
+            return inputs, found["mask"] if found.keys() == {"mask"} else found
+        for_layers = {"images": inputs}  # Keras's image layers cannot move anything but these.
+        if "boxes" in found:
+            for_layers["bounding_boxes"] = {"boxes": found["boxes"], "labels": found["labels"]}
+        if "mask" in found:
+            for_layers["segmentation_masks"] = found["mask"]
+        return for_layers
 
     def _choose_inputs(self) -> list[str]:
         schema, view = self._whole, self.view
@@ -251,7 +287,8 @@ class Viewer:
         # Files go beside the matrix, if a table has given them cells to make one of.
         cells = [name for name in names if not (schema.columns and name in files)] or names
         if view.dense and (unfit := [name for name in cells if not self._has_columns(name)]):
-            first, others = (self._images(unfit) or unfit)[0], [n for n in names if n not in unfit]
+            first = next((name for name in unfit if name in schema.images), unfit[0])
+            others = [name for name in names if name not in unfit]
             advice = f" To leave out {some(map(quoted, unfit), 10)}, pass {_features(others)}."
             raise SchemaError(
                 f"{self._where}, feature {quoted(first)}: found {schema[first].describe()}, but a "
@@ -260,10 +297,6 @@ class Viewer:
         if not names:
             raise SchemaError(f"{self._where}: found no feature to predict the label from.")
         return names
-
-    def _images(self, names: Sequence[str]) -> list[str]:
-        images = self._whole.images
-        return [name for name in names if name in images]
 
     def _has_columns(self, name: str) -> bool:
         feature = self._whole[name]
@@ -282,12 +315,12 @@ class Viewer:
         hot = ops.is_among(values, range(len(choices)) if feature.class_names else choices)
         return ops.any(hot, -2) if feature.shape else hot
 
-    def _gaps(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
+    def _gaps(self, name: str, example: Example, ops: Operations) -> Any:
         flag = self.schema.presence(name)
         is_there = example[flag] if flag else abs(example[name]) < math.inf
         return 1.0 - ops.cast(ops.flatten(is_there, ()), "float32")
 
-    def _columns(self, name: str, example: dict[str, Any], ops: Operations) -> Any:
+    def _columns(self, name: str, example: Example, ops: Operations) -> Any:
         feature, values = self.schema[name], example[name]
         filler: Any
         if self._choices(name):
@@ -327,6 +360,19 @@ def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return function(first, *others)
 
 
+def _annotation_names(schema: Schema) -> dict[str, str]:
+    """Return the annotations that a model is to predict, by the names that Keras knows."""
+    boxes = schema.name_of(Boxes)
+    names = {
+        "boxes": boxes,
+        "labels": boxes and schema.label,
+        "masks": schema.name_of(InstanceMasks),
+        "keypoints": schema.name_of(Keypoints),
+        "mask": schema.name_of(ClassMask),
+    }
+    return {role: name for role, name in names.items() if name}
+
+
 def _features(names: Sequence[str]) -> str:
     return f"features=[{some(map(quoted, names), 50)}]"
 
@@ -352,3 +398,5 @@ def _check_view(view: View, schema: Schema, where: str) -> None:
             f"{where} has no category column, which category_ids needs. Build with --type "
             "COLUMN=category."
         )
+    if view.box_format and not schema.name_of(Boxes):
+        raise SchemaError(f"{where} has no boxes for box_format={view.box_format!r}.")

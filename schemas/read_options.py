@@ -40,8 +40,9 @@ class _Arguments(Settings):
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """Pick these settings from all of a function's arguments."""
-        return cls(**{field.name: arguments[field.name] for field in dataclasses.fields(cls)})
+        """Pick these settings from all of a function's arguments. It need not have them all."""
+        names = {field.name for field in dataclasses.fields(cls)}
+        return cls(**{name: value for name, value in arguments.items() if name in names})
 
     @staticmethod
     def _refuse(name: str, found: object, expected: str) -> NoReturn:

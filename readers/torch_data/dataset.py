@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from recordmill.errors import SelectionError, UsageError
-from recordmill.readers.batches import NUMPY, padded
+from recordmill.readers.batches import padded
 from recordmill.readers.orders import Order
 from recordmill.readers.predictions import Predictions, note_order
 from recordmill.readers.selection import positions_of
 from recordmill.readers.torch_data.loader import Loader, make_loader
 from recordmill.readers.torch_data.targets import torchvision_target, with_tv_images, with_tv_types
 from recordmill.readers.values import decode_record
-from recordmill.readers.views import map_leaves
+from recordmill.readers.views import NUMPY, map_leaves
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.read_options import Feed, View
 from recordmill.store.split_reader import Placed

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from recordmill.errors import UsageError
-from recordmill.readers.batches import NUMPY
 from recordmill.readers.box_formats import from_stored
 from recordmill.readers.requirements import require
+from recordmill.readers.views import NUMPY
 from recordmill.schemas.annotation_features import (
     Boxes,
     ClassMask,
