@@ -2,16 +2,19 @@
 
 import os
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from recordmill.errors import UnknownSplitError, UsageError
 from recordmill.features.kinds import codec_for
+from recordmill.readers.arrow import arrow_batches, arrow_schema, write_parquet
 from recordmill.readers.dataset import open
 from recordmill.readers.export_annotations import to_coco, to_voc, to_yolo
 from recordmill.readers.export_files import to_audio, to_images
+from recordmill.readers.export_hugging_face import to_hugging_face
 from recordmill.readers.export_shards import to_array_record, to_webdataset
 from recordmill.readers.split import Split
 from recordmill.schemas.export_formats import ExportFormat
@@ -76,51 +79,38 @@ def _arrays(split: Split) -> dict[str, Any]:
     return columns
 
 
-def _to_npz(split: Split, folder: str) -> str:
-    import zipfile
-
+def _to_npz(split: Split, folder: str) -> Iterator[str]:
     for name, feature in split.features.items():
         if None in feature.shape or not codec_for(feature).fits_npz:
             raise UsageError(
                 f"Feature {quoted(name)} is {feature.describe()}, which .npz cannot store without "
                 "pickling. Export --to parquet or --to pkl."
             )
-    path = f"{folder}/{split.name}.npz"
     file: Any
-    with storage_for(path).create(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with (
+        storage_for(folder).create(f"{folder}/{split.name}.npz") as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
         # Not `savez`, which would take a feature named `file` for its own argument.
         for name, values in _arrays(split).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.asarray(values), allow_pickle=False)
-    return f"{split.name}.npz"
+                np.save(member, values, allow_pickle=False)
+    yield f"{split.name}.npz"
 
 
-def _to_pickle(split: Split, folder: str) -> str:
-    path = f"{folder}/{split.name}.pkl"
-    with storage_for(path).create(path) as file:
+def _to_pickle(split: Split, folder: str) -> Iterator[str]:
+    with storage_for(folder).create(f"{folder}/{split.name}.pkl") as file:
         pickle.dump(_arrays(split), file, 4)
-    return f"{split.name}.pkl"
+    yield f"{split.name}.pkl"
 
 
-def _to_parquet(split: Split, folder: str) -> str:
-    from recordmill.readers.arrow import arrow_batches, arrow_schema, write_parquet
-
+def _to_parquet(split: Split, folder: str) -> Iterator[str]:
     batches = arrow_batches(split.records(), split.schema)
     write_parquet(f"{folder}/{split.name}.parquet", arrow_schema(split.schema), batches)
-    return f"{split.name}.parquet"
+    yield f"{split.name}.parquet"
 
 
-def _to_hugging_face(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
-    from recordmill.readers.export_hugging_face import to_hugging_face  # It imports pyarrow.
-
-    return to_hugging_face(splits, schema, folder)
-
-
-def _each(write: Callable[[Split, str], str]) -> _Writer:
-    return lambda splits, _, folder: [write(split, folder) for split in splits]
-
-
-def _in_shards(write: Callable[[Split, str], Iterable[str]]) -> _Writer:
+def _each(write: Callable[[Split, str], Iterable[str]]) -> _Writer:
     return lambda splits, _, folder: [name for split in splits for name in write(split, folder)]
 
 
@@ -133,7 +123,7 @@ _WRITERS: dict[str, _Writer] = {
     "coco": to_coco,
     "voc": to_voc,
     "yolo": to_yolo,
-    "huggingface": _to_hugging_face,
-    "webdataset": _in_shards(to_webdataset),
-    "arrayrecord": _in_shards(to_array_record),
+    "huggingface": to_hugging_face,
+    "webdataset": _each(to_webdataset),
+    "arrayrecord": _each(to_array_record),
 }

@@ -34,6 +34,7 @@ _NAME_BYTES = 200
 class _Exported(NamedTuple):
     """One image, once its file is written."""
 
+    stem: str
     name: str
     key: str
     height: int
@@ -43,24 +44,20 @@ class _Exported(NamedTuple):
     """Its annotations by their kind or, for flags, their meaning."""
     labels: list[int]
 
-    @property
-    def stem(self) -> str:
-        return self.name.rpartition(".")[0]
-
-    def boxes(self, box_format: BoxFormat) -> list[list[float]]:
+    def objects(self, box_format: BoxFormat) -> Iterator[tuple[int, list[float], int]]:
+        """Yield each object's class id and box, and whether it is a crowd."""
         sides = np.array([self.height, self.width] * 2)
         boxes = self.values.get(Boxes, np.zeros((0, 4))).astype(np.float64)
-        return list(from_stored(boxes, box_format, sides).tolist())
+        converted = from_stored(boxes, box_format, sides).tolist()
+        return zip(self.labels, converted, self.flags("crowd"), strict=True)
 
     def flags(self, meaning: str) -> list[int]:
         return list(map(int, self.values.get(meaning, [0] * len(self.labels))))
 
-    def keypoints(self) -> list[list[tuple[float, float, int]]]:
-        """Return each object's x and y as fractions, and visibility."""
-        points = (
-            self.values[Keypoints].tolist() if Keypoints in self.values else [[]] * len(self.labels)
-        )
-        return [[(x, y, int(visibility)) for y, x, visibility in each] for each in points]
+    def keypoints(self, number: int) -> list[tuple[float, float, int]]:
+        """Return an object's x and y as fractions, and visibility."""
+        points = self.values[Keypoints][number].tolist() if Keypoints in self.values else []
+        return [(x, y, int(visibility)) for y, x, visibility in points]
 
 
 def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
@@ -74,13 +71,14 @@ def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     points = {"keypoints": found.names, "skeleton": []} if found else {}
     categories = [{"id": n, "name": name, **points} for n, name in enumerate(schema.classes, 1)]
     for split in splits:
-        images, annotations = list[dict[str, Any]](), list[msgspec.Raw]()
+        images, annotations = [], []
         written = _write_images(split, f"{folder}/images/{split.name}", names)
         for position, image in enumerate(written):
             entry = {"id": position, "file_name": image.name, "key": image.key}
             images.append(entry | {"width": image.width, "height": image.height})
-            own = ({"id": next(ids), "image_id": position, **it} for it in _coco_objects(image))
-            annotations += (msgspec.Raw(msgspec.json.encode(each)) for each in own)
+            for found in _coco_objects(image):  # As JSON at once, which takes far less memory.
+                encoded = msgspec.json.encode({"id": next(ids), "image_id": position, **found})
+                annotations.append(msgspec.Raw(encoded))
         document = {"info": {}, "licenses": [], "categories": categories, "images": images}
         data = msgspec.json.encode(document | {"annotations": annotations})
         write_file(f"{folder}/annotations/instances_{split.name}.json", data)
@@ -119,16 +117,9 @@ def to_yolo(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     names = set[str]()
     for split in splits:
         for image in _write_images(split, f"{folder}/images/{split.name}", names):
-            rows = zip(image.labels, image.boxes("rel_center_xywh"), image.keypoints(), strict=True)
-            # YOLO cannot mark a crowd, which would be taught as one large object.
-            rows_kept = itertools.compress(rows, (not crowd for crowd in image.flags("crowd")))
-            numbers = ([id_, *box, *itertools.chain(*points)] for id_, box, points in rows_kept)
-            lines = (
-                " ".join(f"{n:.7f}".rstrip("0").rstrip(".") for n in row) + "\n" for row in numbers
-            )
             if Boxes in image.values:
                 path = f"{folder}/labels/{split.name}/{image.stem}.txt"
-                write_file(path, "".join(lines).encode(), durable=False)
+                write_file(path, "".join(_yolo_lines(image)).encode(), durable=False)
     folders = {split.name: f"images/{split.name}" for split in splits}
     # Ultralytics needs both keys. Were val to be test, that would choose the best epoch.
     stand_in = folders.get("train", next(iter(folders.values())))
@@ -171,14 +162,18 @@ def _write_images(
         values = {kind: example[name] for name, kind in kinds.items()}
         labels = example[str(schema.label)].tolist() if Boxes in values else []
         height, width, channels = example[image].shape
-        yield _Exported(f"{stem}.{ending}", key, height, width, channels, values, labels)
+        yield _Exported(stem, f"{stem}.{ending}", key, height, width, channels, values, labels)
+
+
+def _yolo_lines(image: _Exported) -> Iterator[str]:
+    for number, (id_, box, crowd) in enumerate(image.objects("rel_center_xywh")):
+        if not crowd:  # YOLO cannot mark a crowd, which would be taught as one large object.
+            row = [id_, *box, *itertools.chain(*image.keypoints(number))]
+            yield " ".join(f"{n:.7f}".rstrip("0").rstrip(".") for n in row) + "\n"
 
 
 def _coco_objects(image: _Exported) -> Iterator[dict[str, Any]]:
-    rows = zip(
-        image.labels, image.boxes("xywh"), image.flags("crowd"), image.keypoints(), strict=True
-    )
-    for number, (id_, box, crowd, points) in enumerate(rows):
+    for number, (id_, box, crowd) in enumerate(image.objects("xywh")):
         entry = {"category_id": id_ + 1, "bbox": [round(n, 3) for n in box], "iscrowd": crowd}
         if InstanceMasks in image.values:
             mask = image.values[InstanceMasks][number]
@@ -187,7 +182,7 @@ def _coco_objects(image: _Exported) -> Iterator[dict[str, Any]]:
             left, top, width, height = box
             outline = [round(n, 3) for n in corners((left, top, left + width, top + height))]
             entry |= {"area": round(width * height, 3), "segmentation": [outline]}
-        if points:
+        if points := image.keypoints(number):
             placed = [
                 (round(x * image.width, 3), round(y * image.height, 3), v) for x, y, v in points
             ]
@@ -200,10 +195,8 @@ def _voc_xml(image: _Exported, classes: Sequence[ClassName]) -> bytes:
     """Corners are each box's first and last whole pixels, counted from 1."""
     size = {"width": image.width, "height": image.height, "depth": image.channels}
     root = _element("annotation", {"folder": "JPEGImages", "filename": image.name, "size": size})
-    # VOC's evaluation skips what is difficult, as COCO's does a crowd.
-    skipped = map(max, image.flags("difficult"), image.flags("crowd"))
-    rows = zip(image.labels, image.boxes("xyxy"), skipped, strict=True)
-    for id_, box, difficult in rows:
+    rows = zip(image.objects("xyxy"), image.flags("difficult"), strict=True)
+    for (id_, box, crowd), difficult in rows:
         left, top, right, bottom = map(round, box)
         left, top = min(left + 1, image.width), min(top + 1, image.height)
         corners = {"xmin": left, "ymin": top, "xmax": max(right, left), "ymax": max(bottom, top)}
@@ -211,9 +204,11 @@ def _voc_xml(image: _Exported, classes: Sequence[ClassName]) -> bytes:
             "name": classes[id_],
             "pose": "Unspecified",
             "truncated": 0,
-            "difficult": difficult,
+            "difficult": difficult
+            or crowd,  # VOC's evaluation skips these, as COCO's does a crowd.
+            "bndbox": corners,
         }
-        root.append(_element("object", about | {"bndbox": corners}))
+        root.append(_element("object", about))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8")) + b"\n"
 

@@ -20,7 +20,7 @@ from recordmill.storage.files import concurrently, write_file
 _SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav"}
 
 
-def to_images(split: Split, folder: str) -> str:
+def to_images(split: Split, folder: str) -> list[str]:
     """Write a split's images under `folder`, and return the name of their own."""
     if not split.schema.images:
         raise UsageError(
@@ -32,7 +32,7 @@ def to_images(split: Split, folder: str) -> str:
     return _to_files(split, folder, next(iter(split.schema.images)))
 
 
-def to_audio(split: Split, folder: str) -> str:
+def to_audio(split: Split, folder: str) -> list[str]:
     """Like `to_images`, for recordings."""
     names = [name for name, each in split.features.items() if isinstance(each, Waveform)]
     if not names:
@@ -51,10 +51,11 @@ def with_records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
         yield record, decode_record(record, split.schema, where, lazily=True)
 
 
-def _to_files(split: Split, folder: str, main: str) -> str:
+def _to_files(split: Split, folder: str, main: str) -> list[str]:
     """Write the feature `main` by class, and any other files in a folder for each feature."""
     schema, classes = split.schema, split.schema.classes
     label, cells = schema.features.get(schema.label or ""), schema.cells
+    by_class = classes and label and not label.shape
     files = {main: f"{split.name}/"} | {
         name: f"{split.name}-{number}-{_file_name(name)}/"
         for number, name in enumerate((name for name in schema.files if name != main), start=2)
@@ -71,7 +72,7 @@ def _to_files(split: Split, folder: str, main: str) -> str:
         key = str(example[schema.key]).rpartition("/")[2].rsplit(".", 1)[0] if schema.key else ""
         stem = "-".join(filter(None, [f"{row:0{len(str(len(split)))}d}", key and _file_name(key)]))
         values = np.ravel(example[schema.label]).tolist() if schema.label else []
-        stem = f"{folders[values[0]]}/{stem}" if classes and label and not label.shape else stem
+        stem = f"{folders[values[0]]}/{stem}" if by_class else stem
         paths = dict.fromkeys(files, "")
         for name in filter(example.__contains__, files):
             data = codec_for(schema[name]).export_value(name, example[name], record)
@@ -85,11 +86,10 @@ def _to_files(split: Split, folder: str, main: str) -> str:
         return [file.removeprefix(files[main]), *labels, *others, *texts]
 
     table += concurrently(write, enumerate(with_records(split)), folder)
-    if len(names) > bool(classes and label and not label.shape):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(table)
+    if len(names) > (1 if by_class else 0):  # The folders do not say it all.
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(table)
         write_file(f"{folder}/{split.name}.csv", text.getvalue().encode())
-    return split.name
+    return [split.name]
 
 
 def _cell(value: Any, feature: Feature) -> str:

@@ -55,22 +55,18 @@ def open_foreign(path: str) -> Foreign | None:
         files = sorted(found, key=lambda file: natural_order(file.key))
     except DataError:
         return None
-    return _survey(path, files) if files else None
-
-
-def _survey(path: str, files: list[Input]) -> Foreign:
+    if not files:
+        return None
     inventory = ExampleStats()
-    records: Counter[str] = Counter(dict.fromkeys((file.split or ALL for file in files), 0))
-    present: Counter[str] = Counter()
-    per_file: Counter[str] = Counter(dict.fromkeys((file.key for file in files), 0))
+    records, per_file, present = Counter[str](), Counter[str](), Counter[str]()
     for file in files:
+        before = inventory.rows
         for block in read_blocks(file, {}):
             inventory.update(stats_of_block(Origin(file.key, block.first_line), block, None))
-            records[file.split or ALL] += len(block.lines)
-            per_file[file.key] += len(block.lines)
-            present.update(
-                {n: sum(v is not None for v in each) for n, each in block.values.items()}
-            )
+            for name, values in block.values.items():
+                present[name] += sum(value is not None for value in values)
+        records[file.split or ALL] += inventory.rows - before
+        per_file[file.key] += inventory.rows - before
     missing = {
         name: inventory.rows - count for name, count in present.items() if count < inventory.rows
     }
