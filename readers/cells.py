@@ -21,11 +21,18 @@ def cell_text(value: Any, feature: Feature) -> str:
     return "-" if value is None else codec_for(feature).cell_text(value)
 
 
+def class_ids(example: Mapping[str, Any], schema: Schema) -> list[int]:
+    """Return each class in an example's label once."""
+    label = str(schema.label)
+    if not (schema.classes and label in example):
+        return []
+    return list(dict.fromkeys(codec_for(schema[label]).class_ids(example[label])))
+
+
 def label_and_key(example: Mapping[str, Any], schema: Schema) -> tuple[str, str]:
     """Return an example's captions."""
     label = cell_text(example.get(schema.label), schema[schema.label]) if schema.label else ""
     if schema.annotations:  # A picture shows them all. Its caption names each class once.
-        ids = codec_for(schema[name := str(schema.label)]).class_ids(example[name])
-        label = ", ".join(str(schema.classes[id_]) for id_ in sorted(set(ids)))
+        label = ", ".join(str(schema.classes[id_]) for id_ in sorted(class_ids(example, schema)))
     key = plain_value(example.get(schema.key), schema[schema.key]) if schema.key else ""
     return label, str(key)

@@ -1,11 +1,13 @@
 """How the classes and features of a dataset have moved from one version to another."""
 
-from collections import Counter
+from itertools import zip_longest
+from typing import Any
 
 import msgspec
 
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.schema import Statistics
+from recordmill.store.profile import counts_of
 from recordmill.store.versions import Version
 from recordmill.text import quoted, some
 
@@ -47,16 +49,11 @@ class FeatureDrift(msgspec.Struct, frozen=True):
 
 def class_drift(old: Version, new: Version) -> list[ClassDrift]:
     """Return every class of either version."""
-    ids = [{name: n for n, name in enumerate(v.schema.classes)} for v in (old, new)]
-    (then, before), (now, after) = _class_counts(old), _class_counts(new)
+    then, now = _classes(old), _classes(new)
+    absent = None, 0, 0.0
     return [
-        ClassDrift(
-            name,
-            (ids[0].get(name), ids[1].get(name)),
-            (then[name], now[name]),
-            (then[name] / before, now[name] / after),
-        )
-        for name in ids[1] | ids[0]
+        ClassDrift(name, *zip(then.get(name, absent), now.get(name, absent), strict=True))
+        for name in now | then
     ]
 
 
@@ -79,12 +76,12 @@ def feature_drift(old: Version, new: Version) -> list[FeatureDrift]:
     return sorted(found, key=lambda each: -abs(each.shift or 0))
 
 
-def _class_counts(version: Version) -> tuple[Counter[ClassName], int]:
-    counts: Counter[ClassName] = Counter()
+def _classes(version: Version) -> dict[ClassName, tuple[Any, ...]]:
+    """Return each class's id, count and share."""
     splits = version.manifest.splits.values()
-    for split in splits:
-        counts.update(dict(zip(version.schema.classes, split.class_counts, strict=False)))
-    return counts, sum(split.records for split in splits if split.labelled) or 1
+    labelled = sum(split.records for split in splits if split.labelled) or 1
+    counts = zip_longest(version.schema.classes, counts_of(version).class_counts, fillvalue=0)
+    return {name: (id_, n, n / labelled) for id_, (name, n) in enumerate(counts)}
 
 
 def _missing(version: Version, name: str) -> float:

@@ -13,25 +13,25 @@ import markupsafe
 
 from recordmill.formats.formulas import BEFORE_SIGN, CODE
 from recordmill.readers.dataset import Dataset, open_expected
+from recordmill.readers.overlay import class_color
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
-from recordmill.readers.report.annotations import class_rows, repairs_by_cause
+from recordmill.readers.report.annotations import repairs_by_cause
 from recordmill.readers.report.changes import changes_since
 from recordmill.readers.report.columns import feature_card
-from recordmill.readers.report.lookup import find_positions
 from recordmill.readers.report.predictions import judge_labels
 from recordmill.readers.report.rejects import rejects_by_cause
 from recordmill.readers.report.review import review_of
-from recordmill.readers.report.samples import MAX_COLUMNS, sample_groups, samples_at
+from recordmill.readers.report.samples import MAX_COLUMNS, find_samples, sample_groups
 from recordmill.readers.report.sizes import plot_sizes
 from recordmill.schemas.flaws import FLAG_WORDS
-from recordmill.schemas.profile import LISTED, Profile, Size
+from recordmill.schemas.profile import LISTED
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import summarize
 from recordmill.sources.corrections import plain_key
-from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, version_name
+from recordmill.store.layout import NEAR_DUPLICATES, version_name
 from recordmill.store.profile import read_profile
-from recordmill.store.recorded import Recorded, recorded_settings
+from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import Version
 from recordmill.text import counted, in_bytes, printable
 
@@ -68,37 +68,38 @@ def report(
         shown, each = _ROWS, min(max(_ROWS // classes, 1), 4)
     judged = judge_labels(version, os.fspath(predictions)) if predictions else None
     changes = before and changes_since(version, before)
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            _overview(version),
-            mark=MARK,
-            groups=sample_groups(version, shown, each, loose=20 if is_pictured else 5),
-            sampled=shown,
-            classes=list(enumerate(schema.classes[:_CLASSES])),
-            plot=plot_sizes(sizes, _stored_size(settings)) if sizes.rough else None,
-            cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
-            causes=rejects_by_cause(version),
-            profile=profile,
-            totals={
-                name: sum(split.class_counts) if profile.object_sizes else split.records
-                for name, split in version.manifest.splits.items()
-            },
-            class_rows=class_rows(version, profile)[:_CLASSES] if schema.annotations else [],
-            repairs=repairs_by_cause(version) if version.has(ANNOTATIONS) else [],
-            listed=LISTED,
-            deduped=settings.get("dedupe"),
-            is_table=settings["kind"] == "table" and not schema.files,
-            has_key=bool(schema.key),
-            originals=samples_at(version, find_positions(version, _pictured_keys(profile))),
-            changes=changes,
-            judged=judged,
-            review=review_of(version, changes.difference if changes else None, judged),
-            searched=version.has(NEAR_DUPLICATES),
-            labels=_label_choices(schema),
-            **_script(),
-        )
+    stored = (settings["width"], settings["height"]) if "width" in settings else None
+    worst = [pair.original.key for pair in profile.duplicates if pair.kind != "plain"]
+    script = _read("review.js")
+    template = _templates().get_template("report.html")
+    page = template.render(
+        _overview(version),
+        mark=MARK,
+        groups=sample_groups(version, shown, each, loose=20 if is_pictured else 5),
+        sampled=shown,
+        classes=list(enumerate(schema.classes[:_CLASSES])),
+        plot=plot_sizes(sizes, stored) if sizes.rough else None,
+        cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
+        causes=rejects_by_cause(version),
+        profile=profile,
+        totals={
+            name: sum(split.class_counts) if profile.object_sizes else split.records
+            for name, split in version.manifest.splits.items()
+        },
+        repairs=repairs_by_cause(version),
+        listed=LISTED,
+        deduped=settings.get("dedupe"),
+        is_table=settings["kind"] == "table" and not schema.files,
+        has_key=bool(schema.key),
+        originals=find_samples(version, worst[:_PICTURED_DUPLICATES]),
+        changes=changes,
+        judged=judged,
+        review=review_of(version, changes.difference if changes else None, judged),
+        searched=version.has(NEAR_DUPLICATES),
+        labels=_label_choices(schema),
+        script=markupsafe.Markup(script),
+        # By this hash, the page's policy lets that script run and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return write_preview(output, page.encode())
 
@@ -129,27 +130,14 @@ def _label_choices(schema: Schema) -> list[str] | None:
     return list(map(str, schema.classes[:_CLASSES])) if is_editable else None
 
 
-def _script() -> dict[str, object]:
-    """Return the page's script, and the hash by which its policy lets that one run and no other."""
-    script = (resources.files("recordmill.readers.report") / "review.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return {"script": markupsafe.Markup(script), "script_hash": digest}
-
-
-def _stored_size(settings: Recorded) -> Size | None:
-    return (settings["width"], settings["height"]) if "width" in settings else None
-
-
-def _pictured_keys(profile: Profile) -> set[str]:
-    worst = [each.original.key for each in profile.duplicates if each.kind != "plain"]
-    return set(worst[:_PICTURED_DUPLICATES])
+def _read(name: str) -> str:
+    return (resources.files("recordmill.readers.report") / name).read_text("utf-8")
 
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    files = resources.files("recordmill.readers.report")
     templates = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (files / name).read_text("utf-8")),
+        loader=jinja2.FunctionLoader(_read),
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
@@ -157,6 +145,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
+        "class_color": lambda id_: "#" + bytes(class_color(id_)).hex(),
         "counted": counted,
         "in_bytes": in_bytes,
         "number": "{:,}".format,

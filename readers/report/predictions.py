@@ -22,6 +22,7 @@ from recordmill.sources.delimited import is_number
 from recordmill.sources.files.column_names import find_named
 from recordmill.sources.files.label_table import LabelTable, read_named_columns
 from recordmill.storage.files import absolute, storage_for
+from recordmill.store.profile import counts_of
 from recordmill.store.versions import Version
 from recordmill.text import counted, folded, printable, quoted, some
 
@@ -64,11 +65,9 @@ class Judged(NamedTuple):
     def matrix(self) -> dict[int, list[int]]:
         """Return the counts of each label by prediction, among the classes that occur."""
         ids = sorted({id_ for pair in self.confusions for id_ in pair})
-        return (
-            {row: [self.confusions[row, it] for it in ids] for row in ids}
-            if len(ids) <= _IN_A_MATRIX
-            else {}
-        )
+        if len(ids) > _IN_A_MATRIX:
+            return {}
+        return {row: [self.confusions[row, it] for it in ids] for row in ids}
 
     def commonest_errors(self) -> list[tuple[tuple[int, int], int]]:
         """Return what stands for the matrix if there are too many classes."""
@@ -95,12 +94,9 @@ def judge_labels(version: Version, path: str) -> Judged:
     if not table.rows:
         raise DataError(f"{table.where} has no predictions. Expected a row for each example.")
     column = _key_column(table, schema.key)
-    counts = [it.class_counts for it in version.manifest.splits.values() if it.class_counts]
-    empty = {id_ for id_, each in enumerate(zip(*counts, strict=True)) if not any(each)}
-    rows, scores = (
-        _rows_by_key(table, column),
-        _scores(table, column, list(map(str, schema.classes)), empty),
-    )
+    empty = {id_ for id_, count in enumerate(counts_of(version).class_counts) if not count}
+    rows = _rows_by_key(table, column)
+    scores = _scores(table, column, list(map(str, schema.classes)), empty)
     confusions, disputed = Counter[tuple[int, int]](), []
     for key, position, label in labelled_keys(version):
         if (row := rows.pop(plain_key(key), None)) is None:
@@ -119,10 +115,8 @@ def judge_labels(version: Version, path: str) -> Judged:
             f"those of labelled examples, such as {quoted(usual)}."
         )
     if rows:
-        unknown = (
-            f"{counted(len(rows), 'row')} whose key matches no labelled example ({some(rows, 3)})"
-        )
-        _LOG.warning("%s has %s.", table.where, unknown)
+        message = "%s has %s whose key matches no labelled example (%s)."
+        _LOG.warning(message, table.where, counted(len(rows), "row"), some(rows, 3))
     return Judged(confusions, sorted(disputed, key=lambda it: -it.margin), len(rows))
 
 
@@ -161,17 +155,17 @@ def _scores(table: LabelTable, key: int, classes: list[str], empty: set[int]) ->
         return _from_matrix(scores if id_ else scores[:, ::-1])
     predicted, score = (find_named(table.header, (it,)) for it in (_PREDICTED, _SCORE))
     texts = [] if score is None else table.texts(score)
-    if predicted is not None and texts and not texts[0].startswith("["):
+    are_lists = texts and texts[0].startswith("[")
+    if predicted is not None and texts and not are_lists:
         ids, numbers = _class_ids(table, predicted, classes), _numbers(table, texts)
         if len(classes) == 2 and np.array_equal(ids, numbers > 0.5):  # They are of class 1.
             return _from_matrix(_of_two(table, numbers))
         return _Scores(ids, numbers)
     if len(others) == 1 and not columns:
         return _one_column(table, others[0], classes)
-    if score is not None and texts and texts[0].startswith("["):
-        return _one_column(table, score, classes)
-    if predicted is not None:
-        return _one_column(table, predicted, classes)
+    column_of_all = score if are_lists else predicted
+    if column_of_all is not None:
+        return _one_column(table, column_of_all, classes)
     raise DataError(
         f"{table.where}: found the columns {some(table.header, 12)}, expected key and a score "
         f"for each of {some(classes)}, or else key and prediction."
@@ -214,7 +208,7 @@ def _of_two(table: LabelTable, scores: NDArray[np.float64]) -> NDArray[np.float6
 
 def _one_column(table: LabelTable, column: int, classes: list[str]) -> _Scores:
     texts = table.texts(column)
-    if texts and texts[0].startswith("["):
+    if texts[0].startswith("["):
         lists = [_list(table, row, text, len(classes)) for row, text in enumerate(texts)]
         return _from_matrix(np.array(lists))
     if len(classes) == 2 and not set(texts) <= {*classes, "0", "1"} and is_number(texts[0]):

@@ -3,15 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
-
-import msgspec
+from typing import NamedTuple
 
 from recordmill.readers.diff import Difference
 from recordmill.readers.pictures import picture_names
-from recordmill.readers.report.lookup import find_positions
+from recordmill.readers.report.listed import first_lines
 from recordmill.readers.report.predictions import Judged
-from recordmill.readers.report.samples import Sample, samples_at
+from recordmill.readers.report.samples import Sample, find_samples
 from recordmill.schemas.changes import ExampleChange
 from recordmill.schemas.flaws import FLAG_WORDS, NearDuplicate, Suspect
 from recordmill.schemas.schema import Schema
@@ -19,10 +17,7 @@ from recordmill.store.corrections import Correction, from_csv
 from recordmill.store.layout import CORRECTIONS, NEAR_DUPLICATES, SUSPECTS
 from recordmill.store.versions import Version
 
-T = TypeVar("T")
-
 _MOST, _OF_A_FLAG = 100, 50
-_READ = 200_000
 
 
 class Card(NamedTuple):
@@ -49,17 +44,17 @@ class Review(NamedTuple):
 
 def review_of(version: Version, difference: Difference | None, judged: Judged | None) -> Review:
     """Return the cards of a version."""
-    suspects = _lines(version, SUSPECTS, Suspect)
+    suspects = first_lines(version, SUSPECTS, Suspect)
     added, changed = (difference.added, difference.changed) if difference else ([], [])
     relabelled = [it for it in changed if {"label", "annotations"} & set(it.how)]
     cards = [
-        *_pair_cards(_lines(version, NEAR_DUPLICATES, NearDuplicate)),
+        *_pair_cards(first_lines(version, NEAR_DUPLICATES, NearDuplicate)),
         *_suspect_cards(suspects),
         *(_disputed_cards(judged, version.schema) if judged else ()),
         *_change_cards(added, "added", version.schema),
         *_change_cards(relabelled, "relabelled", version.schema),
     ]
-    samples = samples_at(version, find_positions(version, {it.found_by for it in cards} - {""}))
+    samples = find_samples(version, {it.found_by for it in cards} - {""})
     by_flag = defaultdict(list)
     for card in cards:
         by_flag[card.flag].append(card._replace(sample=samples.get(card.found_by)))
@@ -107,8 +102,3 @@ def _change_cards(changes: Sequence[ExampleChange], flag: str, schema: Schema) -
     for it in changes[:_MOST] if picture_names(schema) else ():
         note = f"was {it.old_label or 'unlabelled'}" if "label" in it.how else ""
         yield Card(flag, it.key, it.key, it.split, it.label or "", note)
-
-
-def _lines(version: Version, name: str, kind: type[T]) -> list[T]:
-    lines = version.read(name).split(b"\n", _READ)[:_READ] if version.has(name) else []
-    return list(map(msgspec.json.Decoder(kind).decode, filter(None, lines)))

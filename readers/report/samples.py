@@ -4,16 +4,16 @@ import base64
 import io
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from recordmill.features.kinds import codec_for
 from recordmill.formats.images.pixels import Pixels, to_image
-from recordmill.readers.cells import cell_text, label_and_key
+from recordmill.readers.cells import cell_text, class_ids, label_and_key
 from recordmill.readers.pictures import picture_in
-from recordmill.readers.report.lookup import Position, listed_sources
+from recordmill.readers.report.lookup import find_positions, listed_sources
 from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.schemas.annotation_features import Boxes
@@ -102,13 +102,13 @@ def sample_groups(version: Version, classes: int, each: int, loose: int) -> list
     return [Group(str(titles[id_]), n, chosen[id_], unit) for id_, n in totals.items()] + others
 
 
-def samples_at(version: Version, places: Mapping[str, Position]) -> dict[str, Sample]:
-    """Return the examples at some places, for a person to review."""
+def find_samples(version: Version, names: Collection[str]) -> dict[str, Sample]:
+    """Return the examples that `find_positions` finds by these names, for a person to review."""
     splits = {name: Split(version, name) for name in version.manifest.splits}
     room = _Room(_SIDE, _REVIEWED_BYTES, 0)
     return {
         name: _sample(splits[split], splits[split].reader.record(number), room)
-        for name, (split, number) in places.items()
+        for name, (split, number) in find_positions(version, names).items()
     }
 
 
@@ -118,11 +118,10 @@ def _find_classes(
     """Yield records of the wanted classes, until there are enough or the search has been long."""
     has_lists = any(shard.sources for shard in version.split(split.name).shards)
     by_name = has_lists and not version.schema.transformed
-    left = wanted.total()
-    for ids, place in (
-        (_listed_ids(version, split) if by_name else _stored_ids(split)) if left else ()
-    ):
-        for id_ in (id_ for id_ in ids if wanted[id_]):
+    if not (left := wanted.total()):
+        return
+    for ids, place in _listed_ids(version, split) if by_name else _stored_ids(split):
+        for id_ in filter(wanted.get, ids):
             yield id_, split.reader.record(place) if isinstance(place, int) else place
             wanted[id_], left = wanted[id_] - 1, left - 1
         if not left:
@@ -139,14 +138,12 @@ def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int
 def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
     # At random, as a split may be sorted by class.
     windows = split.reader.shuffled(range(len(split)), np.random.default_rng(0))
-    records, size = split.reader.read(windows), 0
-    label = str(split.schema.label)
-    codec = codec_for(split.schema[label])
+    records, schema, size = split.reader.read(windows), split.schema, 0
     for placed in itertools.islice(records, _SCANNED_RECORDS):
         if (size := size + len(placed.record)) > _SCANNED_BYTES:
             return
-        value = decode_record(placed.record, split.schema, placed.where, [label])[label]
-        yield list(dict.fromkeys(codec.class_ids(value))), placed
+        example = decode_record(placed.record, schema, placed.where, [str(schema.label)])
+        yield class_ids(example, schema), placed
 
 
 def _sample(split: Split, placed: Placed, room: _Room) -> Sample:
@@ -167,9 +164,8 @@ def _sample(split: Split, placed: Placed, room: _Room) -> Sample:
     )
     urls = [_data_url("audio/wav", sound) for sound in sounds if sound]
     thumbnail = None if pixels is None else _thumbnail(pixels, room)
-    has_classes = schema.classes and schema.label in example
-    ids = codec_for(schema[it := str(schema.label)]).class_ids(example[it]) if has_classes else ()
-    classes = [str(schema.classes[id_]) for id_ in dict.fromkeys(ids) if id_ < len(schema.classes)]
+    ids = class_ids(example, schema)
+    classes = [str(schema.classes[id_]) for id_ in ids if id_ < len(schema.classes)]
     return Sample(split.name, key, label, cells, thumbnail, notes, urls, classes)
 
 
