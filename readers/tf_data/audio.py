@@ -8,16 +8,11 @@ _FORMAT_AT, _SAMPLES_AT = 20, 44
 
 
 def decode_audio(feature: Waveform, data: tf.Tensor) -> tf.Tensor:
-    """Return the samples of one stored file, or silence if it is missing."""
+    """Return the samples of one stored file."""
 
     def floats() -> tf.Tensor:
         samples = tf.io.decode_raw(tf.strings.substr(data, _SAMPLES_AT, -1), tf.float32)
         return tf.reshape(samples, [-1, feature.shape[1]])
 
-    def decode() -> tf.Tensor:
-        has_floats = tf.strings.substr(data, _FORMAT_AT, 1) == b"\3"
-        return tf.cond(has_floats, floats, lambda: tf.audio.decode_wav(data).audio)
-
-    if not feature.optional:
-        return decode()
-    return tf.cond(data == b"", lambda: tf.zeros(feature.empty_shape), decode)
+    has_floats = tf.strings.substr(data, _FORMAT_AT, 1) == b"\3"
+    return tf.cond(has_floats, floats, lambda: tf.audio.decode_wav(data).audio)

@@ -1,6 +1,5 @@
 """Random changes to one example, each drawn from a seed that it is given."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +16,6 @@ _ERASED_SIDES = 0.15, 0.55
 
 _Moved = tuple[tf.Tensor, list[Any]]
 """An image, and the `abcdef` of its Move."""
-_Step = Callable[[tf.Tensor, tf.Tensor], _Moved]
 
 
 def augment_example(
@@ -43,23 +41,24 @@ def augment_image(
 ) -> tuple[tf.Tensor, list[Move]]:
     """Return pixels of the same dtype, and how they moved. Only a crop in pixels resizes them."""
     seeds = iter(tf.unstack(tf.random.experimental.stateless_split(seed, 8)))
-    shape, dtype, steps = image.shape, image.dtype, list[_Step]()
+    shape, dtype, moves = image.shape, image.dtype, []
+
+    def move(step: Callable[..., _Moved], image: tf.Tensor, *arguments: Any) -> tf.Tensor:
+        changed, abcdef = step(image, next(seeds), *arguments)
+        numbers = tf.stack([tf.cast(each, tf.float32) for each in abcdef])
+        moves.append(Move(numbers, tf.shape(image)[:2], tf.shape(changed)[:2]))
+        return changed
+
     if augment.flip and augment.flip != "vertical":
-        steps.append(functools.partial(_flip, axis=1))
+        image = move(_flip, image, 1)
     if augment.flip in ("vertical", "both"):
-        steps.append(functools.partial(_flip, axis=0))
+        image = move(_flip, image, 0)
     if augment.scale or augment.rotation:
-        steps.append(functools.partial(_turn_and_zoom, augment=augment, fill=fill))
+        image = move(_turn_and_zoom, image, augment, fill)
     if isinstance(side := augment.crop, int):
-        steps.append(functools.partial(_crop_square, side=side))
-        shape = side, side, shape[2]
+        image, shape = move(_crop_square, image, side), (side, side, shape[2])
     elif side < 1:
-        steps.append(functools.partial(_crop_share, least=side))
-    moves = []
-    for step in steps:
-        size = tf.shape(image)[:2]
-        image, abcdef = step(image, next(seeds))
-        moves.append(Move(abcdef, size, tf.shape(image)[:2]))
+        image = move(_crop_share, image, side)
     if augment.brightness or augment.contrast:
         image = _relight(tf.cast(image, tf.float32), augment, dtype.max, next(seeds), next(seeds))
     if augment.blur:

@@ -6,7 +6,7 @@ from recordmill.schemas.features import Image
 
 
 def decode_image(feature: Image, data: tf.Tensor) -> tf.Tensor:
-    """Return the pixels of one stored file, or blank ones if it is missing."""
+    """Return the pixels of one stored file."""
     channels = feature.shape[2]
 
     def jpeg() -> tf.Tensor:
@@ -16,14 +16,6 @@ def decode_image(feature: Image, data: tf.Tensor) -> tf.Tensor:
     def other() -> tf.Tensor:
         return tf.io.decode_image(data, channels, expand_animations=False)
 
-    def decode() -> tf.Tensor:
-        if channels == 4 or feature.encoding == "png":
-            return tf.io.decode_png(data, channels, feature.dtype)
-        return (
-            tf.cond(tf.io.is_jpeg(data), jpeg, other) if feature.encoding == "original" else jpeg()
-        )
-
-    if not feature.optional:
-        return decode()
-    blank = tf.zeros(feature.empty_shape, feature.dtype)
-    return tf.cond(data == b"", lambda: blank, decode)
+    if channels == 4 or feature.encoding == "png":
+        return tf.io.decode_png(data, channels, feature.dtype)
+    return tf.cond(tf.io.is_jpeg(data), jpeg, other) if feature.encoding == "original" else jpeg()

@@ -17,7 +17,7 @@ class Move(NamedTuple):
     Points are in pixels from the top left corner, so the first pixel's middle is (0.5, 0.5).
     """
 
-    abcdef: list[Any]
+    abcdef: tf.Tensor
     old_size: tf.Tensor
     new_size: tf.Tensor
     """Height and width."""
@@ -26,58 +26,59 @@ class Move(NamedTuple):
 def moved(example: dict[str, Any], schema: Schema, move: Move) -> dict[str, Any]:
     """Return an example with its annotations moved, less the objects that leave the image."""
     example, kept = dict(example), None
-    backward = tf.reshape(tf.stack([tf.cast(each, tf.float32) for each in move.abcdef]), [2, 3])
     for name, feature in schema.annotations.items():
         values = example[name]
         match feature:
             case Boxes():
-                example[name], kept = _boxes(values, backward, move)
+                example[name], kept = _boxes(values, move)
             case Keypoints(mirrored=mirrored):
-                example[name] = _keypoints(values, mirrored, backward, move)
+                example[name] = _keypoints(values, mirrored, move)
             case InstanceMasks():
-                example[name] = _pixels(values[..., None], 0, backward, move)[..., 0]
+                example[name] = _pixels(values[..., None], 0, move)[..., 0]
             case ClassMask(ignore=ignore):
-                example[name] = _pixels(values[None], ignore, backward, move)[0]
+                example[name] = _pixels(values[None], ignore, move)[0]
     for name, feature in schema.annotations.items():
         if kept is not None and not isinstance(feature, ClassMask):
             example[name] = tf.boolean_mask(example[name], kept)
     return example
 
 
-def _points(ys: tf.Tensor, xs: tf.Tensor, backward: tf.Tensor, move: Move) -> tuple[Any, Any]:
-    """Move points, which are fractions of the old image, and return fractions of the new."""
-    a, b, c, d, e, f = tf.unstack(tf.reshape(backward, [6]))
+def _points(points: tf.Tensor, move: Move) -> tuple[tf.Tensor, tf.Tensor]:
+    """Move points, as fractions y and x of the image. Return them clipped, and which are inside."""
+    a, b, c, d, e, f = tf.unstack(move.abcdef)
     old, new = tf.cast(move.old_size, tf.float32), tf.cast(move.new_size, tf.float32)
-    x, y, determinant = xs * old[1] - c, ys * old[0] - f, a * e - b * d
-    return (a * y - d * x) / determinant / new[0], (e * x - b * y) / determinant / new[1]
+    y, x = points[..., 0] * old[0] - f, points[..., 1] * old[1] - c
+    places = tf.stack([a * y - d * x, e * x - b * y], -1) / (a * e - b * d) / new
+    is_inside = tf.reduce_all((places >= -1e-6) & (places <= 1 + 1e-6), -1, keepdims=True)
+    return tf.clip_by_value(places, 0, 1), is_inside
 
 
-def _boxes(boxes: tf.Tensor, backward: tf.Tensor, move: Move) -> tuple[tf.Tensor, tf.Tensor]:
+def _boxes(boxes: tf.Tensor, move: Move) -> tuple[tf.Tensor, tf.Tensor]:
     """Return the clipped box around each box's four corners, and which boxes are left."""
-    corners = (tf.gather(boxes, places, axis=1) for places in ([0, 0, 2, 2], [1, 3, 1, 3]))
-    points = tf.stack(_points(next(corners), next(corners), backward, move), -1)
-    low, high = (tf.clip_by_value(end(points, 1), 0, 1) for end in (tf.reduce_min, tf.reduce_max))
+    corners = tf.gather(boxes, [[0, 1], [0, 3], [2, 1], [2, 3]], axis=1)
+    points, is_inside = _points(corners, move)
+    low, high = tf.reduce_min(points, 1), tf.reduce_max(points, 1)
     sides = (high - low) * tf.cast(move.new_size, tf.float32)
-    is_whole = tf.reduce_all((points >= -1e-6) & (points <= 1 + 1e-6), [1, 2])
+    is_whole = tf.reduce_all(is_inside, [1, 2])
     return tf.concat([low, high], 1), is_whole | tf.reduce_all(sides >= _LEAST_SIDE, 1)
 
 
-def _keypoints(points: tf.Tensor, mirrored: Any, backward: tf.Tensor, move: Move) -> tf.Tensor:
-    is_mirror_image = backward[0, 0] * backward[1, 1] < backward[0, 1] * backward[1, 0]
+def _keypoints(points: tf.Tensor, mirrored: Any, move: Move) -> tf.Tensor:
+    a, b, _, d, e, _ = tf.unstack(move.abcdef)
+    is_mirror_image = a * e < b * d
     points = tf.where(is_mirror_image, tf.gather(points, mirrored, axis=1), points)
-    place = tf.stack(_points(points[..., 0], points[..., 1], backward, move), -1)
-    is_inside = tf.reduce_all((place >= -1e-6) & (place <= 1 + 1e-6), -1, keepdims=True)
-    points = tf.concat([tf.clip_by_value(place, 0, 1), points[..., 2:]], -1)
+    places, is_inside = _points(points, move)
+    points = tf.concat([places, points[..., 2:]], -1)
     return tf.where(is_inside & (points[..., 2:] > 0), points, 0.0)
 
 
-def _pixels(masks: tf.Tensor, outside: int, backward: tf.Tensor, move: Move) -> tf.Tensor:
+def _pixels(masks: tf.Tensor, outside: int, move: Move) -> tf.Tensor:
     # TensorFlow's own points are the middles of pixels.
-    shift = backward[:, 2:] + tf.reduce_sum(backward[:, :2], 1, keepdims=True) / 2 - 0.5
-    transform = tf.concat([tf.reshape(tf.concat([backward[:, :2], shift], 1), [6]), [0.0, 0.0]], 0)
+    a, b, c, d, e, f = tf.unstack(move.abcdef)
+    transform = [a, b, c + (a + b) / 2 - 0.5, d, e, f + (d + e) / 2 - 0.5, 0.0, 0.0]
     result = tf.raw_ops.ImageProjectiveTransformV3(
         images=masks if masks.dtype == tf.uint8 else tf.cast(masks, tf.int32),
-        transforms=transform[None],
+        transforms=[transform],
         output_shape=move.new_size,
         fill_value=outside,
         interpolation="NEAREST",

@@ -1,5 +1,6 @@
 """Serialized records to tensors, one record or a batch at a time."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -108,18 +109,23 @@ def _holds(record: tf.Tensor, name: str) -> tf.Tensor:
 def _decode(feature: Feature, values: tf.Tensor, shape: Any, records: tf.Tensor) -> tf.Tensor:
     lead = [None] * records.shape.rank
     if feature.is_file:
-        values = _FILE_DECODERS[type(feature)](feature, values)
-        return tf.ensure_shape(
-            values if shape is None else tf.reshape(values, shape), feature.shape
-        )
-    if feature.per_object:
+        values = _decode_file(feature, values)
+    elif feature.per_object:
         shape = [-1, *feature.shape[1:]]
-    if feature.packed:
+    elif feature.packed:
         values = tf.bitcast(tf.io.decode_raw(values, signed(feature.dtype)), feature.dtype)
         if shape is None:
             shape = [tf.size(records)] * len(lead) + list(feature.shape)
     values = values if shape is None else tf.reshape(values, shape)
     values = values if values.dtype == feature.dtype else tf.cast(values, feature.dtype)
-    if shape is None:
+    if shape is None and not feature.is_file:
         return values
     return tf.ensure_shape(values, [*lead, *feature.shape])
+
+
+def _decode_file(feature: Feature, data: tf.Tensor) -> tf.Tensor:
+    """A missing image is blank, and a missing recording is silent."""
+    decode = functools.partial(_FILE_DECODERS[type(feature)], feature, data)
+    if feature.is_annotation or not feature.optional:
+        return decode()
+    return tf.cond(data == b"", lambda: tf.zeros(feature.empty_shape, feature.dtype), decode)
