@@ -79,11 +79,10 @@ def _variants(example: dict[str, Any], schema: Schema, augment: Augment, number:
 
 
 def _fitted(pixels: Pixels, side: int) -> Image.Image:
-    image = to_image(pixels).convert("RGBA")
-    scale = side / max(image.size)
-    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
     # Enlarged smoothly, a digit would not show the pixels that a model gets.
-    return image.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
+    is_small = 2 * max(pixels.shape[:2]) <= side
+    method = Image.Resampling.NEAREST if is_small else Image.Resampling.BICUBIC
+    return to_image(pixels).convert("RGBA").resize(overlay.fitted_size(pixels, side), method)
 
 
 def _laid_out(tiles: list[_Tile], columns: int, side: int) -> Image.Image:
@@ -102,12 +101,13 @@ def _laid_out(tiles: list[_Tile], columns: int, side: int) -> Image.Image:
 
 
 def _encoded(sheet: Image.Image, as_png: bool) -> bytes:
-    file, metadata = io.BytesIO(), PngImagePlugin.PngInfo()
-    metadata.add_text("Software", MARK)
-    if not as_png and sheet.height > _JPEG_SIDE:
-        raise UsageError("--image: the picture would be too tall for a JPEG. Name a .png file.")
+    file = io.BytesIO()
     if as_png:
+        metadata = PngImagePlugin.PngInfo()
+        metadata.add_text("Software", MARK)
         sheet.save(file, "PNG", pnginfo=metadata)
+    elif sheet.height > _JPEG_SIDE:
+        raise UsageError("--image: the picture would be too tall for a JPEG. Name a .png file.")
     else:
         sheet.save(file, "JPEG", quality=90, comment=MARK)
     return file.getvalue()

@@ -69,12 +69,12 @@ def _versions(first: Version, other: str | os.PathLike[str] | None) -> tuple[Ver
     folder = posixpath.dirname(first.path)
     is_name = is_version_name(name) and not os.path.exists(name)
     second = open_version(f"{folder}/{name}" if is_name else other)
-    is_older = second.manifest.version < first.manifest.version
-    return (
-        (second, first)
-        if is_older and posixpath.dirname(second.path) == folder
-        else (first, second)
-    )
+    if (
+        posixpath.dirname(second.path) == folder
+        and second.manifest.version < first.manifest.version
+    ):
+        return second, first
+    return first, second
 
 
 def version_before(version: Version) -> Version:

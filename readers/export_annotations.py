@@ -18,6 +18,7 @@ from recordmill.formats.images.stored import png_bytes
 from recordmill.readers.box_formats import from_stored
 from recordmill.readers.export_files import file_suffix, with_records
 from recordmill.readers.split import Split
+from recordmill.readers.values import annotations_by_kind
 from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.read_options import BoxFormat
@@ -76,8 +77,8 @@ def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
         for position, image in enumerate(written):
             entry = {"id": position, "file_name": image.name, "key": image.key}
             images.append(entry | {"width": image.width, "height": image.height})
-            for found in _coco_objects(image):  # As JSON at once, which takes far less memory.
-                encoded = msgspec.json.encode({"id": next(ids), "image_id": position, **found})
+            for each in _coco_objects(image):  # As JSON at once, which takes far less memory.
+                encoded = msgspec.json.encode({"id": next(ids), "image_id": position, **each})
                 annotations.append(msgspec.Raw(encoded))
         document = {"info": {}, "licenses": [], "categories": categories, "images": images}
         data = msgspec.json.encode(document | {"annotations": annotations})
@@ -145,7 +146,6 @@ def _write_images(
 ) -> Iterator[_Exported]:
     """Write each image under its own name, or with a number if that is `taken` by another."""
     schema, image = split.schema, next(iter(split.schema.images))
-    kinds = {n: getattr(f, "meaning", type(f)) for n, f in schema.annotations.items()}
     for record, example in with_records(split):
         data = codec_for(schema[image]).export_value(image, example[image], record)
         key = str(example[schema.key]) if schema.key else str(len(taken))
@@ -159,7 +159,7 @@ def _write_images(
             ending = key.rpartition(".")[2]
         ending = extension or ending
         write_file(f"{folder}/{stem}.{ending}", data, durable=False)
-        values = {kind: example[name] for name, kind in kinds.items()}
+        values = annotations_by_kind(example, schema)
         labels = example[str(schema.label)].tolist() if Boxes in values else []
         height, width, channels = example[image].shape
         yield _Exported(stem, f"{stem}.{ending}", key, height, width, channels, values, labels)

@@ -26,6 +26,13 @@ def class_color(id_: int) -> tuple[int, int, int]:
     return round(red), round(green), round(blue)
 
 
+def fitted_size(pixels: Pixels, side: int) -> tuple[int, int]:
+    """Return an image's width and height once its longer side is scaled to `side`."""
+    height, width = pixels.shape[:2]
+    scale = side / max(height, width)
+    return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
 def with_annotations(pixels: Pixels, example: Mapping[str, Any], schema: Schema) -> Pixels:
     """Return an image with whichever annotations the example has."""
     boxes, masks, points, mask = (
@@ -33,22 +40,19 @@ def with_annotations(pixels: Pixels, example: Mapping[str, Any], schema: Schema)
         for kind in (Boxes, InstanceMasks, Keypoints, ClassMask)
     )
     labels = example[str(schema.label)].tolist() if len(boxes) else []
-    scale = SIDE / max(pixels.shape[:2])
-    size = max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1)
+    size = fitted_size(pixels, SIDE)
     image = to_image(pixels).convert("RGB").resize(size, Image.Resampling.BICUBIC)
     if len(mask) and (feature := schema.find(ClassMask)):
-        _tint_classes(image, mask[..., 0], feature)
+        for id_ in np.unique(mask).tolist():
+            if id_ not in (0, feature.ignore):  # Class 0 is most often the background.
+                _tint(image, mask[..., 0] == id_, id_)
     for id_, own in zip(labels, masks, strict=False):
         _tint(image, own > 0, id_)
     pen = ImageDraw.Draw(image)
     for id_, box in zip(labels, boxes, strict=False):
-        top, left, bottom, right = box * np.tile(np.subtract(size[::-1], 1), 2)
-        pen.rectangle(
-            (min(left, right), min(top, bottom), max(left, right), max(top, bottom)),
-            None,
-            class_color(id_),
-            2,
-        )
+        corners = np.sort(box.reshape(2, 2), axis=0)[:, ::-1] * np.subtract(size, 1)
+        pen.rectangle(corners.ravel().tolist(), None, class_color(id_), 2)
+        left, top = corners[0]
         if len(boxes) <= _MOST_NAMED:
             name = legible(str(schema.classes[id_]), SIDE // 3)
             place = left, max(top - _LINE, 0)  # Above the box, as it would hide a small object.
@@ -63,13 +67,6 @@ def with_annotations(pixels: Pixels, example: Mapping[str, Any], schema: Schema)
                 "black",
             )
     return to_pixels(image)
-
-
-def _tint_classes(image: Image.Image, ids: Pixels, feature: ClassMask) -> None:
-    """Class 0 is most often the background, and is left clear, as are ignored pixels."""
-    for id_ in np.unique(ids).tolist():
-        if id_ not in (0, feature.ignore):
-            _tint(image, ids == id_, id_)
 
 
 def _tint(image: Image.Image, where: Pixels, id_: int) -> None:

@@ -147,7 +147,12 @@ def decode_outputs(
             "from the batch, and move boxes back with Preprocessor.original_boxes."
         )
     _check_distinct(keys, where)
-    labels, scores = _labels(_one_row_each(outputs, len(keys), where), schema, where)
+    if len(outputs) != len(keys):
+        raise UsageError(
+            f"{where}: found outputs of {outputs.dtype} {outputs.shape}, expected one array with a "
+            f"row for each of {counted(len(keys), 'example')}. Predict without drop_remainder."
+        )
+    labels, scores = _labels(outputs[:, 0] if outputs.shape[1:] == (1,) else outputs, schema, where)
     return Predictions(dict(zip(keys, labels, strict=True)), schema.classes, scores)
 
 
@@ -175,10 +180,9 @@ def _labels(values: NDArray[Any], schema: Schema, where: str) -> tuple[list[Any]
             f"{counted(len(classes), 'class', 'classes')} in each row, or integer class ids."
         )
     scores = probabilities(values, each_alone=is_several)
-    labels: list[Any] = [classes[id_] for id_ in scores.argmax(axis=1).tolist()]
     if is_several:
-        labels = [[classes[id_] for id_ in np.flatnonzero(row > 0.5)] for row in scores]
-    return labels, scores
+        return [[classes[id_] for id_ in np.flatnonzero(row > 0.5)] for row in scores], scores
+    return [classes[id_] for id_ in scores.argmax(axis=1).tolist()], scores
 
 
 def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.float64]:
@@ -213,15 +217,6 @@ def _as_array(outputs: Any) -> NDArray[Any]:
         return np.asarray(outputs)
     except (RuntimeError, TypeError, ValueError):
         return np.array(None)
-
-
-def _one_row_each(values: NDArray[Any], count: int, where: str) -> NDArray[Any]:
-    if len(values) != count:
-        raise UsageError(
-            f"{where}: found outputs of {values.dtype} {values.shape}, expected one array with a "
-            f"row for each of {counted(count, 'example')}. Predict without drop_remainder."
-        )
-    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def _check_distinct(keys: list[Any], where: str) -> None:

@@ -12,17 +12,18 @@ MARK = "Drawn by Recordmill"
 
 _START_BYTES = 512
 _OWN = re.compile(
-    rb'(<!doctype html>.*"generator" content="|\x89PNG.*tEXtSoftware\0|\xff\xd8.*\xff\xfe..)'
+    rb'\Z|(<!doctype html>.*"generator" content="|\x89PNG.*tEXtSoftware\0|\xff\xd8.*\xff\xfe..)'
     + MARK.encode(),
     re.DOTALL,
 )
+"""The start of a file that is empty, or that has the mark."""
 
 
 def replaceable(path: str | os.PathLike[str]) -> str:
     """Return the full path, unless something is there that Recordmill did not draw."""
     path = absolute(path)
     found = storage_for(path).stat(path)
-    if found is None or (found.kind == "file" and _may_go(read_file(path, 0, _START_BYTES))):
+    if found is None or (found.kind == "file" and _OWN.match(read_file(path, 0, _START_BYTES))):
         return path
     raise UsageError(f"{printable(path)} exists, and Recordmill did not write it. Name a new file.")
 
@@ -31,7 +32,3 @@ def write_preview(path: str | os.PathLike[str], data: bytes) -> str:
     """Write a page or a picture, and return its full path."""
     write_file(path := replaceable(path), data)
     return path
-
-
-def _may_go(start: bytes) -> bool:
-    return not start or _OWN.match(start) is not None

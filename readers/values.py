@@ -55,6 +55,12 @@ def blank_example(schema: Schema) -> Example:
     return values | dict.fromkeys(flags, np.False_)
 
 
+def annotations_by_kind(example: Example, schema: Schema) -> dict[Any, Any]:
+    """Return an example's annotations by their feature's class or, for flags, their meaning."""
+    features = schema.annotations.items()
+    return {getattr(it, "meaning", type(it)): example[name] for name, it in features}
+
+
 def without_missing(example: Example, schema: Schema) -> Example:
     """Return an example with only the features that its record has."""
 

@@ -8,35 +8,25 @@ import torch
 from recordmill.errors import UsageError
 from recordmill.readers.box_formats import from_stored
 from recordmill.readers.requirements import require
+from recordmill.readers.values import annotations_by_kind
 from recordmill.readers.views import NUMPY
-from recordmill.schemas.annotation_features import (
-    Boxes,
-    ClassMask,
-    InstanceMasks,
-    Keypoints,
-    ObjectFlag,
-)
+from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.schema import Schema
 
 
 def torchvision_target(example: dict[str, Any], schema: Schema, image_id: int) -> Any:
     """Return a dict for detection, or else a mask of (height, width) class ids."""
-    found = {type(feature): example[name] for name, feature in schema.annotations.items()}
+    found = annotations_by_kind(example, schema)
     mask = found[ClassMask][..., 0].astype(np.int64) if ClassMask in found else None
     if Boxes not in found:
         return torch.from_numpy(mask)
     sides = NUMPY.sides(example[next(iter(schema.images))])
     boxes = from_stored(found[Boxes], "xyxy", sides)
-    crowds = [
-        example[name]
-        for name, feature in schema.annotations.items()
-        if isinstance(feature, ObjectFlag) and feature.meaning == "crowd"
-    ]
     target = {
         "boxes": boxes,
         "labels": example[str(schema.label)] + 1,  # To torchvision, 0 is the background.
         "area": (boxes[:, 2:] - boxes[:, :2]).prod(axis=1),
-        "iscrowd": (crowds[0] if crowds else np.zeros(len(boxes))).astype(np.int64),
+        "iscrowd": found.get("crowd", np.zeros(len(boxes))).astype(np.int64),
         "masks": found.get(InstanceMasks),
         "mask": mask,
     }
