@@ -67,8 +67,10 @@ def without_missing(example: Example, schema: Schema) -> Example:
     def is_there(name: str, feature: Feature) -> bool:
         if flag := schema.presence(name):
             return bool(example[flag])
-        return not (
-            feature.optional and feature.dtype.startswith("float") and np.isnan(example[name]).all()
+        # An empty list of boxes is an image without objects, and is not missing.
+        may_be_nan = (
+            feature.optional and feature.dtype.startswith("float") and not feature.per_object
         )
+        return not (may_be_nan and np.isnan(example[name]).all())
 
     return {name: example[name] for name, each in schema.features.items() if is_there(name, each)}

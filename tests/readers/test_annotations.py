@@ -25,6 +25,7 @@ from annotation_support import (
     objects_in,
     photo,
     voc,
+    yolo,
 )
 from recordmill.cli.main import main
 from recordmill.errors import SchemaError, UsageError
@@ -207,6 +208,21 @@ def test_other_exports_keep_the_annotations_or_refuse(data, pets_dataset, tmp_pa
         recordmill.export(data, tmp_path / "b", to="images")
     with pytest.raises(UsageError, match="needs images with boxes"):
         recordmill.export(pets_dataset, tmp_path / "b", to="yolo")
+
+
+def test_an_image_without_objects_has_no_boxes_rather_than_missing_ones(tmp_path):
+    files = {
+        f"images/{name}.jpg": photo(n) for n, name in enumerate(["train/1", "train/2", "test/3"])
+    }
+    files |= {
+        "labels/train/1.txt": yolo([CAT]),
+        "labels/train/2.txt": "",
+        "classes.txt": "cat\ndog",
+    }
+    data = build(tmp_path, files, shuffle=False, val_ratio=0)
+    assert data.schema["boxes"].optional  # Because test is unlabelled.
+    row = data["train"].to_arrow().to_pylist()[1]
+    assert (row["boxes"], row["labels"]) == ([], [])
 
 
 def test_head_draws_the_boxes_where_they_are(data, tmp_path):
