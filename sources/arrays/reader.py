@@ -11,7 +11,7 @@ from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.arrays import Arrays
 from recordmill.schemas.inputs import Input
-from recordmill.sources.arrays.files import ArrayFile, array_filter, describe_file
+from recordmill.sources.arrays.files import ArrayFile, array_filter, describe_file, unpack_files
 from recordmill.sources.arrays.row_ranges import Range, arrange
 from recordmill.sources.arrays.single import Files
 from recordmill.sources.examples.reader import ExampleReader
@@ -49,6 +49,7 @@ class ArrayReader(ExampleReader[Arrays]):
 
     def cut(self, files: list[ArrayFile]) -> Iterator[Range | Files | Stats | Finding]:
         yield Headers(files)
+        files = unpack_files(files, self.context.scratch)
         if earlier := Merged(remembered(self.context) or ())[Headers].files:
             yield from self._only_new(earlier, files)
         else:

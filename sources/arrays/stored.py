@@ -19,8 +19,19 @@ from recordmill.text import printable
 _MOST_CHANNELS = 4
 
 
+class Packed(NamedTuple):
+    """Where an array is in a compressed file."""
+
+    key: str
+    """The file's name in messages."""
+    allowed: int
+    """The most bytes that it may unpack to."""
+    member: str | None = None
+    """Its member of an .npz file. Without one, the whole file is gzipped."""
+
+
 class Strided(NamedTuple):
-    """An array whose rows are `stride` bytes apart, or packed if that is None."""
+    """An array whose rows are `stride` bytes apart, or adjacent if that is None."""
 
     path: str
     offset: int
@@ -30,6 +41,8 @@ class Strided(NamedTuple):
     axes: tuple[int, ...] = ()
     """The order in which to give a row's axes, if it is not the file's."""
     fortran: bool = False
+    packed: Packed | None = None
+    """Set if only its header has been read. `files.unpacked` then makes its rows readable."""
 
     @property
     def rows(self) -> int:
@@ -41,6 +54,11 @@ class Strided(NamedTuple):
         """The size of one row."""
         return math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
 
+    @property
+    def end(self) -> int:
+        """The size of a file that ends with this array."""
+        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
     def read_whole(self) -> NDArray[Any]:
         """Return the array, which may be one value without any axis."""
         rows = self._replace(shape=self.shape or (1,))
@@ -48,6 +66,7 @@ class Strided(NamedTuple):
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         """Return some rows. Strings become objects."""
+        assert not self.packed, "It must be unpacked first."
         shape, stride = (stop - start, *self.shape[1:]), self.stride or self.row_bytes
         if not math.prod(shape) * self.row_bytes:
             values = np.zeros(shape, self.dtype)
