@@ -44,7 +44,7 @@ def warn_of_text(name: str, inference: Inference, table: Table) -> Iterator[Find
         if total.fits["float64", numbers.PLAIN] == total.values > 0:
             yield NamedWarning(_DECLARED, name)
         return
-    markers = inference.markers(total) & CLEAR_MARKERS
+    markers = inference.markers(name) & CLEAR_MARKERS
     if table.na and inference.replaces_words:
         markers |= total.words & MISSING - set(table.na)
     if markers := markers - inference.real_words(name):

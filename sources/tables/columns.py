@@ -15,7 +15,7 @@ from recordmill.schemas.cells import Value
 from recordmill.schemas.class_changes import class_key
 from recordmill.sources.tables import dates
 from recordmill.sources.tables.inference import Readings
-from recordmill.sources.tables.reading import ARROW_TYPES, Read, Reading, as_text, read_cells
+from recordmill.sources.tables.reading import Read, Reading, as_text, read_cells
 from recordmill.sources.tables.tags import split_tags
 from recordmill.text import printable, quoted, some
 
@@ -57,6 +57,24 @@ class Column(NamedTuple):
         """Whether its values are lists, as its cells are or as they are split."""
         return self.is_list or self.separator is not None
 
+    def with_settings(
+        self, read_as: str, pairs: Mapping[Any, Value], default: Value | None
+    ) -> "Column":
+        """Return this column with its `--map`, from the type `read_as`, and its `--default`."""
+        column, name = self, self.name
+        if pairs:
+            old = _tidied(given_values("map", name, list(pairs), read_as))
+            if len(old.unique()) < len(old):
+                raise UsageError(
+                    f"--map: {quoted(name)} has a value twice among {some(pairs)}. List each old "
+                    "value once."
+                )
+            new = given_values("map", name, list(pairs.values()), self.type)
+            column = self._replace(mapping=(old, new))
+        if default is None:
+            return column
+        return column._replace(default=given_values("default", name, [default], self.type)[0])
+
     def convert(self, cells: pa.Array, style: str, read: Callable[[Reading], Read]) -> Converted:
         """Convert one block's cells, whose items `read` reads."""
         # Files of a style that lacks the column have only nulls, which any reading suits.
@@ -68,7 +86,7 @@ class Column(NamedTuple):
         if self.mapping:
             values = self.mapping[1].take(pc.index_in(_tidied(values), self.mapping[0]))
             expected = f"one of those that --map lists: {some(self.mapping[0].to_pylist())}"
-        faults = _faults(Read(values, found), self.name, expected)
+        faults = _faults(values, found, self.name, expected)
         if self.is_category:  # pandas writes 1 as 1.0 once its column has a gap.
             values = pc.replace_substring_regex(_tidied(values), r"^(-?\d+)\.0$", r"\1")
         elif separator := self.separator:  # A blank cell has no classes.
@@ -130,19 +148,6 @@ def given_values(flag: str, name: str, values: Sequence[Value], type_: str) -> p
     return result
 
 
-def make_mapping(
-    name: str, pairs: Mapping[Any, Value], source: str, target: str
-) -> tuple[Any, Any]:
-    """Return the two sides of one column's `--map`, each in its type."""
-    keys = _tidied(given_values("map", name, list(pairs), source))
-    if len(keys.unique()) < len(keys):
-        raise UsageError(
-            f"--map: {quoted(name)} has a value twice among {some(pairs)}. List each old value "
-            "once."
-        )
-    return keys, given_values("map", name, list(pairs.values()), target).cast(ARROW_TYPES[target])
-
-
 def _tidied(values: pa.Array) -> pa.Array:
     """Return names without spaces around them, and with accents spelled one way."""
     if not pa.types.is_string(values.type):
@@ -153,10 +158,10 @@ def _tidied(values: pa.Array) -> pa.Array:
     return map_texts(values, lambda name: unicodedata.normalize("NFC", name), pa.string())
 
 
-def _faults(read: Read, name: str, expected: str) -> dict[int, str]:
-    if read.values.null_count == read.cells.null_count:
+def _faults(values: pa.Array, cells: pa.Array, name: str, expected: str) -> dict[int, str]:
+    if values.null_count == cells.null_count:
         return {}
-    unfit = pc.and_(read.values.is_null(), read.cells.is_valid())
-    texts = as_text(read.cells.filter(unfit)).fill_null("other bytes").to_pylist()
+    unfit = pc.and_(values.is_null(), cells.is_valid())
+    texts = as_text(cells.filter(unfit)).fill_null("other bytes").to_pylist()
     found = zip(pc.indices_nonzero(unfit).to_pylist(), texts, strict=True)
     return {row: f"{name}: found {quoted(text)}, expected {expected}" for row, text in found}

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Generator, Mapping
 
 from recordmill.reporting.findings import Code, Finding, NamedWarning, Question
+from recordmill.schemas.schema import FILE_TYPES
 from recordmill.sources.tables import numbers
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.profiles import EXACT
@@ -12,6 +13,12 @@ from recordmill.store.versions import open_version
 from recordmill.text import printable, quoted
 
 MISFITS = "Columns whose earlier type rejects some rows (--allow-schema-change retypes them)"
+READ_AS = {
+    "float32": "float64",
+    "uint8": "int64",
+    **dict.fromkeys(("category", *FILE_TYPES), "text"),
+}
+"""The stored types whose cells are read as another."""
 _CHOSEN = "type of "
 _WIDER = {"int64": ("float64", "whole numbers"), "date": ("timestamp", "dates")}
 
@@ -38,11 +45,16 @@ def kept_types(
     """Return the `held` types that most cells still fit or, to `retype`, that all do."""
     kept = {}
     for name, type_ in sorted(held.items()):
-        read_as = type_.replace("float32", "float64").replace("category", "text")
-        share = inference.share_that_fits(name, read_as)
+        profile = inference.profile(name)
+        share = inference.share_that_fits(name, READ_AS.get(type_, type_))
         is_asked = name not in chosen and share > 0.5
-        if is_asked and (question := _lost_digits(name, type_, inference)):
-            yield question
+        has_codes = profile.fits[numbers.PADDED] or EXACT in profile.facts
+        if is_asked and has_codes and type_ in ("int64", "float32", "float64"):
+            yield Question(
+                f"Column {quoted(name)} held numbers, but now has codes such as 007 or 1.10, whose "
+                f"zeros a number would lose. Pass {type_flag(name, 'text')} --allow-schema-change "
+                f"to keep them, or {type_flag(name, type_)}."
+            )
         if is_asked and (problem := _outgrown(name, type_, inference)):
             if not retype:
                 yield Question(
@@ -68,16 +80,3 @@ def _outgrown(name: str, type_: str, inference: Inference) -> str | None:
     if type_ == "text" and (markers := inference.gaps(name)):
         return f"is text only because of {quoted(min(markers))}, which marks a missing value"
     return None
-
-
-def _lost_digits(name: str, type_: str, inference: Inference) -> Question | None:
-    profile = inference.profile(name)
-    if type_ not in ("int64", "float32", "float64"):
-        return None
-    if not (profile.fits[numbers.PADDED] or EXACT in profile.facts):
-        return None
-    return Question(
-        f"Column {quoted(name)} held numbers, but now has codes such as 007 or 1.10, whose zeros "
-        f"a number would lose. Pass {type_flag(name, 'text')} --allow-schema-change to keep them, "
-        f"or {type_flag(name, type_)}."
-    )

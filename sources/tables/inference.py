@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding, Guess
@@ -43,28 +42,25 @@ class Inference:
     ) -> None:
         self._table, self._held, self._needed = table, held or table, needed
         self._profiles: defaultdict[str, dict[str, ColumnStats]] = defaultdict(dict)
+        self._totals: defaultdict[str, ColumnStats] = defaultdict(ColumnStats)
         self._evidence: defaultdict[str, set[str]] = defaultdict(set)
         self._chosen: set[str] = set()
         for (name, style), profile in sorted(profiles.items()):
             self._profiles[name][style] = profile
-            for type_ in "float64", "timestamp":
-                if len(best := self._best(type_, style, profile)) == 1 and profile.values:
-                    fitting = profile.fits[type_, best[0]] == profile.values
-                    self._evidence[style].update(best if fitting else ())
+            self._totals[name].update(profile)
+            for family in "float64", "timestamp":
+                best, *tied = self._best(family, style, profile)
+                if not tied and profile.fits[family, best] == profile.values > 0:
+                    self._evidence[style].add(best)
 
     def profile(self, name: str, style: str | None = None) -> ColumnStats:
         """Return a column's profile in one style of file, or over all."""
-        if style is not None:
-            return self._profiles[name][style]
-        total = ColumnStats()
-        for profile in self._profiles[name].values():
-            total.update(profile)
-        return total
+        return self._totals[name] if style is None else self._profiles[name][style]
 
     def infer_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell."""
         total, type_ = self.profile(name), self.type_but_for_markers(name)
-        is_text = self._kept_markers(name) or (name in self._needed and self.markers(total))
+        is_text = self._kept_markers(name) or (name in self._needed and self.markers(name))
         if is_text or (type_ == "float64" and EXACT in total.facts):
             return "text"
         # pandas writes ids as 123456789.0 once their column has a gap.
@@ -76,7 +72,7 @@ class Inference:
         total = self.profile(name)
         if type_ == "text" or not total.values:
             return float(type_ != "text" or "bytes" not in total.declared)
-        fitting = sum(self._fitting(type_, *each) for each in self._profiles[name].items())
+        fitting = self._fitting(name, type_)
         if type_ == "int64" and total.declared and total.fits[numbers.INTEGRAL] == total.values:
             fitting = total.values
         return fitting / (total.values + len(self._kept_markers(name)))
@@ -84,15 +80,14 @@ class Inference:
     def certain_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell, and in only one way."""
         type_ = self.infer_type(name)
-        styles = self._profiles[name].items() if type_ in _FAMILIES else ()
-        doubtful = any(len(self._likeliest(_FAMILIES[type_], *style)) > 1 for style in styles)
+        doubtful = any(self._likeliest(name, type_, style)[1:] for style in self._profiles[name])
         return "text" if doubtful else type_
 
     def missing_words(self, name: str, type_: str) -> set[str]:
         """Return the words that are missing values in a column of this type."""
         given, total = set(self._table.na or ()), self.profile(name)
         if type_ not in ("text", "bytes"):
-            return {"", *MISSING, *given, *(self.markers(total) - self.real_words(name))}
+            return {"", *MISSING, *given, *(self.markers(name) - self.real_words(name))}
         if self.replaces_words or not total.is_inferred:
             return given
         codes = {"NA"} if "NA" in total.words and total.has_codes else set()
@@ -114,13 +109,11 @@ class Inference:
         """Return the words like `?` but for which a column holds numbers, dates or booleans."""
         total = self.profile(name)
         is_text = self._kept_markers(name) or EXACT in total.facts or not total.values
-        if not (markers := self.markers(total)) or is_text:
-            return set()
-        return markers if self.type_but_for_markers(name) != "text" else set()
+        return set() if is_text or self.type_but_for_markers(name) == "text" else self.markers(name)
 
     def missing_as_na(self) -> list[str]:
         """Return the columns in which NA cannot be a code."""
-        totals = ((name, self.profile(name)) for name in self._profiles)
+        totals = self._totals.items()
         return [name for name, total in totals if "NA" in total.words and not total.has_codes]
 
     def with_commas(self, style: str) -> int:
@@ -157,62 +150,61 @@ class Inference:
         for setting, what, options in kinds:
             held = getattr(self._table, setting) or getattr(self._held, setting)
             chosen = sorted(each for each in {*self._chosen, held} if each in options)
-            settings: dict[str, Any] = {setting: chosen[0] if len(chosen) == 1 else None}
+            settings = {setting: chosen[0] if len(chosen) == 1 else None}
             for spelling in chosen:
                 text = f"Read {what} with {said[spelling]}." if spelling in said else ""
                 yield Guess(settings, "" if spelling == held else text)
 
-    def markers(self, total: ColumnStats) -> set[str]:
+    def markers(self, name: str) -> set[str]:
         """Return a column's words that may stand for a missing value, but are not said to."""
-        return total.words & LIKELY_MARKERS - set(self._table.na or ())
+        return self.profile(name).words & LIKELY_MARKERS - set(self._table.na or ())
 
     def type_but_for_markers(self, name: str) -> str:
         """Return the narrowest type that reads all other cells."""
-        profiles, total = self._profiles[name].items(), self.profile(name)
+        total = self.profile(name)
         if not total.values:
             return min(total.declared) if len(total.declared) == 1 else "text"
-        options: Collection[str] = NARROWEST_FIRST
-        if not total.is_inferred:
-            options = dates.TYPES  # JSON has no other way to write them.
-        for type_ in options:
-            if all(
-                self._fitting(type_, style, profile) == profile.values
-                for style, profile in profiles
-            ):
+        # JSON has no other way to write dates than as text.
+        for type_ in NARROWEST_FIRST if total.is_inferred else dates.TYPES:
+            if self._fitting(name, type_) == total.values:
                 huge = type_ == "float64" and total.fits[numbers.WHOLE] == total.values
                 zones = 0 < total.fits[dates.ZONED] < total.values and not total.declared
                 return "text" if huge or zones else type_
         return "text"
 
     def _kept_markers(self, name: str) -> set[str]:
-        return self.markers(self.profile(name)) & self.real_words(name)
+        return self.markers(name) & self.real_words(name)
 
-    def _fitting(self, type_: str, style: str, profile: ColumnStats) -> int:
-        if type_ in ("bool", "bytes"):
-            return profile.fits[type_, numbers.PLAIN]
-        spelling = self._likeliest(_FAMILIES[type_], style, profile)[0]
-        return profile.fits[type_, spelling]
+    def _fitting(self, name: str, type_: str) -> int:
+        return sum(
+            profile.fits[type_, self._likeliest(name, type_, style)[0]]
+            for style, profile in self._profiles[name].items()
+        )
 
     def _best(self, family: str, style: str, profile: ColumnStats) -> list[str]:
         """Return the spellings that read the most cells, of those that are allowed."""
-        options: list[str]
         table, held = self._table, self._held
         order = table.date_order or held.date_order
         decimal = table.decimal or (held.decimal if style == held.separator else None)
         if family == "timestamp":
-            options = [order] if order else list(dates.ORDERS)
+            options: list[str] = [order] if order else list(dates.ORDERS)
+        elif style in (PARQUET, JSON) and profile.fits[family, "."] == profile.values:
+            options = ["."]
         elif decimal or style in (PARQUET, JSON):
-            are_numbers = profile.fits[family, "."] == profile.values and style in (PARQUET, JSON)
-            options = ["." if are_numbers else decimal or "."]
-        else:  # Between commas, "1,5" is as likely a list. In a sheet it is beside real numbers.
+            options = [decimal or "."]
+        elif style in (",", SHEET) and profile.fits[family, ","] > profile.fits[family, "."]:
+            # Between commas, "1,5" is as likely a list. In a sheet it is beside real numbers.
+            options = ["."]
+        else:
             options = list(numbers.SPELLINGS)
-            if style in (",", SHEET) and profile.fits[family, ","] > profile.fits[family, "."]:
-                options = ["."]
         most = max(profile.fits[family, option] for option in options)
         return [option for option in options if profile.fits[family, option] == most]
 
-    def _likeliest(self, family: str, style: str, profile: ColumnStats) -> list[str]:
+    def _likeliest(self, name: str, type_: str, style: str) -> list[str]:
         """Return one spelling or, where the cells can truly be read in two ways, both."""
+        if type_ not in _FAMILIES:
+            return [numbers.PLAIN]
+        profile, family = self._profiles[name][style], _FAMILIES[type_]
         best = self._best(family, style, profile)
         if len(best) == 1 or "doubt" not in profile.samples or "ymd" in best:
             return best[:1]
@@ -228,14 +220,10 @@ class Inference:
     def _spelling(
         self, name: str, type_: str, style: str, missing: Collection[str], sure: bool
     ) -> str:
-        if type_ not in _FAMILIES:
-            return numbers.PLAIN
-        profile, family = self._profiles[name][style], _FAMILIES[type_]
-        spelling, *others = self._likeliest(family, style, profile)
+        profile, is_numeric = self._profiles[name][style], type_ in ("int64", "float64")
+        spelling, *others = self._likeliest(name, type_, style)
         if others and sure:
-            flags = (
-                "--decimal . or --decimal ," if family == "float64" else "--date-order dmy or mdy"
-            )
+            flags = "--decimal . or --decimal ," if is_numeric else "--date-order dmy or mdy"
             raise DataError(
                 f"Column {quoted(name)}: {profile.samples['doubt']} can be read in two ways, and "
                 f"no other cell settles which. Pass {flags}, or --type {printable(name)}=text."
@@ -245,4 +233,4 @@ class Inference:
             self._chosen.add(spelling)
         plain = profile.fits[type_, numbers.PLAIN] == profile.values > 0
         plain &= profile.words <= set(missing) and (spelling == "." or only_digits)
-        return numbers.PLAIN if plain and family == "float64" else spelling
+        return numbers.PLAIN if plain and is_numeric else spelling

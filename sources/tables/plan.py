@@ -11,7 +11,6 @@ from recordmill.reporting.findings import Finding, Guess, NamedWarning, Part, Qu
 from recordmill.schemas import features
 from recordmill.schemas.base_feature import ClassName, Shape
 from recordmill.schemas.cells import Value
-from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import FILE_TYPES, Schema, SourceColumn
 from recordmill.schemas.tables import Table
 from recordmill.sources.corrections import NO_CORRECTIONS, Corrections
@@ -19,11 +18,10 @@ from recordmill.sources.tables import column_questions, columns, dates, numbers
 from recordmill.sources.tables.column_warnings import warn_of_text
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.counters import choose_key
-from recordmill.sources.tables.held_types import chosen_types, kept_types
+from recordmill.sources.tables.held_types import READ_AS, chosen_types, kept_types
 from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.labels import ask_about_numbers, plan_label
-from recordmill.sources.tables.numbers import PLAIN
 from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.selection import ChosenColumns, select_columns, warn_of_files
@@ -35,11 +33,6 @@ from recordmill.store.recorded import held_table, previous_classes
 from recordmill.text import find_column, printable, quoted
 
 _EMPTY = "Columns without any value"
-_READ_AS = {
-    "float32": "float64",
-    "uint8": "int64",
-    **dict.fromkeys(("category", *FILE_TYPES), "text"),
-}
 
 
 class TablePlan(NamedTuple):
@@ -143,10 +136,10 @@ def plan_columns(
     )
     shapes, fixed, orders = {}, {}, {}
     for name, stack in table.stacks.items():
-        found_ = stats.stacks[name]
-        orders[name] = yield from stack_order(name, found_)
-        shapes[name] = stack_shape(stack, found_)
-        fixed[name] = stack_type(name, found_, inference, types.pop(name, None), name in chosen)
+        seen = stats.stacks[name]
+        orders[name] = yield from stack_order(name, seen)
+        shapes[name] = stack_shape(stack, seen)
+        fixed[name] = stack_type(name, seen, inference, types.pop(name, None), name in chosen)
     if table.label_separator not in (None, "none"):
         fixed[str(selection.label)] = "text"
     open_ = set(selection.stored) - {*asked.types, *asked.maps, *fixed}
@@ -247,9 +240,11 @@ def _plan_column(
             f"Column {quoted(name)} holds {found}, which a record cannot store. Leave it out with "
             f"--drop {printable(name)}."
         )
-    given = _READ_AS.get(asked.types.get(name, "")) or asked.types.get(name, "")
-    pairs, default = asked.maps.get(name, {}), asked.defaults.get(name)
-    defaults = [] if default is None else [pairs.get(str(default), default)]
+    stored, pairs = asked.types.get(name, ""), asked.maps.get(name, {})
+    given, default = READ_AS.get(stored, stored), asked.defaults.get(name)
+    if default is not None:
+        default = pairs.get(str(default), default)
+    defaults = [] if default is None else [default]
     if pairs:
         read_as = inference.certain_type(name)
         read_as = "text" if columns.spelled_values([*pairs], read_as).null_count else read_as
@@ -266,15 +261,10 @@ def _plan_column(
     except DataError as doubt:
         yield Question(str(doubt))
         readings = inference.readings(name, read_as, missing)
-    return Column(
-        name,
-        type_,
-        readings,
-        is_list="lists" in profile.facts,
-        is_category=asked.types.get(name) == "category",
-        mapping=columns.make_mapping(name, pairs, read_as, type_) if pairs else None,
-        default=columns.given_values("default", name, defaults, type_)[0] if defaults else None,
+    column = Column(
+        name, type_, readings, is_list="lists" in profile.facts, is_category=stored == "category"
     )
+    return column.with_settings(read_as, pairs, default)
 
 
 def _stored_type(column: Column, selection: ChosenColumns, inference: Inference) -> str:
@@ -290,7 +280,7 @@ def _feature(
     stacked: Shape | None,
     classes: Sequence[ClassName] | None,
     table: Table,
-) -> Feature:
+) -> features.Feature:
     shape = stacked or ((None,) if column.has_lists else ())
     if column.is_class:
         return features.ClassLabel(shape=shape, classes=tuple(classes or ()))
@@ -298,10 +288,10 @@ def _feature(
         return table.feature_of(type_)
     if type_ in ("date", "timestamp"):
         return features.Time(shape=shape, unit="D" if type_ == "date" else "us")
-    if type_ == "category":
-        return features.Text(shape=shape, category=True)
-    if type_ in ("text", "bytes"):
-        return features.Text(shape=shape) if type_ == "text" else features.Bytes(shape=shape)
+    if type_ in ("text", "category"):
+        return features.Text(shape=shape, category=type_ == "category")
+    if type_ == "bytes":
+        return features.Bytes(shape=shape)
     is_ragged = type_ == "uint8" and None in shape  # As bytes, each would need a shape beside it.
     return features.Number(shape=shape, dtype="int64" if is_ragged else type_)
 
@@ -319,7 +309,7 @@ def _source_column(
     missing = inference.missing_words(column.name, reading.type) - {""}
     usual = missing >= MISSING
     stacked = stats.stacks[column.name].columns if column.name in stats.stacks else ()
-    spellings = {each.spelling for each in column.readings.values()} - {PLAIN, "ymd"}
+    spellings = {each.spelling for each in column.readings.values()} - {numbers.PLAIN, "ymd"}
     return SourceColumn(
         name=column.name,
         type=type_ if type_ in FILE_TYPES else column.type,

@@ -74,8 +74,7 @@ def as_text(values: pa.Array) -> pa.Array:
     try:
         return values.cast(pa.string())
     except pa.ArrowInvalid:
-        decoded = [cell and cell.decode(errors="replace") for cell in values.to_pylist()]
-        texts = pa.array([text if text != b"" else "" for text in decoded], pa.string())
+        texts = pa.array([(cell or b"").decode(errors="replace") for cell in values.to_pylist()])
         return pc.if_else(pc.equal(texts.cast(pa.binary()), values), texts, None)
 
 
@@ -98,11 +97,11 @@ def _read_texts(texts: pa.Array, reading: Reading) -> pa.Array:
 
 
 def _read_typed(values: pa.Array, reading: Reading) -> pa.Array:
-    found, wanted = type_of(values), ARROW_TYPES[reading.type]
+    found = type_of(values)
     if found == "timestamp" and reading.type in dates.TYPES:
         return dates.as_time(values.view(dates.TYPES[found]), reading.type)
     if found in (None, reading.type) or (found, reading.type) in _WIDENINGS:
-        return values.cast(wanted, safe=False)
+        return values.cast(ARROW_TYPES[reading.type], safe=False)
     if found == "float64" and reading.type in ("int64", "text"):  # Arrow would write 1e+10.
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         whole = pc.if_else(is_whole, values, None).cast(pa.int64())

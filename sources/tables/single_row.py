@@ -11,7 +11,7 @@ from recordmill.errors import BadInputError
 from recordmill.formats.lists import is_list, items, with_items
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema, SourceColumn
-from recordmill.sources.tables.columns import Column, given_values, make_mapping
+from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.converting import to_feature
 from recordmill.sources.tables.json_lines import flattened
 from recordmill.sources.tables.reading import Reading, read_cells
@@ -58,19 +58,18 @@ def _cell(row: Mapping[str, Any], name: str) -> Any:
     return row[found]
 
 
-def _numbers(cell: Any, source: SourceColumn) -> list[Any] | None:
+def _numbers(cell: Any, source: SourceColumn) -> Any:
     """Return the numbers of a stack, from an array, one cell of text, or a cell for each."""
     cells = np.ravel(np.array(cell, object)).tolist()
-    if len(source.stacked) > 1 or not isinstance(next(iter(cells), None), str) or cells[1:]:
-        return None if cell is None else cells
-    numbers: list[Any] | None = split_numbers(pa.array(cells), source.spelling)[0].as_py()
-    return numbers
+    if len(source.stacked) == len(cells) == 1 and isinstance(cells[0], str):
+        return split_numbers(pa.array(cells), source.spelling)[0].as_py()
+    return None if cell is None else cells
 
 
 def _as_cells(cell: Any, name: str, holds_lists: bool) -> pa.Array:
     is_blank = isinstance(cell, str) and not cell
-    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
-    cell = cell.item() if isinstance(cell, np.datetime64) and cell.dtype == "M8[D]" else cell
+    if isinstance(cell, np.ndarray) or (isinstance(cell, np.datetime64) and cell.dtype == "M8[D]"):
+        cell = cell.tolist()
     try:
         cells = pa.array([None if is_blank else cell], from_pandas=True)
         values = plain_values(items(cells))
@@ -87,15 +86,11 @@ def _column(source: SourceColumn, feature: Feature) -> Column:
     missing = {*(MISSING if source.usual_na else ()), *source.na} - pairs.keys()
     spelling = source.spelling or ("ymd" if read_as in ("date", "timestamp") else ".")
     reading = Reading(read_as, spelling, tuple(sorted(missing)), source.short_years)
-    defaults = [] if source.default is None else [source.default]
-    return Column(
+    column = Column(
         source.name,
         source.type,
         {"": reading},
         is_list=bool(feature.shape),
         is_category=feature.is_category,
-        mapping=make_mapping(source.name, pairs, read_as, source.type) if pairs else None,
-        default=given_values("default", source.name, defaults, source.type)[0]
-        if defaults
-        else None,
     )
+    return column.with_settings(read_as, pairs, source.default)

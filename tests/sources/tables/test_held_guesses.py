@@ -89,3 +89,10 @@ def test_text_that_was_only_for_want_of_a_number_does_not_hold(first, table, bui
     build(f"n,x\n1,{first}\n")
     with pytest.raises(SchemaError, match="'x' is float32, optional, but was text"):
         build(f"n,x\n1,{first}\n2,1.5\n", table=table)
+
+
+def test_a_column_that_is_no_longer_stacked_gets_another_type(build):
+    text = "id,v\n1,1 2\n2,3 4\n"
+    assert build(text, table={"key": "id", "stack": {"v": "v"}}).data.schema["v"].dtype == "uint8"
+    later = build(text, table={"key": "id"}, allow_schema_change=True)
+    assert later.columns["v"] == ["1 2", "3 4"]
