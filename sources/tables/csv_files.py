@@ -5,7 +5,6 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import Finding, Guess, Question
@@ -50,19 +49,18 @@ def cut_csv(
     if not rows:
         yield Reject(origin.file, "the file has no rows", split=origin.split)
         return
-    header = find_header(rows, table, where)
-    names, warnings = distinct_names(header.names)
-    unnamed = [new for new, old in zip(names, header.names, strict=True) if not old]
-    if not header.present and not table.names:  # Only a trailing separator leaves no column.
+    given, start, heads = find_header(rows, table, where)
+    names, warnings = distinct_names(given)
+    unnamed = [new for new, old in zip(names, given, strict=True) if not old]
+    if not heads and not table.names:  # Only a trailing separator leaves no column.
         filled = max(n for row in rows for n, cell in enumerate(row.cells) if cell)
         unnamed = names[filled + 1 :]
-    written = next(row.cells for row in rows if row.line == header.line) if header.present else []
-    widths = Counter(len(row.cells) for row in rows[header.data :])
+    widths = Counter(len(row.cells) for row in rows[start:])
     trailing = max(max(widths, key=widths.__getitem__, default=0) - len(names), 0)
     if isinstance(table, RaggedTable):  # Its first row may name columns that few rows fill.
         trailing = max(trailing, len(rows[0].cells) - len(names))
-    last = rows[header.data - 1] if header.present else None
-    line = last.next_line if last else header.line
+    first = heads[0] if heads else rows[start]
+    line = heads[-1].next_line if heads else first.line
     if not table.multiline_cells:  # No span holds the header, which a stray quote may be in.
         check_quotes_in(body[: _line_start(body, line)], syntax, len(names), where)
     texts = frozenset(name for n, name in enumerate(names) if sheet.exact.get(n, 0) >= line)
@@ -79,7 +77,7 @@ def cut_csv(
         separator,
         names,
         frozenset(unnamed),
-        written,
+        first.cells if heads else [],
         trailing,
         bool(table.multiline_cells),
         texts,
@@ -92,10 +90,9 @@ def cut_csv(
         ends = span is spans[0], span is spans[-1]
         yield CsvPortion(origin._replace(line=span.line), span, layout, *ends)
     yield from warnings
-    for row in header.subheads:
+    for row in heads[1:]:
         yield Reject(origin.key(row.line), "it looks like a row of units, or a second header")
-    titles = header.line - 1
-    yield _guess(Syntax(separator, syntax.quote), header.present, titles, table)
+    yield _guess(separator, syntax.quote, bool(heads), first.line - 1, table)
 
 
 def with_dialect(table: Table, held: Table | None, head: str, origin: Origin) -> Table:
@@ -163,15 +160,15 @@ def _line_start(text: str, line: int) -> int:
     return next(itertools.islice(ends, line - 1, None), len(text))
 
 
-def _guess(syntax: Syntax, has_header: bool, titles: int, table: Table) -> Guess:
-    settings: dict[str, Any] = {
-        "delimiter": syntax.delimiter,
-        "quote": syntax.quote or "none",
+def _guess(separator: str, quote: str | None, has_header: bool, titles: int, table: Table) -> Guess:
+    settings = {
+        "delimiter": separator,
+        "quote": quote or "none",
         "header": has_header,
         "skip_rows": titles,
     }
-    text = f"Read cells separated by {_SPELLED.get(syntax.delimiter, repr(syntax.delimiter))}"
+    text = f"Read cells separated by {_SPELLED.get(separator, repr(separator))}"
     text += ", with a header" if has_header else ", without a header"
     text += f", after {counted(titles, 'line')} of titles" if titles else ""
-    text += ", taking quotes as text" if not syntax.quote and not table.quote else ""
+    text += "" if quote or table.quote else ", taking quotes as text"
     return Guess(settings, f"{text}.")

@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from recordmill.errors import DataError
 from recordmill.planning.blocks import Origin
-from recordmill.reporting.findings import CountedWarning, Finding
+from recordmill.reporting.findings import CountedWarning
 from recordmill.sources.delimited import Row, parse_rows
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.scanning import Mask, Runs, Scan, Syntax, without
@@ -82,16 +82,19 @@ class CsvPortion(NamedTuple):
             )
         reasons = {int(lines[row]): reason for row, reason in rejects.items()}
         lines, wanted = lines[kept], self._are_data(batch)
-        warnings = list(self._check_quotes(scan))
+        widths = range(self.layout.named, len(names) + self.layout.trailing + 1)
+        where = printable(self.origin.file)
+        swallowed = (
+            [] if self.layout.multiline else check_quotes(scan, self.span.line, widths, where)
+        )
         totals, doubtful = find_totals(batch, wanted, self.is_first, self.is_last)
         for row in totals:
             wanted[row], reasons[int(lines[row])] = False, TOTALS
-        if doubtful:
-            warnings.append(
-                CountedWarning(
-                    _KEPT_TOTALS, self.origin.key(int(lines[doubtful[0]])), len(doubtful)
-                )
-            )
+        warnings = [
+            CountedWarning(topic, self.origin.key(found[0]), len(found))
+            for topic, found in ((_SWALLOWED, swallowed), (_KEPT_TOTALS, lines[doubtful].tolist()))
+            if found
+        ]
         if not wanted.all():
             batch, lines = batch.filter(wanted), lines[wanted]
         columns = dict(zip(names, batch.columns, strict=True))
@@ -110,12 +113,6 @@ class CsvPortion(NamedTuple):
         for row in parse_rows(text.decode(), *layout.syntax):
             yield Row(line + row.line - 1, row.cells)
 
-    def _check_quotes(self, scan: Scan) -> Iterator[Finding]:
-        layout, where = self.layout, printable(self.origin.file)
-        widths = range(layout.named, len(layout.names) + layout.trailing + 1)
-        if not layout.multiline and (found := check_quotes(scan, self.span.line, widths, where)):
-            yield CountedWarning(_SWALLOWED, self.origin.key(found[0].first_line), len(found))
-
     def _misquoted(self, scan: Scan) -> list[int]:
         rows = scan.misquoted_rows()
         first, last = (self.span.line + n[rows] for n in (scan.first_lines, scan.last_lines))
@@ -130,10 +127,12 @@ class CsvPortion(NamedTuple):
     def _parse(self, data: Any) -> pa.RecordBatch | None:
         """Parse rows that all have the header's width, or return None."""
         syntax, names = self.layout.syntax, [str(n) for n in range(len(self.layout.names))]
+        if not len(data) or data[0] == 0xEF:
+            # The line end keeps Arrow from taking a first cell's U+FEFF for a BOM.
+            data = np.append(np.uint8(10), data)
         try:
             table = pyarrow.csv.read_csv(
-                # The line end keeps Arrow from taking a first cell's U+FEFF for a BOM.
-                pa.BufferReader(np.append(np.uint8(10), data) if _may_vanish(data) else data),
+                pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=len(data) + 2, column_names=names
                 ),
@@ -156,21 +155,21 @@ class CsvPortion(NamedTuple):
 
     def _evened(self, scan: Scan, kept: Mask) -> tuple[Any, Mask, dict[int, str]]:
         """Return the `kept` rows at the header's width, which those are, and the ragged ones."""
-        syntax, _, names, _, _, trailing, *_ = self.layout
-        data, (starts, ends), delimiter = scan.data, scan.rows, ord(syntax.delimiter)
+        layout, data, (starts, ends) = self.layout, scan.data, scan.rows
+        delimiter = ord(layout.syntax.delimiter)
         ends = ends - 1 - ((data[ends - 1] == 10) & (data[ends - 2] == 13) & (ends - starts > 1))
         marks = np.flatnonzero(data == delimiter)
         marks = marks[scan.outside(marks)]
         before_end = np.searchsorted(marks, ends)
         widths = np.diff(before_end, prepend=0) + 1
-        extra = widths - len(names)
+        extra = widths - len(layout.names)
         kept = kept & (ends - starts >= widths)  # It has more than separators.
         # Cells beyond the header's are blank if their separators are the row's last bytes.
         cuts = np.append(marks, 0)[np.where(extra > 0, before_end - extra, -1)]
-        named = self.layout.named
+        named = layout.named
         # But where other rows lack them, a separator inside a cell has pushed a blank one out.
         ragged = kept & np.where(
-            extra > 0, (ends - cuts != extra) | (extra > trailing), widths < named
+            extra > 0, (ends - cuts != extra) | (extra > layout.trailing), widths < named
         )
         rejects = {
             row: f"found {counted(int(widths[row]), 'cell')}, expected {named:,}"
@@ -197,7 +196,3 @@ class CsvPortion(NamedTuple):
                 rows = rows[pc.equal(cells.fill_null(""), name).to_numpy(zero_copy_only=False)]
         wanted[rows] = False
         return wanted
-
-
-def _may_vanish(data: Any) -> bool:
-    return len(data) == 0 or bool(data[0] == 0xEF)

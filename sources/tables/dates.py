@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordmill.sources.tables.tallies import Tallied, matches
+from recordmill.sources.tables.tallies import Fits, Tallied, matches
 
 ORDERS = ("ymd", "dmy", "mdy")
 TYPES = {"date": pa.date32(), "timestamp": pa.timestamp("us")}
@@ -34,15 +34,16 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?$
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NAMES = pa.array([*_MONTHS.split(), *(m[:3] for m in _MONTHS.split()), *[""] * 8, "sept"])
 _DAY = 86_400_000_000
+_MONTH = np.timedelta64(1, "M")
 
 
-def count_dates(tallied: Tallied, short_years: bool) -> Counter[tuple[str, str]]:
+def count_dates(tallied: Tallied, short_years: bool) -> Fits:
     """Count how many cells each (type, order) can read."""
     if (stamps := _iso(tallied.texts)) is not None:
         cells, dates = tallied.cells, tallied.where(pc.equal(pc.binary_length(tallied.texts), 10))
-        counts = Counter({DATE_LIKE: cells, ZONED: cells * bool(stamps.type.tz)})
-        counts.update({("date", order): dates.cells for order in ORDERS})
-        counts.update({("timestamp", order): cells for order in ORDERS})
+        counts = Counter({DATE_LIKE: cells, ZONED: cells if stamps.type.tz else 0})
+        for order in ORDERS:
+            counts["date", order], counts["timestamp", order] = dates.cells, cells
         return counts
     parts = _Parts(tallied.texts)
     chosen = {DATE_LIKE: parts.date_like, ZONED: parts.zoned}
@@ -93,7 +94,9 @@ class _Parts:
         halved = self._length("half") > 0
         self._on_the_clock = (minute < 60) & (second < 60) & (hour < np.where(halved, 13, 24))
         hour = np.where(halved, hour % 12 + 12 * self._is("half", "pm"), hour)
-        offset = (60 * self._number("zh") + self._number("zm")) * (1 - 2 * self._is("sign", "-"))
+        offset = (60 * self._number("zh") + self._number("zm")) * np.where(
+            self._is("sign", "-"), -1, 1
+        )
         nanos = self._number("part") * 10 ** (9 - self._length("part"))
         self.time = ((60 * hour + minute - offset) * 60 + second) * 10**6 + nanos // 1000
         self._on_the_clock &= (nanos % 1000 == 0) & (abs(offset) < 24 * 60)
@@ -145,6 +148,3 @@ class _Parts:
     def _month(self, name: str) -> Any:
         index = pc.index_in(self._text[name], _MONTH_NAMES).fill_null(-1).to_numpy()
         return np.where((index < 0) | (self._length(name) == 0), 0, index % 12 + 1)
-
-
-_MONTH = np.timedelta64(1, "M")

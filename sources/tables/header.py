@@ -21,13 +21,10 @@ class Header(NamedTuple):
     """The top of a table. A blank name is a column that has none."""
 
     names: list[str]
-    line: int
-    """Where the header starts or, without one, the data."""
     data: int
     """The index of the first row of data."""
-    present: bool
-    subheads: list[Row]
-    """Rows between the header and the data, such as one of units."""
+    rows: list[Row]
+    """The header, if there is one, and any rows between it and the data, such as one of units."""
 
 
 def find_header(rows: list[Row], table: Table, where: str) -> Header:
@@ -46,7 +43,7 @@ def find_header(rows: list[Row], table: Table, where: str) -> Header:
     if present is None:
         top, present = _guess_header(rows, top, width, body, table, where)
     if not present:
-        return Header(_given(table, [""] * width, where), rows[top].line, top, False, [])
+        return Header(_given(table, [""] * width, where), top, [])
     heads = [rows[top], *body.further_heads(rows[top + 1 : top + MOST_HEADER_ROWS])]
     chosen = 0
     if table.skip_rows is None:  # A row of group names has gaps, where the real names have none.
@@ -62,7 +59,7 @@ def find_header(rows: list[Row], table: Table, where: str) -> Header:
             f"but the header on line {heads[chosen].line} has {len(names)}. Name every column with "
             "--names, or say where the table starts with --skip-rows."
         )
-    return Header(_given(table, names, where), heads[chosen].line, data, True, heads[chosen + 1 :])
+    return Header(_given(table, names, where), data, heads[chosen:])
 
 
 def distinct_names(names: Sequence[str]) -> tuple[list[str], list[Finding]]:
@@ -78,7 +75,8 @@ def distinct_names(names: Sequence[str]) -> tuple[list[str], list[Finding]]:
             numbered = (f"{stem}_{n}" for n in itertools.count(seen[name] if name else 2))
             options = numbered if name else itertools.chain([stem], numbered)
             new = next(option for option in options if option not in taken)
-            warnings += [NamedWarning(_REPEATED, name, new)] if name else []
+            if name:
+                warnings.append(NamedWarning(_REPEATED, name, new))
             taken.add(name := new)
         result.append(name)
     return result, warnings
@@ -88,7 +86,8 @@ def _count_titles(rows: list[Row], width: int) -> int:
     """Count the leading rows that fill too few cells to be the table's."""
     filled = sorted(sum(map(bool, row.cells)) for row in rows)
     usual = filled[len(filled) // 2] if width > 1 else 1
-    usual = max(usual, *(filled[-1:] if len(rows) < 8 else [0]))
+    if len(rows) < 8:
+        usual = max(usual, filled[-1])
 
     def is_title(number: int) -> bool:
         row, cells = rows[number].cells, sum(map(bool, rows[number].cells))
@@ -143,14 +142,10 @@ def _uncommented(cells: list[str], width: int) -> list[str]:
 def _given(table: Table, names: list[str], where: str) -> list[str]:
     if table.names is None:
         return names
-    if len(table.names) > len(names) or any(names[len(table.names) :]):
+    left = names[len(table.names) :]
+    if len(table.names) > len(names) or any(left) or (len(left) > 1 and not any(names)):
         raise UsageError(
             f"--names gives {counted(len(table.names), 'name')}, but {where} has "
             f"{counted(len(names), 'column')}."
         )
-    if len(table.names) < len(names) - 1 and not any(names):
-        raise UsageError(
-            f"--names gives {counted(len(table.names), 'name')}, but {where} has {len(names)} "
-            "columns."
-        )
-    return [*table.names, *names[len(table.names) :]]
+    return [*table.names, *left]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recordmill.sources.tables.tallies import Tallied, matches
+from recordmill.sources.tables.tallies import Fits, Tallied, matches
 
 PLAIN = ""
 SPELLINGS = (".", ",")
@@ -43,7 +43,7 @@ _DECORATED = (
 _SAFE_DIGITS = 18
 
 
-def count_numbers(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
+def count_numbers(tallied: Tallied, lenient: bool) -> Fits:
     """Count how many cells each (type, spelling) can read.
 
     Unless `lenient`, `007` is no number and `7.0` is no integer.
@@ -52,7 +52,7 @@ def count_numbers(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
     integers, points, thousands = (
         int(tallied.counts @ chosen) for chosen in (are_integers, have_point, are_thousands)
     )
-    counts: Counter[tuple[str, str]] = Counter()
+    counts: Fits = Counter()
     if integers + points < tallied.cells:
         rest = tallied.where(pa.array(~(are_integers | have_point)))
         # With a point that cannot separate thousands, a cell needs no more than this one look.
@@ -65,7 +65,7 @@ def count_numbers(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
         counts = _count_slowly(rest, lenient) if rest.cells else counts
     total = Counter({WHOLE: integers, DECORATED: integers + points})
     for spelling in PLAIN, *SPELLINGS:
-        total["int64", spelling] = integers + thousands * (spelling == ",")
+        total["int64", spelling] = integers + (thousands if spelling == "," else 0)
         total["float64", spelling] = integers + (thousands if spelling == "," else points)
     total[GROUPED, ","] = thousands
     total.update(counts)
@@ -109,8 +109,8 @@ def read_numbers(texts: pa.Array, type_: str, spelling: str) -> pa.Array:
     return pc.if_else(_fit_int64(texts), texts, None).cast(type_)
 
 
-def _count_slowly(tallied: Tallied, lenient: bool) -> Counter[tuple[str, str]]:
-    counts: Counter[tuple[str, str]] = Counter()
+def _count_slowly(tallied: Tallied, lenient: bool) -> Fits:
+    counts: Fits = Counter()
     whole = tallied.matching(_PLAIN_INTEGER)
     counts[WHOLE], counts["int64", PLAIN] = whole.cells, whole.where(_fit_int64(whole.texts)).cells
     counts["float64", PLAIN] = tallied.matching(_PLAIN_FLOAT).cells

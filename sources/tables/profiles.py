@@ -1,5 +1,6 @@
 """What one column's cells could be read as. Profiles of blocks add up to that of the table."""
 
+import itertools
 import re
 from collections import Counter
 from typing import Any, NamedTuple
@@ -16,11 +17,9 @@ from recordmill.sources.tables import dates, numbers
 from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.reading import Reading, is_among, read_cells, type_of
-from recordmill.sources.tables.tallies import Tallied, matches
+from recordmill.sources.tables.tallies import Fits, Tallied, matches
 from recordmill.sources.tables.words import CODE, LONGEST_CODE, LOOKED_FOR
 from recordmill.text import printable, quoted
-
-Fits = Counter[tuple[str, str]]
 
 EXACT = "text in a workbook that would change if read as a number"
 LONG = "a whole number that float32 may not hold"
@@ -92,20 +91,20 @@ class ColumnStats(msgspec.Struct):
 
 
 def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> ColumnStats:
-    """ColumnStats one block's column. `asked` is the type that the user gave it, if any."""
+    """Profile one block's column. `asked` is the type that the user gave it, if any."""
     column = cells.columns[name]
     profile = ColumnStats(unsupported=cells.unsupported.get(name, ""))
     if pa.types.is_list(column.type) or column.null_count < len(column):
         profile.facts.add("lists" if pa.types.is_list(column.type) else "singles")
     values = items(column).drop_null()
-    if (kind := type_of(values)) is None or not (len(values) or name not in cells.loose):
+    if (kind := type_of(values)) is None or (not len(values) and name in cells.loose):
         return profile
     if kind != "text":
         profile.values = len(values)
         spellings = dates.ORDERS if kind in dates.TYPES else (numbers.PLAIN, *numbers.SPELLINGS)
-        for fit in _TYPED_FITS.get(kind, [kind]):
-            profile.fits.update({(fit, spelling): len(values) for spelling in spellings})
-        profile.fits[numbers.WHOLE] = len(values) * (kind == "int64")
+        for fit in itertools.product(_TYPED_FITS.get(kind, [kind]), spellings):
+            profile.fits[fit] = len(values)
+        profile.fits[numbers.WHOLE] = len(values) if kind == "int64" else 0
         profile.declared.add(kind)
         if kind in ("int64", "float64"):
             _count_integral(values.to_numpy(), profile)
@@ -117,11 +116,13 @@ def profile_column(cells: Cells, name: str, asked: str | None, table: Table) -> 
     if name in cells.exact:
         profile.facts.add(EXACT)
     if tallied.cells and (asked or name in cells.loose or cells.style == JSON):
-        profile.fits = _count_fits(tallied, asked, table)
+        short_years = table.date_order is not None
+        profile.fits = _count_fits(tallied, asked, short_years)
         if not asked and (digits := _integral_digits(tallied, profile.fits)) is not None:
             profile.fits[numbers.INTEGRAL] = tallied.cells
-            profile.facts |= {LONG} if digits >= len(str(_LONG)) else set()
-        for topic, text in _telling_cells(tallied, profile.fits, table).items():
+            if digits >= len(str(_LONG)):
+                profile.facts.add(LONG)
+        for topic, text in _telling_cells(tallied, profile.fits, short_years).items():
             profile.samples[topic] = _locate(cells, column, text)
         profile.extent = _extent_of_texts(tallied, profile.fits, table)
     if tallied.cells and not profile.extent.ends:
@@ -152,7 +153,8 @@ def _count_integral(values: NDArray[Any], profile: ColumnStats) -> None:
     # A float past 2**53 is whole only because it has been rounded.
     if values.dtype.kind == "i" or (largest <= 2**53 and (np.rint(values) == values).all()):
         profile.fits[numbers.INTEGRAL] = len(values)
-        profile.facts |= {LONG} if largest >= _LONG else set()
+        if largest >= _LONG:
+            profile.facts.add(LONG)
 
 
 def _integral_digits(tallied: Tallied, fits: Fits) -> int | None:
@@ -180,33 +182,31 @@ def _without_words(tallied: Tallied, table: Table, words: set[str]) -> Tallied:
     return tallied.unless(is_word)
 
 
-def _count_fits(tallied: Tallied, asked: str | None, table: Table) -> Fits:
+def _count_fits(tallied: Tallied, asked: str | None, short_years: bool) -> Fits:
     """Count only the kinds that a sample makes likely, since looking for the rest is slow."""
     if asked in ("int64", "float32", "float64"):
         return numbers.count_numbers(tallied, lenient=True)
     if asked in dates.TYPES:
-        return dates.count_dates(tallied, table.date_order is not None)
+        return dates.count_dates(tallied, short_years)
     if asked:
         return Counter()
     step = len(tallied.texts) // _SAMPLE + 1
-    texts = tallied.texts[::step] if step > 1 else tallied.texts
+    texts = tallied.texts[::step].to_numpy(zero_copy_only=False)
     counts = tallied.counts[::step].tolist()
-    sample = list(zip(texts.to_numpy(zero_copy_only=False), counts, strict=True))
     needed = sum(counts) * (0.5 if step == 1 else 0.8)
 
     def likely(pattern: re.Pattern[str]) -> bool:
         # Not by Arrow, which would compile the pattern again for each column.
         possible = sum(counts)
-        for text, count in sample:
-            if (
-                not (len(text) < 100 and pattern.match(text))
-                and (possible := possible - count) < needed
-            ):
-                return False
+        for text, count in zip(texts, counts, strict=True):
+            if len(text) >= 100 or not pattern.match(text):
+                possible -= count
+                if possible < needed:
+                    return False
         return True
 
     if likely(_DATE):
-        fits = dates.count_dates(tallied, table.date_order is not None)
+        fits = dates.count_dates(tallied, short_years)
         if fits[dates.DATE_LIKE]:
             return fits
     if likely(_NUMBER):
@@ -216,7 +216,7 @@ def _count_fits(tallied: Tallied, asked: str | None, table: Table) -> Fits:
     return Counter()
 
 
-def _telling_cells(tallied: Tallied, fits: Fits, table: Table) -> dict[str, str]:
+def _telling_cells(tallied: Tallied, fits: Fits, short_years: bool) -> dict[str, str]:
     texts, cells = tallied.texts, tallied.cells
     kinds = [kind for kind in fits if kind[0] in ("float64", "timestamp") and kind[1]]
     if not kinds or fits["int64", numbers.PLAIN] == cells:
@@ -225,15 +225,15 @@ def _telling_cells(tallied: Tallied, fits: Fits, table: Table) -> dict[str, str]
     tied = [kind for kind in others if fits[kind] == fits[best]]
     found = {}
 
-    def read(kind: tuple[str, str], cells: pa.Array) -> pa.Array:
-        return read_cells(cells, Reading(*kind, short_years=table.date_order is not None)).values
+    def read(kind: tuple[str, str]) -> pa.Array:
+        return read_cells(texts, Reading(*kind, short_years=short_years)).values
 
     if fits[numbers.LIST_LIKE]:
         found["list"] = texts.filter(matches(texts, numbers.LIST_PATTERN))
     if fits[best] < cells:
-        found["misfit"] = texts.filter(read(best, texts).is_null())
+        found["misfit"] = texts.filter(read(best).is_null())
     if tied and fits[best] and (best[0] == "float64" or fits["timestamp", "ymd"] < fits[best]):
-        found["doubt"] = texts.filter(pc.not_equal(read(best, texts), read(tied[0], texts)))
+        found["doubt"] = texts.filter(pc.not_equal(read(best), read(tied[0])))
     return {topic: each[0].as_py() for topic, each in found.items() if len(each)}
 
 

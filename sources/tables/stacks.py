@@ -52,7 +52,7 @@ class StackStats(NamedTuple):
     file: str
     """A file that has those columns."""
     lengths: frozenset[int]
-    """The least and the greatest length of a row."""
+    """The lengths of its rows."""
     fits_uint8: bool
 
     def joined(self, other: "StackStats", name: str) -> "StackStats":
@@ -62,9 +62,9 @@ class StackStats(NamedTuple):
                 f"--stack {printable(name)}: it matches other columns, or the same columns in "
                 f"another order, in different parts of {some(sorted({self.file, other.file}))}."
             )
-        first, lengths = min(self, other, key=lambda it: it.file), self.lengths | other.lengths
-        ends = frozenset([min(lengths), max(lengths)] if lengths else [])
-        return first._replace(lengths=ends, fits_uint8=self.fits_uint8 and other.fits_uint8)
+        return min(self, other, key=lambda it: it.file)._replace(
+            lengths=self.lengths | other.lengths, fits_uint8=self.fits_uint8 and other.fits_uint8
+        )
 
 
 def with_stacks(cells: Cells, table: Table, group_by: str | None) -> Cells:
@@ -92,12 +92,11 @@ def with_stacks(cells: Cells, table: Table, group_by: str | None) -> Cells:
 def stack_stats(cells: Cells, name: str, table: Table) -> StackStats:
     """Return the stats of one block's stack."""
     column = cells.columns[name]
-    sizes = lengths(column.drop_null())
+    sizes = frozenset(np.unique(lengths(column.drop_null())).tolist())
     reading = Reading("float64", table.decimal or ".", tuple(table.na or ()))
     numbers = read_cells(items(column).unique(), reading).values.drop_null().to_numpy()
     fits = bool(((numbers >= 0) & (numbers <= 255)).all())
-    ends = frozenset([int(sizes.min()), int(sizes.max())] if len(sizes) else [])
-    return StackStats(cells.stacked[name], cells.origin.file, ends, fits)
+    return StackStats(cells.stacked[name], cells.origin.file, sizes, fits)
 
 
 def stack_shape(stack: Stack, stats: StackStats) -> Shape:
@@ -167,7 +166,7 @@ def suggest_stacks(names: Iterable[str]) -> Iterator[Finding]:
 def stack_order(name: str, stats: StackStats) -> Generator[Guess, None, tuple[int, ...]]:
     """Return the positions of columns that were sorted as text, with p10 before p2, in order."""
     names = list(stats.columns)
-    if not names == sorted(names) != sorted(names, key=natural_order):
+    if names != sorted(names) or names == sorted(names, key=natural_order):
         return ()
     yield Guess({}, f"Stacked the columns of {quoted(name)} by their numbers, with 2 before 10.")
     return tuple(sorted(range(len(names)), key=lambda n: natural_order(names[n])))

@@ -94,7 +94,7 @@ class TableStats(Stats):
 
 
 def parse_cells(
-    cells: Cells, table: Table, scratch: str, held: Table | None = None
+    cells: Cells, table: Table, scratch: str, held: Table | None
 ) -> Iterator[ParsedBlock | TableStats | Finding]:
     """Yield a block, its stats and its rejects."""
     cells = _within_limits(cells)
@@ -121,7 +121,7 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
     types = {**integers, **table.type, **dict.fromkeys(table.stack, "float64")}
     origin, style = cells.origin, cells.style
     mapped = {find_column(name, cells.columns) for name in table.map}
-    asked = _by_column(types, cells.columns)
+    asked = {find_column(name, cells.columns): type_ for name, type_ in types.items()}
     # An empty column that has no name is only a trailing separator.
     names = [n for n, c in cells.columns.items() if n not in cells.unnamed or c.null_count < len(c)]
     positions = {name: (origin.line, position) for position, name in enumerate(names)}
@@ -136,24 +136,20 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
             )
             for name in names
         },
-        unnamed=set(cells.unnamed & set(names)),
+        unnamed=set(names) & cells.unnamed,
         stacks={n: stack_stats(cells, n, table) for n in cells.stacked if len(cells.lines)},
     )
     if label := table.label and find_column(table.label, names):
-        distinct = _distinct(items(cells.columns[label]).drop_null())
-        stats.labels[style, str(items(cells.columns[label]).type)] = distinct
-        if distinct is not None and pa.types.is_string(distinct.type):
-            distinct = distinct.filter(pc.invert(is_among(distinct, {*MISSING, *(table.na or ())})))
+        values = items(cells.columns[label])
+        distinct = stats.labels[style, str(values.type)] = _distinct(values.drop_null())
         if distinct is None:
             stats.minus_one = {(origin.split, False)}
-        elif len(distinct):
-            are_minus_one = is_among(as_text(distinct), ("-1", "-1.0", "-1,0"))
-            stats.minus_one = {(origin.split, it) for it in are_minus_one.unique().to_pylist()}
+            return stats
+        if pa.types.is_string(values.type):
+            distinct = distinct.filter(pc.invert(is_among(distinct, {*MISSING, *(table.na or ())})))
+        are_minus_one = is_among(as_text(distinct), ("-1", "-1.0", "-1,0"))
+        stats.minus_one = {(origin.split, it) for it in are_minus_one.unique().to_pylist()}
     return stats
-
-
-def _by_column(settings: Mapping[str, str], columns: Mapping[str, Any]) -> dict[str | None, str]:
-    return {n if n in columns else find_column(n, columns): v for n, v in settings.items()}
 
 
 def _distinct(cells: pa.Array) -> pa.Array | None:

@@ -1,7 +1,5 @@
 """Telling a quoted cell of several lines from rows that two stray quotes have made one cell."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from recordmill.errors import DataError
@@ -11,32 +9,25 @@ from recordmill.text import counted
 _MANY_ROWS = 100
 
 
-class Suspect(NamedTuple):
-    """A row in which most lines would be whole rows, if its quotes were plain text."""
-
-    first_line: int
-    last_line: int
-
-
 def check_quotes(
     scan: Scan, line: int, widths: range, where: str, strict: bool = False
-) -> list[Suspect]:
+) -> list[int]:
     """Raise if a quoted cell holds what look like rows, with any of `widths` cells each.
 
     Where most cells of several lines are plainly text, a short one may look like rows by chance.
-    Unless `strict`, those are returned, to warn of. `scan` is trimmed, and starts at `line`.
+    Unless `strict`, their lines are returned, to warn of. `scan` is trimmed, and starts at `line`.
     """
     first, last = scan.first_lines, scan.last_lines
     if (first == last).all():
         return []
-    starts = np.append(0, scan.line_ends + 1)[:-1]
-    is_filled = ~np.isin(scan.data[starts], list(b"\r\n"))
+    leading = scan.data[np.append(0, scan.line_ends + 1)[:-1]]
+    is_filled = ~np.isin(leading, list(b"\r\n"))
     cells = _cells_per_line(scan)
     is_row = is_filled & (cells >= widths.start) & (cells < widths.stop)
-    is_digit = np.isin(scan.data[starts], list(b"0123456789"))
+    is_digit = np.isin(leading, list(b"0123456789"))
     ordinary = first[(first == last) & is_filled[first]]
     if len(ordinary) and is_digit[ordinary].all():  # Then a row starts with a number.
-        is_row &= is_digit | (scan.data[starts] == ord(scan.syntax.quote or '"'))
+        is_row &= is_digit | (leading == ord(scan.syntax.quote or '"'))
 
     def per_row(lines: Mask) -> Places:
         return np.diff(np.cumsum(lines)[last], prepend=0)
@@ -44,17 +35,15 @@ def check_quotes(
     rows = per_row(is_row)
     is_suspect = (rows > 1) & (2 * rows > per_row(is_filled))
     among_texts = not strict and 2 * is_suspect.sum() < (last > first).sum()
-    suspects = []
     for row in np.flatnonzero(is_suspect):
-        suspects.append(found := Suspect(line + int(first[row]), line + int(last[row])))
         if rows[row] >= _MANY_ROWS or not among_texts:
             raise DataError(
-                f"{where}, lines {found.first_line:,} to {found.last_line:,}: the text between "
+                f"{where}, lines {line + first[row]:,} to {line + last[row]:,}: the text between "
                 f"two quotes looks like {counted(int(rows[row]), 'row')}. If those are rows, "
                 "remove the quotes, or pass --quote none to read every quote as plain text. "
                 "If it is one cell, pass --multiline-cells."
             )
-    return suspects
+    return list((line + first[is_suspect]).tolist())
 
 
 def check_quotes_in(text: str, syntax: Syntax, width: int, where: str) -> None:

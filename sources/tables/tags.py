@@ -11,6 +11,7 @@ _SEPARATORS = "|;, "
 _PLURAL = re.compile(r"(?i)(?<![a-z])(tags|genres|topics|keywords)$")
 _ITEMS = re.compile(r"""[,'"]|^\[[\d ]*\]$""")
 """What a list in brackets has, and a name such as `[Bug Report]` lacks."""
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(\d+(?![^, ])|[^,\s][^,]*)""")
 _LIST = re.compile(r"\[(.*)\]", re.DOTALL)
 
 
@@ -68,10 +69,5 @@ def split_tags(text: str, separator: str) -> tuple[str, ...]:
     """Return the classes in a cell, each once and sorted."""
     parts = text.split(separator)
     if separator == "," and (listed := _LIST.fullmatch(text)):  # As Python or JSON writes one.
-        parts = list(
-            map(
-                "".join,
-                re.findall(r"""'([^']*)'|"([^"]*)"|(\d+(?![^, ])|[^,\s][^,]*)""", listed[1]),
-            )
-        )
+        parts = ["".join(groups) for groups in _ITEM.findall(listed[1])]
     return tuple(sorted(set(map(class_key, parts)) - {""}))

@@ -1,11 +1,17 @@
 """Texts with how often each occurs, so that a value that repeats is looked at only once."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+Fits = Counter[tuple[str, str]]
+"""How many cells each (type, spelling) can read."""
+
+matches = pc.match_substring_regex
 
 _PROBE = 512
 
@@ -14,7 +20,7 @@ class Tallied(NamedTuple):
     """Texts, none of them null, and the cells that each stands for."""
 
     texts: pa.Array
-    counts: np.typing.NDArray[np.int64]
+    counts: NDArray[np.int64]
 
     @classmethod
     def of(cls, texts: pa.Array) -> "Tallied":
@@ -49,8 +55,3 @@ class Tallied(NamedTuple):
     def matching(self, pattern: str) -> "Tallied":
         """Return the texts in which a regular expression finds a match."""
         return self.where(matches(self.texts, pattern))
-
-
-def matches(texts: pa.Array, pattern: str) -> pa.Array:
-    """Tell which cells a regular expression finds a match in."""
-    return pc.match_substring_regex(texts, pattern)

@@ -30,7 +30,8 @@ def typed_cells(
             columns[name], unsupported[name] = pa.array(texts, pa.string()), str(column.type)
         else:
             columns[name] = with_items(column, values)
-            loose |= {name} if pa.types.is_decimal(items(column).type) else set()
+            if pa.types.is_decimal(items(column).type):
+                loose.add(name)
     check_width(len(columns), printable(origin.file))
     return Cells(origin, style, columns, lines, loose=frozenset(loose), unsupported=unsupported)
 
@@ -64,15 +65,8 @@ def plain_values(values: pa.Array) -> pa.Array | None:
     if types.is_date(kind):
         return values.cast(pa.date32())
     if types.is_timestamp(kind):
-        return pc.floor_temporal(_in_utc(values), unit="microsecond").cast(_micros(kind))
+        in_utc = pc.floor_temporal(values.view(pa.timestamp(kind.unit)), unit="microsecond")
+        return in_utc.cast(pa.timestamp("us", kind.tz and "UTC"))
     if types.is_decimal(kind) or types.is_time(kind) or kind in _TEXTS:
         return values.cast(pa.string())
     return values if types.is_boolean(kind) or types.is_null(kind) else values.cast(pa.binary())
-
-
-def _in_utc(stamps: pa.Array) -> pa.Array:
-    return stamps.view(pa.timestamp(stamps.type.unit))
-
-
-def _micros(kind: pa.TimestampType) -> pa.TimestampType:
-    return pa.timestamp("us", kind.tz and "UTC")

@@ -47,7 +47,7 @@ class _Start(NamedTuple):
 
 
 def export_sheets(
-    path: str, table: Table, where: str, scratch: str, usual: str | None = None
+    path: str, table: Table, where: str, scratch: str, usual: str | None
 ) -> tuple[list[Sheet], list[Finding]]:
     """Write out the named sheets, or else the `usual` or first table and those with its header."""
     try:
@@ -115,7 +115,9 @@ def _named(sheets: list[Any], pattern: str, where: str) -> list[Any]:
     if not matching:
         titles = [sheet.title for sheet in sheets]
         raise UsageError(f"--sheet: {where} has no sheet {pattern!r}. {suggest(pattern, titles)}")
-    return list(_tables(matching)) or matching[:1] if matching[1:] else matching
+    if len(matching) == 1:
+        return matching
+    return list(_tables(matching)) or matching[:1]
 
 
 def _choose(sheets: list[Any], usual: str | None, where: str) -> tuple[list[Any], list[Finding]]:
@@ -176,7 +178,7 @@ def _start(sheet: Any) -> _Start:
 def _rows(sheet: Any) -> Iterator[list[Any]]:
     """Yield rows at the width of the first few, since a sheet does not store blank cells."""
     sheet.reset_dimensions()  # Some writers state too few, and rows would be lost.
-    rows = map(_without_blank_end, (map(_value, row) for row in sheet.iter_rows()))
+    rows = map(_values, sheet.iter_rows())
     first = list(itertools.islice(rows, _FIRST_ROWS))
     width = max(map(len, first), default=0)
     for number, cells in enumerate(itertools.chain(first, rows)):
@@ -198,8 +200,9 @@ def _value(cell: Any) -> Any:
     return value
 
 
-def _without_blank_end(row: Any) -> list[Any]:
-    cells = list(row)
+def _values(row: Any) -> list[Any]:
+    """Return a row's values, up to the last that is not blank."""
+    cells = list(map(_value, row))
     while cells and cells[-1] is None:
         cells.pop()
     return cells
