@@ -12,7 +12,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, Literal, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from recordmill.schemas.specs import DTYPES, Spec
 from recordmill.sources.archives import allowance
 from recordmill.sources.arrays.objects import named_arrays
 from recordmill.sources.arrays.pickles import unpickle
-from recordmill.sources.arrays.presets import CIFAR_IMAGE, PRESETS, Preset
+from recordmill.sources.arrays.presets import PRESETS, Preset
 from recordmill.sources.arrays.stored import Packed, Stored, Strided, store
 from recordmill.sources.examples.stats import Roles
 from recordmill.sources.globs import Accept, named_or
@@ -140,14 +140,10 @@ def _describe(item: Input, settings: Arrays, scratch: str) -> ArrayFile:
     if settings.feature:
         if head.startswith((_NPY, b"PK\x03\x04")) or re.fullmatch(_NAMES, name):
             raise BadInputError("it describes itself, but --feature is for raw records. Drop that")
-        order: Literal["<", ">"] = ">" if settings.byte_order == "big" else "<"
-        fields = _records(
-            path, size, settings.feature, settings.header_bytes or 0, order, "--feature"
-        )
-        return ArrayFile(item, "binary", fields)
+        return ArrayFile(item, "binary", _records(path, size, settings.feature, settings))
     if cifar:
         if ".bin" in name or head[:1] not in (b"\x80", b"(", b"}"):
-            fields = _records(path, size, cifar.record, 0, "<", "--layout")
+            fields = _records(path, size, cifar.record, settings)
             return ArrayFile(item, "binary", {"image": fields["image"], **fields}, layout)
         return ArrayFile(item, "pickle", _cifar(_pickled(path, size), cifar, scratch), layout)
     if array := _idx(path, head):
@@ -184,14 +180,8 @@ def _gzipped_array(item: Input, layout: str | None) -> ArrayFile | None:
     return None
 
 
-def _records(
-    path: str,
-    size: int,
-    fields: Mapping[str, str],
-    header: int,
-    order: Literal["<", ">"],
-    flag: str,
-) -> Named:
+def _records(path: str, size: int, fields: Mapping[str, str], settings: Arrays) -> Named:
+    header = settings.header_bytes or 0
     specs = {name: Spec.parse(name, text) for name, text in fields.items()}
     sizes = [math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for spec in specs.values()]
     rows, rest = divmod(size - header, sum(sizes))
@@ -199,34 +189,30 @@ def _records(
         after = f" after the {header:,}-byte header" if header else ""
         raise BadInputError(
             f"{size - header:,} bytes{after} is not a multiple of the {sum(sizes):,}-byte record. "
-            f"Check {flag}"
+            f"Check {'--feature' if settings.feature else '--layout'}"
         )
     arrays: Named = {}
-    for (name, spec), offset in zip(
-        specs.items(), np.cumsum([header, *sizes]).tolist(), strict=False
-    ):
-        dtype = np.dtype(spec.dtype).newbyteorder(order).str
+    for place, (name, spec) in enumerate(specs.items()):
+        offset = header + sum(sizes[:place])
+        dtype = np.dtype(spec.dtype).newbyteorder(settings.byte_order or "little").str
         arrays[name] = Strided(path, offset, dtype, (rows, *spec.shape), sum(sizes), spec.axes)
     return arrays
 
 
 def _cifar(held: Any, preset: Preset, scratch: str) -> Named:
     arrays = named_arrays(held)[0] if isinstance(held, dict) else {}
-    if lacking := [name for name in preset.pickled if name not in arrays]:
+    if lacking := [name for name in ("data", *preset.labels) if name not in arrays]:
         raise BadInputError(f"it has no {some(map(quoted, lacking))}. Check --layout")
-    spec, pixels = Spec.parse("image", CIFAR_IMAGE), arrays["data"]
-    if not isinstance(pixels, np.ndarray) or (pixels.dtype.name, pixels.shape[1:]) != (
-        "uint8",
-        (3072,),
-    ):
+    pixels = arrays["data"]
+    if not isinstance(pixels, np.ndarray) or pixels.dtype != "u1" or pixels.shape[1:] != (3072,):
         raise BadInputError("its 'data' is not rows of 3,072 uint8 values. Check --layout")
-    arrays["data"] = pixels.reshape(-1, *spec.shape).transpose(0, 2, 3, 1)
-    labels = {old: np.asarray(arrays[old]) for old in preset.pickled if old != "data"}
-    for name, ids in labels.items():  # As in the binary form, so that both give one dataset.
+    found: Named = {"image": store(pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), scratch)}
+    for name, feature in preset.labels.items():  # As in the binary form, so both give one dataset.
+        ids = np.asarray(arrays[name])
         if ids.dtype.kind not in "iu" or (ids.astype(np.uint8) != ids).any():
             raise BadInputError(f"its {quoted(name)} is not class ids. Check --layout")
-        arrays[name] = ids.astype(np.uint8)
-    return {new: store(arrays[old], scratch) for old, new in preset.pickled.items()}
+        found[feature] = store(ids.astype(np.uint8), scratch)
+    return found
 
 
 def _idx(path: str, head: bytes) -> Strided | None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from recordmill.errors import BadInputError
+from recordmill.sources.arrays.pickles import are_numbers
 from recordmill.sources.examples.elements import as_array, as_text_if_it_is
 from recordmill.sources.examples.stats import Values
 from recordmill.text import quoted
@@ -22,7 +23,8 @@ def named_arrays(held: Any) -> tuple[dict[str | None, Values], list[str]]:
         entries: dict[str, Any] = {}
         for name, value in held.items():  # As in {"train": {"x": ...}}.
             inner = value.items() if isinstance(value, dict) else [("", value)]
-            entries |= {f"{_text(name)}{'_' * (n != '')}{_text(n)}": each for n, each in inner}
+            for key, each in inner:
+                entries[_text(name) if key == "" else f"{_text(name)}_{_text(key)}"] = each
         others = [name for name, value in entries.items() if not _has_rows(value)]
         return {n: _values(n, value) for n, value in entries.items() if n not in others}, others
     if not _has_rows(held):
@@ -57,9 +59,7 @@ def _has_rows(value: Any) -> bool:
 
 def _is_example(value: Any) -> bool:
     """Whether this is an [image, label] pair, and not a row of two numbers."""
-    if not (isinstance(value, list | tuple) and len(value) == 2):
-        return False
-    return not {type(each) for each in value} <= {int, float, bool}
+    return isinstance(value, list | tuple) and len(value) == 2 and not are_numbers(value)
 
 
 def _is_pair_of_arrays(value: Any) -> bool:
@@ -70,7 +70,7 @@ def _values(name: str, rows: Any) -> Values:
     try:
         if isinstance(rows, np.ndarray):
             return as_text_if_it_is(as_array(rows))
-        if set(map(type, rows)) <= {int, float, bool}:
+        if are_numbers(rows):
             return as_array(rows)
         if set(map(type, rows)) == {int, float, type(None)}:
             rows = [row if row is None else float(row) for row in rows]

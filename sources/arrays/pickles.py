@@ -11,7 +11,6 @@ import re
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, RunError
 from recordmill.text import printable
@@ -19,6 +18,7 @@ from recordmill.text import printable
 MAX_EXPANSION = 64
 _MIN_ALLOWANCE = 2**28
 _MAX_DEPTH = 64
+_NUMPY = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")
 
 
 class _Call:
@@ -66,6 +66,11 @@ def unpickle(file: IO[bytes], size: int) -> Any:
         ) from None
 
 
+def are_numbers(values: Any) -> bool:
+    """Whether a list holds only Python's own numbers."""
+    return set(map(type, values)) <= {int, float, bool}
+
+
 class _Builder:
     """Replaces stand-ins with arrays. A pickle can name one object any number of times."""
 
@@ -82,7 +87,7 @@ class _Builder:
             return {key: self.build(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list | tuple):
             self._spend(64 + 8 * len(value))
-            if set(map(type, value)) <= {int, float, bool}:
+            if are_numbers(value):
                 return value
             return [self.build(each, depth + 1) for each in value]
         self._spend(len(value) if isinstance(value, str | bytes) else 0)
@@ -99,19 +104,14 @@ class _Builder:
         else:
             raise ValueError(f"it holds a bare numpy.{call.name}")
         if _text(dtype.args[0]).startswith("O"):
-            items = self.build(data, depth + 1)
-            return _nested(items, shape)
+            return _nested(self.build(data, depth + 1), shape)
         self._spend(len(data))
-        flat: NDArray[Any] = np.frombuffer(data, _dtype(dtype))
-        return flat.reshape(shape, order="F" if fortran else "C")
+        return np.frombuffer(data, _dtype(dtype)).reshape(shape, order="F" if fortran else "C")
 
     def _spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
             raise BadInputError(f"it unpickles to more than its limit of {self._allowed:,} bytes")
-
-
-_NUMPY = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")
 
 
 def _dtype(call: _Call) -> np.dtype[Any]:

@@ -22,7 +22,7 @@ _CIFAR100_COARSE = """
     large_natural_outdoor_scenes large_omnivores_and_herbivores medium_mammals
     non-insect_invertebrates people reptiles small_mammals trees vehicles_1 vehicles_2
 """
-CIFAR_IMAGE = "uint8:3x32x32:chw"
+_CIFAR_IMAGE = "uint8:3x32x32:chw"
 
 
 class Preset(NamedTuple):
@@ -32,22 +32,22 @@ class Preset(NamedTuple):
     """The names of its files of examples."""
     record: dict[str, str]
     """The fields of its binary form."""
-    pickled: dict[str, str]
-    """The feature that each entry of its pickled form is."""
+    labels: dict[str, str]
+    """The feature that each entry of its pickled form is, beside the pixels in `data`."""
     roles: Roles
 
 
 PRESETS = {
     "cifar10": Preset(
         re.compile(r"(data_batch_\d+|test_batch)(\.bin)?(\.gz)?"),
-        {"label": "uint8", "image": CIFAR_IMAGE},
-        {"data": "image", "labels": "label"},
+        {"label": "uint8", "image": _CIFAR_IMAGE},
+        {"labels": "label"},
         Roles("label", image="image", classes={"label": _CIFAR10.split()}),
     ),
     "cifar100": Preset(
         re.compile(r"(train|test)(\.bin)?(\.gz)?"),
-        {"coarse_label": "uint8", "label": "uint8", "image": CIFAR_IMAGE},
-        {"data": "image", "fine_labels": "label", "coarse_labels": "coarse_label"},
+        {"coarse_label": "uint8", "label": "uint8", "image": _CIFAR_IMAGE},
+        {"fine_labels": "label", "coarse_labels": "coarse_label"},
         Roles(
             "label",
             image="image",

@@ -26,7 +26,7 @@ from recordmill.sources.arrays.presets import PRESETS
 from recordmill.sources.arrays.single import ARRAY, Files, one_example_each
 from recordmill.sources.arrays.stored import Repeated, Stored, Strided
 from recordmill.sources.examples.plan import is_image
-from recordmill.sources.examples.stats import Kind, Loaded, Roles, rows_in_a_block
+from recordmill.sources.examples.stats import Loaded, Roles, rows_in_a_block
 from recordmill.sources.split_names import warn_of_pooled
 from recordmill.text import counted, natural_order, printable, quoted, some
 
@@ -97,9 +97,7 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
     if mode == "class":
         files = _with_classes(files)
     files = yield from _with_pairs(files, settings)
-    sets = [_without(each, settings.drop or ()) for each in _sets(files, mode)]
-    if not sets:
-        return
+    sets = list(_sets(files, mode, settings.drop or ()))
     # Without anything to train on, a name like test_batch is only a name.
     by_name = any(each.split in (None, "train") for each in sets)
     given = {file.input.key: file.input.split for file in files}
@@ -121,7 +119,7 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
 
 
 def _guess_mode(lone: list[ArrayFile], label: str | None) -> str:
-    names = [_split_and_name(_stem(file))[1] for file in lone]
+    names = [_name(file) for file in lone]
     if len(lone) < 2 or lone[0].format == "IDX" or label in names:
         return "feature"
     in_classes = any("/" in file.input.name for file in lone)
@@ -168,7 +166,7 @@ def _with_pairs(
     arrays = [array for file in files for array in file.arrays.values()]
     pixels = dict(zip(names, arrays, strict=True)).get("image")
     has_image = isinstance(pixels, Strided) and is_image(
-        Kind(np.dtype(pixels.dtype).name, pixels.shape[1:], ("", 0), "")
+        np.dtype(pixels.dtype).name, pixels.shape[1:]
     )
     roles = Roles("label" if "label" in names else None, image="image" if has_image else None)
     yield Guess({}, f"Each file is one feature: {some(sorted(distinct))}.")
@@ -180,7 +178,7 @@ def _with_pairs(
 
 def _feature_in_name(file: ArrayFile) -> str:
     """Return `image` for `kmnist-train-imgs.npz`, and `x` for `x_test.npz`."""
-    name = _split_and_name(_stem(file))[1]
+    name = _name(file)
     if word := re.search(r"(?i)(?<![a-z])(?:(img|image)|label)s?$", name):
         return "image" if word[1] else "label"
     return name or ARRAY
@@ -197,11 +195,14 @@ def _may_be_classes(lone: list[ArrayFile]) -> bool:
 
 def _doubt(files: list[ArrayFile], settings: Arrays) -> Question | None:
     """Ask about files of one array each that may be classes, as `cat.npy` and `dog.npy` are."""
-    names = {_split_and_name(_stem(file))[1] for file in files}
+    names = {_name(file) for file in files}
     if settings.label or any(len(file.arrays) != 1 or file.layout for file in files):
         return None
-    arrays = [array for file in files for array in file.arrays.values()]
-    kinds = {(it.dtype, it.shape[1:]) if isinstance(it, Strided) else None for it in arrays}
+    kinds = {
+        (array.dtype, array.shape[1:]) if isinstance(array, Strided) else None
+        for file in files
+        for array in file.arrays.values()
+    }
     is_pair = any(_feature_in_name(file).lower() in _LABEL_NAMES for file in files)
     if len(kinds) > 1 or is_pair or files[0].format in ("IDX", "binary"):
         return None
@@ -220,9 +221,9 @@ def _doubt(files: list[ArrayFile], settings: Arrays) -> Question | None:
 def _with_classes(files: list[ArrayFile]) -> list[ArrayFile]:
     """Label each file's rows with its folder if the folders differ, and otherwise its name."""
     folders = [file.input.name.rpartition("/")[0].rpartition("/")[2] for file in files]
-    names = [_split_and_name(_stem(file))[1] for file in files]
+    names = folders if len(set(folders)) > 1 else map(_name, files)
     labelled = []
-    for file, name in zip(files, folders if len(set(folders)) > 1 else names, strict=True):
+    for file, name in zip(files, names, strict=True):
         (array, *others) = file.arrays.values() or [None]
         if others or array is None or (isinstance(array, Strided) and not array.shape):
             raise DataError(
@@ -235,7 +236,7 @@ def _with_classes(files: list[ArrayFile]) -> list[ArrayFile]:
     return labelled
 
 
-def _sets(files: list[ArrayFile], mode: str) -> Iterator[_Set]:
+def _sets(files: list[ArrayFile], mode: str, drop: Sequence[str]) -> Iterator[_Set]:
     sets: dict[tuple[str, str | None], _Set] = {}
     for file in files:
         item, (file_split, stem) = file.input, _split_and_name(_stem(file))
@@ -272,15 +273,11 @@ def _sets(files: list[ArrayFile], mode: str) -> Iterator[_Set]:
                 array = array._replace(shape=(*array.shape, 1))
             each.arrays[name] = array
     for each in sets.values():
-        is_pair = tuple(each.arrays) == PAIR and not each.roles.label
-        label = "label" if mode == "class" else PAIR[1] if is_pair else None
-        yield each._replace(roles=Roles(label=label)) if label else each
-
-
-def _without(each: _Set, names: Sequence[str]) -> _Set:
-    arrays = {name: array for name, array in each.arrays.items() if name not in names}
-    dropped = frozenset(each.arrays.keys() - arrays.keys())
-    return each._replace(arrays=arrays, roles=each.roles._replace(dropped=dropped))
+        has_label = mode == "class" or (tuple(each.arrays) == PAIR and not each.roles.label)
+        roles = Roles("label") if has_label else each.roles
+        kept = {name: array for name, array in each.arrays.items() if name not in drop}
+        dropped = frozenset(each.arrays).intersection(drop)
+        yield each._replace(arrays=kept, roles=roles._replace(dropped=dropped))
 
 
 def _check_set(each: _Set, first: _Set, settings: Arrays) -> None:
@@ -306,6 +303,11 @@ def _check_set(each: _Set, first: _Set, settings: Arrays) -> None:
 def _stem(file: ArrayFile) -> str:
     name = file.input.key.rpartition("/")[2].removesuffix(".gz")
     return re.sub(r"\.[a-zA-Z]{1,6}$", "", name)
+
+
+def _name(file: ArrayFile) -> str:
+    """Return `x` for `data/x_train.npy`."""
+    return _split_and_name(_stem(file))[1]
 
 
 def _split_and_name(name: str) -> tuple[str | None, str]:

@@ -34,9 +34,8 @@ def as_array(value: Any) -> NDArray[Any]:
         raise ValueError("lists of uneven lengths") from None
     if np.ma.is_masked(value):
         raise ValueError("masked values")
-    if (
-        isinstance(value, list | tuple) and array.dtype.kind in "fUS"
-    ):  # NumPy may have changed some.
+    # NumPy may have changed some of a list's values.
+    if isinstance(value, list | tuple) and array.dtype.kind in "fUS":
         items = np.array(value, object)
         kinds = set(map(type, items.flat))
         if kinds == {int} and items.min() >= 0:
@@ -101,8 +100,7 @@ def checked_like(element: Any, seen: dict[str, Feature]) -> Element:
     """
     arrays = checked(element, None)
     for name, array in arrays.items():
-        widens = name in seen and (seen[name].dtype, array.dtype.name) == ("int64", "float64")
-        if widens:
+        if name in seen and seen[name].dtype == "int64" and array.dtype.name == "float64":
             seen[name] = msgspec.structs.replace(seen[name], dtype="float64")
         elif name not in seen and (dtype := dtype_of(array)):
             try:
@@ -124,17 +122,17 @@ def into_blocks(
         block[line] = element
         size += sum(map(_size, element.values())) + 128 * len(element)
         if size >= BLOCK_BYTES or len(block) == BLOCK_ROWS:
-            yield _loaded(block)._replace(rejects=rejects.copy())
+            yield _loaded(block, rejects)
             block, size = {}, 0
             rejects.clear()
     if block or rejects:
-        yield _loaded(block)._replace(rejects=rejects)
+        yield _loaded(block, rejects)
 
 
-def _loaded(block: Mapping[int, Element]) -> Loaded:
+def _loaded(block: Mapping[int, Element], rejects: dict[int, str]) -> Loaded:
     names = dict.fromkeys(name for element in block.values() for name in element)
     values = {name: [element.get(name) for element in block.values()] for name in names}
-    return Loaded(np.array(list(block), np.int64), values)
+    return Loaded(np.array(list(block), np.int64), values, rejects=rejects.copy())
 
 
 def _size(array: NDArray[Any]) -> int:

@@ -9,8 +9,8 @@ from recordmill.errors import DataError, UsageError
 from recordmill.features.class_ids import number_classes, placeholder_splits
 from recordmill.reporting.findings import Finding, Part
 from recordmill.schemas.arrays import Arrays, Records, Tensors
-from recordmill.schemas.base_feature import ClassName
-from recordmill.schemas.features import ClassLabel, Feature, Image, Preprocessing
+from recordmill.schemas.base_feature import ClassName, Shape
+from recordmill.schemas.features import ClassLabel, Feature, Image
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import DTYPES, plain_feature
 from recordmill.sources.corrections import Corrections
@@ -81,7 +81,8 @@ def plan_examples(
         )
         features[label], names = yield from labelling
         ids.pop(label, None)
-        ids |= {} if names is None else {label: names}
+        if names is not None:
+            ids[label] = names
     elif source.task or source.classes:
         raise UsageError("--task and --classes need --label NAME.")
     draft = Schema(
@@ -123,16 +124,19 @@ def _known(flag: str, name: str | None, kinds: Collection[str]) -> str | None:
     return name
 
 
-def is_image(kind: Kind) -> bool:
+def is_image(dtype: str, shape: Shape) -> bool:
     """Whether a feature's values can be pixels."""
-    return kind.dtype == "uint8" and (len(kind.shape) == 2 or kind.shape[2:] in [(1,), (3,), (4,)])
+    return dtype == "uint8" and (len(shape) == 2 or shape[2:] in [(1,), (3,), (4,)])
 
 
 def _image_name(source: Arrays, known: str | None, kinds: Mapping[str, Kind]) -> str | None:
     name = _known("image", source.image or (known if known in kinds else None), kinds)
     if name or not source.changes_pixels:
         return name
-    if len(images := [name for name, kind in kinds.items() if is_image(kind)]) != 1:
+    if (
+        len(images := [name for name, kind in kinds.items() if is_image(kind.dtype, kind.shape)])
+        != 1
+    ):
         raise UsageError(
             "Image options such as --size need one uint8 array of images, but found "
             f"{len(images)}. Name it with --image."
@@ -141,14 +145,14 @@ def _image_name(source: Arrays, known: str | None, kinds: Mapping[str, Kind]) ->
 
 
 def _image(name: str, kind: Kind, source: Arrays) -> Image:
-    if not is_image(kind):
+    if not is_image(kind.dtype, kind.shape):
         raise DataError(
             f"Feature {quoted(name)}: found {kind.dtype} {kind.shape}, expected uint8 (height, "
             "width) or (height, width, channels) with 1, 3 or 4 channels."
         )
     height, width, channels = (*kind.shape, 1)[:3]
     encoding: Any = source.encoding if source.encoding in ("jpeg", "png") else "raw"
-    steps: Preprocessing = msgspec.structs.replace(
+    steps = msgspec.structs.replace(
         source.preprocessing, channels=source.channels or channels, encoding=encoding
     )
     if (encoding, steps.channels) == ("jpeg", 4):

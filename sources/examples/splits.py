@@ -1,6 +1,7 @@
 """Dividing a block of examples by the feature that `--split-column` names."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,9 +33,7 @@ def by_split(
         )
     if any(each is not None and np.size(each) > 1 for each in found):
         raise UsageError(f"--split-column: {quoted(name)} holds arrays, expected single values.")
-    cells = [None if each is None or not np.size(each) else np.ravel(each)[0] for each in found]
-    texts = [it.decode(errors="replace") if isinstance(it, bytes) else it for it in cells]
-    column = pa.array([None if it is None else str(it) for it in texts], pa.string())
+    column = pa.array(map(_text, found), pa.string())
 
     def where(row: int) -> str:
         return origin.key(lines[row])
@@ -48,6 +47,13 @@ def by_split(
         start = origin._replace(line=int(lines[rows[0]]), split=split)
         blocks.append((start, Loaded(lines[rows], taken, loaded.roles)))
     return blocks
+
+
+def _text(value: Any) -> str | None:
+    if value is None or not np.size(value):
+        return None
+    cell = np.ravel(value)[0]
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
 def _take(values: Values, rows: Positions) -> Values:

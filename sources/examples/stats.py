@@ -101,9 +101,11 @@ class Kind(NamedTuple):
             if typed.shape:
                 return typed._replace(shape=(None, *typed.shape[1:]), place=first.place)
         dtypes = {self.dtype, other.dtype} - {""}
-        dtypes = {"float64"} if self.widens and dtypes == {"int64", "float64"} else dtypes
-        dtypes = {"bytes"} if dtypes == {"text", "bytes"} else dtypes
-        if dtypes <= _SMALL_INTEGERS and dtypes and not self.shape:  # As labels often differ.
+        if self.widens and dtypes == {"int64", "float64"}:
+            dtypes = {"float64"}
+        elif dtypes == {"text", "bytes"}:
+            dtypes = {"bytes"}
+        elif dtypes <= _SMALL_INTEGERS and dtypes and not self.shape:  # As labels often differ.
             dtypes = {np.result_type(*dtypes).name}
         if len(dtypes) > 1 or len(self.shape) != len(other.shape):
             raise DataError(
