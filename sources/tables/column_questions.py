@@ -21,8 +21,9 @@ def ask_about_lists(column: Column, inference: Inference) -> Iterator[Question]:
         fractions = profile.values - profile.fits["int64", reading.spelling]
         # Between semicolons, or in several columns, commas are decimal.
         may_be_pairs = reading.spelling == "," and style != ";" and inference.with_commas(style) < 2
-        doubtful = fractions * may_be_pairs if fractions else profile.values
-        if profile.fits[numbers.LIST_LIKE] >= doubtful > 0:
+        if fractions and not may_be_pairs:
+            continue
+        if profile.fits[numbers.LIST_LIKE] >= (fractions or profile.values) > 0:
             as_numbers = type_flag(name, "float32" if fractions else "int64")
             yield Question(
                 f"Column {quoted(name)}: cells such as {profile.samples['list']} may each be one "

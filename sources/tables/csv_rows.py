@@ -41,9 +41,9 @@ class CsvLayout(NamedTuple):
     """How many more separators than the header most rows end with."""
     multiline: bool
     """Whether a quoted cell is one cell, even if its lines look like rows."""
-    exact: frozenset[str] = frozenset()
+    exact: frozenset[str]
     """The columns in which a workbook has text that would change if read as a number."""
-    merges: Mapping[str, list[Merge]] = {}
+    merges: Mapping[str, list[Merge]]
 
     @property
     def named(self) -> int:
@@ -62,7 +62,8 @@ class CsvPortion(NamedTuple):
 
     def read(self) -> Iterator[Cells]:
         """Yield the span's cells. Empty rows, and repeats of the header, are passed over."""
-        syntax, separator, names, unnamed, header, *_ = self.layout
+        layout = self.layout
+        syntax, separator, names, unnamed, header, *_ = layout
         text = self.span.read() if self.span.size else b"\n"
         if separator != syntax.delimiter:
             text = text.replace(separator.encode(), syntax.delimiter.encode())
@@ -82,11 +83,9 @@ class CsvPortion(NamedTuple):
             )
         reasons = {int(lines[row]): reason for row, reason in rejects.items()}
         lines, wanted = lines[kept], self._are_data(batch)
-        widths = range(self.layout.named, len(names) + self.layout.trailing + 1)
+        widths = range(layout.named, len(names) + layout.trailing + 1)
         where = printable(self.origin.file)
-        swallowed = (
-            [] if self.layout.multiline else check_quotes(scan, self.span.line, widths, where)
-        )
+        swallowed = [] if layout.multiline else check_quotes(scan, self.span.line, widths, where)
         totals, doubtful = find_totals(batch, wanted, self.is_first, self.is_last)
         for row in totals:
             wanted[row], reasons[int(lines[row])] = False, TOTALS
@@ -98,10 +97,19 @@ class CsvPortion(NamedTuple):
         if not wanted.all():
             batch, lines = batch.filter(wanted), lines[wanted]
         columns = dict(zip(names, batch.columns, strict=True))
-        cells = Cells(self.origin, syntax.delimiter, columns, lines, reasons, unnamed)
-        yield with_merged(cells, self.layout.merges)._replace(
-            exact=self.layout.exact, loose=frozenset(names), header=tuple(header), warnings=warnings
+        cells = Cells(
+            self.origin,
+            syntax.delimiter,
+            columns,
+            lines,
+            reasons,
+            unnamed,
+            loose=frozenset(names),
+            header=tuple(header),
+            warnings=warnings,
+            exact=layout.exact,
         )
+        yield with_merged(cells, layout.merges)
 
     def rows(self) -> Iterator[Row]:
         """Yield every row, of any width, as a header is read. Any stray quotes raise."""

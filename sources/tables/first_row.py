@@ -64,10 +64,11 @@ class Body:
             return True
         pairs = zip(row.cells, self._columns, strict=False)
         repeats = list(zip(*self._columns, strict=True)).count(tuple(row.cells))
-        again = [
-            cells.count(cell) > repeats * (len(row.cells) > 1) for cell, cells in pairs if cell
-        ]
-        return False if 2 * sum(again) > len(again) else None if any(again) else True
+        allowed = repeats if len(row.cells) > 1 else 0
+        again = [cells.count(cell) > allowed for cell, cells in pairs if cell]
+        if 2 * sum(again) > len(again):
+            return False
+        return None if any(again) else True
 
     def _stands_out(self, column: int, cell: str) -> bool:
         """Whether a number is unlike those below it: a year, far larger, or the only whole one."""

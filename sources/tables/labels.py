@@ -27,7 +27,7 @@ from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.reading import read_cells
 from recordmill.sources.tables.stats import TableStats
 from recordmill.sources.tables.tags import guess_separator, split_tags
-from recordmill.text import counted, printable, quoted
+from recordmill.text import printable, quoted
 
 _CLASS_TYPES = ("int64", "float64", "text", "bool")
 
@@ -53,9 +53,10 @@ def plan_label(
     column = column._replace(is_class=True)
     found = _distinct_values(column, stats)
     labelled = {split for split, _ in stats.minus_one}
-    if not column.mapping and (
-        blank := (yield from placeholder_splits(stats.minus_one, table.classes))
-    ):
+    blank = yield from placeholder_splits(
+        set() if column.mapping else stats.minus_one, table.classes
+    )
+    if blank:
         labelled -= blank
         found = found and [value for value in found if value not in (-1, "-1")]
     is_class = table.classes or previous or table.label_separator not in (None, "none")
@@ -70,12 +71,8 @@ def plan_label(
                 f"{printable(column.name)}=float32 to reject the rows whose label is not a number."
             )
         return TableLabel(column._replace(is_class=False), None, labelled)
-    if found is None or len(found) > MAX_CLASSES or column.type not in _CLASS_TYPES:
-        what = (
-            f"over {counted(MAX_CLASSES, 'class', 'classes')}"
-            if column.type in _CLASS_TYPES
-            else column.type
-        )
+    if found is None or len(found) > MAX_CLASSES:
+        what = f"over {MAX_CLASSES:,} classes" if column.type in _CLASS_TYPES else column.type
         raise DataError(f"The label {name} holds {what}. Check --label, --task and --type.")
     if column.type == "text" and not (column.is_list or column.mapping):
         separator = yield from _separator(set(found), table, previous)

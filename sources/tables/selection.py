@@ -40,7 +40,7 @@ class ChosenColumns(NamedTuple):
 
 def select_columns(stats: TableStats, table: Table, group_by: str | None) -> ChosenColumns:
     """Choose the columns, and raise unless every file has them."""
-    files = dict(sorted(stats.files.items(), key=_main_files_first))
+    files = dict(sorted(stats.files.items(), key=lambda it: (it[1].held_out, natural_order(it[0]))))
     known = list(
         dict.fromkeys(n for f in files.values() for n in sorted(f.names, key=f.names.__getitem__))
     )
@@ -61,14 +61,12 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
     asked = [_resolve("columns", name, known) for name in table.columns] if table.columns else known
     asked = [*asked, *table.stack, *(_resolve("type", name, known) for name in table.file_types)]
     stored = [n for n in dict.fromkeys([*asked, label, key]) if n is not None and n not in dropped]
+    if dropped and not stored:
+        raise UsageError("--drop leaves no column to store.")
     if not stored:
-        raise (
-            UsageError("--drop leaves no column to store.")
-            if dropped
-            else DataError("Found rows, but no column.")
-        )
+        raise DataError("Found rows, but no column.")
     _check_files(files, stored, label, group)
-    main = [file for file in files.values() if file.split in (None, "train") and file.names]
+    main = [file for file in files.values() if file.names and not file.held_out]
     shared = [name for name in known if all(name in file.names or file.sparse for file in main)]
     return ChosenColumns(known, stored, shared, label, key, group)
 
@@ -78,9 +76,7 @@ def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Findi
     for name in stats.unnamed & set(selection.stored) - set(selection.counters):
         yield NamedWarning(_UNNAMED, name)
     for key, file in stats.files.items():
-        if file.sparse and (
-            lacking := set(selection.stored) - file.names.keys() - {selection.label}
-        ):
+        if file.sparse and (lacking := set(selection.stored) - {*file.names, selection.label}):
             yield NamedWarning(_ABSENT, key, some(sorted(lacking)))
     for name in selection.stored:
         if name.endswith(".bytes") and f"{(stem := name[:-6])}.path" in selection.known:
@@ -91,10 +87,6 @@ def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Findi
             )
     pooled = sorted(key for key, file in stats.files.items() if file.split is None)
     yield from warn_of_pooled(pooled)
-
-
-def _main_files_first(item: tuple[str, FileColumns]) -> tuple[bool, str]:
-    return item[1].split not in (None, "train"), natural_order(item[0])
 
 
 def _resolve(flag: str, name: str, known: list[str]) -> str:
@@ -113,9 +105,11 @@ def _check_files(
             "differ. Match the columns by their own names, and use --rename."
         )
     for key, file in files.items():
-        optional = {label} if file.split not in (None, "train") else set()
-        needed = stored if optional or not group else [*stored, group]
-        lacking = [name for name in needed if name not in file.names and name not in optional]
+        if file.held_out:
+            needed = [name for name in stored if name != label]
+        else:
+            needed = [*stored, group] if group else stored
+        lacking = [name for name in needed if name not in file.names]
         if file.sparse:
             lacking = [name for name in lacking if name == label]
         if lacking and file.names:
@@ -131,7 +125,7 @@ def _advice(file: FileColumns, lacking: list[str], label: str | None) -> str:
     if len(lacking) > 1:
         return "Choose columns with --columns or --drop. A file without a header needs --names."
     flags = [] if lacking[0] == label else [f"--label {quoted(lacking[0])}"]
-    flags += ["--split test=PATH"] if file.split in (None, "train") else []
+    flags += [] if file.held_out else ["--split test=PATH"]
     return (
         f"If it is a test set without labels, pass {' and '.join(flags)}. Otherwise use --columns "
         "or --drop."

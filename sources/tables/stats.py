@@ -55,6 +55,11 @@ class FileColumns(NamedTuple):
     sparse: bool = False
     """Whether it is JSON, which leaves out a key that it has no value for."""
 
+    @property
+    def held_out(self) -> bool:
+        """Whether it is a ready-made split other than train."""
+        return self.split not in (None, "train")
+
 
 class TableStats(Stats):
     """What any number of blocks hold. The order in which they are added makes no difference."""

@@ -52,7 +52,7 @@ def find_totals(batch: pa.RecordBatch, is_data: Mask, is_first: bool, is_last: b
     if not rows:
         return TotalRows([], [])
     is_sure = _add_up(batch, is_data, np.array(rows), is_first)
-    if is_last and len(named) == 1 and is_data.sum() > 2 * is_first:
+    if is_last and len(named) == 1 and is_data.sum() > (2 if is_first else 0):
         is_sure |= not is_data[rows[0] + 1 :].any()
     return TotalRows(np.compress(is_sure, rows).tolist(), np.compress(~is_sure, rows).tolist())
 
