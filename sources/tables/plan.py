@@ -288,10 +288,10 @@ def _feature(
         return table.feature_of(type_)
     if type_ in ("date", "timestamp"):
         return features.Time(shape=shape, unit="D" if type_ == "date" else "us")
-    if type_ in ("text", "category"):
-        return features.Text(shape=shape, category=type_ == "category")
-    if type_ == "bytes":
-        return features.Bytes(shape=shape)
+    if type_ == "category":
+        return features.Text(shape=shape, category=True)
+    if type_ in ("text", "bytes"):
+        return features.Text(shape=shape) if type_ == "text" else features.Bytes(shape=shape)
     is_ragged = type_ == "uint8" and None in shape  # As bytes, each would need a shape beside it.
     return features.Number(shape=shape, dtype="int64" if is_ragged else type_)
 
