@@ -35,7 +35,7 @@ state() {
   cd "$root"
   pwd
   cat requirements.lock pyproject.toml
-  find src cli features formats pipelines planning readers reporting schemas sources storage store transforms \
+  find src cli features formats pipelines readers reporting schemas sources storage store transforms \
     -name '*.py' | LC_ALL=C sort
 }
 

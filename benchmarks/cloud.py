@@ -23,7 +23,6 @@ from recordmill.pipelines.api import make_recipe
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.running import make_graph
 from recordmill.storage.base import in_threads
-from recordmill.transforms.steps import StepFn
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/integration"))
 import servers

@@ -33,7 +33,8 @@ def time_parts(source: Any, output: Path) -> Parts:
     from recordmill.pipelines import incremental, job
     from recordmill.pipelines.running import run_job
     from recordmill.reporting import events
-    from recordmill.transforms.steps import StepFn
+
+    pass
 
     gc.freeze()
     gc.set_threshold(50_000)

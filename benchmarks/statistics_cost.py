@@ -52,7 +52,8 @@ def share(source: Any, output: Path) -> float:
     from recordmill.pipelines.api import make_recipe
     from recordmill.pipelines.job import plan_job
     from recordmill.pipelines.running import make_graph
-    from recordmill.planning import description
+
+    pass
     from recordmill.schemas.profile import Sizes
 
     meter = Meter()

@@ -13,7 +13,6 @@ from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_tensor
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats import audio
 from recordmill.formats.example_parser import Values
-from recordmill.formats.images.signatures import suffix
 from recordmill.schemas.base_feature import fits
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.manifest import FileFacts
@@ -34,7 +33,6 @@ def decode_audio(data, channels):
         lambda: tf.audio.decode_wav(data).audio,
     )
 """
-_USUAL_PACKING = {"flac": 2, "mp3": 10, "oga": 10, "ogg": 10, "opus": 20}
 _PICTURE_HEIGHT, _PICTURE_WIDTH = 96, 176
 _INK, _PAPER = np.array([(59, 125, 216), (244, 246, 250)], np.uint8)
 
@@ -90,13 +88,6 @@ class AudioCodec(MediaCodec[Waveform], FileCodec[Waveform]):
             )
         data = audio.prepare_samples(samples.astype(np.float32), self.feature)
         return StoredFile(data, FileFacts())
-
-    def estimate_sizes(self, sizes: NDArray[np.int64], names: pa.Array) -> NDArray[np.int64]:
-        samples, channels = self.feature.shape
-        if samples:
-            return np.full(len(sizes), 2 * samples * channels)
-        packing = [_USUAL_PACKING.get(suffix(name), 1) for name in names.to_pylist()]
-        return np.asarray(sizes * packing, np.int64)
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         clips = (part.reshape(-1, self.feature.shape[1]) for part in flat.parts())

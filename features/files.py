@@ -6,7 +6,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
@@ -47,16 +46,18 @@ class FileCodec(FeatureCodec[F]):
 
     def file_columns(self, name: str, files: Sequence[StoredFile | None]) -> dict[str, pa.Array]:
         """Return the column of some files, and any others that go with it."""
+        import pyarrow as pa
+
         from recordmill.formats.byte_rows import bytes_column
 
         column = bytes_column([file.data if file else b"" for file in files])
         if all(files):
             return {name: column}
-        return {name: column.take([row if file else None for row, file in enumerate(files)])}
-
-    def estimate_sizes(self, sizes: NDArray[np.int64], names: pa.Array) -> NDArray[np.int64]:
-        """Return about how many bytes will be stored for files of these sizes and names."""
-        return sizes
+        return {
+            name: column.take(
+                pa.array([row if file else None for row, file in enumerate(files)], pa.int64())
+            )
+        }
 
     def read_header(self, file: IO[bytes]) -> Hashable:
         """Return what the feature needs to know of a file. A damaged one gives None, or raises."""
@@ -73,10 +74,6 @@ class FileCodec(FeatureCodec[F]):
     def with_headers(self, found: Mapping[Any, str]) -> F:
         """Return the feature for files with these headers, each beside a name. Raises DataError."""
         return self.feature
-
-    def holds(self, file: StoredFile) -> bool:
-        """Whether what another build stored with the same settings is a value of this feature."""
-        return True
 
     def is_outdated(self, facts: FileFacts) -> bool:
         """Whether the decoder before its last mending may have stored this file wrongly."""

@@ -17,12 +17,10 @@ from recordmill.formats.example_parser import Values
 from recordmill.formats.images.headers import Header, read_header
 from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
-from recordmill.formats.images.png import bit_depth
-from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, sniff, suffix
+from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, suffix
 from recordmill.formats.images.stored import (
     Prepared,
     decode_stored,
-    estimate_stored_sizes,
     png_bytes,
     prepare_image,
     prepare_pixels,
@@ -70,14 +68,6 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
     def header(self) -> Header:
         return Header(is_deep=self.feature.dtype == "uint16")
 
-    def holds(self, file: StoredFile) -> bool:
-        data, pixels = file.data, file.facts.pixels
-        if pixels and not self.feature.is_file:
-            is_deep = len(data) > pixels.height * pixels.width * self.feature.shape[2]
-        else:
-            is_deep = sniff(data) == "PNG" and bit_depth(data) == 16
-        return is_deep == (self.feature.dtype == "uint16")
-
     def is_outdated(self, facts: FileFacts) -> bool:
         if not (pixels := facts.pixels):
             return False
@@ -118,9 +108,6 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
             f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
             f"{name}/moments": pa.array([it and it.moments for it in found], pa.list_(pa.int64())),
         }
-
-    def estimate_sizes(self, sizes: NDArray[np.int64], names: pa.Array) -> NDArray[np.int64]:
-        return estimate_stored_sizes(sizes, self.feature.steps)
 
     def _stored(self, image: Prepared) -> StoredFile:
         shape, (height, width, _) = (image.height, image.width, image.channels), self.feature.shape

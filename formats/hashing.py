@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draw, mix
-from recordmill.formats.lists import is_list, items, lengths
+from recordmill.formats.lists import Positions, is_list, items, lengths
 
 _LANES = np.array([[0x9E3779B97F4A7C15], [0xD1B54A32D192ED03]], np.uint64)
 _TAIL_MASKS = np.array([2**64 - 1, *(2 ** (8 * n) - 1 for n in range(1, 8))], np.uint64)
@@ -43,6 +44,10 @@ def _words(column: pa.Array) -> Hashes:
     if is_list(column):
         words, sizes = _words(inner := items(column)), lengths(column)
         return _sequences(np.where(_numpy(inner.is_valid()), words, _LANES), sizes, sizes)
+    if pa.types.is_dictionary(column.type):
+        return _words(column.dictionary).take(_numbers(column.indices, pa.int64()), axis=-1)
+    if pa.types.is_large_binary(column.type):
+        return _words(column.cast(pa.binary()))
     if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
         return _strings(column.view(pa.binary()).fill_null(b""))
     if not pa.types.is_floating(column.type):
@@ -90,9 +95,21 @@ def _numpy(column: pa.Array) -> NDArray[Any]:
     return values
 
 
-def repeats(hashes: NDArray[Any]) -> NDArray[np.int64]:
+def places_among(values: Hashes, known: Hashes) -> Positions:
+    """Return where each value first is among some known ones, or -1."""
+    return np.asarray(pc.index_in(pa.array(values), pa.array(known)).fill_null(-1), np.int64)
+
+
+def repeats(hashes: NDArray[Any]) -> Positions:
     """Return how many equal hashes come before each one."""
-    order = np.argsort(hashes, kind="stable")
-    before = np.empty(len(hashes), np.int64)
-    before[order] = np.arange(len(hashes)) - hashes[order].searchsorted(hashes[order])
+    before, rows = np.zeros(len(hashes), np.int64), tied(hashes)
+    rows = rows[np.argsort(hashes[rows], kind="stable")]
+    before[rows] = np.arange(len(rows)) - hashes[rows].searchsorted(hashes[rows])
     return before
+
+
+def tied(hashes: NDArray[Any]) -> Positions:
+    """Return the places of the hashes that occur more than once."""
+    ordered = np.sort(hashes)
+    again = ordered[1:][ordered[1:] == ordered[:-1]]
+    return np.flatnonzero(places_among(hashes, again) >= 0) if len(again) else np.zeros(0, np.int64)

@@ -1,10 +1,17 @@
 """Arrow columns that may hold lists, handled by their items."""
 
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from recordmill.formats.byte_rows import Sizes, running_total
+
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.int64]
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
 
@@ -38,9 +45,74 @@ def rows_of(column: pa.Array, chosen: pa.Array) -> Sizes:
     return np.repeat(np.arange(len(column)), lengths(column))[places] if is_list(column) else places
 
 
-def concat_batches(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    """Return the rows of batches, one after another. pyarrow has this only from version 19."""
+def concat_batches(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    """Return the rows of batches, one after another. A column that one lacks is null there."""
     if len(batches) == 1:
         return batches[0]
-    columns = zip(*(batch.columns for batch in batches), strict=True)
-    return pa.record_batch([pa.concat_arrays(each) for each in columns], schema=batches[0].schema)
+    tables = [pa.Table.from_batches([batch]) for batch in batches]
+    return one_batch(pa.concat_tables(tables, promote_options="permissive"))
+
+
+def one_batch(table: pa.Table) -> pa.RecordBatch:
+    """Return all rows of a table as one batch."""
+    return pa.record_batch(
+        [column.combine_chunks() for column in table.columns], table.column_names
+    )
+
+
+def columns_of(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    """Return the columns of a batch by name."""
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def with_columns(batch: pa.RecordBatch, **columns: Any) -> pa.RecordBatch:
+    """Return a batch with some columns added or replaced."""
+    return pa.record_batch(columns_of(batch) | columns)
+
+
+def only_columns(batch: pa.RecordBatch, names: Collection[str]) -> pa.RecordBatch:
+    """Return those of some columns that a batch has."""
+    return batch.select([name for name in batch.schema.names if name in names])
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    """Return a column that has one text in every row, and holds it once."""
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [text])
+
+
+def mask_of(column: pa.Array) -> Mask:
+    """Return where a column is true. Null is not."""
+    return np.asarray(column.fill_null(False))
+
+
+def values_of(column: pa.Array) -> list[Any]:
+    """Return what `to_pylist` does, several times as fast in most cases."""
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if column.null_count and pa.types.is_integer(column.type):  # NumPy would make them floats.
+        return list(column.to_pylist())
+    return list(column.to_numpy(zero_copy_only=False).tolist())
+
+
+class Kinds(NamedTuple):
+    """Rows, grouped by their values in some columns, in the order in which those first occur."""
+
+    firsts: Positions
+    """The first row of each kind."""
+    of_row: Positions
+    counts: list[int]
+
+    @classmethod
+    def by(cls, *columns: Any) -> "Kinds":
+        """Return the kinds of rows. Null is a value like any other."""
+        of_row = _numbered(columns[0])
+        for numbers in map(_numbered, columns[1:]):
+            of_row = _numbered(of_row * (numbers.max(initial=0) + 1) + numbers)
+        is_first = np.diff(np.maximum.accumulate(of_row), prepend=-1) > 0
+        return cls(np.flatnonzero(is_first), of_row, np.bincount(of_row).tolist())
+
+
+def _numbered(values: Any) -> Positions:
+    values = values if isinstance(values, pa.Array) else pa.array(values)
+    values = values.indices if pa.types.is_dictionary(values.type) else values
+    return np.asarray(values.dictionary_encode("encode").indices, np.int64)

@@ -14,7 +14,6 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from recordmill.formats.checksums import crc32c
-from recordmill.formats.tfrecord import unframe
 from recordmill.storage.base import Writer
 
 INDEX_ROW = np.dtype([("end", "<u8"), ("records", "<u8"), ("crc", "<u4")])
@@ -51,14 +50,20 @@ _PADDING = struct.pack("<H2sH", _TAIL + 4, b"RM", _TAIL) + bytes(_TAIL)
 """An extra field for a gzip header, which readers skip."""
 
 
-def unpack_member(member: bytes, crc: int, compressed: bool) -> list[bytes]:
-    """Return a member's records. Raises ValueError if it is damaged."""
+def inflate_member(member: bytes, crc: int, compressed: bool) -> bytes:
+    """Return a member's records with their framing. Raises ValueError if it is damaged."""
     if crc32c(member) != crc:
         raise ValueError("the bytes are not those that were written")
     try:
-        return list(unframe(isal_zlib.decompress(member, _GZIP) if compressed else member))
+        return isal_zlib.decompress(member, _GZIP) if compressed else member
     except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has the wrong type.
         raise ValueError(f"the bytes are not gzip ({error})") from None
+
+
+def without_padding(member: bytes) -> bytes:
+    """Return a gzip member as it was before a ShardWriter laid it."""
+    is_padded = member[3:4] == b"\x04"
+    return member[:3] + b"\0" + member[4:10] + member[10 + len(_PADDING) :] if is_padded else member
 
 
 class ShardWriter:

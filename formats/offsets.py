@@ -1,28 +1,47 @@
-"""The index of an uncompressed shard that DALI and the `tfrecord` package read."""
+"""Finding all records in some members of a shard at once, without a loop over the records."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from recordmill.formats.byte_rows import binary
+from recordmill.formats.lists import Positions
 from recordmill.formats.members import Index
+from recordmill.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
 
 _FRAMING = 16
 _AS_WORDS = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
 
 
-def offset_lines(data: bytes, members: Index, base: int) -> bytes:
-    """Return `offset length` for each record of some plain members, which start at `base`."""
+def record_starts(data: bytes, ends: Positions) -> Positions:
+    """Return where each record starts in some plain members, given where those end."""
     if not data:
-        return b""
+        return np.zeros(0, np.int64)
     length_at = np.ndarray(len(data) - 7, "<i8", data, strides=1)
-    ends = members["end"].astype(np.int64)
     places, found = np.append(0, ends[:-1]), []
     # Each step passes one record of every member.
     while len(places):
         found.append(places)
-        places = places + length_at[places] + _FRAMING
+        places = places + np.clip(length_at[places], 0, len(data)) + _FRAMING
         places, ends = places[places < ends], ends[places < ends]
-    starts = np.sort(np.concatenate(found))
+    return np.sort(np.concatenate(found))
+
+
+def records_in(members: Sequence[bytes]) -> pa.Array:
+    """Return the records in some plain members, without their framing."""
+    data = b"".join(members)
+    starts = record_starts(data, np.cumsum([len(member) for member in members]))
+    return pc.binary_slice(
+        binary(data, np.diff(starts, append=len(data))), HEADER_BYTES, -FOOTER_BYTES
+    )
+
+
+def offset_lines(data: bytes, members: Index, base: int) -> bytes:
+    """Return `offset length` for each record, as DALI and the `tfrecord` package read them."""
+    starts = record_starts(data, members["end"].astype(np.int64))
     lines = pa.table({"offset": starts + base, "length": np.diff(starts, append=len(data))})
     pyarrow.csv.write_csv(lines, text := pa.BufferOutputStream(), _AS_WORDS)
     return bytes(text.getvalue())

@@ -26,6 +26,15 @@ class Members(NamedTuple):
     data: list[bytes]
     rows: Index
 
+    @classmethod
+    def of(cls, data: list[bytes], records: Any) -> "Members":
+        """Index some members, given how many records each holds."""
+        rows = np.empty(len(data), INDEX_ROW)
+        rows["end"] = np.cumsum([len(member) for member in data])
+        rows["records"] = np.cumsum(records)
+        rows["crc"] = [crc32c(member) for member in data]
+        return cls(data, rows)
+
 
 def frame(pieces: Sequence[Lookup]) -> pa.Array:
     """Return the record that each row's pieces make, with TFRecord's framing around it."""
@@ -50,8 +59,4 @@ def pack_members(pieces: Sequence[Lookup], packing: Packing) -> Members:
         bounds.append(max(int(fitting[first]), first + 1))
     places = itertools.pairwise(ends[bounds].tolist())
     data = [PACKERS[packing](stream[start:end]) for start, end in places]
-    rows = np.empty(len(data), INDEX_ROW)
-    rows["end"] = np.cumsum([len(member) for member in data])
-    rows["records"] = bounds[1:]
-    rows["crc"] = [crc32c(member) for member in data]
-    return Members(data, rows)
+    return Members.of(data, np.diff(bounds))

@@ -16,9 +16,9 @@ PART_BYTES = 8 * 2**20
 _PIECE_BYTES = 2**18
 
 
-def stage(batches: Iterable[pa.RecordBatch], scratch: str, codec: str | None = None) -> list[Piece]:
+def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Piece]:
     """Stage batches in one file, each as a piece that can be loaded alone."""
-    streams, options = [], pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    streams, options = [], pa.ipc.IpcWriteOptions(use_threads=False)
     for batch in batches:
         stream = pa.BufferOutputStream()
         with pa.ipc.new_stream(stream, batch.schema, options=options) as writer:

@@ -11,12 +11,13 @@ import msgspec
 from isal import isal_zlib
 
 from recordmill.storage.base import UNREADABLE
-from recordmill.storage.files import new_path, read_file, storage_for
+from recordmill.storage.files import concurrently, new_path, read_file, storage_for
 
 INLINE = ""
 """Stands for a scratch folder where there is none, so that pieces must hold their own bytes."""
 
 _INLINE_BYTES = 2**14
+_GAP_BYTES = 2**17
 _PLAIN_TYPES = {
     "builtins": {"set", "frozenset", "range", "bytearray"},
     "collections": {"Counter"},
@@ -35,6 +36,11 @@ class Piece(NamedTuple):
     size: int | None = None
     crc: int = 0
     data: bytes = b""
+
+    @property
+    def end(self) -> int:
+        """Where it ends in its file."""
+        return self.start + (self.size or 0)
 
     def read(self) -> bytes:
         """Return its bytes."""
@@ -66,6 +72,25 @@ def stage_bytes(parts: Sequence[Any], scratch: str) -> list[Piece]:
             pieces.append(Piece(path, start, len(part), isal_zlib.crc32(part)))
             start += file.write(part)
     return pieces
+
+
+def read_pieces(pieces: Sequence[Piece]) -> list[bytes]:
+    """Return the bytes of many small pieces. Those that lie close together take one request."""
+    runs: list[list[Piece]] = []
+    for piece in sorted(set(pieces)):
+        last = runs[-1][-1] if runs else None
+        if last and last.path == piece.path and piece.start < last.end + _GAP_BYTES:
+            runs[-1].append(piece)
+        else:
+            runs.append([piece])
+    spans = [Piece(run[0].path, run[0].start, run[-1].end - run[0].start) for run in runs]
+    read = concurrently(Piece.read, spans, spans[0].path) if spans else ()
+    found = {
+        piece: data[piece.start - run[0].start : piece.end - run[0].start]
+        for run, data in zip(runs, read, strict=True)
+        for piece in run
+    }
+    return [found[piece] for piece in pieces]
 
 
 def stage_value(value: object, scratch: str) -> Piece:

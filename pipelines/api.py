@@ -18,6 +18,7 @@ from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.recipe_file import from_toml
 from recordmill.schemas.summary import Summary
 from recordmill.storage.files import absolute, read_file, storage_for
+from recordmill.store.builds import Function
 from recordmill.store.last_build import last_recipe_file
 from recordmill.store.layout import RECIPE, is_version_name
 from recordmill.store.versions import is_dataset, newest_published, open_version
@@ -25,7 +26,6 @@ from recordmill.text import printable
 
 if TYPE_CHECKING:
     from recordmill.readers.dataset import Dataset
-    from recordmill.readers.mapping import Function
 
 Path = str | os.PathLike[str]
 Buildable = AnySource | Recipe | Path | Mapping[str, Any] | Iterable[Mapping[str, Any]]
@@ -38,7 +38,7 @@ def build(
     source: Buildable,
     output: Path | None = None,
     *,
-    function: "Function | None" = None,
+    function: Function | None = None,
     **settings: Any,
 ) -> "Dataset":
     """Build the next version of a dataset, and return it as `open` would.
@@ -99,7 +99,7 @@ def run_recipe(
     recipe: Recipe,
     *,
     data: Any = None,
-    function: "Function | None" = None,
+    function: Function | None = None,
     dry_run: bool = False,
     on_event: OnEvent | None = None,
 ) -> Outcome:
@@ -121,7 +121,7 @@ def submit(recipe: Recipe) -> Submission:
     return detach(plan_job(recipe))
 
 
-def _pickled(function: "Function") -> bytes:
+def _pickled(function: Function) -> bytes:
     import cloudpickle
 
     try:

@@ -5,36 +5,25 @@ import errno
 import logging
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.errors import (
-    CannotAppendError,
-    DataError,
-    RecordmillError,
-    RunError,
-    UsageError,
-    describe,
-)
-from recordmill.formats.scratch import stage_value
-from recordmill.pipelines.changes import find_changes
+from recordmill.errors import RecordmillError, RunError, describe
+from recordmill.pipelines.changes import is_up_to_date, mark_up_to_date
 from recordmill.pipelines.job import Job, plan_job
 from recordmill.pipelines.launcher import OnEvent, launch
 from recordmill.pipelines.temporary import temporary_folder
-from recordmill.planning.context import announced
 from recordmill.reporting import events
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store import runs
+from recordmill.store.builds import announced
 from recordmill.store.last_build import record_last_build
 from recordmill.store.layout import SCRATCH
 from recordmill.store.pruning import tidy
 from recordmill.store.versions import Version, open_version
-
-if TYPE_CHECKING:
-    from recordmill.planning.append_cache import Append
 
 _LOG = logging.getLogger("recordmill")
 
@@ -59,7 +48,7 @@ def preview(recipe: Recipe, data: Any, function: bytes | None) -> Summary:
     seen: list[events.Event] = []
     with temporary_folder() as scratch:
         job = plan_job(recipe, dry_run=True, function=function, scratch=scratch)
-        launch(_with_data(job.listed(scratch), data, scratch), seen.append)
+        launch(_with_data(job.listed()._replace(folder=scratch), data, scratch), seen.append)
     return next(event.summary for event in seen if isinstance(event, events.Previewed))
 
 
@@ -82,15 +71,10 @@ def detach(job: Job) -> Submission:
 def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outcome:
     """Bring a dataset up to date. `asked` is the job's recipe before any guess was filled in."""
     staging = job.staging
-    with temporary_folder() as folder:
-        job = job.listed(folder)
-        changes = find_changes(job, asked.with_paths(absolute))
-        try:
-            processed = _run(job, changes.append, data, on_event) if changes.exist else 0
-        except (CannotAppendError, DataError, UsageError):
-            if not changes.append:
-                raise
-            processed = _run(job, None, data, on_event)  # What a few files cannot settle, all may.
+    job, asked, processed = job.listed(), asked.with_paths(absolute), 0
+    if runs_job := not is_up_to_date(job, asked):
+        with temporary_folder() as folder:
+            processed = _run(job._replace(folder=folder), data, on_event)
     changed = staging.is_published()
     version = open_version(staging.target if changed else str(staging.parent))
     summary = summarize(*version)
@@ -98,8 +82,9 @@ def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outc
         if changed and staging.parent:  # Before --keep prunes that.
             summary = _with_changes(summary, staging.parent, version)
         tidy(staging.output, version, job.recipe.keep)  # First, as the disk may be full.
-        record_last_build(changes.recipe, version.path)
-        changes.mark_done(version, job)
+        record_last_build(asked, version.path)
+        if runs_job:
+            mark_up_to_date(job, asked, version)
     except (OSError, RecordmillError, KeyboardInterrupt) as error:
         # The version stands, so the run has not failed.
         _LOG.warning("Could not tidy up %s: %s", staging.output, str(error) or "interrupted")
@@ -117,26 +102,25 @@ def _with_changes(summary: Summary, parent: str, version: Version) -> Summary:
     return summary
 
 
-def _run(job: Job, append: "Append | None", data: Any, on_event: OnEvent) -> int:
+def _run(job: Job, data: Any, on_event: OnEvent) -> int:
     """Run a job. If it had nothing to publish, return how many files it processed."""
     output = job.staging.output
     resumes = runs.best_to_resume(output, job.resume_key)
     runs.sweep(output, but=resumes)
     try:
-        return _attempt(job.with_context(resumes=resumes), append, data, on_event)
+        return _attempt(job.with_context(resumes=resumes), data, on_event)
     except RunError as error:
         if not (
             resumes and any(os.strerror(n) in str(error) for n in (errno.ENOSPC, errno.EDQUOT))
         ):
             raise
         runs.sweep(output)  # What the dead run left may be all that is in the way.
-        return _attempt(job, append, data, on_event)
+        return _attempt(job, data, on_event)
 
 
-def _attempt(job: Job, append: "Append | None", data: Any, on_event: OnEvent) -> int:
+def _attempt(job: Job, data: Any, on_event: OnEvent) -> int:
     with _staged(job):
         scratch = job.context.scratch_folder or str(job.folder)
-        job = job.with_context(append=append and stage_value(append, scratch))
         launch(_with_data(job, data, scratch), on_event)
         try:
             return 0 if job.staging.is_published() else int(read_file(job.staging.verdict))
@@ -187,8 +171,6 @@ def _unstage(job: Job, interrupted: bool, is_new: bool) -> None:
     resumable = interrupted and job.resume_key and runs.progress(staging.folder)
     if not resumable or staging.is_overtaken():
         staging.discard()
-    if not staging.has_claimed():
-        storage.remove(runs.cache_folder(staging.output, staging.run))
     if is_new:
         storage.remove_if_empty(f"{staging.output}/{SCRATCH}")
         storage.remove_if_empty(staging.output)

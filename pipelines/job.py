@@ -1,28 +1,18 @@
 """One run of a recipe, with everything settled that can be without reading the source."""
 
-from collections.abc import Sequence
+import contextlib
 from typing import Any, NamedTuple
 
 from recordmill.errors import DataError, UsageError
 from recordmill.pipelines.runners import Runner, check_paths, runner_of
-from recordmill.planning.context import BuildContext, begin_build
 from recordmill.schemas.custom import Source
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.archives import find_archive
-from recordmill.sources.fingerprint import SourceListing, find_roots, list_inputs
-from recordmill.sources.snapshot import Snapshot
+from recordmill.sources.fingerprint import SourceListing, list_inputs
 from recordmill.storage.files import absolute, is_remote, storage_for
+from recordmill.store.builds import BuildContext, begin_build
 from recordmill.store.staging import Staging
 from recordmill.text import printable
-
-
-class Streaming(NamedTuple):
-    """Asks a dry run for the list of one split's good photos, in the file `path`."""
-
-    split: str
-    needs_train: bool
-    """Whether the schema must have train's statistics."""
-    path: str
 
 
 class Job(NamedTuple):
@@ -32,10 +22,7 @@ class Job(NamedTuple):
     runner: Runner
     function: bytes | None = None
     """The user's function for each example, pickled."""
-    streaming: Streaming | None = None
     listing: SourceListing | None = None
-    roots: Sequence[object] = ()
-    """What its paths led to before they were listed."""
     folder: str | None = None
     """Its temporary folder, if it has one before it is launched."""
 
@@ -60,18 +47,13 @@ class Job(NamedTuple):
         """Whether it has a function or a source from the user's own program."""
         return bool(self.function) or isinstance(self.recipe.source, Source)
 
-    def listed(self, folder: str) -> "Job":
-        """Return this job with a temporary folder, which holds the one listing of its source."""
-        job = self._replace(folder=folder)
+    def listed(self) -> "Job":
+        """Return this job with a listing of its source, to tell how large it is and if it has changed."""
         # A source that needs a cluster is too large to list here.
-        if not self.recipe.source.has_files or self.runner.elsewhere:
-            return job
-        snapshot, roots = Snapshot(f"{folder}/listing"), find_roots(self.recipe)
-        try:
-            listing = list_inputs(self.recipe, snapshot)
-        except DataError:  # The job has better words for it.
-            return job
-        return job._replace(listing=listing, roots=roots).with_context(snapshot=snapshot)
+        if self.recipe.source.has_files and not self.runner.elsewhere:
+            with contextlib.suppress(DataError):  # The job has better words for it.
+                return self._replace(listing=list_inputs(self.recipe))
+        return self
 
     def with_context(self, **fields: Any) -> "Job":
         """Return this job with some fields of its context replaced."""
@@ -91,7 +73,7 @@ def plan_job(
     staging = staging._replace(fenced=bool(runner.name))
     job = Job(begin_build(recipe, staging, bool(function), scratch), runner, function)
     if dry_run:
-        return job.with_context(dry_run=True, scratch_folder=None, writes_cache=False)
+        return job.with_context(dry_run=True, scratch_folder=None)
     # A bucket is slow, so local workers keep what waits between steps on their own disk.
     is_far = is_remote(staging.output) and not runner.elsewhere
     return job.with_context(scratch_folder=None) if is_far else job

@@ -1,7 +1,5 @@
 """`load`: from a dataset or a source to `tf.data`. TensorFlow is imported once all is checked."""
 
-import dataclasses
-import logging
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,20 +7,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from recordmill.errors import RunError, UsageError
+from recordmill.formats.checksums import digest
 from recordmill.pipelines.api import build
-from recordmill.pipelines.job import Streaming, plan_job
-from recordmill.pipelines.launcher import launch
-from recordmill.pipelines.temporary import temporary_folder
 from recordmill.readers.dataset import Expect, open_unchecked, read_expected
-from recordmill.readers.photos import PhotoReader
 from recordmill.readers.predictions import note_order
 from recordmill.readers.requirements import require
 from recordmill.readers.views import Viewer
-from recordmill.reporting.findings import result_of
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.expectations import check_expected
 from recordmill.schemas.features import images_among
-from recordmill.schemas.images import Images
 from recordmill.schemas.read_options import (
     Augment,
     BoxFormat,
@@ -33,20 +26,16 @@ from recordmill.schemas.read_options import (
     View,
 )
 from recordmill.schemas.recipe import AnySource, Recipe
+from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
-from recordmill.sources.archives import find_archive
-from recordmill.sources.fingerprint import list_inputs
-from recordmill.sources.images.listed import PhotoList
-from recordmill.storage.files import absolute, read_file
-from recordmill.store.codes import UNLISTED_FILES, codes_of
+from recordmill.storage.files import absolute
 from recordmill.store.split_reader import SplitReader
-from recordmill.store.versions import newest_version, open_version
-from recordmill.text import printable, suggest
+from recordmill.store.versions import newest_version
+from recordmill.text import suggest
 
 if TYPE_CHECKING:
     from recordmill.readers.tf_data.records import Dataset
 
-_LOG = logging.getLogger("recordmill")
 _OF_SOURCES = (
     "val_ratio",
     "test_ratio",
@@ -172,7 +161,7 @@ def load(
             'cache repeats the first epoch, but balance and shuffle="global" draw every epoch '
             "anew. Leave out cache, or those options."
         )
-    reader, schema, train = _open(dataset, split, fold, expect, settings, view, feed)
+    reader, schema, train = _open(dataset, split, fold, expect, settings)
     if (dense or category_ids) and expect is not None:
         expected = read_expected(expect)
         if isinstance(expected, Schema):
@@ -181,8 +170,7 @@ def load(
     viewer = Viewer(_movable(schema) if augment else schema, view, reader.where, train=train)
     if augment:
         _check_augment(augment, viewer.schema, schema, reader.where)
-    if isinstance(reader, SplitReader):
-        note_order(reader, reader, feed, tuning)  # The result keeps it alive.
+    note_order(reader, reader, feed, tuning)  # The result keeps it alive.
 
     from recordmill.readers.tf_data.dataset import feed_dataset
 
@@ -197,24 +185,13 @@ def _open(
     fold: int | None,
     expect: Expect,
     settings: dict[str, Any],
-    view: View,
-    feed: Feed,
-) -> tuple[SplitReader | PhotoReader, Schema, SplitReader | None]:
+) -> tuple[SplitReader, Schema, SplitReader | None]:
     """Return the split's records, its schema and, with a fold, that fold's train."""
     if isinstance(dataset, AnySource):
         # `seed` must not reach the split: two calls with different seeds would leak.
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
         recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
-        chooses = feed.draws_anew or fold is not None or not str(split).isidentifier()
-        needs_build = chooses or any(map(find_archive, recipe.input_paths))
-        if isinstance(dataset, Images) and not (needs_build or _has_more_than_labels(recipe)):
-            photos = _list_photos(recipe, split, view.normalize == "train")
-            where = f"{printable(recipe.source.path)}: {split}"
-            if expect is not None:
-                check_expected(photos.schema, read_expected(expect), where)
-            steps = next(iter(photos.schema.images.values())).steps
-            return PhotoReader(photos, steps, where), photos.schema, None
-        dataset = _build_once(recipe)
+        dataset = _build_cached(recipe)
     elif not isinstance(dataset, str | os.PathLike):
         raise UsageError(
             f"Found {type(dataset).__name__}, expected a dataset's path, such as data.path, or a "
@@ -225,50 +202,24 @@ def _open(
     return examples.reader, examples.schema, examples.fold_train
 
 
-def _has_more_than_labels(recipe: Recipe) -> bool:
-    from recordmill.sources.annotations.layout import look_for_annotations
-    from recordmill.sources.files.label_search import look_for_tables
-    from recordmill.sources.globs import Selection
-    from recordmill.sources.listing import Branch
-
-    source = recipe.source
-    assert isinstance(source, Images)
-    if source.keeps_cells or source.needs_annotations or recipe.min_size or recipe.folds:
-        return True
-    selection = Selection.parse(str(source.path))
-    if result_of(look_for_annotations(source, selection)).is_annotated:
-        return True
-    return result_of(look_for_tables(source, Branch(selection, ()), recipe)).keeps_cells
-
-
-def _list_photos(recipe: Recipe, split: str, needs_train: bool) -> PhotoList:
-    with temporary_folder() as folder:
-        job = plan_job(dataclasses.replace(recipe, output=f"{folder}/output"), dry_run=True)
-        streaming = Streaming(split, needs_train, f"{folder}/photos")
-        launch(job.listed(folder)._replace(streaming=streaming), lambda event: None)
-        photos = msgspec.msgpack.decode(read_file(streaming.path), type=PhotoList)
-    for warning in photos.warnings:
-        _LOG.warning("%s", warning)
-    return photos
-
-
 def _cache_folder() -> str:
     usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordmill")
     return absolute(os.environ.get("RECORDMILL_CACHE") or usual)
 
 
-def _build_once(recipe: Recipe) -> str:
-    """Return a first build of the source as it is now, which every machine would make alike."""
-    output = f"{recipe.output}/{list_inputs(recipe).fingerprint(recipe)}"
-    built = newest_version(output)
-    # The files that a table's cells name may be in no listing, so only a build can compare them.
-    if not built or UNLISTED_FILES in codes_of(open_version(built).manifest):
-        try:
-            build(recipe, output)
-        except RunError:
-            if newest_version(output) == built:  # Otherwise another process was first.
-                raise
-    return output
+def _build_cached(recipe: Recipe) -> str:
+    """Bring the cached dataset of a source and its settings up to date, and return its newest version."""
+    output = f"{recipe.output}/{digest(to_toml(recipe))[-32:]}"
+    before = newest_version(output)
+    try:
+        return build(recipe, output, allow_shrink=True, allow_schema_change=True, keep=1).path
+    except RunError:
+        if (newest := newest_version(output)) in (
+            None,
+            before,
+        ):  # Otherwise another process was first.
+            raise
+        return str(newest)
 
 
 def _movable(schema: Schema) -> Schema:

@@ -4,11 +4,11 @@ import math
 import os
 import pickle
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
-import msgspec
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 
 from recordmill.errors import UsageError
@@ -18,16 +18,11 @@ from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.workers import can_fork, start_workers
 from recordmill.reporting import events
 from recordmill.schemas.summary import Summary
-from recordmill.sources.kinds import reader_for
-from recordmill.storage.files import is_remote, write_file
+from recordmill.storage.files import is_remote
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
-from recordmill.transforms.begin import Begin
-from recordmill.transforms.build import BuildDataset, PlanExamples, WriteExamples
-from recordmill.transforms.cleaning import ReviewImages
-from recordmill.transforms.duplicates import ReportDuplicates
-from recordmill.transforms.order import OrderIntoChunks
-from recordmill.transforms.previews import ListPhotos, PreviewVersion
-from recordmill.transforms.scan import Scan, Unzip
+from recordmill.transforms.begin import BeginBuild
+from recordmill.transforms.build import BuildDataset, ReadSource, StoreExamples
+from recordmill.transforms.findings import flat_map
 
 # The workers, files and bytes from which processes are faster than threads, which share the GIL.
 _WORTH_FORKING = 2, 2000, 2**24
@@ -54,20 +49,10 @@ def make_graph(job: Job) -> beam.Pipeline:
     if job.runner.is_template:
         _ = pipeline | BuildDataset(recipe, function=function)
         return pipeline
-    flow = pipeline | Begin(job.context) | Unzip(recipe) | Scan(recipe) | PlanExamples(recipe)
-    if job.streaming:
-        split, with_train, path = job.streaming
-        _ = (
-            flow
-            | OrderIntoChunks(reader_for)
-            | ListPhotos(split, with_train)
-            | beam.Map(_save, path)
-        )
-    elif job.context.dry_run:
-        flow = flow | ReviewImages(recipe, flow.elements) if flow.pairs else flow
-        _ = flow | ReportDuplicates(flow.elements) | PreviewVersion() | beam.Map(_send_preview)
-    else:
-        _ = flow | WriteExamples(recipe, function)
+    examples = pipeline | ReadSource(recipe, pipeline | BeginBuild(job.context), function)
+    result = examples.batches | StoreExamples(recipe, examples, job.context.dry_run)
+    if job.context.dry_run:
+        _ = result | flat_map(_send_preview)
     return pipeline
 
 
@@ -110,7 +95,7 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     fork = can_fork() and not job.runs_users_code  # The user's libraries may have started threads.
     least_workers, files, size = _WORTH_FORKING if fork else _WORTH_SPAWNING
     is_large = job.listing and (job.listing.entries >= files or job.listing.size >= size)
-    if job.listing and job.recipe.source.file_is_example and job.recipe.source.files_grow:
+    if job.listing and job.recipe.source.file_features and job.recipe.source.files_grow:
         is_large = is_large or job.listing.size >= files * _ROW_BYTES  # Its rows name files.
     is_asked = direct.direct_running_mode == "multi_processing"
     processes = is_asked or (is_large and workers >= least_workers)
@@ -126,9 +111,6 @@ def _unknown_options(options: PipelineOptions) -> list[str]:
     return sorted(everything.keys() - options.get_all_options().keys())
 
 
-def _save(result: object, path: str) -> None:
-    write_file(path, msgspec.msgpack.encode(result))
-
-
-def _send_preview(summary: Summary) -> None:
+def _send_preview(summary: Summary) -> Iterable[None]:
     events.send(events.Previewed(summary))
+    return ()

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from recordmill.features.kinds import codec_for
 from recordmill.readers.values import decode_record
-from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.manifest import class_names
 from recordmill.schemas.schema import FOLD, Schema
+from recordmill.store.index import ListedFile
 from recordmill.store.split_reader import SplitReader
 
 
@@ -31,7 +32,7 @@ def read_class_ids(reader: SplitReader, schema: Schema) -> list[list[int]]:
     label, ids = str(schema.label), {str(name): n for n, name in enumerate(schema.classes)}
     # A resize can crop objects away, which only the record shows.
     if not schema.annotations and (sources := _listed(reader, schema)):
-        return [[ids[name] for name in source.classes] for source in sources]
+        return [[ids[name] for name in class_names(source.label)] for source in sources]
     return list(map(codec_for(schema[label]).class_ids, _scan(reader, schema, label)))
 
 
@@ -41,7 +42,7 @@ def read_folds(reader: SplitReader, schema: Schema) -> NDArray[np.int64]:
     return np.fromiter((it.fold for it in sources) if sources else _scan(reader, schema, FOLD), int)
 
 
-def _listed(reader: SplitReader, schema: Schema) -> list[SourceRecord] | None:
+def _listed(reader: SplitReader, schema: Schema) -> list[ListedFile] | None:
     return None if schema.transformed else reader.sources()
 
 

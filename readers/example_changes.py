@@ -11,11 +11,12 @@ from recordmill.formats.example_parser import parse_example
 from recordmill.formats.hashing import repeats
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.changes import Changes, ExampleChange, shared_features, stores_alike
-from recordmill.schemas.manifest import ShardInfo, SourceRecord, label_text
+from recordmill.schemas.manifest import ShardInfo, label_text
 from recordmill.schemas.schema import Schema
-from recordmill.store.parts import parse_sources, read_rejects
+from recordmill.store.index import ListedFile, listed_files
+from recordmill.store.parts import read_rejects
 from recordmill.store.shard_reader import ShardReader
-from recordmill.store.versions import Version, read_checked
+from recordmill.store.versions import Version
 from recordmill.text import natural_order
 
 MOST_FILES, MOST_ROWS = 1_000_000, 200_000
@@ -61,7 +62,7 @@ def compare_versions(old: Version, new: Version) -> Compared:
     """Compare two versions, without reading the shards that they share."""
     before, after = _unshared(old, new)
     if lists_files(old) and lists_files(new):
-        return compare_files(listed_files(old, before), listed_files(new, after), read_rejects(new))
+        return compare_files(files_in(old, before), files_in(new, after), read_rejects(new))
     records = stored_records(old, before), stored_records(new, after)
     return compare_records((old.schema, new.schema), records, read_rejects(new))
 
@@ -75,12 +76,10 @@ def changes_in_short(old: Version, new: Version) -> Changes | None:
 
 def lists_files(version: Version) -> bool:
     """Whether a version's lists of files say all that its records would."""
-    return not version.schema.transformed and all(
-        s.sources or not s.records for _, s in version.shards
-    )
+    return version.lists_files and not version.schema.transformed
 
 
-def file_example(source: SourceRecord, split: str, schema_is_annotated: bool) -> Example:
+def file_example(source: ListedFile, split: str, schema_is_annotated: bool) -> Example:
     """Return a line of a list of files as an example."""
     text = label_text(source.label) or None
     if schema_is_annotated:  # Its cells are a digest of its annotations, which its label repeats.
@@ -88,12 +87,11 @@ def file_example(source: SourceRecord, split: str, schema_is_annotated: bool) ->
     return Example(source.key, split, (source.digest, source.cells), source.label, None, text)
 
 
-def listed_files(version: Version, shards: Iterable[_Shard] | None = None) -> Iterator[Example]:
+def files_in(version: Version, shards: Iterable[_Shard] | None = None) -> Iterator[Example]:
     """Yield the files in some shards of a version, or in all."""
     is_annotated = bool(version.schema.annotations)
     for split, _, info in _shards(version) if shards is None else shards:
-        lines = read_checked(version.path, info.sources) if info.sources else b""
-        yield from (file_example(each, split, is_annotated) for each in parse_sources(lines))
+        yield from (file_example(it, split, is_annotated) for it in listed_files(version, info))
 
 
 def stored_records(version: Version, shards: Sequence[_Shard] | None = None) -> Records:
@@ -215,7 +213,8 @@ def _unshared(old: Version, new: Version) -> list[list[_Shard]]:
 
     def identity(shard: _Shard) -> Hashable:
         split, _, info = shard
-        return split, info.size, info.checksum, info.sources and info.sources.checksum
+        listing = (info.index or info.sources) if old.lists_files else None
+        return split, info.size, info.checksum, listing and listing.checksum
 
     sides = [list(_shards(each)) for each in (old, new)]
     if not stores_alike(old.schema, new.schema):

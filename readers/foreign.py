@@ -9,13 +9,13 @@ import msgspec
 
 from recordmill.errors import DataError
 from recordmill.formats.record_files import detect_compression
-from recordmill.planning.blocks import Origin
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.sources import listing
 from recordmill.sources.examples.plan import infer_features
 from recordmill.sources.examples.stats import ExampleStats, stats_of_block
+from recordmill.sources.origin import Origin
 from recordmill.sources.records import is_record_file, read_blocks
 from recordmill.storage.files import absolute
 from recordmill.text import counted, natural_order, some

@@ -25,7 +25,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
-from recordmill.sources.files.loading import read_input
+from recordmill.sources.files.decoding import read_input
 from recordmill.sources.tables.single_row import convert_row
 from recordmill.storage.files import absolute, storage_for
 from recordmill.store.versions import open_version, read_schema_file

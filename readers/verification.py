@@ -69,7 +69,7 @@ def _problems(version: Version) -> Iterator[_Problem]:
                         f"{version.path}: {name} has the class counts {found}, but the manifest "
                         f"says {split.class_counts}."
                     )
-    others = (file for shard in shards for file in (shard.sources, shard.offsets))
+    others = (file for shard in shards for file in (shard.index, shard.sources, shard.offsets))
     for file in [*version.manifest.files, *filter(None, others)]:
         if isinstance(result := _attempt(partial(read_checked, version.path, file)), _Problem):
             yield result

@@ -9,6 +9,7 @@ import msgspec
 from recordmill.errors import DataError
 from recordmill.formats.scratch import Piece
 from recordmill.reporting.rejects import Reject, RejectedRows
+from recordmill.schemas.manifest import FileInfo
 from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
 from recordmill.text import printable, some
 
@@ -112,9 +113,9 @@ class Code(msgspec.Struct, frozen=True):
 
 
 class Increment(msgspec.Struct, frozen=True):
-    """A number to add up for the step that publishes. A pair is a split and a key of Contents."""
+    """A number to add up for the step that publishes."""
 
-    name: str | tuple[str, Any]
+    name: str
     value: int = 1
 
 
@@ -132,12 +133,6 @@ class ObjectSizes(msgspec.Struct, frozen=True):
     counts: dict[tuple[str, int], int]
 
 
-class TrainValues(msgspec.Struct, frozen=True):
-    """The ValueStats of some of train's examples by feature, once their files have decoded."""
-
-    stats: dict[str, Any]
-
-
 Finding = (
     Reject
     | RejectedRows
@@ -153,7 +148,7 @@ Finding = (
     | Increment
     | OriginalSize
     | ObjectSizes
-    | TrainValues
+    | FileInfo
     | Duplicate
 )
 
@@ -216,7 +211,8 @@ class Findings(msgspec.Struct):
     counters: Counter[Any] = msgspec.field(default_factory=Counter)
     sizes: Sizes = msgspec.field(default_factory=Sizes)
     object_sizes: Counter[tuple[str, int]] = msgspec.field(default_factory=Counter)
-    train_values: dict[str, Any] = {}
+    files: list[FileInfo] = []
+    """Those that workers have written into the draft themselves."""
     duplicates: list[Duplicate] = []
     """At least those that the profile will name."""
 
@@ -227,9 +223,8 @@ class Findings(msgspec.Struct):
                 self.sizes.add(finding.width, finding.height, finding.count)
             case ObjectSizes():
                 self.object_sizes.update(finding.counts)
-            case TrainValues():
-                for name, stats in finding.stats.items():
-                    self.train_values.setdefault(name, type(stats)()).update(stats)
+            case FileInfo():
+                self.files.append(finding)
             case Duplicate():
                 self._list([finding])
             case Reject():
@@ -271,7 +266,7 @@ class Findings(msgspec.Struct):
         self.sizes.update(other.sizes)
         self.object_sizes.update(other.object_sizes)
         self._list(other.duplicates)
-        self.add(TrainValues(other.train_values))
+        self.files += other.files
         for topic, text in other.questions.items():
             self._ask(topic, text)
         for guess in other.guesses:
@@ -283,10 +278,6 @@ class Findings(msgspec.Struct):
     def rejected(self) -> int:
         """How many inputs were left out."""
         return len(self.rejects) + sum(rows.count for rows in self.rejected_rows)
-
-    def open_questions(self) -> "Findings":
-        """Return the part of these findings that `raise_questions` needs."""
-        return Findings(questions=self.questions, expected=self.expected, matched=self.matched)
 
     def raise_questions(self) -> None:
         """Raise a DataError that asks all questions, if there are any."""

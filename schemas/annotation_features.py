@@ -11,10 +11,6 @@ class _OfObjects(BaseFeature, frozen=True, kw_only=True):
 
     per_object = True
 
-    @property
-    def least_format(self) -> int:
-        return 3
-
 
 class Boxes(_OfObjects, frozen=True, kw_only=True, tag="boxes"):
     """Each object's ymin, xmin, ymax and xmax, as fractions of the stored image."""
@@ -93,10 +89,6 @@ class ClassMask(BaseFeature, frozen=True, kw_only=True, tag="mask"):
     @property
     def padding(self) -> Any:
         return self.ignore
-
-    @property
-    def least_format(self) -> int:
-        return 3
 
     def describe(self) -> str:
         return f"{self.dtype} {self.shape}: class ids, and {self.ignore} to ignore; stored as PNG"

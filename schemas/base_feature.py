@@ -57,11 +57,6 @@ class BaseFeature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
         return padding_for(self.dtype)
 
     @property
-    def least_format(self) -> int:
-        """The first format version that has such a feature."""
-        return 1
-
-    @property
     def stores_shape(self) -> bool:
         """Whether each record holds NAME/shape, without which its bytes have no shape."""
         return False

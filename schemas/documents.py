@@ -7,7 +7,7 @@ import msgspec
 
 from recordmill.errors import RecordmillError, SchemaError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """The highest that this release reads. A dataset states the lowest that can describe it."""
 
 T = TypeVar("T")

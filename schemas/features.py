@@ -183,10 +183,6 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
         )
 
     @property
-    def least_format(self) -> int:
-        return 1 if self.dtype == "uint8" else 2
-
-    @property
     def is_file(self) -> bool:
         return self.encoding != "raw"
 
@@ -232,10 +228,6 @@ class Waveform(BaseFeature, frozen=True, kw_only=True, tag="audio"):
         sample_rate = steps.sample_rate or sample_rate
         shape = steps.samples(sample_rate), steps.channels or channels
         return cls(shape=shape, sample_rate=sample_rate, preprocessing=steps)
-
-    @property
-    def least_format(self) -> int:
-        return 2
 
     def describe(self) -> str:
         samples, channels = ("not fixed" if n is None else n for n in self.shape)

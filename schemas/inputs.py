@@ -2,36 +2,12 @@
 
 import msgspec
 
-from recordmill.schemas.manifest import Facts, Label, class_names
+from recordmill.schemas.manifest import Label, class_names
 
 NO_REVISION = -1
 """The revision of a file that the next build must read, whatever its listing says."""
 
 MAX_FILE_BYTES = 2**30
-
-
-class RecordPosition(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """The record that the previous version made of a file's bytes."""
-
-    shard: int
-    """Its shard, counted over all splits."""
-    number: int
-    fits: bool
-    """Whether it also has the file's key, label and cells, so that it can stay as it is."""
-
-
-class RecordRef(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """Where to take stored files from: the `number`th record of a member of some file."""
-
-    path: str
-    start: int
-    size: int
-    crc: int
-    compressed: bool
-    number: int
-    digest: str | None
-    facts: Facts
-    fingerprint: bytes | None = None
 
 
 class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
@@ -45,30 +21,19 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     size: int
     revision: int
     split: str | None = None
-    """Its ready-made split, if any, until every input is given its own."""
-    previous: str | None = None
-    """Its split in the previous version."""
+    """Its predefined split, if any."""
     label: Label = None
     group: str | None = None
     digest: str | None = None
-    replaced: bool = False
-    """Whether its bytes are new, so that it has any `previous` only by its key."""
-    rejected: str | None = None
-    """Why the previous version rejected the same bytes."""
-    seat: RecordPosition | None = None
-    copy: RecordRef | None = None
     shared_revision: int | None = None
     """Its revision as any machine sees it, if it comes from a listing."""
-    fallback_split: str | None = None
-    """The split of a removed file of its name or group. The rest of its group overrules it."""
-    stored_size: int = 0
-    """About how many bytes its record will take."""
     listed: bool = False
     """Whether a table has a row for it."""
     cells: bytes | None = None
     """Its values from a table, as MessagePack."""
-    order: str | None = None
-    """What it sorts by in a split that is not shuffled, if not by its key."""
+    table: str | None = None
+    line: int | None = None
+    """With `table`, its place in a split that is not shuffled, if that is not by its key."""
     ids: str | None = None
     """Its values in the columns that look like groups, to warn if one crosses splits."""
     files: "tuple[Input | None, ...]" = ()
@@ -77,9 +42,6 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Where its bytes start in `path`, if that is a scratch file which holds others too."""
     annotation: bytes | None = None
     """Its objects and its mask, as MessagePack. Its `cells` then only show when those change."""
-    fingerprint: bytes | None = None
-    """That of its first image, once that has been decoded."""
-    fold: int | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -25,13 +25,15 @@ class ShardInfo(FileInfo, frozen=True, kw_only=True):
     records: Count
     fingerprint: str
     members: FileInfo
+    index: FileInfo | None = None
     sources: FileInfo | None = None
+    """What formats 1 to 3 have in place of `index`, if each example is a file."""
     offsets: FileInfo | None = None
 
     @property
     def index_files(self) -> list[FileInfo]:
         """The files that describe this shard alone."""
-        return [file for file in (self.members, self.sources, self.offsets) if file]
+        return [file for file in (self.members, self.index, self.sources, self.offsets) if file]
 
 
 class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
@@ -54,50 +56,29 @@ class FileFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     warnings: tuple[str, ...] = ()
 
 
-Facts = dict[str, FileFacts | None]
-"""Those of each file of an example, by its feature's name. None is a file that it lacks."""
+class ExampleFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """What decoding an example's files showed."""
+
+    files: list[FileFacts | None]
+    """In the order of `Schema.files`. None is a file that the example lacks."""
+    mask_ids: tuple[int, ...] | None = None
+    """The class ids in its stored mask."""
+
 
 Label = str | tuple[str | int | float, ...] | int | float | None
 """A class name, several class names, one or several numbers to regress on, or no label."""
 
 
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A line of a list of sources: one file. A table that is split by ratio has no `split`."""
+    """A line of index/sources.jsonl: one file of rows. `split` is its predefined one, if any."""
 
     key: str
     split: str | None
     size: int
     revision: int
     digest: str | None
-    label: Label = None
-    group: str | None = None
-    pixels: Pixels | None = None
-    reason: str | None = None
-    """Why it was rejected, if it was."""
-    files: Facts | None = None
-    """In place of `pixels`, unless the example is one image file."""
-    cells: str | None = None
-    """A digest of the values that it has from a table."""
-    order: str | None = None
-    mask_ids: tuple[int, ...] | None = None
-    """The class ids in its stored mask."""
-    fingerprint: bytes | None = None
-    """That of its first image."""
-    fold: int | None = None
-
-    def facts(self, image: str) -> Facts:
-        """Return those of its files. `image` is the feature that its `pixels` would be of."""
-        return self.files or ({image: FileFacts(self.pixels)} if self.pixels else {})
-
-    @classmethod
-    def bare(cls, key: str, split: str | None, digest: str | None = None) -> "SourceRecord":
-        """Return a line that keeps only a file's split."""
-        return cls(key=key, split=split, size=0, revision=-1, digest=digest)
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The class names in its label."""
-        return class_names(self.label)
+    unit: str | None = None
+    """The name of the files that it was read with."""
 
 
 def class_names(label: object) -> tuple[str, ...]:

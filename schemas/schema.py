@@ -161,17 +161,6 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """Whether a feature is the label or an annotation, which a split has whole or lacks."""
         return name == self.label or self[name].is_annotation
 
-    def with_least_format(self) -> "Schema":
-        """Return this schema with the lowest format version whose readers get it right."""
-        versions = [feature.least_format for feature in self.features.values()]
-        stacks = any(column.stacked for column in self.columns.values())
-        # Format 1 lists each photo with its label, which it takes for one number or for classes.
-        label = self.features.get(self.label or "")
-        lists_numbers = label and label.shape and self.key and label.class_names is None
-        if stacks or (self.files and (self.columns or lists_numbers)):
-            versions.append(2)
-        return msgspec.structs.replace(self, format_version=max(versions, default=1))
-
     def with_folds(self, count: int | None) -> "Schema":
         """Return this schema with the feature that holds each example's fold, if there are any."""
         if not count:

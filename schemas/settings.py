@@ -125,11 +125,6 @@ class SourceSettings(Settings):
         return {}
 
     @property
-    def file_is_example(self) -> bool:
-        """Whether each example has files of its own, so that a version can list them all."""
-        return bool(self.file_features)
-
-    @property
     def may_have_images(self) -> bool:
         """Whether any feature could turn out to be an image."""
         return bool(images_among(self.file_features))

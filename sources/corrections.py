@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.scratch import Piece, load_value, stage_value
-from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import (
     NEW_CORRECTIONS,
     Code,
@@ -28,6 +27,7 @@ from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import class_names
 from recordmill.sources.files.labels import parse_number
+from recordmill.store.builds import BuildContext
 from recordmill.store.corrections import (
     Corrected,
     Correction,

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from recordmill.errors import UsageError
-from recordmill.planning.results import Keyed, bucket_of
 from recordmill.reporting.findings import FILES_LISTED, Finding, Increment
 from recordmill.schemas.inputs import Input
 from recordmill.sources import listing
@@ -19,8 +18,8 @@ from recordmill.sources.archives import (
     unpack,
 )
 from recordmill.sources.globs import Accept
+from recordmill.sources.grouping import KV, bucket_of
 from recordmill.sources.listing import Branch
-from recordmill.sources.snapshot import Snapshot
 from recordmill.sources.split_names import Naming
 from recordmill.storage.files import one_after_another, storage_for
 from recordmill.text import printable
@@ -38,7 +37,6 @@ class FileSearch(NamedTuple):
     accept: Accept
     naming: Naming
     zip_encoding: str | None
-    snapshot: Snapshot | None = None
     unzipped: bool = False
     """Whether `unzip` has been called with every share."""
     unpacked: Mapping[str, str] = {}
@@ -64,15 +62,13 @@ class FileSearch(NamedTuple):
         share = None if self.unzipped else WHOLE
         return self.unpacked or (yield from self._unpacked(scratch, share))
 
-    def find_branches(self, scratch: str | None) -> Iterator[Keyed | Finding]:
+    def find_branches(self, scratch: str | None) -> Iterator[KV | Finding]:
         """Yield the parts that can each be listed alone. Archives are unpacked to `scratch`."""
         folders = yield from self.unpack(scratch)
         main = folders.get(self.source, self.source)
         splits = {name: folders.get(path, path) for name, path in self.splits.items()}
-        for found in listing.find_branches(
-            main, splits, self.output, self.accept, self.naming, self.snapshot
-        ):
-            yield Keyed(bucket_of(ascii(found.top)), found) if isinstance(found, Branch) else found
+        for found in listing.find_branches(main, splits, self.output, self.accept, self.naming):
+            yield (bucket_of(ascii(found.top)), found) if isinstance(found, Branch) else found
 
     def list_branches(self, branches: Sequence[Branch]) -> Iterator[Input | Finding]:
         """Yield the files of some parts, and count all that is ignored in them."""
@@ -81,12 +77,6 @@ class FileSearch(NamedTuple):
             files += isinstance(found, Input)
             yield found
         yield Increment(FILES_LISTED, files)
-
-    def list_all(self) -> Iterator[Input | Finding]:
-        """List every part here and now. It must not be in an archive."""
-        return listing.list_all(
-            self.source, self.splits, self.output, self.accept, self.naming, self.snapshot
-        )
 
     def _archives(self) -> dict[str, tuple[str, str]]:
         paths = self.source, *self.splits.values(), *self.others

@@ -1,6 +1,5 @@
 """One digest of a recipe and of the listing of its files, to tell cheaply that nothing changed."""
 
-import contextlib
 import hashlib
 import marshal
 import operator
@@ -8,14 +7,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recordmill.errors import DataError
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.sources import listing
 from recordmill.sources.archives import find_archive
-from recordmill.sources.globs import Selection
-from recordmill.sources.snapshot import Snapshot
-from recordmill.storage.files import one_after_another, storage_for
+from recordmill.storage.files import one_after_another
 from recordmill.version import VERSION
 
 _FACTS = operator.attrgetter("name", "kind", "size", "revision")
@@ -34,28 +30,17 @@ class SourceListing(NamedTuple):
         return _hash(b"%s %d %s" % (VERSION.encode(), self.digest, to_toml(recipe))).hex()
 
 
-def list_inputs(recipe: Recipe, snapshot: Snapshot | None = None) -> SourceListing:
+def list_inputs(recipe: Recipe) -> SourceListing:
     """List every path that a recipe reads, without opening any file."""
     total = SourceListing()
     for path in recipe.input_paths:
         output = None if path in (*recipe.source.tables, recipe.corrections) else str(recipe.output)
         path = _listed_path(path)
-        found = listing.find_branches(path, {}, output, bool, snapshot=snapshot)
+        found = listing.find_branches(path, {}, output, bool)
         walks = (listing.walk(it, _sum_up) for it in found if isinstance(it, listing.Branch))
         for page in one_after_another(walks, path):
             total = SourceListing(*map(operator.add, total, page))
     return total
-
-
-def find_roots(recipe: Recipe) -> list[object]:
-    """Return the folder that each path leads to through any links, or the state of its file."""
-    roots: list[object] = []
-    for path in recipe.input_paths:
-        path = _listed_path(path)
-        with contextlib.suppress(DataError):
-            entry = storage_for(path).stat(path)
-            roots.append(entry if entry and entry.kind == "file" else Selection.parse(path))
-    return roots
 
 
 def _listed_path(path: str) -> str:

@@ -1,9 +1,8 @@
 """The reader of each kind of source."""
 
 import pkgutil
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from recordmill.planning.context import BuildContext
 from recordmill.schemas.arrays import Arrays, Examples, Records
 from recordmill.schemas.audio import Audio
 from recordmill.schemas.custom import Source
@@ -11,6 +10,11 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.settings import SourceSettings
 from recordmill.schemas.tables import Table
 from recordmill.sources.base import SourceReader
+from recordmill.store.builds import BuildContext
+
+if TYPE_CHECKING:
+    from recordmill.sources.files.reader import FileReader
+    from recordmill.sources.rows import RowReader
 
 _READERS: dict[type, str] = {
     Images: "images.reader:ImageReader",
@@ -37,3 +41,13 @@ def reader_type(source: SourceSettings) -> type[SourceReader[Any]]:
 def reader_for(context: BuildContext) -> SourceReader[Any]:
     """Return the reader of a build's source."""
     return reader_type(context.recipe.source)(context)
+
+
+def row_reader(context: BuildContext) -> "RowReader[Any]":
+    """Return the reader of a source that has many examples in a file."""
+    return cast("RowReader[Any]", reader_for(context))
+
+
+def file_reader(context: BuildContext) -> "FileReader[Any]":
+    """Return the reader of a source whose examples have files of their own."""
+    return cast("FileReader[Any]", reader_for(context))

@@ -11,7 +11,6 @@ from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Ques
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.globs import Accept, Selection
-from recordmill.sources.snapshot import Snapshot, list_pages
 from recordmill.sources.split_names import (
     PLAIN_NAMES,
     NamedSplit,
@@ -30,6 +29,8 @@ _SYSTEM_NAMES = frozenset(
     {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
     | {"lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 )
+PAGE = 4096
+"""How many entries of a folder are handled at once."""
 _JUDGED_AT_ONCE = 32
 _PEEKED = 1000
 T = TypeVar("T")
@@ -48,7 +49,6 @@ class Branch(NamedTuple):
     """One folder at the top of the selection or, if empty, the files there."""
     named: Mapping[str, NamedSplit] = {}
     """The folders or files in it that are splits by their names."""
-    snapshot: Snapshot | None = None
 
 
 def find_branches(
@@ -57,7 +57,6 @@ def find_branches(
     output: str | None,
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
-    snapshot: Snapshot | None = None,
 ) -> Iterator[Branch | Finding]:
     """Divide the source and the ready-made splits by their top-level folders."""
     main = Selection.parse(source)
@@ -74,9 +73,7 @@ def find_branches(
         if out and out.folder == selection.folder:
             raise UsageError("OUTPUT is the folder that the inputs are in. Choose another folder.")
         excluded = (*taken, out) if out and not out.holds(selection.folder) else taken
-        root = Branch(
-            selection, excluded, _key_prefix(split, selection, main), split, snapshot=snapshot
-        )
+        root = Branch(selection, excluded, _key_prefix(split, selection, main), split)
         folders, files = [], []
         for name, kind, *_ in itertools.chain.from_iterable(_children(root, "")):
             if kind == "folder":
@@ -127,10 +124,9 @@ def list_all(
     output: str | None,
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
-    snapshot: Snapshot | None = None,
 ) -> Iterator[Input | Finding]:
     """Yield all that `find_branches` and `list_branch` do, one branch after another."""
-    found = find_branches(source, splits, output, accept, naming, snapshot)
+    found = find_branches(source, splits, output, accept, naming)
     parts = (list_branch(it, accept) if isinstance(it, Branch) else iter([it]) for it in found)
     return one_after_another(parts, source)
 
@@ -218,7 +214,8 @@ def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:
         return not any(other.holds(path) for other in branch.excluded)
 
     try:
-        for page in list_pages(folder, branch.snapshot):
+        entries = storage.list(folder)
+        while page := list(itertools.islice(entries, PAGE)):
             yield [
                 Entry(entry.name, "special") if is_hidden(entry.name) else entry
                 for entry in page

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from recordmill.errors import CorruptDataError
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.record_files import detect_compression, read_records
-from recordmill.planning.context import SourcePlan
-from recordmill.planning.results import Merged
 from recordmill.reporting.findings import Finding, Guess
+from recordmill.reporting.stats import Merged
 from recordmill.schemas.arrays import Records
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.specs import Spec
@@ -24,6 +23,7 @@ from recordmill.sources.examples.stats import Loaded, Roles
 from recordmill.sources.globs import Accept
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
+from recordmill.store.builds import SourcePlan
 from recordmill.text import printable, quoted
 
 _NAMES = re.compile(
@@ -41,8 +41,8 @@ class RecordReader(WholeFileReader[Records]):
     def read(self, item: Input) -> Iterator[Loaded]:
         return read_blocks(item, self.source.feature)
 
-    def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
-        plan = yield from super().plan_rows(stats)
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        plan = yield from super().plan(stats)
         if {"image/encoded", "image/object/bbox/xmin"} <= plan.schema.features.keys():
             yield Guess({}, "Kept each feature as it is. --boxes reads them as images with boxes.")
         return plan

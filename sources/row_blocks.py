@@ -1,7 +1,7 @@
 """The last step of converting any block: its rows get their index, or are rejected."""
 
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,21 @@ from numpy.typing import NDArray
 from recordmill.features.kinds import codec_for
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
-from recordmill.formats.lists import items, rows_of
-from recordmill.planning.blocks import Block, Origin
-from recordmill.planning.index import Index, stage_block
+from recordmill.formats.lists import items, rows_of, with_items
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
+from recordmill.sources.origin import Origin
 from recordmill.store.corrections import Corrected
+
+
+class ExampleBatch(NamedTuple):
+    """Consecutive examples of one file: their index, and a column for each feature."""
+
+    origin: Origin
+    index: pa.RecordBatch
+    values: pa.RecordBatch
 
 
 def index_rows(
@@ -33,8 +40,8 @@ def index_rows(
     corrections: Corrections,
     scratch: str,
     more: Mapping[str, Any] = {},
-) -> Iterator[Block | Finding]:
-    """Stage the rows that have no fault, and that have their label, key and group.
+) -> Iterator[ExampleBatch | Finding]:
+    """Yield the rows that have no fault, and that have their label, key and group.
 
     `group` is a name and each row's hash of it, which is 0 without a value. A ready-made split
     needs no groups and, unless it is `labelled`, no labels. `more` are further columns of the
@@ -84,9 +91,10 @@ def index_rows(
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
     ids, contents = identities
+    more["checksum"] = _checksums(columns, schema, more.get("inputs"), len(lines))
     cells = pa.record_batch(columns)
     index = pa.record_batch(
-        {"line": lines, "id": ids, "content": contents, "label": labels, **more}
+        {"line": lines, "id": ids, "content": contents, "classes": labels, **more}
     )
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():
@@ -97,7 +105,29 @@ def index_rows(
         stays[list(faults)] = False
         cells, index = cells.filter(stays), index.filter(stays)
     if cells.num_rows:
-        yield stage_block(origin, cells, Index(index), schema.classes.__getitem__, scratch)
+        yield ExampleBatch(origin, index, cells)
+
+
+def _checksums(
+    columns: Mapping[str, pa.Array], schema: Schema, inputs: Hashes | None, rows: int
+) -> Hashes:
+    """Hash all that each row's record holds. A hash of the `inputs` spares hashing arrays twice."""
+
+    def exact(column: pa.Array) -> pa.Array:
+        values = items(column)  # As numbers, 0.0 and -0.0 would have one hash.
+        is_float = pa.types.is_floating(values.type)
+        return (
+            with_items(column, values.view(f"int{values.type.bit_width}")) if is_float else column
+        )
+
+    skipped = {
+        name
+        for name, it in schema.features.items()
+        if inputs is not None and it.packed and name not in (schema.label, schema.key)
+    }
+    hashed = ((name, exact(it)) for name, it in columns.items() if name not in skipped)
+    checksums: Hashes = hash_rows(hashed, rows)[0]
+    return checksums if inputs is None else checksums + inputs
 
 
 def row_keys(

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.errors import DataError, UsageError
-from recordmill.formats.lists import is_list
-from recordmill.planning.index import Positions
+from recordmill.formats.lists import Positions, is_list
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Guess, NamedWarning
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.settings import SPLIT_NAMES

@@ -8,6 +8,8 @@ RESPLIT = "resplit"
 SPLIT_BY_NAME = "split_by_name"
 TYPES_REJECT_ROWS = "types_reject_rows"
 UNLISTED_FILES = "unlisted_files"
+UNREADABLE_FILES = "unreadable_files"
+LISTS_FILES = "lists_files"
 
 _SENTENCES_BEFORE_CODES = {
     RESPLIT: "--resplit: metrics",

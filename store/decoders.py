@@ -1,9 +1,9 @@
 """Which stored files came from a decoder that has been mended since, and must be decoded again."""
 
-from collections.abc import Callable
+import msgspec
 
 from recordmill.features.kinds import file_codec
-from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.manifest import ExampleFacts
 from recordmill.store.codes import codes_of
 from recordmill.store.versions import Version
 
@@ -15,15 +15,14 @@ After mending a decoder, raise the number, and let its codec's `is_outdated` nam
 DECODED_AGAIN = "Files that an earlier release may have stored wrongly were decoded again."
 
 
-def outdated_test(version: Version) -> Callable[[SourceRecord], bool]:
-    """Return a test of whether today's decoders may make something else of one of its files."""
+def outdated(version: Version, facts: list[bytes | None]) -> list[bool]:
+    """Tell which of a version's examples today's decoders may make something else of."""
     if DECODERS in codes_of(version.manifest):
-        return lambda source: False
-    codecs = {name: file_codec(feature) for name, feature in version.schema.files.items()}
+        return [False] * len(facts)
+    codecs = list(map(file_codec, version.schema.files.values()))
 
-    def is_outdated(source: SourceRecord) -> bool:
-        facts = source.facts(next(iter(codecs), "")).values()
-        files = zip(codecs.values(), facts, strict=False)
+    def is_outdated(data: bytes) -> bool:
+        files = zip(codecs, msgspec.json.decode(data, type=ExampleFacts).files, strict=False)
         return any(it and codec.is_outdated(it) for codec, it in files)
 
-    return is_outdated
+    return [bool(each and is_outdated(each)) for each in facts]

@@ -19,6 +19,7 @@ from recordmill.store.corrections import from_csv
 from recordmill.store.layout import CORRECTED, CORRECTIONS, SOURCES
 from recordmill.store.parts import parse_sources
 from recordmill.store.recorded import is_predefined, recorded_settings
+from recordmill.store.reject_limits import check_boxes
 from recordmill.store.versions import Version
 from recordmill.text import counted, printable, quoted, some
 
@@ -32,6 +33,20 @@ _BY_TIME = (
     "build split them. --resplit chooses the dates afresh."
 )
 _ROUNDING = 2
+
+
+def check_changes(
+    schema: Schema,
+    splits: Mapping[str, SplitInfo],
+    findings: Findings,
+    recipe: Recipe,
+    previous: Version | None,
+) -> None:
+    """Raise at any change that stops a build, and that the recipe does not allow."""
+    check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
+    _check_classes(schema, splits, findings, recipe, previous)
+    check_boxes(findings, recipe, previous)
+    _check_corrected_lines(findings, recipe, previous)
 
 
 def check_gates(
@@ -80,7 +95,7 @@ def _check_size(counts: Mapping[str, int], recipe: Recipe, previous: Version) ->
             )
 
 
-def check_classes(
+def _check_classes(
     schema: Schema,
     splits: Mapping[str, SplitInfo],
     findings: Findings,
@@ -125,7 +140,7 @@ def check_classes(
             )
 
 
-def check_corrected_lines(findings: Findings, recipe: Recipe, previous: Version | None) -> None:
+def _check_corrected_lines(findings: Findings, recipe: Recipe, previous: Version | None) -> None:
     """Raise if a file has changed in which a version corrected lines without noting their rows."""
     if not previous or previous.has(CORRECTED) or recipe.allow_recipe_change:
         return

@@ -20,12 +20,10 @@ TFDS_FEATURES = "features.json"
 TFDS_INFO = "dataset_info.json"
 SOURCES = "index/sources.jsonl"
 IDENTITY = "index/identity.json"
-SHARES = "index/shares.json"
-OVERRIDES = "index/flips"
-SAMPLE = "index/sample"
+UNITS = "index/units.jsonl"
+NOTES = "index/notes"
+LEFT_OUT = "index/left_out"
 REMOVED = "index/removed"
-FOLDS = "index/folds"
-SHARD_DIGESTS = "index/shard_digests.jsonl"
 MASKS = "index/masks.jsonl"
 CLASSES = "index/classes.json"
 CORRECTED = "index/corrected.jsonl"
@@ -35,11 +33,11 @@ STAMP = f"{SCRATCH}/stamp"
 LAST_BUILD = f"{SCRATCH}/last_build.toml"
 RECOVERED = f"{SCRATCH}/recovered"
 CHUNKS = "chunks"
-CHECKPOINTS = "checkpoints"
+FINISHED = "finished"
 DRAFT = "version"
 
 CARVED = ("val", "test", "train")
-"""The splits that ratios make. The files in `index/` give a split as its place in these."""
+"""The splits that ratios make."""
 
 
 class ShardNames(NamedTuple):
@@ -47,7 +45,7 @@ class ShardNames(NamedTuple):
 
     shard: str
     members: str
-    sources: str
+    index: str  # type: ignore[assignment]
     offsets: str
 
 
@@ -71,7 +69,7 @@ def shard_names(split: str, shard: int, shards: int, compression: Compression) -
     """Return the names of one shard's files."""
     stem = f"{split}-{shard:05d}-of-{shards:05d}"
     suffix = ".tfrecord.gz" if compression == "gzip" else ".tfrecord"
-    index = (f"index/{stem}.{end}" for end in ("members", "sources.jsonl", "idx"))
+    index = (f"index/{stem}.{end}" for end in ("members", "parquet", "idx"))
     return ShardNames(stem + suffix, *index)
 
 

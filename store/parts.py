@@ -5,16 +5,14 @@ import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import msgspec
 
 from recordmill.formats.checksums import checksum, crc32c, digest
-from recordmill.formats.draws import draw
 from recordmill.formats.scratch import Piece, stage_bytes
-from recordmill.reporting.findings import PROCESSED, Finding, Findings, Increment, Part
+from recordmill.reporting.findings import Finding, Findings, Part
 from recordmill.reporting.rejects import Faults, Reject, RejectedRows
-from recordmill.schemas.inputs import NO_REVISION, Input
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import FileInfo, SourceRecord
 from recordmill.storage.base import UNREADABLE, R
 from recordmill.storage.files import (
@@ -25,11 +23,9 @@ from recordmill.storage.files import (
     storage_for,
     write_file,
 )
-from recordmill.store.layout import REJECTS, SOURCES
+from recordmill.store.layout import REJECTS
 from recordmill.store.versions import Version
-from recordmill.text import natural_order
 
-GROUP_HASH = "hash:"
 _WHOLE_BYTES = 32 * 2**20
 
 
@@ -92,29 +88,6 @@ def write_small_file(folder: str, name: str, data: bytes) -> FileInfo:
     return FileInfo(name=name, size=len(data), checksum=checksum(crc32c(data)))
 
 
-def source_record(item: Input, **known: Any) -> SourceRecord:
-    """Return what a version remembers of an input."""
-    record = SourceRecord(
-        key=item.key,
-        split=item.split,
-        size=item.size,
-        revision=item.revision,
-        digest=item.digest,
-        label=item.label,
-        group=item.group and group_hash(item.group),
-        cells=cells_digest(item.cells) if item.cells else None,
-        order=item.order,
-        fingerprint=item.fingerprint,
-        fold=item.fold,
-    )
-    return msgspec.structs.replace(record, **known)
-
-
-def group_hash(name: str) -> str:
-    """Return what a version remembers of a group, whose name may be a person's."""
-    return f"{GROUP_HASH}{draw(0, 'group', name):016x}"
-
-
 def cells_digest(cells: bytes) -> str:
     """Return what a version remembers of an input's values from a table."""
     return hashlib.blake2b(cells, digest_size=8).hexdigest()
@@ -123,11 +96,6 @@ def cells_digest(cells: bytes) -> str:
 def joint_digest(digests: Sequence[str | None]) -> str:
     """Return the digest of a row's files, from that of each. None is one that it lacks."""
     return digest(ascii(list(digests)).encode())
-
-
-def source_part(source: SourceRecord) -> Part:
-    """Return the line of the version's list for a file that has no record of its own."""
-    return Part(SOURCES, natural_order(source.key), msgspec.json.encode(source) + b"\n")
 
 
 def parse_sources(data: bytes) -> list[SourceRecord]:
@@ -148,11 +116,3 @@ def file_digest(item: Input) -> str | None:
 def for_each_file(function: Callable[[Input], R], inputs: Sequence[Input]) -> Iterator[R]:
     """Like `map`, for a function that reads an input's file."""
     return concurrently(function, inputs, max((i.path for i in inputs), key=is_remote, default=""))
-
-
-def record_sources(inputs: Sequence[Input]) -> Iterator[Finding]:
-    """Count files as processed, and yield their lines of the version's list of sources."""
-    for item, found in zip(inputs, for_each_file(file_digest, inputs), strict=True):
-        revision = item.revision if found else NO_REVISION
-        yield source_part(source_record(item, digest=found, revision=revision))
-    yield Increment(PROCESSED, len(inputs))

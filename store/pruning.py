@@ -70,7 +70,6 @@ def tidy(output: str, newest: Version, keep: int | None) -> None:
     """End a build: point `latest` at its version, and remove what no version or run needs."""
     storage_for(output).point(f"{output}/{LATEST}", version_name(newest.manifest.version))
     runs.sweep(output)
-    runs.sweep_caches(output, newest.manifest.run)
     if keep:
         prune(output, keep=keep)
 

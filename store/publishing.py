@@ -2,13 +2,12 @@
 
 import datetime
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from recordmill.errors import CorruptDataError, DataError, RunError
-from recordmill.features.contents import Contents, describe_split, with_pixel_statistics
 from recordmill.formats.checksums import digest
 from recordmill.reporting.findings import (
     ANNOTATIONS_MENDED,
@@ -25,7 +24,6 @@ from recordmill.reporting.findings import (
     Part,
     added_to,
     flagged,
-    result_of,
 )
 from recordmill.schemas.changes import changed_meanings, newly_optional
 from recordmill.schemas.documents import to_json
@@ -45,17 +43,16 @@ from recordmill.storage.files import concurrently, read_file, write_file
 from recordmill.store import layout
 from recordmill.store.class_history import warn_of_classes
 from recordmill.store.codes import RESPLIT
-from recordmill.store.gates import check_classes, check_corrected_lines, check_gates, missed_ratios
+from recordmill.store.gates import check_changes, missed_ratios
 from recordmill.store.other_tools import tfds, tfdv
 from recordmill.store.parts import join_parts, parse_rejects, reject_lines
 from recordmill.store.profile import profile_part, read_profile
 from recordmill.store.recorded import changed_settings, classes_part
-from recordmill.store.reject_limits import check_boxes, judge
-from recordmill.store.removed import with_removed
+from recordmill.store.reject_limits import judge
 from recordmill.store.shard_reader import is_sound
 from recordmill.store.staging import Staging
+from recordmill.store.upgrade import RULE_FILES
 from recordmill.store.versions import Version, check_size, open_version
-from recordmill.store.vocabularies import with_word_ids
 from recordmill.store.writer import WrittenShard
 from recordmill.text import counted, natural_order, some
 from recordmill.version import VERSION
@@ -63,23 +60,21 @@ from recordmill.version import VERSION
 
 def publish(
     shards: Iterable[WrittenShard],
+    splits: Mapping[str, SplitInfo],
     schema: Schema,
     findings: Findings,
     recipe: Recipe,
     staging: Staging,
-    planned: Collection[str] = (),
 ) -> str:
-    """Publish the staged shards as a version, and return its folder. Safe to retry.
+    """Publish the staged shards of some splits as a version, and return its folder. Safe to retry.
 
-    If they hold nothing new, it returns the previous version's. Each `planned` split must be there.
+    If they hold nothing new, it returns the previous version's.
     """
     if not staging.has_claimed():
-        shards = list(shards)
-        if lost := set(planned) - {shard.split for shard in shards}:
-            raise RunError(f"No shard of {some(sorted(lost))} was written. Nothing was published.")
+        splits = _with_shards(splits, list(shards), findings, recipe.compression)
         if staging.is_overtaken():
             raise staging.lost_race()
-        if not _draft(shards, schema, findings, recipe, staging):
+        if not _draft(splits, schema, findings, recipe, staging):
             write_file(staging.verdict, b"%d" % findings.counters[PROCESSED])
             return str(staging.parent)
     staging.commit()
@@ -97,28 +92,20 @@ def preview(
     previous = open_version(staging.parent) if staging.parent else None
     if failure := judge(splits, schema, findings, recipe, previous):
         raise DataError(failure)
-    check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
-    check_classes(schema, splits, findings, recipe, previous)
+    check_changes(schema, splits, findings, recipe, previous)
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
     return summarize(staging.target, manifest, schema)
 
 
 def _draft(
-    shards: Iterable[WrittenShard],
+    splits: Mapping[str, SplitInfo],
     schema: Schema,
     findings: Findings,
     recipe: Recipe,
     staging: Staging,
 ) -> bool:
     """Complete the draft, and return whether it differs from the previous version."""
-    splits, train = _describe_splits(shards, schema, findings)
-    _check_shards(splits, recipe.compression)
-    statistics = {name: stats.statistics() for name, stats in findings.train_values.items()}
-    schema = msgspec.structs.replace(schema, statistics=schema.statistics | statistics)
     previous = open_version(staging.parent) if staging.parent else None
-    if statistics:  # Only now is it known which rows had files that decode.
-        schema = result_of(with_word_ids(schema, recipe, staging.parent))
-    schema = with_pixel_statistics(schema, train).with_least_format()
     listed = sorted(findings.rejects, key=lambda reject: natural_order(reject.key))
     parts = [Part(layout.REJECTS, "", reject_lines(listed)), *findings.parts]
     if failure := judge(splits, schema, findings, recipe, previous):
@@ -127,20 +114,18 @@ def _draft(
             name = join_parts(kept, layout.REJECTS, parts).name
             failure += f"\nThe full list is in {kept}/{name}."
         raise DataError(failure)
-    check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
-    check_classes(schema, splits, findings, recipe, previous)
-    check_boxes(findings, recipe, previous)
-    check_corrected_lines(findings, recipe, previous)
+    check_changes(schema, splits, findings, recipe, previous)
     recipe = recipe.with_settings(findings.settings())
     manifest = _draft_manifest(splits, schema, findings, recipe, staging)
-    parts = with_removed(parts, previous, forget=recipe.resplit or recipe.forget_removed)
     parts += [Part(layout.ANNOTATIONS, "")] if schema.annotations else []
     parts += classes_part(schema, recipe, previous)
     parts += Part(layout.RECIPE, "", to_toml(recipe)), profile_part(findings, previous)
     parts += _for_other_tools(schema, manifest, staging.output)
     join = functools.partial(join_parts, staging.draft, parts=parts)
     files = concurrently(join, sorted({part.name for part in parts}), staging.draft)
-    manifest = msgspec.structs.replace(manifest, files=tuple(files))
+    manifest = msgspec.structs.replace(
+        manifest, files=(*files, *sorted(findings.files, key=lambda it: it.name))
+    )
     if previous and _repeats(previous, manifest, recipe, findings, staging):
         return False
     write_file(f"{staging.draft}/{layout.SCHEMA}", to_json(schema))
@@ -163,29 +148,40 @@ def _for_other_tools(schema: Schema, manifest: Manifest, output: str) -> Iterato
         yield Part(layout.TFDS_FEATURES, "", tfds.features_json(schema))
 
 
-def _check_shards(splits: Mapping[str, SplitInfo], compression: Compression) -> None:
-    """Raise unless each split has all of its shards, in the form that the manifest will state."""
+def _with_shards(
+    splits: Mapping[str, SplitInfo],
+    shards: list[WrittenShard],
+    findings: Findings,
+    compression: Compression,
+) -> dict[str, SplitInfo]:
+    """Return each split with its shards, or raise unless those are the whole of it."""
+    result = {}
     for name, split in splits.items():
-        found = [shard.name for shard in split.shards]
-        expected = [layout.shard_names(name, n, len(found), compression) for n in range(len(found))]
-        if found != [names.shard for names in expected]:
+        own = sorted((it.info for it in shards if it.split == name), key=lambda info: info.name)
+        found = [info.name for info in own]
+        expected = [
+            layout.shard_names(name, n, len(own), compression).shard for n in range(len(own))
+        ]
+        if found != expected or sum(info.records for info in own) != split.records:
             raise RunError(
-                f"Found the shards {some(found)}, which are not the whole of {name} with "
+                f"Found the shards {some(found) or 'none'}, which are not the whole of {name} with "
                 f"compression {compression}. Nothing was published. Every shard that was written "
                 "must reach the step that publishes, once."
             )
+        result[name] = replace(split, shards=tuple(own), added=findings.counters[added_to(name)])
+    return result
 
 
 def _repeats(
     previous: Version, manifest: Manifest, recipe: Recipe, findings: Findings, staging: Staging
 ) -> bool:
-    compared = {layout.REMOVED, layout.OVERRIDES} if recipe.forget_removed else set()
-    compared |= {layout.CORRECTIONS, layout.CORRECTED}
+    compared: tuple[str, ...] = layout.CORRECTIONS, layout.CORRECTED
+    compared += (layout.REMOVED, *RULE_FILES) if recipe.forget_removed else ()
 
     def substance(of: Manifest) -> object:
         splits = of.splits.items()
         shards = [(name, s.size, s.checksum) for name, it in splits for s in it.shards if s.records]
-        return of.schema_digest, shards, [f for f in of.files if f.name in compared]
+        return of.schema_digest, shards, [f for f in of.files if f.name.startswith(compared)]
 
     def causes(folder: str) -> object:
         rejects = parse_rejects(read_file(f"{folder}/{layout.REJECTS}"))
@@ -257,29 +253,6 @@ def _annotation_counts(findings: Findings) -> AnnotationCounts:
     return AnnotationCounts(written, findings.counters[ANNOTATIONS_MENDED], read - written)
 
 
-def _describe_splits(
-    shards: Iterable[WrittenShard], schema: Schema, findings: Findings
-) -> tuple[dict[str, SplitInfo], Contents]:
-    """Return each split's entry, and the contents of train."""
-    infos, contents = defaultdict(list), defaultdict[str, Contents](Counter)
-    for shard in sorted(shards, key=lambda shard: shard.info.name):
-        infos[shard.split].append(shard.info)
-        contents[shard.split].update(shard.contents)
-    for name, value in findings.counters.items():
-        if isinstance(name, tuple):
-            split, what = name
-            contents[split][what] += value
-    splits = {
-        name: msgspec.structs.replace(
-            describe_split(sum(info.records for info in each), contents[name], schema),
-            shards=tuple(each),
-            added=findings.counters[added_to(name)],
-        )
-        for name, each in infos.items()
-    }
-    return splits, contents["train"]
-
-
 def _unlike_before(old: Schema, new: Schema) -> Iterator[str]:
     if gappy := newly_optional(old, new):
         yield f"Features that some examples now lack, unlike before: {some(gappy)}."
@@ -293,9 +266,7 @@ def _gaps(splits: Mapping[str, SplitInfo], schema: Schema) -> Iterator[str]:
     for name in sorted(splits, key=layout.split_order):
         split = splits[name]
         counts = zip(schema.classes, split.class_counts, strict=False)
-        if not split.records:
-            yield f"{name} is empty: all of its inputs were rejected."
-        elif schema.label and not split.labelled and name != "test":
+        if schema.label and not split.labelled and name != "test":
             yield f"{name} has no labels."
         elif missing := [label for label, count in counts if not count]:
             classes = counted(len(missing), "class", "classes")

@@ -194,6 +194,8 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     names = [*_OF_FILES, *_ANSWERS]
     if "annotations" in then or "masks" in then:  # With those, these are never guesses.
         names += ["only_listed", "names", "decimal", *_OF_TEXT]
+    if any(column.short_years for column in previous.schema.columns.values()):
+        names.append("date_order")  # It was given, and two-digit years are read only then.
     held = _held_paths(then, now)  # First, as the settings of a label file need it.
     held |= {name: then[name] for name in names if name in then and name not in now}
     by_path = then.get("labels") in LABEL_RULES and "label_pattern" not in {*then, *now}

@@ -11,7 +11,7 @@ import msgspec
 
 from recordmill.storage.base import UNREADABLE, Entry
 from recordmill.storage.files import read_file, storage_for, write_file
-from recordmill.store.layout import CHECKPOINTS, CHUNKS, DRAFT, SCRATCH
+from recordmill.store.layout import FINISHED, SCRATCH
 from recordmill.store.staging import Staging
 
 _CLAIM = "claim.json"
@@ -54,7 +54,8 @@ def list_runs(output: str) -> Iterator[Run]:
     storage = storage_for(output)
     for entry in _entries(f"{output}/{SCRATCH}"):
         folder, claim = f"{output}/{SCRATCH}/{entry.name}", Claim()
-        is_run = entry.kind == "folder" and re.fullmatch(r"run-[0-9a-f]+", entry.name)
+        # Beside a dataset of format 3 or lower, a ledger is a cache that nothing reads any more.
+        is_run = entry.kind == "folder" and re.fullmatch(r"(run|ledger)-[0-9a-f]+", entry.name)
         if is_run and storage.stat(folder):  # Some stores list a folder a while after it is empty.
             held = storage.is_held(f"{folder}/{_CLAIM}")
             alive = _is_recent(folder, entry) if held is None else held
@@ -65,8 +66,7 @@ def list_runs(output: str) -> Iterator[Run]:
 
 def progress(folder: str) -> int:
     """Return the bytes of finished work in a run's folder."""
-    names = CHUNKS, DRAFT, CHECKPOINTS
-    return sum(entry.size for name in names for entry in _entries(f"{folder}/{name}"))
+    return sum(entry.size for entry in _entries(f"{folder}/{FINISHED}"))
 
 
 def best_to_resume(output: str, resume_key: str | None) -> str | None:
@@ -86,20 +86,6 @@ def sweep(output: str, but: str | None = None) -> list[str]:
             storage.remove(f"{folder}/{entry.name}")
         storage.remove(folder)
     return sorted(dead)
-
-
-def sweep_caches(output: str, newest: str) -> None:
-    """Remove the append caches of all runs but the living and that of the newest version."""
-    needed = {newest, *(run.folder.rpartition("-")[2] for run in list_runs(output) if run.alive)}
-    for entry in _entries(f"{output}/{SCRATCH}"):
-        match = re.fullmatch(r"ledger-([0-9a-f]+)", entry.name)
-        if match and match[1] not in needed:
-            storage_for(output).remove(cache_folder(output, match[1]))
-
-
-def cache_folder(output: str, run: str) -> str:
-    """Return where a run leaves what the next needs to append to its version."""
-    return f"{output}/{SCRATCH}/ledger-{run}"
 
 
 def _claim(staging: Staging, resume_key: str | None) -> bytes:

@@ -5,19 +5,19 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
 from recordmill.formats.checksums import crc32c
-from recordmill.formats.example_parser import parse_example
-from recordmill.formats.members import INDEX_ROW, Index, unpack_member
+from recordmill.formats.members import INDEX_ROW, Index, inflate_member
 from recordmill.formats.record_files import read_records
-from recordmill.schemas.manifest import FileInfo, ShardInfo, SourceRecord
+from recordmill.formats.tfrecord import unframe
+from recordmill.schemas.manifest import FileInfo, ShardInfo
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, read_file
-from recordmill.store.parts import parse_sources
 from recordmill.store.versions import RESTORE, Version, check_checksum, check_size, read_checked
 
 _END_BYTES = 4096
@@ -73,10 +73,23 @@ def intact_records(path: str) -> Iterator[bytes]:
         yield from read_records(path, "gzip" if path.endswith(".gz") else "none")
 
 
-def keys_in_records(path: str, split: str, feature: str) -> list[SourceRecord]:
-    """Return a bare line for each record of a shard that is intact, and has the key `feature`."""
-    keys = (parse_example(record).get(feature) for record in intact_records(path))
-    return [SourceRecord.bare(key.items[0].decode(), split) for key in keys if key]
+class Member(NamedTuple):
+    """A part of a shard, as it is stored, and the numbers of its records."""
+
+    path: str
+    numbers: range
+    data: bytes
+    crc: int
+
+    @contextlib.contextmanager
+    def checked(self) -> Iterator[None]:
+        """Turn a ValueError in the block into an error that names these records."""
+        try:
+            yield
+        except ValueError as error:
+            first, last = self.numbers.start, self.numbers.stop - 1
+            where = f"records {first} to {last}" if last > first else f"record {first}"
+            raise CorruptDataError(f"{self.path}, {where}: {error}. {RESTORE}") from None
 
 
 class ShardReader:
@@ -127,6 +140,11 @@ class ShardReader:
                 yield record
             first, skipped = stop, 0
 
+    def members(self, numbers: range) -> Iterator[Member]:
+        """Yield the members that hold some consecutive records."""
+        found = self._members(numbers)
+        return self._read_members(found.start, found.stop)
+
     def member_bounds(self, numbers: range) -> NDArray[np.int64]:
         """Return where these records start, pass from one member to the next, and end."""
         inner = self._index["records"][self._members(numbers)[:-1]].astype(np.int64)
@@ -137,11 +155,6 @@ class ShardReader:
         if self._counts is None:  # NumPy would copy this column of the index for each search.
             self._counts = self._index["records"].astype(np.int64)
         return self._counts.searchsorted(numbers, "right")
-
-    def sources(self) -> list[SourceRecord]:
-        """Return the file that each record was made of, if the shard lists those."""
-        listed = self.info.sources
-        return parse_sources(read_checked(self._folder, listed)) if listed else []
 
     @property
     def _index(self) -> Index:
@@ -162,6 +175,14 @@ class ShardReader:
         return offset, records
 
     def _read(self, first: int, stop: int) -> Iterator[bytes]:
+        for member in self._read_members(first, stop):
+            with member.checked():
+                records = list(unframe(inflate_member(member.data, member.crc, self.compressed)))
+                if len(records) != len(member.numbers):
+                    raise ValueError(f"found {len(records)} records in that part of the shard")
+            yield from records
+
+    def _read_members(self, first: int, stop: int) -> Iterator[Member]:
         rows = self._index[first:stop].tolist()
         base, number = self._start(first)
         try:
@@ -169,12 +190,5 @@ class ShardReader:
         except FileNotFoundError:
             raise CorruptDataError(f"{self.path} vanished while it was being read.") from None
         for end, total, crc in rows:
-            where = f"record {number}" if total - number < 2 else f"records {number} to {total - 1}"
-            try:
-                records = unpack_member(data[start - base : end - base], crc, self.compressed)
-                if len(records) != total - number:
-                    raise ValueError(f"found {len(records)} records in that part of the shard")
-            except ValueError as error:
-                raise CorruptDataError(f"{self.path}, {where}: {error}. {RESTORE}") from None
-            yield from records
+            yield Member(self.path, range(number, total), data[start - base : end - base], crc)
             start, number = end, total

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from recordmill.formats.checksums import crc32c
 from recordmill.formats.members import INDEX_ROW
-from recordmill.schemas.manifest import SourceRecord
 from recordmill.storage.files import concurrently
+from recordmill.store.index import ListedFile, listed_files
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version
 
@@ -100,13 +100,15 @@ class SplitReader:
         split = self._split_of[self._locate(position)[0]]
         return split, int(self._stored[position]) - self._starts[self._split_of.index(split)]
 
-    def sources(self) -> list[SourceRecord] | None:
+    def sources(self) -> list[ListedFile] | None:
         """Return the file that each record was made of, if the shards list those."""
-        if not all(shard.info.sources for shard in self.shards if shard.info.records):
+        if not self._version.lists_files:
             return None
-        stored, found = _as_array(self._stored), dict[int, SourceRecord]()
+        stored, found = _as_array(self._stored), dict[int, ListedFile]()
         for index in np.unique(self._shards_of(stored)).tolist():
-            found.update(enumerate(self._all[index].sources(), self._starts[index]))
+            found.update(
+                enumerate(listed_files(self._version, self._all[index].info), self._starts[index])
+            )
         return [found[position] for position in stored.tolist()]
 
     def record(self, position: int) -> Placed:

@@ -17,6 +17,7 @@ from recordmill.schemas.documents import T, from_json
 from recordmill.schemas.manifest import FileInfo, Manifest, ShardInfo, SplitInfo
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import absolute, read_file, storage_for
+from recordmill.store.codes import LISTS_FILES, codes_of
 from recordmill.store.layout import (
     MANIFEST,
     RECIPE,
@@ -55,6 +56,15 @@ class Version(NamedTuple):
     def is_recovered(self) -> bool:
         """Whether it only stands in for a damaged version, during the build that replaces that."""
         return self.path.rpartition("/")[0].endswith(RECOVERED)
+
+    @property
+    def lists_files(self) -> bool:
+        """Whether each example is a file, or a row with files, so that the index has its key."""
+        return LISTS_FILES in codes_of(self.manifest) or any(s.sources for _, s in self.shards)
+
+    def tables(self, *names: str) -> list[FileInfo]:
+        """Return the files that some of the index's tables are divided into."""
+        return [file for file in self.manifest.files if file.name.rpartition("-")[0] in names]
 
     def has(self, name: str) -> bool:
         """Whether the manifest lists a small file."""

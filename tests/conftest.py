@@ -42,8 +42,7 @@ def _launching_by(name):
     import job_support
 
     with pytest.MonkeyPatch.context() as patch:
-        for module in "incremental", "loading":
-            patch.setattr(f"recordmill.pipelines.{module}.launch", getattr(job_support, name))
+        patch.setattr("recordmill.pipelines.incremental.launch", getattr(job_support, name))
         yield
 
 

@@ -13,6 +13,8 @@ from recordmill.pipelines.running import make_graph, run_job
 from recordmill.reporting import events
 from runner_support import run_in_sequence
 
+_PAIR = beam.typehints.KV[beam.typehints.Any, beam.typehints.Any]  # Combining asks for one.
+
 
 def launch_in_sequence(job, on_event):
     """Stand in for `launcher.launch`, without FnApiRunner's half second."""
@@ -38,7 +40,7 @@ def _graph_of(job):
 
 def _infer_any(pipeline, transform, inputs, result):
     if isinstance(result, beam.PCollection):
-        result.element_type = result.element_type or beam.typehints.Any
+        result.element_type = result.element_type or _PAIR
 
 
 def _find_nothing(*_):

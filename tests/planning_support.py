@@ -6,19 +6,14 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE
-from recordmill.planning.blocks import Totals
-from recordmill.planning.context import BuildContext
-from recordmill.planning.file_blocks import assigned_files, stage_files
-from recordmill.planning.file_table import to_inputs, to_table
-from recordmill.planning.index import Assignments, index_of
-from recordmill.planning.results import Merged
 from recordmill.reporting.findings import Findings
+from recordmill.reporting.stats import Merged
 from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
+from recordmill.sources.files.table import to_inputs, to_table
+from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.staging import Staging
 from recordmill.transforms.beam_internals import remembering_options
-from recordmill.transforms.begin import Begin
-from recordmill.transforms.steps import step
 from runner_support import run_in_sequence
 
 OPTIONS = remembering_options([])

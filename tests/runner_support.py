@@ -62,6 +62,6 @@ class _InSequence(PipelineVisitor):
         if not isinstance(given, AsSideInput):
             return given
         if isinstance(given, AsSingleton):
-            (value,) = self.elements(given.pvalue)
+            (value,) = self.elements(given.pvalue) or [given.default_value]
             return value
         return self.elements(given.pvalue)

@@ -11,6 +11,7 @@ from recordmill.errors import UsageError
 from recordmill.readers.dataset import Expect, open
 from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record, without_missing
+from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.features import Feature
 from recordmill.schemas.recipe import Recipe
@@ -18,15 +19,15 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import Task
 from recordmill.schemas.specs import declared_feature
 from recordmill.sources.examples.memory import rough_size, spool_elements
-from recordmill.sources.examples.reader import MemoryReader
 from recordmill.sources.examples.stats import BLOCK_BYTES
 from recordmill.storage.files import absolute
+from recordmill.store.builds import BuildContext
 from recordmill.text import suggest
-from recordmill.transforms.begin import Begin
-from recordmill.transforms.build import PlanExamples, WriteExamples
-from recordmill.transforms.scan import ReadInputs
-from recordmill.transforms.steps import step
-from recordmill.transforms.write import TidyUp
+from recordmill.transforms.begin import BeginBuild
+from recordmill.transforms.build import StoreExamples
+from recordmill.transforms.findings import flat_map
+from recordmill.transforms.publish import TidyUp
+from recordmill.transforms.rows import ParseRows, Work
 
 _NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args")
 
@@ -85,20 +86,17 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, elements: PCollection[Any]) -> PCollection[str]:
         recipe = self._recipe
-        flow = elements.pipeline | Begin(recipe, features=self._features, has_order=False)
+        context, findings = elements.pipeline | BeginBuild(
+            recipe, features=self._features, has_order=False
+        )
         spooled = (
             elements
             | beam.WindowInto(beam.window.GlobalWindows())
             | beam.BatchElements(BLOCK_BYTES, BLOCK_BYTES, element_size_fn=rough_size)
-            | step(spool_elements, AsSingleton(flow.context), self._split_column)
+            | flat_map(_stage_elements, AsSingleton(context), self._split_column)
         )
-        return (
-            flow.after(spooled, elements=spooled.keyed)
-            | ReadInputs(MemoryReader, MemoryReader.passes)
-            | PlanExamples(recipe)
-            | WriteExamples(recipe)
-            | TidyUp(flow.context)
-        )
+        examples = spooled.main | ParseRows(context, [*findings, spooled.findings])
+        return examples.batches | StoreExamples(recipe, examples) | TidyUp(context)
 
 
 class ReadDataset(beam.PTransform):
@@ -116,7 +114,14 @@ class ReadDataset(beam.PTransform):
 
     def expand(self, begin: PBegin) -> PCollection[dict[str, Any]]:
         shards = beam.Create(range(len(self._split.files)))
-        return (begin | shards | step(_read_shard, self._split)).results
+        return (begin | shards | flat_map(_read_shard, self._split)).main
+
+
+def _stage_elements(
+    elements: list[Any], context: BuildContext, split_column: str | None
+) -> Iterator[Any]:
+    for it in spool_elements(elements, context, split_column):
+        yield it if isinstance(it, Finding) else Work(it).keyed()
 
 
 def _read_shard(shard: int, split: Split) -> Iterator[dict[str, Any]]:

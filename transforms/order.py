@@ -1,61 +1,162 @@
-"""The transform that puts each split in order."""
+"""The order of the examples, divided into ranges that can each be sorted and written alone.
 
+A shuffled split is in the order of a seeded hash of each example's id or key, and a range is a
+range of those hashes. Any other split is in the order of the source. Every boundary comes from the
+data and the constants here, never from the number of workers.
+"""
+
+import bisect
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from apache_beam.pvalue import AsSingleton, PCollection
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from recordmill.planning import ordering
-from recordmill.planning.blocks import Block
-from recordmill.planning.context import BuildContext
-from recordmill.planning.ordering import KeySample, Rows
-from recordmill.planning.results import Merged
-from recordmill.transforms.scan import Reader
-from recordmill.transforms.steps import Flow, FlowTransform, once, per_key, step
+from recordmill.formats.draws import Hashes, draws
+from recordmill.formats.lists import Kinds, Mask, Positions
+from recordmill.formats.pieces import scatter
+from recordmill.formats.scratch import Piece
+from recordmill.reporting.stats import Stats
+from recordmill.schemas.manifest import ShardInfo
+from recordmill.store.builds import BuildContext
+from recordmill.store.index import COLUMNS
+from recordmill.text import natural_order
+from recordmill.transforms.index import Index
 
+RECORDS = "\0records"
+"""The one column of values that are encoded already."""
+CHUNK_BYTES, CHUNK_ROWS = 8_000_000, 32_768
+IN_PLACE, SHUFFLED, IN_SOURCE_ORDER = range(3)
+"""The kinds of range, in the order in which a split has them. The first is a run of an old shard."""
 
-class OrderIntoChunks(FlowTransform):
-    """Blocks with splits to Batches of their cells, each a run of one shard.
-
-    The order is seeded, but `test` keeps that of the source. Old shards that can stay are linked.
-    """
-
-    def __init__(self, reader: Reader) -> None:
-        super().__init__()
-        self._reader = reader
-
-    def expand(self, flow: Flow) -> Flow:
-        flow, work = plan_shards(flow, self._reader)
-        context = AsSingleton(flow.context)
-        slices = per_key(work, _slice, context, self._reader)
-        extents = once(flow.context, [slices.stats], ordering.plan_extents)
-        batches = per_key([slices.keyed], ordering.cut_range, context, AsSingleton(extents.results))
-        return flow.after(slices, elements=batches.results, linked=(slices.results,))
-
-
-def plan_shards(flow: Flow, reader: Reader) -> tuple[Flow, list[PCollection[Any]]]:
-    """Return the flow with its splits' layouts, and the Keyed items for `to_write`."""
-    counted = flow.elements | step(_count, AsSingleton(flow.context), reader)
-    planned = once(flow.context, [counted.stats], _plan, reader)
-    return flow.after(planned, context=planned.results), [counted.keyed, planned.keyed]
+RangeName = tuple[int, int, int]
+"""Its kind, its old shard if it has one, and its number."""
+SourcePlace = tuple[str, int]
+"""What an example sorts by to be in the order of the source."""
 
 
-def _count(block: Block, context: BuildContext, reader: Reader) -> Iterator[Any]:
-    yield block.keyed()
-    yield reader(context).shard_planner().count(block)
-    yield from ordering.sample_keys(block, context)
+class Ranges(NamedTuple):
+    """How the order is divided."""
+
+    shuffled: int = 1
+    starts: Sequence[SourcePlace] = ()
+    """The first place in each range that is in the order of the source, but for the first range."""
 
 
-def _plan(context: BuildContext, stats: Merged, reader: Reader) -> Iterator[Any]:
-    layouts, size = yield from reader(context).shard_planner().plan(stats[Counter])
-    ranges = ordering.plan_ranges(size, stats[KeySample], context)
-    yield context._replace(layouts=layouts, ranges=ranges)
+class RangeSlice(NamedTuple):
+    """Some examples of one range. Records that stay in their old shard need no values."""
+
+    index: Piece  # type: ignore[assignment]
+    values: Piece | None
 
 
-def _slice(items: list[Any], context: BuildContext, reader: Reader) -> Iterator[Any]:
-    for item in items:
-        for found in reader(context).shard_planner().to_write(item):
-            yield from (
-                ordering.slice_by_range(found, context) if isinstance(found, Rows) else [found]
-            )
+class RangeCounts(Stats):
+    """The examples in each split and range."""
+
+    rows: Counter[tuple[int, RangeName]] = msgspec.field(default_factory=Counter)
+
+    def update(self, other: "RangeCounts") -> None:
+        self.rows.update(other.rows)
+
+
+def shuffled(hashes: Hashes, context: BuildContext) -> Hashes:
+    """Return the places of some keys or ids in the shuffled order."""
+    return draws(context.recipe.seed, "shuffle", hashes)
+
+
+def shuffle_keys(index: Index, context: BuildContext) -> Hashes:
+    """Return each example's place in the shuffled order."""
+    return shuffled(
+        index["key_hash"] if "key_hash" in index else index["id"] + index["occurrence"], context
+    )
+
+
+def range_of(keys: Hashes, count: int) -> Positions:
+    """Return in which of some equal ranges each of some shuffle keys is."""
+    return ((keys >> 32) * count >> 32).astype(np.int64)
+
+
+def are_shuffled(splits: NDArray[Any], context: BuildContext) -> Mask:
+    """Tell which of some examples are in a split that is shuffled."""
+    return np.array(list(map(context.shuffles, context.splits))).take(splits)
+
+
+def source_names(index: Index) -> tuple[list[str], Positions]:
+    """Return what the files of some examples sort by, and which is each example's."""
+    names = (
+        pc.coalesce(index.column("file"), index.column("key"))
+        if "key" in index
+        else index.column("file")
+    )
+    kinds = Kinds.by(names)
+    return list(map(natural_order, names.take(kinds.firsts).to_pylist())), kinds.of_row
+
+
+def source_order(index: Index) -> Positions:
+    """Return the rows in the order of the source."""
+    names, of_row = source_names(index)
+    return np.lexsort(
+        (
+            index["line"],
+            np.asarray(pc.rank(pa.array(names, pa.string()), tiebreaker="dense"))[of_row],
+        )
+    )
+
+
+def run_length(shard: ShardInfo) -> int:
+    """Return how many of an old shard's records one worker copies at a time."""
+    return max(min(CHUNK_BYTES * shard.records // shard.size // 4, 4 * CHUNK_ROWS), 1)
+
+
+def old_runs(index: Index, context: BuildContext) -> Positions:
+    """Return the run of its old shard that each example's record is in."""
+    lengths = np.array([*(run_length(it.info) for it in context.old_shards), 1])
+    return np.asarray(index["record"] // lengths[index["shard"]], np.int64)
+
+
+def send_to_ranges(
+    index: Index, values: pa.RecordBatch | None, ranges: Ranges, context: BuildContext
+) -> Iterator[tuple[RangeName, RangeSlice] | RangeCounts]:
+    """Stage examples by range, and count them. One that has a `shard` keeps its place there."""
+    if not len(index):
+        return
+    is_in_place, is_shuffled = index["shard"] >= 0, are_shuffled(index["split"], context)
+    kinds = np.where(is_in_place, IN_PLACE, np.where(is_shuffled, SHUFFLED, IN_SOURCE_ORDER))
+    numbers = range_of(index["shuffle_key"], ranges.shuffled)
+    if is_in_place.any():
+        numbers[is_in_place] = old_runs(index, context)[is_in_place]
+    if (in_order := kinds == IN_SOURCE_ORDER).any():
+        numbers[in_order] = _ranges_in_source(
+            index.take(in_order, ("file", "key", "line")), ranges.starts
+        )
+    found = Kinds.by(kinds, index["shard"], numbers)
+    names = list(
+        zip(*(it[found.firsts].tolist() for it in (kinds, index["shard"], numbers)), strict=True)
+    )
+    cells = Kinds.by(found.of_row, index["split"])
+    keys = zip(
+        index["split"][cells.firsts].tolist(), found.of_row[cells.firsts].tolist(), strict=True
+    )
+    yield RangeCounts(
+        Counter(
+            {(split, names[n]): count for (split, n), count in zip(keys, cells.counts, strict=True)}
+        )
+    )
+    rows = index.select((*COLUMNS, "shuffle_key", "record", "bytes", "predefined"))
+    staged = dict(scatter(values, found.of_row, context.scratch)) if values else {}
+    for number, piece in scatter(rows, found.of_row, context.scratch):
+        yield names[number], RangeSlice(piece, staged.get(number))
+
+
+def _ranges_in_source(index: Index, starts: Sequence[SourcePlace]) -> Positions:
+    names, of_row = source_names(index)
+    numbers = np.array([bisect.bisect_left(starts, (name, -1)) for name in names])[of_row]
+    places = {name: place for place, name in enumerate(names)}
+    for name, line in starts:  # A range may start inside a file.
+        if name in places:
+            numbers += (of_row == places[name]) & (index["line"] >= line)
+    return numbers

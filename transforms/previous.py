@@ -1,107 +1,167 @@
-"""The transforms that compare the source with the previous version."""
+"""Reading the previous version's index, whatever its format and whatever is left of it."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Generator, Iterable, Iterator
+from typing import NamedTuple
 
-from apache_beam.pvalue import AsList, AsSingleton, PCollection
+import numpy as np
+import pyarrow as pa
 
+from recordmill.errors import CorruptDataError
+from recordmill.formats.draws import Hashes, draw_each
+from recordmill.formats.example_parser import parse_example
+from recordmill.formats.lists import columns_of, repeated
 from recordmill.formats.scratch import Piece
-from recordmill.planning.blocks import Block, Totals
-from recordmill.planning.context import BuildContext
-from recordmill.planning.history import migration
-from recordmill.planning.history.base import History
-from recordmill.planning.history.choice import history_for
-from recordmill.planning.results import Keyed, Merged
-from recordmill.reporting.findings import Finding
-from recordmill.schemas.recipe import Recipe
-from recordmill.transforms.steps import (
-    Flow,
-    FlowTransform,
-    Method,
-    once,
-    per_key,
-    run_passes,
-    step,
-    union,
-)
+from recordmill.reporting.findings import CountedWarning, Finding
+from recordmill.schemas.changes import shared_features
+from recordmill.schemas.manifest import FileInfo
+from recordmill.schemas.schema import FOLD
+from recordmill.store import upgrade
+from recordmill.store.builds import BuildContext
+from recordmill.store.index import COLUMNS, read_table, shard_index
+from recordmill.store.layout import LEFT_OUT, REMOVED, SOURCES
+from recordmill.store.recorded import is_predefined, recorded_settings
+from recordmill.store.shard_reader import intact_records
+from recordmill.store.versions import RESTORE
+from recordmill.transforms.index import split_numbers
+
+_LOST = "Examples whose split is lost with a damaged shard, and that were split as if they were new"
 
 
-class MatchPrevious(FlowTransform):
-    """A source's converted items to Blocks, with all that AssignSplits needs to keep old splits.
+class PreviousSlice(NamedTuple):
+    """Staged rows of the previous index. Sorted, removed examples come last."""
 
-    Files are matched with the previous version's lists here. Rows need no list, but a build that
-    appends gets the earlier ones' index here.
+    table: int
+    piece: Piece
+
+
+def list_previous(context: BuildContext) -> Iterator[tuple[int, None]]:
+    """Yield a number for each table of the previous index: the shards' first, then the others."""
+    return (
+        (number, None) for number in range(len(context.old_shards) + len(_other_tables(context)))
+    )
+
+
+def read_previous(
+    number: int, context: BuildContext, columns: Collection[str] = COLUMNS
+) -> Generator[Finding, None, pa.RecordBatch | None]:
+    """Return one of those tables, with what was decided for each example as its `previous_` columns.
+
+    An example's `shard` and `record` are set only if that record can be read.
     """
-
-    def __init__(self, history: type[History]) -> None:
-        super().__init__()
-        self._history = history
-
-    def expand(self, flow: Flow) -> Flow:
-        flow, remembered = read_previous(flow, self._history)
-        passes = run_passes(
-            [flow.elements, remembered], self._history, self._history.passes, flow.context
-        )
-        blocks = union([each.results for each in passes], "Blocks")
-        counted = blocks | step(_totals)
-        summed = once(flow.context, [counted.stats, passes[-1].stats], _end_matching)
-        return flow.after(*passes, elements=blocks, context=summed.results)
-
-
-class MigrateIds(FlowTransform):
-    """Keeps Blocks in their splits where a recipe lets the hashes of their examples change."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__()
-        self._needed = recipe.allow_schema_change or recipe.rebuild
-
-    def expand(self, flow: Flow) -> Flow:
-        if not self._needed:
-            return flow
-        context = AsSingleton(flow.context)
-        shards = flow.context | step(migration.list_shards)
-        hashed = per_key([shards.keyed, by_origin(flow.elements)], migration.hash_records, context)
-        matched = per_key([hashed.keyed], migration.match_records, context)
-        added = flow.context | step(_add_overrides, AsList(matched.results))
-        return flow.after(hashed, matched, context=added.results)
+    version, shards = context.version, context.old_shards
+    if number >= len(shards):
+        file = _other_tables(context)[number - len(shards)]
+        if file.name == SOURCES:
+            rows = upgrade.converted_list(version, file)
+        else:
+            rows = (
+                upgrade.converted_removed(version)
+                if file.name == REMOVED
+                else read_table(version, file, columns)
+            )
+        is_removed = file.name.startswith(REMOVED)
+        more = {
+            "was_removed": np.full(len(rows), is_removed),
+        }
+    elif (rows := (yield from _shard_rows(number, context, columns))) is None:
+        return None
+    else:
+        is_sound = number not in context.damaged and bool(shards[number].info.checksum)
+        more = {
+            "shard": np.full(len(rows), number if is_sound else -1, np.int32),
+            "was_stored": np.full(len(rows), True),
+            "record": np.arange(len(rows), dtype=np.int32),
+        }
+    found = columns_of(rows) | more
+    found["previous_split"] = split_numbers(found.pop("split"), context)
+    if "fold" in found:
+        found["previous_fold"] = found.pop("fold")
+    return pa.record_batch(found) if len(rows) else None
 
 
-def read_previous(flow: Flow, history: type[History]) -> tuple[Flow, PCollection[Any]]:
-    """Return the flow with any findings, and what the history remembers as Keyed items."""
-    listed = flow.context | step(_list_previous, history)
-    read = per_key([listed.keyed], Method(history, "read_previous"), AsSingleton(flow.context))
-    return flow.after(listed, read), read.keyed
+def matches_records(context: BuildContext) -> bool:
+    """Whether rows must be found in the previous version by their records, as their ids will not do."""
+    if not context.previous or context.recipe.source.file_features:
+        return False
+    version = context.version
+    has_rule = version.manifest.format_version < 4 and version.has(upgrade.SHARES)
+    if not (has_rule or all(shard.info.index for shard in context.old_shards)):
+        return True
+    return context.plan.new_ids and not context.recipe.group_by  # A group alone keeps a split.
 
 
-def by_origin(blocks: PCollection[Any]) -> PCollection[Any]:
-    """Return blocks of any kind as Keyed items, to be joined with what is sent back to them."""
-    return (blocks | step(_key_by_origin)).keyed
+def follows_rule(context: BuildContext) -> bool:
+    """Whether what formats 1 to 3 remembered by hashes still holds, if the dataset began in one."""
+    return bool(context.previous) and not matches_records(context)
 
 
-def add_totals(context: BuildContext, stats: Merged) -> Iterator[BuildContext]:
-    """Yield the context with some Totals added to its own."""
-    stats.add(context.totals)
-    yield context._replace(totals=stats[Totals])
+def record_hashes(records: Iterable[bytes], context: BuildContext) -> Hashes:
+    """Return a hash of the features that the previous version shares with this one, for each record."""
+    old, new = context.version.schema, context.schema
+    names = shared_features(old if old.features else new, new)
+    names = [new.key] if new.key in names else names
+    features = map(parse_example, records)
+    texts = (
+        repr([list(it[name].items) if name in it else None for name in names]) for it in features
+    )
+    return draw_each(0, "record", texts)
 
 
-def _list_previous(context: BuildContext, history: type[History]) -> Iterator[Keyed | Finding]:
-    return history(context).list_previous()
+def _other_tables(context: BuildContext) -> list[FileInfo]:
+    if not context.previous:
+        return []
+    version = context.version
+    tables = version.tables(LEFT_OUT) + version.tables(REMOVED)
+    if version.manifest.format_version < 4 and context.recipe.source.file_features:
+        tables[:0] = [
+            file
+            for name in (SOURCES, REMOVED)
+            for file in version.manifest.files
+            if file.name == name
+        ]
+    return tables
 
 
-def _totals(block: Block) -> Iterator[Totals]:
-    yield block.totals
-
-
-def _end_matching(context: BuildContext, stats: Merged) -> Iterator[BuildContext]:
-    history_for(context).check_matches(stats[Counter])
-    # Every later step gets the context, and none needs the details of the source's plan.
-    return add_totals(context._replace(plan=context.plan._replace(details=None)), stats)
-
-
-def _add_overrides(context: BuildContext, overrides: list[Piece]) -> Iterator[BuildContext]:
-    yield context._replace(new_overrides=sorted(overrides, key=Piece.read))
-
-
-def _key_by_origin(block: Any) -> Iterator[Keyed]:
-    yield Keyed(block.origin.order, block)
+def _shard_rows(
+    number: int, context: BuildContext, columns: Collection[str]
+) -> Generator[Finding, None, pa.RecordBatch | None]:
+    version, (split, _, info) = context.version, context.old_shards[number]
+    has_keys = bool(context.recipe.source.file_features)
+    if not matches_records(context):
+        try:
+            rows = shard_index(version, info, columns)
+            if rows is not None or not has_keys:
+                return rows
+        except CorruptDataError:
+            if not has_keys:
+                raise
+    records = list(intact_records(f"{version.path}/{info.name}"))
+    if lost := info.records - len(records):
+        if has_keys and not version.is_recovered:
+            raise CorruptDataError(
+                f"{version.path}/{info.name} and its index are both damaged. {RESTORE}"
+            )
+        yield CountedWarning(_LOST, info.name, lost)
+    features = list(map(parse_example, records))
+    if has_keys:
+        key = version.schema.key or context.recipe.stored_name("key")
+        hashes = {
+            "key_hash": draw_each(
+                0, "key", (it[key].items[0].decode() if key in it else "" for it in features)
+            )
+        }
+    else:
+        hashes = {"match": record_hashes(records, context)}
+    folds = pa.array(
+        [it[FOLD].items[0] if FOLD in it and context.recipe.folds else None for it in features],
+        pa.int16(),
+    )
+    was_predefined = is_predefined(split, recorded_settings(version), context.recipe)
+    return pa.record_batch(
+        {
+            **hashes,
+            "split": repeated(split, len(records)),
+            "fold": folds,
+            "was_predefined": np.full(len(records), was_predefined),
+        }
+    )

@@ -1,82 +1,214 @@
-"""The transforms that write shards and publish them."""
+"""Writing shards: new examples are encoded, and old records are linked or copied."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, PCollection
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
-from recordmill.planning.context import BuildContext
-from recordmill.planning.results import Keyed, Merged
-from recordmill.reporting.findings import Findings
-from recordmill.reporting.logs import log_findings
-from recordmill.schemas.summary import summarize
-from recordmill.store import publishing, writer
-from recordmill.store.pruning import tidy
-from recordmill.store.versions import open_version
-from recordmill.store.writer import Batch, WrittenChunk, WrittenShard
-from recordmill.transforms.steps import Flow, FlowTransform, all_of, count, per_key, step
+from recordmill.formats.lists import Kinds
+from recordmill.formats.pieces import stage
+from recordmill.reporting import events
+from recordmill.reporting.stats import Merged
+from recordmill.schemas.manifest import FileInfo
+from recordmill.store.builds import BuildContext
+from recordmill.store.index import COLUMNS, HASHES, write_table
+from recordmill.store.layout import LEFT_OUT, REMOVED
+from recordmill.store.shard_reader import ShardReader
+from recordmill.store.writer import (
+    WrittenChunk,
+    WrittenShard,
+    link_shard,
+    packing_of,
+    read_records,
+    write_chunk,
+    write_shard,
+)
+from recordmill.transforms.assigned import AssignedBatch, with_places
+from recordmill.transforms.chunks import rewritten_run, sorted_chunks
+from recordmill.transforms.findings import Result, Stage, count, flat_map, flatten, once, summed
+from recordmill.transforms.index import Index, IndexSlice, send, split_names, split_numbers
+from recordmill.transforms.layouts import Extent, Extents, shard_count
+from recordmill.transforms.order import (
+    IN_PLACE,
+    RECORDS,
+    RangeCounts,
+    RangeName,
+    RangeSlice,
+    old_runs,
+    send_to_ranges,
+)
+from recordmill.transforms.reuse import WritePlan, can_stay, has_record
 
 
-class WriteVersion(FlowTransform):
-    """Batches to the path of the version that they become, in one step. Safe to retry.
+class WriteShards(Stage):
+    """The buckets of the index to the shards of the new version, each with its own index.
 
-    It fails, and publishes nothing, at too many rejects, no examples, or a gate that the recipe
-    does not open. If nothing has changed, it gives the previous version's path.
+    An old shard that lost nothing is linked. Any other is rewritten, from its own members where it
+    can be. Work is cut into chunks, which are then joined, so even one shard uses every core.
     """
 
-    def expand(self, flow: Flow) -> PCollection[str]:
-        return publish_shards(flow._replace(elements=write_shards(flow)))
+    def __init__(
+        self,
+        context: PCollection[BuildContext],
+        plan: PCollection[WritePlan],
+        batches: PCollection[AssignedBatch],
+    ) -> None:
+        super().__init__(context)
+        self._plan, self._batches = AsSingleton(plan), batches
+
+    def expand(self, buckets: PCollection[Index]) -> Result[WrittenShard]:
+        context, plan, pipeline = self.context, self._plan, buckets.pipeline
+        new = self._batches | flat_map(send_values, context, plan)
+        old = buckets | flat_map(send_records, context, plan)
+        linked = once(pipeline, list_links, context, plan)
+        copied = (
+            flatten("OldShards", old["old"], linked.main)
+            | "ByOldShard" >> beam.GroupByKey()
+            | flat_map(reuse_records, context, plan)
+        )
+        extents = once(
+            pipeline,
+            plan_extents,
+            context,
+            plan,
+            summed("Ranges", new.stats, old.stats, copied.stats),
+        )
+        ranges = flatten("Slices", new.main, old.main, copied.main) | "ByRange" >> beam.GroupByKey()
+        chunks = ranges | flat_map(write_range, context, AsSingleton(extents.main))
+        written = chunks.main | "ByShard" >> beam.GroupByKey() | flat_map(join_chunks, context)
+        return Result(flatten("Shards", written.main, copied["linked"]), [old.findings])
 
 
-class TidyUp(beam.PTransform):
-    """Does for a published version what the launcher would: sweeps, prunes, and logs warnings."""
-
-    def __init__(self, context: PCollection[BuildContext]) -> None:
-        super().__init__()
-        self._context = context
-
-    def expand(self, version: PCollection[str]) -> PCollection[str]:
-        return (version | step(_tidy_up, AsSingleton(self._context))).results
-
-
-def write_shards(flow: Flow) -> PCollection[WrittenShard]:
-    """Stage each Batch as a chunk, and join the chunks of each shard."""
-    context = AsSingleton(flow.context)
-    chunks = flow.elements | step(_write_chunk, context)
-    return per_key([chunks.keyed], _write_shard, context).results
+def send_values(assigned: AssignedBatch, context: BuildContext, plan: WritePlan) -> Iterator[Any]:
+    """Stage the examples of a batch that need a new record, by their ranges."""
+    index, values = assigned.load()
+    index = index.with_columns(
+        predefined=split_numbers(index.column("predefined"), context),
+        bytes=index["stored_size"]
+        if "stored_size" in index
+        else np.full(len(index), values.nbytes // len(values) + 1, np.int32),
+    )
+    if not (chosen := index["is_encoded"]).all():
+        index, values = index.take(chosen), values.filter(chosen)
+    yield from send_to_ranges(index, values, plan.ranges, context)
 
 
-def publish_shards(flow: Flow) -> PCollection[str]:
-    """Publish a flow of WrittenShards."""
-    # The shards are a side input so that this also runs, and fails, when there are none.
-    shards = all_of([flow.elements, *flow.linked], "Shards")
-    return (flow.context | step(_publish, shards, all_of(flow.findings, "Findings"))).results
+def send_records(index: Index, context: BuildContext, plan: WritePlan) -> Iterator[Any]:
+    """Stage a bucket's examples that keep their records, and store the rows of those that get none."""
+    yield from _write_unstored(index, context)
+    is_linked = np.array([*map(plan.links, context.old_shards), False])[index["shard"]] & can_stay(
+        index
+    )
+    is_relisted = np.isin(index["shard"], list(plan.relisted))
+    if not (chosen := ~index["dropped"] & has_record(index) & (~is_linked | is_relisted)).any():
+        return
+    rows, is_linked = with_places(index, chosen, plan, context), is_linked[chosen]
+    stays = (rows["kept_shard"] >= 0) & ~is_linked
+    yield from send_to_ranges(rows.take(stays), None, plan.ranges, context)
+    # A linked shard gets its index whole. Records that move are copied a run at a time.
+    rows, runs = rows.take(~stays), np.where(is_linked, -1, old_runs(rows, context))[~stays]
+    kinds = Kinds.by(rows["shard"], runs)
+    for kind, piece in send("", rows.select(), kinds.of_row, context.scratch):
+        first = kinds.firsts[kind]
+        yield TaggedOutput("old", ((int(rows["shard"][first]), int(runs[first])), piece))
 
 
-def _write_chunk(batch: Batch, context: BuildContext) -> Iterator[Keyed]:
-    chunk = writer.write_chunk(batch, context.schema, context.staging, context.recipe.compression)
-    yield Keyed(f"{batch.place.split} {batch.place.shard}", chunk)
+def list_links(context: BuildContext, plan: WritePlan) -> Iterator[tuple[tuple[int, int], None]]:
+    """Yield the old shards that stay as they are."""
+    return (
+        ((number, -1), None) for number, shard in enumerate(context.old_shards) if plan.links(shard)
+    )
 
 
-def _write_shard(chunks: list[WrittenChunk], context: BuildContext) -> Iterator[WrittenShard]:
-    written = writer.write_shard(chunks, context.staging, context.recipe.compression)
+def reuse_records(
+    group: tuple[tuple[int, int], Iterable[IndexSlice | None]],
+    context: BuildContext,
+    plan: WritePlan,
+) -> Iterator[Any]:
+    """Link an old shard, or stage a run of its records by their new ranges."""
+    (number, run), slices = group[0], list(filter(None, group[1]))
+    shard, index = context.old_shards[number], Index.gather(slices) if slices else None
+    index = index and index.take(np.argsort(index["record"]))
+    if run < 0 or index is None:
+        rows = index and as_stored(index, context)
+        yield TaggedOutput(
+            "linked",
+            link_shard(context.version, shard.info, plan.place(shard), context.staging, rows),
+        )
+        return
+    records = read_records(ShardReader(context.version, shard.info), index["record"])
+    index = index.with_columns(
+        shard=index["kept_shard"], bytes=pc.binary_length(records).cast(pa.int32())
+    )
+    yield from send_to_ranges(index, pa.record_batch({RECORDS: records}), plan.ranges, context)
+
+
+def plan_extents(context: BuildContext, plan: WritePlan, stats: Merged) -> Iterator[Extents]:
+    """Yield where each range starts in each split, and where the shards do."""
+    starts, rows, totals = defaultdict[str, dict[Any, int]](dict), Counter[str](), context.totals
+    for (number, name), count in sorted(stats[RangeCounts].rows.items()):
+        split = context.splits[number]
+        starts[split][name] = rows[split]
+        rows[split] += count
+    extents = {}
+    for split, count in rows.items():
+        if layout := plan.layouts.get(split):
+            extents[split] = Extent.of(layout.written, starts[split])
+        else:
+            shards = context.recipe.shards or shard_count(
+                count * totals.stored_size // totals.rows, count
+            )
+            extents[split] = Extent(count, shards, starts[split])
+    events.send(events.Planned(rows.total()))
+    yield extents
+
+
+def write_range(
+    group: tuple[RangeName, Iterable[RangeSlice]], context: BuildContext, extents: Extents
+) -> Iterator[tuple[str, WrittenChunk]]:
+    """Write one range as chunks, which end wherever one is full or a shard does."""
+    name, slices = group[0], list(group[1])
+    packing = packing_of(context.schema, context.recipe.compression)
+    cut = rewritten_run if name[0] == IN_PLACE else sorted_chunks
+    for place, index, members in cut(name, slices, extents, packing, context):
+        (piece,) = stage([as_stored(index, context)], context.scratch)
+        yield f"{place.split} {place.shard}", write_chunk(place, members, piece, context.staging)
+        events.send(events.Advanced(len(index)))
+
+
+def join_chunks(
+    group: tuple[str, Iterable[WrittenChunk]], context: BuildContext
+) -> Iterator[WrittenShard]:
+    """Join the chunks of one shard."""
+    written = write_shard(group[1], context.staging, context.recipe.compression)
     count("shards_written")
     count("bytes_written", written.info.size)
     count(f"{written.split}_examples_written", written.info.records)
     yield written
 
 
-def _publish(
-    context: BuildContext, shards: Iterable[WrittenShard], findings: Iterable[Findings]
-) -> Iterator[str]:
-    found = Merged(findings)[Findings]
-    yield publishing.publish(
-        shards, context.schema, found, context.recipe, context.staging, context.splits
-    )
+def as_stored(index: Index, context: BuildContext) -> pa.RecordBatch:
+    """Return rows of the index as a version keeps them."""
+    splits, was_predefined = split_names(index["split"], context), index["predefined"] >= 0
+    return index.with_columns(split=splits, was_predefined=was_predefined).select(COLUMNS)
 
 
-def _tidy_up(path: str, context: BuildContext) -> Iterator[str]:
-    context.staging.discard()
-    tidy(context.staging.output, version := open_version(path), context.recipe.keep)
-    log_findings(summarize(path, version.manifest, version.schema))
-    yield path
+def _write_unstored(index: Index, context: BuildContext) -> Iterator[FileInfo]:
+    """Write a bucket's parts of the tables of left-out and of removed examples."""
+    left_out, gone = index["dropped"] & ~index["gone"], index["gone"]
+    if left_out.any():
+        rows = as_stored(index.take(left_out), context)
+        yield write_table(context.staging.draft, f"{LEFT_OUT}-{index.bucket:05d}.parquet", [rows])
+    if gone.any():
+        removed = index.take(gone, (*HASHES, "previous_split", "previous_fold"))
+        removed = removed.with_columns(
+            split=split_names(removed["previous_split"], context), fold=removed["previous_fold"]
+        )
+        yield write_table(
+            context.staging.draft, f"{REMOVED}-{index.bucket:05d}.parquet", [removed.select(HASHES)]
+        )

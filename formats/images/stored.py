@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
-from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.color import to_channels
@@ -96,15 +95,6 @@ def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> Pixels:
     except (BadInputError, OSError, SyntaxError, ValueError) as error:
         raise ValueError(f"found bytes that do not decode ({error})") from None
     return pixels
-
-
-def estimate_stored_sizes(file_sizes: NDArray[np.int64], steps: Preprocessing) -> NDArray[np.int64]:
-    """Estimate the bytes that images will take, from the sizes of their files alone."""
-    per_value = {"raw": 1.0, "png": 0.6}.get(steps.encoding, 0.17) * np.dtype(steps.dtype).itemsize
-    if steps.width and steps.height:
-        each = round(steps.width * steps.height * steps.channels * per_value)
-        return np.full(len(file_sizes), each)
-    return np.round(file_sizes * per_value / 0.17).astype(np.int64)  # As if they were JPEGs.
 
 
 def _prepared(

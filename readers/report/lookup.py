@@ -10,8 +10,7 @@ from recordmill.formats.images.fingerprints import image_hash
 from recordmill.readers.cells import plain_value
 from recordmill.readers.columns import read_class_ids, read_keys
 from recordmill.readers.values import decode_record
-from recordmill.schemas.manifest import SourceRecord
-from recordmill.store.shard_reader import ShardReader
+from recordmill.store.index import ListedFile, listed_files
 from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 
@@ -54,17 +53,17 @@ def labelled_keys(version: Version) -> Iterator[tuple[str, Position, int]]:
         yield from ((key, Position(name, n), ids[0]) for n, (key, ids) in enumerate(found))
 
 
-def listed_sources(version: Version, split: str) -> Iterator[tuple[int, SourceRecord]]:
+def listed_sources(version: Version, split: str) -> Iterator[tuple[int, ListedFile]]:
     """Yield the first photos of a split, if there is such a one, with their positions."""
-    shards = (ShardReader(version, shard) for name, shard in version.shards if name == split)
-    sources = (each for shard in shards for each in shard.sources())
+    shards = (shard for name, shard in version.shards if name == split)
+    sources = (each for shard in shards for each in listed_files(version, shard))
     return enumerate(itertools.islice(sources, _SCANNED_NAMES))
 
 
 def _named(version: Version) -> Iterator[tuple[str, Position]]:
     schema, image = version.schema, next(iter(version.schema.images), None)
     for name, info in version.manifest.splits.items():
-        if any(shard.sources for shard in info.shards):
+        if version.lists_files:
             yield from ((it.key, Position(name, n)) for n, it in listed_sources(version, name))
             continue
         scanned = range(min(info.records, _SCANNED_RECORDS) if schema.key or image else 0)

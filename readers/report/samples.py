@@ -116,8 +116,7 @@ def _find_classes(
     version: Version, split: Split, wanted: Counter[int]
 ) -> Iterator[tuple[int, Placed]]:
     """Yield records of the wanted classes, until there are enough or the search has been long."""
-    has_lists = any(shard.sources for shard in version.split(split.name).shards)
-    by_name = has_lists and not version.schema.transformed
+    by_name = version.lists_files and not version.schema.transformed
     if not (left := wanted.total()):
         return
     for ids, place in _listed_ids(version, split) if by_name else _stored_ids(split):

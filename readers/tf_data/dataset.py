@@ -12,7 +12,6 @@ import tensorflow as tf
 from recordmill.errors import UsageError
 from recordmill.readers.keras_distribution import keras_divides_batches, keras_may_divide_batches
 from recordmill.readers.orders import Order
-from recordmill.readers.photos import PhotoReader
 from recordmill.readers.tf_data.augmentation import augment_example
 from recordmill.readers.tf_data.parser import parse, parses_in_batches
 from recordmill.readers.tf_data.records import (
@@ -21,7 +20,6 @@ from recordmill.readers.tf_data.records import (
     RecordStream,
     counted,
     read_in_order,
-    read_photos,
     read_shards,
     traced,
     with_seeds,
@@ -78,7 +76,7 @@ class TensorOperations:
 
 
 def feed_dataset(
-    reader: SplitReader | PhotoReader,
+    reader: SplitReader,
     schema: Schema,
     viewer: Viewer,
     feed: Feed,
@@ -89,9 +87,7 @@ def feed_dataset(
     tuning = _alike_on_all_workers(feed, tuning)
     steps, count = feed.steps(len(reader), reader.where), feed.count(len(reader))
     mixes = feed.shuffle and not tuning.cache
-    if isinstance(reader, PhotoReader):
-        records = read_photos(reader, feed, mixes)
-    elif reader.is_scattered or feed.draws_anew or feed.worker_count > 1:
+    if reader.is_scattered or feed.draws_anew or feed.worker_count > 1:
         records = read_in_order(Order(reader, schema, feed))
     else:
         records = read_shards(reader, feed, tuning, mixes)

@@ -18,7 +18,6 @@ import tensorflow as tf
 
 from recordmill.errors import CorruptDataError
 from recordmill.readers.orders import Order
-from recordmill.readers.photos import PhotoReader
 from recordmill.schemas.read_options import Feed, Tuning
 from recordmill.storage.files import concurrently, is_remote
 from recordmill.store.split_reader import SplitReader, Stretch
@@ -28,7 +27,6 @@ Dataset: TypeAlias = tf.data.Dataset
 
 _BLOCK_BYTES = 2**20
 _BLOCK_RECORDS = 1024
-_BLOCK_PHOTOS = 8
 _SMALL_RECORD = 2048
 _SHUFFLE_BYTES = 256 * 2**20
 _SHUFFLE_RECORDS = 100_000
@@ -136,21 +134,6 @@ def read_in_order(order: Order) -> RecordStream:
 
     dataset = Dataset.from_generator(blocks, output_signature=tf.TensorSpec([None], tf.string))
     return records._replace(dataset=counted(dataset, math.ceil(count / records.block_size)))
-
-
-def read_photos(reader: PhotoReader, feed: Feed, shuffle: bool) -> RecordStream:
-    """Return this worker's records, each made from its photo as it is asked for."""
-    share = feed.share(len(reader))
-    positions = Dataset.from_tensor_slices(share)
-    if shuffle:
-        positions = positions.shuffle(len(share) or 1, feed.seed)
-
-    def load(block: tf.Tensor) -> tf.Tensor:
-        made = tf.numpy_function(lambda at: np.array(reader.records(at), object), [block], "string")
-        return tf.ensure_shape(made, [None])
-
-    blocks = positions.batch(_BLOCK_PHOTOS).map(traced(load), tf.data.AUTOTUNE)
-    return RecordStream(counted(blocks, len(blocks)), True, _BLOCK_BYTES // _BLOCK_PHOTOS)
 
 
 def _describe(parts: list[Stretch], firsts: list[bytes]) -> dict[str, Any]:

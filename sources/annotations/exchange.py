@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.formats.scratch import Piece, stage_bytes
-from recordmill.planning.results import Keyed, Stats, bucket_of
 from recordmill.reporting.findings import ANNOTATIONS_READ, Finding, Increment
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.images import Images
 from recordmill.sources.annotations import formats, paths, yolo
 from recordmill.sources.annotations.finding import Page
@@ -21,6 +21,7 @@ from recordmill.sources.annotations.model import (
 from recordmill.sources.annotations.pairing import Found
 from recordmill.sources.annotations.split_lists import Listed
 from recordmill.sources.annotations.stats import AnnotationStats
+from recordmill.sources.grouping import KV, bucket_of
 from recordmill.storage.files import concurrently
 
 _BUCKETS = 64
@@ -41,7 +42,7 @@ def bucket_for(name: str) -> str:
     return bucket_of(paths.base_of(name), _BUCKETS)
 
 
-def read_page(page: Page, source: Images, scratch: str) -> Iterator[Keyed | Stats | Finding]:
+def read_page(page: Page, source: Images, scratch: str) -> Iterator[KV | Stats | Finding]:
     """Yield a page's contents in parcels, so that Beam has only references to shuffle."""
     held, size, sent, total = defaultdict[str, list[Found]](list), 0, 0, 0
     for found in _read(page.items, Options(source, scratch)):
@@ -83,8 +84,6 @@ def _read(items: Any, options: Options) -> Iterator[Any]:
         yield from names.values()
 
 
-def _parcels(held: dict[str, list[Found]], page: int, number: int, scratch: str) -> Iterator[Keyed]:
+def _parcels(held: dict[str, list[Found]], page: int, number: int, scratch: str) -> Iterator[KV]:
     pieces = stage_bytes(list(map(msgspec.msgpack.encode, held.values())), scratch)
-    return (
-        Keyed(key, Parcel(page, number, piece)) for key, piece in zip(held, pieces, strict=True)
-    )
+    return ((key, Parcel(page, number, piece)) for key, piece in zip(held, pieces, strict=True))

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffix
-from recordmill.planning.context import BuildContext
-from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
@@ -30,6 +29,7 @@ from recordmill.sources.annotations.texts import read_text
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
 from recordmill.storage.files import storage_for
+from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.text import printable
 
@@ -122,16 +122,14 @@ class Finder:
         return self._context.unpacked.get(str(path), str(path))
 
     def _list(self, path: Location, only_lists: bool = False) -> list[Input]:
-        recipe, snapshot = self._context.recipe, self._context.snapshot
+        recipe = self._context.recipe
         given = recipe.splits.items() if path == self._source.path and not only_lists else ()
         splits = {name: self._unpacked(each) for name, each in given}
         accept: Accept = (
             (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
         )
         accept = but_for(str(recipe.corrections), accept) if recipe.corrections else accept
-        found = listing.list_all(
-            self._unpacked(path), splits, str(recipe.output), accept, snapshot=snapshot
-        )
+        found = listing.list_all(self._unpacked(path), splits, str(recipe.output), accept)
         return sorted((it for it in found if isinstance(it, Input)), key=lambda item: item.key)
 
     def _is_mask(self, path: str) -> bool:

@@ -20,7 +20,6 @@ from recordmill.sources import listing
 from recordmill.sources.annotations import formats, mask_runs, paths, yolo
 from recordmill.sources.files.label_guess import may_be_class
 from recordmill.sources.globs import Selection
-from recordmill.sources.snapshot import Snapshot
 from recordmill.sources.split_names import split_word
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for
@@ -53,7 +52,6 @@ def look_for_annotations(
     source: Images,
     selection: Selection,
     output: str | None = None,
-    snapshot: Snapshot | None = None,
 ) -> Generator[Finding, None, Images]:
     """Return the settings with any annotations or masks that are found, and say what those are.
 
@@ -63,7 +61,7 @@ def look_for_annotations(
         return source
     outputs = [Selection(storage_for(output).resolve(output))] if output else []
     excluded = tuple(each for each in outputs if not each.holds(selection.folder))
-    layout = _find_layout(listing.Branch(selection, excluded, snapshot=snapshot), source.max_pixels)
+    layout = _find_layout(listing.Branch(selection, excluded), source.max_pixels)
     return (yield from _with_layout(source, layout))
 
 

@@ -29,7 +29,7 @@ from recordmill.schemas.annotation_features import (
     ObjectFlag,
 )
 from recordmill.schemas.features import Feature, Preprocessing
-from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.manifest import ExampleFacts
 from recordmill.schemas.profile import SIZE_LIMITS
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations.mask_survey import MaskFile, read_bytes
@@ -71,13 +71,14 @@ class Annotator:
         self._has_masks = bool(schema.name_of(InstanceMasks))
         self._mask = schema.find(ClassMask)
 
-    def annotate(self, source: SourceRecord, targets: Targets, draws: bool = True) -> StoredTargets:
+    def annotate(self, facts: ExampleFacts, targets: Targets, draws: bool = True) -> StoredTargets:
         """Return what to store for an image. Raises BadInputError.
 
         Unless it `draws`, it is for a record that exists, and the result is only to be counted.
         """
-        assert source.pixels
-        placer = Placer(source.pixels, self._steps, targets.drawn_on)
+        pixels = facts.files[0] and facts.files[0].pixels
+        assert pixels
+        placer = Placer(pixels, self._steps, targets.drawn_on)
         objects, repaired, masks, doubtful, misfits = [], [], [], "", 0
         if found := targets.annotation:
             frame = placer.frame_of(found)
@@ -91,7 +92,7 @@ class Annotator:
                 if repairs:
                     repaired.append(Repaired(found.origin.key, each.where, each.name, repairs))
                     misfits += is_misfit(each, frame, repairs)
-        size = source.pixels.width, source.pixels.height
+        size = pixels.width, pixels.height
         stored = StoredTargets(*size, objects, repaired, doubtful, masks, misfits=misfits)
         if (mask := targets.mask) is None:
             return stored
@@ -104,7 +105,7 @@ class Annotator:
         return (
             self._with_mask(stored, mask, placer)
             if draws
-            else stored._replace(mask_ids=source.mask_ids)
+            else stored._replace(mask_ids=facts.mask_ids)
         )
 
     def columns(self, examples: Sequence[StoredTargets | None]) -> dict[str, pa.Array]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.mask_files import COLOR, as_color
-from recordmill.planning.results import Stats
 from recordmill.reporting.findings import DatasetWarning, Finding, Guess, Question
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.class_changes import ClassChanges
 from recordmill.schemas.features import Preprocessing

@@ -9,13 +9,13 @@ from recordmill.errors import BadInputError
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.mask_files import distinct_values, read_mask, was_smoothed
 from recordmill.formats.images.outlines import Runs
-from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding, Part, Question
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations.model import Origin
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently
+from recordmill.store.builds import BuildContext
 from recordmill.store.layout import MASKS
 from recordmill.text import printable
 
@@ -61,7 +61,7 @@ class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
 
 def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]:
     """Return those of the previous version by key, size and revision, unless it was rejected."""
-    if not (context.reuses_records and context.version.has(MASKS)):
+    if not (context.reuses_files and context.version.has(MASKS)):
         return {}
     found = msgspec.json.Decoder(Survey).decode_lines(context.version.read(MASKS))
     sound = (each for each in found if each.rules == _RULES and not each.fault)

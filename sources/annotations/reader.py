@@ -11,11 +11,6 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.features.class_ids import announce_new
-from recordmill.planning.context import SourcePlan
-from recordmill.planning.file_table import FileTable, gather_files, to_inputs, to_table
-from recordmill.planning.index import Positions
-from recordmill.planning.results import Keyed, Merged, Stats
-from recordmill.planning.shard_planner import ShardPlanner
 from recordmill.reporting.findings import (
     ANNOTATIONS_READ,
     ANNOTATIONS_WRITTEN,
@@ -28,32 +23,32 @@ from recordmill.reporting.findings import (
     Question,
 )
 from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.annotation_features import Boxes, ClassMask
-from recordmill.schemas.features import Feature, Text
+from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations import coco, mask_runs, voc, yolo
 from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_parcels, read_page
 from recordmill.sources.annotations.finding import Finder, Page
-from recordmill.sources.annotations.loading import Annotator, findings_of_annotations
+from recordmill.sources.annotations.loading import Annotator, StoredTargets, findings_of_annotations
 from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
 from recordmill.sources.annotations.model import Object, has_outline, is_dropped
 from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
 from recordmill.sources.annotations.pairing import Targets, decode_targets, dropped, pair
 from recordmill.sources.annotations.repairs import Repair, account_for
-from recordmill.sources.annotations.shards import AnnotatedShards
 from recordmill.sources.annotations.splits import SplitRule, plan_splits
 from recordmill.sources.annotations.stats import AnnotationStats, Place, object_features
-from recordmill.sources.base import Described
-from recordmill.sources.files.copies import shared_sizes, size_classes
-from recordmill.sources.files.loading import Chunk
-from recordmill.sources.files.schema import planned_splits
+from recordmill.sources.files.decoding import FileExample, renamed
+from recordmill.sources.files.labelled import with_groups
+from recordmill.sources.files.reader import Values
+from recordmill.sources.files.table import FileTable, gather_files, to_inputs, to_table
 from recordmill.sources.globs import Accept
+from recordmill.sources.grouping import KV
 from recordmill.sources.images.reader import ImageReader
+from recordmill.store.builds import SourcePlan
 from recordmill.store.layout import LABEL_MAP
 from recordmill.store.other_tools.label_map import label_map
-from recordmill.store.parts import source_part
-from recordmill.store.writer import Batch
 from recordmill.text import counted, printable
 
 _NO_OBJECTS = "Images that were kept as having no objects"
@@ -71,7 +66,6 @@ class AnnotationPlan(NamedTuple):
     formats: set[str]
     voc_origin: int
     masks: MaskRule | None
-    shared_sizes: Positions
 
 
 class AnnotatedReader(ImageReader):
@@ -83,12 +77,12 @@ class AnnotatedReader(ImageReader):
     def accepts(self, paths: list[str]) -> Accept:
         return lambda path: self._finder.accepts_photo(path)  # Only once all is unpacked.
 
-    def start(self) -> Iterator[Keyed | Finding]:
+    def start(self) -> Iterator[KV | Finding]:
         for found in self._finder.find():
             if isinstance(found, Finding):
                 yield found
             else:  # Only the next pass can hand on stats.
-                yield Keyed(f"page {found.number}" if isinstance(found, Page) else "stats", found)
+                yield (f"page {found.number}" if isinstance(found, Page) else "stats", found)
         if not self._finder.has_only_records:
             yield from super().start()
 
@@ -99,11 +93,9 @@ class AnnotatedReader(ImageReader):
             yield from read_page(parts[0], self.source, self.context.scratch)
         else:
             found = self.files_of(parts)
-            yield from (
-                Keyed(bucket_for(it.key), it) if isinstance(it, Input) else it for it in found
-            )
+            yield from ((bucket_for(it.key), it) if isinstance(it, Input) else it for it in found)
 
-    def survey_names(self, items: list[Any]) -> Iterator[Any]:
+    def join(self, items: list[Any]) -> Iterator[Any]:
         """Pair images with their annotations and masks, and count what those hold."""
         found = open_parcels(it for it in items if isinstance(it, Parcel))
         pairs = yield from pair(
@@ -117,15 +109,14 @@ class AnnotatedReader(ImageReader):
         files = to_table(
             [replace(it, annotation=msgspec.msgpack.encode(each)) for it, each in pairs]
         )
-        stats.sizes.update(size_classes(files).tolist())
         yield from self._staged(files)
         yield from (stats, values)
-        yield Counter(annotation_bytes=files["annotation"].nbytes)
+        yield Counter(images=files.num_rows, annotation_bytes=files["annotation"].nbytes)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, source, found = self.context, self.source, stats[AnnotationStats]
         before = context.version.schema if context.previous else Schema(features={})
-        self._check_found(found)
+        self._check_found(found, images := stats[Counter]["images"])
         features: dict[str, Feature] = {}
         if source.annotations:
             yield Guess({}, f"Read the annotations as {' and '.join(sorted(found.formats))}.")
@@ -148,13 +139,12 @@ class AnnotatedReader(ImageReader):
             found.formats,
             (yield from self._voc_origin(found)),
             masks,
-            shared_sizes(Counter() if context.previous else found.sizes),
         )
         draft = Schema(features={"image": source.file_features[""], **features})
         size = stats[Counter]["annotation_bytes"]
-        return SourcePlan(draft, plan, file_count=found.sizes.total(), annotation_bytes=size)
+        return SourcePlan(draft, plan, file_count=images, annotation_bytes=size)
 
-    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
+    def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
         plan: AnnotationPlan = self.context.plan.details
         inputs, unlisted = [], {}
         for image in to_inputs((yield from self._without_excluded(gather_files(items)))):
@@ -167,45 +157,82 @@ class AnnotatedReader(ImageReader):
                 unlisted[image.key] = dropped(targets, Repair.NO_SPLIT)
                 yield from (CountedWarning(it, printable(image.key)) for it in (IGNORED, _UNLISTED))
         yield from account_for(unlisted, self.context.scratch)
-        yield from self._planned(to_table(inputs), plan.shared_sizes, self.context.recipe.group_by)
+        return (yield from with_groups(to_table(inputs), self.context.recipe.group_by))
 
-    def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
-        tally: Counter[Any] = Counter()
-        for item in (it for it in to_inputs(files) if it.split):
-            tally["type", item.split, type(item.label).__name__] += 1
-            # Only a dry run shows these counts. A build counts what it writes.
-            if item.annotation and self.context.dry_run:
-                targets = decode_targets(item.annotation)
-                objects = targets.annotation.objects if targets.annotation else ()
-                names = [each.name for each in objects if not is_dropped(each)]
-                classes = names if self.source.annotations else item.classes
-                tally.update(("class", item.split, name) for name in classes)
-                tally[ANNOTATIONS_WRITTEN, None, None] += len(names) + bool(targets.mask)
-        yield tally
-
-    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
-        counts = stats[Counter]
-        optional = any(name == "NoneType" for kind, _, name in counts if kind == "type")
+    def targets(
+        self, draft: Schema, stats: Merged
+    ) -> Generator[Finding, None, tuple[str | None, dict[str, Feature]]]:
+        optional = ("type", "NoneType") in stats[Counter]
         targets = {
-            n: replace(f, optional=optional) for n, f in schema.features.items() if n != "image"
+            n: replace(f, optional=optional) for n, f in draft.features.items() if n != "image"
         }
-        features = {"image": schema["image"], **self.about_file(), **targets, "key": Text()}
-        label = "labels" if self.source.annotations else "mask"
-        schema = replace(schema, features=features, label=label, key="key")
-        if self.context.recipe.feature_names and self.source.annotations:
-            schema = with_detection_features(schema)
-            yield Part(LABEL_MAP, "", label_map(schema.classes))
-        schema, written = self.as_stored(schema), counts[ANNOTATIONS_WRITTEN, None, None]
-        yield Increment(ANNOTATIONS_WRITTEN, written)
-        return schema, planned_splits(counts, schema)
+        if self._adds_detection_features:
+            yield Part(LABEL_MAP, "", label_map(targets["labels"].class_names or ()))
+        return "labels" if self.source.annotations else "mask", targets
 
-    def shard_planner(self) -> ShardPlanner:
-        return AnnotatedShards(self.context, self._annotator)
+    def as_stored(self, schema: Schema) -> Schema:
+        return super().as_stored(
+            with_detection_features(schema) if self._adds_detection_features else schema
+        )
 
-    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        annotations = {item.key: item.annotation for item in chunk.inputs}
-        for found in super().load_chunk(chunk):
-            yield from self._annotated(found, annotations) if isinstance(found, Batch) else [found]
+    def values(self, examples: list[FileExample]) -> Generator[Finding, None, Values]:
+        if self.context.dry_run:
+            columns, _ = yield from super().values(examples)
+            return columns | self._planned_label(examples), examples
+        valid, targets, recipe = [], [], self.context.recipe
+        for example in examples:
+            try:
+                # A record whose fold changes is written again.
+                stored = self._annotate(example, draws=bool(recipe.folds) or not example.is_stored)
+            except BadInputError as error:
+                yield Reject.of(example.input, str(error))
+                continue
+            if stored and example.facts:
+                example.facts = replace(example.facts, mask_ids=stored.mask_ids)
+            valid.append(example)
+            targets.append(stored)
+        columns, _ = yield from super().values(valid)
+        if self._adds_detection_features:
+            added = detection_columns(self.context.schema, [it.input.key for it in valid], targets)
+            columns |= renamed(added, recipe.rename)
+        return columns | self._annotator.columns(targets), valid
+
+    def review_examples(
+        self, examples: list[FileExample], splits: list[str]
+    ) -> Iterator[Counter[Any] | Finding]:
+        if self.context.dry_run:
+            found = [decode_targets(it.input.annotation) for it in examples if it.input.annotation]
+            yield Increment(
+                ANNOTATIONS_WRITTEN, sum(len(_names(it)) + bool(it.mask) for it in found)
+            )
+        else:
+            targets = [self._annotate(it, draws=False) for it in examples]
+            yield from findings_of_annotations(
+                [it.input.key for it in examples], targets, self.context.scratch
+            )
+
+    def _annotate(self, example: FileExample, draws: bool) -> StoredTargets | None:
+        if not (example.input.annotation and example.facts):
+            return None
+        return self._annotator.annotate(
+            example.facts, decode_targets(example.input.annotation), draws
+        )
+
+    def _planned_label(self, examples: list[FileExample]) -> dict[str, pa.Array]:
+        """Return the label as a dry run counts it, which has not placed any object."""
+        label, inputs = str(self.context.schema.label), [it.input for it in examples]
+        if self.source.annotations:
+            names = [it.annotation and _names(decode_targets(it.annotation)) for it in inputs]
+            return {label: pa.array(names, pa.list_(pa.string()))}
+        ids = {name: id_ for id_, name in enumerate(self.context.schema.classes)}
+        found = pa.array(
+            [it.annotation and [ids[n] for n in it.classes] for it in inputs], pa.list_(pa.int64())
+        )
+        return {label: found, f"{label}/ids": found}
+
+    @property
+    def _adds_detection_features(self) -> bool:
+        return bool(self.context.recipe.feature_names and self.source.annotations)
 
     @functools.cached_property
     def _finder(self) -> Finder:
@@ -215,7 +242,7 @@ class AnnotatedReader(ImageReader):
     def _annotator(self) -> Annotator:
         return Annotator(self.context.schema, self.source.preprocessing)
 
-    def _check_found(self, found: AnnotationStats) -> None:
+    def _check_found(self, found: AnnotationStats, images: int) -> None:
         source = self.source
         for flag, path, paired, rule in (
             (
@@ -235,7 +262,7 @@ class AnnotatedReader(ImageReader):
             if path and not paired:
                 raise DataError(
                     f"Found no {flag} in {printable(path)} for any of the "
-                    f"{counted(found.sizes.total(), 'image')} in {printable(source.path)}. "
+                    f"{counted(images, 'image')} in {printable(source.path)}. "
                     f"Expected them {rule}. Check --{flag}, or pass --labels none."
                 )
 
@@ -299,7 +326,7 @@ class AnnotatedReader(ImageReader):
             voc.count_from_one(found)
         if found and self.corrections.changes:
             self._change_classes(image.key, found.objects)
-        names = {each.name for each in (found.objects if found else ()) if not is_dropped(each)}
+        names = set(_names(targets))
         if mask and plan.masks:
             mask.ids, classes = plan.masks.ids_of(mask.survey), plan.masks.feature.classes
             if not source.annotations:
@@ -336,26 +363,8 @@ class AnnotatedReader(ImageReader):
             return mask.survey.fault if mask else "it has no mask"
         return ""
 
-    def _annotated(
-        self, batch: Batch, annotations: dict[str, bytes | None]
-    ) -> Iterator[Batch | Finding]:
-        rows, sources, examples = [], [], []
-        for row, source in enumerate(batch.sources):
-            try:
-                data = annotations[source.key]
-                stored = self._annotator.annotate(source, decode_targets(data)) if data else None
-            except BadInputError as error:
-                yield Reject.of(source, str(error))
-                yield source_part(source)  # With a reason, only a new image would be tried again.
-                continue
-            rows.append(row)
-            examples.append(stored)
-            sources.append(replace(source, mask_ids=stored.mask_ids) if stored else source)
-        columns, keys, recipe = dict(batch.columns), [it.key for it in sources], self.context.recipe
-        if len(rows) < len(batch.sources):
-            columns = {name: it.take(pa.array(rows, pa.int64())) for name, it in columns.items()}
-        if recipe.feature_names and self.source.annotations:
-            added = detection_columns(self.context.schema, keys, examples)
-            columns |= {recipe.rename.get(name, name): column for name, column in added.items()}
-        yield from findings_of_annotations(keys, examples, self.context.scratch)
-        yield Batch(batch.place, columns | self._annotator.columns(examples), sources)
+
+def _names(targets: Targets) -> list[str]:
+    """Return the class of each object that is kept."""
+    objects = targets.annotation.objects if targets.annotation else ()
+    return [each.name for each in objects if not is_dropped(each)]

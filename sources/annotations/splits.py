@@ -3,9 +3,9 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
-from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.sources.annotations.stats import AnnotationStats, Place
+from recordmill.store.builds import BuildContext
 from recordmill.store.codes import SPLIT_BY_NAME
 from recordmill.store.layout import split_order
 from recordmill.store.recorded import recorded_settings

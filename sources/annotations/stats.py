@@ -15,8 +15,8 @@ from recordmill.features.class_ids import (
     respelled,
     sort_classes,
 )
-from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Finding, Guess, Question
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import Boxes, InstanceMasks, Keypoints, ObjectFlag
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.images import Images
@@ -68,7 +68,6 @@ class AnnotationStats(Stats):
     yaml_splits: set[str] = set()
     """Those other than train to which data.yaml gives a list or a folder."""
     split_folders: dict[str, str] = {}
-    sizes: Counter[int] = msgspec.field(default_factory=Counter)
 
     def add(self, image: Input, targets: Targets) -> None:
         """Take in one image."""

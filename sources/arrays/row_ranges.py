@@ -1,13 +1,12 @@
 """From the arrays of all files to blocks of examples: which arrays go together, in which split."""
 
 import re
-from collections.abc import Collection, Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from recordmill.errors import DataError
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import (
     IGNORED,
     CountedWarning,
@@ -18,6 +17,7 @@ from recordmill.reporting.findings import (
     Question,
 )
 from recordmill.schemas.arrays import Arrays
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
@@ -27,6 +27,7 @@ from recordmill.sources.arrays.single import ARRAY, Files, one_example_each
 from recordmill.sources.arrays.stored import Repeated, Stored, Strided
 from recordmill.sources.examples.plan import is_image
 from recordmill.sources.examples.stats import Loaded, Roles, rows_in_a_block
+from recordmill.sources.origin import Origin
 from recordmill.sources.split_names import warn_of_pooled
 from recordmill.text import counted, natural_order, printable, quoted, some
 
@@ -47,14 +48,7 @@ class Range(NamedTuple):
     arrays: Mapping[str, Stored]
     stop: int
     roles: Roles
-
-    def contents(self) -> list[Hashable]:
-        """Return what its examples are made of, to compare with another arrangement of files."""
-        return [(self.origin, self.stop, tuple(self.arrays), repr(self.roles[:4]))]
-
-    def without(self, known: Collection[Hashable]) -> "Range | None":
-        """Return this block, unless its `contents` are `known`."""
-        return None if self.contents()[0] in known else self
+    files: list[Input]
 
     def load(self) -> Loaded:
         """Read the rows. Each is numbered by its index."""
@@ -70,10 +64,13 @@ class _Set(NamedTuple):
     split: str | None
     arrays: dict[str, Stored]
     roles: Roles
+    files: list[Input]
 
 
-def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files | Finding]:
-    """Yield the blocks of all files."""
+def arrange(
+    files: list[ArrayFile], settings: Arrays, blocks: Mapping[str, str]
+) -> Iterator[Range | Files | Finding]:
+    """Yield the blocks of all files. See `one_example_each` for `blocks`."""
     files = sorted(files, key=lambda file: natural_order(file.input.key))
     files = yield from _without_copies(files)
     lone = [file for file in files if None in file.arrays]
@@ -86,7 +83,7 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
         what = "one example (--npy rows reads its rows)" if mode == "example" else "one feature"
         yield Guess({"npy": mode}, f"Each file is {what}.")
     if mode == "example":
-        yield from one_example_each(files)
+        yield from one_example_each(files, blocks)
         return
     for file in files:
         if file.fault:
@@ -114,7 +111,11 @@ def arrange(files: list[ArrayFile], settings: Arrays) -> Iterator[Range | Files 
         step = rows_in_a_block(sum(array.row_bytes for array in each.arrays.values()))
         for start in range(0, rows, step):
             yield Range(
-                Origin(each.name, start, split), each.arrays, min(start + step, rows), each.roles
+                Origin(each.name, start, split),
+                each.arrays,
+                min(start + step, rows),
+                each.roles,
+                each.files,
             )
 
 
@@ -259,7 +260,7 @@ def _sets(files: list[ArrayFile], mode: str, drop: Sequence[str]) -> Iterator[_S
             else:
                 name, home = stem or ARRAY, f"{item.key.rpartition('/')[0]}/"
             shown = item.key if split == file_split else f"{item.key}#{split}"
-            each = sets.setdefault((home, split), _Set(shown, item.split or split, {}, roles))
+            each = sets.setdefault((home, split), _Set(shown, item.split or split, {}, roles, []))
             if name in each.arrays:
                 raise DataError(
                     f"{printable(item.key)} and {printable(each.name)} both hold {quoted(name)}. "
@@ -272,6 +273,8 @@ def _sets(files: list[ArrayFile], mode: str, drop: Sequence[str]) -> Iterator[_S
             if file.layout == "mnist" and isinstance(array, Strided) and len(array.shape) == 3:
                 array = array._replace(shape=(*array.shape, 1))
             each.arrays[name] = array
+            if item not in each.files:
+                each.files.append(item)
     for each in sets.values():
         has_label = mode == "class" or (tuple(each.arrays) == PAIR and not each.roles.label)
         roles = Roles("label") if has_label else each.roles

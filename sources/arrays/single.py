@@ -2,13 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from recordmill.errors import DataError
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
@@ -16,6 +15,7 @@ from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.stored import Strided
 from recordmill.sources.examples.stats import Loaded, Roles, Values, rows_in_a_block
+from recordmill.sources.origin import Origin
 from recordmill.sources.split_names import warn_of_pooled
 from recordmill.storage.files import concurrently
 from recordmill.text import printable
@@ -30,28 +30,14 @@ class Files(NamedTuple):
     """Consecutive files that are one example each."""
 
     origin: Origin
-    files: list[tuple[str, str, Strided]]
-    """Each one's key, folder and array."""
+    files: list[tuple[Input, str, Strided]]
+    """Each with its folder and its array."""
     labelled: bool
-
-    def contents(self) -> list[Hashable]:
-        """Return what its examples are made of, to compare with another arrangement of files."""
-        return [(key, folder, self.origin.split) for key, folder, _ in self.files]
-
-    def without(self, known: Collection[Hashable]) -> "Files | None":
-        """Return the block of its examples whose `contents` are not `known`, if it has any."""
-        files = [
-            f
-            for f, made_of in zip(self.files, self.contents(), strict=True)
-            if made_of not in known
-        ]
-        return (
-            Files(self.origin._replace(file=files[0][0]), files, self.labelled) if files else None
-        )
 
     def load(self) -> Loaded:
         """Read the files."""
-        keys, folders, arrays = zip(*self.files, strict=True)
+        items, folders, arrays = zip(*self.files, strict=True)
+        keys = [item.key for item in items]
         values: dict[str, Values] = {
             ARRAY: list(concurrently(Strided.read_whole, arrays, arrays[0].path)),
             **({"label": np.array(folders, object)} if self.labelled else {}),
@@ -62,8 +48,13 @@ class Files(NamedTuple):
         )
 
 
-def one_example_each(files: list[ArrayFile]) -> Iterator[Files | Finding]:
-    """Yield blocks of files that are in order, and a reject for each that is no example."""
+def one_example_each(
+    files: list[ArrayFile], blocks: Mapping[str, str]
+) -> Iterator[Files | Finding]:
+    """Yield blocks of files that are in order, and a reject for each that is no example.
+
+    Files that `blocks` gives the same name stay together, except in test, which keeps their order.
+    """
     usable: dict[Input, Strided] = {}
     for file in files:
         if not isinstance(array := file.arrays.get(None), Strided):
@@ -90,15 +81,16 @@ def one_example_each(files: list[ArrayFile]) -> Iterator[Files | Finding]:
     shared = len(list(itertools.takewhile(lambda n: len(set(n)) == 1, zip(*pooled, strict=False))))
     for split, items in by_split.items():
         folders = ["".join(item.name.split("/")[:-1][shared : shared + 1]) for item in items]
-        labelled, found = any(folders), []
+        labelled, found = any(folders), defaultdict(list)
         for item, folder in zip(items, folders, strict=True):
             if labelled and not folder:
                 yield Reject(item.key, "it is in no class's folder", split=split)
             else:
-                found.append((item.key, folder, usable[item]))
+                found[split != "test" and blocks.get(item.key)].append((item, folder, usable[item]))
         step = min(rows_in_a_block(max(item.size for item in items)), _FILES_A_BLOCK)
-        for start in range(0, len(found), step):
-            yield Files(Origin(found[start][0], 0, split), found[start : start + step], labelled)
+        for run in found.values():
+            for block in (run[start : start + step] for start in range(0, len(run), step)):
+                yield Files(Origin(block[0][0].key, 0, split), block, labelled)
 
 
 def _check_alike(arrays: dict[Input, Strided]) -> None:

@@ -11,7 +11,6 @@ from recordmill.features.kinds import codec_for
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.images.fingerprints import fingerprint_bytes, image_hash, thumbnail_of
-from recordmill.planning.blocks import Block, Origin
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Tensors
@@ -19,7 +18,8 @@ from recordmill.schemas.features import images_among
 from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.plan import ExamplePlan
 from recordmill.sources.examples.stats import ExampleStats, Loaded, stats_of_block
-from recordmill.sources.row_blocks import index_rows
+from recordmill.sources.origin import Origin
+from recordmill.sources.row_blocks import ExampleBatch, index_rows
 
 
 def survey_block(
@@ -36,7 +36,7 @@ def survey_block(
 
 def convert_block(
     origin: Origin, loaded: Loaded, plan: ExamplePlan, corrections: Corrections, scratch: str
-) -> Iterator[Block | Finding]:
+) -> Iterator[ExampleBatch | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     if count := len(loaded.lines):
         flats = flatten(loaded, plan)

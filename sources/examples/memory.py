@@ -10,9 +10,6 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.formats.checksums import digest
-from recordmill.planning.blocks import Origin
-from recordmill.planning.context import BuildContext
-from recordmill.planning.results import Keyed
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.arrays import Examples
@@ -31,6 +28,8 @@ from recordmill.sources.examples.stats import (
     Spooled,
     rows_in_a_block,
 )
+from recordmill.sources.origin import Origin
+from recordmill.store.builds import BuildContext
 from recordmill.store.parts import stage_rejects
 from recordmill.text import printable, quoted, some
 
@@ -51,7 +50,7 @@ def rough_size(element: Any) -> int:
 
 def spool_elements(
     elements: list[Any], context: BuildContext, split_column: str | None
-) -> Iterator[Keyed | Finding]:
+) -> Iterator[Spooled | Finding]:
     """Stage some elements of a PCollection, which have neither an order nor a number."""
     source, rejects, by_split = context.recipe.source, [], defaultdict(list)
     assert isinstance(source, Examples)
@@ -67,7 +66,7 @@ def spool_elements(
         for block in into_blocks(examples):
             origin = Origin(f"bundle-{os.urandom(6).hex()}", 0, split)
             block = block._replace(roles=Roles(widens=context.features is None))
-            yield Keyed(origin.order, Spooled.of(origin, block, context.scratch))
+            yield Spooled.of(origin, block, context.scratch)
     yield from stage_rejects(rejects, digest(repr(rejects).encode()), context.scratch)
 
 

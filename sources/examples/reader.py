@@ -4,13 +4,9 @@ import abc
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from recordmill.formats.scratch import stage_value
-from recordmill.planning.append_cache import append_of, remembered
-from recordmill.planning.blocks import Block, Origin
-from recordmill.planning.context import SourcePlan
-from recordmill.planning.results import Keyed, Merged, Stats
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, result_of
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.inputs import Input
 from recordmill.sources.examples.converting import convert_block, survey_block
@@ -18,8 +14,11 @@ from recordmill.sources.examples.plan import ExamplePlan, plan_examples
 from recordmill.sources.examples.splits import by_split
 from recordmill.sources.examples.stats import ExampleBlock, ExampleStats, Loaded, Spooled
 from recordmill.sources.globs import Accept
-from recordmill.sources.rows import FilesRead, RowReader
+from recordmill.sources.origin import Origin
+from recordmill.sources.row_blocks import ExampleBatch
+from recordmill.sources.rows import RowReader, Unit, digest_of_plan
 from recordmill.sources.split_names import warn_of_pooled
+from recordmill.store.builds import SourcePlan
 
 T = TypeVar("T", bound=Tensors)
 
@@ -29,6 +28,15 @@ class WholeFile(NamedTuple):
 
     origin: Origin
     item: Input
+
+
+class PooledFiles(Stats):
+    """The files that are in no predefined split."""
+
+    keys: set[str] = set()
+
+    def update(self, other: "PooledFiles") -> None:
+        self.keys |= other.keys
 
 
 class ExampleReader(RowReader[T]):
@@ -42,30 +50,21 @@ class ExampleReader(RowReader[T]):
         for block in (yield from by_split(origin, loaded, self.context.recipe)):
             yield from survey_block(*block, self.source, self.context.scratch)
 
-    def memory(self, stats: Merged) -> list[Stats]:
-        """Return the stats that a later build needs of the files that it does not read."""
-        return [stats[ExampleStats]]
-
-    def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, recipe = self.context, self.context.recipe
         if rows := stats[ExampleStats].rows:
             events.send(events.Planned(rows, "converting"))
-        for earlier in remembered(context) or ():
-            stats.add(earlier)
         asked = self.source, context.features, recipe.group_by, recipe.rename
         later = context.previous, recipe.allow_schema_change
-        for found in plan_examples(stats[ExampleStats], *asked, *later, self.corrections):
-            if isinstance(found, ExamplePlan):
-                memory = (
-                    stage_value(self.memory(stats), context.scratch)
-                    if context.writes_cache
-                    else None
-                )
-                return SourcePlan(found.schema, found, found.renewed, memory)
-            yield found
+        for it in plan_examples(stats[ExampleStats], *asked, *later, self.corrections):
+            if isinstance(it, ExamplePlan):
+                steps = {name: image.steps for name, image in it.schema.images.items()}
+                how = it.sources, it.ids, it.identity, it.group, sorted(map(str, it.labelled))
+                return SourcePlan(it.schema, it, digest_of_plan(*how, steps), it.renewed)
+            yield it
         return SourcePlan()
 
-    def convert_block(self, block: ExampleBlock) -> Iterator[Block | Finding]:
+    def convert(self, block: ExampleBlock) -> Iterator[ExampleBatch | Finding]:
         context = self.context
         # The survey has yielded these findings.
         for origin, loaded in result_of(by_split(block.origin, block.load(), context.recipe)):
@@ -81,46 +80,29 @@ class WholeFileReader(ExampleReader[T]):
     def read(self, item: Input) -> Iterator[Loaded]:
         """Yield a file's examples, numbered from 0."""
 
-    def file_group(self, item: Input) -> str:
-        return item.key
-
-    def cut(self, files: list[Input]) -> Iterator[WholeFile]:
-        return (WholeFile(Origin(item.key, 0, item.split), item) for item in files)
+    def cut(self, unit: Unit) -> Iterator[WholeFile | Stats]:
+        for item in unit.files:
+            yield WholeFile(Origin(item.key, 0, item.split), item)
+            yield PooledFiles({item.key} if item.split is None else set())
 
     def parse(self, part: WholeFile) -> Iterator[Spooled | Stats | Finding]:
-        for block, loaded in self.spool(part):
-            yield block
-            yield from self.survey(block.origin, loaded)
-
-    def spool(self, part: WholeFile) -> Iterator[tuple[Spooled, Loaded]]:
-        """Stage a file's blocks, and yield each beside its examples."""
         for loaded in self.read(part.item):
             origin = part.origin._replace(line=loaded.first_line)
-            yield Spooled.of(origin, loaded, self.context.scratch), loaded
+            yield Spooled.of(origin, loaded, self.context.scratch)
+            yield from self.survey(origin, loaded)
 
-    def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
-        append = append_of(self.context)
-        files = [*stats[FilesRead].files, *(append.unread_files if append else ())]
-        yield from warn_of_pooled([each.key for each in files if each.split is None])
-        return (yield from super().plan_rows(stats))
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        yield from warn_of_pooled(sorted(stats[PooledFiles].keys))
+        return (yield from super().plan(stats))
 
 
 class MemoryReader(ExampleReader[Tensors]):
     """Its blocks are staged before the graph reads them, so it has nothing to list or to cut."""
 
-    passes = ("survey_blocks",)
+    converts_parts = True
 
     def accepts(self, paths: list[str]) -> Accept:
         return bool
 
-    def cut(self, files: list[Any]) -> Iterator[Any]:
-        return iter(files)
-
-    def start(self) -> Iterator[Keyed]:
-        return (Keyed(block.origin.order, block) for block in self.context.given)
-
-    def survey_blocks(self, blocks: list[ExampleBlock]) -> Iterator[Keyed | Stats | Finding]:
-        """Take the stats of some blocks."""
-        for block in blocks:
-            yield Keyed(block.origin.order, block)
-            yield from self.parse(block)
+    def cut(self, unit: Unit) -> Iterator[Any]:
+        return iter(())

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.errors import UsageError
-from recordmill.planning.blocks import Origin
-from recordmill.planning.index import Positions
+from recordmill.formats.lists import Positions
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.examples.stats import Loaded, Values
+from recordmill.sources.origin import Origin
 from recordmill.sources.split_column import divide_rows
 from recordmill.text import printable, quoted, suggest
 

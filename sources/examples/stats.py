@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from recordmill.errors import DataError
 from recordmill.features.class_ids import MAX_CLASSES, MinusOne
 from recordmill.formats.scratch import Piece, load_value, stage_value
-from recordmill.planning.blocks import Origin
-from recordmill.planning.results import Stats
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.base_feature import ClassName, Shape
+from recordmill.sources.origin import Origin
 from recordmill.text import printable, quoted
 
 BLOCK_BYTES = 8 * 2**20

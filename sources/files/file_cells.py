@@ -10,11 +10,11 @@ from recordmill.errors import DataError
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.lists import is_list
-from recordmill.planning.blocks import Origin
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.names import FileIndex, file_name, split_named_by
 from recordmill.sources.globs import Selection
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
 from recordmill.sources.tables.words import MISSING

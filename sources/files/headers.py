@@ -8,16 +8,17 @@ from typing import Any
 from recordmill.errors import BadInputError
 from recordmill.features.files import FileCodec
 from recordmill.features.kinds import file_codec
-from recordmill.planning.context import BuildContext
-from recordmill.planning.file_table import FileTable, to_inputs
-from recordmill.planning.results import Stats
+from recordmill.formats.lists import Mask
 from recordmill.reporting import crashes
 from recordmill.reporting.findings import CountedWarning, Finding, Question
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.inputs import Input
-from recordmill.sources.files.loading import open_input, read_input
+from recordmill.sources.files.decoding import open_input, read_input
+from recordmill.sources.files.table import FileTable, to_inputs
 from recordmill.sources.images.questions import choose_depth, with_questions
 from recordmill.storage.base import UNREADABLE
+from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
 
 
@@ -38,17 +39,17 @@ class Headers(Stats):
             found[header] = file
 
 
-def read_headers(files: FileTable, context: BuildContext) -> Iterator[Headers]:
+def read_headers(files: FileTable, is_decoded: Mask, context: BuildContext) -> Iterator[Headers]:
     """Yield the headers of some inputs. A file whose record is reused is as the dataset was."""
-    headers, inputs = Headers(), to_inputs(files.filter(files["split"].is_valid()))
+    headers, inputs = Headers(), to_inputs(files)
     for number, (name, feature) in enumerate(context.plan.schema.files.items()):
         if not (codec := file_codec(feature)).needs_headers:
             continue
-        own = [(it.seat, (it.files or [it])[number]) for it in inputs]
-        if reused := next((file for seat, file in own if seat and file), None):
+        own = list(zip(is_decoded, ((it.files or [it])[number] for it in inputs), strict=True))
+        if reused := next((file for is_old, file in own if is_old and file), None):
             before = list(context.version.schema.files.values())[number]
             headers.add(name, file_codec(before).header(), reused)
-        if new := [file for seat, file in own if file and not seat]:
+        if new := [file for is_old, file in own if file and not is_old]:
             headers.add(name, first := _read(new[0], codec), new[0])
             others = [file for file in new[1:] if codec.may_matter(file.key, first)]
             found = for_each_file(functools.partial(_read, codec=codec), others)

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.errors import DataError
-from recordmill.planning.blocks import Origin
-from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.captions import CAPTION
 from recordmill.sources.files.label_table import LabelTable
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.plan import plan_columns
 from recordmill.sources.tables.stats import TableStats, stats_of
+from recordmill.store.builds import BuildContext
 from recordmill.store.recorded import held_table
 from recordmill.text import find_column, printable, quoted
 

@@ -10,9 +10,8 @@ import msgspec
 import pyarrow as pa
 
 from recordmill.errors import DataError, UsageError
-from recordmill.planning.context import BuildContext
-from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Finding, Guess
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
@@ -27,6 +26,7 @@ from recordmill.sources.files.likely_groups import likely_groups, may_be_group
 from recordmill.sources.files.names import file_name
 from recordmill.sources.split_column import LEFT_OUT, divide_rows, warn_if_split
 from recordmill.sources.tables.words import MISSING
+from recordmill.store.builds import BuildContext
 from recordmill.text import find_column, quoted, some, suggest
 
 _SUBMISSION = re.compile(r"(?i).*submission.*")

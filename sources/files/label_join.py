@@ -8,16 +8,16 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
-from recordmill.planning.file_table import FileTable, held_out, mask_of, to_inputs
-from recordmill.planning.index import Mask
-from recordmill.planning.results import Stats
+from recordmill.formats.lists import Mask, mask_of
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.cells import differing, encode_rows
 from recordmill.sources.files.label_file import LabelRow
 from recordmill.sources.files.names import FileIndex, split_named_by
+from recordmill.sources.files.table import FileTable, held_out, to_inputs
 from recordmill.sources.split_column import LEFT_OUT
 from recordmill.text import printable, some
 
@@ -125,6 +125,7 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
     if rows[1:]:
         cells = list({repr(row.cells): row.cells for row in rows}.values())
         yield Differing(differing(cells))
+    keeps_order = first.of_split or first.split == "test"
     yield replace(
         file,
         listed=True,
@@ -133,7 +134,8 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
         group=first.group,
         ids=first.ids,
         cells=encode_rows(cells),
-        order=str(first.line) if first.of_split or first.split == "test" else None,
+        table="" if keeps_order else None,
+        line=first.line if keeps_order else None,
     )
 
 

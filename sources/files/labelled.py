@@ -5,46 +5,26 @@ import dataclasses
 import itertools
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import MinusOne, placeholder_splits
-from recordmill.features.kinds import file_codec
+from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.formats.pieces import stage
-from recordmill.formats.scratch import INLINE, load_value, stage_value
-from recordmill.planning.context import BuildContext, SourcePlan
-from recordmill.planning.description import Description
-from recordmill.planning.file_table import (
-    FileSlice,
-    FileTable,
-    Kinds,
-    by_key,
-    decode_labels,
-    gather_files,
-    held_out,
-    mask_of,
-    to_inputs,
-    to_table,
-    values_of,
-    with_columns,
-)
-from recordmill.planning.index import Positions
-from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema, SourceColumn
-from recordmill.sources.base import Described
 from recordmill.sources.files.captions import CAPTION, is_caption, with_captions
-from recordmill.sources.files.copies import shared_sizes, size_classes, with_digests
+from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.label_file import LabelRow, TableDraft, read_label_files
 from recordmill.sources.files.label_guess import guess_labels
 from recordmill.sources.files.label_join import Differing, Strays, keep_listed, match_rows
@@ -57,14 +37,22 @@ from recordmill.sources.files.labels import (
     layout_keys,
 )
 from recordmill.sources.files.likely_groups import warn_of_leaks
-from recordmill.sources.files.loading import Chunk, load_files
 from recordmill.sources.files.names import join_key
 from recordmill.sources.files.reader import FileReader
-from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys, planned_splits
+from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys
+from recordmill.sources.files.table import (
+    FileSlice,
+    FileTable,
+    decode_labels,
+    gather_files,
+    held_out,
+    to_inputs,
+    to_table,
+)
 from recordmill.sources.globs import Accept, Selection
-from recordmill.sources.listing import Branch
-from recordmill.sources.snapshot import PAGE
-from recordmill.store.writer import Batch
+from recordmill.sources.grouping import KV, bucket_of
+from recordmill.sources.listing import PAGE, Branch
+from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.text import printable, search_key
 
 L = TypeVar("L", bound=LabelledFiles)
@@ -78,11 +66,11 @@ _UNUSED = "Tables that were not read (--labels FILE reads one, and --columns sto
 
 
 class NameStats(Stats):
-    """What the names and sizes of any number of files show."""
+    """What the names of any number of files show."""
 
     layout: Counter[Any] = msgspec.field(default_factory=Counter)
     labelled: set[tuple[str, str | None, str]] = set()
-    sizes: Counter[int] = msgspec.field(default_factory=Counter)
+    files: int = 0
     listed: set[str | None] = set()
     """The ready-made splits, and None for the rest, in which any file has a row of a table."""
     minus_one: MinusOne = set()
@@ -91,26 +79,24 @@ class NameStats(Stats):
         self.minus_one |= other.minus_one
         self.layout.update(other.layout)
         self.labelled |= other.labelled
-        self.sizes.update(other.sizes)
+        self.files += other.files
         self.listed |= other.listed
 
 
 class LabelPlan(NamedTuple):
-    """How to label the files, and which of them could be copies."""
+    """How to label the files."""
 
     source: LabelledFiles
     layout: Counter[Any]
     labelled: set[str | None]
-    shared_sizes: Positions
     listed: set[str | None]
     group_column: str | None
     group_hint: str
+    class_columns: Sequence[str]
 
 
 class LabelledReader(FileReader[L]):
     """Each file is an example. A subclass says which files are its own."""
-
-    passes = ("list_files", "survey_names")
 
     @abc.abstractmethod
     def is_own(self, path: str) -> bool:
@@ -131,13 +117,13 @@ class LabelledReader(FileReader[L]):
 
     def look_for_labels(self, selection: Selection) -> Generator[Finding, None, L]:
         """Return the source's settings, with any files in it that hold the labels."""
-        root = Branch(selection, (), snapshot=self.context.snapshot)
+        root = Branch(selection, ())
         return look_for_tables(self.source, root, self.context.recipe)
 
-    def start(self) -> Iterator[Keyed | Finding]:
+    def start(self) -> Iterator[KV | Finding]:
         yield from super().start()
         if self.source.tables:
-            yield Keyed(TABLES, TABLES)
+            yield (TABLES, TABLES)
 
     def list_files(self, parts: list[Any]) -> Iterator[Any]:
         found = read_label_files(self.context) if parts == [TABLES] else self.files_of(parts)
@@ -145,20 +131,20 @@ class LabelledReader(FileReader[L]):
         if self.source.tables or self.source.captions:
             for it in found:
                 name = it.key if isinstance(it, Input) else isinstance(it, LabelRow) and it.name
-                yield Keyed(bucket_of(join_key(name)), it) if name else it
+                yield (bucket_of(join_key(name)), it) if name else it
             return
         while page := list(itertools.islice(found, PAGE)):
             yield from (it for it in page if not isinstance(it, Input))
             yield from self._staged(to_table([it for it in page if isinstance(it, Input)]))
 
-    def survey_names(self, items: list[Any]) -> Iterator[Keyed | Stats | Finding]:
-        """Join files with their rows and captions, and count what their names and sizes show."""
+    def join(self, items: list[Any]) -> Iterator[KV | Stats | Finding]:
+        """Join files with their rows and captions, and count what their names show."""
         source = self.source
         if source.tables or source.captions:
             items = yield from self._joined(items)
         files = gather_files(items)
         yield from self._staged(files)
-        stats = NameStats(sizes=Counter(size_classes(files).tolist()))
+        stats = NameStats(files=files.num_rows)
         stats.listed = set(files["split"].filter(files["listed"]).unique().to_pylist())
         kinds, examples = alike_files(files, source)
         for item, count in zip(examples, kinds.counts, strict=True):
@@ -175,7 +161,7 @@ class LabelledReader(FileReader[L]):
         if source.labels == "auto" and not source.label_pattern and found.layout:
             source = yield from guess_labels(found.layout, source)
         stats[Strays].check()
-        if source.captions and found.sizes and not stats[Counter][CAPTION]:
+        if source.captions and found.files and not stats[Counter][CAPTION]:
             raise DataError(
                 f"--captions: found no .txt file beside any file in {printable(source.path)}. "
                 "If that is a glob, it must match them too."
@@ -184,22 +170,19 @@ class LabelledReader(FileReader[L]):
             self.context.recipe._check_pattern("group_by")
         labelled = labelled_splits(found.labelled, source, found.layout)
         labelled -= yield from placeholder_splits(found.minus_one, source.classes)
-        # A later build takes the digest of every new file as it matches them.
-        shared = shared_sizes(Counter() if self.context.previous else found.sizes)
         plan = LabelPlan(
             source,
             found.layout,
             labelled,
-            shared,
             found.listed,
             tables.group_column,
             tables.group_hint,
+            tables.classes,
         )
-        memory = stage_value(tables.classes, INLINE)
         draft = self._draft(tables.schema, stats[Differing].columns)
-        return SourcePlan(draft, plan, memory=memory, file_count=found.sizes.total())
+        return SourcePlan(draft, plan, file_count=found.files)
 
-    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
+    def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
         plan: LabelPlan = self.context.plan.details
         files = gather_files(items)
         if plan.source.tables:
@@ -209,41 +192,40 @@ class LabelledReader(FileReader[L]):
         if plan.group_column:
             files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
         pattern = None if plan.group_column else self.context.recipe.group_by
-        yield from self._planned(files, plan.shared_sizes, pattern, plan.group_hint)
+        return (yield from with_groups(files, pattern, plan.group_hint))
 
-    def describe_files(self, files: FileTable) -> Iterator[Stats | Counter[Any]]:
-        tally, kinds = Counter[Any](), Kinds.by(files["split"], files["label"])
-        splits = values_of(files["split"].take(kinds.firsts))
-        labels = decode_labels(files["label"].take(kinds.firsts))
-        for split, label, count in zip(splits, labels, kinds.counts, strict=True):
-            for key in label_keys(split, label) if split else ():
-                tally[key] += count
-        if files["ids"].null_count < files.num_rows:
-            pairs = zip(values_of(files["split"]), values_of(files["ids"]), strict=True)
-            tally.update(("ids", split, ids) for split, ids in pairs if split and ids)
-        yield from (tally, LabelExtents.of(labels))
+    def survey(self, files: FileTable, is_decoded: Mask) -> Iterator[Stats | Counter[Any]]:
+        yield from super().survey(files, is_decoded)
+        labels = decode_labels(files["label"].unique())
+        yield from (
+            Counter(key for it in labels for key in label_keys(it)),
+            LabelExtents.of(labels),
+        )
 
-    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
-        context, source, counts = self.context, self.source, stats[Counter]
-        yield from warn_of_leaks((ids, split) for kind, split, ids in counts if kind == "ids")
-        columns = load_value(context.plan.memory) if context.plan.memory else ()
-        found = (name for kind, _, name in counts if kind == "class")
-        previous = yield from self.corrections.kept_ids(context.previous_classes, found)
+    def complete(self, stats: Merged) -> Generator[Finding, None, Schema]:
+        schema = yield from super().complete(stats)
+        file = schema[self.source.feature]
+        label, targets = yield from self.targets(schema, stats)
+        features = {
+            self.source.feature: file,
+            **self.about_file(),
+            **targets,
+            "key": Text(),
+            **schema.cells,
+        }
+        return self.as_stored(replace(schema, features=features, label=label, key="key"))
+
+    def targets(
+        self, draft: Schema, stats: Merged
+    ) -> Generator[Finding, None, tuple[str | None, dict[str, Feature]]]:
+        """Return the name of the label, if there is one, and the features that are to be predicted."""
+        source, columns = self.source, self.context.plan.details.class_columns
+        found = (name for kind, name in stats[Counter] if kind == "class")
+        previous = yield from self.corrections.kept_ids(self.context.previous_classes, found)
         if asked := self.corrections.in_place(source.classes or ()):
             source = dataclasses.replace(source, classes=asked)
         label = yield from infer_label(stats, source, previous, self.corrections.changed(columns))
-        file = schema.features.get(source.feature, source.file_features[""])
-        own = {source.feature: file, **self.about_file(), **({"label": label} if label else {})}
-        features = {**own, "key": Text(), **schema.cells}
-        schema = replace(schema, features=features, label=label and "label", key="key")
-        schema = self.as_stored(schema)
-        splits, contents = planned_splits(counts, schema), stats[Description].contents
-        for name in splits.keys() & contents.keys():
-            missing = {
-                context.recipe.stored_name(str(n)): it for n, it in (+contents[name]).items()
-            }
-            splits[name] = replace(splits[name], missing=missing)
-        return schema, splits
+        return ("label", {"label": label}) if label else (None, {})
 
     def about_file(self) -> dict[str, Feature]:
         """Return any features that only describe the file."""
@@ -253,12 +235,20 @@ class LabelledReader(FileReader[L]):
         """Return the schema under the names that its features are stored by."""
         return schema.renamed(self.context.recipe.rename)
 
-    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        context, draft = self.context, self.context.plan.schema
-        stored = next(iter(context.schema.files.values()))
-        schema = replace(draft, features=draft.features | {self.source.feature: stored})
-        for found in load_files(chunk, schema):
-            yield found.renamed(context.recipe.rename) if isinstance(found, Batch) else found
+    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
+        return renamed(super().plain_values(examples), self.context.recipe.rename)
+
+    def review_examples(
+        self, examples: list[FileExample], splits: list[str]
+    ) -> Iterator[Counter[Any] | Finding]:
+        yield Counter(
+            (it.input.ids, split)
+            for it, split in zip(examples, splits, strict=True)
+            if it.input.ids
+        )
+
+    def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
+        return warn_of_leaks(stats[Counter])
 
     def _noting_tables(self, found: Iterator[Any]) -> Iterator[Any]:
         """Pass on what a listing finds, with a warning for each table that should be read."""
@@ -295,30 +285,18 @@ class LabelledReader(FileReader[L]):
             features[name] = replace(feature, shape=(None,)) if is_list else feature
         return Schema(features=features, columns=columns | kept.columns)
 
-    def _staged(self, files: FileTable) -> Iterator[Keyed]:
+    def _staged(self, files: FileTable) -> Iterator[KV]:
         if files.num_rows:
             (piece,) = stage([files], self.context.scratch)
-            yield Keyed(bucket_of(str(files["key"][0]), _PARTS), FileSlice(piece))
-
-    def _planned(
-        self, files: FileTable, shared: Positions, group_by: str | None, hint: str = ""
-    ) -> Iterator[Keyed | Finding]:
-        """Yield labelled files with their groups, their sizes in a shard, and any digests."""
-        if group_by:
-            files = yield from with_groups(files, group_by, hint)
-        codec = file_codec(self.source.file_features[""])
-        stored = codec.estimate_sizes(files["size"].to_numpy(), files["key"])
-        stored = stored + pc.binary_length(files["annotation"]).fill_null(0).to_numpy()
-        if self.context.recipe.folds and not self.context.previous:
-            shared = size_classes(files)  # A file that is renamed finds its fold by its digest.
-        files = with_columns(with_digests(files, shared), stored_size=stored)
-        yield from by_key(files, self.context)
+            yield (bucket_of(str(files["key"][0]), _PARTS), FileSlice(piece))
 
 
 def with_groups(
-    files: FileTable, pattern: str, hint: str = ""
+    files: FileTable, pattern: str | None, hint: str = ""
 ) -> Generator[Finding, None, FileTable]:
     """Give each file the group that a regular expression finds in its key."""
+    if not pattern:
+        return files
     groups = pa.array([search_key(pattern, key) for key in values_of(files["key"])], pa.string())
     why = f"its path does not match --group-by{hint}"
     return (yield from _with_a_group(with_columns(files, group=groups), why))

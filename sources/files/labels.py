@@ -12,19 +12,14 @@ import pyarrow.compute as pc
 
 from recordmill.formats.audio import AUDIO_SUFFIXES
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
-from recordmill.planning.file_table import (
-    FileTable,
-    Kinds,
-    encode_labels,
-    to_inputs,
-    with_columns,
-)
+from recordmill.formats.lists import Kinds, with_columns
 from recordmill.reporting.findings import Finding, Question
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
+from recordmill.sources.files.table import FileTable, encode_labels, to_inputs
 from recordmill.text import printable, quoted, search_key
 
 ELIDED = "\u2026"

@@ -1,68 +1,62 @@
 """What all sources share whose examples have files of their own."""
 
+import abc
 from collections import Counter
 from collections.abc import Generator, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from recordmill.formats.pieces import load
-from recordmill.planning.blocks import Block
-from recordmill.planning.cleaning.images import decoded_images
-from recordmill.planning.cleaning.suspect_columns import flag_columns, sample_rows
-from recordmill.planning.description import Description, complete_schema, describe_rows
-from recordmill.planning.file_blocks import assigned_files, with_fingerprints
-from recordmill.planning.file_table import (
+from recordmill.features.contents import Columns
+from recordmill.features.files import StoredFile
+from recordmill.features.kinds import file_codec
+from recordmill.formats.lists import Mask, values_of, with_columns
+from recordmill.reporting.findings import Code, CountedWarning, Finding, OriginalSize
+from recordmill.reporting.stats import Merged, Stats
+from recordmill.schemas.schema import Schema
+from recordmill.sources.base import S, SourceReader
+from recordmill.sources.corrections import Parse
+from recordmill.sources.files.decoding import FileExample, examples_in, plain_columns
+from recordmill.sources.files.headers import Headers, read_headers, settle_files
+from recordmill.sources.files.table import (
     FileTable,
-    columns_from,
     decode_labels,
     encode_labels,
-    mask_of,
     read_digests,
-    to_inputs,
-    values_of,
-    with_columns,
 )
-from recordmill.planning.index import Assignments, index_of
-from recordmill.planning.results import Keyed, Merged, Stats
-from recordmill.planning.shard_planner import ShardPlanner
-from recordmill.reporting.findings import Code, Finding
-from recordmill.schemas.schema import FOLD, Schema
-from recordmill.sources.base import Described, S, SourceReader
-from recordmill.sources.corrections import Parse
-from recordmill.sources.files.cells import cell_columns
-from recordmill.sources.files.headers import Headers, read_headers, settle_files
-from recordmill.sources.files.loading import Chunk, load_files, plain_columns
-from recordmill.sources.files.shards import FileShards
-from recordmill.sources.files.statistics import of_cells, train_values
 from recordmill.sources.files.transcripts import CutClips, find_cut_clips
+from recordmill.sources.grouping import KV
 from recordmill.sources.images.questions import with_questions
+from recordmill.store.codes import LISTS_FILES
 from recordmill.store.corrections import Corrected
 from recordmill.store.decoders import DECODERS
-from recordmill.store.gates import check_gates
-from recordmill.store.layout import Place
-from recordmill.store.parts import source_part, source_record
-from recordmill.store.versions import open_version
-from recordmill.store.writer import Batch
 
-_DROPPED = ""
-"""Stands for the split of an input that is left out."""
+Values = tuple[dict[str, pa.Array], list[FileExample]]
 
 
 class FileReader(SourceReader[S]):
-    """Plans from names, sizes and cells. A file is decoded last, by the worker that writes it.
+    """Labels examples from their names and from tables, before any of their files is decoded."""
 
-    A subclass finds the inputs, and puts their files and cells into the draft of the schema. From
-    this class it gets later builds that decode only what is new, and resuming after a crash.
-    """
+    has_parts: ClassVar[bool] = False
+    """Whether the listing goes through `cut` and `parse` before `join`."""
 
-    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
-        """Return the splits, and the schema with all that the draft had no place for."""
-        yield from ()
-        return schema, stats[Description].splits(schema)
+    def cut(self, files: list[Any]) -> Iterator[KV | Stats | Finding]:
+        """Hand out the parts of tables that name the files."""
+        raise NotImplementedError
+
+    def parse(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:
+        """Parse some of those parts."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def join(self, items: list[Any]) -> Iterator[KV | Stats | Finding]:
+        """Match files with what describes them, and yield Stats for `plan`."""
+
+    @abc.abstractmethod
+    def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
+        """Apply the plan to what `join` has yielded under one key."""
 
     def corrected(
         self, files: FileTable, parse: Parse | None = None
@@ -79,107 +73,61 @@ class FileReader(SourceReader[S]):
         labels, stays = yield from self.corrections.apply(keys, labels, parse, self.context.scratch)
         return with_columns(files, label=encode_labels(labels)).filter(pa.array(stays, pa.bool_()))
 
-    def fingerprint(self, block: Block) -> Block:
-        context, joins = self.context, self.context.recipe.joins_near_duplicates
-        if not context.plan.schema.images or not (
-            joins or (context.previous and not context.dry_run)
-        ):
-            return block
-        files = load(block.cells)
-        lacking = mask_of(files["fingerprint"].is_null()) & ~index_of(block).dropped
-        # A record from a release without fingerprints is copied, and so never decoded.
-        lacking &= joins | mask_of(files["shard"].is_valid())
-        if not lacking.any():
-            return block
-        batches = (it for it in self.try_loading(files.filter(lacking)) if isinstance(it, Batch))
-        sources = [source for batch in batches for source in batch.sources]
-        found = columns_from(sources, {n: files[n].type for n in ("key", "digest", "fingerprint")})
-        places = pc.index_in(files["key"], found.pop("key"))
-        columns = {n: pc.coalesce(files[n], each.take(places)) for n, each in found.items()}
-        return with_fingerprints(block, with_columns(files, **columns), context.scratch)
-
-    def try_loading(self, files: FileTable) -> Iterator[Batch | Finding]:
-        """Decode files before they have a place, to see what comes of them."""
-        chunk = Chunk(Place("", 0, 0, 0), to_inputs(files), self.context.recipe)
-        return load_files(chunk, self.context.plan.schema)
-
-    def column(self, block: Block, name: str) -> pa.Array:
-        cells = values_of(load(block.cells)["cells"])
-        return cell_columns(cells, self.context.plan.schema.cells)[name]
-
-    def describe(self, block: Block) -> Iterator[Stats | Counter[Any] | Finding]:
-        files, draft = assigned_files(block, self.context), self.context.plan.schema
-        yield from _remember_dropped(files)
-        yield from read_headers(files, self.context)
+    def survey(self, files: FileTable, is_decoded: Mask) -> Iterator[Stats | Counter[Any]]:
+        """Yield what `complete` must know of labelled files, some of which were decoded before."""
+        yield from read_headers(files, is_decoded, self.context)
         yield from find_cut_clips(files, self.context)
-        yield from self.describe_files(files)
-        if not draft.columns:
-            return
-        labels, cells = decode_labels(files["label"]), of_cells(draft)
-        found = plain_columns(labels, values_of(files["cells"]), draft)
-        columns = {name: found[name] for name in cells.features}
-        inputs = to_inputs(files) if files["files"][0].is_valid else []
-        for number, name in enumerate(draft.files):
-            has_file = [it.files[number] and True for it in inputs] or [True] * files.num_rows
-            columns[name] = pa.array(has_file, pa.bool_())
-        shuffle_keys = Assignments.of(block).shuffle_keys
-        # An input that was rejected before counts too, or a feature could stop being optional.
-        splits = files["split"].fill_null(_DROPPED)
-        for split in splits.unique().to_pylist():
-            described = describe_rows(columns, split, chosen := pc.equal(splits, split), cells)
-            lacking = {name: columns[name].filter(chosen).null_count for name in draft.files}
-            described.contents[split].update(lacking)
-            if split != _DROPPED:
-                described.samples[split] = sample_rows(found, mask_of(chosen), shuffle_keys, draft)
-            yield described
 
-    def describe_files(self, files: FileTable) -> Iterator[Stats | Counter[Any]]:
-        """Yield whatever else `finish` needs to know of files that have their splits."""
-        return iter(())
-
-    def complete(self, stats: Merged) -> Generator[Finding, None, Described]:
-        context, description, draft = self.context, stats[Description], self.context.plan.schema
-        yield Code(DECODERS)
+    def complete(self, stats: Merged) -> Generator[Finding, None, Schema]:
+        """Return the features of the examples, under the names that they are stored by."""
+        draft = self.context.plan.schema
+        yield from (Code(DECODERS), Code(LISTS_FILES))
         yield from stats[CutClips].questions()
-        files = yield from settle_files(stats[Headers], context)
-        schema = yield from complete_schema(
-            description, replace(draft, features=draft.features | files)
-        )
-        yield from flag_columns(description.samples, schema, context.recipe.group_by)
-        description.rows.pop(_DROPPED, None)
-        schema, splits = yield from self.finish(schema, stats)
-        if not splits:
-            return Schema(features={}), {}
-        schema = schema.with_folds(context.recipe.folds)
-        # Publishing checks this too, but only once every file has been decoded.
-        if context.staging.parent and not (context.transformed or context.dry_run):
-            records = {name: split.records for name, split in splits.items()}
-            check_gates(schema, records, context.recipe, open_version(context.staging.parent))
-        return schema, splits
+        files = yield from settle_files(stats[Headers], self.context)
+        return replace(draft, features=draft.features | files)
 
-    def shard_planner(self) -> ShardPlanner:
-        return FileShards(self.context)
+    def values(self, examples: list[FileExample]) -> Generator[Finding, None, Values]:
+        """Return the columns of examples, and those examples that turned out to be valid.
 
-    def load(self, batch: Batch) -> Iterator[Batch | Keyed | Finding]:
-        chunk, decoded = Chunk.of(batch, self.context.recipe), []
-        known = {item.key for item in chunk.inputs if item.fingerprint}
-        for found in with_questions(self.load_chunk(chunk), self.source):
-            if isinstance(found, Batch):
-                if self.context.recipe.folds:
-                    folds = pa.array([it.fold for it in found.sources], pa.int64())
-                    found = found._replace(columns={**found.columns, FOLD: folds})
-                decoded += [it for it in found.sources if it.fingerprint and it.key not in known]
-                if not self.context.transformed:
-                    yield from train_values(found.columns, found.place.split, self.context.schema)
-            yield found
-        yield from decoded_images(decoded, self.context) if decoded else ()
+        A column of files is empty until `with_files` fills it.
+        """
+        yield from ()
+        columns = self.plain_values(examples)
+        for number, (name, feature) in enumerate(self.context.schema.files.items()):
+            if self.context.dry_run:
+                found = ((it.input.files or [it.input])[number] for it in examples)
+                columns[name] = pa.array([file and True for file in found], pa.bool_())
+            else:
+                facts = (it.files[number] for it in examples)
+                stand_ins = [StoredFile(b"", it) if it else None for it in facts]
+                columns |= file_codec(feature).file_columns(name, stand_ins)
+        return columns, examples
 
-    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        """Yield a chunk's examples, under the names that their features are stored by."""
-        return load_files(chunk, self.context.schema)
+    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
+        """Return the columns that hold no file."""
+        inputs = [it.input for it in examples]
+        labels, cells = [it.label for it in inputs], (it.cells for it in inputs)
+        keys = pa.array([it.key for it in inputs], pa.string())
+        return {"key": keys} | plain_columns(labels, cells, self.context.plan.schema)
 
+    def with_files(self, columns: Columns, files: Columns) -> dict[str, pa.Array]:
+        """Return the result of `values` with the stored bytes of its files."""
+        return {**columns, **files}
 
-def _remember_dropped(files: FileTable) -> Iterator[Finding]:
-    """Keep the fingerprints of dropped images, so that no later build decodes them again."""
-    dropped = files.filter(pc.and_(files["split"].is_null(), files["fingerprint"].is_valid()))
-    return (source_part(source_record(it, split=it.previous)) for it in to_inputs(dropped))
+    def review(self, values: pa.RecordBatch, splits: list[str]) -> Iterator[Any]:
+        examples, sizes = examples_in(values), Counter[tuple[int, int]]()
+        for example in examples:
+            for facts in filter(None, example.files):
+                if facts.pixels:
+                    sizes[facts.pixels.original] += 1
+                if remarks := facts.pixels.remarks if facts.pixels else facts.warnings:
+                    warnings = (CountedWarning(text, example.input.key) for text in remarks)
+                    yield from with_questions(warnings, self.source)
+        yield from (OriginalSize(*size, count) for size, count in sizes.items())
+        yield from self.review_examples(examples, splits)
+
+    def review_examples(
+        self, examples: list[FileExample], splits: list[str]
+    ) -> Iterator[Counter[Any] | Finding]:
+        """Yield what else there is to say of them."""
+        return iter(())

@@ -4,26 +4,23 @@ import math
 from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from recordmill.features.class_ids import plain_classes
-from recordmill.features.kinds import file_codec
 from recordmill.formats.draws import draw
-from recordmill.planning.context import BuildContext
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import Label, class_names
-from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import encode_rows, group_names
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.reading import as_text
 from recordmill.sources.tables.stats import ParsedBlock
+from recordmill.store.builds import BuildContext
 
 
 class RowPlan(NamedTuple):
@@ -86,11 +83,12 @@ def row_inputs(
                 label=labels[row],
                 group=groups[row],
                 cells=encode_rows([[column[row] for column in values]]),
-                order=origin.key(line) if keeps_order else None,
+                table=origin.file if keeps_order else None,
+                line=line if keeps_order else None,
             )
         )
     events.send(events.Advanced(len(lines)))
-    return _with_stored_sizes(inputs, schema)
+    return inputs
 
 
 def _labels(column: pa.Array, feature: Feature) -> list[Label]:
@@ -116,13 +114,3 @@ def _joined(key: str, files: list[Input | None]) -> Input:
     ]
     size, revision = sum(file.size for file in found), draw(0, "files", ascii(states)) >> 1
     return Input(key, found[0].path, key, size, revision, files=tuple(files))
-
-
-def _with_stored_sizes(inputs: list[Input], schema: Schema) -> list[Input]:
-    total = np.zeros(len(inputs), np.int64)
-    for number, feature in enumerate(schema.files.values()):
-        files = [item.files[number] for item in inputs]
-        sizes = np.array([file.size if file else 0 for file in files], np.int64)
-        names = pa.array([file.key if file else "" for file in files], pa.string())
-        total += file_codec(feature).estimate_sizes(sizes, names)
-    return [replace(it, stored_size=size) for it, size in zip(inputs, total.tolist(), strict=True)]

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from recordmill.formats.lists import is_list
-from recordmill.planning.blocks import Origin
-from recordmill.planning.duplicates import repeated_key_error
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.cells import group_names
 from recordmill.sources.files.file_cells import RowFiles
 from recordmill.sources.files.names import file_name
+from recordmill.sources.origin import Origin, repeated_key_error
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import as_text
 from recordmill.text import find_column, folded

@@ -10,44 +10,37 @@ import numpy as np
 
 from recordmill.errors import DataError
 from recordmill.features.kinds import file_codec
-from recordmill.planning.blocks import Origin
-from recordmill.planning.context import BuildContext, SourcePlan
-from recordmill.planning.file_table import (
-    FileTable,
-    by_key,
-    read_digests,
-    to_inputs,
-    to_table,
-    with_columns,
-)
-from recordmill.planning.results import Keyed, Merged, Stats, bucket_of
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
 from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
-from recordmill.sources import listing
-from recordmill.sources.base import Described
+from recordmill.sources.base import FilesRead
 from recordmill.sources.corrections import Parse, label_parser
 from recordmill.sources.file_search import FileSearch
+from recordmill.sources.files.decoding import FileExample
 from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
 from recordmill.sources.files.names import FileIndex, file_name, join_key
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.row_inputs import RowPlan, row_inputs
 from recordmill.sources.files.row_keys import RowKeys, distinct_keys, keys_of
+from recordmill.sources.files.table import FileTable, to_table
 from recordmill.sources.globs import Accept
+from recordmill.sources.grouping import KV, bucket_of
 from recordmill.sources.listing import Branch
-from recordmill.sources.rows import FilesRead
+from recordmill.sources.origin import Origin
+from recordmill.sources.rows import Unit
 from recordmill.sources.split_names import Naming
 from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.plan import plan_columns
 from recordmill.sources.tables.reader import TableReader
 from recordmill.sources.tables.stats import ParsedBlock, TableStats
 from recordmill.storage.files import concurrently, storage_for
+from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.store.layout import CARVED
-from recordmill.store.parts import for_each_file
 from recordmill.text import folded, printable, quoted, some
 
 _BLOCK_ROWS = 1024
@@ -91,7 +84,7 @@ class _Found(NamedTuple):
 class FileRowReader(FileReader[Table]):
     """Parses as TableReader does, and makes an Input of each row."""
 
-    passes = ("list_files", "cut_files", "parse_parts", "find_files")
+    has_parts = True
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__(context)
@@ -100,47 +93,47 @@ class FileRowReader(FileReader[Table]):
     def accepts(self, paths: list[str]) -> Accept:
         return self._tables.accepts(paths)
 
-    def start(self) -> Iterator[Keyed | Finding]:
+    def start(self) -> Iterator[KV | Finding]:
         yield from super().start()
         scratch = f"{self.context.scratch}/files-in"
         for found in self._files_in().find_branches(scratch) if self.source.files_in else ():
-            if isinstance(found, Keyed):
-                yield Keyed(key := f"files {found.key}", _FilesIn(key, found.item))
+            if not isinstance(found, Finding):
+                yield (key := f"files {found[0]}"), _FilesIn(key, found[1])
             elif not isinstance(found, Guess | Code):  # Its folders make no splits.
                 yield found
 
-    def list_files(self, parts: list[Any]) -> Iterator[Keyed | Finding]:
+    def list_files(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:
         if isinstance(parts[0], _FilesIn):
-            return (Keyed(each.key, each) for each in parts)
+            return ((each.key, each) for each in parts)
         return self._tables.list_files(parts)
 
-    def cut_files(self, files: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+    def cut(self, files: list[Any]) -> Iterator[KV | Stats | Finding]:
         """Hand out the parts of some tables."""
         for item in files:
             if isinstance(item, _FilesIn):
-                yield Keyed(item.key, item)
+                yield (item.key, item)
                 continue
             yield FilesRead([item])
             folder = storage_for(item.path).resolve(posixpath.dirname(item.path))
-            for it in self._tables.cut([item]):
-                yield it if isinstance(it, Finding) else Keyed(it.origin.order, _Part(it, folder))
+            for it in self._tables.cut(Unit.of([item])):
+                yield it if isinstance(it, Finding) else (it.origin.order, _Part(it, folder))
 
-    def parse_parts(self, parts: list[Any]) -> Iterator[Keyed | Stats | Finding]:
+    def parse(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:
         """Parse parts of tables, or list parts of `--files-in`."""
         if branches := [each.branch for each in parts if isinstance(each, _FilesIn)]:
             for found in self._files_in().list_branches(branches):
                 if isinstance(found, Input):
-                    yield Keyed(bucket_of(join_key(found.key), _BUCKETS), found)
+                    yield (bucket_of(join_key(found.key), _BUCKETS), found)
         for part, folder in (each for each in parts if isinstance(each, _Part)):
             for whole in part.read():
                 for cells in (yield from self._tables.reshape(whole)):
                     yield from self._parse(cells, folder)
 
-    def find_files(self, items: list[Any]) -> Iterator[Keyed]:
+    def join(self, items: list[Any]) -> Iterator[KV]:
         """Tell blocks of the files that their cells name, and of their keys that repeat."""
-        yield from (Keyed(it.block.origin.order, it) for it in items if isinstance(it, _Parsed))
+        yield from ((it.block.origin.order, it) for it in items if isinstance(it, _Parsed))
         repeats = distinct_keys([it for it in items if isinstance(it, RowKeys)], self.source)
-        yield from (Keyed(each.origin.order, each) for each in repeats)
+        yield from ((each.origin.order, each) for each in repeats)
         index = FileIndex(it for it in items if isinstance(it, Input))
         for origin, column, names in (it for it in items if isinstance(it, _Wanted)):
             found: dict[int, Input] = {}
@@ -153,13 +146,12 @@ class FileRowReader(FileReader[Table]):
                         f"{some(sorted(it.key for it in matches))}. Write more of its path."
                     )
                 found |= {line: matches[0]} if matches else {}
-            yield Keyed(origin.order, _Found(column, found))
+            yield (origin.order, _Found(column, found))
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, recipe, found = self.context, self.context.recipe, stats[TableStats]
         if not found.rows:
             return SourcePlan()
-        list(for_each_file(listing.confirm_unchanged, stats[FilesRead].files))
         later = context.previous, recipe.allow_schema_change
         plan = yield from plan_columns(
             found, self.source, recipe.group_by, recipe.rename, *later, corrections=self.corrections
@@ -169,7 +161,7 @@ class FileRowReader(FileReader[Table]):
         details = RowPlan(columns, plan.selection.group, plan.labelled)
         return SourcePlan(plan.schema, details, file_count=found.rows)
 
-    def convert(self, items: list[Any]) -> Iterator[Keyed | Finding]:
+    def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
         parsed = next(it for it in items if isinstance(it, _Parsed))
         keys = dict(parsed.keys)
         for each in items:
@@ -179,19 +171,19 @@ class FileRowReader(FileReader[Table]):
             listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
         inputs = yield from row_inputs(parsed.block, keys, columns, self.context)
-        files = yield from self.corrected(to_table(inputs), self._label_parser())
-        if not self.context.previous:  # A later build takes those of new rows as it matches them.
-            files = with_columns(files, digest=read_digests(files, np.full(files.num_rows, True)))
-        yield from by_key(files, self.context)
+        return (yield from self.corrected(to_table(inputs), self._label_parser()))
 
-    def describe_files(self, files: FileTable) -> Iterator[Counter[Any]]:
+    def review_examples(
+        self, examples: list[FileExample], splits: list[str]
+    ) -> Iterator[Counter[Any]]:
         if len(self.source.file_types) > 1:  # Otherwise rows that share a file share a split.
             step = self.context.plan.file_count // _SAMPLED_ROWS + 1
-            found = ((file, row.split) for row in to_inputs(files) for file in row.files)
-            named = ((it.digest or it.path, it.key, split) for it, split in found if it and split)
+            rows = zip(examples, splits, strict=True)
+            found = ((file, split) for row, split in rows for file in row.input.files if file)
+            named = ((it.digest or it.path, it.key, split) for it, split in found)
             yield Counter(each for each in named if bucket_of(each[0], step) == "0")
 
-    def finish(self, schema: Schema, stats: Merged) -> Generator[Finding, None, Described]:
+    def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
         splits, names = defaultdict(set), {}
         for file, name, split in sorted(stats[Counter]):
             splits[file].add(split)
@@ -201,7 +193,6 @@ class FileRowReader(FileReader[Table]):
                 f"Files such as {some(shared[:3])} are in rows of more than one split. To keep "
                 "each file in one split, pass --group-by with a column that such rows share."
             )
-        return (yield from super().finish(schema, stats))
 
     def _label_parser(self) -> Parse | None:
         """An Input has its classes as text, whatever their type in the table."""
@@ -218,10 +209,9 @@ class FileRowReader(FileReader[Table]):
             bool,
             Naming(CARVED),
             recipe.zip_encoding,
-            self.context.snapshot,
         )
 
-    def _parse(self, whole: Cells, folder: str) -> Iterator[Keyed | Stats | Finding]:
+    def _parse(self, whole: Cells, folder: str) -> Iterator[KV | Stats | Finding]:
         # Unlike a count of rejects, these can be told from the ones of the previous version.
         for line, why in whole.rejects.items():
             yield Reject(whole.origin.key(line), why, split=whole.origin.split)
@@ -233,14 +223,14 @@ class FileRowReader(FileReader[Table]):
             keys, origin = keys_of(cells, files, self.source), cells.origin
             for found in self._tables.stage(cells):
                 if isinstance(found, ParsedBlock):
-                    yield Keyed(f"rows {origin.order}", _Parsed(found, folder, files, keys))
+                    yield (f"rows {origin.order}", _Parsed(found, folder, files, keys))
                 else:
                     yield found
             for bucket, some_keys in _by_bucket(keys, str):
-                yield Keyed(bucket, RowKeys(origin, some_keys))
+                yield (bucket, RowKeys(origin, some_keys))
             for column, names in files.names.items() if self.source.files_in else ():
                 for bucket, some_names in _by_bucket(names, lambda it: join_key(file_name(it))):
-                    yield Keyed(bucket, _Wanted(origin, column, some_names))
+                    yield (bucket, _Wanted(origin, column, some_names))
 
     def _locate(
         self, parsed: _Parsed, column: str, listed: Mapping[int, Input]

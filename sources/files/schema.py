@@ -2,18 +2,16 @@
 
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import announce_new, ask_about_spellings, number_classes
-from recordmill.planning.results import Merged, Stats
 from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import ClassLabel, Feature, Number
 from recordmill.schemas.labels import LabelledFiles
-from recordmill.schemas.manifest import Label, SplitInfo, class_names
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.manifest import Label, class_names
 from recordmill.sources.tables.extents import Extent
 
 
@@ -33,14 +31,14 @@ class LabelExtents(Stats):
             self.extents.setdefault(place, Extent()).update(extent)
 
 
-def label_keys(split: str | None, label: Label) -> Iterator[Hashable]:
+def label_keys(label: Label) -> Iterator[Hashable]:
     """Yield what to count an example under: its label's type or length, and its classes."""
     numbers = label if isinstance(label, tuple) else (label,)
     numbers = tuple(each for each in numbers if isinstance(each, int | float))
     is_vector = isinstance(label, tuple) and numbers
-    yield "type", split, len(numbers) if is_vector else type(label).__name__
+    yield "type", len(numbers) if is_vector else type(label).__name__
     for name in class_names(label):
-        yield "class", split, name
+        yield "class", name
 
 
 def infer_label(
@@ -51,10 +49,10 @@ def infer_label(
     The `previous` classes keep their ids. If each class has one of `columns`, they give the order.
     """
     tally = stats[Counter]
-    types = {name for kind, _, name in tally if kind == "type"}
+    types = {name for kind, name in tally if kind == "type"}
     optional = "NoneType" in types
     if types & {"str", "tuple"}:
-        found = {name for kind, _, name in tally if kind == "class"}
+        found = {name for kind, name in tally if kind == "class"}
         asked = [str(name) for name in source.classes or ()]
         asked = asked or list(dict.fromkeys([*previous, *columns] if columns else ()))
         classes = number_classes(found, asked or None, previous)
@@ -71,16 +69,3 @@ def infer_label(
     is_fine = any(extent.needs_float64 for extent in stats[LabelExtents].extents.values())
     lengths = tuple(each for each in types if isinstance(each, int))
     return Number(dtype="float64" if is_fine else "float32", shape=lengths, optional=optional)
-
-
-def planned_splits(tally: Counter[Any], schema: Schema) -> dict[str, SplitInfo]:
-    """Return the splits as they would be if no file were rejected."""
-    records: Counter[str] = Counter()
-    for (kind, split, _), count in tally.items():
-        records.update({split: count} if kind == "type" else {})
-    splits = {}
-    for split, count in records.items():
-        labelled = not tally["type", split, "NoneType"]
-        counts = tuple(tally["class", split, name] for name in schema.classes) if labelled else ()
-        splits[split] = SplitInfo(records=count, labelled=labelled, class_counts=counts)
-    return splits

@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from recordmill.errors import BadInputError
 from recordmill.formats.audio import read_seconds
-from recordmill.planning.context import BuildContext
-from recordmill.planning.file_table import FileTable, to_inputs
-from recordmill.planning.results import Stats
 from recordmill.reporting.findings import Question
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
-from recordmill.sources.files.loading import open_input, plain_columns
+from recordmill.sources.files.decoding import open_input, plain_columns
+from recordmill.sources.files.table import FileTable, to_inputs
 from recordmill.storage.base import UNREADABLE
+from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
 from recordmill.text import printable, quoted
 
@@ -63,7 +63,7 @@ def find_cut_clips(files: FileTable, context: BuildContext) -> Iterator[CutClips
     source, draft = context.recipe.source, context.plan.schema
     if not getattr(source, "duration", None) or getattr(source, "long_clips", None):
         return
-    inputs = [it for it in to_inputs(files) if it.split]
+    inputs = to_inputs(files)
     columns = plain_columns([it.label for it in inputs], (it.cells for it in inputs), draft)
     texts = _likely_texts(columns, draft)
     for number, feature in enumerate(draft.files.values()):

@@ -3,11 +3,13 @@
 import msgspec
 import pyarrow as pa
 
+from recordmill.features.contents import Columns
 from recordmill.formats.images.signatures import sniff
-from recordmill.schemas.features import ClassLabel, Feature, Number, Text
+from recordmill.formats.lists import is_list
+from recordmill.schemas.features import ClassLabel, Feature, Image, Number, Text
 from recordmill.schemas.images import MODEL_GARDEN_NAMES
 from recordmill.schemas.schema import Schema
-from recordmill.store.writer import Batch
+from recordmill.sources.files.decoding import renamed
 
 _FORMAT, _CHANNELS, _CLASS_TEXT = "image/format", "image/channels", "image/class/text"
 
@@ -21,14 +23,16 @@ def schema_for_model_garden(schema: Schema) -> Schema:
     return msgspec.structs.replace(schema, features=schema.features | added).renamed(names)
 
 
-def batch_for_model_garden(batch: Batch) -> Batch:
-    """Return loaded images with the columns of that schema."""
-    columns, labels = batch.columns, batch.columns["label"]
-    formats = [str(sniff(image.as_py())).lower() for image in columns["image"]]
-    is_list = pa.types.is_list(labels.type)
+def columns_for_model_garden(columns: Columns, image: Image) -> dict[str, pa.Array]:
+    """Return the columns of that schema, but for the images and their formats."""
+    labels = columns["label"]
     added = {
-        _FORMAT: pa.array(formats, pa.string()),
-        _CHANNELS: pa.array([shape[2] for shape in columns["image/shape"].to_pylist()], pa.int64()),
-        _CLASS_TEXT: labels.cast(pa.list_(pa.string()) if is_list else pa.string()),
+        _CHANNELS: pa.repeat(image.shape[2], len(labels)),
+        _CLASS_TEXT: labels.cast(pa.list_(pa.string()) if is_list(labels) else pa.string()),
     }
-    return batch._replace(columns={**columns, **added}).renamed(MODEL_GARDEN_NAMES)
+    return renamed({**columns, **added}, MODEL_GARDEN_NAMES)
+
+
+def format_column(images: pa.Array) -> dict[str, pa.Array]:
+    """Return the column that names the format of each stored image."""
+    return {_FORMAT: pa.array([str(sniff(it.as_py())).lower() for it in images], pa.string())}

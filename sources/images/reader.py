@@ -1,22 +1,28 @@
 """Image files as a source."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import cast
 
+import pyarrow as pa
+
+from recordmill.features.contents import Columns
 from recordmill.formats.images.signatures import is_image
-from recordmill.planning.context import BuildContext
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.features import Feature, Image, Number
+from recordmill.schemas.features import Feature, Number
 from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations.layout import look_for_annotations
 from recordmill.sources.file_search import FileSearch
+from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.labelled import LabelledReader
-from recordmill.sources.files.loading import Chunk
+from recordmill.sources.files.reader import FileReader
 from recordmill.sources.globs import Selection
-from recordmill.sources.images.loading import load_images
-from recordmill.sources.images.model_garden import batch_for_model_garden, schema_for_model_garden
-from recordmill.store.writer import Batch
+from recordmill.sources.images.model_garden import (
+    columns_for_model_garden,
+    format_column,
+    schema_for_model_garden,
+)
+from recordmill.store.builds import BuildContext
 
 
 class ImageReader(LabelledReader[Images]):
@@ -37,12 +43,12 @@ class ImageReader(LabelledReader[Images]):
         is_annotated = cast(Images, context.recipe.source).is_annotated
         if is_annotated and context.previous and not context.version.schema.annotations:
             # Its records may not say how their photos were turned.
-            return context._replace(reuses_records=False, links_shards=False)
+            return context._replace(reuses_files=False)
         return context
 
     def look_for_labels(self, selection: Selection) -> Generator[Finding, None, Images]:
-        output, snapshot = str(self.context.recipe.output), self.context.snapshot
-        source = yield from look_for_annotations(self.source, selection, output, snapshot)
+        output = str(self.context.recipe.output)
+        source = yield from look_for_annotations(self.source, selection, output)
         return source if source.is_annotated else (yield from super().look_for_labels(selection))
 
     def about_file(self) -> dict[str, Feature]:
@@ -52,14 +58,20 @@ class ImageReader(LabelledReader[Images]):
         is_for_garden = self.context.recipe.feature_names
         return super().as_stored(schema_for_model_garden(schema) if is_for_garden else schema)
 
-    def load_chunk(self, chunk: Chunk) -> Iterator[Batch | Finding]:
-        recipe, image = self.context.recipe, self.context.schema.find(Image)
-        steps = image.steps if image else self.source.preprocessing
-        for found in load_images(chunk, steps, self.context.plan.schema):
-            if isinstance(found, Batch):
-                found = batch_for_model_garden(found) if recipe.feature_names else found
-                found = found.renamed(recipe.rename)
-            yield found
+    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
+        recipe, columns = self.context.recipe, FileReader.plain_values(self, examples)
+        found = [it.files[0].pixels if it.files and it.files[0] else None for it in examples]
+        for side in "height", "width":
+            columns[side] = pa.array([getattr(it, side, 0) for it in found], pa.int64())
+        if recipe.feature_names:
+            (image,) = self.context.schema.images.values()
+            columns = columns_for_model_garden(columns, image)
+        return renamed(columns, recipe.rename)
+
+    def with_files(self, columns: Columns, files: Columns) -> dict[str, pa.Array]:
+        recipe, (images,) = self.context.recipe, files.values()
+        formats = format_column(images) if recipe.feature_names else {}
+        return super().with_files(columns, files) | renamed(formats, recipe.rename)
 
 
 def _may_be_cp437(name: str) -> bool:

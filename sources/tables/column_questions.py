@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator
 
-from recordmill.errors import CannotAppendError
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.tables import Table
 from recordmill.sources.tables import numbers
@@ -47,9 +46,7 @@ def ask_about_marker(column: Column, inference: Inference, table: Table) -> Iter
         )
 
 
-def settle_codes(
-    names: list[str], inference: Inference, table: Table, appends: bool
-) -> Iterator[Finding]:
+def settle_codes(names: list[str], inference: Inference, table: Table) -> Iterator[Finding]:
     """Say which of some text columns have NA as a code among DE and FR, or ask."""
     guessed = []
     for name in names:
@@ -59,8 +56,6 @@ def settle_codes(
             continue
         if inference.replaces_words or (profile.values and not profile.has_codes):
             continue
-        if appends:
-            raise CannotAppendError("The other files show whether NA is a code.")
         if not profile.values:
             continue
         if others := inference.missing_as_na():

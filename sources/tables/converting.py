@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of, with_items
-from recordmill.planning.blocks import Block
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections
-from recordmill.sources.row_blocks import index_rows
+from recordmill.sources.row_blocks import ExampleBatch, index_rows
 from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
 from recordmill.sources.tables.plan import TablePlan
@@ -29,7 +28,7 @@ from recordmill.sources.tables.typed import plain_values
 
 def convert_block(
     block: ParsedBlock, plan: TablePlan, corrections: Corrections, scratch: str
-) -> Iterator[Block | Finding]:
+) -> Iterator[ExampleBatch | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
     rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin

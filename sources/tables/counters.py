@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordmill.errors import CannotAppendError
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.sources.tables.held_types import type_flag
 from recordmill.sources.tables.parsed import Cells
@@ -38,7 +37,6 @@ def choose_key(
     can_be_key: bool,
     previous: str | None,
     retype: bool,
-    appends: bool,
 ) -> Generator[Finding, None, str | None]:
     """Return the counter that becomes the key, if one can. The others are left out."""
     before: Collection[str] = counters
@@ -49,8 +47,6 @@ def choose_key(
         inputs = {column.name for name, column in schema.columns.items() if name != schema.key}
     key = None
     for name, ranges in sorted(counters.items()):
-        if appends and name in before:
-            raise CannotAppendError("The other files may have the same row numbers.")
         pairs = itertools.pairwise(sorted(ranges or ()))
         if can_be_key and not key and name in before and all(a[1] < b[0] for a, b in pairs):
             key = name

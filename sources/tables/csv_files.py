@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.tables import Table
 from recordmill.sources.delimited import Row, guess_delimiter, parse_rows
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables import limits
 from recordmill.sources.tables.csv_rows import CsvLayout, CsvPortion
 from recordmill.sources.tables.header import distinct_names, find_header

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recordmill.errors import DataError
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import CountedWarning
 from recordmill.sources.delimited import Row, parse_rows
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.scanning import Mask, Runs, Scan, Syntax, without
 from recordmill.sources.tables.sheet_cells import Merge, with_merged

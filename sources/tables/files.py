@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from recordmill.errors import DataError
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import Finding, Guess, NamedWarning
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import GUESSED, sample_of, stated
 from recordmill.sources.globs import Accept, named_or
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables import limits, workbook
 from recordmill.sources.tables.csv_files import cut_csv, with_dialect
 from recordmill.sources.tables.json_lines import cut_json_lines

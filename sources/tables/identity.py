@@ -36,11 +36,10 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """index/identity.json: the columns of a row's identity, of its group, and that tell copies."""
+    """index/identity.json: the columns of a row's identity, and of its group."""
 
     identity: dict[str, Rule]
     group: dict[str, Rule]
-    content: dict[str, Rule]
 
 
 class Trait(NamedTuple):
@@ -91,12 +90,11 @@ def plan_identity(
     inference: Inference,
     previous: str | None,
     retype: bool,
-    appends: bool,
 ) -> tuple[Rules, Identity]:
     """Return the rules to record, and the traits that follow from them.
 
     `types` holds those that the stored columns are read as. To `retype` renews an identity that
-    has lost a column. Rows that a build `appends` are held against the others by their rules.
+    has lost a column.
     """
 
     shared = dict.fromkeys(selection.shared)  # A list would be searched for each column.
@@ -125,14 +123,14 @@ def plan_identity(
     ignored = set(selection.counters) - set(earlier.identity if earlier else ())
     has_key = selection.key and selection.key not in selection.counters
     now = fresh([str(selection.key)] if has_key else [n for n in shared if n not in ignored])
-    rules = earlier or Rules(now, fresh([selection.group] if selection.group else []), now)
+    rules = earlier or Rules(now, fresh([selection.group] if selection.group else []))
     left = [name for name in rules.identity if find_column(name, shared)]
-    lost_column = retype and not appends and 0 < len(left) < len(rules.identity)
+    lost_column = retype and 0 < len(left) < len(rules.identity)
     if renewed := lost_column or bool(previous and not recorded):
         rules = msgspec.structs.replace(rules, identity=now)
     (identity, stable), (grouping, group) = apply(rules.identity), apply(rules.group)
-    copying, content = apply(rules.content if appends else now) if previous else (identity, stable)
-    return Rules(identity, grouping, copying), Identity(stable, content, group, renewed)
+    content = apply(now)[1] if previous else stable
+    return Rules(identity, grouping), Identity(stable, content, group, renewed)
 
 
 def _follow(rule: Rule, name: str, inference: Inference) -> tuple[Rule, Readings]:

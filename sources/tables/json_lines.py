@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recordmill.formats.lists import items, with_items
-from recordmill.planning.blocks import Origin
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables import limits
 from recordmill.sources.tables.parsed import JSON, Cells
 from recordmill.sources.tables.scanning import Scan, Syntax

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recordmill.errors import DataError
 from recordmill.formats.lists import concat_batches
-from recordmill.planning.blocks import Origin
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables import limits
 from recordmill.sources.tables.parsed import PARQUET, Cells
 from recordmill.sources.tables.typed import typed_cells

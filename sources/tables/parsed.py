@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recordmill.planning.blocks import Origin
 from recordmill.reporting.findings import Finding
+from recordmill.sources.origin import Origin
 
 PARQUET, JSON = "Parquet", "JSON"
 """The styles of files that declare their types. A delimited file's style is its delimiter."""

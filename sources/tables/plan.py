@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.errors import CannotAppendError, DataError, UsageError
+from recordmill.errors import DataError, UsageError
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, Guess, NamedWarning, Part, Question
 from recordmill.schemas import features
@@ -22,7 +22,7 @@ from recordmill.sources.tables.held_types import READ_AS, chosen_types, kept_typ
 from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference
 from recordmill.sources.tables.labels import ask_about_numbers, plan_label
-from recordmill.sources.tables.parsed import JSON, PARQUET, SHEET
+from recordmill.sources.tables.parsed import JSON, PARQUET
 from recordmill.sources.tables.reading import Reading
 from recordmill.sources.tables.selection import ChosenColumns, select_columns, warn_of_files
 from recordmill.sources.tables.stacks import stack_order, stack_shape, stack_type, suggest_stacks
@@ -71,24 +71,21 @@ def plan_table(
     rename: Mapping[str, str],
     previous: str | None,
     retype: bool = False,
-    appends: bool = False,
     corrections: Corrections = NO_CORRECTIONS,
 ) -> Iterator[TablePlan | Finding]:
     """Yield the plan, with what was guessed.
 
     Rows keep the identities of the `previous` version, and columns its types while most of their
-    cells fit or, to `retype`, while all do. If the build `appends`, the stats are of some files.
+    cells fit or, to `retype`, while all do.
     """
     if not stats.rows:
         return
-    plan = yield from plan_columns(
-        stats, table, group_by, rename, previous, retype, appends, corrections
-    )
+    plan = yield from plan_columns(stats, table, group_by, rename, previous, retype, corrections)
     read_as = {
         column.name: next((each.type for each in column.readings.values()), column.type)
         for column in plan.columns.values()
     }
-    later = previous, retype, appends
+    later = previous, retype
     rules, identity = plan_identity(plan.selection, read_as, plan.inference, *later)
     yield Part(IDENTITY, "", msgspec.json.encode(rules))
     events.send(events.Planned(stats.rows, "converting"))
@@ -102,7 +99,6 @@ def plan_columns(
     rename: Mapping[str, str],
     previous: str | None,
     retype: bool = False,
-    appends: bool = False,
     corrections: Corrections = NO_CORRECTIONS,
 ) -> Generator[Finding, None, ColumnPlan]:
     """The part of `plan_table` that is also needed where rows are not known by their values."""
@@ -117,16 +113,11 @@ def plan_columns(
         # A correction that names a row by its line would no longer find it.
         has_key = selection.key or table.file_types or any(":" in key for key in corrections.rows)
         counted = {name: each for name, each in counters.items() if name in selection.stored}
-        counter = yield from choose_key(counted, not has_key, previous, retype, appends)
+        counter = yield from choose_key(counted, not has_key, previous, retype)
         selection = selection._replace(
             stored=[name for name in selection.stored if name not in counters or name == counter],
             key=selection.key or counter,
             counters=tuple(counters),
-        )
-    delimited = {style for _, style in stats.profiles} - {JSON, PARQUET, SHEET}
-    if appends and delimited and not (held and held.separator):
-        raise CannotAppendError(
-            "With several dialects, other files may show how these spell numbers."
         )
     needed = selection.label, selection.key, selection.group
     inference = Inference(stats.profiles, table, held, needed)
@@ -158,11 +149,11 @@ def plan_columns(
         profile, missing = inference.profile(name), inference.missing_words(name, column.type)
         if not (profile.values or profile.words - (missing - set(words)) or name in asked.defaults):
             untyped.add(name)
-            yield from () if appends else [NamedWarning(_EMPTY, name)]
+            yield NamedWarning(_EMPTY, name)
         elif name not in asked.maps:
             yield from _remarks(column, name in chosen, name in asked.types, inference, table)
     texts = [name for name, column in stored.items() if column.type == "text"]
-    yield from column_questions.settle_codes(texts, inference, table, appends)
+    yield from column_questions.settle_codes(texts, inference, table)
     classes, labelled = None, set[str | None]()
     if name := selection.label or "":
         earlier = previous_classes(previous, name)

@@ -6,12 +6,8 @@ import re
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from recordmill.formats.scratch import INLINE, stage_value
-from recordmill.planning.append_cache import remembered
-from recordmill.planning.blocks import Block
-from recordmill.planning.context import SourcePlan
-from recordmill.planning.results import Merged
-from recordmill.planning.shard_planner import ShardPlanner
+from msgspec.structs import replace
+
 from recordmill.reporting.findings import (
     Code,
     CountedWarning,
@@ -20,24 +16,26 @@ from recordmill.reporting.findings import (
     NamedWarning,
     Question,
 )
-from recordmill.schemas.inputs import Input
+from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.tables import Table
-from recordmill.sources.encodings import held_encodings, stated
+from recordmill.sources.encodings import held_encodings
 from recordmill.sources.globs import Accept
-from recordmill.sources.rows import RowReader
+from recordmill.sources.row_blocks import ExampleBatch
+from recordmill.sources.rows import RowReader, Unit, digest_of_plan
 from recordmill.sources.tables.converting import convert_block
+from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.files import cut_file, table_filter
 from recordmill.sources.tables.held_types import MISFITS
 from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.partitions import with_partitions
 from recordmill.sources.tables.plan import TablePlan, plan_table
-from recordmill.sources.tables.shards import KeyedShards, record_digest
 from recordmill.sources.tables.splits import by_split
 from recordmill.sources.tables.stacks import with_stacks
 from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_cells
+from recordmill.store.builds import SourcePlan
 from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
-from recordmill.store.recorded import OF_CELLS, held_table, recorded_settings
-from recordmill.store.writer import Batch
+from recordmill.store.recorded import held_table
+from recordmill.text import find_column
 
 _SPLIT_SUFFIX = re.compile(r"(?i)[^/]\.(train|val|test)$")
 """As in UCI's adult.test."""
@@ -61,16 +59,7 @@ class TableReader(RowReader[Table]):
                     "a glob."
                 )
 
-    def can_append(self) -> bool:
-        # The headers that --names replaces, and the columns of a stack, must be compared.
-        has_header = recorded_settings(self.context.version).get("header") is not False
-        compares = self.source.stack or (self.source.names and has_header)
-        return super().can_append() and not compares
-
-    def file_group(self, item: Input) -> str:
-        return item.key
-
-    def cut(self, files: list[Input]) -> Iterator[TablePart | Finding]:
+    def cut(self, unit: Unit) -> Iterator[TablePart | Finding]:
         held, encodings = self._held
         table = self.source
         if (
@@ -81,7 +70,7 @@ class TableReader(RowReader[Table]):
             table = dataclasses.replace(table, sheet=held.sheet)
         if table.sheet:
             yield from (Code(_SHEET_CHOSEN), Guess({"sheet": table.sheet}))
-        for item in files:
+        for item in unit.files:
             yield from cut_file(item, table, self.context.scratch, held, encodings)
 
     def parse(self, part: TablePart) -> Iterator[ParsedBlock | TableStats | Finding]:
@@ -100,51 +89,45 @@ class TableReader(RowReader[Table]):
         """Yield a block that has been reshaped, its stats and its rejects."""
         return parse_cells(cells, self.source, self.context.scratch, self._held[0])
 
-    def plan_rows(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
-        context, recipe = self.context, self.context.recipe
-        later = context.previous, recipe.allow_schema_change, bool(context.append)
-        misfits, plan = set(remembered(context) or ()), None
-        for found in plan_table(
+    def to_keep(self, stats: Stats) -> Stats:
+        """No cell of a column that is left out may stay in the dataset's folder."""
+        if not isinstance(stats, TableStats):
+            return stats
+        table, known = self.source, [name for name, _ in stats.profiles]
+        asked = [*(table.columns or known), *table.stack, table.label or "", table.key or ""]
+        stored = {find_column(name, known) for name in asked}
+        stored -= {find_column(name, known) for name in table.drop or ()}
+        profiles = {
+            (name, style): it if name in stored else replace(it, samples={}, extent=Extent())
+            for (name, style), it in stats.profiles.items()
+        }
+        return replace(stats, profiles=profiles)
+
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        recipe, result = self.context.recipe, SourcePlan()
+        later = self.context.previous, recipe.allow_schema_change
+        for it in plan_table(
             stats[TableStats], self.source, recipe.group_by, recipe.rename, *later, self.corrections
         ):
-            if isinstance(found, TablePlan):
-                plan = found
-            elif isinstance(found, NamedWarning) and found.topic == MISFITS:
-                misfits.add(found)
-            else:
-                yield found
-        if misfits:
-            yield from misfits
-            yield Code(TYPES_REJECT_ROWS)
-        if context.append:
-            yield from self._of_unread_files()
-        if plan is None:
-            return SourcePlan()
-        return SourcePlan(plan.schema, plan, plan.identity.renewed, stage_value(misfits, INLINE))
+            if isinstance(it, TablePlan):
+                conversion = digest_of_plan(
+                    it.columns, it.identity[:3], sorted(map(str, it.labelled))
+                )
+                result = SourcePlan(it.schema, it, conversion, it.identity.renewed)
+                continue
+            yield it
+            if isinstance(it, NamedWarning) and it.topic == MISFITS:
+                yield Code(TYPES_REJECT_ROWS)
+        return result
 
-    def convert_block(self, block: ParsedBlock) -> Iterator[Block | Finding]:
+    def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Finding]:
         return convert_block(
             block, self.context.plan.details, self.corrections, self.context.scratch
         )
 
-    def shard_planner(self) -> ShardPlanner:
-        if self.source.key and self.context.writes_cache and not self.context.append:
-            return KeyedShards(self.context)
-        return super().shard_planner()
-
-    def load(self, batch: Batch) -> Iterator[Batch | Finding]:
-        return record_digest(batch)
-
     @property
     def _held(self) -> tuple[Table | None, list[str]]:
         return _how_it_was_read(self.context.previous, self.context.staging.run)
-
-    def _of_unread_files(self) -> Iterator[Finding]:
-        # Only a setting that the new files share with these may go into the recipe.
-        recorded = recorded_settings(self.context.version)
-        yield Guess({name: recorded.get(name) for name in OF_CELLS})
-        for encoding in self._held[1]:
-            yield from stated(encoding)
 
 
 @functools.lru_cache(1)

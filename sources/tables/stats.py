@@ -12,11 +12,11 @@ from recordmill.features.class_ids import MAX_CLASSES, MinusOne
 from recordmill.formats.lists import items
 from recordmill.formats.pieces import load, stage
 from recordmill.formats.scratch import Piece
-from recordmill.planning.blocks import Origin
-from recordmill.planning.results import Stats
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.tables import Table
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables.counters import Ranges, find_counters
 from recordmill.sources.tables.limits import MAX_CELL_BYTES, check_width
 from recordmill.sources.tables.parsed import JSON, Cells

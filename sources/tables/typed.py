@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.lists import items, with_items
-from recordmill.planning.blocks import Origin
+from recordmill.sources.origin import Origin
 from recordmill.sources.tables.limits import check_width
 from recordmill.sources.tables.parsed import Cells
 from recordmill.text import printable

@@ -49,10 +49,6 @@ class LeftOutError(BadInputError):
     """One input is sound, but a setting asks to leave it out."""
 
 
-class CannotAppendError(RecordmillError):
-    """Appending would not give what reading all files does. A build then does that."""
-
-
 def describe(error: BaseException) -> str:
     """Return an error's message and, for one of the system, its path first and no number."""
     if isinstance(error, OSError) and error.strerror and error.filename:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recordmill.formats import packing
 from recordmill.formats.byte_rows import Lookup, bytes_column
-from recordmill.formats.members import PACKERS, ShardWriter, unpack_member
+from recordmill.formats.members import PACKERS, ShardWriter
 from recordmill.formats.tfrecord import unframe
 
 RECORDS = [b"", b"a", b"b" * 9000, b"c" * 45_000, b"d" * 50_000, b"e"]

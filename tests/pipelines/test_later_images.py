@@ -10,11 +10,8 @@ import pytest
 import recordmill
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
+from recordmill.cli.flags import listed
 from recordmill.pipelines import incremental
-from recordmill.planning import file_table
-from recordmill.planning.history import listed
-from recordmill.sources import snapshot
-from recordmill.sources.files import loading
 from recordmill.storage.local import LocalStorage
 from recordmill.store import versions
 from support import keys_of, shard_bytes, write

@@ -1,9 +1,10 @@
 import pyarrow as pa
 
 from recordmill.formats.draws import draw, draw_each
-from recordmill.planning.file_table import Kinds, to_inputs, to_table
-from recordmill.schemas.inputs import Input, RecordPosition, RecordRef
+from recordmill.formats.lists import Kinds
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import FileFacts, Pixels
+from recordmill.sources.files.table import to_inputs, to_table
 from support import an_input
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from recordmill.planning.layouts import Change, Layout, plan_layout
 from recordmill.schemas.manifest import FileInfo, ShardInfo, SplitInfo
+from recordmill.transforms.layouts import Change, plan_layout
 
 
 def split(*sizes, added=0):

@@ -6,10 +6,9 @@ from planning_support import context_of, through
 from recordmill import DataError, UsageError
 from recordmill.features.class_ids import number_classes
 from recordmill.formats import pieces
-from recordmill.sources.images.loading import Chunk
 from recordmill.sources.images.reader import ImageReader
 from recordmill.text import natural_order
-from recordmill.transforms.order import OrderIntoChunks
+from recordmill.transforms.chunks import Chunk
 from support import an_input
 
 

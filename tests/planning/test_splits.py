@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from planning_support import assigned_inputs, context_of, through
 from recordmill import UsageError
-from recordmill.planning.file_table import to_inputs, to_table
 from recordmill.sources.files.labelled import with_groups
-from recordmill.transforms.split import AssignSplits
+from recordmill.sources.files.table import to_inputs, to_table
+from recordmill.transforms.splits import AssignSplits
 from support import an_input, sift
 
 

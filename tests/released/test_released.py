@@ -13,7 +13,6 @@ import recordmill
 from annotation_support import coco, mask_file
 from annotation_support import photo as photo_of
 from night_support import Nights, photo
-from recordmill.schemas.documents import FORMAT_VERSION
 from recordmill.schemas.recipe_file import from_toml
 from support import noise, npz, recording, tone, write
 
@@ -23,7 +22,7 @@ KINDS = {
     2: ["metadata", "audio", "files", "stack"],
     3: ["objects", "masks"],
 }
-FOLDERS = {kind: HERE / f"format-{n}" for n in range(1, FORMAT_VERSION + 1) for kind in KINDS[n]}
+FOLDERS = {kind: HERE / f"format-{n}" for n, kinds in KINDS.items() for kind in kinds}
 MORE = {
     "images": {"bee/0.jpg": photo(1), "cat/2.jpg": photo(2)},
     "table": {"more.csv": "id;name;weight;born;tame;kind\n10;Bo;1,5;01.02.2020;true;ant\n"},

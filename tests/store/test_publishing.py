@@ -12,7 +12,8 @@ from recordmill.schemas.features import Number
 from recordmill.store.layout import Place
 from recordmill.store.publishing import publish
 from recordmill.store.staging import Staging
-from recordmill.store.writer import Batch, write_chunk, write_shard
+from recordmill.store.writer import write_chunk, write_shard
+from recordmill.transforms.batches import Batch
 from support import tf_read, write
 
 SCHEMA = Schema(features={"n": Number(dtype="int64")})

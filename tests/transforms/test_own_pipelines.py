@@ -10,7 +10,6 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 import recordmill
 from recordmill import transforms as t
 from recordmill.storage import files
-from recordmill.transforms.write import write_shards
 from support import draw_photos, noise, shard_bytes
 
 

@@ -32,9 +32,8 @@ from recordmill.formats.images.fingerprints import (
 from recordmill.formats.images.pixels import to_pixels
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.running import make_graph
-from recordmill.planning.cleaning import joining, search
-from recordmill.planning.context import BuildContext
 from recordmill.schemas.recipe_file import from_toml
+from recordmill.store.builds import BuildContext
 from runner_support import run_in_sequence
 from support import encoded, npz, write
 

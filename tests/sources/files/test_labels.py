@@ -2,10 +2,10 @@ import pytest
 
 from planning_support import context_of
 from recordmill import DataError, Images
-from recordmill.planning.file_table import gather_files, to_inputs
-from recordmill.planning.results import Merged, Stats
+from recordmill.reporting.stats import Merged, Stats
+from recordmill.sources.files.table import gather_files, to_inputs
 from recordmill.sources.images.reader import ImageReader
-from recordmill.transforms.scan import plan_source
+from recordmill.transforms.plan import plan_source
 from support import an_input, sift
 
 

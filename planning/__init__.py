@@ -1,1 +1,0 @@
-"""Deciding from the index alone: duplicates, splits, order, and which shards to reuse."""

@@ -1,1 +1,0 @@
-"""What earlier versions of a dataset have decided."""

@@ -1,0 +1,137 @@
+"""Reading and decoding the files of one example."""
+
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, UnreadableInputError
+from recordmill.features.contents import Columns
+from recordmill.features.files import FileCodec, StoredFile
+from recordmill.formats.checksums import digest
+from recordmill.formats.lists import values_of
+from recordmill.reporting import crashes
+from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
+from recordmill.schemas.manifest import ExampleFacts, FileFacts, Label
+from recordmill.schemas.schema import Schema
+from recordmill.sources.files.cells import arrow_type, cell_columns
+from recordmill.storage.base import UNREADABLE
+from recordmill.storage.files import open_file, read_file
+from recordmill.store.downloads import local_path
+from recordmill.store.parts import joint_digest
+
+FILES = "\0files"
+"""The column of values that holds each FileExample. No record has it."""
+
+
+class FileExample(msgspec.Struct, gc=False, array_like=True):
+    """An input, and what is known of its files so far."""
+
+    input: Input
+    facts: ExampleFacts | None = None
+    fingerprint: bytes | None = None
+    reason: str | None = None
+    """Why its files cannot be decoded."""
+    record: tuple[int, int] | None = None
+    """The shard and the record of the previous version that hold its decoded files."""
+    is_stored: bool = False
+    """Whether all the rest of that record is right as well."""
+    staged: list[tuple[int, int] | None] | None = None
+    """The start and size of each file in its batch's scratch file, if it has just been decoded."""
+
+    @property
+    def files(self) -> list[FileFacts | None]:
+        """What decoding each file showed."""
+        return self.facts.files if self.facts else []
+
+
+_DECODER = msgspec.msgpack.Decoder(FileExample)
+
+
+def examples_in(values: pa.RecordBatch) -> list[FileExample]:
+    """Return the examples that some values were made of."""
+    return list(map(_DECODER.decode, values_of(values[FILES])))
+
+
+def read_files(item: Input, codecs: Sequence[FileCodec[Any]]) -> list[bytes | None] | BadInputError:
+    """Return the bytes of an input's files, or else why they cannot be had."""
+    found: list[bytes | None] = []
+    for file, codec in zip(item.files or [item], codecs, strict=True):
+        try:
+            found.append(read_input(file, codec) if file else None)
+        except BadInputError as error:
+            return _naming(file, item, error)
+    return found
+
+
+def as_read(item: Input, found: list[bytes | None]) -> Input:
+    """Return an input with the size and digest of the bytes that were read."""
+    digests = [None if data is None else digest(data) for data in found]
+    # The revision stays that of the listing: if the file has changed since, the next run looks.
+    size = sum(map(len, filter(None, found)))
+    return replace(item, size=size, digest=joint_digest(digests) if item.files else digests[0])
+
+
+def decode_files(
+    item: Input, found: list[bytes | None], codecs: Sequence[FileCodec[Any]]
+) -> list[StoredFile | None]:
+    """Return what to store for the bytes of an input's files. Raises BadInputError."""
+    files: list[StoredFile | None] = []
+    crashes.note_decoding(item.key)
+    try:
+        for file, data, codec in zip(item.files or [item], found, codecs, strict=True):
+            try:
+                files.append(None if data is None else codec.prepare(data))
+            except BadInputError as error:
+                raise _naming(file, item, error) from None
+    finally:
+        crashes.note_decoding("")
+    return files
+
+
+def read_input(file: Input, codec: FileCodec[Any]) -> bytes:
+    """Return the bytes of a file. Raises BadInputError."""
+    codec.check_name(file.key)
+    if file.size > MAX_FILE_BYTES:
+        raise BadInputError(f"{file.size:,} bytes is over the limit of {MAX_FILE_BYTES:,} a file")
+    try:
+        if file.start is not None:
+            return read_file(file.path, file.start, file.size)
+        return read_file(local_path(file))
+    except UNREADABLE as error:  # Any other fault is not this file's.
+        raise UnreadableInputError(f"it cannot be read: {error.strerror}") from None
+
+
+def open_input(file: Input) -> IO[bytes]:
+    """Open a file, to read a part of it."""
+    if file.start is not None:
+        return io.BytesIO(read_file(file.path, file.start, file.size))
+    return open_file(local_path(file))
+
+
+def plain_columns(
+    labels: list[Label], cells: Iterable[bytes | None], schema: Schema
+) -> dict[str, pa.Array]:
+    """Return the columns of some examples that take no decoding: the label and the cells."""
+    name = schema.label or "label"
+    if schema.label in schema.columns and schema[name].class_names is None:
+        column = pa.array(labels).cast(arrow_type(schema[name]), safe=False)
+    elif any(isinstance(label, float) for label in labels):
+        column = pa.array([float(it) if isinstance(it, int) else it for it in labels])
+    else:
+        column = pa.array(labels)
+    return {name: column, **cell_columns(cells, schema.cells)}
+
+
+def renamed(columns: Columns, names: Mapping[str, str]) -> dict[str, pa.Array]:
+    """Return columns with some under new names, which may be those of columns that are not stored."""
+    others = {name: column for name, column in columns.items() if name not in names}
+    return others | {new: columns[old] for old, new in names.items() if old in columns}
+
+
+def _naming(file: Input | None, item: Input, error: BadInputError) -> BadInputError:
+    """Return an error that says which file it is about, if the example's key does not."""
+    return error if not file or file.key == item.key else type(error)(f"{file.key}: {error}")

@@ -1,0 +1,55 @@
+"""Where in a source some consecutive rows are."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from recordmill.errors import DataError
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
+from recordmill.store.parts import stage_rejects
+from recordmill.text import natural_order, printable
+
+
+class Origin(NamedTuple):
+    """Where a block starts: its file's key and a line. `split` is its ready-made one, if any."""
+
+    file: str
+    line: int
+    split: str | None = None
+
+    @property
+    def order(self) -> str:
+        """What blocks sort by, to be in the order of the source. No two blocks share it."""
+        return f"{natural_order(self.file)}\0{self.line:020d}"
+
+    @property
+    def held_out(self) -> bool:
+        """Whether it has a split other than train."""
+        return self.split not in (None, "train")
+
+    def key(self, line: int) -> str:
+        """Return the name of one of the file's rows, for messages and rejects.jsonl."""
+        return f"{self.file}:{line}"
+
+    def reject(
+        self,
+        reasons: Mapping[int, str],
+        scratch: str,
+        step: str,
+        classes: Mapping[int, tuple[str, ...]] = {},
+    ) -> Iterator[Finding]:
+        """Yield the findings for the lines that one step leaves out of this block."""
+        rejects = [
+            Reject(self.key(line), reason, split=self.split, classes=classes.get(line, ()))
+            for line, reason in sorted(reasons.items())
+        ]
+        return stage_rejects(rejects, f"{self.order} {step}", scratch)
+
+
+def repeated_key_error(column: str, row: str, earlier_row: str) -> DataError:
+    """Return the error for two rows that have the same value in the column of `--key`."""
+    name, again, first = map(printable, (column, row, earlier_row))
+    return DataError(
+        f"--key {name}: {again} has the same {name} as {first}, but a key must be unique. "
+        f"To keep such rows in one split, use --group-by {name}."
+    )

@@ -1,0 +1,265 @@
+"""What every step of a build knows: the recipe, the run, and the previous version."""
+
+import functools
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import msgspec
+
+from recordmill.formats.checksums import digest
+from recordmill.formats.scratch import Piece
+from recordmill.reporting.stats import Stats
+from recordmill.schemas.changes import stores_alike
+from recordmill.schemas.features import Feature, Preprocessing
+from recordmill.schemas.manifest import ShardInfo
+from recordmill.schemas.recipe import Recipe, split_ratios
+from recordmill.schemas.recipe_file import to_toml
+from recordmill.schemas.schema import Schema
+from recordmill.store import runs
+from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
+from recordmill.store.corrections import corrections_code
+from recordmill.store.damage import with_sound_parent
+from recordmill.store.layout import CARVED
+from recordmill.store.recorded import (
+    changed_settings,
+    continued_version,
+    previous_classes,
+    with_held_guesses,
+)
+from recordmill.store.staging import Staging
+from recordmill.store.versions import Version, open_version
+from recordmill.text import folded
+from recordmill.version import VERSION
+
+Function = Callable[[dict[str, Any]], Mapping[str, Any] | None]
+"""A user's function for each example."""
+_OF_SHARDS = {"compression", "shards", "shuffle"}
+
+
+class SourcePlan(NamedTuple):
+    """What a source has decided, once it has seen all of its examples."""
+
+    schema: Schema = Schema(features={})
+    """A draft: it lacks statistics."""
+    details: Any = None
+    """Whatever else the source needs to convert them."""
+    conversion: str = ""
+    """A digest of those. While it stays the same, a file that is unchanged gives the same rows."""
+    new_ids: bool = False
+    """Whether examples are hashed in another way than in the previous version."""
+    files: Piece | None = None
+    """The Inputs that are read in parts, and so must not change until all is read."""
+    file_count: int = 0
+    annotation_bytes: int = 0
+    """How much those files carry with them until they are decoded."""
+
+
+class Totals(Stats):
+    """What must be added up over all examples before any can be split."""
+
+    rows: int = 0
+    size: int = 0
+    """About how many bytes their values take in memory."""
+    stored_size: int = 0
+    predefined: set[str] = set()
+    classes: Counter[int] = msgspec.field(default_factory=Counter)
+    """The examples outside predefined splits, by class id."""
+
+    def update(self, other: "Totals") -> None:
+        self.rows += other.rows
+        self.size += other.size
+        self.stored_size += other.stored_size
+        self.predefined |= other.predefined
+        self.classes.update(other.classes)
+
+
+class OldShard(NamedTuple):
+    """A shard of the previous version, and its number within its split."""
+
+    split: str
+    number: int
+    info: ShardInfo
+
+
+class BuildContext(NamedTuple):
+    """It is made when the build begins. Later steps add the plan, the schema and the totals."""
+
+    recipe: Recipe
+    staging: Staging
+    scratch_folder: str | None = None
+    """Where examples wait between steps, if not in the job's temporary folder."""
+    dry_run: bool = False
+    transformed: bool = False
+    """Whether a user's function makes the stored examples."""
+    previous: str | None = None
+    """The version whose splits and class ids still hold."""
+    previous_classes: tuple[str, ...] = ()
+    reuses_files: bool = False
+    """Whether `previous` made of its files what this run would."""
+    links_shards: bool = False
+    """Whether it also put records into shards as this run would."""
+    damaged: Collection[int] = ()
+    """Those of `old_shards` whose records cannot be reused."""
+    resumes: str | None = None
+    """The folder of a dead run whose work can be reused."""
+    unzipped: bool = False
+    """Whether the files of the source's ZIP archives are in scratch already."""
+    unpacked: Mapping[str, str] = {}
+    """The folder that stands for each path into an archive, once all are unpacked."""
+    corrections: Piece | None = None
+    """The rows of the recipe's corrections file."""
+    corrections_code: str | None = None
+    """It changes with the bytes of that file."""
+    given: Sequence[Any] = ()
+    """The staged examples of a source that was in memory."""
+    features: Mapping[str, Feature] | None = None
+    """Their features, if those are not to be inferred."""
+    has_order: bool = True
+    plan: SourcePlan = SourcePlan()
+    schema: Schema = Schema(features={})
+    """The features of the examples. It lacks statistics, and the fold."""
+    totals: Totals = Totals()
+
+    @property
+    def scratch(self) -> str:
+        """Where examples wait between steps."""
+        return tempfile.gettempdir() if self.scratch_folder is None else self.scratch_folder
+
+    @property
+    def version(self) -> Version:
+        """The previous version. Each process opens it once."""
+        return _opened(str(self.previous), self.staging.run)[0]
+
+    @property
+    def old_shards(self) -> list[OldShard]:
+        """The shards of all splits of the previous version, if there is one."""
+        return _opened(self.previous, self.staging.run)[1] if self.previous else []
+
+    @property
+    def record_schema(self) -> Schema:
+        """The features that a record holds."""
+        return self.schema.with_folds(self.recipe.folds)
+
+    @property
+    def keeps_records(self) -> bool:
+        """Whether the previous version's record of an unchanged example can stay as it is."""
+        if not self.previous or self.recipe.rebuild or self.transformed:
+            return False
+        before = self.version.schema
+        if before.transformed or (self.recipe.source.file_features and not self.reuses_files):
+            return False
+        return stores_alike(before, self.record_schema)
+
+    @property
+    def splits(self) -> list[str]:
+        """Every split that an example has had or could get. Arrays hold a split as its place here."""
+        before = self.version.manifest.splits if self.previous else ()
+        return list(dict.fromkeys([*CARVED, *before, *sorted(self.totals.predefined)]))
+
+    @property
+    def ratios(self) -> dict[str, Fraction]:
+        """The share of each split that is to be carved from train."""
+        asked = {"val": self.recipe.val_ratio, "test": self.recipe.test_ratio}
+        return split_ratios(asked, self.totals.predefined)
+
+    def shuffles(self, split: str) -> bool:
+        """Whether a split is mixed, and not in the order of the source."""
+        return not self.has_order or (self.recipe.shuffle and split != "test")
+
+    @property
+    def resume_key(self) -> str | None:
+        """What another run must share to reuse this one's work, if any can."""
+        recipe = self.recipe
+        if not recipe.source.has_files:
+            return None
+        flags = recipe.rebuild, recipe.resplit, recipe.allow_schema_change, self.transformed
+        facts = VERSION, flags, self.staging.parent, self.corrections_code
+        return digest(to_toml(recipe) + repr(facts).encode())
+
+
+def begin_build(
+    recipe: Recipe, staging: Staging, transformed: bool = False, scratch: str | None = None
+) -> BuildContext:
+    """Check a recipe against its output, and return the context of a run that stages there.
+
+    With `scratch`, nothing is written to the output.
+    """
+    staging = with_sound_parent(recipe, staging, scratch)
+    previous, source = continued_version(recipe, staging), recipe.source
+    context = BuildContext(
+        recipe,
+        staging,
+        staging.folder,
+        transformed=transformed,
+        previous=previous,
+        corrections_code=corrections_code(recipe.corrections),
+    )
+    if previous is None:
+        return context
+    version = context.version
+    recipe = with_held_guesses(recipe, version)
+    changed = changed_settings(recipe, version)
+    reuses = source.has_files and not (recipe.rebuild or transformed or version.schema.transformed)
+    if source.file_features:
+        then = version.schema
+        files = {
+            then.columns[n].name if n in then.columns else "": f for n, f in then.files.items()
+        }
+        reuses &= _are_made_alike(source.file_features, files)
+    else:
+        reuses &= not (changed - {"compression", "shards"} or retypes(recipe, version))
+        # Another release may read the same cells in another way.
+        reuses &= version.manifest.created_by == f"recordmill {VERSION}"
+        codes = {code for code in codes_of(version.manifest) if code.startswith("corrections:")}
+        reuses &= codes == {context.corrections_code} - {None}
+    return context._replace(
+        recipe=recipe,
+        previous_classes=tuple(map(str, previous_classes(previous, "label"))),
+        reuses_files=reuses,
+        links_shards=not changed & _OF_SHARDS,
+    )
+
+
+def retypes(recipe: Recipe, previous: Version) -> bool:
+    """Whether a build is to give a column another type, so that it rejects fewer rows."""
+    return recipe.allow_schema_change and TYPES_REJECT_ROWS in codes_of(previous.manifest)
+
+
+def begin_unwatched(recipe: Recipe, transformed: bool = False, **given: Any) -> BuildContext:
+    """Begin a run that no launcher watches over, from inside its own pipeline."""
+    context = begin_build(recipe, Staging.begin(recipe.output), transformed)
+    return announced(context._replace(**given))
+
+
+def announced(context: BuildContext) -> BuildContext:
+    """Tell other runs of one that holds no lock, and find it a dead run to resume."""
+    output, key = context.staging.output, context.resume_key
+    context = context._replace(resumes=runs.best_to_resume(output, key))
+    runs.sweep(output, but=context.resumes)
+    runs.announce(context.staging, key)
+    return context
+
+
+def _made_with(files: Mapping[str, Feature]) -> dict[str, object]:
+    """Return the settings that decide what is stored of each file, by the name of its column."""
+    return {folded(name): getattr(it, "preprocessing", None) for name, it in files.items()}
+
+
+def _are_made_alike(asked: Mapping[str, Feature], stored: Mapping[str, Feature]) -> bool:
+    """Images may have 16 bits without being asked to. One of the wrong depth is never copied."""
+    now, then = _made_with(asked), _made_with(stored)
+    deep = {name: it.at_16_bits() for name, it in now.items() if isinstance(it, Preprocessing)}
+    return now.keys() == then.keys() and all(then[n] in (now[n], deep.get(n, now[n])) for n in now)
+
+
+@functools.lru_cache(4)
+def _opened(path: str, run: str) -> tuple[Version, list[OldShard]]:
+    """A later `run` in the same process may find another version under the same path."""
+    version = open_version(path)
+    splits = version.manifest.splits.items()
+    return version, [
+        OldShard(name, n, s) for name, split in splits for n, s in enumerate(split.shards)
+    ]

@@ -1,0 +1,109 @@
+"""The index: a Parquet file beside each shard, with a row for each of its records, in order.
+
+Two more tables have the same columns: the examples that were left out, and those that have been
+removed from the source. docs/reference/format.md describes them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from recordmill.schemas.manifest import FileInfo, Label, ShardInfo
+from recordmill.store.parts import write_small_file
+from recordmill.store.versions import Version, read_checked
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+HASHES = ("id", "content", "key_hash", "group", "split", "was_predefined", "fold")
+"""All that is kept of a removed example. No name or value can be read from these."""
+COLUMNS = (
+    *HASHES,
+    *("checksum", "classes", "inputs", "answer", "time", "unit", "file", "line"),
+    *("key", "size", "revision", "digest", "label", "cells", "facts", "reason"),
+    *("fingerprint", "image_hash", "image_key"),
+)
+_REPETITIVE = ["split", "unit", "file", "label"]
+
+
+class ListedFile(NamedTuple):
+    """What the index says of an example that is a file, or a row with files."""
+
+    key: str
+    label: Label
+    fold: int | None
+    digest: str | None
+    cells: str | None
+
+
+def write_table(folder: str, name: str, batches: Iterable[pa.RecordBatch]) -> FileInfo:
+    """Write rows of the index as one of a version's files. A retry writes the same bytes."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables = [pa.Table.from_batches([batch]) for batch in batches]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    table = table.select([it for it in COLUMNS if it in table.column_names])
+    # Hashes cannot be compressed, and trying to takes longer than all the rest.
+    codecs = {it.name: "none" if it.type == pa.uint64() else "zstd" for it in table.schema}
+    data = pa.BufferOutputStream()
+    pq.write_table(
+        table, data, compression=codecs, use_dictionary=_REPETITIVE, write_statistics=False
+    )
+    return write_small_file(folder, name, data.getvalue().to_pybytes())
+
+
+def read_table(
+    version: Version, file: FileInfo, columns: Collection[str] = COLUMNS
+) -> pa.RecordBatch:
+    """Return those of some columns that one of a version's tables has."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from recordmill.formats.lists import one_batch
+
+    table = pq.ParquetFile(pa.BufferReader(read_checked(version.path, file)))
+    names = [name for name in table.schema_arrow.names if name in columns]
+    return one_batch(table.read(names, use_threads=False))
+
+
+def shard_index(
+    version: Version, shard: ShardInfo, columns: Collection[str] = COLUMNS
+) -> pa.RecordBatch | None:
+    """Return a shard's index. In formats 1 to 3 only files have one."""
+    if shard.index:
+        return read_table(version, shard.index, columns)
+    from recordmill.formats.lists import only_columns
+    from recordmill.store import upgrade
+
+    return (
+        only_columns(upgrade.converted_list(version, shard.sources), columns)
+        if shard.sources
+        else None
+    )
+
+
+def listed_files(version: Version, shard: ShardInfo) -> list[ListedFile]:
+    """Return the file that each record of a shard was made of. Rows have none."""
+    index = (
+        shard_index(version, shard, ListedFile._fields)
+        if version.lists_files and shard.records
+        else None
+    )
+    return [] if index is None else files_of(index)
+
+
+def files_of(index: pa.RecordBatch) -> list[ListedFile]:
+    """Return some rows of an index that lists files."""
+    from recordmill.formats.lists import values_of
+
+    absent = [None] * index.num_rows
+    found: dict[str, list[Any]] = {
+        it: values_of(index[it]) if it in index.schema.names else absent
+        for it in ListedFile._fields
+    }
+    found["label"] = list(map(msgspec.json.Decoder(Label).decode, found["label"]))
+    return list(map(ListedFile, *found.values()))

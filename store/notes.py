@@ -1,0 +1,82 @@
+"""What reading each unit of a source showed, so that a later build need not read it again.
+
+A unit is one file, or a few that can only be read together. `index/notes` holds the notes end to
+end, and `index/units.jsonl` has a line for each. Only the release that wrote them reads them.
+"""
+
+import contextlib
+import io
+import pickle
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from isal import isal_zlib
+
+from recordmill.errors import CorruptDataError
+from recordmill.formats.scratch import Piece, PlainUnpickler, stage_bytes
+from recordmill.reporting.findings import Part
+from recordmill.store.layout import NOTES, UNITS
+from recordmill.store.versions import Version
+
+NoteStage = Literal["parsed", "converted", "described"]
+
+
+class _Line(msgspec.Struct, gc=False):
+    unit: str
+    stage: NoteStage
+    conversion: str
+    size: int
+    crc: int
+
+
+class Note(NamedTuple):
+    """The findings and stats that one stage gave for a part of a unit."""
+
+    unit: str
+    stage: NoteStage
+    conversion: str
+    """That of the source's plan, if they depend on it."""
+    piece: Piece
+
+    @classmethod
+    def of(
+        cls, unit: str, stage: NoteStage, conversion: str, results: list[Any], scratch: str
+    ) -> "Note":
+        """Stage some results, with the bytes of any pieces that they refer to."""
+        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.dispatch_table = {Piece: lambda it: (Piece, ("", 0, None, 0, it.read()))}
+        pickler.dump(results)
+        (piece,) = stage_bytes([isal_zlib.compress(buffer.getvalue(), 1)], scratch)
+        return cls(unit, stage, conversion, piece)
+
+    def results(self) -> list[Any]:
+        """Return what `of` was given."""
+        found: list[Any] = PlainUnpickler(
+            io.BytesIO(isal_zlib.decompress(self.piece.read()))
+        ).load()
+        return found
+
+    def parts(self) -> Iterator[Part]:
+        """Yield what puts this note into the version that is being built."""
+        piece = self.piece
+        size, crc = (
+            (piece.size or 0, piece.crc)
+            if piece.path
+            else (len(piece.data), isal_zlib.crc32(piece.data))
+        )
+        order = f"{self.unit} {self.stage} {size} {crc}"
+        yield Part(NOTES, order, piece=piece)
+        yield Part(UNITS, order, msgspec.json.encode(_Line(*self[:3], size, crc)) + b"\n")
+
+
+def read_notes(version: Version) -> dict[str, list[Note]]:
+    """Return a version's notes by their units, or none if they are damaged."""
+    notes, start = defaultdict(list), 0
+    with contextlib.suppress(CorruptDataError):
+        for line in msgspec.json.Decoder(_Line).decode_lines(version.read(UNITS)):
+            piece = Piece(f"{version.path}/{NOTES}", start, line.size, line.crc)
+            notes[line.unit].append(Note(line.unit, line.stage, line.conversion, piece))
+            start += line.size
+    return dict(notes)

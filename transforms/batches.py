@@ -1,0 +1,108 @@
+"""Batches: the one form that the examples of every source have between reading and writing."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import PCollection
+
+from recordmill.errors import UsageError
+from recordmill.formats.lists import items, repeated, with_columns
+from recordmill.formats.pieces import load, stage
+from recordmill.formats.scratch import Piece, load_value
+from recordmill.reporting.findings import Finding, Findings
+from recordmill.reporting.stats import Merged
+from recordmill.sources.listing import confirm_unchanged
+from recordmill.store.builds import BuildContext, Totals
+from recordmill.store.parts import for_each_file
+from recordmill.transforms.findings import AllFindings
+from recordmill.transforms.times import with_times
+from recordmill.transforms.unchanged import SkippedUnit
+
+STAGED = "\0staged"
+"""The column of values that names the scratch file of each example's decoded files."""
+_FEATURE_BYTES = 12
+"""About what an Example spends on a feature, besides its name and value."""
+
+
+class Batch(NamedTuple):
+    """Some examples, as references to two Arrow batches that have a row for each."""
+
+    name: str
+    """No other batch has it. Those of rows sort in the order of the source."""
+    index: Piece  # type: ignore[assignment]
+    values: Piece | None
+    """A column for each feature. Rejected files have none."""
+    unit: str | None = None
+    files: Piece | None = None
+    """The decoded files that its values refer to."""
+
+    def load_values(self) -> pa.RecordBatch:
+        """Return its values."""
+        assert self.values
+        values = load(self.values)
+        return (
+            with_columns(values, **{STAGED: repeated(self.files.path, values.num_rows)})
+            if self.files
+            else values
+        )
+
+
+class SourceExamples(NamedTuple):
+    """A source's examples, and the context with their schema."""
+
+    batches: PCollection[Batch]
+    skipped: PCollection[tuple[str, SkippedUnit]] | None
+    """The units that were not read, by name."""
+    context: PCollection[BuildContext]
+    findings: AllFindings
+
+
+def stage_batch(
+    name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext, scratch: str
+) -> Generator[Totals | Finding, None, Batch]:
+    """Stage examples, and yield their totals."""
+    index, values = yield from with_times(name, index, values, context)
+    if "stored_size" in index.schema.names:
+        size = stored_size = int(index["stored_size"].to_numpy().sum())
+    else:
+        size, names = values.nbytes, sum(len(it) + _FEATURE_BYTES for it in values.schema.names)
+        # Deflating removes the names, and about half of the rest.
+        stored_size = (
+            size // 2 if context.recipe.compression == "gzip" else size + names * len(index)
+        )
+    is_predefined = index["predefined"].is_valid()
+    classes = items(index["classes"].filter(pc.invert(is_predefined))).to_numpy()
+    ids, counts = np.unique(classes[classes >= 0], return_counts=True)
+    predefined = set(index["predefined"].filter(is_predefined).unique().to_pylist())
+    yield Totals(
+        len(index),
+        size,
+        stored_size,
+        predefined,
+        Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True))),
+    )
+    staged_index, staged_values = stage([index, values], scratch)
+    return Batch(name, staged_index, staged_values)
+
+
+def end_reading(
+    context: BuildContext, stats: Merged, findings: Iterable[Findings]
+) -> Iterator[BuildContext]:
+    """Ask any questions about the source, and yield the context with the totals of its examples."""
+    Merged(findings)[Findings].raise_questions()
+    list(
+        for_each_file(
+            confirm_unchanged, load_value(context.plan.files) if context.plan.files else []
+        )
+    )
+    totals = stats[Totals]
+    context.schema.with_folds(context.recipe.folds)  # A column of that name would be overwritten.
+    if context.recipe.class_changes and totals.rows and not context.schema.classes:
+        raise UsageError(
+            "--map-class, --drop-class and --retire-class need labels that are classes."
+        )
+    yield context._replace(totals=totals)

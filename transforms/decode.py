@@ -1,0 +1,326 @@
+"""Decoding and resizing each file, once and before the split."""
+
+import functools
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from posixpath import splitext
+from typing import Any
+
+import apache_beam as beam
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import AsSingleton, PCollection
+from isal import isal_zlib
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
+from recordmill.features.files import StoredFile
+from recordmill.features.kinds import file_codec
+from recordmill.formats.checksums import digest
+from recordmill.formats.draws import Hashes, draw
+from recordmill.formats.hashing import hash_rows, hash_texts
+from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
+from recordmill.formats.lists import Kinds, columns_of, only_columns, values_of, with_columns
+from recordmill.formats.pieces import load, stage
+from recordmill.formats.scratch import Piece
+from recordmill.reporting import events
+from recordmill.reporting.findings import (
+    CARRIED,
+    PROCESSED,
+    Code,
+    Finding,
+    Findings,
+    Increment,
+    with_findings,
+)
+from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Merged
+from recordmill.schemas.manifest import ExampleFacts, class_names
+from recordmill.sources.files.decoding import FILES, FileExample, as_read, decode_files, read_files
+from recordmill.sources.files.table import (
+    FileSlice,
+    FileTable,
+    columns_from,
+    decode_labels,
+    held_out,
+    to_inputs,
+)
+from recordmill.sources.kinds import file_reader
+from recordmill.storage.files import new_path, storage_for
+from recordmill.store.builds import BuildContext
+from recordmill.store.codes import UNREADABLE_FILES
+from recordmill.store.downloads import digest_and_keep
+from recordmill.store.gates import check_gates
+from recordmill.store.parts import cells_digest, for_each_file
+from recordmill.store.versions import open_version
+from recordmill.transforms.batches import Batch, SourceExamples, end_reading, stage_batch
+from recordmill.transforms.findings import Stage, all_findings, flat_map, once, summed
+from recordmill.transforms.index import Index
+from recordmill.transforms.label import Labelled
+from recordmill.transforms.resume import resumed
+from recordmill.transforms.stored_files import FindStoredFiles, file_ids
+
+_HISTORY = (
+    "previous_split",
+    "previous_fold",
+    "fallback_split",
+    "fallback_fold",
+    "was_predefined",
+)
+_RECORD_BYTES = 100
+"""About what a record takes besides its files, its key and its annotations."""
+_DESCRIBING = ("key", "key_hash", "size", "revision", "digest", "line")
+
+
+class DecodeFiles(Stage):
+    """Labelled files to Batches. Only those that the previous version has not decoded are read.
+
+    Whatever needs no pixels is checked first, so that a wrong flag fails in seconds.
+    """
+
+    def __init__(self, labelled: Labelled) -> None:
+        super().__init__(labelled.context)
+        self._labelled = labelled
+
+    def expand(self, files: PCollection[tuple[int, FileSlice]]) -> SourceExamples:
+        found = files | FindStoredFiles(self._labelled.context)
+        findings = [*self._labelled.findings, *found.findings]
+        settled = once(
+            files.pipeline,
+            settle_features,
+            self.context,
+            summed("Surveys", *found.stats),
+            all_findings(findings),
+        )
+        context = AsSingleton(settled.main)
+        decoded = found.files | beam.GroupByKey() | flat_map(decode_batches, context)
+        ended = once(files.pipeline, end_reading, context, summed("Totals", decoded.stats), ())
+        return SourceExamples(
+            decoded.main, None, ended.main, [*findings, settled.findings, decoded.findings]
+        )
+
+
+def settle_features(
+    context: BuildContext, stats: Merged, findings: Iterable[Findings]
+) -> Iterator[BuildContext | Finding]:
+    """Ask any questions, and yield the context with the features of the examples."""
+    found, sizes = (
+        Merged(findings)[Findings],
+        {name: n for (kind, name), n in stats[Counter].items() if kind == "split"},
+    )
+
+    def note(finding: Finding) -> Finding:
+        found.add(finding)
+        return finding
+
+    try:
+        schema = yield from with_findings(file_reader(context).complete(stats), note)
+    finally:  # Any other error may come from the reading that a question left open.
+        found.raise_questions()
+    context = context._replace(schema=schema)
+    previous = open_version(context.staging.parent) if context.staging.parent else None
+    # Publishing checks this too, but only once every file has been decoded.
+    if sizes and previous and not (context.transformed or context.dry_run or previous.is_recovered):
+        check_gates(context.record_schema, sizes, context.recipe, previous)
+    events.send(events.Planned(sum(sizes.values()), "decoding"))
+    yield context
+
+
+def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext) -> Iterator[Any]:
+    """Yield a batch of files as examples, and another of those that are rejected."""
+    files = load(*(it.piece for it in group[1]))
+    scratch = context.scratch if context.dry_run else context.staging.folder
+    state = digest(msgspec.msgpack.encode(to_inputs(files)))
+    yield from resumed(
+        context,
+        ("decode", state, context.schema),
+        _decoded(group[0], files, context, scratch),
+        scratch,
+    )
+    events.send(events.Advanced(len(files)))
+
+
+def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -> Iterator[Any]:
+    examples = _known_examples(files, context)
+    is_replaced = Index.of(files)["previous_split"] >= 0
+    # A dry run decodes a file only to find its near-duplicates, or to see if an edit has ruined it.
+    decodes = is_replaced | (not context.dry_run or context.recipe.joins_near_duplicates)
+    new = [
+        it
+        for it, wanted in zip(examples, decodes, strict=True)
+        if wanted and not (it.facts or it.reason)
+    ]
+    staged = (yield from decode_examples(new, context, scratch)) if new else None
+    unread = [it for it in examples if not (it.facts or it.reason or it.input.digest)]
+    for example, found in zip(
+        unread, for_each_file(digest_and_keep, [it.input for it in unread]), strict=True
+    ):
+        example.input = replace(example.input, digest=found)
+    new_keys, valid = {it.input.key for it in new}, []
+    for example in examples:
+        if why := example.reason or _too_small(example, context.recipe.least_size):
+            if not (example.reason and example.input.key in new_keys):
+                yield Reject(example.input.key, why, fault=False)
+        else:
+            valid.append(example)
+    yield Increment(CARRIED, sum(it.input.key not in new_keys and bool(it.facts) for it in valid))
+    columns, valid = yield from file_reader(context).values(valid)
+    index, valid_keys = _index_of(examples, files, context), {it.input.key for it in valid}
+    is_valid = np.array([it.input.key in valid_keys for it in examples])
+    if valid:
+        values = pa.record_batch(
+            {**columns, FILES: pa.array(map(msgspec.msgpack.encode, valid), pa.binary())}
+        )
+        batch = yield from stage_batch(name, index.filter(is_valid), values, context, scratch)
+        yield batch._replace(files=staged)
+    if not is_valid.all():
+        rejected = with_columns(index, rejected=~is_valid).filter(~is_valid)
+        yield Batch(f"{name}\0rejected", stage([rejected], scratch)[0], None)
+
+
+def decode_examples(
+    examples: list[FileExample], context: BuildContext, scratch: str
+) -> Generator[Finding, None, Piece]:
+    """Fill in what decoding some examples shows. Return the scratch file of what is to be stored."""
+    codecs = list(map(file_codec, context.schema.files.values()))
+    read = for_each_file(
+        functools.partial(read_files, codecs=codecs), [it.input for it in examples]
+    )
+    path, size, crc = new_path(scratch, "pieces"), 0, 0
+    images, thumbnails = [], []
+    with storage_for(path).create(path, durable=False) as output:
+        for example, found in zip(examples, read, strict=True):
+            try:
+                if isinstance(found, BadInputError):
+                    raise found
+                example.input = as_read(example.input, found)
+                stored = decode_files(example.input, found, codecs)
+            except BadInputError as error:
+                yield from _reject(example, error)
+                continue
+            example.facts = ExampleFacts([file.facts if file else None for file in stored])
+            example.staged = []
+            for file in stored:
+                example.staged.append((size, len(file.data)) if file else None)
+                if file:
+                    size, crc = size + output.write(file.data), isal_zlib.crc32(file.data, crc)
+            if thumbnail := _thumbnail(stored):
+                images.append(example)
+                thumbnails.append(thumbnail)
+    for example, fingerprint in zip(images, fingerprint_bytes(thumbnails), strict=True):
+        example.fingerprint = fingerprint
+    yield Increment(PROCESSED, len(examples))
+    return Piece(path, 0, size, crc)
+
+
+def _thumbnail(files: list[StoredFile | None]) -> Thumbnail | None:
+    for file in files:
+        if file and file.decoded is not None and file.facts.pixels:
+            return thumbnail_of(file.decoded, *file.facts.pixels.original)
+    return None
+
+
+def _reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:
+    example.reason = str(error)
+    if is_unreadable := isinstance(error, UnreadableInputError):
+        example.input = replace(example.input, digest=None)
+        yield Code(UNREADABLE_FILES)
+    reject = Reject.of(example.input, str(error), "unreadable" if is_unreadable else "invalid")
+    yield replace(reject, fault=not isinstance(error, LeftOutError))
+
+
+def _too_small(example: FileExample, least: tuple[int, int]) -> str | None:
+    for width, height in (it.pixels.original for it in example.files if it and it.pixels):
+        if width < least[0] or height < least[1]:
+            return f"{width}x{height} is smaller than --min-size {least[0]}x{least[1]}"
+    return None
+
+
+def _known_examples(files: FileTable, context: BuildContext) -> list[FileExample]:
+    """Return the examples, with as much as still holds of what the previous version made of them."""
+    examples, known = list(map(FileExample, to_inputs(files))), Index.of(files)
+    if "facts" not in known:
+        return examples
+    now, then = (
+        [it.dtype for it in schema.files.values()]
+        for schema in (context.schema, context.version.schema)
+    )
+    is_stored = (
+        (known["checksum"] == _checksums(files)) & (known["shard"] >= 0) & context.keeps_records
+    )
+    texts = (
+        values_of(known.column(name)) for name in ("facts", "fingerprint", "reason", "old_key")
+    )
+    places = zip(known["shard"].tolist(), known["record"].tolist(), strict=True)
+    decode = msgspec.json.Decoder(ExampleFacts).decode
+    for example, place, stored, facts, fingerprint, reason, old_key in zip(
+        examples, places, is_stored.tolist(), *texts, strict=True
+    ):
+        # Some files are rejected for their suffix.
+        if reason and splitext(old_key)[1] == splitext(example.input.key)[1]:
+            example.reason = reason
+        elif facts and now == then:
+            found = decode(facts)
+            if fingerprint or not any(it and it.pixels for it in found.files):
+                example.facts, example.fingerprint, example.is_stored = found, fingerprint, stored
+                example.record = place if place[0] >= 0 else None
+    return examples
+
+
+def _checksums(files: FileTable) -> Hashes:
+    """Return a hash of all that each example's record is made of."""
+    hashes: Hashes = hash_rows(
+        columns_of(files.select(["key", "digest", "label", "cells", "split"])).items(), len(files)
+    )[0]
+    return hashes
+
+
+def _index_of(
+    examples: list[FileExample], files: FileTable, context: BuildContext
+) -> pa.RecordBatch:
+    inputs = [it.input for it in examples]
+    files = with_columns(files, **columns_from(inputs, {"digest": pa.string(), "size": pa.int64()}))
+    ids, kinds = file_ids(files), Kinds.by(files["label"])
+    labels = decode_labels(files["label"].take(kinds.firsts))
+    class_ids = {str(name): id_ for id_, name in enumerate(context.schema.classes)}
+    classes = [[class_ids[name] for name in class_names(it) if name in class_ids] for it in labels]
+    groups = [
+        draw(0, "group", it.group) if it.group else id_
+        for it, id_ in zip(inputs, ids.tolist(), strict=True)
+    ]
+    # Rows that name the same files are copies only if their other cells are the same too.
+    of_rows = [(name, files[name]) for name in ("cells", "label") if inputs[0].files]
+    texts = pa.array([msgspec.json.encode(it).decode() for it in labels])
+    columns = {
+        **columns_of(only_columns(files, (*_DESCRIBING, *_HISTORY))),
+        "id": ids,
+        "content": hash_rows(of_rows, len(files))[0],
+        "checksum": _checksums(files),
+        "group": np.array(groups, np.uint64),
+        "group_name": files["group"],
+        "inputs": ids,
+        "answer": hash_texts(pc.if_else(pc.equal(texts, "null"), None, texts)).take(kinds.of_row),
+        "classes": pa.array(classes, pa.list_(pa.int32())).take(kinds.of_row),
+        "label": texts.take(kinds.of_row),
+        "cells": pa.array([it.cells and cells_digest(it.cells) for it in inputs], pa.string()),
+        "file": files["table"],
+        "predefined": pc.if_else(held_out(files), files["split"], None),
+        "facts": pa.array(
+            [it.facts and msgspec.json.encode(it.facts) for it in examples], pa.string()
+        ),
+        "reason": pa.array([it.input.digest and it.reason for it in examples], pa.string()),
+        "fingerprint": pa.array([it.fingerprint for it in examples], pa.binary()),
+        "stored_size": np.array([_stored_size(it, context) for it in examples]),
+    }
+    return pa.record_batch(columns)
+
+
+def _stored_size(example: FileExample, context: BuildContext) -> int:
+    """Return about how many bytes an example's record takes."""
+    if example.record:
+        shard = context.old_shards[example.record[0]].info
+        return shard.size // shard.records
+    size = sum(it[1] for it in example.staged if it) if example.staged else example.input.size
+    return size + len(example.input.annotation or b"") + len(example.input.key) + _RECORD_BYTES

@@ -1,0 +1,178 @@
+"""A user's function on each example, after it is decoded and before it is split."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from apache_beam.pvalue import AsSingleton, PCollection
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, RunError
+from recordmill.features.contents import stored_columns
+from recordmill.features.kinds import codec_for
+from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.lists import columns_of, only_columns
+from recordmill.formats.pieces import load
+from recordmill.readers.values import decode_record, without_missing
+from recordmill.reporting.findings import Finding
+from recordmill.reporting.rejects import Reject
+from recordmill.reporting.stats import Merged
+from recordmill.schemas.schema import Schema, SourceColumn
+from recordmill.sources.examples.converting import feature_columns, flatten
+from recordmill.sources.examples.elements import Element, checked, into_blocks
+from recordmill.sources.examples.plan import ExamplePlan, infer_features
+from recordmill.sources.examples.stats import (
+    ExampleStats,
+    Roles,
+    Spooled,
+    rows_in_a_block,
+    stats_of_block,
+)
+from recordmill.sources.files.decoding import FILES
+from recordmill.sources.origin import Origin
+from recordmill.store.builds import BuildContext, Function, Totals
+from recordmill.store.parts import stage_rejects
+from recordmill.text import printable
+from recordmill.transforms.batches import Batch, SourceExamples, stage_batch
+from recordmill.transforms.findings import Stage, flat_map, once, summed
+from recordmill.transforms.index import Index
+from recordmill.transforms.records import with_files
+
+
+class _Mapped(NamedTuple):
+    """What the function made of a batch, and the rows of that which it kept."""
+
+    batch: Batch
+    results: Spooled
+
+
+class MapExamples(Stage):
+    """Examples to what `function` makes of each, with the schema of those."""
+
+    def __init__(self, examples: SourceExamples, function: Function) -> None:
+        super().__init__(examples.context)
+        self._findings, self._function = examples.findings, function
+
+    def expand(self, batches: PCollection[Batch]) -> SourceExamples:
+        mapped = batches | flat_map(map_batch, self.context, self._function)
+        plan = AsSingleton(
+            once(batches.pipeline, plan_results, self.context, summed("Results", mapped.stats)).main
+        )
+        converted = mapped.main | flat_map(convert_results, self.context, plan)
+        ended = once(
+            batches.pipeline, end_mapping, self.context, plan, summed("Totals", converted.stats)
+        )
+        return SourceExamples(converted.main, None, ended.main, [*self._findings, mapped.findings])
+
+
+def map_batch(
+    batch: Batch, context: BuildContext, function: Function
+) -> Iterator[Batch | _Mapped | ExampleStats | Finding]:
+    """Yield the function's results, and a reject for each example that it leaves out or spoils."""
+    if batch.values is None:
+        yield batch
+        return
+    index, values, rejects = Index.of(load(batch.index)), batch.load_values(), []
+    features = {
+        name: replace(it, optional=not context.schema.is_target(name))
+        for name, it in context.schema.features.items()
+    }
+    labelled = replace(context.schema, features=features)
+    unlabelled = labelled.without_label()
+
+    def examples() -> Iterator[tuple[int, bytes, bool]]:
+        for start in range(
+            0, len(values), step := rows_in_a_block(context.totals.size // context.totals.rows)
+        ):
+            columns = with_files(values.slice(start, step), context)
+            records = encode_examples(stored_columns(columns, labelled)).to_pylist()
+            has_label = (
+                columns[labelled.label].is_valid().to_pylist()
+                if labelled.label
+                else [True] * len(records)
+            )
+            yield from zip(itertools.count(start), records, has_label)
+
+    def results() -> Iterator[tuple[int, Element]]:
+        for row, record, has_label in examples():
+            schema = labelled if has_label else unlabelled
+            example = without_missing(decode_record(record, schema, index.key(row)), schema)
+            name = str(example.get(schema.key or "", index.key(row)))
+            try:
+                result = function(example)
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise RunError(f"The function failed on {printable(name)} with {cause}") from error
+            try:
+                if result is None:
+                    rejects.append(Reject(name, "the function returned None", False, "filtered"))
+                else:
+                    yield (
+                        row,
+                        {
+                            n: v
+                            for n, v in _checked(result, schema).items()
+                            if has_label or n != labelled.label
+                        },
+                    )
+            except BadInputError as error:
+                rejects.append(Reject(name, f"from the function: {error}"))
+
+    for block in into_blocks(results()):
+        origin = Origin("the function's results", block.first_line)
+        yield _Mapped(batch, Spooled.of(origin, block, context.scratch))
+        yield stats_of_block(origin, block._replace(roles=Roles(widens=True)), None)
+    yield from stage_rejects(rejects, f"\U0010ffff{batch.name}", context.scratch)
+
+
+def plan_results(context: BuildContext, stats: Merged) -> Iterator[ExamplePlan]:
+    """Yield the plan for the results. Classes, times and images stay so while they can."""
+    kinds, before = stats[ExampleStats].ordered_kinds(), context.schema
+    features = infer_features(kinds) if kinds else dict(before.features)
+    for name in kinds.keys() & before.features.keys():
+        kept = codec_for(before[name]).after_function(kinds[name].dtype, kinds[name].shape)
+        features[name] = kept or features[name]
+    roles = {role: getattr(before, role) for role in ("label", "key")}
+    roles = {role: name for role, name in roles.items() if name in features}
+    # Beside files, only what `columns` lists is an input. So is all that the function adds.
+    beside = before.features.keys() - before.columns.keys() - before.files.keys()
+    listed = [name for name in features if name not in beside and before.files and before.columns]
+    columns = {name: SourceColumn(name=name, type=features[name].dtype) for name in listed}
+    schema = Schema(features=features, columns=columns, transformed=True, **roles)
+    ids = {n: f.class_names for n, f in features.items() if f.class_names is not None}
+    yield ExamplePlan(schema, list(features), ids)
+
+
+def convert_results(
+    mapped: Batch | _Mapped, context: BuildContext, plan: ExamplePlan
+) -> Iterator[Any]:
+    """Yield results as a Batch."""
+    if isinstance(mapped, Batch):
+        yield mapped
+        return
+    batch, results = mapped.batch, mapped.results.load()
+    index = load(batch.index).take(results.lines)
+    index = only_columns(index, set(index.schema.names) - {"stored_size"})
+    sources = only_columns(batch.load_values(), [FILES])
+    values = feature_columns(flatten(results, plan), plan)
+    values |= columns_of(sources.take(results.lines)) if sources.num_columns else {}
+    name = f"{batch.name}\0{results.first_line:09d}"
+    yield (yield from stage_batch(name, index, pa.record_batch(values), context, context.scratch))
+
+
+def end_mapping(context: BuildContext, plan: ExamplePlan, stats: Merged) -> Iterator[BuildContext]:
+    """Yield the context with the schema and the totals of the results."""
+    yield context._replace(schema=plan.schema, totals=stats[Totals])
+
+
+def _checked(result: Any, schema: Schema) -> Element:
+    element = checked(result, None)
+    if schema.label and schema.label not in element:
+        raise BadInputError(f"found no {schema.label!r}, which is the label")
+    for name in element.keys() & schema.features.keys():
+        codec_for(schema[name]).check_result(name, element[name])
+    classes = {
+        n: f for n, f in schema.features.items() if f.class_names is not None and n in element
+    }
+    return element | checked({name: element[name] for name in classes}, classes)

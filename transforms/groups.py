@@ -1,0 +1,211 @@
+"""Dealing groups into splits or folds: exactly, stratified, and without one place that holds them all.
+
+A group is the examples that must stay together, which may be just one. Each bucket counts those
+of its groups that no earlier version has placed, one worker turns the counts into shares, and each
+bucket then deals its own groups by their seeded draws. A split or a fold is a *part* here.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.formats.draws import Hashes, draws
+from recordmill.formats.hashing import tied
+from recordmill.formats.lists import Kinds, Mask, Positions, is_list, items, lengths
+from recordmill.reporting.findings import CountedWarning, counted_warnings
+from recordmill.reporting.stats import Stats
+from recordmill.schemas.profile import LISTED
+from recordmill.store.builds import BuildContext
+from recordmill.transforms.index import Index
+from recordmill.transforms.quotas import Stratum
+
+NO_CLASS = -1
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Groups(NamedTuple):
+    """The groups among some rows of a bucket. An example that is dropped adds nothing to its group's size."""
+
+    rows: Positions
+    of_row: Positions
+    draws: Hashes
+    sizes: Positions
+    labels: Positions
+    """Each one's rarest class, which is the hardest to get into every part."""
+    holders: Positions
+    classes: Positions
+    """Each class of each example, beside its group in `holders`."""
+
+    def strata(self, chosen: Positions) -> tuple[list[Stratum], Kinds]:
+        """Return the strata of some groups, and which group is in which."""
+        kinds = Kinds.by(self.labels[chosen], self.sizes[chosen])
+        firsts = chosen[kinds.firsts]
+        return list(map(Stratum, self.labels[firsts].tolist(), self.sizes[firsts].tolist())), kinds
+
+
+class LastGroup(NamedTuple):
+    """The free group with the highest draw among those that hold some class."""
+
+    draw: int
+    stratum: Stratum
+    bucket: int
+
+
+class GroupCounts(Stats):
+    """The groups of any number of buckets."""
+
+    free: Counter[tuple[Stratum, int]] = msgspec.field(default_factory=Counter)
+    """Those that have no part yet, by stratum and bucket."""
+    placed: Counter[tuple[int, int]] = msgspec.field(default_factory=Counter)
+    """The examples of the others, by their group's class and their part."""
+    last_with: dict[int, LastGroup] = {}
+
+    def update(self, other: "GroupCounts") -> None:
+        self.free.update(other.free)
+        self.placed.update(other.placed)
+        for label, group in other.last_with.items():
+            self.last_with[label] = max(self.last_with.get(label, group), group)
+
+    def by_stratum(self) -> Counter[Stratum]:
+        """Count the free groups of all buckets."""
+        totals = Counter[Stratum]()
+        for (stratum, _), groups in self.free.items():
+            totals[stratum] += groups
+        return +totals
+
+
+class Shares(NamedTuple):
+    """How many of each stratum's free groups go to each part, and where each bucket's start among them."""
+
+    sizes: dict[Stratum, Sequence[int]]
+    starts: dict[tuple[Stratum, int], int]
+    reserved: dict[int, int] = {}
+    """The part of any group that is not dealt, by its draw."""
+
+    @classmethod
+    def of(
+        cls, sizes: dict[Stratum, Sequence[int]], counts: GroupCounts, reserved: dict[int, int] = {}
+    ) -> "Shares":
+        """Return the shares of some counted groups."""
+        starts, so_far = {}, Counter[Stratum]()
+        for (stratum, bucket), groups in sorted(counts.free.items()):
+            starts[stratum, bucket] = so_far[stratum]
+            so_far[stratum] += groups
+        return cls(sizes, starts, reserved)
+
+    def parts(self, stratum: Stratum, bucket: int, count: int) -> Positions:
+        """Return the parts for a bucket's groups of one stratum, in order."""
+        ends, start = np.cumsum(self.sizes[stratum]), self.starts[stratum, bucket]
+        # Steps of this length reach every place once, and give each bucket about its share of each part.
+        total = int(ends[-1])
+        step = next(n for n in itertools.count(int(total * _GOLDEN)) if math.gcd(n, total) == 1)
+        return np.sort(ends.searchsorted(np.arange(start, start + count) * step % total, "right"))
+
+
+def find_groups(
+    index: Index, chosen: Mask, hashes: Hashes, purpose: str, context: BuildContext
+) -> Groups:
+    """Return the groups that equal `hashes` make of some rows."""
+    rows, counts = np.flatnonzero(chosen), context.totals.classes
+    if len(tied(hashes := hashes[rows])):
+        firsts, of_row, _ = Kinds.by(hashes)
+    else:
+        firsts = of_row = np.arange(len(rows))
+    is_kept = ~index["dropped"][rows]
+    column, holders = index.column("classes").take(rows[is_kept]), of_row[is_kept]
+    sizes = np.bincount(holders, minlength=len(firsts))
+    holders = np.repeat(holders, lengths(column)) if is_list(column) else holders
+    classes = np.asarray(items(column), np.int64)
+    by_rarity = np.array(
+        [*sorted(range(len(context.schema.classes)), key=counts.__getitem__), NO_CLASS]
+    )
+    rarity = np.empty_like(by_rarity)
+    rarity[by_rarity] = np.arange(len(by_rarity))
+    rarest = np.full(len(firsts), rarity[NO_CLASS])
+    np.minimum.at(rarest, holders, rarity[classes])
+    drawn = draws(context.recipe.seed, purpose, hashes[firsts])
+    return Groups(rows, of_row, drawn, sizes, by_rarity[rarest], holders, classes)
+
+
+def earlier_parts(
+    index: Index, groups: Groups, own: NDArray[Any], fallback: NDArray[Any]
+) -> NDArray[np.int16]:
+    """Return the part that each row of the index keeps, or -1.
+
+    That is its own, or else that of the rest of its group, or else one that an example of its group
+    had before it was dropped or removed.
+    """
+    parts = np.full(len(index), -1, np.int16)
+    found = own = own[groups.rows]
+    for offered in np.where(index["dropped"][groups.rows], -1, own), own, fallback[groups.rows]:
+        if (found < 0).any() and (has_part := offered >= 0).any():
+            of_group = np.full(len(groups.sizes), -1, np.int16)
+            np.maximum.at(of_group, groups.of_row[has_part], offered[has_part])
+            found = np.where(found < 0, of_group[groups.of_row], found)
+    parts[groups.rows] = found
+    return parts
+
+
+def count_groups(index: Index, groups: Groups, parts: NDArray[Any]) -> GroupCounts:
+    """Count a bucket's groups, given the parts that its rows have so far."""
+    counts, own, is_kept = GroupCounts(), parts[groups.rows], ~index["dropped"][groups.rows]
+    is_placed = is_kept & (own >= 0)
+    labels, placed = groups.labels[groups.of_row[is_placed]], own[is_placed]
+    kinds = Kinds.by(labels, placed)
+    pairs = zip(labels[kinds.firsts].tolist(), placed[kinds.firsts].tolist(), strict=True)
+    counts.placed.update(dict(zip(pairs, kinds.counts, strict=True)))
+    is_free = np.bincount(groups.of_row[is_kept & (own < 0)], minlength=len(groups.sizes)) > 0
+    strata, kinds = groups.strata(np.flatnonzero(is_free))
+    counts.free.update({(it, index.bucket): n for it, n in zip(strata, kinds.counts, strict=True)})
+    # Only a class that shares a group with a rarer one can end up with no stratum of its own.
+    shared = np.flatnonzero(
+        is_free[groups.holders] & (groups.classes != groups.labels[groups.holders])
+    )
+    shared = shared[np.argsort(groups.draws[groups.holders[shared]])[::-1]]
+    for last in shared[Kinds.by(groups.classes[shared]).firsts]:
+        group = groups.holders[last]
+        stratum = Stratum(int(groups.labels[group]), int(groups.sizes[group]))
+        counts.last_with[int(groups.classes[last])] = LastGroup(
+            int(groups.draws[group]), stratum, index.bucket
+        )
+    return counts
+
+
+def deal(index: Index, groups: Groups, parts: NDArray[Any], shares: Shares) -> NDArray[Any]:
+    """Return `parts` with one for each of some free groups. The lowest draws get the first part."""
+    dealt = np.full(len(groups.sizes), -1)
+    for drawn, part in shares.reserved.items():
+        dealt[groups.draws == np.uint64(drawn)] = part
+    free = np.flatnonzero((groups.sizes > 0) & (dealt < 0))
+    free = free[np.argsort(groups.draws[free])]
+    strata, kinds = groups.strata(free)
+    found = [
+        shares.parts(it, index.bucket, count)
+        for it, count in zip(strata, kinds.counts, strict=True)
+    ]
+    # NumPy sorts narrow integers by radix, in a tenth of the time.
+    by_stratum = np.argsort(kinds.of_row.astype(np.min_scalar_type(len(strata))), kind="stable")
+    dealt[free[by_stratum]] = np.concatenate(found) if found else []
+    parts = parts.copy()
+    parts[groups.rows] = dealt[groups.of_row]
+    return parts
+
+
+def warn_of_torn(
+    topic: str, index: Index, chosen: Mask, hashes: Hashes, parts: NDArray[Any]
+) -> Iterator[CountedWarning]:
+    """Warn of the groups among some rows that are in more than one part."""
+    rows = np.flatnonzero(chosen)
+    distinct = rows[Kinds.by(hashes[rows], parts[rows]).firsts]
+    torn = distinct[tied(hashes[distinct])]
+    torn = torn[Kinds.by(hashes[torn]).firsts]
+    # A group's name is private.
+    return counted_warnings(
+        topic, [f"that of {index.key(row)}" for row in torn[:LISTED]], len(torn)
+    )

@@ -1,0 +1,214 @@
+"""The index while a build plans: all that is known of each example but its values.
+
+Besides the columns that a version stores (docs/reference/format.md), it has these. A split is its
+place in `BuildContext.splits`, and -1 is no split, no fold or no shard.
+
+| Column | Holds |
+|---|---|
+| `batch`, `row` | Where the example's values are. A row of a skipped file has neither |
+| `predefined` | Its predefined split, other than train |
+| `previous_split`, `previous_fold` | What it had, and keeps |
+| `fallback_split`, `fallback_fold` | What it gets unless its group has another |
+| `shard`, `record` | Where the previous version has its record |
+| `same_record`, `same_place`, `same_index` | Whether its values, its place in the source, and all its stored columns are as they were |
+| `was_stored`, `was_removed` | Whether the previous version had a record of it, and whether it had it only as removed |
+| `rejected`, `gone`, `dropped` | Whether its files are invalid, whether it has left the source, and whether it gets no record for any reason |
+| `occurrence` | How many examples with its `id` come before it |
+| `joined` | A hash that it shares with its group and its near-duplicates |
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import PCollection
+from numpy.typing import NDArray
+
+from recordmill.formats.draws import Hashes
+from recordmill.formats.lists import Kinds, Mask, Positions, columns_of
+from recordmill.formats.pieces import load, part_count, scatter, stage
+from recordmill.formats.scratch import Piece
+from recordmill.schemas.manifest import Label, label_text
+from recordmill.store.builds import BuildContext
+from recordmill.transforms.findings import Stage, flat_map
+
+_FLAGS = "same_record same_place same_index was_stored was_removed was_predefined rejected gone dropped is_encoded"
+_PARTS = "predefined previous_split previous_fold fallback_split fallback_fold split fold"
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(_FLAGS.split(), np.False_),
+    **dict.fromkeys(_PARTS.split(), np.int16(-1)),
+    **dict.fromkeys(
+        ("id", "content", "checksum", "key_hash", "inputs", "answer", "occurrence"), np.uint64(0)
+    ),
+    **dict.fromkeys(("record", "line", "size"), np.int32(0)),
+    "shard": np.int32(-1),
+}
+_ROW_BYTES = 64
+
+
+class IndexSlice(NamedTuple):
+    """Staged rows on their way to another step, which sorts them by `order`."""
+
+    order: str
+    piece: Piece
+
+
+class Index:
+    """Some rows of the index. Once it is staged, a step reads only the columns that it uses."""
+
+    def __init__(
+        self,
+        size: int,
+        columns: Mapping[str, pa.Array] = {},
+        pieces: Mapping[str, Piece] = {},
+        bucket: int = 0,
+    ) -> None:
+        self.bucket, self._size, self._columns, self._pieces = bucket, size, dict(columns), pieces
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch, bucket: int = 0) -> "Index":
+        """Return the rows of an Arrow batch."""
+        return cls(batch.num_rows, columns_of(batch), bucket=bucket)
+
+    @classmethod
+    def gather(cls, slices: Iterable[IndexSlice], bucket: int = 0) -> "Index":
+        """Return the rows of some slices."""
+        return cls.of(load(*(it.piece for it in sorted(slices))), bucket)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        unstaged = {name: it for name, it in self._columns.items() if name not in self._pieces}
+        return Index, (self._size, unstaged, self._pieces, self.bucket)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns or name in self._pieces
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """Return a column as NumPy has it, with its default where it has no value."""
+        default = _DEFAULTS.get(name)
+        if name not in self:
+            return np.full(self._size, default)
+        column = self.column(name)
+        column = (
+            column.fill_null(0 if default is None else default.item())
+            if column.null_count
+            else column
+        )
+        return np.asarray(column)
+
+    def column(self, name: str) -> pa.Array:
+        """Return a column as Arrow has it."""
+        if name not in self:
+            return pa.nulls(self._size, pa.string())
+        if name not in self._columns:
+            self._columns[name] = load(self._pieces[name])[name]
+        return self._columns[name]
+
+    def select(self, names: Collection[str] | None = None) -> pa.RecordBatch:
+        """Return those of some columns that it has, or all."""
+        own = sorted({*self._columns, *self._pieces})
+        return pa.record_batch({it: self.column(it) for it in own if names is None or it in names})
+
+    def take(self, rows: Positions | Mask, names: Collection[str] | None = None) -> "Index":
+        """Return some of its rows."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Index.of(self.select(names).take(rows), self.bucket)
+
+    def with_columns(self, **columns: Any) -> "Index":
+        """Return this index with some columns added or replaced."""
+        added = {
+            name: it if isinstance(it, pa.Array) else pa.array(it) for name, it in columns.items()
+        }
+        pieces = {name: piece for name, piece in self._pieces.items() if name not in added}
+        return Index(self._size, self._columns | added, pieces, self.bucket)
+
+    def staged(self, scratch: str) -> "Index":
+        """Return this index with every column in scratch, so that Beam has only references to move."""
+        new = {name: it for name, it in self._columns.items() if name not in self._pieces}
+        pieces = stage((pa.record_batch({name: it}) for name, it in new.items()), scratch)
+        return Index(
+            self._size,
+            self._columns,
+            {**self._pieces, **dict(zip(new, pieces, strict=True))},
+            self.bucket,
+        )
+
+    @property
+    def links(self) -> Hashes:
+        """A hash that each example shares with its group or, without one, with its copies."""
+        return self[next(name for name in ("joined", "group", "id") if name in self)]
+
+    def key(self, row: int) -> str:
+        """Return what to call an example."""
+        if "key" in self:
+            return str(self.column("key")[row])
+        return f"{self.column('file')[row]}:{self.column('line')[row]}"
+
+    def label_texts(self, classes: Sequence[object]) -> pa.Array:
+        """Return each example's label as people read it, or an empty text."""
+        if "label" not in self:
+            ids = self.column("classes").fill_null(-1).to_numpy()
+            return pa.array([*map(str, classes), ""]).take(ids % (len(classes) + 1))
+        kinds = Kinds.by(labels := self.column("label").fill_null("null"))
+        found = map(msgspec.json.Decoder(Label).decode, labels.take(kinds.firsts).to_pylist())
+        return pa.array(map(label_text, found), pa.string()).take(kinds.of_row)
+
+
+def split_numbers(names: pa.Array, context: BuildContext) -> NDArray[np.int16]:
+    """Return splits as the index has them while a build plans."""
+    if names.null_count == len(names):
+        return np.full(len(names), -1, np.int16)
+    return np.asarray(pc.index_in(names, pa.array(context.splits)).fill_null(-1), np.int16)
+
+
+def split_names(numbers: NDArray[Any], context: BuildContext) -> pa.Array:
+    """The inverse of `split_numbers`."""
+    return pa.DictionaryArray.from_arrays(
+        pa.array(numbers, pa.int32(), mask=numbers < 0), context.splits
+    )
+
+
+def buckets_of(hashes: Hashes, context: BuildContext) -> Positions:
+    """Return the bucket of each hash. A small dataset has one."""
+    return (hashes % part_count(context.totals.rows * _ROW_BYTES)).astype(np.int64)
+
+
+def send(
+    order: str, rows: pa.RecordBatch, keys: Positions, scratch: str
+) -> Iterator[tuple[int, IndexSlice]]:
+    """Stage rows by their keys, for a GroupByKey. Those with the key -1 are left out."""
+    return ((key, IndexSlice(order, piece)) for key, piece in scatter(rows, keys, scratch))
+
+
+class Regroup(Stage):
+    """Buckets to other buckets, in which the examples that share a hash meet."""
+
+    def __init__(self, context: PCollection[BuildContext], by: Callable[[Index], Hashes]) -> None:
+        super().__init__(context)
+        self._by = by
+
+    def expand(self, buckets: PCollection[Index]) -> PCollection[Index]:
+        slices = (buckets | flat_map(slice_bucket, self.context, self._by)).main
+        return (slices | beam.GroupByKey() | flat_map(gather_bucket, self.context)).main
+
+
+def slice_bucket(
+    index: Index, context: BuildContext, by: Callable[[Index], Hashes]
+) -> Iterator[tuple[int, IndexSlice]]:
+    """Stage a bucket's rows by their next buckets."""
+    return send(
+        f"{index.bucket:09d}", index.select(), buckets_of(by(index), context), context.scratch
+    )
+
+
+def gather_bucket(
+    group: tuple[int, Iterable[IndexSlice]], context: BuildContext
+) -> Iterator[Index]:
+    """Join the slices of one bucket."""
+    yield Index.gather(group[1], group[0]).staged(context.scratch)

@@ -1,0 +1,84 @@
+"""Labelling examples that have files of their own, before any file is decoded."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from apache_beam.pvalue import AsSingleton, PCollection
+
+from recordmill.formats.draws import draw_each
+from recordmill.formats.lists import values_of, with_columns
+from recordmill.formats.pieces import scatter
+from recordmill.reporting.findings import Finding
+from recordmill.schemas.recipe import Recipe
+from recordmill.sources.files.table import FileSlice
+from recordmill.sources.kinds import file_reader, reader_type
+from recordmill.store.builds import BuildContext
+from recordmill.transforms.findings import AllFindings, Stage, flat_map
+from recordmill.transforms.listing import Listed
+from recordmill.transforms.plan import PlanSource
+from recordmill.transforms.shuffle import GroupItems
+from recordmill.transforms.stored_files import file_buckets
+
+
+class Labelled(NamedTuple):
+    """Tables of labelled files, by the buckets of their keys, and the context with their plan."""
+
+    files: PCollection[tuple[int, FileSlice]]
+    context: PCollection[BuildContext]
+    findings: AllFindings
+
+
+class LabelFiles(Stage):
+    """Gives files their labels, columns and annotations: from their paths, or by one join."""
+
+    def __init__(self, recipe: Recipe, listed: Listed) -> None:
+        super().__init__(listed.context)
+        self._listed, self._has_parts = (
+            listed,
+            getattr(reader_type(recipe.source), "has_parts", False),
+        )
+
+    def expand(self, items: PCollection[list[Any]]) -> Labelled:
+        steps = []
+        if self._has_parts:
+            cut = items | flat_map(cut_tables, self.context)
+            parsed = cut.main | "SpreadParts" >> GroupItems() | flat_map(parse_tables, self.context)
+            items, steps = parsed.main | "GroupNames" >> GroupItems(), [cut, parsed]
+        joined = items | flat_map(join_files, self.context)
+        planned = joined.stats | PlanSource(
+            self.context, [self._listed.stats, *(it.stats for it in steps)]
+        )
+        labelled = joined.main | GroupItems() | flat_map(label_files, AsSingleton(planned.elements))
+        findings = [
+            *self._listed.findings,
+            *(it.findings for it in (*steps, joined, labelled)),
+            *planned.findings,
+        ]
+        return Labelled(labelled.main, planned.elements, findings)
+
+
+def cut_tables(files: list[Any], context: BuildContext) -> Iterator[Any]:
+    """Yield the parts of tables whose rows name the files."""
+    return file_reader(context).cut(files)
+
+
+def parse_tables(parts: list[Any], context: BuildContext) -> Iterator[Any]:
+    """Yield the rows of some of those parts."""
+    return file_reader(context).parse(parts)
+
+
+def join_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
+    """Match files with the rows, captions or annotations that name them."""
+    return file_reader(context).join(items)
+
+
+def label_files(
+    items: list[Any], context: BuildContext
+) -> Iterator[tuple[int, FileSlice] | Finding]:
+    """Apply the source's plan, and stage the files by the buckets of their keys."""
+    files = yield from file_reader(context).label(items)
+    files = with_columns(files, key_hash=draw_each(0, "key", values_of(files["key"])))
+    for bucket, piece in scatter(
+        files, file_buckets(files["key_hash"].to_numpy(), context), context.scratch
+    ):
+        yield bucket, FileSlice(piece)

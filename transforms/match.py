@@ -1,0 +1,253 @@
+"""Joining the examples with the previous version's index."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import AsList, PCollection
+from numpy.typing import NDArray
+
+from recordmill.errors import DataError
+from recordmill.features.contents import stored_columns
+from recordmill.formats.draws import Hashes, mix
+from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.hashing import hash_texts, places_among, repeats, tied
+from recordmill.formats.lists import (
+    Kinds,
+    Mask,
+    Positions,
+    columns_of,
+    concat_batches,
+    mask_of,
+    repeated,
+)
+from recordmill.formats.pieces import load, load_each, scatter
+from recordmill.reporting.findings import (
+    CARRIED,
+    CountedWarning,
+    DatasetWarning,
+    Finding,
+    Increment,
+)
+from recordmill.store.builds import BuildContext
+from recordmill.store.index import HASHES
+from recordmill.transforms.batches import Batch, SourceExamples
+from recordmill.transforms.findings import Result, Stage, flat_map, flatten, once
+from recordmill.transforms.index import Index, IndexSlice, buckets_of, send, split_numbers
+from recordmill.transforms.previous import (
+    PreviousSlice,
+    list_previous,
+    matches_records,
+    read_previous,
+    record_hashes,
+)
+from recordmill.transforms.unchanged import SkippedUnit
+
+_UNSURE = "Rows that may have traded splits with one another"
+_UNMATCHED = (
+    "Many earlier examples match no row now. A row that changed is treated as new, so it may be in "
+    "another split."
+)
+_MOSTLY = 0.9
+_PLACE = ("file", "line", "key_hash")
+_WAYS = (
+    ("match", "checksum", "predefined", "place"),
+    ("match", "checksum", "predefined"),
+    ("match", "content", "key_hash", "predefined"),
+    ("match", "key_hash"),
+    ("match",),
+)
+"""What an example can share with its earlier self. Among copies, the one that shares most is it."""
+_HISTORY = ("previous_split", "previous_fold", "was_predefined")
+
+
+class MatchPrevious(Stage):
+    """Examples to the buckets of one index, in which each has what earlier versions decided for it.
+
+    The rows of skipped files come from the previous index. So do the examples that are gone, whose
+    splits must be remembered. In a first build there is nothing to join.
+    """
+
+    def __init__(self, examples: SourceExamples) -> None:
+        super().__init__(examples.context)
+        self._skipped = examples.skipped
+
+    def expand(self, batches: PCollection[Batch]) -> Result[Index]:
+        names = AsList((self._skipped | flat_map(name_of_unit)).main) if self._skipped else ()
+        tables = (
+            once(batches.pipeline, list_previous, self.context).main | "Spread" >> beam.GroupByKey()
+        )
+        previous = tables | flat_map(slice_previous, self.context, names)
+        current = batches | flat_map(slice_batch, self.context)
+        buckets = flatten("Slices", current.main, previous.main) | beam.GroupByKey()
+        matched = buckets | flat_map(match_bucket, self.context)
+        return Result(matched.main, [previous.findings, matched.findings])
+
+
+def name_of_unit(skipped: tuple[str, SkippedUnit]) -> Iterator[str]:
+    """Yield the name of a skipped unit."""
+    yield skipped[0]
+
+
+def slice_batch(batch: Batch, context: BuildContext) -> Iterator[tuple[int, IndexSlice]]:
+    """Stage a batch's index by bucket."""
+    index = Index.of(load(batch.index))
+    index = index.with_columns(
+        batch=repeated(batch.name, len(index)),
+        row=np.arange(len(index), dtype=np.int32),
+        predefined=split_numbers(index.column("predefined"), context),
+    )
+    if matches_records(context):
+        records = encode_examples(stored_columns(columns_of(batch.load_values()), context.schema))
+        index = index.with_columns(match=record_hashes(records.to_pylist(), context))
+    return send(
+        batch.name, index.select(), buckets_of(_hashes(index, ["match"]), context), context.scratch
+    )
+
+
+def slice_previous(
+    group: tuple[int, object], context: BuildContext, skipped: list[str]
+) -> Iterator[Any]:
+    """Stage one table of the previous index by bucket, with the rows of skipped units apart."""
+    if (rows := (yield from read_previous(group[0], context))) is None:
+        return
+    index = Index.of(rows)
+    index = index.with_columns(
+        predefined=np.where(index["was_predefined"], index["previous_split"], np.int16(-1))
+    )
+    buckets = buckets_of(_hashes(index, ["match"]), context)
+    is_carried = mask_of(pc.is_in(index.column("unit"), pa.array(skipped, pa.string())))
+    for bucket, piece in scatter(
+        index.select(), np.where(is_carried, -1, buckets), context.scratch
+    ):
+        yield bucket, PreviousSlice(group[0], piece)
+    if is_carried.any():
+        index = index.with_columns(
+            **dict.fromkeys(("same_record", "same_place", "same_index"), is_carried)
+        )
+        yield from send(
+            f"\U0010ffff{group[0]:09d}",
+            index.select(),
+            np.where(is_carried, buckets, -1),
+            context.scratch,
+        )
+        yield Increment(CARRIED, int(is_carried.sum()))
+
+
+def match_bucket(
+    group: tuple[int, Iterable[IndexSlice | PreviousSlice]], context: BuildContext
+) -> Iterator[Index | Finding]:
+    """Yield one bucket of the index."""
+    slices = list(group[1])
+    current = sorted(it for it in slices if isinstance(it, IndexSlice))
+    parts = load_each([it.piece for it in current]) if current else []
+    if earlier := sorted(it for it in slices if isinstance(it, PreviousSlice)):
+        old = Index.of(load(*(it.piece for it in earlier)))
+        read, parts = (
+            [it for it in parts if ("batch" in it.schema.names) == wanted]
+            for wanted in (True, False)
+        )
+        is_left = np.full(len(old), True)
+        if read:
+            new = Index.of(concat_batches(read))
+            places = pair(new, old)
+            yield from _check_records_match(new, old, places) if "match" in new else ()
+            is_left[places[places >= 0]] = False
+            parts.insert(0, _with_history(new, old, places, context).select())
+        if not context.recipe.forget_removed:
+            gone = old.take(
+                is_left & (old["previous_split"] >= 0) & (old["id"] != 0),
+                (*HASHES, *_HISTORY, "was_stored"),
+            )
+            parts.append(gone.with_columns(gone=np.full(len(gone), True)).select())
+    if any(map(len, parts)):
+        index = Index.of(concat_batches(parts), group[0])
+        yield index.with_columns(dropped=index["rejected"] | index["gone"]).staged(context.scratch)
+
+
+def pair(new: Index, old: Index) -> Positions:
+    """Return the row of `old` that each row of `new` is, or -1. No row is taken twice."""
+    places, rows, others = np.full(len(new), -1), np.arange(len(new)), np.arange(len(old))
+    for way in _WAYS:
+        if not (len(rows) and len(others)):
+            break
+        ours, theirs = _hashes(new, way)[rows], _hashes(old, way)[others]
+        found = places_among(_numbered(ours), _numbered(theirs))
+        places[rows[found >= 0]] = others[found[found >= 0]]
+        rows, others = rows[found < 0], np.delete(others, found[found >= 0])
+    return places
+
+
+def _with_history(new: Index, old: Index, places: Positions, context: BuildContext) -> Index:
+    is_known = places >= 0
+
+    def is_same(*names: str) -> Mask:
+        return np.asarray(is_known & (_hashes(new, names) == _hashes(old, names)[places]))
+
+    # A file whose bytes are new keeps what was found by its key.
+    has_split = is_known & (old["previous_split"][places] >= 0)
+    history = {name: np.where(has_split, old[name][places], new[name]) for name in _HISTORY}
+    same_record, same_place = is_same("checksum") & context.keeps_records, is_same("place")
+    return new.with_columns(
+        **history,
+        was_stored=is_known & old["was_stored"][places],
+        shard=np.where(is_known & context.keeps_records, old["shard"][places], np.int32(-1)),
+        record=old["record"][places],
+        same_record=same_record,
+        same_place=same_place,
+        same_index=same_record
+        & same_place
+        & is_same("unit", "revision", "group", "content", "inputs", "predefined"),
+    )
+
+
+def _hashes(index: Index, names: Sequence[str]) -> Hashes:
+    """Return a hash of some columns. `match` is the id, unless rows are matched by their records."""
+    total = np.zeros(len(index), np.uint64)
+    for name in names:
+        if name == "match":
+            total += index["match" if "match" in index else "id"]
+        elif name == "place":
+            total += _hashes(index, _PLACE)
+        elif name in ("file", "unit"):
+            total += hash_texts(index.column(name))
+        elif name in index:
+            total += mix(index[name].astype(np.uint64))
+    return total
+
+
+def _numbered(hashes: Hashes) -> Hashes:
+    """Tell equal hashes apart by counting them up."""
+    return hashes + repeats(hashes).view(np.uint64)
+
+
+def _check_records_match(new: Index, old: Index, places: Positions) -> Iterator[Finding]:
+    """Rows that differ, but not in the features that both versions have, cannot tell whose split is whose."""
+    if "match" not in old:
+        return
+    was_stored = old["was_stored"]
+    doubtful = np.intersect1d(
+        _with_several(old["match"][was_stored], old["previous_split"][was_stored]),
+        _with_several(new["match"], new["checksum"]),
+    )
+    if (unsure := int(np.isin(new["match"], doubtful).sum())) > (1 - _MOSTLY) * len(new):
+        raise DataError(
+            "The features that the previous version shares with this build do not tell rows apart, "
+            "so they cannot keep their splits. Give columns their old names and types with "
+            "--rename and --type, or pass --resplit."
+        )
+    if unsure:
+        yield CountedWarning(
+            _UNSURE, "they are equal in the features that both versions have", unsure
+        )
+    if np.count_nonzero(places >= 0) < _MOSTLY * was_stored.sum():
+        yield DatasetWarning(_UNMATCHED)
+
+
+def _with_several(hashes: Hashes, values: NDArray[Any]) -> Hashes:
+    """Return the hashes that come with more than one value."""
+    distinct = hashes[Kinds.by(hashes, values).firsts]
+    return distinct[tied(distinct)]

@@ -1,0 +1,93 @@
+"""Images with their fingerprints, as the searches for near-duplicates and suspects take them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from recordmill.formats.hashing import hash_texts
+from recordmill.formats.images.fingerprints import FINGERPRINT, Fingerprints
+from recordmill.formats.pieces import stage
+from recordmill.formats.scratch import Piece
+from recordmill.store.builds import BuildContext
+from recordmill.transforms.index import Index, split_names
+
+ImageTable: TypeAlias = pa.RecordBatch
+"""A row for each image. Its `id` is a hash of its `key`, and `unit` is what `Index.links` has.
+
+Before the split, `split` is only a predefined one. After it, it is null for a dropped image.
+"""
+
+_COLUMNS = pa.schema(
+    {
+        **dict.fromkeys(("key", "split", "label"), pa.string()),
+        **dict.fromkeys(("id", "image_hash", "unit"), pa.uint64()),
+        **dict.fromkeys(("was_compared", "is_new", "dropped"), pa.bool_()),
+        "file_size": pa.int64(),
+        "fingerprint": pa.binary(FINGERPRINT.itemsize),
+    }
+)
+_IMAGES_A_SLICE = 8192
+
+
+class ImageSlice(NamedTuple):
+    """A staged ImageTable."""
+
+    piece: Piece
+
+
+def image_keys(index: Index) -> pa.Array:
+    """Return what to call each example's image."""
+    return index.column("key" if "key" in index else "image_key")
+
+
+def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
+    """Stage those of a bucket's examples that have an image."""
+    if not (
+        has_image := np.asarray(index.column("fingerprint").is_valid()) & ~index["rejected"]
+    ).any():
+        return
+    splits = (
+        np.where(index["dropped"], -1, index["split"]) if "split" in index else index["predefined"]
+    )
+    columns = {
+        "key": image_keys(index),
+        "split": split_names(splits, context),
+        "label": index.label_texts(context.schema.classes),
+        "id": hash_texts(image_keys(index)),
+        "image_hash": index["image_hash" if "image_hash" in index else "id"],
+        "unit": index.links,
+        "was_compared": index["same_record"] & index["same_place"] & index["was_stored"],
+        "is_new": ~index["was_stored"],
+        "dropped": index["dropped"],
+        "file_size": index["size"],
+        "fingerprint": index.column("fingerprint"),
+    }
+    images = pa.record_batch(
+        [pa.array(columns[it.name]).filter(has_image).cast(it.type) for it in _COLUMNS],
+        _COLUMNS.names,
+    )
+    slices = (
+        images.slice(start, _IMAGES_A_SLICE) for start in range(0, len(images), _IMAGES_A_SLICE)
+    )
+    yield from map(ImageSlice, stage(slices, context.scratch))
+
+
+def fingerprints_in(images: ImageTable) -> Fingerprints:
+    """Return the fingerprints of some images."""
+    column = images["fingerprint"]
+    start = column.offset * FINGERPRINT.itemsize
+    return np.frombuffer(column.buffers()[1] or b"", FINGERPRINT, len(column), start)
+
+
+def no_images() -> ImageTable:
+    """Return an empty table."""
+    return pa.RecordBatch.from_pylist([], _COLUMNS)
+
+
+def shown_hashes(images: ImageTable, context: BuildContext) -> list[str | None]:
+    """Return what the report finds images by, if the version does not list their keys."""
+    if context.recipe.source.file_features:
+        return [None] * images.num_rows
+    return [f"{number:016x}" for number in images["image_hash"].to_pylist()]

@@ -1,0 +1,186 @@
+"""The search for near-duplicates, by locality-sensitive hashing.
+
+Each view of an image gets a code in each of several tables: the sides of some random planes that it
+lies on. Similar views have codes that start alike. So once all are sorted by their codes, each is
+compared only with a short run of its neighbours, and the work grows as the images do.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordmill.formats.draws import draws
+from recordmill.formats.images.fingerprints import (
+    BLANK,
+    MIRROR,
+    TERMS,
+    Fingerprints,
+    strictness,
+    unit_vectors,
+)
+from recordmill.formats.pieces import load, part_count
+from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.reporting.stats import Merged, Stats
+from recordmill.store.builds import BuildContext
+from recordmill.transforms.near_duplicates.images import ImageSlice, ImageTable, fingerprints_in
+from recordmill.transforms.near_duplicates.pairs import CANDIDATE, continues_search
+
+MOST_PAIRS = 10
+"""How many pairs each image adds at most. A thousand frames of one scene would have 499,500."""
+
+_TABLES, _BITS = 12, 24
+_RUN, _RUNS_AT_ONCE = 128, 64
+_VIEWS_A_CELL = 32
+_ENTRY = np.dtype(
+    [("code", "u4"), ("id", "u8"), ("is_new", "?"), ("is_symbol", "?"), ("view", "i1", TERMS)]
+)
+_ODD = MIRROR < 0
+
+
+class NewCells(Stats):
+    """The starts of codes that new images have. An old image is shuffled only if it shares one."""
+
+    cells: set[int] = set()
+
+    def update(self, other: "NewCells") -> None:
+        self.cells |= other.cells
+
+
+def find_new_cells(images: ImageSlice, context: BuildContext) -> Iterator[NewCells]:
+    """Yield where a later build has new images to compare."""
+    if continues_search(context):
+        table = load(images.piece)
+        codes, _ = _codes(fingerprints_in(_searched(table.filter(~_flags(table, "was_compared")))))
+        yield NewCells(set(np.unique(codes >> _cell_shift(context)).tolist()))
+
+
+def slice_by_code(
+    images: ImageSlice, context: BuildContext, stats: Merged
+) -> Iterator[tuple[int, Piece]]:
+    """Stage an entry for each view and table, so that those with similar codes meet."""
+    table = _searched(load(images.piece))
+    found, continues = fingerprints_in(table), continues_search(context)
+    codes, mirrored = _codes(found)
+    wanted = np.full(_TABLES << _BITS >> _cell_shift(context), not continues)
+    wanted[list(stats[NewCells].cells)] = True
+    chosen = np.flatnonzero(wanted[codes >> _cell_shift(context)])
+    parts = (codes.ravel()[chosen] >> (_BITS - 8)) % _part_count(context)
+    chosen = chosen[np.argsort(parts.astype(np.uint16), kind="stable")]
+
+    views = np.zeros((len(found), 2, 2), _ENTRY)  # Each of the two, as it is and mirrored.
+    views["id"] = table["id"].to_numpy()[:, None, None]
+    views["is_new"] = ~(_flags(table, "was_compared") & continues)[:, None, None]
+    views["is_symbol"] = found["is_symbol"][:, None, None]
+    views["view"] = np.stack([found["views"], found["views"] * MIRROR], axis=2)
+    entries = _take(views.ravel(), chosen // _TABLES * 2 + mirrored.ravel()[chosen])
+    entries["code"] = codes.ravel()[chosen]
+    yield from _staged(entries, parts, context)
+
+
+def compare_neighbours(
+    group: tuple[int, Iterable[Piece]], context: BuildContext
+) -> Iterator[tuple[int, Piece]]:
+    """Sort one part's entries, and stage the pairs that are alike within each run of them."""
+    entries = np.frombuffer(b"".join(map(Piece.read, group[1])), _ENTRY)
+    order = np.argsort(entries["code"].astype(np.uint64) << 32 | entries["id"] >> 32)
+    starts, least = (
+        range(0, len(order), _RUN * _RUNS_AT_ONCE),
+        context.recipe.near_duplicate_threshold,
+    )
+    runs = (_take(entries, order[start : start + starts.step]) for start in starts)
+    pairs = _closest(np.concatenate([_alike(each, least) for each in runs]))
+    parts = pairs["a"] % part_count(context.totals.rows * MOST_PAIRS * CANDIDATE.itemsize)
+    parts = parts.astype(np.int64)
+    yield from _staged(pairs[np.argsort(parts, kind="stable")], parts, context)
+
+
+def merge_pairs(group: tuple[int, Iterable[Piece]], context: BuildContext) -> Iterator[Piece]:
+    """Stage the pairs of some images, each once, though several tables may have found it."""
+    pairs = _closest(np.frombuffer(b"".join(map(Piece.read, group[1])), CANDIDATE))
+    yield from stage_bytes([pairs.tobytes()], context.scratch)
+
+
+def _flags(images: ImageTable, name: str) -> NDArray[np.bool_]:
+    return np.asarray(images[name])
+
+
+def _searched(images: ImageTable) -> ImageTable:
+    """A blank image is like no other, or it would join unrelated ones into one group."""
+    return images.filter((fingerprints_in(images)["contrast"] > BLANK) & ~_flags(images, "dropped"))
+
+
+def _codes(found: Fingerprints) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+    """Return the code of each view in each table, and whether it is that of its mirror image.
+
+    One plane of each table picks the same one of an image and its mirror image, whichever it gets.
+    """
+    views, planes = found["views"].reshape(-1, TERMS).astype(np.float32), _planes()
+    even, odd = (views[:, terms] @ planes[terms] for terms in (~_ODD, _ODD))
+    even, odd = (each.reshape(-1, _TABLES, 1 + _BITS) for each in (even, odd))
+    mirrored = odd[..., 0] < 0
+    odd *= np.where(mirrored, np.float32(-1), np.float32(1))[..., None]
+    sides = (np.add(even, odd, out=even) > 0).astype(np.float32)
+    codes = (sides @ np.append(0, 2 ** np.arange(_BITS)[::-1]).astype(np.float32)).astype(np.uint32)
+    return codes | np.arange(_TABLES, dtype=np.uint32) << _BITS, mirrored
+
+
+@functools.cache
+def _planes() -> NDArray[np.float32]:
+    """Return whole numbers, with which every processor finds the same sides."""
+    drawn = draws(0, "planes", np.arange(TERMS * _TABLES * (1 + _BITS), dtype=np.uint64))
+    return (drawn >> 56).astype(np.float32).reshape(TERMS, -1) * 2 - 255
+
+
+def _cell_shift(context: BuildContext) -> int:
+    return max(_BITS - int(math.log2(2 * context.totals.rows / _VIEWS_A_CELL + 1)), 0)
+
+
+def _part_count(context: BuildContext) -> int:
+    return part_count(context.totals.rows * 2 * _TABLES * _ENTRY.itemsize)
+
+
+def _take(records: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """As plain bytes, NumPy copies records many times as fast."""
+    return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
+
+
+def _staged(
+    ordered: NDArray[Any], parts: NDArray[Any], context: BuildContext
+) -> Iterator[tuple[int, Piece]]:
+    """Stage records that are in the order of their parts."""
+    sizes = np.bincount(parts)
+    filled = np.flatnonzero(sizes).tolist()
+    runs = np.split(ordered.view(np.uint8), np.cumsum(sizes) * ordered.itemsize)
+    pieces = stage_bytes([runs[part].data for part in filled], context.scratch)
+    return zip(filled, pieces, strict=True)
+
+
+def _alike(entries: NDArray[Any], least: float) -> NDArray[Any]:
+    """Return the pairs within each run of some entries that score `least`, and have a new image."""
+    vectors = unit_vectors(np.pad(entries["view"], ((0, -len(entries) % _RUN), (0, 0))))
+    runs = vectors.reshape(-1, _RUN, TERMS)
+    cosines = (runs @ np.ascontiguousarray(runs.swapaxes(1, 2))).reshape(-1)
+    cosines.reshape(len(runs), -1)[:, :: _RUN + 1] = 0
+    least -= 1e-4  # Scores are rounded.
+    found = np.flatnonzero(cosines >= least)
+    rows = found // _RUN
+    others = rows - rows % _RUN + found % _RUN
+    ids, is_new, is_symbol = (entries[name].copy() for name in ("id", "is_new", "is_symbol"))
+    distances = (1 - cosines[found]) * strictness(is_symbol[rows] & is_symbol[others])
+    kept = (ids[rows] < ids[others]) & (is_new[rows] | is_new[others]) & (distances <= 1 - least)
+    columns = ids[rows[kept]], ids[others[kept]], distances[kept]
+    return _closest(np.rec.fromarrays(columns, CANDIDATE).view(np.ndarray))
+
+
+def _closest(pairs: NDArray[Any]) -> NDArray[Any]:
+    """Return each pair once, and only the closest of those that share their first image."""
+    pairs = _take(pairs, np.lexsort((pairs["distance"], pairs["b"], pairs["a"])))
+    repeats = (pairs["a"][1:] == pairs["a"][:-1]) & (pairs["b"][1:] == pairs["b"][:-1])
+    pairs = np.delete(pairs, np.flatnonzero(repeats) + 1)
+    pairs = _take(pairs, np.lexsort((pairs["distance"], pairs["a"])))
+    places = np.arange(len(pairs)) - pairs["a"].searchsorted(pairs["a"])
+    return _take(pairs, np.flatnonzero(places < MOST_PAIRS))

@@ -1,0 +1,184 @@
+"""Reading sources that have many examples in a file."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
+
+from recordmill.formats.checksums import digest
+from recordmill.formats.lists import repeated, with_columns
+from recordmill.reporting.findings import PROCESSED, Finding, Increment
+from recordmill.reporting.stats import Merged, Stats
+from recordmill.schemas.inputs import Input
+from recordmill.sources.kinds import row_reader
+from recordmill.sources.listing import confirm_unchanged
+from recordmill.sources.row_blocks import ExampleBatch
+from recordmill.sources.rows import Unit
+from recordmill.store.builds import BuildContext, Totals
+from recordmill.store.parts import for_each_file
+from recordmill.transforms.batches import Batch, SourceExamples, end_reading, stage_batch
+from recordmill.transforms.findings import (
+    AllFindings,
+    Stage,
+    all_findings,
+    flat_map,
+    flatten,
+    once,
+    summed,
+)
+from recordmill.transforms.listing import Listed
+from recordmill.transforms.plan import PlanSource
+from recordmill.transforms.resume import resumed
+from recordmill.transforms.unchanged import (
+    FileToRecord,
+    SkippedUnit,
+    SkipUnchanged,
+    noting,
+    record_files,
+)
+
+
+class Work(NamedTuple):
+    """A part or a block of the source, and the unit that it is of. Data in memory has none."""
+
+    item: Any
+    unit: str | None = None
+    state: str = ""
+    """It changes with the unit's files."""
+
+    def keyed(self) -> tuple[str, "Work"]:
+        """Return this under a key of its own."""
+        return self.item.origin.order, self
+
+
+class ReadRows(Stage):
+    """Lists of files to their rows. Only the files that have changed are read."""
+
+    def __init__(self, listed: Listed) -> None:
+        super().__init__(listed.context)
+        self._listed = listed
+
+    def expand(self, files: PCollection[list[Input]]) -> SourceExamples:
+        units = files | SkipUnchanged(self._listed.context)
+        parts = units.changed | beam.GroupByKey() | flat_map(cut_units, self.context)
+        findings = [*self._listed.findings, *units.findings, parts.findings]
+        stats = [units.stats, parts.stats]
+        examples: SourceExamples = parts.main | ParseRows(
+            self._listed.context, findings, stats, units.skipped
+        )
+        return examples
+
+
+class ParseRows(Stage):
+    """Parts of a source to their rows: each is parsed, a plan is made of all, and each is converted."""
+
+    def __init__(
+        self,
+        context: PCollection[BuildContext],
+        findings: AllFindings,
+        stats: Sequence[PCollection[Merged]] = (),
+        skipped: PCollection[tuple[str, SkippedUnit]] | None = None,
+    ) -> None:
+        super().__init__(context)
+        self._findings, self._stats, self._skipped = findings, stats, skipped
+
+    def expand(self, parts: PCollection[tuple[str, Work]]) -> SourceExamples:
+        parsed = parts | "SpreadParts" >> beam.GroupByKey() | flat_map(parse_parts, self.context)
+        planned = parsed.stats | PlanSource(self.context, self._stats)
+        context = AsSingleton(planned.elements)
+        blocks = flatten("Blocks", parsed.main, *filter(None, [self._skipped]))
+        converted = blocks | "SpreadBlocks" >> beam.GroupByKey() | flat_map(convert_blocks, context)
+        findings = [*self._findings, parsed.findings, *planned.findings, converted.findings]
+        ended = once(
+            parts.pipeline,
+            end_reading,
+            context,
+            summed("Totals", converted.stats),
+            all_findings(findings),
+        )
+        return SourceExamples(converted.main, converted["skipped"], ended.main, findings)
+
+
+def list_given(context: BuildContext) -> Iterator[tuple[str, Work]]:
+    """Yield the blocks of a source that was in memory."""
+    return (Work(block).keyed() for block in context.given)
+
+
+def cut_units(
+    group: tuple[str, Iterable[Unit | FileToRecord]], context: BuildContext
+) -> Iterator[Any]:
+    """Yield the parts of a unit, or record some files."""
+    items = list(group[1])
+    yield from record_files([it for it in items if isinstance(it, FileToRecord)])
+    for unit in (it for it in items if isinstance(it, Unit)):
+        state = digest(ascii([(file.size, file.revision) for file in unit.files]).encode())
+        for it in noting(row_reader(context).cut(unit), unit.name, "parsed", context):
+            yield it if isinstance(it, Finding | Stats) else Work(it, unit.name, state).keyed()
+
+
+def parse_parts(group: tuple[str, Iterable[Work]], context: BuildContext) -> Iterator[Any]:
+    """Yield the blocks of some parts, and their stats."""
+    reader = row_reader(context)
+    for work in group[1]:
+        results = noting(reader.parse(work.item), work.unit, "parsed", context)
+        for it in resumed(
+            context, ("parse", work.item.origin, *work[1:]), results, context.scratch
+        ):
+            yield it if isinstance(it, Finding | Stats) else work._replace(item=it).keyed()
+        if reader.converts_parts:
+            yield work.keyed()
+
+
+def convert_blocks(
+    group: tuple[str, Iterable[Work | SkippedUnit]], context: BuildContext
+) -> Iterator[Any]:
+    """Yield blocks as Batches. A skipped unit stays so, unless it would now give other rows."""
+    plan = context.plan
+    for work in group[1] if plan.details else ():
+        if isinstance(work, Work):
+            name = "convert", work.item.origin, *work[1:], plan.conversion, plan.schema.classes
+            results = _converted(work.item, work.unit, context)
+            yield from resumed(
+                context, name, noting(results, work.unit, "converted", context), context.scratch
+            )
+        elif context.keeps_records and {it.conversion for it in work.notes} <= {
+            "",
+            plan.conversion,
+        }:
+            yield from work.replay("converted")
+            yield TaggedOutput("skipped", (work.unit.name, work))
+        else:
+            yield from noting(read_unit(work.unit, context), work.unit.name, "converted", context)
+            yield Increment(PROCESSED, len(work.unit.files))
+
+
+def read_unit(unit: Unit, context: BuildContext) -> Iterator[Batch | Totals | Finding]:
+    """Read a skipped unit after all, here and now. Its notes have what parsing it has to say."""
+    reader = row_reader(context)
+    for part in _without_findings(reader.cut(unit)):
+        for block in [part] if reader.converts_parts else _without_findings(reader.parse(part)):
+            yield from _converted(block, unit.name, context)
+    list(for_each_file(confirm_unchanged, unit.files))
+
+
+def _converted(
+    block: Any, unit: str | None, context: BuildContext
+) -> Iterator[Batch | Totals | Finding]:
+    for found in row_reader(context).convert(block):
+        if not isinstance(found, ExampleBatch):
+            yield found
+            continue
+        origin, index, values = found
+        predefined = (
+            repeated(str(origin.split), len(index)) if origin.held_out else pa.nulls(len(index))
+        )
+        index = with_columns(index, file=repeated(origin.file, len(index)), predefined=predefined)
+        index = with_columns(index, unit=repeated(unit, len(index))) if unit else index
+        batch = yield from stage_batch(origin.order, index, values, context, context.scratch)
+        yield batch._replace(unit=unit)
+
+
+def _without_findings(results: Iterable[Any]) -> Iterator[Any]:
+    return (it for it in results if not isinstance(it, Finding | Stats))

@@ -1,0 +1,170 @@
+"""Giving each example its split."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from apache_beam.pvalue import AsSingleton, PCollection
+from numpy.typing import NDArray
+
+from recordmill.formats.draws import Hashes
+from recordmill.formats.lists import Mask
+from recordmill.reporting.findings import (
+    TORN_GROUP,
+    DatasetWarning,
+    Finding,
+    Guess,
+    counted_warnings,
+)
+from recordmill.reporting.stats import Merged
+from recordmill.schemas.profile import LISTED
+from recordmill.store import upgrade
+from recordmill.store.builds import BuildContext
+from recordmill.store.layout import CARVED
+from recordmill.text import counted
+from recordmill.transforms.findings import Result, Stage, flat_map, once, summed
+from recordmill.transforms.groups import (
+    GroupCounts,
+    Shares,
+    count_groups,
+    deal,
+    earlier_parts,
+    find_groups,
+    warn_of_torn,
+)
+from recordmill.transforms.index import Index
+from recordmill.transforms.previous import follows_rule
+from recordmill.transforms.quotas import Stratum, apportion, warn_of_quotas
+
+_MOVED = "Examples that left their earlier split because of their time or a predefined split"
+_TRAIN = CARVED.index("train")
+_MOSTLY = 0.9
+
+
+class AssignSplits(Stage):
+    """Gives examples their splits: exact in count, stratified, and whole in groups.
+
+    An example keeps any split that an earlier version gave it, and new ones restore the ratios.
+    """
+
+    def expand(self, buckets: PCollection[Index]) -> Result[Index]:
+        kept = buckets | flat_map(keep_splits, self.context)
+        shares = once(buckets.pipeline, share_splits, self.context, summed("Groups", kept.stats))
+        dealt = kept.main | flat_map(deal_splits, self.context, AsSingleton(shares.main))
+        return Result(dealt.main, [shares.findings, dealt.findings])
+
+
+def keep_splits(
+    index: Index, context: BuildContext
+) -> Iterator[Index | GroupCounts | Counter[str]]:
+    """Yield a bucket with the splits that are settled already, and count its groups."""
+    own, fallback = _earlier_splits(index, context)
+    is_pooled = index["predefined"] < 0
+    groups = find_groups(index, is_pooled, _links(index), "split", context)
+    splits = np.where(is_pooled, earlier_parts(index, groups, own, fallback), index["predefined"])
+    yield count_groups(index, groups, splits)
+    yield index.with_columns(split=splits).staged(context.scratch)
+    was_stored = index["was_stored"]
+    yield Counter(
+        groups=len(np.unique(index["group"][_is_grouped(index, context) & is_pooled])),
+        stored=int(was_stored.sum()),
+        gone=int((was_stored & index["gone"]).sum()),
+    )
+
+
+def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Finding]:
+    """Share out the free groups, so that each split and class is as near its ratio as can be."""
+    counts = stats[GroupCounts]
+    if not context.totals.rows:
+        yield Shares({}, {})
+        return
+    yield from _state(context, stats[Counter])
+    placed = Counter(
+        {(label, context.splits[split]): n for (label, split), n in counts.placed.items()}
+    )
+    # Train needs every class, also one that is only ever in a group with a rarer one.
+    has_stratum = {stratum.label for stratum, _ in counts.free}
+    reserved = {
+        group
+        for label, group in counts.last_with.items()
+        if label not in has_stratum and not placed[label, "train"]
+    }
+    for _, stratum, bucket in reserved:
+        counts.free[stratum, bucket] -= 1
+        placed[stratum.label, "train"] += stratum.size
+    free = counts.by_stratum()
+    quotas = apportion(free, placed, context.ratios, context.recipe.seed)
+    yield from warn_of_quotas(quotas, placed, context.schema.classes)
+    val, test = (quotas.groups.get(split, Counter()) for split in ("val", "test"))
+    sizes: dict[Stratum, Sequence[int]] = {
+        it: (val[it], test[it], n - val[it] - test[it]) for it, n in free.items()
+    }
+    yield Shares.of(sizes, counts, {group.draw: _TRAIN for group in reserved})
+
+
+def deal_splits(index: Index, context: BuildContext, shares: Shares) -> Iterator[Index | Finding]:
+    """Yield a bucket in which every example has its split."""
+    groups = find_groups(index, index["split"] < 0, _links(index), "split", context)
+    splits, before = deal(index, groups, index["split"], shares), index["previous_split"]
+    moved = np.flatnonzero(~index["dropped"] & (before >= 0) & (before != splits))
+    yield from counted_warnings(_MOVED, list(map(index.key, moved[:LISTED])), len(moved))
+    if context.recipe.group_by:
+        yield from warn_of_torn(
+            TORN_GROUP, index, _is_grouped(index, context), index["group"], splits
+        )
+    yield index.with_columns(split=splits).staged(context.scratch)
+
+
+def _links(index: Index) -> Hashes:
+    """Rows that are equal are split apart, unless a group holds them together."""
+    return (
+        index.links if "group" in index or "joined" in index else index["id"] + index["occurrence"]
+    )
+
+
+def _is_grouped(index: Index, context: BuildContext) -> Mask:
+    """Return which of the examples that are kept are in a group that the user asked for."""
+    has_name = (
+        np.asarray(index.column("group_name").is_valid())
+        if "key" in index
+        else bool(context.recipe.group_by)
+    )
+    return np.asarray(~index["dropped"] & has_name)
+
+
+def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the split that each example must keep, and the one that it has unless its group has another."""
+    if "by_time" in index:
+        return index["by_time"], index["by_time"]
+    own, fallback = index["previous_split"], index["fallback_split"]
+    # One that was taken out of a predefined split was moved on purpose.
+    predefined = [context.splits.index(split) for split in context.totals.predefined]
+    was_moved = index["was_predefined"] & np.isin(np.where(own < 0, fallback, own), predefined)
+    if follows_rule(context) and context.version.has(upgrade.SHARES):
+        hashes = index["group"] if "group" in index else index["id"] + index["occurrence"]
+        listed, fallback = upgrade.splits_by_rule(context.version, context.recipe.seed, hashes)
+        own = np.where(own < 0, listed, own)
+    return np.where(was_moved, -1, own), np.where(was_moved, -1, fallback)
+
+
+def _state(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:
+    """Yield what the version records of its splits, and what there is to say of them."""
+    ratios, recipe = context.ratios, context.recipe
+    yield Guess(
+        {
+            f"{split}_ratio": float(ratios[split])
+            for split in sorted(ratios.keys() - recipe.first_times.keys())
+        }
+    )
+    if counts["groups"]:
+        yield Guess({}, f"--group-by found {counted(counts['groups'], 'group')}.")
+    if follows_rule(context) and not recipe.forget_removed:
+        yield from upgrade.rule_parts(context.version)
+    is_known_by_values = not (recipe.source.file_features or context.plan.new_ids)
+    if is_known_by_values and counts["gone"] > (1 - _MOSTLY) * counts["stored"]:
+        yield DatasetWarning(
+            f"About {counts['gone'] / counts['stored']:.0%} of the previous version's examples are "
+            "gone, or have other values now. An example that changed is treated as new, so it may "
+            "have moved from val to train. With --key, an example is new only if its key changes."
+        )

@@ -1,0 +1,159 @@
+"""Skipping the files of rows that are as the previous version read them."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from apache_beam.pvalue import PCollection, TaggedOutput
+from msgspec.structs import replace
+
+from recordmill.reporting.findings import PROCESSED, Code, Finding, Increment, Part
+from recordmill.reporting.stats import Merged, Stats
+from recordmill.schemas.inputs import Input
+from recordmill.schemas.manifest import SourceRecord
+from recordmill.sources.base import FilesRead
+from recordmill.sources.grouping import bucket_of
+from recordmill.sources.kinds import row_reader
+from recordmill.sources.rows import Unit
+from recordmill.store.builds import BuildContext
+from recordmill.store.codes import UNREADABLE_FILES
+from recordmill.store.layout import SOURCES
+from recordmill.store.notes import Note, NoteStage, read_notes
+from recordmill.store.parts import file_digest, for_each_file, parse_sources
+from recordmill.store.versions import open_version
+from recordmill.text import natural_order
+from recordmill.transforms.findings import AllFindings, Stage, flat_map
+
+
+class SkippedUnit(NamedTuple):
+    """A unit that is not read. Its rows are in the previous version's index."""
+
+    unit: Unit
+    notes: list[Note]
+
+    def replay(self, stage: NoteStage) -> Iterator[Any]:
+        """Yield the findings and stats that one stage gave when it was read, and keep those notes."""
+        for note in (it for it in self.notes if it.stage == stage):
+            yield from note.results()
+            yield from note.parts()
+
+
+class FileToRecord(NamedTuple):
+    """A file that the version must list, and the name of its unit."""
+
+    file: Input
+    unit: str | None
+
+
+class Divided(NamedTuple):
+    """The units of a source."""
+
+    changed: PCollection[tuple[str, Unit | FileToRecord]]
+    skipped: PCollection[tuple[str, SkippedUnit]]
+    stats: PCollection[Merged]
+    findings: AllFindings
+
+
+class SkipUnchanged(Stage):
+    """Divides lists of files into units, and sets aside those that need no reading.
+
+    For those, it gives the stats and findings that parsing them gave, so that the source's plan is
+    what a full read would make it.
+    """
+
+    def expand(self, files: PCollection[list[Input]]) -> Divided:
+        found = files | flat_map(skip_unchanged, self.context)
+        return Divided(found.main, found["skipped"], found.stats, [found.findings])
+
+
+def skip_unchanged(files: list[Input], context: BuildContext) -> Iterator[Any]:
+    """Yield the units to read and the files whose digests are unknown, and tag the other units."""
+    records, notes = _remembered(context)
+    known = for_each_file(lambda file: _if_unchanged(file, records.get(file.key)), files)
+    unchanged = {record.key: record for record in known if record}
+    earlier = {key: record.unit for key, record in unchanged.items() if record.unit}
+    units: dict[str, str] = {}
+    read = {file.key: file for file in files if file.key not in unchanged}
+    for found in row_reader(context).divide(files, earlier):
+        if not isinstance(unit := found, Unit):
+            yield found
+            continue
+        units |= {file.key: unit.name for file in unit.files}
+        skipped = SkippedUnit(unit, notes.get(unit.name, []))
+        if all(file.key in unchanged for file in unit.files) and _are_whole(skipped.notes):
+            yield from skipped.replay("parsed")
+            yield TaggedOutput("skipped", (unit.name, skipped))
+        else:
+            read |= {file.key: file for file in unit.files}
+            yield unit.name, unit
+    yield from (FilesRead(list(read.values())), Increment(PROCESSED, len(read)))
+    for file in files:
+        file = replace(file, digest=unchanged[file.key].digest) if file.key in unchanged else file
+        # A digest is taken beside the parsing of its file, and not before it.
+        yield f"digests {bucket_of(file.key)}", FileToRecord(file, units.get(file.key))
+
+
+def record_files(files: Sequence[FileToRecord]) -> Iterator[Finding]:
+    """Yield the lines of index/sources.jsonl for some files."""
+    digests = for_each_file(
+        lambda file: file.digest or file_digest(file), [it.file for it in files]
+    )
+    for (file, unit), found in zip(files, digests, strict=True):
+        record = SourceRecord(
+            key=file.key,
+            split=file.split,
+            size=file.size,
+            revision=file.revision,
+            digest=found,
+            unit=unit,
+        )
+        yield Part(SOURCES, natural_order(file.key), msgspec.json.encode(record) + b"\n")
+        yield from [] if found else [Code(UNREADABLE_FILES)]
+
+
+def noting(
+    results: Iterable[Any], unit: str | None, stage: NoteStage, context: BuildContext
+) -> Iterator[Any]:
+    """Pass results on, and then have the version keep the findings and stats among them."""
+    if unit is None or context.dry_run or context.transformed:
+        yield from results
+        return
+    reader, kept = row_reader(context), []
+    for result in results:
+        if isinstance(result, Finding | Stats):
+            kept.append(
+                reader.to_keep(result)
+                if stage == "parsed" and isinstance(result, Stats)
+                else result
+            )
+        yield result
+    yield from Note.of(unit, stage, context.plan.conversion, kept, context.scratch).parts()
+
+
+def _if_unchanged(file: Input, record: SourceRecord | None) -> SourceRecord | None:
+    """A file is read for its digest only if its size is as it was, and its revision is not."""
+    if not (record and record.digest and (record.size, record.split) == (file.size, file.split)):
+        return None
+    return (
+        record if record.revision == file.revision or record.digest == file_digest(file) else None
+    )
+
+
+def _are_whole(notes: list[Note]) -> bool:
+    return bool(notes) and all(note.piece.is_intact() for note in notes)
+
+
+def _remembered(context: BuildContext) -> tuple[dict[str, SourceRecord], dict[str, list[Note]]]:
+    # A dry run compares the values of all rows with the previous version's.
+    if not context.reuses_files or context.dry_run:
+        return {}, {}
+    return _remembered_in(str(context.previous), context.staging.run)
+
+
+@functools.lru_cache(1)
+def _remembered_in(path: str, run: str) -> tuple[dict[str, SourceRecord], dict[str, list[Note]]]:
+    version = open_version(path)
+    return {record.key: record for record in parse_sources(version.read(SOURCES))}, read_notes(
+        version
+    )
