@@ -19,37 +19,37 @@ _LANES = np.array([[0x9E3779B97F4A7C15], [0xD1B54A32D192ED03]], np.uint64)
 _TAIL_MASKS = np.array([2**64 - 1, *(2 ** (8 * n) - 1 for n in range(1, 8))], np.uint64)
 
 
-def hash_rows(columns: Iterable[tuple[str, pa.Array]], rows: int) -> Hashes:
-    """Return 128 bits for each row of some named columns, with the shape (2, rows).
+def hash_rows(columns: Iterable[tuple[str, pa.Array]], rows: int, words: int = 2) -> Hashes:
+    """Return two words of 64 bits for each row of some named columns, or one, in the shape (words, rows).
 
     The order of the columns makes no difference, nor does a column without a value. A number has
     one hash, whether it is held as an integer or as a float.
     """
-    total = np.zeros((2, rows), np.uint64)
+    total, lanes = np.zeros((words, rows), np.uint64), _LANES[:words]
     for name, column in columns:
         if column.null_count < rows:
-            hashes = mix(_words(column) + mix(_LANES ^ np.uint64(draw(0, "column", name))))
+            hashes = mix(_words(column, lanes) + mix(lanes ^ np.uint64(draw(0, "column", name))))
             total += hashes * _numpy(column.is_valid()) if column.null_count else hashes
     return total
 
 
 def hash_texts(texts: pa.Array) -> Hashes:
     """Return 64 bits for each text, and 0 for a missing one."""
-    hashes: Hashes = hash_rows([("", texts)], len(texts))[0]
+    hashes: Hashes = hash_rows([("", texts)], len(texts), 1)[0]
     return hashes
 
 
-def _words(column: pa.Array) -> Hashes:
+def _words(column: pa.Array, lanes: Hashes) -> Hashes:
     """Return one word, or one for each lane, that stands for each value."""
     if is_list(column):
-        words, sizes = _words(inner := items(column)), lengths(column)
-        return _sequences(np.where(_numpy(inner.is_valid()), words, _LANES), sizes, sizes)
+        words, sizes = _words(inner := items(column), lanes), lengths(column)
+        return _sequences(np.where(_numpy(inner.is_valid()), words, lanes), sizes, sizes, lanes)
     if pa.types.is_dictionary(column.type):
-        return _words(column.dictionary).take(_numbers(column.indices, pa.int64()), axis=-1)
+        return _words(column.dictionary, lanes).take(_numbers(column.indices, pa.int64()), axis=-1)
     if pa.types.is_large_binary(column.type):
-        return _words(column.cast(pa.binary()))
+        return _words(column.cast(pa.binary()), lanes)
     if pa.types.is_string(column.type) or pa.types.is_binary(column.type):
-        return _strings(column.view(pa.binary()).fill_null(b""))
+        return _strings(column.view(pa.binary()).fill_null(b""), lanes)
     if not pa.types.is_floating(column.type):
         return _numbers(column, pa.int64()).view(np.uint64)
     floats = _numbers(column, pa.float64())
@@ -58,7 +58,7 @@ def _words(column: pa.Array) -> Hashes:
     return np.where(whole, integers, mix(floats.view(np.uint64)))
 
 
-def _strings(column: pa.Array) -> Hashes:
+def _strings(column: pa.Array, lanes: Hashes) -> Hashes:
     _, offsets, data = column.buffers()
     ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
     padded = np.append(np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], np.zeros(8, np.uint8))
@@ -66,21 +66,21 @@ def _strings(column: pa.Array) -> Hashes:
     sizes = np.diff(ends)
     if sizes.max(initial=0) <= 8:  # The same result, without the bookkeeping of runs.
         words = word_at[ends[:-1] - ends[0]] & _TAIL_MASKS[sizes & 7]
-        return mix(words + _LANES) * (sizes > 0) + sizes.astype(np.uint64)
+        return mix(words + lanes) * (sizes > 0) + sizes.astype(np.uint64)
     counts = (sizes + 7) >> 3
     firsts = np.cumsum(counts) - counts
     starts = np.repeat(ends[:-1] - ends[0] - 8 * firsts, counts)
     words = word_at[starts + 8 * np.arange(len(starts))]
     words[(firsts + counts - 1)[counts > 0]] &= _TAIL_MASKS[sizes[counts > 0] & 7]
-    return _sequences(words, counts, sizes)
+    return _sequences(words, counts, sizes, lanes)
 
 
-def _sequences(words: Hashes, counts: NDArray[Any], sizes: NDArray[Any]) -> Hashes:
+def _sequences(words: Hashes, counts: NDArray[Any], sizes: NDArray[Any], lanes: Hashes) -> Hashes:
     """Hash runs of `counts` words, each together with its size."""
     ends = np.cumsum(counts)
     places = np.arange(1, words.shape[-1] + 1) - np.repeat(ends - counts, counts)
-    sums = np.zeros((2, len(places) + 1), np.uint64)
-    np.cumsum(mix(places.view(np.uint64) * _LANES + words), axis=1, out=sums[:, 1:])
+    sums = np.zeros((len(lanes), len(places) + 1), np.uint64)
+    np.cumsum(mix(places.view(np.uint64) * lanes + words), axis=1, out=sums[:, 1:])
     hashes: Hashes = np.diff(sums.take(ends, axis=1), prepend=np.uint64(0))
     return hashes + sizes.astype(np.uint64)
 

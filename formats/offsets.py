@@ -25,7 +25,7 @@ def record_starts(data: bytes, ends: Positions) -> Positions:
     # Each step passes one record of every member.
     while len(places):
         found.append(places)
-        places = places + np.clip(length_at[places], 0, len(data)) + _FRAMING
+        places = places + length_at[places].clip(0, None) + _FRAMING
         places, ends = places[places < ends], ends[places < ends]
     return np.sort(np.concatenate(found))
 

@@ -20,10 +20,10 @@ def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Piece]:
     """Stage batches in one file, each as a piece that can be loaded alone."""
     streams, options = [], pa.ipc.IpcWriteOptions(use_threads=False)
     for batch in batches:
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, batch.schema, options=options) as writer:
-            writer.write_batch(batch)
-        streams.append(stream.getvalue())
+        # A stream that grows as it is written would copy its bytes several times.
+        buffer = pa.allocate_buffer(_write(batch, pa.MockOutputStream(), options))
+        _write(batch, pa.FixedSizeBufferWriter(buffer), options)
+        streams.append(buffer)
     return stage_bytes(streams, scratch)
 
 
@@ -42,12 +42,12 @@ def scatter(
     batch: pa.RecordBatch, parts: NDArray[Any], scratch: str
 ) -> Iterator[tuple[int, Piece]]:
     """Stage a piece for each part that has rows, in their order. Rows of part -1 are left out."""
-    sizes = np.bincount(parts + 1)
+    sizes = np.bincount(parts + 1, minlength=1)
     ends = np.cumsum(sizes).tolist()
     # NumPy sorts narrow integers by radix, in a tenth of the time.
     order = np.argsort(parts.astype(np.min_scalar_type(-len(sizes) - 1)), kind="stable")
-    batch, filled = batch.take(order), np.flatnonzero(sizes[1:]).tolist()
-    slices = (batch.slice(ends[part], sizes[part + 1]) for part in filled)
+    batch, filled = batch.take(order[ends[0] :]), np.flatnonzero(sizes[1:]).tolist()
+    slices = (batch.slice(ends[part] - ends[0], sizes[part + 1]) for part in filled)
     return zip(filled, stage(slices, scratch), strict=True)
 
 
@@ -59,3 +59,9 @@ def part_count(size: int) -> int:
     """
     parts = max(min(math.ceil(size / PART_BYTES), math.isqrt(size // _PIECE_BYTES)), 1)
     return parts if parts < 3 else parts + -parts % 4  # The local runner hands them out in turn.
+
+
+def _write(batch: pa.RecordBatch, stream: pa.NativeFile, options: pa.ipc.IpcWriteOptions) -> int:
+    with pa.ipc.new_stream(stream, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return int(stream.tell())

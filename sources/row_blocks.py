@@ -126,7 +126,7 @@ def _checksums(
         if inputs is not None and it.packed and name not in (schema.label, schema.key)
     }
     hashed = ((name, exact(it)) for name, it in columns.items() if name not in skipped)
-    checksums: Hashes = hash_rows(hashed, rows)[0]
+    checksums: Hashes = hash_rows(hashed, rows, 1)[0]
     return checksums if inputs is None else checksums + inputs
 
 

@@ -26,7 +26,7 @@ COLUMNS = (
     *("key", "size", "revision", "digest", "label", "cells", "facts", "reason"),
     *("fingerprint", "image_hash", "image_key"),
 )
-_REPETITIVE = ["split", "unit", "file", "label"]
+_REPETITIVE = ["split", "fold", "classes", "unit", "file", "label"]
 
 
 class ListedFile(NamedTuple):
@@ -47,11 +47,15 @@ def write_table(folder: str, name: str, batches: Iterable[pa.RecordBatch]) -> Fi
     tables = [pa.Table.from_batches([batch]) for batch in batches]
     table = pa.concat_tables(tables, promote_options="permissive")
     table = table.select([it for it in COLUMNS if it in table.column_names])
-    # Hashes cannot be compressed, and trying to takes longer than all the rest.
-    codecs = {it.name: "none" if it.type == pa.uint64() else "zstd" for it in table.schema}
-    data = pa.BufferOutputStream()
+    # Numbers here are hashes or in a shuffled order. Trying to compress them takes long.
+    codecs = {it.name: "none" if pa.types.is_integer(it.type) else "zstd" for it in table.schema}
     pq.write_table(
-        table, data, compression=codecs, use_dictionary=_REPETITIVE, write_statistics=False
+        table,
+        data := pa.BufferOutputStream(),
+        compression=codecs,
+        use_dictionary=_REPETITIVE,
+        column_encoding={"line": "DELTA_BINARY_PACKED"},
+        write_statistics=False,
     )
     return write_small_file(folder, name, data.getvalue().to_pybytes())
 

@@ -22,6 +22,7 @@ from recordmill.formats.offsets import offset_lines, records_in
 from recordmill.formats.packing import Members, pack_members
 from recordmill.formats.pieces import load_each
 from recordmill.formats.scratch import Piece
+from recordmill.formats.tfrecord import unframe
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import Compression, FileInfo, ShardInfo
 from recordmill.schemas.schema import Schema
@@ -29,7 +30,7 @@ from recordmill.storage.files import concurrently, new_path, read_file, storage_
 from recordmill.store.index import write_table
 from recordmill.store.layout import CHUNKS, Place, shard_names
 from recordmill.store.parts import write_small_file
-from recordmill.store.shard_reader import Member, ShardReader, fingerprint
+from recordmill.store.shard_reader import ShardReader, fingerprint
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version
 
@@ -118,7 +119,11 @@ def link_shard(
 def read_records(reader: ShardReader, numbers: Positions) -> pa.Array:
     """Return some records that lie close together in a shard, given their numbers in order."""
     members = list(reader.members(range(numbers[0], numbers[-1] + 1)))
-    return _records_in(members, reader).take(numbers - members[0].numbers.start)
+    inflated = []
+    for member in members:
+        with member.checked():
+            inflated.append(inflate_member(member.data, member.crc, reader.compressed))
+    return records_in(inflated).take(numbers - members[0].numbers.start)
 
 
 def rewrite_members(
@@ -128,28 +133,23 @@ def rewrite_members(
 
     A member that loses nothing is copied as it is.
     """
-    data, counts, replaced = [], [], np.array(sorted(new), np.int64)
+    numbers = numbers.astype(np.int64)
+    data, counts, is_replaced = [], [], np.isin(numbers, list(new))
     for member in reader.members(range(numbers[0], numbers[-1] + 1)):
-        bounds = member.numbers.start, member.numbers.stop
-        staying = numbers[slice(*numbers.searchsorted(bounds))]
-        if len(staying) == len(member.numbers) and not np.ptp(replaced.searchsorted(bounds)):
+        first, stop = numbers.searchsorted((member.numbers.start, member.numbers.stop))
+        staying = numbers[first:stop]
+        if len(staying) == len(member.numbers) and not is_replaced[first:stop].any():
             data.append(without_padding(member.data) if reader.compressed else member.data)
             counts.append(len(staying))
         elif len(staying):
-            old = _records_in([member], reader).take(staying - member.numbers.start).to_pylist()
+            with member.checked():
+                found = list(unframe(inflate_member(member.data, member.crc, reader.compressed)))
+            old = [found[number - member.numbers.start] for number in staying.tolist()]
             records = list(map(new.get, staying.tolist(), old))
             packed = pack_members([Lookup(bytes_column(records))], packing)
             data += packed.data
             counts += np.diff(packed.rows["records"].astype(np.int64), prepend=0).tolist()
     return Members.of(data, counts)
-
-
-def _records_in(members: list[Member], reader: ShardReader) -> pa.Array:
-    inflated = []
-    for member in members:
-        with member.checked():
-            inflated.append(inflate_member(member.data, member.crc, reader.compressed))
-    return records_in(inflated)
 
 
 def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> ShardInfo:
