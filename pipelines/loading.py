@@ -97,7 +97,7 @@ def load(
 
     Args:
         dataset: A dataset's folder, which means its newest version, or one version's folder. It may
-            also be a source such as `Images(...)`, to read without building first.
+            also be a source such as `Images(...)`, which is then built in a cache.
         split: A split's name, or an expression such as `"train[:10%]"` or `"train+val"`.
         batch_size: How many examples are in a batch. Values that vary in size are padded.
         drop_remainder: Leaves out the last batch if it is short.
