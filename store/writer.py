@@ -1,7 +1,7 @@
 """Writing chunks of records, and joining them into shards."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from recordmill.formats.checksums import checksum
 from recordmill.formats.lists import Positions
 from recordmill.formats.members import (
     INDEX_ROW,
+    Index,
     Packing,
     ShardWriter,
     inflate_member,
@@ -46,6 +47,22 @@ class WrittenChunk(NamedTuple):
     """The index of its members."""
     index: Piece  # type: ignore[assignment]
 
+    def load(self) -> tuple[bytes, Index]:
+        """Return its members end to end, and their index."""
+        return read_file(self.path), np.frombuffer(self.members, INDEX_ROW)
+
+
+class Chunk(Protocol):
+    """Consecutive records of one shard."""
+
+    @property
+    def place(self) -> Place: ...
+
+    @property
+    def index(self) -> Piece: ...
+
+    def load(self) -> tuple[bytes, Index]: ...
+
 
 class WrittenShard(NamedTuple):
     """A finished shard in a run's draft."""
@@ -72,7 +89,7 @@ def write_chunk(place: Place, members: Members, index: Piece, staging: Staging) 
 
 
 def write_shard(
-    chunks: Iterable[WrittenChunk], staging: Staging, compression: Compression
+    chunks: Iterable[Chunk], staging: Staging, compression: Compression
 ) -> WrittenShard:
     """Join one shard's chunks in order, then delete them. A retry gives the same result."""
     chunks = sorted(chunks, key=lambda chunk: chunk.place)
@@ -87,7 +104,7 @@ def write_shard(
         if not storage.stat(receipt):
             raise
         info = msgspec.json.decode(read_file(receipt), type=ShardInfo)  # Another attempt finished.
-    storage.remove_files([chunk.path for chunk in chunks])
+    storage.remove_files([it.path for it in chunks if isinstance(it, WrittenChunk)])
     return WrittenShard(split, info)
 
 
@@ -152,14 +169,12 @@ def rewrite_members(
     return Members.of(data, counts)
 
 
-def _join(chunks: list[WrittenChunk], folder: str, compression: Compression) -> ShardInfo:
+def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardInfo:
     names, is_plain = shard_names(*chunks[0].place[:3], compression), compression == "none"
     path, offsets = f"{folder}/{names.shard}", []
     with storage_for(path).create(path) as file:
         shard = ShardWriter(file, compressed=not is_plain)
-        paths = [chunk.path for chunk in chunks]
-        for chunk, data in zip(chunks, concurrently(read_file, paths, folder), strict=True):
-            rows = np.frombuffer(chunk.members, INDEX_ROW)
+        for data, rows in concurrently(lambda chunk: chunk.load(), chunks, folder):
             offsets.append(offset_lines(data, rows, shard.size) if is_plain else b"")
             shard.add(data, rows)
         members = shard.finish()

@@ -1,22 +1,25 @@
 """Turning the examples of one range into runs of a shard."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from recordmill.formats.byte_rows import Lookup, join_rows, running_total
 from recordmill.formats.lists import concat_batches
-from recordmill.formats.members import Packing
 from recordmill.formats.packing import Members, pack_members
-from recordmill.formats.pieces import load, load_each
+from recordmill.formats.pieces import load, load_each, stage
+from recordmill.formats.scratch import Piece
+from recordmill.reporting import events
+from recordmill.sources.files.decoding import FILES
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import Place
 from recordmill.store.shard_reader import ShardReader
-from recordmill.store.writer import rewrite_members
-from recordmill.transforms.index import Index
+from recordmill.store.writer import WrittenChunk, packing_of, rewrite_members, write_chunk
+from recordmill.transforms.index import Index, as_stored
 from recordmill.transforms.layouts import Extents
 from recordmill.transforms.order import (
     CHUNK_BYTES,
@@ -29,22 +32,31 @@ from recordmill.transforms.order import (
 )
 from recordmill.transforms.records import encoded
 
+_LARGE_BYTES = 4096
 
-class Chunk(NamedTuple):
-    """Consecutive records of one shard."""
+
+class LateChunk(NamedTuple):
+    """Examples with large files. They are encoded as their shard is written, which spares a copy."""
 
     place: Place
-    index: Index  # type: ignore[assignment]
-    members: Members
+    index: Piece  # type: ignore[assignment]
+    values: Piece
+    context: BuildContext | None = None
+
+    def load(self) -> tuple[bytes, NDArray[Any]]:
+        """Return its members end to end, and their index."""
+        assert self.context
+        members = _members(load(self.values), self.context)
+        events.send(events.Advanced(int(members.rows["records"][-1])))
+        return b"".join(members.data), members.rows
 
 
 def sorted_chunks(
     name: RangeName,
     slices: list[RangeSlice],
     extents: Extents,
-    packing: Packing,
     context: BuildContext,
-) -> Iterator[Chunk]:
+) -> Iterator[WrittenChunk | LateChunk]:
     """Sort a range, and cut each split's examples wherever a chunk is full or a shard ends."""
     index = Index.of(load(*(it.index for it in slices)))
     values = concat_batches(load_each([it.values for it in slices if it.values]))
@@ -58,20 +70,23 @@ def sorted_chunks(
             shard = extent.shard_at(start + done)
             full = max(int(ends.searchsorted(ends[done] + CHUNK_BYTES)), done + 1)
             own = rows[done : min(full, extent.shard_start(shard + 1) - start)]
-            members = pack_members(_records(values.take(own), context), packing)
-            yield Chunk(Place(split, shard, extent.shards, start + done), index.take(own), members)
+            place, cells = Place(split, shard, extent.shards, start + done), values.take(own)
+            if FILES in cells.schema.names and index["bytes"][own].mean() > _LARGE_BYTES:
+                staged = stage([as_stored(index.take(own), context), cells], context.scratch)
+                yield LateChunk(place, staged[0], staged[1])
+            else:
+                yield _written(place, index.take(own), _members(cells, context), context)
             done += len(own)
         for place in extent.empty_shards(split) if start == 0 else ():
-            yield Chunk(place, index.take(rows[:0]), Members.of([], []))
+            yield _written(place, index.take(rows[:0]), Members.of([], []), context)
 
 
 def rewritten_run(
     name: RangeName,
     slices: list[RangeSlice],
     extents: Extents,
-    packing: Packing,
     context: BuildContext,
-) -> Iterator[Chunk]:
+) -> Iterator[WrittenChunk]:
     """Yield what is left of a run of an old shard, with new records for the examples that were edited."""
     old, edited = context.old_shards[name[1]], dict[int, bytes]()
     for piece, values in slices:
@@ -80,22 +95,29 @@ def rewritten_run(
             edited |= dict(zip(load(piece)["record"].to_pylist(), records, strict=True))
     index = Index.of(load(*(it.index for it in slices)))
     index = index.take(np.argsort(index["record"]))
+    packing = packing_of(context.schema, context.recipe.compression)
     members = rewrite_members(
         ShardReader(context.version, old.info), index["record"], edited, packing
     )
     extent = extents[old.split]
     position = extent.starts[name]
-    yield Chunk(
-        Place(old.split, extent.shard_at(position), extent.shards, position), index, members
-    )
+    place = Place(old.split, extent.shard_at(position), extent.shards, position)
+    yield _written(place, index, members, context)
 
 
-def _records(values: pa.RecordBatch, context: BuildContext) -> list[Lookup]:
-    """Return the records of some examples. Those that were copied have theirs already."""
+def _written(place: Place, index: Index, members: Members, context: BuildContext) -> WrittenChunk:
+    (staged,) = stage([as_stored(index, context)], context.scratch)
+    events.send(events.Advanced(len(index)))
+    return write_chunk(place, members, staged, context.staging)
+
+
+def _members(values: pa.RecordBatch, context: BuildContext) -> Members:
+    """Pack the records of some examples. Those that were copied have theirs already."""
+    packing = packing_of(context.schema, context.recipe.compression)
     if RECORDS not in values.schema.names:
-        return encoded(values, context)
+        return pack_members(encoded(values, context), packing)
     records = values[RECORDS]
     if records.null_count:
         new = join_rows(*encoded(values.filter(records.is_null()), context))
         records = pc.replace_with_mask(records, records.is_null(), new)
-    return [Lookup(records)]
+    return pack_members([Lookup(records)], packing)

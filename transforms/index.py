@@ -34,6 +34,7 @@ from recordmill.formats.pieces import load, part_count, scatter, stage
 from recordmill.formats.scratch import Piece
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
+from recordmill.store.index import COLUMNS
 from recordmill.transforms.findings import Stage, flat_map
 
 _FLAGS = "same_record same_place same_index was_stored was_removed was_predefined rejected gone dropped is_encoded"
@@ -172,6 +173,12 @@ def split_names(numbers: NDArray[Any], context: BuildContext) -> pa.Array:
     return pa.DictionaryArray.from_arrays(
         pa.array(numbers, pa.int32(), mask=numbers < 0), context.splits
     )
+
+
+def as_stored(index: Index, context: BuildContext) -> pa.RecordBatch:
+    """Return rows of the index as a version keeps them."""
+    splits, was_predefined = split_names(index["split"], context), index["predefined"] >= 0
+    return index.with_columns(split=splits, was_predefined=was_predefined).select(COLUMNS)
 
 
 def buckets_of(hashes: Hashes, context: BuildContext) -> Positions:

@@ -95,7 +95,12 @@ def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Find
         placed[stratum.label, "train"] += stratum.size
     free = counts.by_stratum()
     quotas = apportion(free, placed, context.ratios, context.recipe.seed)
-    yield from warn_of_quotas(quotas, placed, context.schema.classes)
+    # A class is not short of examples if most are in groups that count as a rarer class's.
+    counted_as = Counter[int]()
+    for stratum, groups in free.items():
+        counted_as[stratum.label] += stratum.size * groups
+    scarce = {it for it in quotas.held_back if context.totals.classes[it] <= 2 * counted_as[it]}
+    yield from warn_of_quotas(quotas._replace(held_back=scarce), placed, context.schema.classes)
     val, test = (quotas.groups.get(split, Counter()) for split in ("val", "test"))
     sizes: dict[Stratum, Sequence[int]] = {
         it: (val[it], test[it], n - val[it] - test[it]) for it, n in free.items()

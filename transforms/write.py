@@ -11,27 +11,31 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
 from recordmill.formats.lists import Kinds
-from recordmill.formats.pieces import stage
 from recordmill.reporting import events
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.manifest import FileInfo
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import COLUMNS, HASHES, write_table
+from recordmill.store.index import HASHES, write_table
 from recordmill.store.layout import LEFT_OUT, REMOVED
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.writer import (
     WrittenChunk,
     WrittenShard,
     link_shard,
-    packing_of,
     read_records,
-    write_chunk,
     write_shard,
 )
 from recordmill.transforms.assigned import AssignedBatch, with_places
-from recordmill.transforms.chunks import rewritten_run, sorted_chunks
+from recordmill.transforms.chunks import LateChunk, rewritten_run, sorted_chunks
 from recordmill.transforms.findings import Result, Stage, count, flat_map, flatten, once, summed
-from recordmill.transforms.index import Index, IndexSlice, send, split_names, split_numbers
+from recordmill.transforms.index import (
+    Index,
+    IndexSlice,
+    as_stored,
+    send,
+    split_names,
+    split_numbers,
+)
 from recordmill.transforms.layouts import Extent, Extents, shard_count
 from recordmill.transforms.order import (
     IN_PLACE,
@@ -170,32 +174,24 @@ def plan_extents(context: BuildContext, plan: WritePlan, stats: Merged) -> Itera
 
 def write_range(
     group: tuple[RangeName, Iterable[RangeSlice]], context: BuildContext, extents: Extents
-) -> Iterator[tuple[str, WrittenChunk]]:
+) -> Iterator[tuple[str, WrittenChunk | LateChunk]]:
     """Write one range as chunks, which end wherever one is full or a shard does."""
     name, slices = group[0], list(group[1])
-    packing = packing_of(context.schema, context.recipe.compression)
     cut = rewritten_run if name[0] == IN_PLACE else sorted_chunks
-    for place, index, members in cut(name, slices, extents, packing, context):
-        (piece,) = stage([as_stored(index, context)], context.scratch)
-        yield f"{place.split} {place.shard}", write_chunk(place, members, piece, context.staging)
-        events.send(events.Advanced(len(index)))
+    for chunk in cut(name, slices, extents, context):
+        yield f"{chunk.place.split} {chunk.place.shard}", chunk
 
 
 def join_chunks(
-    group: tuple[str, Iterable[WrittenChunk]], context: BuildContext
+    group: tuple[str, Iterable[WrittenChunk | LateChunk]], context: BuildContext
 ) -> Iterator[WrittenShard]:
     """Join the chunks of one shard."""
-    written = write_shard(group[1], context.staging, context.recipe.compression)
+    chunks = [it._replace(context=context) if isinstance(it, LateChunk) else it for it in group[1]]
+    written = write_shard(chunks, context.staging, context.recipe.compression)
     count("shards_written")
     count("bytes_written", written.info.size)
     count(f"{written.split}_examples_written", written.info.records)
     yield written
-
-
-def as_stored(index: Index, context: BuildContext) -> pa.RecordBatch:
-    """Return rows of the index as a version keeps them."""
-    splits, was_predefined = split_names(index["split"], context), index["predefined"] >= 0
-    return index.with_columns(split=splits, was_predefined=was_predefined).select(COLUMNS)
 
 
 def _write_unstored(index: Index, context: BuildContext) -> Iterator[FileInfo]:

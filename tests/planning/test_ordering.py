@@ -7,8 +7,8 @@ from recordmill import DataError, UsageError
 from recordmill.features.class_ids import number_classes
 from recordmill.formats import pieces
 from recordmill.sources.images.reader import ImageReader
+from recordmill.store.writer import Chunk
 from recordmill.text import natural_order
-from recordmill.transforms.chunks import Chunk
 from support import an_input
 
 
