@@ -34,7 +34,7 @@ Samples = NDArray[np.float32]
 MAX_SOURCE_SAMPLES = 2**32
 # The last are recordings too, so they are rejected by name and not passed over as unrelated.
 _SUFFIXES = "wav wave flac ogg oga opus mp3 aac aif aiff amr au caf m4a sph wma"
-AUDIO_SUFFIXES = frozenset(_SUFFIXES.split())
+AUDIO_SUFFIXES: frozenset[str] = frozenset(_SUFFIXES.split())
 _BLOCK = 2**18
 _FULL_SCALE = 2**15
 _UNKNOWN_LENGTH = 2**63 - 1
