@@ -29,7 +29,7 @@ SECTIONS = {
     "Inspecting and managing": "report verify diff export prune",
     "Errors": "RecordmillError UsageError DataError RunError SchemaError CorruptDataError",
 }
-TRANSFORMS = "BuildDataset WriteDataset ReadDataset"
+TRANSFORMS = "BuildDataset WriteDataset ReadDataset ReadExamples"
 CONSTRUCTED = ["Preprocessor", *TRANSFORMS.split()]
 """The classes that users call, besides the dataclasses, whose settings have a table."""
 COMMANDS = {

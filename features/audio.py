@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, DataError
@@ -13,7 +14,7 @@ from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_tensor
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats import audio
 from recordmill.formats.example_parser import Values
-from recordmill.schemas.base_feature import fits
+from recordmill.schemas.base_feature import Shape, fits
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.manifest import FileFacts
 from recordmill.text import some
@@ -88,6 +89,10 @@ class AudioCodec(MediaCodec[Waveform], FileCodec[Waveform]):
             )
         data = audio.prepare_samples(samples.astype(np.float32), self.feature)
         return StoredFile(data, FileFacts())
+
+    def after_pipeline(self, dtype: str, shape: Shape) -> Waveform | None:
+        is_sound = dtype == "float32" and shape[1:] == self.feature.shape[1:]
+        return replace(self.feature, shape=shape) if is_sound else None
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         clips = (part.reshape(-1, self.feature.shape[1]) for part in flat.parts())

@@ -84,6 +84,11 @@ class FeatureCodec(Generic[F]):
         """Return the feature for such results of a user's function, if they keep this kind."""
         return None
 
+    def after_pipeline(self, dtype: str, shape: Shape) -> Feature | None:
+        """The same for a user's pipeline, which may have done no more than filter."""
+        is_same = (dtype, shape) == (self.feature.dtype, self.feature.shape)
+        return self.feature if is_same else self.after_function(dtype, shape)
+
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         """Return the feature's Arrow column, and any others that go with it."""
         raise NotImplementedError

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,13 @@ from recordmill.schemas.features import Feature
 class Flat:
     """A feature's values end to end, in C order and little-endian, with each one's shape."""
 
-    def __init__(self, values: NDArray[Any] | list[NDArray[Any] | None], feature: Feature) -> None:
-        self._is_list = bool(feature.shape)
+    def __init__(
+        self,
+        values: NDArray[Any] | list[NDArray[Any] | None],
+        feature: Feature,
+        jpegs: Mapping[int, bytes] = {},
+    ) -> None:
+        self._is_list, self.jpegs = bool(feature.shape), jpegs
         self.missing: NDArray[np.bool_] | None = None
         if isinstance(values, list):
             if not feature.shape:  # In a TFRecord, an empty list stands for a missing value.

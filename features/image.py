@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
@@ -138,6 +139,13 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         sizes: Any = shape
         return Image(dtype=self.feature.dtype, shape=sizes, encoding=encoding if keeps else "png")
 
+    def after_pipeline(self, dtype: str, shape: Shape) -> Image | None:
+        feature, found = self.feature, self.after_function(dtype, shape)
+        # Its steps are applied again, and `fit` would undo a change of size.
+        if found and shape == feature.shape and feature.steps.resize != "fit":
+            return feature
+        return found and replace(found, encoding=feature.encoding)
+
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         import pyarrow as pa
 
@@ -145,7 +153,10 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         as_they_are = (shapes[:, 2] == feature.shape[2]).all() and not (steps and steps.width)
         rows, pixels = np.flatnonzero(flat.sizes), flat.images()
         if feature.is_file or not as_they_are:
-            files = [self._stored(prepare_pixels(each, feature)) for each in pixels]
+            files = [
+                self._stored(prepare_pixels(each, feature, flat.jpegs.get(row)))
+                for row, each in zip(rows.tolist(), pixels, strict=True)
+            ]
             columns = self.file_columns(name, files)
             places = pa.array(np.cumsum(flat.sizes > 0) - 1, mask=flat.sizes == 0)
             return {key: column.take(places) for key, column in columns.items()}

@@ -22,7 +22,7 @@ _PLAIN_TYPES = {
     "builtins": {"set", "frozenset", "range", "bytearray"},
     "collections": {"Counter"},
     "fractions": {"Fraction"},
-    "msgspec": {"_rebuild", "rebuild"},
+    "msgspec": {"_rebuild", "rebuild", "UNSET"},
     "numpy": {"_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar"},
     "pyarrow": {"_restore_array", "py_buffer", "type_for_alias", "timestamp"},
 }

@@ -28,7 +28,7 @@ from recordmill.schemas.read_options import (
 from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
-from recordmill.storage.files import absolute
+from recordmill.storage.files import absolute, cache_folder
 from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import newest_version
 from recordmill.text import suggest
@@ -190,7 +190,7 @@ def _open(
     if isinstance(dataset, AnySource):
         # `seed` must not reach the split: two calls with different seeds would leak.
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
-        recipe = Recipe(dataset, _cache_folder(), **settings).with_paths(absolute)
+        recipe = Recipe(dataset, cache_folder(), **settings).with_paths(absolute)
         dataset = _build_cached(recipe)
     elif not isinstance(dataset, str | os.PathLike):
         raise UsageError(
@@ -200,11 +200,6 @@ def _open(
     examples = open_unchecked(dataset, expect, fold)[split]
     examples.check()
     return examples.reader, examples.schema, examples.fold_train
-
-
-def _cache_folder() -> str:
-    usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordmill")
-    return absolute(os.environ.get("RECORDMILL_CACHE") or usual)
 
 
 def _build_cached(recipe: Recipe) -> str:

@@ -22,6 +22,12 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://([^/]*)")
 _LEAST_READ, _MOST_READ = 2**16, 2**23
 
 
+def cache_folder() -> str:
+    """Return the user's folder for what can be made again."""
+    usual = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "recordmill")
+    return absolute(os.environ.get("RECORDMILL_CACHE") or usual)
+
+
 def storage_for(path: str) -> Storage:
     """Return the storage that holds a path. A process has one client for each bucket."""
     match = _URL.match(path)

@@ -1,31 +1,29 @@
-"""Writing a whole dataset from inside any pipeline, and reading one back."""
+"""Writing a whole dataset from inside any pipeline."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, PBegin, PCollection
+from apache_beam.pvalue import AsSingleton, PCollection
 
-from recordmill.errors import UsageError
-from recordmill.readers.dataset import Expect, open
-from recordmill.readers.split import Split
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Examples
-from recordmill.schemas.features import Feature
+from recordmill.schemas.features import Feature, Waveform
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import Task
 from recordmill.schemas.specs import declared_feature
-from recordmill.sources.examples.memory import rough_size, spool_elements
-from recordmill.sources.examples.stats import BLOCK_BYTES
+from recordmill.sources.examples.memory import SPLIT, kept_schema, rough_size, spool_elements
+from recordmill.sources.examples.stats import BLOCK_BYTES, Roles
 from recordmill.storage.files import absolute
 from recordmill.store.builds import BuildContext
-from recordmill.text import suggest
+from recordmill.text import quoted, some, suggest
 from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import StoreExamples
-from recordmill.transforms.findings import flat_map
+from recordmill.transforms.examples import Read, find_upstream, timestamp_of
+from recordmill.transforms.findings import flat_map, once
 from recordmill.transforms.publish import TidyUp
 from recordmill.transforms.rows import ParseRows, Work
 
@@ -35,7 +33,8 @@ _NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args")
 class WriteDataset(beam.PTransform):
     """A PTransform that writes a bounded PCollection of dicts as a dataset's next version.
 
-    It gives that version's path or, if nothing has changed, the newest version's. See
+    It gives that version's path or, if nothing has changed, the newest version's. Examples from
+    `ReadExamples` or `ReadDataset` keep their types, classes, label, key and predefined splits. See
     docs/reference/own-code.md.
 
     Args:
@@ -85,45 +84,74 @@ class WriteDataset(beam.PTransform):
         self._features, self._split_column = features, split_column
 
     def expand(self, elements: PCollection[Any]) -> PCollection[str]:
-        recipe = self._recipe
-        context, findings = elements.pipeline | BeginBuild(
-            recipe, features=self._features, has_order=False
-        )
+        recipe, pipeline, upstream = self._recipe, elements.pipeline, find_upstream(elements)
+        context, findings = pipeline | BeginBuild(recipe, features=self._features, has_order=False)
+        joined = once(pipeline, join_reads, AsSingleton(context), *(it.read for it in upstream))
+        read = AsSingleton(joined.main)
         spooled = (
             elements
+            | beam.Map(with_split, read, self._split_column)
             | beam.WindowInto(beam.window.GlobalWindows())
             | beam.BatchElements(BLOCK_BYTES, BLOCK_BYTES, element_size_fn=rough_size)
-            | flat_map(_stage_elements, AsSingleton(context), self._split_column)
+            | flat_map(stage_elements, AsSingleton(context), read, self._split_column)
         )
-        examples = spooled.main | ParseRows(context, [*findings, spooled.findings])
+        findings = [*findings, spooled.findings, *(each for it in upstream for each in it.findings)]
+        examples = spooled.main | ParseRows(context, findings)
         return examples.batches | StoreExamples(recipe, examples) | TidyUp(context)
 
 
-class ReadDataset(beam.PTransform):
-    """A PTransform that reads a split as dicts of NumPy values. A missing feature is left out.
+def join_reads(context: BuildContext, *reads: Read) -> Iterator[Read]:
+    """Yield the features and the splits to keep, of all that was read upstream."""
+    source, features, label, key = context.recipe.source, dict[str, Feature](), None, None
+    assert isinstance(source, Examples)
+    for read in reads if context.features is None else ():
+        kept = kept_schema(read.schema, source, context.previous)
+        kept = kept or kept_schema(read.schema.without_label(), source, context.previous)
+        assert kept
+        label, key = label or kept.label, key or kept.key
+        for name, feature in kept.features.items():
+            first = features.setdefault(name, feature)
+            if _meaning(first) != _meaning(feature):
+                raise DataError(
+                    f"{quoted(name)} was read with {_meaning(first)} and with {_meaning(feature)}. "
+                    "Read every source with the same, or convert the values and pass a schema."
+                )
+    splits = {split for read in reads for split in read.splits}
+    yield Read(Schema(features=features, label=label, key=key), splits)
 
-    It takes a dataset's folder, a split's name, and `expect` as for `open`. The dataset is checked
-    when the transform is made, and each record as it is read.
-    """
 
-    def __init__(
-        self, dataset: str | os.PathLike[str], split: str = "train", *, expect: Expect = None
-    ) -> None:
-        super().__init__()
-        self._split = open(dataset, expect=expect)[split]
+def with_split(
+    element: Any, read: Read, column: str | None, timestamp: Any = beam.DoFn.TimestampParam
+) -> Any:
+    """Return an element with the split that it was read from, if a step has dropped that entry."""
+    # Beam gives the earliest time there is to the elements of other sources, such as Create.
+    may_be_held_out = timestamp >= 0 and any(split != "train" for split in read.splits)
+    if not (may_be_held_out and isinstance(element, Mapping)):
+        return element
+    if element.get(SPLIT) or (column and element.get(column)):
+        return element
+    for split in read.splits:
+        if timestamp == timestamp_of(split) or len(read.splits) == 1:
+            return {**element, SPLIT: split}
+    raise DataError(
+        f"Found an element without {SPLIT!r} after a step that groups, batches or timestamps "
+        f"elements, so it could be of any of {some(sorted(read.splits))}. Keep that entry through "
+        "the step, and set it to 'train' before the step where there is none."
+    )
 
-    def expand(self, begin: PBegin) -> PCollection[dict[str, Any]]:
-        shards = beam.Create(range(len(self._split.files)))
-        return (begin | shards | flat_map(_read_shard, self._split)).main
 
-
-def _stage_elements(
-    elements: list[Any], context: BuildContext, split_column: str | None
+def stage_elements(
+    elements: list[Any], context: BuildContext, read: Read, split_column: str | None
 ) -> Iterator[Any]:
-    for it in spool_elements(elements, context, split_column):
+    """Yield some elements as staged blocks, and a reject for each that does not fit."""
+    kept = read.schema
+    roles = Roles(kept.label, kept.key, features=kept.features, widens=context.features is None)
+    for it in spool_elements(elements, context, split_column, roles):
         yield it if isinstance(it, Finding) else Work(it).keyed()
 
 
-def _read_shard(shard: int, split: Split) -> Iterator[dict[str, Any]]:
-    for where, record in split.records(shard):
-        yield without_missing(decode_record(record, split.schema, where), split.schema)
+def _meaning(feature: Feature) -> str:
+    """Say what the values stand for, where that cannot be told from them."""
+    if isinstance(feature, Waveform):
+        return f"{feature.sample_rate:,} Hz"
+    return f"the classes {list(feature.class_names)}" if feature.class_names else "no classes"

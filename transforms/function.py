@@ -1,6 +1,5 @@
 """A user's function on each example, after it is decoded and before it is split."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.sources.examples.converting import feature_columns, flatten
-from recordmill.sources.examples.elements import Element, checked, into_blocks
+from recordmill.sources.examples.elements import Element, checked_result, into_blocks
 from recordmill.sources.examples.plan import ExamplePlan, infer_features
 from recordmill.sources.examples.stats import (
     ExampleStats,
@@ -66,6 +65,23 @@ class MapExamples(Stage):
         return SourceExamples(converted.main, None, ended.main, [*self._findings, mapped.findings])
 
 
+def records_of(batch: Batch, context: BuildContext) -> Iterator[tuple[bytes, Schema]]:
+    """Yield each example's record, and the schema that reads it: with or without the label."""
+    values, features = batch.load_values(), context.schema.features
+    features = {
+        name: replace(it, optional=not context.schema.is_target(name))
+        for name, it in features.items()
+    }
+    labelled = replace(context.schema, features=features)
+    unlabelled, label = labelled.without_label(), labelled.label
+    step = rows_in_a_block(context.totals.size // context.totals.rows)
+    for start in range(0, len(values), step):
+        columns = with_files(values.slice(start, step), context)
+        records = encode_examples(stored_columns(columns, labelled)).to_pylist()
+        for row, record in enumerate(records):
+            yield record, labelled if not label or columns[label][row].is_valid else unlabelled
+
+
 def map_batch(
     batch: Batch, context: BuildContext, function: Function
 ) -> Iterator[Batch | _Mapped | ExampleStats | Finding]:
@@ -73,30 +89,10 @@ def map_batch(
     if batch.values is None:
         yield batch
         return
-    index, values, rejects = Index.of(load(batch.index)), batch.load_values(), []
-    features = {
-        name: replace(it, optional=not context.schema.is_target(name))
-        for name, it in context.schema.features.items()
-    }
-    labelled = replace(context.schema, features=features)
-    unlabelled = labelled.without_label()
-
-    def examples() -> Iterator[tuple[int, bytes, bool]]:
-        for start in range(
-            0, len(values), step := rows_in_a_block(context.totals.size // context.totals.rows)
-        ):
-            columns = with_files(values.slice(start, step), context)
-            records = encode_examples(stored_columns(columns, labelled)).to_pylist()
-            has_label = (
-                columns[labelled.label].is_valid().to_pylist()
-                if labelled.label
-                else [True] * len(records)
-            )
-            yield from zip(itertools.count(start), records, has_label)
+    index, rejects = Index.of(load(batch.index)), []
 
     def results() -> Iterator[tuple[int, Element]]:
-        for row, record, has_label in examples():
-            schema = labelled if has_label else unlabelled
+        for row, (record, schema) in enumerate(records_of(batch, context)):
             example = without_missing(decode_record(record, schema, index.key(row)), schema)
             name = str(example.get(schema.key or "", index.key(row)))
             try:
@@ -108,14 +104,7 @@ def map_batch(
                 if result is None:
                     rejects.append(Reject(name, "the function returned None", False, "filtered"))
                 else:
-                    yield (
-                        row,
-                        {
-                            n: v
-                            for n, v in _checked(result, schema).items()
-                            if has_label or n != labelled.label
-                        },
-                    )
+                    yield row, _checked(result, schema, context.schema.label)
             except BadInputError as error:
                 rejects.append(Reject(name, f"from the function: {error}"))
 
@@ -166,13 +155,9 @@ def end_mapping(context: BuildContext, plan: ExamplePlan, stats: Merged) -> Iter
     yield context._replace(schema=plan.schema, totals=stats[Totals])
 
 
-def _checked(result: Any, schema: Schema) -> Element:
-    element = checked(result, None)
-    if schema.label and schema.label not in element:
-        raise BadInputError(f"found no {schema.label!r}, which is the label")
-    for name in element.keys() & schema.features.keys():
-        codec_for(schema[name]).check_result(name, element[name])
-    classes = {
-        n: f for n, f in schema.features.items() if f.class_names is not None and n in element
-    }
-    return element | checked({name: element[name] for name in classes}, classes)
+def _checked(result: Any, schema: Schema, label: str | None) -> Element:
+    """An example keeps its label, and gets none if its `schema` has none."""
+    element = checked_result(result, schema.features)
+    if schema.label and label not in element:
+        raise BadInputError(f"found no {label!r}, which is the label")
+    return {name: it for name, it in element.items() if schema.label or name != label}

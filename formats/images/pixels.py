@@ -20,3 +20,26 @@ def to_pixels(image: Image.Image) -> Pixels:
 def to_image(pixels: Pixels) -> Image.Image:
     """Return gray, RGB or RGBA pixels as an image."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+class JpegPixels(np.ndarray):
+    """Pixels that remember their file, so that it can be stored again without a second loss."""
+
+    jpeg: bytes | None = None
+    """A copy or a slice has none. It is out of date once the pixels are changed in place."""
+
+    def __array_wrap__(self, array: Any, *_: Any) -> Any:
+        # The results of arithmetic are plain arrays and numbers.
+        return np.asarray(array)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_jpeg, (np.asarray(self), self.jpeg)
+
+
+def with_jpeg(pixels: Pixels, file: bytes | None) -> Pixels:
+    """Return pixels that remember the file that they were decoded from, if that is a JPEG."""
+    if not (file and file.startswith(b"\xff\xd8")):
+        return pixels
+    remembering = pixels.view(JpegPixels)
+    remembering.jpeg = file
+    return remembering

@@ -63,14 +63,20 @@ def prepare_image(file: bytes, steps: Preprocessing) -> Prepared:
     return _prepared(data, pixels, remarks, picture)
 
 
-def prepare_pixels(pixels: Pixels, feature: Image) -> Prepared:
-    """Resize and encode an array, losslessly unless the feature is JPEG."""
+def prepare_pixels(pixels: Pixels, feature: Image, jpeg: bytes | None = None) -> Prepared:
+    """Resize and encode an array, losslessly unless the feature is JPEG.
+
+    The `jpeg` that it was decoded from is stored instead, if that still has the same pixels.
+    """
     steps = feature.steps
     if steps.depth == 16:
         pixels = with_channels(pixels, steps.channels, steps.background)
     elif pixels.shape[2] != steps.channels:
         pixels = to_pixels(to_channels(to_image(pixels), steps.channels, steps.background))
     pixels = resize_picture(Picture(pixels, pixels.shape[1], pixels.shape[0]), steps)
+    allows_jpeg = steps.encoding not in ("png", "raw")
+    if jpeg and allows_jpeg and np.array_equal(decode_stored(jpeg, steps.channels), pixels):
+        return _prepared(without_metadata(jpeg), pixels, [])
     return _prepared(_encode(pixels, True, steps), pixels, [])
 
 

@@ -79,7 +79,10 @@ def flatten(loaded: Loaded, plan: ExamplePlan) -> dict[str, Flat]:
     """Return the values of each of the plan's features, whether or not this block has any."""
     nothing: list[None] = [None] * len(loaded.lines)
     features = zip(plan.sources, plan.schema.features.values(), strict=True)
-    return {name: Flat(loaded.values.get(name, list(nothing)), each) for name, each in features}
+    return {
+        name: Flat(loaded.values.get(name, list(nothing)), each, loaded.jpegs.get(name, {}))
+        for name, each in features
+    }
 
 
 def feature_columns(flats: Mapping[str, Flat], plan: ExamplePlan) -> dict[str, pa.Array]:

@@ -92,6 +92,15 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
     return result
 
 
+def checked_result(result: Any, before: Mapping[str, Feature]) -> Element:
+    """Check what a user's code has made of an example. A class must still be one of its classes."""
+    element = checked(result, None)
+    for name in element.keys() & before.keys():
+        codec_for(before[name]).check_result(name, element[name])
+    classes = {n: f for n, f in before.items() if f.class_names is not None and n in element}
+    return element | checked({name: element[name] for name in classes}, classes)
+
+
 def checked_like(element: Any, seen: dict[str, Feature]) -> Element:
     """Check an element against the features of those before it, and add any new ones to `seen`.
 

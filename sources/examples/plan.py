@@ -4,9 +4,11 @@ from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from recordmill.errors import DataError, UsageError
 from recordmill.features.class_ids import number_classes, placeholder_splits
+from recordmill.features.kinds import codec_for
 from recordmill.reporting.findings import Finding, Part
 from recordmill.schemas.arrays import Arrays, Records, Tensors
 from recordmill.schemas.base_feature import ClassName, Shape
@@ -15,7 +17,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.specs import DTYPES, plain_feature
 from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.labels import plan_label
-from recordmill.sources.examples.stats import ExampleStats, Kind
+from recordmill.sources.examples.stats import ExampleStats, Kind, Roles
 from recordmill.store.layout import IDENTITY
 from recordmill.store.recorded import previous_classes, read_identity
 from recordmill.store.versions import open_version
@@ -51,11 +53,14 @@ def plan_examples(
     if not stats.rows:
         return
     kinds, roles = stats.ordered_kinds(), stats.roles
+    # A pipeline's blocks have no order, and the first may lack a feature.
+    kinds = {name: kinds[name] for name in (*roles.features, *kinds) if name in kinds}
     labelled = frozenset(split for split, _ in stats.label_sizes)
     if source.label in kinds and _has_blank_labels(stats, source, previous):
         kinds[source.label] = kinds[source.label]._replace(shape=())
         labelled = frozenset(split for split, size in stats.label_sizes if size)
-    features = dict(declared or infer_features(kinds))
+    kept = _kept_features(kinds, roles)
+    features = {**(declared or infer_features(kinds)), **kept}
     features |= {n: ClassLabel(classes=tuple(c)) for n, c in roles.classes.items() if n in features}
     ids: dict[str, Sequence[ClassName]] = {
         n: f.class_names for n, f in features.items() if f.class_names is not None
@@ -73,8 +78,16 @@ def plan_examples(
     earlier = previous_classes(previous, label) if label else []
     blank = yield from placeholder_splits(stats.minus_one if label else set(), source.classes)
     labelled -= blank
-    if declared and label in ids:
+    if label in kept and isinstance(feature := kept[label], ClassLabel):
+        # The source was read without its history, so a new class may have shifted its ids.
+        planned = corrections.planned(feature.classes, is_list=bool(feature.shape))
+        earlier = yield from corrections.kept_ids(earlier, planned)
+        order = None if earlier else planned
+        features[label] = replace(feature, classes=number_classes(planned, order, earlier))
+    elif (declared or label in kept) and label in ids:
         number_classes((), ids[label], earlier)
+    elif label in kept and label == roles.label and not (earlier or source.task or source.classes):
+        pass  # It stays a value to regress on.
     elif label:
         labelling = plan_label(
             label, kinds[label], stats, source, earlier, corrections, bool(blank)
@@ -85,9 +98,8 @@ def plan_examples(
             ids[label] = names
     elif source.task or source.classes:
         raise UsageError("--task and --classes need --label NAME.")
-    draft = Schema(
-        features=features, label=label, key=_known("key", source.key or roles.key, kinds)
-    )
+    key = _known("key", source.key or (roles.key if roles.key in kinds else None), kinds)
+    draft = Schema(features=features, label=label, key=key)
     for role, name in ("key", draft.key), ("group-by", _known("group-by", group_by, kinds)):
         if name in kinds and kinds[name].shape:
             raise UsageError(
@@ -106,6 +118,16 @@ def infer_features(kinds: Mapping[str, Kind]) -> dict[str, Feature]:
         return {name: plain_feature(name, k.dtype or "text", k.shape) for name, k in kinds.items()}
     except UsageError as error:
         raise DataError(str(error)) from None
+
+
+def _kept_features(kinds: Mapping[str, Kind], roles: Roles) -> dict[str, Feature]:
+    """Return the features whose kind a user's pipeline has kept. Annotations need their label."""
+    found = {
+        name: codec_for(before).after_pipeline(kinds[name].dtype, kinds[name].shape)
+        for name, before in roles.features.items()
+        if name in kinds and (roles.label in kinds or not before.is_annotation)
+    }
+    return {name: feature for name, feature in found.items() if feature}
 
 
 def _has_blank_labels(stats: ExampleStats, source: Tensors, previous: str | None) -> bool:
@@ -152,9 +174,7 @@ def _image(name: str, kind: Kind, source: Arrays) -> Image:
         )
     height, width, channels = (*kind.shape, 1)[:3]
     encoding: Any = source.encoding if source.encoding in ("jpeg", "png") else "raw"
-    steps = msgspec.structs.replace(
-        source.preprocessing, channels=source.channels or channels, encoding=encoding
-    )
+    steps = replace(source.preprocessing, channels=source.channels or channels, encoding=encoding)
     if (encoding, steps.channels) == ("jpeg", 4):
         raise UsageError("JPEG cannot hold 4 channels. Pass --channels 3, or --encoding png.")
     shape: Any = steps.shape if steps.width else (height, width, steps.channels)

@@ -12,6 +12,7 @@ from recordmill.features.class_ids import MAX_CLASSES, MinusOne
 from recordmill.formats.scratch import Piece, load_value, stage_value
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.base_feature import ClassName, Shape
+from recordmill.schemas.features import Feature
 from recordmill.sources.origin import Origin
 from recordmill.text import printable, quoted
 
@@ -41,6 +42,8 @@ class Roles(NamedTuple):
     """Those that it has left out already, as it was asked to."""
     widens: bool = False
     """Whether a feature's int64 values may become float64, to join others."""
+    features: Mapping[str, Feature] = {}
+    """What they were before a user's pipeline. Each stays so if its values allow."""
 
 
 class Loaded(NamedTuple):
@@ -50,6 +53,8 @@ class Loaded(NamedTuple):
     values: Mapping[str, Values]
     roles: Roles = Roles()
     rejects: Mapping[int, str] = {}
+    jpegs: Mapping[str, Mapping[int, bytes]] = {}
+    """The files that images were decoded from, by feature and row."""
 
     @property
     def first_line(self) -> int:
@@ -137,7 +142,10 @@ class ExampleStats(Stats):
         named = max(
             self.roles, other.roles, key=lambda roles: (sum(map(bool, roles[:4])), str(roles[:4]))
         )
-        self.roles = named._replace(flat=self.roles.flat | other.roles.flat)
+        self.roles = named._replace(
+            flat=self.roles.flat | other.roles.flat,
+            features=self.roles.features or other.roles.features,
+        )
         for name, kind in other.kinds.items():
             self.add(name, kind)
         labels = None if self.labels is None or other.labels is None else self.labels | other.labels
