@@ -1,4 +1,4 @@
-"""A build with a step of your own, inside a Beam pipeline: photos to color histograms.
+"""A Beam pipeline with a step of your own: photos to color histograms.
 
 python examples/own_pipeline.py PHOTOS OUTPUT
 """
@@ -12,15 +12,16 @@ import numpy as np
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import recordmill
-from recordmill.transforms import BuildDataset
+from recordmill.transforms import ReadExamples, WriteDataset
 
 BINS = 16
 
 
 def to_histogram(example: dict[str, Any]) -> dict[str, Any]:
-    channels = example.pop("image").reshape(-1, 3).T
+    others = {name: value for name, value in example.items() if name != "image"}
+    channels = example["image"].reshape(-1, 3).T
     counts = np.array([np.histogram(each, BINS, (0, 256))[0] for each in channels], np.float32)
-    return {**example, "histogram": counts / channels.shape[1]}
+    return {**others, "histogram": counts / channels.shape[1]}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -28,9 +29,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("photos")
     parser.add_argument("output")
     arguments = parser.parse_args(argv)
-    recipe = recordmill.Recipe(recordmill.Images(arguments.photos), arguments.output)
     with beam.Pipeline(FnApiRunner()) as pipeline:
-        _ = pipeline | BuildDataset(recipe, function=to_histogram) | beam.Map(print)
+        _ = (
+            pipeline
+            | ReadExamples(recordmill.Images(arguments.photos))
+            | beam.Map(to_histogram)
+            | WriteDataset(arguments.output)
+            | beam.Map(print)
+        )
 
 
 if __name__ == "__main__":

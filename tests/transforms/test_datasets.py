@@ -89,7 +89,8 @@ def test_both_transforms_check_their_arguments_when_they_are_made(pets_dataset):
             WriteDataset("out", SCHEMA, **settings)
 
 
-def test_the_example_of_a_pipeline_runs(pets, tmp_path):
+def test_the_example_of_a_pipeline_runs(pets, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("RECORDMILL_CACHE", str(tmp_path_factory.mktemp("cache")))
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/own_pipeline.py"))
     example["main"]([str(pets), str(tmp_path)])
     data = recordmill.open(tmp_path)
