@@ -11,8 +11,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import Finding, Findings
+from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
+from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
+from recordmill.store.builds import BuildContext
+from recordmill.store.staging import Staging
 
 
 def picture(width=64, height=48, seed=0, mode="RGB"):
@@ -107,6 +112,14 @@ def edit_schema(version, change):
 def an_input(key, **fields):
     defaults = {"path": f"/source/{key}", "name": key, "size": 1, "revision": 0}
     return Input(key=key, **{**defaults, **fields})
+
+
+def context_of(source=None, **settings):
+    """Return the context of a first build that writes nothing."""
+    # A split without a ratio may turn out to be predefined, so its default must not be checked.
+    unset = {split: "." for split in DEFAULT_RATIOS if settings.get(f"{split}_ratio") is None}
+    recipe = Recipe(source or Images("."), ".", splits=unset, **settings)
+    return BuildContext(recipe, Staging("", "", 0, None), INLINE)
 
 
 def sift(results):

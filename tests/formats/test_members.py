@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from recordmill.formats import packing
 from recordmill.formats.byte_rows import Lookup, bytes_column
-from recordmill.formats.members import PACKERS, ShardWriter
+from recordmill.formats.members import PACKERS, ShardWriter, inflate_member
 from recordmill.formats.tfrecord import unframe
 
 RECORDS = [b"", b"a", b"b" * 9000, b"c" * 45_000, b"d" * 50_000, b"e"]
@@ -56,7 +56,8 @@ def assert_every_reader_finds(records, path, index, packing):
     assert (gzip.decompress(shard) if compressed else shard) == frame(records)
     start = first = 0
     for end, total, crc in index.tolist():
-        assert unpack_member(shard[start:end], crc, compressed) == records[first:total]
+        member = inflate_member(shard[start:end], crc, compressed)
+        assert list(unframe(member)) == records[first:total]
         start, first = end, total
     assert (start, first) == (len(shard), len(records))
 

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -29,6 +30,7 @@ def test_a_version_holds_what_the_format_promises(pets, pets_dataset):
     version = pets_dataset / "v0001"
     assert (pets_dataset / "latest").resolve() == version
     assert not list(pets_dataset.glob(".recordmill/run-*"))
+    assert json.loads((version / "manifest.json").read_text())["format_version"] == 4
     shards = [f"{split}-0000{n}-of-00002.tfrecord.gz" for split in ("train", "val") for n in (0, 1)]
     others = ["index", "manifest.json", "near_duplicates.jsonl", "profile.json", "recipe.toml"]
     others += ["rejects.jsonl", "schema.json", "schema.pbtxt", "suspects.jsonl"]
@@ -38,7 +40,7 @@ def test_a_version_holds_what_the_format_promises(pets, pets_dataset):
         assert all(r.keys() == {"image", "height", "width", "label", "key"} for r in records)
         found = Counter((r["key"][0][:3], r["label"][0]) for r in records)
         assert found == {(b"cat", 0): cats, (b"dog", 1): dogs}
-        sources = [s for f in sorted(version.glob(f"index/{split}-*.jsonl")) for s in lines(f)]
+        sources = pq.read_table(sorted(version.glob(f"index/{split}-*.parquet"))).to_pylist()
         assert [source["key"] for source in sources] == keys_of(version, split)
         for source in sources:
             data = (pets / source["key"]).read_bytes()

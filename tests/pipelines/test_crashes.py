@@ -16,7 +16,8 @@ import recordmill
 from night_support import Crash, Nights
 from recordmill import Images, RunError
 from recordmill.formats.images.stored import prepare_image
-from recordmill.store import publishing, writer
+from recordmill.store import publishing
+from recordmill.transforms import stored_files, write
 from support import shard_bytes
 
 PETS = [f"{name}/{n}.jpg" for name in ("cat", "dog") for n in range(10)]
@@ -80,9 +81,10 @@ def test_every_file_and_folder_is_synced_before_it_is_published(nights, monkeypa
     assert nights.output.stat().st_ino in synced
 
 
-def test_a_run_resumes_from_finished_shards_and_chunks(nights, tmp_path):
+def test_a_run_resumes_from_the_batches_that_were_decoded(nights, tmp_path, monkeypatch):
     nights.add(*PETS)
-    write_shard, calls = writer.write_shard, itertools.count()
+    monkeypatch.setattr(stored_files, "_BATCH_BYTES", 5 * stored_files._LEAST_SIZE)
+    write_shard, calls = write.write_shard, itertools.count()
 
     def fill_the_disk(*arguments):
         if next(calls) == 2:
@@ -90,16 +92,16 @@ def test_a_run_resumes_from_finished_shards_and_chunks(nights, tmp_path):
         return write_shard(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "write_shard", fill_the_disk)
+        patch.setattr(write, "write_shard", fill_the_disk)
         with pytest.raises(RunError, match="No space left"):
             nights.run(shards=2)
-    assert len(list(nights.output.glob(".recordmill/run-*/version/*.gz"))) == 2
-    chunk = max(nights.output.glob(".recordmill/run-*/chunks/*"))
-    lost = len(writer.read_chunk(str(chunk))[1].splitlines())
-    chunk.write_bytes(bytes(100))  # As a power cut can leave it.
+    pieces = nights.output.glob(".recordmill/run-*/pieces/*")
+    batches = [path for path in pieces if path.read_bytes().startswith(b"\xff\xd8")]
+    assert len(batches) == 4
+    batches[0].write_bytes(bytes(100))  # As a power cut can leave it.
 
     resumed, _ = nights.run(shards=2)
-    assert (resumed.processed, nights.decoded) == (lost, lost)
+    assert nights.decoded == 5
     assert not list(nights.output.glob(".recordmill/run-*"))
     undisturbed, _ = nights.run(output=tmp_path / "calm", shards=2)
     assert shard_bytes(resumed.path) == shard_bytes(undisturbed.path)
@@ -108,14 +110,14 @@ def test_a_run_resumes_from_finished_shards_and_chunks(nights, tmp_path):
 
 def test_a_dead_run_gives_way_if_the_disk_has_room_for_only_one(nights, monkeypatch):
     nights.add(*PETS)
-    write_shard, room = writer.write_shard, 0
+    write_shard, room = write.write_shard, 0
 
     def write_if_there_is_room(*arguments):
         if len(list(nights.output.glob(".recordmill/run-*"))) > room:
             raise OSError(28, "No space left on device")
         return write_shard(*arguments)
 
-    monkeypatch.setattr(writer, "write_shard", write_if_there_is_room)
+    monkeypatch.setattr(write, "write_shard", write_if_there_is_room)
     with pytest.raises(RunError, match="No space left"):
         nights.run()
     room = 1

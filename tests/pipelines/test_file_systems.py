@@ -20,6 +20,7 @@ from recordmill.sources import listing
 from recordmill.storage import local, posix
 from recordmill.store import runs
 from recordmill.store.staging import Staging
+from recordmill.transforms import batches
 from support import keys_of, rows, write
 
 PETS = [f"{name}/{n}.jpg" for name in ("cat", "dog") for n in range(5)]
@@ -188,7 +189,7 @@ def test_a_worker_that_sees_other_inodes_finds_only_real_changes(nights, monkeyp
             patch.setattr(local, "_entry", with_another_inode)
             confirm(item)
 
-    monkeypatch.setattr(listing, "confirm_unchanged", confirm_on_another_host)
+    monkeypatch.setattr(batches, "confirm_unchanged", confirm_on_another_host)
     table = recordmill.Table(write(nights.source, {"a.csv": rows(0, 10)}))
     assert nights.run(table).summary.splits == {"train": 8, "val": 2}
     edits.append(rows(0, 10).replace("a", "c"))

@@ -3,9 +3,11 @@
 import json
 import shutil
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import recordmill
@@ -32,6 +34,11 @@ def table(ids, kinds="yz"):
     return "id,home,kind\n" + "".join(f"{n},{n // 3},{kinds[n % len(kinds)]}\n" for n in ids)
 
 
+def removed_examples(output):
+    tables = map(pq.read_table, output.glob("latest/index/removed*"))
+    return [row for it in tables for row in it.to_pylist()]
+
+
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
@@ -52,7 +59,11 @@ def test_photos_return_to_their_splits_and_leave_nothing_behind_meanwhile(nights
         build(photos, nights.output, keep=1)
     kept = b"".join(path.read_bytes() for path in nights.output.rglob("*") if path.is_file())
     assert not any(f'"{key}"'.encode() in kept for key in away)
-    assert (nights.output / "latest/index/removed").stat().st_size == 25 * len(away)
+    tables = [pq.read_table(path).to_pydict() for path in nights.output.rglob("*.parquet")]
+    assert not {key for it in tables for key in it.get("key", ())} & set(away)
+    removed = removed_examples(nights.output)
+    assert Counter(it["split"] for it in removed) == {"val": 6, "train": len(away) - 6}
+    assert {name for it in removed for name in it if isinstance(it[name], str | bytes)} == {"split"}
 
     renamed, edited, *rest = away
     write(nights.source, {"dog/other.jpg": held[renamed]} | {key: held[key] for key in rest})
@@ -95,8 +106,9 @@ def test_removed_photos_are_forgotten_on_request(nights):
     build(photos, nights.output)
     (nights.source / PETS[0]).unlink()
     before = splits_of(build(photos, nights.output))
+    assert len(removed_examples(nights.output)) == 1
     data = build(photos, nights.output, forget_removed=True, keep=1)
-    assert (data.version, splits_of(data), [*nights.output.rglob("removed")]) == (3, before, [])
+    assert (data.version, splits_of(data), removed_examples(nights.output)) == (3, before, [])
     assert build(photos, nights.output, forget_removed=True).version == 3
 
 
@@ -104,14 +116,13 @@ def test_rows_return_to_their_splits_until_they_are_forgotten(tmp_path):
     def night(ids, **settings):
         source = Table(write(tmp_path, {"t.csv": table(ids)}) / "t.csv", label="kind")
         data = build(source, tmp_path / "out", keep=1, allow_shrink=True, **settings)
-        return splits_of(data, "id"), Path(data.path, "index/flips").stat().st_size
+        return splits_of(data, "id"), len(removed_examples(tmp_path / "out"))
 
-    before, size = night(range(400))
-    night(range(20))
-    assert night(range(400)) == (before, size)
-    after, smaller = night(range(20), forget_removed=True)
-    assert after.items() <= before.items()
-    assert smaller < size
+    before, _ = night(range(400))
+    assert night(range(20))[1] == 380
+    assert night(range(400)) == (before, 0)
+    after, remembered = night(range(20), forget_removed=True)
+    assert (after.items() < before.items(), remembered) == (True, 0)
 
 
 @pytest.mark.parametrize("kind", ["images", "table"])
@@ -217,10 +228,10 @@ def reseed(path):
         (Rows, flip_a_byte, "schema.json"),
         (Rows, reseed, "recipe.toml"),
         (Rows, flip_a_byte, "index/identity.json"),
-        (Rows, garble, "index/sample index/sources.jsonl"),
+        (Rows, garble, "index/notes index/sources.jsonl"),
         (Rows, remove, "index manifest.json"),
-        (Groups, garble, "index/flips"),
-        (Tensors, garble, "index/shares.json"),
+        (Groups, garble, "index/train-00000-*.parquet"),
+        (Tensors, garble, "index/val-00000-*.parquet"),
     ],
 )
 def test_a_damaged_version_stops_a_build_and_rebuild_keeps_its_splits_and_ids(
@@ -229,7 +240,8 @@ def test_a_damaged_version_stops_a_build_and_rebuild_keeps_its_splits_and_ids(
     data, version = grown(kind, nights)
     before = splits_of(recordmill.open(version), data.feature)
     for name in names.split():
-        damage(version / name)
+        (path,) = version.glob(name)
+        damage(path)
     data.grow(2, "a", 3)
     with pytest.raises((CorruptDataError, SchemaError), match=r"v0002/.*--rebuild"):
         build(data.source, nights.output, **data.settings)

@@ -10,10 +10,12 @@ import pytest
 import recordmill
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
-from recordmill.cli.flags import listed
 from recordmill.pipelines import incremental
+from recordmill.sources import listing
+from recordmill.sources.files import decoding
 from recordmill.storage.local import LocalStorage
 from recordmill.store import versions
+from recordmill.transforms import label, stored_files
 from support import keys_of, shard_bytes, write
 
 PETS = [f"{name}/{n}.jpg" for name in ("cat", "dog") for n in range(30)]
@@ -182,7 +184,7 @@ def test_dedupe_keeps_the_photo_that_was_there_and_not_its_copy_under_an_old_nam
     assert settled in "".join(warnings)
 
 
-def test_a_ready_made_split_does_not_vanish_unasked(nights):
+def test_a_predefined_split_does_not_vanish_unasked(nights):
     nights.add(*(f"train/{name}" for name in PETS), "test/1.jpg", "test/2.jpg")
     nights.run()
     shutil.rmtree(nights.source / "test")
@@ -190,7 +192,7 @@ def test_a_ready_made_split_does_not_vanish_unasked(nights):
         nights.run()
 
 
-@pytest.mark.parametrize("pattern", ["val-*.members", "val-*.sources.jsonl"])
+@pytest.mark.parametrize("pattern", ["val-*.members", "val-*.parquet"])
 def test_a_damaged_index_is_not_handed_on(pattern, pets):
     pets.run()
     before, (file,) = pets.examples(), pets.output.glob(f"v0001/index/{pattern}")
@@ -243,7 +245,7 @@ def test_one_version_alone_is_enough_and_its_damage_is_mended(pets, tmp_path):
 
 
 def test_a_file_that_changes_or_vanishes_mid_run_is_picked_up_next_time(pets, tmp_path):
-    read = loading.read_input
+    read = decoding.read_input
 
     def meddle(file, codec):
         data, path = read(file, codec), file.path
@@ -253,7 +255,7 @@ def test_a_file_that_changes_or_vanishes_mid_run_is_picked_up_next_time(pets, tm
         return data
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loading, "read_input", meddle)
+        patch.setattr(decoding, "read_input", meddle)
         assert pets.run(max_rejects=30).summary.rejected == 30
     (tmp_path / "away").rename(pets.source / next(iter(pets.rejects())).partition("/")[0])
     assert (pets.run().summary.rejected, pets.decoded) == (0, 31)
@@ -295,16 +297,21 @@ def test_the_manifest_is_not_parsed_for_each_shard(nights, monkeypatch):
     assert parses(40) == parses(2)
 
 
-def test_each_folder_is_listed_once_however_many_pages_it_has(nights, monkeypatch):
-    seen, list_folder = [], LocalStorage.list
-    monkeypatch.setattr(snapshot, "PAGE", 7)
-    monkeypatch.setattr(LocalStorage, "list", lambda *it: seen.append(it[1]) or list_folder(*it))
-    for names in [f"train/{name}" for name in PETS], ["test/1.jpg"]:
-        nights.add(*names)
+def test_a_folder_is_listed_a_few_times_however_many_pages_it_has(nights, monkeypatch):
+    def listings():
         seen.clear()
         nights.run()
-        folders = [path.rstrip("/") for path in seen if path.startswith(str(nights.source))]
-        assert sorted(folders) == sorted(path for path, _, _ in os.walk(nights.source))
+        return [seen.count(f"{nights.source}/train/{name}") for name in ("cat", "dog")]
+
+    seen, list_folder = [], LocalStorage.list
+    monkeypatch.setattr(listing, "PAGE", 7)
+    monkeypatch.setattr(LocalStorage, "list", lambda *it: seen.append(it[1]) or list_folder(*it))
+    nights.add(*(f"train/{name}" for name in PETS))
+    # In full before, in and after the job. The others are first looks, for labels and splits.
+    assert sorted(listings()) == [5, 6]
+    nights.add("test/1.jpg")
+    assert sorted(listings()) == [4, 5]
+    assert listings() == [1, 1]
     assert sum(map(len, recordmill.open(nights.output).values())) == len(PETS) + 1
 
 
@@ -315,8 +322,8 @@ def test_a_night_gives_the_same_in_many_buckets_as_in_one(pets, tmp_path, monkey
     pets.move("cat/2.jpg", "dog/moved.jpg")
     (pets.source / "cat/3.jpg").unlink()
     pets.run(shards=5)
-    monkeypatch.setattr(file_table, "file_buckets", lambda context: 7)
-    monkeypatch.setattr(listed, "file_buckets", lambda context: 7)
+    for module in label, stored_files:
+        monkeypatch.setattr(module, "file_buckets", lambda hashes, _: (hashes % 7).astype(int))
     pets.run(output=tmp_path / "many", shards=5)
     assert pets.decoded == 3
     assert shard_bytes(tmp_path / "many/v0002") == shard_bytes(pets.output / "v0002")

@@ -40,7 +40,8 @@ def assert_as_if_rebuilt(nights, table, order=Counter, **settings):
     """A rebuild reads every file, and keeps only the splits and ids."""
     full = nights.output.with_name("full")
     shutil.rmtree(full, ignore_errors=True)
-    shutil.copytree(nights.output / "v0001", full / "v0001")
+    parent = sorted(nights.output.glob("v*"))[-2]
+    shutil.copytree(parent, full / parent.name)
     expected, _ = nights.run(table, full, rebuild=True, **settings)
     found = recordmill.verify(nights.output)
     for name in "class_counts", "missing", "rejected", "duplicates", "features":
@@ -84,26 +85,31 @@ def test_rows_that_keep_their_order_do_so_whichever_file_grows(table, nights):
     assert nights.run(table, shuffle=False).summary.processed == 1
     assert_as_if_rebuilt(nights, table, list, shuffle=False)
     append(nights.source / "a.csv", rows([250]))
-    assert nights.run(table, shuffle=False).summary.processed == 2
+    assert nights.run(table, shuffle=False).summary.processed == 1
+    assert_as_if_rebuilt(nights, table, list, shuffle=False)
 
 
-def test_touched_files_start_no_job_and_a_new_key_must_be_unique(table, nights):
+def test_touched_files_publish_nothing_and_a_new_key_must_be_unique(table, nights):
     keyed = Table(nights.source, label="y", key="id")
     nights.run(keyed)
     os.utime(nights.source / "a.csv")
+    summary, changed = nights.run(keyed)
+    assert (changed, summary.processed, nights.jobs) == (False, 0, 1)
     assert (nights.run(keyed).changed, nights.jobs) == (False, 0)
     write(nights.source, {"b.csv": HEADER + rows([7])})
     with pytest.raises(DataError, match=r"b\.csv:2 has the same id as a\.csv:9"):
         nights.run(keyed)
 
 
-def test_every_file_is_read_if_the_ledger_is_damaged(table, nights):
+@pytest.mark.parametrize("name", ["notes", "units.jsonl"])
+def test_every_file_is_read_if_the_notes_are_damaged(name, table, nights):
     nights.run(table)
-    max(nights.output.glob(".recordmill/ledger-*/*"), key=os.path.getsize).write_bytes(b"")
+    (nights.output / "v0001/index" / name).write_bytes(b"")
     append(nights.source / "c.csv", rows([401]))
     summary, _ = nights.run(table)
     assert (summary.processed, sum(summary.splits.values())) == (2, 301)
-    assert len(list(nights.output.glob(".recordmill/ledger-*"))) == 1
+    append(nights.source / "c.csv", rows([402]))
+    assert nights.run(table).summary.processed == 1
 
 
 def test_a_last_line_that_goes_on_is_an_edit(nights):
@@ -271,7 +277,8 @@ def test_with_a_key_only_the_shards_that_changed_are_written(file, old, new, lin
     edit(nights.source / file, old, new)
     nights.run(keyed, shards=4)
     assert nights.linked() == linked
-    assert_as_if_rebuilt(nights, keyed, order=list, shards=4)
+    # A new row goes to the end of its split, but a rebuild shuffles it in.
+    assert_as_if_rebuilt(nights, keyed, order=Counter if "999" in new else list, shards=4)
 
 
 def test_linked_shards_are_known_on_the_next_night_too(keyed, nights):
@@ -281,7 +288,9 @@ def test_linked_shards_are_known_on_the_next_night_too(keyed, nights):
         assert nights.linked() == 11
 
 
-@pytest.mark.parametrize(("name", "linked"), [("test-00001-*", 7), ("index/shard_digests*", 0)])
+@pytest.mark.parametrize(
+    ("name", "linked"), [("test-00001-*", 7), ("index/test-00001-*.members", 7)]
+)
 def test_what_is_damaged_is_not_linked(name, linked, keyed, nights):
     (path,) = (nights.output / "v0001").glob(name)
     path.write_bytes(path.read_bytes()[:-9] + bytes(9))

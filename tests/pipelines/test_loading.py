@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-import tensorflow as tf
 
 import recordmill
 from recordmill import DataError, Images, SchemaError
@@ -18,23 +17,33 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_streamed_photos_are_what_a_build_gives(pets, tmp_path, cache, caplog):
+def test_loaded_photos_are_what_a_build_gives(pets, tmp_path, cache, caplog):
     source = write(shutil.copytree(pets, tmp_path / "photos"), {"cat/bad.jpg": "no photo"})
     images, settings = Images(source, size=24), {"val_ratio": 0.3, "rename": {"image": "x"}}
     built = recordmill.build(images, tmp_path / "out", seed=5, **settings)
+    caplog.clear()
     options = {"batch_size": 8, "normalize": "train"}
-    streamed = recordmill.load(images, "val", split_seed=5, seed=1, **settings, **options)
+    loaded = recordmill.load(images, "val", split_seed=5, seed=1, **settings, **options)
     expected = list(built["val"].batches(**options))
-    assert len(streamed) == len(expected)
-    assert_alike(list(streamed.as_numpy_iterator()), expected)
-    assert "Left out cat/bad.jpg" in caplog.text
-    assert not cache.exists()
-    (source / (key := built["val"][0]["key"])).unlink()
-    with pytest.raises(tf.errors.OpError, match=f"{key} changed after the photos were listed"):
-        list(streamed)
+    assert len(loaded) == len(expected)
+    assert_alike(list(loaded.as_numpy_iterator()), expected)
+    (rejects,) = cache.glob("*/v0001/rejects.jsonl")
+    assert f"Rejected 1: see {rejects}" in caplog.text
+    assert "cat/bad.jpg" in rejects.read_text()
 
 
-def test_streamed_photos_shuffle_anew_each_epoch(pets, pets_dataset):
+def test_photos_keep_their_splits_from_one_load_to_the_next(pets, tmp_path):
+    def keys(split):
+        dataset = recordmill.load(Images(source, size=8), split, features=["key"])
+        return {each["key"] for each in dataset.as_numpy_iterator()}
+
+    source = shutil.copytree(pets, tmp_path / "photos")
+    train, val = keys("train"), keys("val")
+    draw_photos(source, [f"cat/new{n}.jpg" for n in range(25)])
+    assert (keys("train") > train, keys("val") > val) == (True, True)
+
+
+def test_loaded_photos_shuffle_anew_each_epoch(pets, pets_dataset):
     options = {"batch_size": 40, "shuffle": True, "seed": 9, "features": ["key"]}
     dataset = recordmill.load(Images(pets, size=8), **options)
     first, second = ([key.decode() for key in next(iter(dataset))["key"].numpy()] for _ in "12")

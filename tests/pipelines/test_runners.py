@@ -9,7 +9,6 @@ import recordmill
 from recordmill import DataError, RunError, UsageError
 from recordmill.cli.main import main
 from recordmill.features import image
-from recordmill.formats import scratch
 from recordmill.pipelines import incremental
 from recordmill.pipelines.api import make_recipe
 from recordmill.pipelines.cluster import failure_in
@@ -17,7 +16,7 @@ from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.running import make_graph
 from recordmill.storage.files import absolute, storage_for
-from recordmill.transforms import steps
+from recordmill.transforms import findings
 from support import rows, write
 
 
@@ -104,8 +103,8 @@ def test_a_workers_error_is_taken_from_the_runners_report(report, kind, message)
 
 
 def test_workers_of_another_release_refuse_the_job(monkeypatch):
-    sent = pickle.dumps(steps.StepFn(iter))
-    monkeypatch.setattr(steps, "VERSION", "99")
+    sent = pickle.dumps(findings.ReportingFn(iter))
+    monkeypatch.setattr(findings, "VERSION", "99")
     with pytest.raises(RunError, match="The workers have Recordmill 99"):
         pickle.loads(sent).setup()
 
@@ -154,11 +153,9 @@ def test_the_graph_does_not_grow_with_the_files(nights, monkeypatch):
             patch.setattr(incremental, "launch", lambda job, on_event: jobs.append(job))
             with pytest.raises(RunError, match="left nothing"):
                 recordmill.build(source, output, workers=1)
-        return bool(jobs[-1].context.append), make_graph(jobs[-1]).to_runner_api().ByteSize()
+        return jobs[-1].context.reuses_files, make_graph(jobs[-1]).to_runner_api().ByteSize()
 
     jobs = []
-    monkeypatch.setattr(scratch, "_INLINE_BYTES", 0)  # Up to that size, the list is in the graph.
-
     table = recordmill.Table(write(nights.source, {"first.csv": rows(0, 9)}))
     nights.run(table)
     sizes = []
@@ -169,5 +166,5 @@ def test_the_graph_does_not_grow_with_the_files(nights, monkeypatch):
         )
         photos = size(recordmill.Images(nights.source), nights.output.with_name("new"))
         sizes.append([photos, size(table, nights.output)])
-    assert [appends for appends, _ in sizes[1]] == [False, True]
+    assert [continues for continues, _ in sizes[1]] == [False, True]
     assert [n for _, n in sizes[1]] == pytest.approx([n for _, n in sizes[0]], abs=200)

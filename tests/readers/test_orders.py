@@ -44,8 +44,8 @@ def test_a_killed_loop_goes_on_as_if_it_had_lived(pets_dataset):
 def test_resuming_does_not_read_what_it_skips(people, monkeypatch, options):
     monkeypatch.setattr(split_reader, "_MIXED_MEMBERS", 1)
     batches = people["train"].batches(50, seed=1, features=["id"], **options)
-    read, unpack = [], shard_reader.unpack_member
-    monkeypatch.setattr(shard_reader, "unpack_member", lambda *it: read.append(1) or unpack(*it))
+    read, unpack = [], shard_reader.inflate_member
+    monkeypatch.setattr(shard_reader, "inflate_member", lambda *it: read.append(1) or unpack(*it))
     found = [(batch["id"].tolist(), batches.state_dict()) for batch in batches]
     whole = len(read)
     batches.load_state_dict(found[-3][1])

@@ -20,10 +20,10 @@ EXPRESSIONS = {
 
 @pytest.fixture
 def bytes_read(monkeypatch):
-    sizes, read = [], shard_reader.unpack_member
+    sizes, read = [], shard_reader.inflate_member
     monkeypatch.setattr(
         shard_reader,
-        "unpack_member",
+        "inflate_member",
         lambda data, *rest: sizes.append(len(data)) or read(data, *rest),
     )
     return sizes

@@ -97,8 +97,8 @@ def test_records_are_held_against_the_schema(read, change, message, version):
 @readers
 @pytest.mark.parametrize("name", ["manifest.json", "schema.json"])
 def test_a_newer_format_is_refused(read, name, version):
-    (version / name).write_text('{"format_version": 4, "features": "changed"}')
-    with pytest.raises(SchemaError, match="format version 4, expected 3 or lower"):
+    (version / name).write_text('{"format_version": 5, "features": "changed"}')
+    with pytest.raises(SchemaError, match="format version 5, expected 4 or lower"):
         read(version)
 
 
@@ -201,7 +201,7 @@ def test_keras_passes_on_the_name_of_a_damaged_shard(version):
 def test_verify_lists_every_damaged_or_stray_file(version):
     flip(version / FIRST, 100)
     flip(version / "recipe.toml", 3)
-    flip(version / "index/val-00000-of-00002.sources.jsonl", 3)
+    flip(version / "index/val-00000-of-00002.parquet", 3)
     (version / "train-copy.gz").touch()
     edit_json(version / "manifest.json", lambda m: m["splits"]["val"].update(class_counts=[5, 5]))
     with pytest.raises(CorruptDataError) as error:
@@ -210,7 +210,7 @@ def test_verify_lists_every_damaged_or_stray_file(version):
         FIRST,
         "val has the class counts (6, 4)",
         "recipe.toml",
-        "sources.jsonl",
+        "val-00000-of-00002.parquet",
         "train-copy.gz",
     ]
     lines = str(error.value).splitlines()

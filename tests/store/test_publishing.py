@@ -2,35 +2,42 @@ import json
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recordmill
 from recordmill import DataError, Images, Recipe, RunError, Schema, UsageError
+from recordmill.formats.example_encoder import example_pieces
+from recordmill.formats.packing import pack_members
+from recordmill.formats.pieces import stage
+from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import Findings
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Number
+from recordmill.schemas.manifest import SplitInfo
 from recordmill.store.layout import Place
 from recordmill.store.publishing import publish
 from recordmill.store.staging import Staging
 from recordmill.store.writer import write_chunk, write_shard
-from recordmill.transforms.batches import Batch
 from support import tf_read, write
 
 SCHEMA = Schema(features={"n": Number(dtype="int64")})
 
 
 def stage_chunks(staging, *runs):
-    batches = [
-        Batch(Place("train", 0, 1, position), {"n": pa.array(run, pa.int64())}, [])
-        for position, run in enumerate(runs)
-    ]
-    return [write_chunk(batch, SCHEMA, staging, "gzip") for batch in batches]
+    chunks = []
+    for position, run in enumerate(runs):
+        members = pack_members(example_pieces({"n": pa.array(run, pa.int64())}), "deflated")
+        (index,) = stage([pa.record_batch({"id": pa.array(run, pa.uint64())})], INLINE)
+        chunks.append(write_chunk(Place("train", 0, 1, position), members, index, staging))
+    return chunks
 
 
 def finish(staging, values, rejects=()):
     shard = write_shard(stage_chunks(staging, values), staging, "gzip")
+    splits = {"train": SplitInfo(records=len(values), labelled=False)} if values else {}
     recipe = Recipe(Images("source"), staging.output)
-    return publish([shard], SCHEMA, Findings(rejects=list(rejects)), recipe, staging)
+    return publish([shard], splits, SCHEMA, Findings(rejects=list(rejects)), recipe, staging)
 
 
 def test_a_shard_is_its_chunks_in_order_and_a_retry_gives_the_same(tmp_path):
@@ -38,6 +45,8 @@ def test_a_shard_is_its_chunks_in_order_and_a_retry_gives_the_same(tmp_path):
     chunks = stage_chunks(staging, [1, 2], [], [3])[::-1]
     assert write_shard(chunks, staging, "gzip") == write_shard(chunks, staging, "gzip")
     assert tf_read(staging.draft, "train") == [{"n": [1]}, {"n": [2]}, {"n": [3]}]
+    index = pq.read_table(f"{staging.draft}/index/train-00000-of-00001.parquet")
+    assert index["id"].to_pylist() == [1, 2, 3]
 
 
 def test_a_lost_chunk_fails_the_shard(tmp_path):

@@ -10,6 +10,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 import recordmill
 from recordmill import transforms as t
 from recordmill.storage import files
+from recordmill.transforms import write
 from support import draw_photos, noise, shard_bytes
 
 
@@ -51,11 +52,11 @@ def test_building_a_graph_touches_no_storage(monkeypatch):
 
 
 def test_a_version_that_lacks_a_shard_is_not_published(pets, tmp_path, monkeypatch):
-    def lose_one(flow):
-        is_kept = beam.Filter(lambda shard: not shard.info.name.startswith("val-00001"))
-        return write_shards(flow) | is_kept
+    def lose_one(*given):
+        return (it for it in join_chunks(*given) if not it.info.name.startswith("val-00001"))
 
-    monkeypatch.setattr("recordmill.transforms.write.write_shards", lose_one)
+    join_chunks = write.join_chunks
+    monkeypatch.setattr(write, "join_chunks", lose_one)
     pipeline = beam.Pipeline(FnApiRunner())
     recipe = recordmill.Recipe(recordmill.Images(pets, size=8), tmp_path, shards=2)
     _ = pipeline | t.BuildDataset(recipe)

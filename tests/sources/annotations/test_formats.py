@@ -83,7 +83,7 @@ def one(tmp_path, files, **settings):
 def test_every_spelling_gives_the_same_objects(tmp_path, files):
     data = one(tmp_path, files)
     assert (objects_in(data), data.classes, repairs(data)) == (BOTH, CLASSES, [])
-    assert (data.summary.ignored, data.schema.format_version) == (0, 3)
+    assert data.summary.ignored == 0
 
 
 def test_tensorflow_reads_the_boxes_and_flags(tmp_path):

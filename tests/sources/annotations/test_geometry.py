@@ -65,7 +65,7 @@ def check(example, is_tight=True):
         assert not (found & ~grown(maybe)).any()
     box = example["boxes"][0] * [height, width, height, width]
     if (red > 127).any():
-        rows, columns = np.nonzero(red > 127)
+        rows, columns = np.nonzero(red > red.max() / 2)  # A sliver at the edge is never fully red.
         around = np.array([rows.min(), columns.min(), rows.max() + 1, columns.max() + 1])
         assert ((around - box) * [1, 1, -1, -1] > -0.75).all()
         assert not is_tight or np.abs(around - box).max() < 0.75

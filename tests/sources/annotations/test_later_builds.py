@@ -52,7 +52,7 @@ def test_an_edit_to_one_annotation_decodes_no_image(tmp_path):
     assert (found.added, found.removed) == ([], [])
     assert [(each.key, each.how) for each in found.changed] == [("3.jpg", ("annotations",))]
     linked = [path for path in Path(new.path).glob("*.gz") if path.stat().st_nlink > 1]
-    assert (len(linked), len(repairs(new))) == (2, 9)
+    assert (len(linked), len(repairs(new))) == (3, 9)
     assert msgspec.structs.astuple(recordmill.verify(new).annotations) == (19, 9, 0)
 
 

@@ -51,7 +51,6 @@ def test_no_patient_is_in_two_splits_and_age_is_a_feature(kaggle):
     ages = [20 + n for n in numbers["train"] if n != 7]
     assert built.data.schema.statistics["age"].mean == pytest.approx(np.mean(ages))
     assert (built.data.summary.missing, built.warnings) == ({"age": 1}, "")
-    assert built.data.schema.format_version == 2
 
 
 def test_columns_that_are_left_out_are_named_and_a_leak_is_warned_of(kaggle):
@@ -63,7 +62,6 @@ def test_columns_that_are_left_out_are_named_and_a_leak_is_warned_of(kaggle):
     (warning,) = built.data.summary.warnings
     assert warning.startswith("'patient_id' looks like a group")
     assert warning.endswith("pass --group-by patient_id.")
-    assert built.data.schema.format_version == 1
     assert "looks like" not in kaggle(val_ratio=0, resplit=True).warnings
 
 
@@ -77,7 +75,7 @@ def test_an_edited_cell_decodes_nothing_and_a_changed_file_is_noticed(kaggle, pr
     options = {"columns": ["age", "sex"], "shards": 4}
     before = {name: set(keys_of(kaggle(**options).data.path, name)) for name in ("train", "val")}
     built = kaggle({"train.csv": KAGGLE.replace("p3,IP_100,23", "p3,IP_100,99")}, **options)
-    assert (project.decoded, project.linked()) == (0, 6)
+    assert (project.decoded, project.linked()) == (0, 7)
     assert [(it.key, it.how) for it in recordmill.diff(project.output).changed] == [
         ("train/p3.jpg", ("content",))
     ]
@@ -203,7 +201,6 @@ def test_a_label_of_several_columns(three, project, cells, settings, classes, ex
     data = three(text, label_column="scab, rust,healthy", **settings).data
     assert data.classes == classes
     assert [each["label"].tolist() for each in data["train"]] == expected
-    assert data.schema.format_version == (1 if classes else 2)
     recordmill.report(data, project.source / "r.html")
     assert not project.run(project.output / "latest/recipe.toml").changed
     three(text, label_column="scab, rust,healthy", **settings)

@@ -7,14 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from planning_support import context_of
 from recordmill import DataError, Images, RecordmillError
 from recordmill.schemas.inputs import Input
 from recordmill.sources.files.label_file import LabelRow, read_label_files
 from recordmill.sources.files.label_join import match_rows
 from recordmill.sources.files.names import join_key
 from recordmill.sources.tables import limits
-from support import an_input, gather, sift, write
+from support import an_input, context_of, gather, sift, write
 
 CLEAN = "file,label\na.jpg,café\nb.jpg,dog\n"
 

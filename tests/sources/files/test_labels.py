@@ -1,26 +1,27 @@
 import pytest
 
-from planning_support import context_of
 from recordmill import DataError, Images
+from recordmill.reporting.findings import result_of
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.sources.files.table import gather_files, to_inputs
+from recordmill.sources.files.labelled import with_groups
+from recordmill.sources.files.table import to_inputs, to_table
 from recordmill.sources.images.reader import ImageReader
 from recordmill.transforms.plan import plan_source
-from support import an_input, sift
+from support import an_input, context_of, sift
 
 
 def label(names, **settings):
-    """Label files as a build does. `split:name` is a file in a ready-made split."""
+    """Label files as a build does. `split:name` is a file in a predefined split."""
     items = []
     for each in names.split("|"):
         split, _, name = each.rpartition(":")
         items.append(an_input(each.replace(":", "/"), name=name, split=split or None))
     reader = ImageReader(context_of(Images("source", **settings)))
-    stats = Merged(it for it in reader.survey_names(items) if isinstance(it, Stats))
-    (context,), findings = sift(plan_source(reader.context, stats, ImageReader))
+    stats = Merged(it for it in reader.join(items) if isinstance(it, Stats))
+    (context,), findings = sift(plan_source(reader.context, stats))
     findings.raise_questions()
-    kept, _ = sift(ImageReader(context).convert(items))
-    found = {item.key: item.label for item in to_inputs(gather_files([each for _, each in kept]))}
+    kept = to_inputs(result_of(ImageReader(context).label(items)))
+    found = {item.key: item.label for item in kept}
     return context.plan.details.source.labels, [found.get(item.key, "rejected") for item in items]
 
 
@@ -101,3 +102,17 @@ def test_a_pattern_gives_a_class_or_a_number():
     assert label("a/b/1.jpg", label_pattern=r"/(\w+)/")[1] == ["b"]
     found = label("25_a.jpg|1.5_b.jpg|x_c.jpg", label_pattern="^(.+)_", task="regress")[1]
     assert found == [25, 1.5, "rejected"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "group"),
+    [(r"^(p\d+)_", "p12"), (r"visit\d", "visit3"), (r"^([^/]+)/", "cat"), ("nothing", None)],
+)
+def test_a_pattern_is_tried_on_the_name_and_then_the_path(pattern, group):
+    def grouped():
+        files = to_table([an_input("cat/visit3/p12_0.jpg")])
+        yield from to_inputs((yield from with_groups(files, pattern)))
+
+    items, findings = sift(grouped())
+    assert [item.group for item in items] == ([group] if group else [])
+    assert len(findings.rejects) == (0 if group else 1)

@@ -106,7 +106,7 @@ def test_later_builds_decode_only_what_is_new_and_keep_splits(build, project):
     build(label="y", shards=2)
     assert (project.decoded, project.changed) == (0, False)
     built = build(table(range(20)[::-1]).replace(",5,4", ",5,3"), label="y", shards=2)
-    assert (project.decoded, project.linked(), splits_by_age(built)) == (0, 2, first)
+    assert (project.decoded, project.linked(), splits_by_age(built)) == (0, 3, first)
     assert [(it.key, it.how) for it in recordmill.diff(project.output).changed] == [
         ("img/5.jpg", ("label",))
     ]

@@ -2,32 +2,94 @@ import math
 import random
 from collections import Counter
 from fractions import Fraction
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from planning_support import assigned_inputs, context_of, through
-from recordmill import UsageError
-from recordmill.sources.files.labelled import with_groups
-from recordmill.sources.files.table import to_inputs, to_table
-from recordmill.transforms.splits import AssignSplits
-from support import an_input, sift
+from recordmill import Schema, UsageError
+from recordmill.formats.draws import draw_each
+from recordmill.reporting.stats import Merged
+from recordmill.schemas.features import ClassLabel
+from recordmill.schemas.manifest import class_names
+from recordmill.store.builds import Totals
+from recordmill.transforms.index import Index, split_numbers
+from recordmill.transforms.splits import deal_splits, keep_splits, share_splits
+from support import context_of, sift
+
+BUCKETS = 3
+
+
+class Example(NamedTuple):
+    key: str
+    label: str | tuple[str, ...] | None = None
+    group: str | None = None
+    digest: str | None = None
+    split: str | None = None
+    previous: str | None = None
+
+    @property
+    def classes(self):
+        return class_names(self.label)
+
+    @property
+    def predefined(self):
+        return None if self.split == "train" else self.split
 
 
 def split(items, val=None, test=None, seed=0):
-    """Return the inputs with the splits that AssignSplits gives them, and its findings."""
-    context = context_of(val_ratio=val, test_ratio=test, seed=seed)
-    results, findings = through(
-        AssignSplits(), items, context, assigned=False, then=assigned_inputs
+    """Return the examples with the splits that AssignSplits would give them, and its findings."""
+    classes = sorted({name for item in items for name in item.classes})
+    pooled = [name for item in items if not item.predefined for name in item.classes]
+    totals = Totals(
+        rows=len(items),
+        predefined={item.predefined for item in items} - {None},
+        classes=Counter(map(classes.index, pooled)),
     )
-    assert sorted(item.key for item in results) == sorted(item.key for item in items)
-    return results, findings
+    group_by = "." if any(item.group for item in items) else None
+    context = context_of(val_ratio=val, test_ratio=test, seed=seed, group_by=group_by)._replace(
+        schema=Schema(features={"label": ClassLabel(classes=tuple(classes))}, label="label"),
+        totals=totals,
+    )
+    kept = [it for bucket in buckets_of(items, context) for it in keep_splits(bucket, context)]
+    stats = Merged(it for it in kept if not isinstance(it, Index))
+    (shares,), findings = sift(share_splits(context, stats))
+    found = {}
+    for bucket in (it for it in kept if isinstance(it, Index)):
+        (dealt,), more = sift(deal_splits(bucket, context, shares))
+        findings.update(more)
+        found |= zip(dealt.column("key").to_pylist(), dealt["split"].tolist(), strict=True)
+    assert min(found.values()) >= 0
+    return [item._replace(split=context.splits[found[item.key]]) for item in items], findings
+
+
+def buckets_of(items, context):
+    """Return the index of some examples, in buckets that keep each group whole."""
+
+    def texts(field):
+        return pa.array([getattr(item, field) for item in items], pa.string())
+
+    classes = [list(map(context.schema.classes.index, item.classes)) for item in items]
+    before = split_numbers(texts("previous"), context)
+    columns = {
+        "key": texts("key"),
+        "id": draw_each(0, "digest", [it.digest or it.key for it in items]),
+        "group": draw_each(0, "group", [it.group or it.digest or it.key for it in items]),
+        "group_name": texts("group"),
+        "classes": pa.array(classes, pa.list_(pa.int32())),
+        "predefined": split_numbers(texts("predefined"), context),
+        "previous_split": before,
+        "was_predefined": np.isin(texts("previous").to_pylist(), [*context.totals.predefined]),
+    }
+    rows, buckets = pa.record_batch(columns), columns["group"] % BUCKETS
+    return [Index.of(rows.filter(buckets == n), n) for n in np.unique(buckets).tolist()]
 
 
 def labelled(*sizes):
-    return [an_input(f"{c}/{n}", label=str(c)) for c, size in enumerate(sizes) for n in range(size)]
+    return [Example(f"{c}/{n}", label=str(c)) for c, size in enumerate(sizes) for n in range(size)]
 
 
 def sizes_of(items):
@@ -74,7 +136,7 @@ def test_two_roundings_up_do_not_both_fall_on_one_class():
 )
 def test_every_class_reaches_train_however_it_is_grouped(groups, as_lists):
     items = [
-        an_input(f"{g}/{n}", label=label, group=str(g))
+        Example(f"{g}/{n}", label=label, group=str(g))
         for g, labels in enumerate(groups)
         for n, label in enumerate([tuple(set(labels))] if as_lists else labels)
     ]
@@ -92,7 +154,7 @@ def test_each_class_keeps_one_for_train_with_a_warning():
 
 
 def test_a_split_that_gets_nothing_is_reported():
-    _, findings = split([an_input(str(n), group="the only one") for n in range(9)])
+    _, findings = split([Example(str(n), group="the only one") for n in range(9)])
     assert "There is no val split" in findings.warnings()[0]
     assert findings.guesses[-1].text == "--group-by found 1 group."
 
@@ -111,7 +173,7 @@ def test_only_the_seed_changes_the_split():
 )
 def test_groups_stay_whole_and_the_count_is_within_one_group(groups, percent):
     items = [
-        an_input(f"{g}/{n}", label=label, group=str(g))
+        Example(f"{g}/{n}", label=label, group=str(g))
         for g, labels in enumerate(groups)
         for n, label in enumerate(labels)
     ]
@@ -124,14 +186,14 @@ def test_groups_stay_whole_and_the_count_is_within_one_group(groups, percent):
 
 def test_many_small_classes_of_groups_still_fill_val():
     items = [
-        replace(item, group=f"{item.label}-{n % 5}") for n, item in enumerate(labelled(*[20] * 50))
+        item._replace(group=f"{item.label}-{n % 5}") for n, item in enumerate(labelled(*[20] * 50))
     ]
     assert sizes_of(split(items, 0.08)[0])["val"] == 80
 
 
 def test_a_rare_class_inside_mixed_groups_reaches_val():
     items = [
-        an_input(f"{g}/{n}", group=str(g), label="ill" if g < 10 and n == 0 else "well")
+        Example(f"{g}/{n}", group=str(g), label="ill" if g < 10 and n == 0 else "well")
         for g in range(100)
         for n in range(5)
     ]
@@ -141,7 +203,7 @@ def test_a_rare_class_inside_mixed_groups_reaches_val():
 @pytest.mark.parametrize("seed", range(5))
 def test_identical_files_stay_together_and_counts_stay_exact(seed):
     items = [
-        replace(item, digest=str(n // 2) if n < 60 else None)
+        item._replace(digest=str(n // 2) if n < 60 else None)
         for n, item in enumerate(labelled(100))
     ]
     results, _ = split(items, 0.07, seed=seed)
@@ -149,27 +211,27 @@ def test_identical_files_stay_together_and_counts_stay_exact(seed):
     assert sizes_of(results) == {"train": 93, "val": 7}
 
 
-def test_val_is_carved_from_a_ready_made_train_only_if_there_is_none():
-    def ready(name, count):
-        return [an_input(f"{name}/{n}", split=name) for n in range(count)]
+def test_val_is_taken_from_a_predefined_train_only_if_there_is_none():
+    def predefined(name, count):
+        return [Example(f"{name}/{n}", split=name) for n in range(count)]
 
-    items = ready("train", 10) + ready("test", 5)
+    items = predefined("train", 10) + predefined("test", 5)
     assert sizes_of(split(items)[0]) == {"train": 8, "val": 2, "test": 5}
-    assert sizes_of(split(items + ready("val", 1))[0]) == {"train": 10, "val": 1, "test": 5}
+    assert sizes_of(split(items + predefined("val", 1))[0]) == {"train": 10, "val": 1, "test": 5}
     with pytest.raises(UsageError, match="test is a predefined split"):
         split(items, test=0.1)
 
 
-def test_a_group_across_ready_made_splits_is_reported():
-    items = [an_input(name, split=name, group="patient7") for name in ("train", "val")]
-    assert "more than one split: 1 (that of val)" in split(items)[1].warnings()[0]
+def test_a_group_across_predefined_splits_is_reported():
+    items = [Example(name, split=name, group="patient7") for name in ("train", "val")]
+    assert "more than one split: 1 (that of train)" in split(items)[1].warnings()[0]
 
 
-def test_earlier_splits_hold_and_new_inputs_restore_the_ratio():
+def test_earlier_splits_hold_and_new_examples_restore_the_ratio():
     first = splits_of(split(labelled(50, 50))[0])
     lost = [key for key, name in first.items() if name == "val"][:5]
     items = [
-        replace(i, previous=first.get(i.key)) for i in labelled(75, 75, 25) if i.key not in lost
+        i._replace(previous=first.get(i.key)) for i in labelled(75, 75, 25) if i.key not in lost
     ]
     results, _ = split(items)
     assert all(item.split == item.previous for item in results if item.previous)
@@ -177,28 +239,14 @@ def test_earlier_splits_hold_and_new_inputs_restore_the_ratio():
     assert sizes_of(item for item in results if item.label == "2")["val"] == 5
 
 
-def test_a_new_member_joins_its_group_but_a_ready_made_split_wins():
+def test_a_new_member_joins_its_group_but_a_predefined_split_wins():
     items = [
-        an_input("old", group="g", previous="test"),
-        an_input("new", group="g"),
-        an_input("moved out", split="train", previous="val"),
-        an_input("moved in", split="val", previous="train"),
+        Example("old", group="g", previous="test"),
+        Example("new", group="g"),
+        Example("moved out", split="train", previous="val"),
+        Example("moved in", split="val", previous="train"),
     ]
     expected = {"old": "test", "new": "test", "moved out": "train", "moved in": "val"}
     results, findings = split(items)
     assert splits_of(results) == expected
     assert "their time or a predefined split: 2 (moved in, moved out)" in findings.warnings()[0]
-
-
-@pytest.mark.parametrize(
-    ("pattern", "group"),
-    [(r"^(p\d+)_", "p12"), (r"visit\d", "visit3"), (r"^([^/]+)/", "cat"), ("nothing", None)],
-)
-def test_a_pattern_is_tried_on_the_name_and_then_the_path(pattern, group):
-    def grouped():
-        files = to_table([an_input("cat/visit3/p12_0.jpg")])
-        yield from to_inputs((yield from with_groups(files, pattern)))
-
-    items, findings = sift(grouped())
-    assert [item.group for item in items] == ([group] if group else [])
-    assert len(findings.rejects) == (0 if group else 1)

@@ -1,7 +1,7 @@
 import pytest
 
 from recordmill.schemas.manifest import FileInfo, ShardInfo, SplitInfo
-from recordmill.transforms.layouts import Change, plan_layout
+from recordmill.transforms.layouts import Change, Layout, plan_layout
 
 
 def split(*sizes, added=0):
@@ -24,4 +24,9 @@ def split(*sizes, added=0):
     ],
 )
 def test_layouts(old, kept, new, shards, expected):
-    assert plan_layout(old, Change(kept, new, new, 1000), True, shards) == expected
+    assert plan_layout(old, Change(kept, (), new, new, 1000), shards) == expected
+
+
+def test_an_edited_shard_is_rewritten_in_its_place():
+    layout = plan_layout(split(50, 40, 30), Change([50, 40, 30], {1}, 0, 0, 1000), None)
+    assert layout == Layout({0: 0, 1: 1, 2: 2}, [0, 40, 0], 0)

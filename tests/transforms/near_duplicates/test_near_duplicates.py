@@ -3,10 +3,8 @@ import itertools
 import shutil
 from pathlib import Path
 
-import apache_beam as beam
 import numpy as np
 import pytest
-from apache_beam.pipeline import PipelineVisitor
 from PIL import Image, ImageDraw
 
 import recordmill
@@ -30,11 +28,8 @@ from recordmill.formats.images.fingerprints import (
     thumbnail_of,
 )
 from recordmill.formats.images.pixels import to_pixels
-from recordmill.pipelines.job import plan_job
-from recordmill.pipelines.running import make_graph
 from recordmill.schemas.recipe_file import from_toml
-from recordmill.store.builds import BuildContext
-from runner_support import run_in_sequence
+from recordmill.transforms.near_duplicates import joining, search
 from support import encoded, npz, write
 
 COPIES = {key_of(n, f"-{how}"): copy_of(n, how) for n, how in enumerate([*ALTERED] * 2)}
@@ -234,7 +229,7 @@ def test_arrays_keep_their_splits_as_they_are_grouped_and_ungrouped(nights):
     assert set(run("drop").values()) == set(second.values())
 
 
-def test_a_released_dataset_gets_fingerprints_once_and_is_not_published_for_them(nights):
+def test_a_released_dataset_gets_fingerprints_once(nights):
     kept = Path(__file__).parents[2] / "released/format-1"
     shutil.copytree(kept / "sources/images", nights.source)
     shutil.copytree(kept / "datasets/images", nights.output)
@@ -243,7 +238,7 @@ def test_a_released_dataset_gets_fingerprints_once_and_is_not_published_for_them
         recipe, source=dataclasses.replace(recipe.source, path=nights.source)
     )
     summary, changed = nights.run(recipe)
-    assert (changed, summary.processed) == (False, summary.rejected)
+    assert (changed, summary.processed) == (True, sum(summary.splits.values()) + summary.rejected)
     old = next(iter(nights.examples()))
     with Image.open(nights.source / old) as image:
         write(
@@ -261,23 +256,3 @@ def test_a_source_without_images_is_refused(nights):
     write(nights.source, {"a.npz": arrays_of(range(3))})
     with pytest.raises(UsageError, match="name the array of images with --image"):
         nights.run(recordmill.Arrays(nights.source), near_duplicates="drop")
-
-
-@pytest.mark.parametrize(("mode", "dry_run"), [("report", False), ("drop", False), ("drop", True)])
-def test_only_the_context_is_both_a_main_and_a_side_input(nights, mode, dry_run):
-    """FnApiRunner leaves any other such side input empty, in about one run out of six."""
-    write(nights.source, scenes(2))
-    recipe = recordmill.Recipe(
-        recordmill.Images(nights.source), nights.output, near_duplicates=mode
-    )
-    pipeline = make_graph(plan_job(recipe, dry_run).with_context(scratch_folder=""))
-    mains, sides = set(), set()
-
-    class Inputs(PipelineVisitor):
-        def visit_transform(self, node):
-            mains.update(node.inputs if not isinstance(node.transform, beam.Flatten) else ())
-            sides.update(each.pvalue for each in node.side_inputs)
-
-    pipeline.visit(Inputs())
-    elements = run_in_sequence(pipeline)
-    assert {tuple(map(type, elements(each))) for each in mains & sides} == {(BuildContext,)}

@@ -154,7 +154,7 @@ def test_a_label_is_a_class_or_keeps_its_values(cells, settings, classes, table)
     assert set(built.columns["y"]) <= set(classes or cells)
 
 
-def test_a_ready_made_split_may_lack_the_label_and_keeps_its_order(build, tmp_path):
+def test_a_predefined_split_may_lack_the_label_and_keeps_its_order(build, tmp_path):
     write(tmp_path, {"more/test.csv": "group,id\n" + "".join(f"h,{-n}.5\n" for n in range(1, 900))})
     splits = build(some_rows(50), table=Y, splits={"test": tmp_path / "more/test.csv"})
     assert splits["test"] == [(-n - 0.5, "h") for n in range(1, 900)]
@@ -245,18 +245,25 @@ def test_dedupe_keeps_rows_that_differ_only_in_a_dropped_column(values, table):
 
 
 def test_a_later_version_warns_of_rows_that_could_not_keep_their_split(build):
-    rows, keyed = some_rows(200), {"table": {"key": "id"}, "group_by": "group"}
+    rows = some_rows(200)
     build(rows)
     build(rows[10:])
     assert not build.data.summary.warnings
     build([(n + 0.5, g, y) for n, g, y in rows])
     assert "About 100% of the previous version's examples" in build.data.summary.warnings[0]
-    first = build(rows, resplit=True, **keyed)
-    second = build([(n, f"{g}x", y) for n, g, y in rows], **keyed)
-    moved = {row[0] for row in first["val"]} ^ {row[0] for row in second["val"]}
-    warning = build.data.summary.warnings[0]
-    assert warning.startswith("Examples that left their earlier split")
-    assert f"(only a sample was checked): {len(moved)} " in warning
+
+
+def test_a_row_with_a_key_keeps_its_split_when_its_group_changes(build):
+    def val_ids(rows):
+        return {row[0] for row in build(rows, table={"key": "id"}, group_by="group")["val"]}
+
+    rows = some_rows(200)
+    first = val_ids(rows)
+    assert val_ids([(n, f"{g}x", y) for n, g, y in rows]) == first
+    assert not build.data.summary.warnings
+    joined = min(first), min(set(range(200)) - first)
+    assert val_ids([(n, "both" if n in joined else g, y) for n, g, y in rows]) == first
+    assert "more than one split: 1 (" in build.data.summary.warnings[0]
 
 
 def test_another_label_does_not_inherit_classes(build):
