@@ -13,12 +13,13 @@ import tensorflow as tf
 from PIL import Image
 
 import recordmill
-from job_support import launch_in_sequence
+from job_support import launch_here, launch_in_sequence
 from recordmill.features import image
 from recordmill.formats import audio
 from recordmill.pipelines import incremental
-from recordmill.sources import rows
 from recordmill.store import publishing
+from recordmill.transforms import rows
+from recordmill.transforms.resume import resumed
 from support import encoded, noise, npy, npz, recording, shard_bytes, tone, write
 
 Fasta = runpy.run_path(str(Path(__file__).parents[2] / "examples/own_source.py"))["Fasta"]
@@ -123,7 +124,12 @@ def number_of(example):
 
 @pytest.fixture(params=SOURCES, ids=lambda files: getattr(files, "__name__", "memory"))
 def project(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(incremental, "launch", launch_in_sequence)
+    def launch(job, on_event):
+        # The datasets that `out` is only compared with need no real runner, which is slow.
+        is_real = job.staging.output == str(tmp_path / "out")
+        (launch_here if is_real else launch_in_sequence)(job, on_event)
+
+    monkeypatch.setattr(incremental, "launch", launch)
     project = Project(tmp_path, request.param)
     project.add("a", range(60))
     project.add("b", range(60, 93))
@@ -186,8 +192,7 @@ def test_a_build_resumes_after_a_crash_and_writes_the_same_bytes(project, monkey
         patch.setattr(publishing, "publish", full_disk)
         with pytest.raises(recordmill.RunError, match="Input/output error"):
             project.build()
-    checkpointed = rows.checkpointed
-    monkeypatch.setattr(rows, "checkpointed", lambda *given: checkpointed(*given[:2], never()))
+    monkeypatch.setattr(rows, "resumed", lambda *given: resumed(*given[:2], never(), given[3]))
     monkeypatch.setattr(image, "prepare_image", None)
     monkeypatch.setattr(audio, "prepare_audio", None)
     project.build()
