@@ -23,6 +23,7 @@ from recordmill.pipelines.api import make_recipe
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.running import make_graph
 from recordmill.storage.base import in_threads
+from recordmill.transforms.findings import ReportingFn
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/integration"))
 import servers
@@ -82,9 +83,9 @@ def largest(work: Path, count: int) -> None:
     """Build in this process, without the local runner's spill files, and weigh what steps get."""
     source, output = draw_tiny(work / f"tiny-{count}-in-2", range(count), 2), work / "output"
     elements, sides, weighed = Counter(), Counter(), {}
-    process = StepFn.process
+    process = ReportingFn.process
 
-    def weighing(self: StepFn, element: Any, *args: Any) -> Iterator[Any]:
+    def weighing(self: ReportingFn, element: Any, *args: Any) -> Iterator[Any]:
         name = self.default_label()
         if type(element) is tuple and len(element) == 2 and hasattr(element[1], "__iter__"):
             element = element if type(element[1]) is Counter else (element[0], list(element[1]))
@@ -94,7 +95,7 @@ def largest(work: Path, count: int) -> None:
             sides[name] = max(map(len, map(pickle.dumps, weighed[name])), default=0)
         return process(self, element, *args)
 
-    StepFn.process = weighing
+    ReportingFn.process = weighing
     shutil.rmtree(output, ignore_errors=True)
     graph = make_graph(plan_job(make_recipe(recordmill.Images(source, size=8), output, shards=200)))
     print(f"{count:,} files in two classes: a graph of {graph.to_runner_api().ByteSize():,} bytes")

@@ -33,8 +33,7 @@ def time_parts(source: Any, output: Path) -> Parts:
     from recordmill.pipelines import incremental, job
     from recordmill.pipelines.running import run_job
     from recordmill.reporting import events
-
-    pass
+    from recordmill.transforms.findings import ReportingFn
 
     gc.freeze()
     gc.set_threshold(50_000)
@@ -49,14 +48,16 @@ def time_parts(source: Any, output: Path) -> Parts:
 
         return run
 
-    def process(self: StepFn, *arguments: Any, step: Any = StepFn.process) -> Iterator[Any]:
+    def process(
+        self: ReportingFn, *arguments: Any, step: Any = ReportingFn.process
+    ) -> Iterator[Any]:
         running.append(time.perf_counter())
         yield from step(self, *arguments)
         seconds = time.perf_counter() - running.pop()
         if not running:  # A step's time includes that of the steps that are fused with it.
             parts[self.default_label()].append(seconds)
 
-    StepFn.process = lambda self, element, *args: process(self, element, *args)
+    ReportingFn.process = lambda self, element, *args: process(self, element, *args)
     job.list_inputs = timed("Listing", job.list_inputs)
     incremental._unstage = timed("Removing scratch files", incremental._unstage)
     incremental.launch = lambda job, on_event: run_job(job)

@@ -52,14 +52,14 @@ def share(source: Any, output: Path) -> float:
     from recordmill.pipelines.api import make_recipe
     from recordmill.pipelines.job import plan_job
     from recordmill.pipelines.running import make_graph
-
-    pass
     from recordmill.schemas.profile import Sizes
+    from recordmill.transforms import describe
 
-    meter = Meter()
+    meter, descriptions = Meter(), describe._descriptions
+    describe._descriptions = lambda *given: list(descriptions(*given))  # A generator is lazy.
     for owner, name in (
-        (description, "describe_rows"),
-        (description.Description, "update"),
+        (describe, "_descriptions"),
+        (describe.Description, "update"),
         (stored, "pixel_moments"),
         (image, "pixel_moments"),
         (Sizes, "add"),

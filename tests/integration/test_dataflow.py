@@ -60,7 +60,12 @@ def test_the_job_has_every_step_and_brings_recordmill(python, documented, image)
     beam_args = [*documented[documented.index("--") + 1 :], *OFFLINE, *image]
     name, steps, staged = json.loads(run(python, "-c", DESCRIBE, *documented[1:3], *beam_args))
     assert name.startswith("recordmill-v0001-")
-    assert {"Begin", "Scan", "PlanExamples", "WriteExamples"} <= set(steps)
+    assert {
+        "BeginBuild",
+        "ReadSource",
+        "StoreExamples/PlanExamples",
+        "StoreExamples/WriteShards",
+    } <= set(steps)
     assert any("recordmill-" in each and ".whl" in each for each in staged) == (not image)
 
 

@@ -139,7 +139,7 @@ class TestFlink:
         assert built["splits"] == {"train": 1840, "val": 160}
         assert s3.shard_bytes("out/v0001") == cats_and_dogs
         job = flink.get(f"jobs/{flink.newest_job()['jid']}")
-        vertex = next(each["id"] for each in job["vertices"] if "WriteVersion" in each["name"])
+        vertex = next(each["id"] for each in job["vertices"] if "/WriteRange/" in each["name"])
         tasks = flink.get(f"jobs/{job['jid']}/vertices/{vertex}")["subtasks"]
         assert len({task["taskmanager-id"] for task in tasks}) == 2
         (metrics,) = flink.get(f"jobs/{job['jid']}/accumulators")["user-task-accumulators"]
