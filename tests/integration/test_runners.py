@@ -152,18 +152,18 @@ class TestFlink:
         source, retries = s3.upload(real_data / "catsdogs", "in"), "--number_of_execution_retries=9"
         run = start("images", source, f"{s3.url}/out", *PHOTOS, *runner, retries)
 
-        def chunks():
-            return {key for key in s3.keys("out/.recordmill") if "/chunks/" in key}
+        def staged(folder):
+            return {key for key in s3.keys("out/.recordmill") if f"/{folder}/" in key}
 
         def failures():
             found = flink.get(f"jobs/{flink.newest_job()['jid']}/exceptions")
             return len(found["exceptionHistory"]["entries"])
 
-        wait_until(chunks, "a first chunk")
+        wait_until(lambda: staged("finished"), "a first decoded batch")
         for worker in workers.processes():  # Any one of them may be idle.
             worker.kill()
-        earlier, written = wait_until(failures, "Flink to miss the worker"), chunks()
-        wait_until(lambda: len(chunks() - written) > 2, "more chunks")
+        earlier, written = wait_until(failures, "Flink to miss the worker"), staged("pieces")
+        wait_until(lambda: len(staged("pieces") - written) > 2, "more work")
         flink.kill_a_task_manager()
         assert run.wait(400) == 0, run.stderr.read()
         assert failures() > earlier

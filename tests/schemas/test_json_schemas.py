@@ -33,11 +33,11 @@ def test_what_builds_write_is_valid(pets_dataset, name):
         validator(stem).validate(json.loads(text) if suffix == "json" else tomllib.loads(text))
 
 
-def test_the_documented_schema_is_valid():
+def test_the_documented_feature_is_valid():
     example = (
         (FOLDER.parent / "reference/format.md").read_text().split("```json")[1].split("```")[0]
     )
-    validator("schema").validate(json.loads(example))
+    validator("schema").validate({"features": {"label": json.loads(example)}})
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@ import pytest
 
 from recordmill.formats.byte_rows import bytes_column
 from recordmill.formats.draws import draw_each
+from recordmill.formats.pieces import load
 from recordmill.formats.tfrecord import unframe
 from recordmill.reporting.stats import Merged
 from recordmill.store.builds import Totals
+from recordmill.store.staging import Staging
 from recordmill.text import natural_order
 from recordmill.transforms.chunks import sorted_chunks
 from recordmill.transforms.index import Index
@@ -28,9 +30,11 @@ from support import context_of
 SEVERAL = Ranges(5, [(natural_order(f"{n}.jpg"), 0) for n in (1, 70, 150)])
 
 
-def chunks_in(ranges, count, split="train", size=1, **settings):
+def chunks_in(folder, ranges, count, split="train", size=1, **settings):
     """Return the chunks of some files, which come in two batches. Each record is its number."""
-    context = context_of(**settings)._replace(totals=Totals(count, count * size, count * size))
+    context = context_of(compression="none", **settings)._replace(
+        staging=Staging.begin(folder), totals=Totals(count, count * size, count * size)
+    )
     slices, stats = defaultdict(list), Merged()
     for numbers in range(count)[::-2], range(count)[-2::-2]:
         keys = [f"{n}.jpg" for n in numbers]
@@ -45,22 +49,20 @@ def chunks_in(ranges, count, split="train", size=1, **settings):
         for it in send_to_ranges(index, values, ranges, context):
             stats.add(it) if isinstance(it, RangeCounts) else slices[it[0]].append(it[1])
     (extents,) = plan_extents(context, WritePlan({}, {}, ranges, set(), set()), stats)
-    chunks = [
-        it for each in slices.items() for it in sorted_chunks(*each, extents, "plain", context)
-    ]
+    chunks = [it for each in slices.items() for it in sorted_chunks(*each, extents, context)]
     return sorted(chunks, key=lambda chunk: chunk.place)
 
 
 def numbers(chunks):
-    found = [int(record) for it in chunks for record in unframe(b"".join(it.members.data))]
-    keys = [it.index.key(row) for it in chunks for row in range(len(it.index))]
+    found = [int(record) for it in chunks for record in unframe(it.load()[0])]
+    keys = [key for it in chunks for key in load(it.index)["key"].to_pylist()]
     assert keys == [f"{n}.jpg" for n in found]
     return found
 
 
 @pytest.fixture(params=[Ranges(), SEVERAL], ids=["one range", "several"])
-def ordered(request):
-    return functools.partial(chunks_in, request.param)
+def ordered(request, tmp_path):
+    return functools.partial(chunks_in, tmp_path, request.param)
 
 
 @pytest.mark.parametrize(
@@ -70,15 +72,15 @@ def ordered(request):
 def test_shards_are_as_many_as_asked_and_even(count, shards, sizes, ordered):
     found = Counter()
     for chunk in ordered(count, shards=shards):
-        found[chunk.place.shard] += len(chunk.index)
+        found[chunk.place.shard] += len(load(chunk.index))
     assert dict(found) == dict(enumerate(sizes))
 
 
 def test_shards_hold_about_100_mb_and_chunks_are_bounded(ordered):
     chunks = ordered(250, size=1_000_000)
     assert {chunk.place.shards for chunk in chunks} == {3}
-    assert max(len(chunk.index) for chunk in chunks) <= 8
-    assert max(len(chunk.index) for chunk in ordered(40_000)) < 1.01 * CHUNK_ROWS
+    assert max(len(load(chunk.index)) for chunk in chunks) <= 8
+    assert max(len(load(chunk.index)) for chunk in ordered(40_000)) < 1.01 * CHUNK_ROWS
 
 
 def test_the_seed_mixes_every_split_but_test(ordered):
@@ -89,5 +91,5 @@ def test_the_seed_mixes_every_split_but_test(ordered):
     assert numbers(ordered(200, "test")) == numbers(ordered(200, shuffle=False)) == list(range(200))
 
 
-def test_the_order_does_not_depend_on_the_ranges():
-    assert numbers(chunks_in(Ranges(), 200)) == numbers(chunks_in(SEVERAL, 200))
+def test_the_order_does_not_depend_on_the_ranges(tmp_path):
+    assert numbers(chunks_in(tmp_path, Ranges(), 200)) == numbers(chunks_in(tmp_path, SEVERAL, 200))
