@@ -8,27 +8,34 @@ from typing import Any, NamedTuple
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffix
-from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.reporting.findings import ANNOTATIONS_READ, Code, Finding, Guess, Increment
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.settings import Location
 from recordmill.sources import listing
-from recordmill.sources.annotations import formats, mask_runs, paths, split_lists, yolo_names
+from recordmill.sources.annotations import formats, mask_runs, paths, split_lists, yolo, yolo_names
+from recordmill.sources.annotations.image_names import Origin
 from recordmill.sources.annotations.mask_classes import MaskValues
-from recordmill.sources.annotations.mask_survey import MaskFile, Survey, earlier_surveys
+from recordmill.sources.annotations.mask_survey import (
+    MaskFile,
+    Survey,
+    earlier_surveys,
+    survey_masks,
+)
 from recordmill.sources.annotations.mask_table import TABLE_FILE, MaskClass, read_mask_table
 from recordmill.sources.annotations.model import (
+    Annotation,
     AnnotationFile,
     Declared,
-    Origin,
+    Options,
 )
 from recordmill.sources.annotations.stats import AnnotationStats
 from recordmill.sources.annotations.texts import read_text
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
-from recordmill.storage.files import storage_for
+from recordmill.storage.files import concurrently, storage_for
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.text import printable
@@ -234,6 +241,35 @@ class Finder:
             MaskFile(origin, item.path, known.get(state) or Survey(*state))
             for item, origin, state in zip(masks, _origins(masks, photos), states, strict=True)
         ]
+
+
+def read_page(page: Page, source: Images, scratch: str) -> Iterator[Any]:
+    """Yield a page's annotations, masks or lines, and what its files declare."""
+    total = 0
+    for found in _read(page.items, Options(source, scratch)):
+        total += (
+            len(found.objects) if isinstance(found, Annotation) else isinstance(found, MaskFile)
+        )
+        yield (
+            AnnotationStats(declared={found.file: found}) if isinstance(found, Declared) else found
+        )
+    yield Increment(ANNOTATIONS_READ, total)
+
+
+def _read(items: Any, options: Options) -> Iterator[Any]:
+    if isinstance(items[0], MaskFile):
+        yield from survey_masks(items, options.source)
+    elif isinstance(items[0], split_lists.Listed):
+        yield from items
+    else:
+        names = {}
+        starts = concurrently(formats.read_start, (it.item for it in items), items[0].item.path)
+        for file, start in zip(items, starts, strict=True):
+            for found in formats.read_annotations(file, options._replace(data=start)):
+                if file.names and isinstance(found, Annotation) and found.format == yolo.NAME:
+                    names[file.names.file] = file.names
+                yield found
+        yield from names.values()
 
 
 def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:

@@ -37,9 +37,9 @@ from recordmill.sources.annotations.model import (
     Object,
     Point,
 )
-from recordmill.sources.annotations.pairing import Targets
 from recordmill.sources.annotations.placing import Frame, PlacedObject, Placer, is_misfit
 from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
+from recordmill.sources.annotations.targets import Targets
 from recordmill.text import printable
 
 _ABSENT = 0.0, 0.0, 0

@@ -16,9 +16,9 @@ from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations import formats, paths
+from recordmill.sources.annotations.image_names import Origin
 from recordmill.sources.annotations.mask_survey import MaskFile, Survey
 from recordmill.sources.annotations.mask_table import MaskClass
-from recordmill.sources.annotations.model import Origin
 from recordmill.sources.annotations.texts import MAX_BYTES, class_name, read_text
 from recordmill.sources.delimited import guess_delimiter, parse_rows
 from recordmill.sources.files.column_names import find_named, plain_name

@@ -1,6 +1,7 @@
 """Reading each mask once before the split, to learn which values it holds."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from recordmill.formats.images.outlines import Runs
 from recordmill.reporting.findings import Finding, Part, Question
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
-from recordmill.sources.annotations.model import Origin
+from recordmill.sources.annotations.image_names import OfImage
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently
 from recordmill.store.builds import BuildContext
@@ -42,10 +43,11 @@ class Survey(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     rules: int = 0
 
 
-class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
+class MaskFile(OfImage):
     """A mask, and in time the class id of each of its values."""
 
-    origin: Origin
+    has_affix: ClassVar[bool] = True
+
     path: str
     survey: Survey
     ids: Sequence[int | None] = ()
@@ -54,8 +56,7 @@ class MaskFile(msgspec.Struct, gc=False, array_like=True, tag=True):
     """Its pixels, if it is a table's rows and no file. Its survey's key then names its image."""
 
     @property
-    def image(self) -> str:
-        """A name that is like that of its image."""
+    def file_name(self) -> str:
         return self.origin.key.rpartition("/")[2] if self.runs is None else self.survey.key
 
 

@@ -10,7 +10,9 @@ from recordmill.errors import BadInputError
 from recordmill.formats.images.outlines import Rle
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.repairs import Repair
+from recordmill.sources.files.names import FileIndex
 from recordmill.text import quoted
 
 Box = tuple[float, float, float, float]
@@ -40,18 +42,9 @@ class Object(msgspec.Struct, gc=False, array_like=True):
     """What reading it has already shown."""
 
 
-class Origin(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A file of annotations or a mask, and what its path says of the images that it is for."""
-
-    key: str
-    folders: frozenset[str] = frozenset()
-    split: str | None = None
-
-
-class Annotation(msgspec.Struct, gc=False, array_like=True, tag=True):
+class Annotation(OfImage):
     """What one file says of one image."""
 
-    origin: Origin
     image: str
     """The image's name, as the file has it or as the file's own name implies."""
     format: str = ""
@@ -64,6 +57,13 @@ class Annotation(msgspec.Struct, gc=False, array_like=True, tag=True):
     """Why the image must be rejected."""
     embedded: Input | None = None
     """The image, if the file holds it."""
+
+    @property
+    def file_name(self) -> str:
+        return self.image
+
+    def find(self, index: FileIndex) -> list[Input]:
+        return super().find(index) or ([self.embedded] if self.embedded else [])
 
 
 class Declared(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ import re
 
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.sources.files.labels import normalized
+from recordmill.sources.files.names import MASK_WORDS, PHOTO_WORDS
 from recordmill.sources.split_names import split_word
 
 _SPLIT = r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval)\d*"
@@ -20,10 +21,9 @@ _NO_PHOTOS = re.compile(
     r"(?i)(^|/)(masks|trimaps|segmentation(class|object)\w*|panoptic_\w+)/(?!(.*/)?images/)"
 )
 _MASK_AFFIX = re.compile(
-    r"(?i)[-_. ]((color|gtfine)_)?"
-    r"(masks?|seg(m|mentation)?|label(s|(train)?ids)?|lbl|gt|annot(ation)?|(?-i:L))$|^(mask|label|seg|gt)[-_]"
+    rf"(?i)[-_. ]((color|gtfine)_)?({MASK_WORDS}|(?-i:L))$|^(mask|label|seg|gt)[-_]"
 )
-_PHOTO_AFFIX = re.compile(r"(?i)[-_. ](leftimg8bit|sat|image|img|rgb)$|^(image|img)[-_]")
+_PHOTO_AFFIX = re.compile(rf"(?i)[-_. ]({PHOTO_WORDS})$|^(image|img)[-_]")
 
 
 @functools.lru_cache(8)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.features.class_ids import announce_new
+from recordmill.formats.lists import with_columns
 from recordmill.reporting.findings import (
     ANNOTATIONS_READ,
     ANNOTATIONS_WRITTEN,
@@ -29,18 +30,24 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations import coco, mask_runs, voc, yolo
-from recordmill.sources.annotations.exchange import Parcel, bucket_for, open_parcels, read_page
-from recordmill.sources.annotations.finding import Finder, Page
+from recordmill.sources.annotations.finding import Finder, Page, read_page
 from recordmill.sources.annotations.loading import Annotator, StoredTargets, findings_of_annotations
 from recordmill.sources.annotations.mask_classes import MaskRule, MaskValues, plan_masks
 from recordmill.sources.annotations.model import Object, has_outline, is_dropped
 from recordmill.sources.annotations.model_garden import detection_columns, with_detection_features
-from recordmill.sources.annotations.pairing import Targets, decode_targets, dropped, pair
 from recordmill.sources.annotations.repairs import Repair, account_for
 from recordmill.sources.annotations.splits import SplitRule, plan_splits
 from recordmill.sources.annotations.stats import AnnotationStats, Place, object_features
+from recordmill.sources.annotations.targets import (
+    FOUND_TYPES,
+    Targets,
+    collect_targets,
+    decode_targets,
+    dropped,
+)
 from recordmill.sources.files.decoding import FileExample, renamed
-from recordmill.sources.files.labelled import with_groups
+from recordmill.sources.files.join import Joined
+from recordmill.sources.files.labelled import NameStats, with_groups
 from recordmill.sources.files.reader import Values
 from recordmill.sources.files.table import FileTable, gather_files, to_inputs, to_table
 from recordmill.sources.globs import Accept
@@ -74,6 +81,8 @@ class AnnotatedReader(ImageReader):
     An Input's label is the names of its classes, and its cells are a digest of its annotation.
     """
 
+    annotation_types = FOUND_TYPES
+
     def accepts(self, paths: list[str]) -> Accept:
         return lambda path: self._finder.accepts_photo(path)  # Only once all is unpacked.
 
@@ -86,37 +95,31 @@ class AnnotatedReader(ImageReader):
         if not self._finder.has_only_records:
             yield from super().start()
 
-    def list_files(self, parts: list[Any]) -> Iterator[Any]:
-        if isinstance(parts[0], Stats):
-            yield from parts
-        elif isinstance(parts[0], Page):
-            yield from read_page(parts[0], self.source, self.context.scratch)
-        else:
-            found = self.files_of(parts)
-            yield from ((bucket_for(it.key), it) if isinstance(it, Input) else it for it in found)
+    def read_parts(self, parts: list[Any]) -> Iterator[Any]:
+        if isinstance(parts[0], Page):
+            return read_page(parts[0], self.source, self.context.scratch)
+        return iter(parts) if isinstance(parts[0], Stats) else super().read_parts(parts)
 
-    def join(self, items: list[Any]) -> Iterator[Any]:
-        """Pair images with their annotations and masks, and count what those hold."""
-        found = open_parcels(it for it in items if isinstance(it, Parcel))
-        pairs = yield from pair(
-            [it for it in items if isinstance(it, Input)], found, self.context.scratch
-        )
-        stats, values = AnnotationStats(), MaskValues()
-        for image, targets in pairs:
-            stats.add(image, targets)
+    def with_annotations(
+        self, files: FileTable, joined: Joined
+    ) -> Generator[Stats | Counter[Any] | Finding, None, FileTable]:
+        by_key = yield from collect_targets(joined, self.context.scratch)
+        stats, values, packed = AnnotationStats(), MaskValues(), []
+        for image in to_inputs(files):
+            stats.add(image, targets := by_key[image.key])
             if targets.mask:
                 values.update(MaskValues.of(targets.mask.survey))
-        files = to_table(
-            [replace(it, annotation=msgspec.msgpack.encode(each)) for it, each in pairs]
-        )
-        yield from self._staged(files)
-        yield from (stats, values)
-        yield Counter(images=files.num_rows, annotation_bytes=files["annotation"].nbytes)
+            packed.append(msgspec.msgpack.encode(targets))
+        yield from (stats, values, Counter(annotation_bytes=sum(map(len, packed))))
+        return with_columns(files, annotation=pa.array(packed, pa.binary()))
+
+    def count_names(self, files: FileTable) -> NameStats:
+        return NameStats(files=files.num_rows)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, source, found = self.context, self.source, stats[AnnotationStats]
         before = context.version.schema if context.previous else Schema(features={})
-        self._check_found(found, images := stats[Counter]["images"])
+        self._check_found(found, images := stats[NameStats].files)
         features: dict[str, Feature] = {}
         if source.annotations:
             yield Guess({}, f"Read the annotations as {' and '.join(sorted(found.formats))}.")

@@ -4,15 +4,11 @@ import posixpath
 import re
 from collections.abc import Generator, Iterator, Sequence
 
-import msgspec
-
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations import formats, yolo
-from recordmill.sources.annotations.model import (
-    Origin,
-)
+from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.texts import MAX_BYTES, read_text
 from recordmill.sources.split_names import split_word
 
@@ -23,12 +19,15 @@ LIST_FILE = re.compile(
 _REST = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*|(?<=\S)(\s+\d+){2,9}$")
 
 
-class Listed(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=True):
+class Listed(OfImage):
     """A line of a split's list."""
 
-    origin: Origin
     image: str
     split: str
+
+    @property
+    def file_name(self) -> str:
+        return self.image
 
 
 def is_list(item: Input) -> bool:

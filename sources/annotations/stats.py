@@ -27,7 +27,7 @@ from recordmill.sources.annotations.model import (
     Declared,
     is_dropped,
 )
-from recordmill.sources.annotations.pairing import Targets
+from recordmill.sources.annotations.targets import Targets
 from recordmill.sources.corrections import Corrections
 from recordmill.text import some
 

@@ -1,19 +1,22 @@
 """`--captions`: the text of the `.txt` file beside each file."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
-from msgspec.structs import replace
+import pyarrow as pa
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.signatures import suffix
+from recordmill.formats.lists import with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows
+from recordmill.sources.files.join import Joined, Mention
 from recordmill.sources.files.labels import normalized
-from recordmill.sources.files.names import without_extension
+from recordmill.sources.files.names import FileIndex, by_key
+from recordmill.sources.files.table import FileTable, to_inputs
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
 from recordmill.store.parts import for_each_file
@@ -25,32 +28,51 @@ _GUESSED = "Captions whose encoding was guessed (if one is garbled, save it as U
 _UNCAPTIONED = "Files without a caption in a .txt file beside them"
 
 
+class Caption(Mention):
+    """A text file: `a.txt` or `a.jpg.txt` for `a.jpg`."""
+
+    text: Input
+
+    @property
+    def file_name(self) -> str:
+        return self.text.key[:-4]
+
+    def find(self, index: FileIndex) -> list[Input]:
+        return index.get(by_key, normalized(self.file_name))
+
+
 def is_caption(path: str) -> bool:
     """Whether a file could be a caption."""
     return suffix(path) == "txt"
 
 
 def with_captions(
-    files: list[Input], texts: list[Input]
-) -> Iterator[Input | Counter[str] | Finding]:
-    """Yield files with a caption before their other cells: `a.txt` or `a.jpg.txt` for `a.jpg`."""
-    by_stem = {normalized(text.key[:-4]): text for text in texts}
-    keys = [normalized(file.key) for file in files]
-    found = [by_stem.get(key) or by_stem.get(without_extension(key)) for key in keys]
+    files: FileTable, joined: Joined
+) -> Generator[Counter[str] | Finding, None, FileTable]:
+    """Return files with a caption before their other cells."""
+    by_file, inputs = joined.by_file(Caption), to_inputs(files)
+    found = [
+        max((it.text for it in by_file.get(file.key, ())), key=lambda it: len(it.key), default=None)
+        for file in inputs
+    ]
     used = {text.key: text for text in found if text}
-    yield from (CountedWarning(IGNORED, printable(it.key)) for it in texts if it.key not in used)
+    unused = {it.text.key for each in by_file.values() for it in each} - used.keys()
+    yield from (CountedWarning(IGNORED, printable(key)) for key in unused)
     yield Counter({CAPTION: len(used)})
     data = dict(zip(used, for_each_file(_read, list(used.values())), strict=True))
-    for file, text in zip(files, found, strict=True):
+    cells = []
+    for file, text in zip(inputs, found, strict=True):
         try:
             caption = (yield from _decoded(text, data[text.key])) if text else None
         except BadInputError as error:
             yield Reject.of(file, f"its caption cannot be read: {error}")
+            cells.append(None)
             continue
         if caption is None:
             yield CountedWarning(_UNCAPTIONED, printable(file.key))
-        rows = [[caption, *row] for row in decode_rows(file.cells)]
-        yield replace(file, cells=encode_rows(rows))
+        cells.append(encode_rows([[caption, *row] for row in decode_rows(file.cells)]))
+    column = pa.array(cells, pa.binary())
+    return with_columns(files, cells=column).filter(column.is_valid())
 
 
 def _read(text: Input) -> bytes | BadInputError:

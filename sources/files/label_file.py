@@ -6,24 +6,25 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 
 from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.class_changes import class_key
+from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import group_names
+from recordmill.sources.files.join import Mention
 from recordmill.sources.files.kept_columns import convert_columns
 from recordmill.sources.files.label_columns import Roles, choose_columns, choose_like
 from recordmill.sources.files.label_kinds import parse_label_columns, parse_labels
 from recordmill.sources.files.label_table import LabelTable, read_label_table
 from recordmill.sources.files.labels import normalized
 from recordmill.sources.files.likely_groups import likely_groups, may_be_group
-from recordmill.sources.files.names import file_name
+from recordmill.sources.files.names import FileIndex, ambiguous, file_name
 from recordmill.sources.split_column import LEFT_OUT, divide_rows, warn_if_split
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.builds import BuildContext
@@ -32,7 +33,7 @@ from recordmill.text import find_column, quoted, some, suggest
 _SUBMISSION = re.compile(r"(?i).*submission.*")
 
 
-class LabelRow(msgspec.Struct, gc=False, array_like=True):
+class LabelRow(Mention):
     """One row, with the name of its file as the table spells it."""
 
     name: str
@@ -47,6 +48,21 @@ class LabelRow(msgspec.Struct, gc=False, array_like=True):
     group: str | None = None
     ids: str | None = None
     fault: str | None = None
+
+    @property
+    def file_name(self) -> str:
+        return self.name
+
+    @property
+    def table(self) -> str:
+        """The name of its table."""
+        return self.where.rpartition("/")[2]
+
+    def find(self, index: FileIndex) -> list[Input]:
+        if len(matches := index.find(self.name, self.split)) > 1:
+            advice = "Write its path relative to SOURCE."
+            raise ambiguous(f"{self.where}, line {self.line}", self.name, matches, advice)
+        return matches
 
 
 class TableDraft(Stats):

@@ -15,7 +15,7 @@ from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources import listing
 from recordmill.sources.files.labels import prefix_of
-from recordmill.sources.files.names import file_name, join_key
+from recordmill.sources.files.names import bare_name, file_name
 from recordmill.sources.files.table_search import (
     LABEL_FILE,
     FoundTable,
@@ -144,10 +144,10 @@ def _contradicts_folders(found: FoundTable, of_classes: int | None, seen: Sample
     files = [
         (file.folder, rows)
         for file in seen.files["train"]
-        if file.folder and (rows := found.rows.get(join_key(file.name)))
+        if file.folder and (rows := found.rows.get(bare_name(file.name)))
     ]
     if of_classes is not None:
-        by_name = Counter(join_key(file.name) for file in seen.files["train"])
+        by_name = Counter(bare_name(file.name) for file in seen.files["train"])
         by_path = "/" in file_name(found.table.rows[0].cells[found.file_column])
         for folder, rows in files if by_path or max(by_name.values()) == 1 else ():
             own = [it for it in rows if not by_path or folder in class_key(it[found.file_column])]

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -23,11 +23,12 @@ from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema, SourceColumn
-from recordmill.sources.files.captions import CAPTION, is_caption, with_captions
+from recordmill.sources.files.captions import CAPTION, Caption, is_caption, with_captions
 from recordmill.sources.files.decoding import FileExample, renamed
+from recordmill.sources.files.join import Joined, Mention, into_buckets, join_files
 from recordmill.sources.files.label_file import LabelRow, TableDraft, read_label_files
 from recordmill.sources.files.label_guess import guess_labels
-from recordmill.sources.files.label_join import Differing, Strays, keep_listed, match_rows
+from recordmill.sources.files.label_rows import Differing, Strays, keep_listed, with_rows
 from recordmill.sources.files.label_search import look_for_tables
 from recordmill.sources.files.labels import (
     alike_files,
@@ -37,7 +38,6 @@ from recordmill.sources.files.labels import (
     layout_keys,
 )
 from recordmill.sources.files.likely_groups import warn_of_leaks
-from recordmill.sources.files.names import join_key
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys
 from recordmill.sources.files.table import (
@@ -98,6 +98,9 @@ class LabelPlan(NamedTuple):
 class LabelledReader(FileReader[L]):
     """Each file is an example. A subclass says which files are its own."""
 
+    annotation_types: ClassVar[Sequence[type[Mention]]] = ()
+    """What finds its file in the join, besides the rows of tables and captions."""
+
     @abc.abstractmethod
     def is_own(self, path: str) -> bool:
         """Whether a file is one of the source's kind."""
@@ -126,24 +129,50 @@ class LabelledReader(FileReader[L]):
             yield (TABLES, TABLES)
 
     def list_files(self, parts: list[Any]) -> Iterator[Any]:
-        found = read_label_files(self.context) if parts == [TABLES] else self.files_of(parts)
-        found = self._noting_tables(found)
-        if self.source.tables or self.source.captions:
-            for it in found:
-                name = it.key if isinstance(it, Input) else isinstance(it, LabelRow) and it.name
-                yield (bucket_of(join_key(name)), it) if name else it
+        found = self._noting_tables(self.read_parts(parts))
+        if self._is_joined:
+            yield from into_buckets(found, self.context.scratch)
             return
         while page := list(itertools.islice(found, PAGE)):
             yield from (it for it in page if not isinstance(it, Input))
             yield from self._staged(to_table([it for it in page if isinstance(it, Input)]))
 
-    def join(self, items: list[Any]) -> Iterator[KV | Stats | Finding]:
-        """Join files with their rows and captions, and count what their names show."""
-        source = self.source
-        if source.tables or source.captions:
-            items = yield from self._joined(items)
-        files = gather_files(items)
+    def read_parts(self, parts: list[Any]) -> Iterator[Any]:
+        """Yield the files or the mentions of files in some of what `start` has yielded."""
+        if parts == [TABLES]:
+            return read_label_files(self.context)
+        found = self.files_of(parts)
+        if self.source.captions:
+            return (
+                Caption(it) if isinstance(it, Input) and is_caption(it.key) else it for it in found
+            )
+        return found
+
+    def join(self, items: list[Any]) -> Iterator[KV | Stats | Counter[Any] | Finding]:
+        """Give files all that is said of them, and count what that shows."""
+        if self._is_joined:
+            joined = join_files(items, [*self.annotation_types, LabelRow, Caption])
+            files = to_table(list(joined.index.files.values()))
+            if self.source.tables:
+                files = yield from with_rows(files, joined)
+            if self.source.captions:
+                files = yield from with_captions(files, joined)
+            files = yield from self.with_annotations(files, joined)
+        else:
+            files = gather_files(items)
         yield from self._staged(files)
+        yield self.count_names(files)
+
+    def with_annotations(
+        self, files: FileTable, joined: Joined
+    ) -> Generator[Stats | Counter[Any] | Finding, None, FileTable]:
+        """Return files with what the `annotation_types` say of them."""
+        yield from ()
+        return files
+
+    def count_names(self, files: FileTable) -> NameStats:
+        """Return what the names of some files show."""
+        source = self.source
         stats = NameStats(files=files.num_rows)
         stats.listed = set(files["split"].filter(files["listed"]).unique().to_pylist())
         kinds, examples = alike_files(files, source)
@@ -153,7 +182,7 @@ class LabelledReader(FileReader[L]):
                 stats.minus_one.add((item.split, item.label in (-1, "-1")))
             for key in () if source.label_file or source.label_pattern else layout_keys(item):
                 stats.layout[key] += count
-        yield stats
+        return stats
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         source: LabelledFiles = self.source
@@ -218,7 +247,7 @@ class LabelledReader(FileReader[L]):
     def targets(
         self, draft: Schema, stats: Merged
     ) -> Generator[Finding, None, tuple[str | None, dict[str, Feature]]]:
-        """Return the name of the label, if there is one, and the features that are to be predicted."""
+        """Return the name of any label, and the features that are to be predicted."""
         source, columns = self.source, self.context.plan.details.class_columns
         found = (name for kind, name in stats[Counter] if kind == "class")
         previous = yield from self.corrections.kept_ids(self.context.previous_classes, found)
@@ -259,17 +288,9 @@ class LabelledReader(FileReader[L]):
                 is_read = any(printable(path).endswith(f"/{key}") for path in source.tables)
                 yield from [] if is_read else [CountedWarning(_UNUSED, key)]
 
-    def _joined(self, items: list[Any]) -> Generator[Stats | Finding, None, list[Input]]:
-        def is_text(item: Any) -> bool:
-            return bool(self.source.captions) and isinstance(item, Input) and is_caption(item.key)
-
-        found: list[Any] = list(match_rows(it for it in items if not is_text(it)))
-        if self.source.captions:
-            yield from (it for it in found if not isinstance(it, Input))
-            files = [it for it in found if isinstance(it, Input)]
-            found = list(with_captions(files, list(filter(is_text, items))))
-        yield from (it for it in found if not isinstance(it, Input))
-        return [it for it in found if isinstance(it, Input)]
+    @property
+    def _is_joined(self) -> bool:
+        return bool(self.source.tables or self.source.captions or self.annotation_types)
 
     def _draft(self, kept: Schema, differing: set[int]) -> Schema:
         """Return the features of the file and its cells. A column that was a list stays one."""

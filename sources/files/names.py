@@ -1,15 +1,30 @@
-"""Finding the file that a cell names."""
+"""Finding the files that a name could mean."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 
+from recordmill.errors import DataError
 from recordmill.schemas.inputs import Input
 from recordmill.sources.files.labels import normalized
+from recordmill.sources.grouping import bucket_of
+from recordmill.text import printable, quoted, some
 
 _EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]{0,4}$")
 _SPLIT = re.compile(r"(?i)(?:^|/)(train|test)(?:ing)?(?:[-_][^/]*$|[./])")
 _EXTENSIONS = re.compile(r"(?<=.)(\.[A-Za-z][A-Za-z0-9]{0,4})+$")
+
+MASK_WORDS = r"masks?|seg(?:m|mentation)?|label(?:s|(?:train)?ids)?|lbl|gt|annot(?:ation)?"
+PHOTO_WORDS = "leftimg8bit|sat|image|img|rgb"
+"""What the name of a mask or a photo may have that the other's lacks."""
+_UNSHARED = re.compile(
+    rf"(?:\.[a-z][a-z0-9]{{0,4}}|(?:^|[-_. ])(?:{MASK_WORDS}|{PHOTO_WORDS}|color|gtfine|l))"
+    r"(?![^-_. ])|[-_. ]"
+)
+_BUCKETS = 64
+
+Spellings = Callable[[Input], Iterable[Hashable]]
+"""Gives the names of one kind that a file goes by."""
 
 
 def file_name(cell: str) -> str:
@@ -17,9 +32,21 @@ def file_name(cell: str) -> str:
     return normalized(cell).replace("\\", "/").removeprefix("./")
 
 
-def join_key(name: str) -> str:
-    """Return what a file's key shares with any cell that could name it."""
+def bare_name(name: str) -> str:
+    """Return a file's name without its folders and extensions."""
     return _EXTENSIONS.sub("", normalized(name).rpartition("/")[2])
+
+
+def bucket_for(name: str) -> str:
+    """Return the bucket that a file's key shares with every name that could mean it."""
+    last = file_name(name).rpartition("/")[2].casefold()
+    return bucket_of(_UNSHARED.sub("", last), _BUCKETS)
+
+
+def ambiguous(where: str, name: str, files: Iterable[Input], advice: str) -> DataError:
+    """Return the error for a name that fits several files."""
+    keys = some(sorted(file.key for file in files))
+    return DataError(f"{printable(where)}: {quoted(name)} could be any of {keys}. {advice}")
 
 
 def without_extension(path: str) -> str:
@@ -34,52 +61,64 @@ def split_named_by(table: str) -> str | None:
 
 
 class FileIndex:
-    """Finds files by their key, or by the end of their path, with or without the extension."""
+    """Files by their names. Each way of spelling those is indexed when it is first asked for."""
 
     def __init__(self, files: Iterable[Input]) -> None:
-        self._by_key, self._by_name = defaultdict(list), defaultdict(list)
-        for file in files:
-            key = normalized(file.key)
-            for spelling in {key, without_extension(key)}:
-                self._by_key[spelling].append(file)
-                self._by_name[spelling.rpartition("/")[2]].append(file)
-        self._endings: dict[str, tuple[dict[str, list[Input]], ...]] = {}
+        self.files = {file.key: file for file in files}
+        self._by: dict[Spellings, dict[Hashable, list[Input]]] = {}
+
+    def with_files(self, files: Iterable[Input]) -> "FileIndex":
+        """Return an index that also has any of these that are new."""
+        new = [file for file in files if file.key not in self.files]
+        return FileIndex([*self.files.values(), *new]) if new else self
+
+    def get(self, spellings: Spellings, name: Hashable) -> list[Input]:
+        """Return the files that have a name among their `spellings`."""
+        if (files := self._by.get(spellings)) is None:
+            files = self._by[spellings] = defaultdict(list)
+            for file in self.files.values():
+                for spelling in spellings(file):
+                    files[spelling].append(file)
+        return files.get(name, [])
 
     def find(self, name: str, split: str | None = None) -> list[Input]:
-        """Return the files that a name fits. Those of `split`, or else of train, come alone."""
-        matches = self._by_key.get(name) or self._by_ending(name)
+        """Return the files that a cell fits. Those of `split`, or else of train, come alone."""
+        matches = self.get(by_key, name) or self._by_ending(name)
         if len(matches) < 2:
             return matches
         # Competitions number train and test alike.
         own = [file for file in matches if split and file.split == split]
         return own or [file for file in matches if not file.held_out] or matches
 
-    def splits_with(self, name: str) -> set[str | None]:
-        """Return the ready-made splits, and None for the rest, that have a file of this name."""
-        return {file.split for file in self._by_name.get(name, ())}
-
     def _by_ending(self, name: str) -> list[Input]:
-        last = name.rpartition("/")[2]
-        if last == name:
-            return self._by_name.get(name, [])
-        if last not in self._endings:
-            self._endings[last] = _endings_of(self._by_name.get(last, []))
-        by_ending, by_source = self._endings[last]
-        matches, rest = by_ending.get(name, []), name
+        alike = self.get(by_name, name.rpartition("/")[2])
+        if not (alike and "/" in name):
+            return alike
+        matches, rest = self.get(_by_ending, name), name
         # A path from another machine still ends with the source's folder and the key.
         while not matches and (rest := rest.partition("/")[2]):
-            matches = by_source.get(rest, [])
+            matches = self.get(_by_source, rest)
         return matches
 
 
-def _endings_of(files: list[Input]) -> tuple[dict[str, list[Input]], ...]:
-    by_ending, by_source = defaultdict(list), defaultdict(list)
-    for file in files:
-        parts = normalized(file.path).split("/")
-        endings = ["/".join(parts[start:]) for start in range(len(parts))]
-        for spelling in {*endings, *map(without_extension, endings)}:
-            by_ending[spelling].append(file)
-        with_source = "/".join(parts[-file.key.count("/") - 2 :])
-        for spelling in {with_source, without_extension(with_source)}:
-            by_source[spelling].append(file)
-    return by_ending, by_source
+def by_key(file: Input) -> set[str]:
+    """Return a file's key, with and without its extension."""
+    return _either_way(normalized(file.key))
+
+
+def by_name(file: Input) -> set[str]:
+    """The same, without its folders."""
+    return _either_way(normalized(file.key).rpartition("/")[2])
+
+
+def _by_ending(file: Input) -> list[str]:
+    paths = (path.split("/") for path in _either_way(normalized(file.path)))
+    return ["/".join(parts[start:]) for parts in paths for start in range(len(parts) - 1)]
+
+
+def _by_source(file: Input) -> set[str]:
+    return _either_way("/".join(normalized(file.path).split("/")[-file.key.count("/") - 2 :]))
+
+
+def _either_way(path: str) -> set[str]:
+    return {path, without_extension(path)}

@@ -51,7 +51,7 @@ class FileReader(SourceReader[S]):
         raise NotImplementedError
 
     @abc.abstractmethod
-    def join(self, items: list[Any]) -> Iterator[KV | Stats | Finding]:
+    def join(self, items: list[Any]) -> Iterator[KV | Stats | Counter[Any] | Finding]:
         """Match files with what describes them, and yield Stats for `plan`."""
 
     @abc.abstractmethod

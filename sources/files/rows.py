@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordmill.errors import DataError
 from recordmill.features.kinds import file_codec
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
 from recordmill.reporting.rejects import Reject
@@ -22,7 +21,8 @@ from recordmill.sources.corrections import Parse, label_parser
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.decoding import FileExample
 from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
-from recordmill.sources.files.names import FileIndex, file_name, join_key
+from recordmill.sources.files.join import Staged, into_buckets, load_bucket
+from recordmill.sources.files.names import FileIndex, ambiguous, bucket_for
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.row_inputs import RowPlan, row_inputs
 from recordmill.sources.files.row_keys import RowKeys, distinct_keys, keys_of
@@ -41,11 +41,11 @@ from recordmill.storage.files import concurrently, storage_for
 from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.store.layout import CARVED
-from recordmill.text import folded, printable, quoted, some
+from recordmill.text import folded, quoted, some
 
 _BLOCK_ROWS = 1024
 """Each row costs a look at its files, so blocks are far smaller than other tables'."""
-_BUCKETS = 32
+_KEY_BUCKETS = 32
 _SAMPLED_ROWS = 50_000
 
 
@@ -121,9 +121,9 @@ class FileRowReader(FileReader[Table]):
     def parse(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:
         """Parse parts of tables, or list parts of `--files-in`."""
         if branches := [each.branch for each in parts if isinstance(each, _FilesIn)]:
-            for found in self._files_in().list_branches(branches):
-                if isinstance(found, Input):
-                    yield (bucket_of(join_key(found.key), _BUCKETS), found)
+            found = self._files_in().list_branches(branches)
+            files = (it for it in found if isinstance(it, Input))
+            yield from into_buckets(files, self.context.scratch)
         for part, folder in (each for each in parts if isinstance(each, _Part)):
             for whole in part.read():
                 for cells in (yield from self._tables.reshape(whole)):
@@ -134,17 +134,14 @@ class FileRowReader(FileReader[Table]):
         yield from ((it.block.origin.order, it) for it in items if isinstance(it, _Parsed))
         repeats = distinct_keys([it for it in items if isinstance(it, RowKeys)], self.source)
         yield from ((each.origin.order, each) for each in repeats)
-        index = FileIndex(it for it in items if isinstance(it, Input))
+        index = FileIndex(load_bucket(it for it in items if isinstance(it, Staged))[Input])
         for origin, column, names in (it for it in items if isinstance(it, _Wanted)):
             found: dict[int, Input] = {}
             suffixes = file_codec(self.source.file_features[column]).suffixes
             for line, name in names.items():
                 matches = find_among(name, index, origin, suffixes)
                 if matches[1:]:
-                    raise DataError(
-                        f"{printable(origin.key(line))}: {quoted(name)} could be any of "
-                        f"{some(sorted(it.key for it in matches))}. Write more of its path."
-                    )
+                    raise ambiguous(origin.key(line), name, matches, "Write more of its path.")
                 found |= {line: matches[0]} if matches else {}
             yield (origin.order, _Found(column, found))
 
@@ -226,10 +223,10 @@ class FileRowReader(FileReader[Table]):
                     yield (f"rows {origin.order}", _Parsed(found, folder, files, keys))
                 else:
                     yield found
-            for bucket, some_keys in _by_bucket(keys, str):
+            for bucket, some_keys in _by_bucket(keys, lambda key: bucket_of(key, _KEY_BUCKETS)):
                 yield (bucket, RowKeys(origin, some_keys))
             for column, names in files.names.items() if self.source.files_in else ():
-                for bucket, some_names in _by_bucket(names, lambda it: join_key(file_name(it))):
+                for bucket, some_names in _by_bucket(names, bucket_for):
                     yield (bucket, _Wanted(origin, column, some_names))
 
     def _locate(
@@ -250,9 +247,9 @@ class FileRowReader(FileReader[Table]):
 
 
 def _by_bucket(
-    texts: Mapping[int, str], key: Callable[[str], str]
+    texts: Mapping[int, str], bucket: Callable[[str], str]
 ) -> Iterable[tuple[str, dict[int, str]]]:
     buckets = defaultdict[str, dict[int, str]](dict)
     for line, text in texts.items():
-        buckets[bucket_of(key(text), _BUCKETS)][line] = text
+        buckets[bucket(text)][line] = text
     return buckets.items()

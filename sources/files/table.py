@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordmill.formats.lists import Mask, concat_batches, mask_of, values_of
-from recordmill.formats.pieces import load_each
+from recordmill.formats.lists import Mask, mask_of, values_of
+from recordmill.formats.pieces import load
 from recordmill.formats.scratch import Piece
 from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
 from recordmill.schemas.manifest import Label
@@ -86,9 +86,6 @@ def read_digests(files: FileTable, chosen: Mask) -> pa.Array:
     return found.take(pa.array(np.cumsum(chosen) - 1, mask=~chosen))
 
 
-def gather_files(items: Sequence[Any]) -> FileTable:
-    """Return the files of the Inputs and FileSlices among some items."""
-    pieces = [item.piece for item in items if isinstance(item, FileSlice)]
-    inputs = [item for item in items if isinstance(item, Input)]
-    tables = load_each(pieces) if pieces else []
-    return concat_batches([*tables, to_table(inputs)] if inputs or not tables else tables)
+def gather_files(slices: Iterable[FileSlice]) -> FileTable:
+    """Return the files of some slices."""
+    return load(*(it.piece for it in slices))

@@ -18,7 +18,7 @@ from recordmill.sources.files.column_names import LABEL_NAMES, find_named, has_s
 from recordmill.sources.files.label_columns import find_file_column, guess_label_column
 from recordmill.sources.files.label_guess import may_be_class
 from recordmill.sources.files.label_table import LabelTable, read_label_table
-from recordmill.sources.files.names import file_name, join_key
+from recordmill.sources.files.names import bare_name, file_name
 from recordmill.sources.split_names import split_word
 
 LABEL_FILE = r"(.*[-_/])?(labels?|ground[-_ ]?truth|gt|annotations)"
@@ -64,7 +64,7 @@ class FoundTable(NamedTuple):
     """The rows for each name of a file, which may be in several folders."""
 
     def share_of(self, files: Sequence[SampledFile]) -> float:
-        return sum(join_key(file.name) in self.rows for file in files) / max(len(files), 1)
+        return sum(bare_name(file.name) in self.rows for file in files) / max(len(files), 1)
 
     def column_of(self, classes: set[str]) -> int | None:
         """Return the column in which most cells are one of some classes, or start with one."""
@@ -122,7 +122,7 @@ def read_table(path: str, unpacked: str, source: LabelledFiles) -> FoundTable | 
         return None
     rows = defaultdict(list)
     for row in table.rows:
-        rows[join_key(file_name(row.cells[files]))].append(row.cells)
+        rows[bare_name(file_name(row.cells[files]))].append(row.cells)
     return FoundTable(path, table, files, dict(rows))
 
 

@@ -8,10 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from recordmill import DataError, Images, RecordmillError
-from recordmill.schemas.inputs import Input
+from recordmill.formats.scratch import INLINE
+from recordmill.sources.files.join import into_buckets
 from recordmill.sources.files.label_file import LabelRow, read_label_files
-from recordmill.sources.files.label_join import match_rows
-from recordmill.sources.files.names import join_key
+from recordmill.sources.files.table import gather_files, to_inputs
+from recordmill.sources.images.reader import ImageReader
 from recordmill.sources.tables import limits
 from support import an_input, context_of, gather, sift, write
 
@@ -25,9 +26,10 @@ def label(tmp_path):
         rows, findings = sift(read_label_files(context_of(images)))
         rows = [row for row in rows if isinstance(row, LabelRow)]
         files = [an_input(key, split="test" if key.startswith("test/") else None) for key in keys]
-        buckets = gather([*files, *rows], lambda item: join_key(item.name))
-        items, more = sift(r for bucket in buckets for r in match_rows(bucket))
-        items = [item for item in items if isinstance(item, Input)]
+        reader, staged = ImageReader(context_of(images)), into_buckets([*files, *rows], INLINE)
+        buckets = gather(staged, lambda item: item[0])
+        items, more = sift(it for each in buckets for it in reader.join([it for _, it in each]))
+        items = to_inputs(gather_files(it[1] for it in items if isinstance(it, tuple)))
         findings.update(more)
         run.findings = findings
         return [{item.key: item.label for item in items}[key] for key in keys]

@@ -1,25 +1,34 @@
-"""Matching the rows of a source's tables with its files."""
+"""What the rows of a source's tables give the files that they have found."""
 
-from collections import defaultdict
-from collections.abc import Collection, Generator, Iterable, Iterator
+import itertools
+from collections.abc import Collection, Generator, Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
-from recordmill.formats.lists import Mask, mask_of
+from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.cells import differing, encode_rows
+from recordmill.sources.files.join import Joined
 from recordmill.sources.files.label_file import LabelRow
-from recordmill.sources.files.names import FileIndex, split_named_by
-from recordmill.sources.files.table import FileTable, held_out, to_inputs
+from recordmill.sources.files.names import FileIndex, by_name, split_named_by
+from recordmill.sources.files.table import (
+    FileTable,
+    columns_from,
+    encode_labels,
+    held_out,
+    to_inputs,
+)
 from recordmill.sources.split_column import LEFT_OUT
-from recordmill.text import printable, some
+from recordmill.text import printable
+
+_NO_ROW = LabelRow("", 0, "")
 
 
 class Differing(Stats):
@@ -48,32 +57,42 @@ class Strays(Stats):
             raise DataError(self.first)
 
 
-def match_rows(bucket: Iterable[Input | LabelRow]) -> Iterator[Input | Stats | Finding]:
-    """Yield a bucket's files with what their rows say, and a warning for each row without one."""
-    files: list[Input] = []
-    rows: list[LabelRow] = []
-    for item in bucket:
-        rows.append(item) if isinstance(item, LabelRow) else files.append(item)
-    index, chosen = FileIndex(files), defaultdict(list)
-    if any(file.split == "test" for file in files):
-        yield _find_strays(rows, index)
-    for row in sorted(rows, key=lambda row: row.line):
-        matches, table = index.find(row.name, row.split), row.where.rpartition("/")[2]
-        if len(matches) > 1:
-            raise DataError(
-                f"{row.where}, line {row.line}: {row.name!r} could be any of "
-                f"{some(sorted(item.key for item in matches))}. Write its path relative to SOURCE."
-            )
-        if matches:
-            chosen[matches[0].key].append(row)
-        elif row.split not in (None, "train", "val", LEFT_OUT):  # It is owed a prediction.
-            yield Reject(
-                row.name, f"{table}, line {row.line}: there is no such file", split=row.split
-            )
+def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, None, FileTable]:
+    """Return files with what their rows say, and yield a warning for each row without a file."""
+    by_file = joined.by_file(LabelRow)
+    if any(file.split == "test" for file in joined.index.files.values()):
+        yield _find_strays(list(itertools.chain(*by_file.values())), joined.index)
+    for row in by_file.get(None, ()):
+        if row.split not in (None, "train", "val", LEFT_OUT):  # It is owed a prediction.
+            why = f"{row.table}, line {row.line}: there is no such file"
+            yield Reject(row.name, why, split=row.split)
         elif row.split != LEFT_OUT:
-            yield CountedWarning(f"Rows of {table} that name no file", row.name)
-    for file in files:
-        yield from _with_rows(file, chosen[file.key]) if file.key in chosen else [file]
+            yield CountedWarning(f"Rows of {row.table} that name no file", row.name)
+    rows, cells, stays = [], [], []
+    for key in values_of(files["key"]):
+        own = [_NO_ROW]
+        if key in by_file:
+            own = yield from _checked(joined.index.files[key], by_file[key])
+        stays.append(bool(own))
+        if own:
+            rows.append(own[0])
+            cells.append(encode_rows([row.cells for row in own]))
+    files = files.filter(pa.array(stays, pa.bool_()))
+    found = columns_from(rows, dict.fromkeys(("split", "group", "ids"), pa.string()))
+    lines = pa.array(
+        [it.line if it.of_split or it.split == "test" else None for it in rows], pa.int64()
+    )
+    return with_columns(
+        files,
+        listed=pa.array([row is not _NO_ROW for row in rows], pa.bool_()),
+        label=encode_labels(row.label for row in rows),
+        split=pc.coalesce(found["split"], files["split"]),
+        group=found["group"],
+        ids=found["ids"],
+        cells=pa.array(cells, pa.binary()),
+        table=pc.if_else(lines.is_valid(), "", pa.scalar(None, pa.string())),
+        line=lines,
+    )
 
 
 def keep_listed(
@@ -99,18 +118,23 @@ def keep_listed(
     return files.filter(~gone)
 
 
-def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing | Finding]:
+def _checked(
+    file: Input, rows: list[LabelRow]
+) -> Generator[Differing | Finding, None, list[LabelRow]]:
+    """Return those of a file's rows whose cells differ, or none if the file is left out."""
     if rows[1:]:
+        rows = sorted(rows, key=lambda row: row.line)
         rows = [row for row in rows if row.of_split and row.of_split == file.split] or rows
         _check_alike(file, rows)
         if rows[1:] and rows[0].of_split:
-            table = rows[0].where.rpartition("/")[2]
-            topic = f"Files that {table} names in several rows, but that are one example each"
+            topic = (
+                f"Files that {rows[0].table} names in several rows, but that are one example each"
+            )
             yield CountedWarning(topic, printable(file.key))
     first = rows[0]
     if first.split == LEFT_OUT:
         yield CountedWarning(IGNORED, printable(file.key))
-        return
+        return []
     if file.held_out and first.split not in (None, file.split):
         raise DataError(
             f"{first.where}, line {first.line} puts {printable(file.key)} in {first.split}, but "
@@ -118,32 +142,23 @@ def _with_rows(file: Input, rows: list[LabelRow]) -> Iterator[Input | Differing 
         )
     for row in rows:
         if row.fault:
-            why = f"{row.where.rpartition('/')[2]}, line {row.line}: {row.fault}"
+            why = f"{row.table}, line {row.line}: {row.fault}"
             yield Reject.of(replace(file, label=row.label, split=row.split or file.split), why)
-            return
-    cells = [first.cells]
+            return []
     if rows[1:]:
-        cells = list({repr(row.cells): row.cells for row in rows}.values())
-        yield Differing(differing(cells))
-    keeps_order = first.of_split or first.split == "test"
-    yield replace(
-        file,
-        listed=True,
-        label=first.label,
-        split=first.split or file.split,
-        group=first.group,
-        ids=first.ids,
-        cells=encode_rows(cells),
-        table="" if keeps_order else None,
-        line=first.line if keeps_order else None,
-    )
+        distinct: dict[str, LabelRow] = {}
+        for row in rows:
+            distinct.setdefault(repr(row.cells), row)
+        rows = list(distinct.values())
+        yield Differing(differing([row.cells for row in rows]))
+    return rows
 
 
 def _find_strays(rows: list[LabelRow], index: FileIndex) -> Strays:
     strays = Strays()
     of_train = {where for where in {row.where for row in rows} if split_named_by(where) == "train"}
     for row in (row for row in rows if row.where in of_train and not row.split):
-        if (splits := index.splits_with(row.name)) == {"test"}:
+        if (splits := {file.split for file in index.get(by_name, row.name)}) == {"test"}:
             error = (
                 f"{row.where}, line {row.line}: {row.name!r} names a file only in test. Train and "
                 "test use the same file names, so train's file is probably missing. Restore it, or "

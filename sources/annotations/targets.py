@@ -1,0 +1,154 @@
+"""The annotations, masks and lines of splits' lists that have found one image."""
+
+import hashlib
+import operator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import msgspec
+
+from recordmill.errors import DataError
+from recordmill.formats.images.signatures import suffix
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.schemas.inputs import Input
+from recordmill.sources.annotations import paths
+from recordmill.sources.annotations.image_names import shared_end
+from recordmill.sources.annotations.mask_survey import MaskFile
+from recordmill.sources.annotations.model import (
+    Annotation,
+    Object,
+)
+from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
+from recordmill.sources.annotations.split_lists import Listed
+from recordmill.sources.files.join import Joined
+from recordmill.store.layout import split_order
+from recordmill.text import printable, quoted, some
+
+Found = Annotation | MaskFile | Listed
+FOUND_TYPES = Annotation, MaskFile, Listed
+
+_CONTENT = operator.attrgetter(*(name for name in Object.__struct_fields__ if name != "where"))
+_UNKNOWN = "Files among the annotations that are in no known format"
+_SEVERAL_LISTS = (
+    "Images in the lists of several splits, which went to the first of train, val and test"
+)
+
+
+class Targets(msgspec.Struct, gc=False, array_like=True):
+    """All that was found for one image. An Input's `annotation` holds this."""
+
+    annotation: Annotation | None = None
+    mask: MaskFile | None = None
+    listed_in: str | None = None
+    drawn_on: str | None = None
+
+    def digest(self) -> bytes:
+        """Return bytes that change with what is stored, but not with where it came from."""
+        found, mask = self.annotation, self.mask
+        objects = list(map(_CONTENT, found.objects)) if found else []
+        size = (found.size, found.in_fractions) if found and objects else None
+        content: list[object] = [objects, size, mask and (mask.survey.digest, mask.ids)]
+        content += ["stored"] if self.drawn_on == "stored" else []
+        return hashlib.blake2b(msgspec.msgpack.encode(content), digest_size=16).digest()
+
+
+decode_targets = msgspec.msgpack.Decoder(Targets).decode
+
+
+def collect_targets(joined: Joined, scratch: str) -> Generator[Finding, None, dict[str, Targets]]:
+    """Return each image's targets by its key, and yield a warning for whatever has no image."""
+    targets, alone = {key: Targets() for key in joined.index.files}, list[Found]()
+    for kind in FOUND_TYPES:
+        by_file: dict[str | None, list[Any]] = joined.by_file(kind)
+        for key, found in by_file.items():
+            if key is None:
+                alone += found
+                continue
+            image = joined.index.files[key]
+            beaten = _beaten_names(found, image) if kind is Annotation and found[1:] else ()
+            for each in sorted(found, key=lambda it: it.origin.key):
+                if (each.origin.key, each.file_name) in beaten:
+                    alone.append(each)
+                else:
+                    yield from _add(each, key, targets[key])
+    yield from _without_images(sorted(alone, key=lambda it: it.origin.key), scratch)
+    return targets
+
+
+def _without_images(found: list[Found], scratch: str) -> Iterator[Finding]:
+    orphans, lost = set[tuple[str, str]](), defaultdict[str, list[Repaired]](list)
+    for each in found:
+        if isinstance(each, Annotation) and not each.format:
+            yield CountedWarning(IGNORED, each.origin.key)
+            if suffix(each.origin.key) in ("json", "xml"):
+                yield CountedWarning(_UNKNOWN, each.origin.key)
+        else:
+            orphans.add((each.origin.key, each.file_name))
+            if not isinstance(each, Listed):
+                lost[each.file_name] += dropped(_as_targets(each), Repair.NO_IMAGE)
+    yield from account_for(lost, scratch)
+    for file, name in orphans:
+        example = file if paths.base_of(name) in file.casefold() else f"{name} in {file}"
+        yield CountedWarning("Images that are annotated or listed, but were not found", example)
+
+
+def dropped(targets: Targets, why: Repair) -> list[Repaired]:
+    """Return all of an image's objects and its mask, as dropped for one reason."""
+    found, mask = targets.annotation, targets.mask
+    objects = (
+        [Repaired(found.origin.key, it.where, it.name, [why]) for it in found.objects]
+        if found
+        else []
+    )
+    return [*objects, Repaired(mask.origin.key, "", "", [why])] if mask else objects
+
+
+def _as_targets(found: Annotation | MaskFile) -> Targets:
+    return Targets(found) if isinstance(found, Annotation) else Targets(mask=found)
+
+
+def _beaten_names(found: list[Annotation], image: Input) -> set[tuple[str, str]]:
+    """Return each file's names for an image that lose to another of its names for it."""
+    names, path, beaten = defaultdict(set), image.path, set()
+    for each in found:
+        names[each.origin.key].add(each.file_name)
+    for file, own in names.items():
+        fits = {name: shared_end(path, name.replace("\\", "/")) for name in own}
+        longest = max(fits.values())
+        best = sorted(name for name in own if fits[name] == longest)
+        if len(best) > 1:
+            raise DataError(
+                f"{printable(file)}: {some(map(quoted, best))} could each be {printable(path)}. "
+                "Write each image's path relative to SOURCE."
+            )
+        beaten |= {(file, name) for name in fits if name not in best}
+    return beaten
+
+
+def _add(found: Found, key: str, targets: Targets) -> Iterator[Finding]:
+    if isinstance(found, Listed):
+        if targets.listed_in not in (None, found.split):
+            yield CountedWarning(_SEVERAL_LISTS, printable(key))
+        targets.listed_in = min(targets.listed_in or found.split, found.split, key=split_order)
+    elif isinstance(found, MaskFile):
+        if targets.mask:
+            raise _twice(key, targets.mask, found, "--masks")
+        targets.mask = found
+    elif (first := targets.annotation) is None:
+        targets.annotation = found
+    elif first.origin.key == found.origin.key:
+        first.objects += found.objects
+        first.fault = first.fault or found.fault
+    elif first.format and found.format:
+        raise _twice(key, first, found, "--annotations")
+    else:  # One is such as a caption.
+        other, targets.annotation = sorted([first, found], key=lambda each: bool(each.format))
+        yield CountedWarning(IGNORED, other.origin.key)
+
+
+def _twice(key: str, one: Found, other: Found, flag: str) -> DataError:
+    return DataError(
+        f"{printable(key)} is annotated in both {printable(one.origin.key)} and "
+        f"{printable(other.origin.key)}. Choose one file, folder or quoted glob with {flag}."
+    )

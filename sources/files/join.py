@@ -1,0 +1,106 @@
+"""The one join, in which each row of a table, caption, annotation and mask finds its file."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.schemas.inputs import Input
+from recordmill.sources.files.names import FileIndex, bucket_for
+from recordmill.sources.grouping import KV
+
+T = TypeVar("T")
+_HELD_BYTES = 2**22
+
+
+class Mention(msgspec.Struct, gc=False, array_like=True):
+    """Something that is said of a file, which it knows only by a name."""
+
+    @property
+    def file_name(self) -> str:
+        """That name."""
+        raise NotImplementedError
+
+    def find(self, index: FileIndex) -> list[Input]:
+        """Return the files that it is for. Raises DataError if that is in doubt."""
+        raise NotImplementedError
+
+
+class Staged(NamedTuple):
+    """Files, or mentions of one type, that wait in a scratch file for their bucket's join."""
+
+    number: int
+    kind: type
+    piece: Piece
+
+
+class Joined(NamedTuple):
+    """The files of a bucket, and what is said of them."""
+
+    index: FileIndex
+    found: dict[type, dict[str | None, list[Any]]]
+    """Mentions by their type, and by the key of their file or else None."""
+
+    def by_file(self, kind: type[T]) -> dict[str | None, list[T]]:
+        """Return the mentions of one type, in the order in which they were read."""
+        return self.found.get(kind, {})
+
+
+def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
+    """Stage files and mentions by their buckets, so that Beam has only references to shuffle.
+
+    Anything else is passed on.
+    """
+    held, size, numbers = (
+        defaultdict[tuple[str, type], list[msgspec.Raw]](list),
+        0,
+        itertools.count(),
+    )
+    encode = msgspec.msgpack.Encoder().encode
+
+    def flush() -> list[KV]:
+        pieces, number = stage_bytes(list(map(encode, held.values())), scratch), next(numbers)
+        places = zip(held, pieces, strict=True)
+        return [(bucket, Staged(number, kind, piece)) for (bucket, kind), piece in places]
+
+    for item in items:
+        if not isinstance(item, Input | Mention):
+            yield item
+            continue
+        name, data = item.key if isinstance(item, Input) else item.file_name, encode(item)
+        held[bucket_for(name), type(item)].append(msgspec.Raw(data))
+        if (size := size + len(data)) > _HELD_BYTES:
+            yield from flush()
+            held.clear()
+            size = 0
+    yield from flush()
+
+
+def load_bucket(staged: Iterable[Staged]) -> defaultdict[type, list[Any]]:
+    """Return what `into_buckets` has staged, by its type."""
+    items = defaultdict[type, list[Any]](list)
+    for _, kind, piece in sorted(staged, key=lambda it: it.number):
+        items[kind] += msgspec.msgpack.decode(piece.read(), type=list[kind])  # type: ignore[valid-type]
+    return items
+
+
+def join_files(staged: Iterable[Staged], kinds: Sequence[type[Mention]]) -> Joined:
+    """Find the file of each mention in a bucket.
+
+    An annotation may hold its own image, which the later `kinds` can then find too.
+    """
+    items = load_bucket(staged)
+    index, found = FileIndex(items[Input]), {}
+    for kind in kinds:
+        by_file, files = defaultdict[str | None, list[Any]](list), {}
+        for mention in items[kind]:
+            if not (matches := mention.find(index)):
+                by_file[None].append(mention)
+            for file in matches:
+                by_file[file.key].append(mention)
+                files[file.key] = file
+        index, found[kind] = index.with_files(files.values()), dict(by_file)
+    return Joined(index, found)  # type: ignore[arg-type]
