@@ -78,7 +78,7 @@ def _flag_type(field: dataclasses.Field[Any]) -> Any:
     """Return the type that a flag is parsed as. What may be text is left to its setting."""
     types = _types_in(field.type)
     if os.PathLike in types:
-        return PathText
+        return tuple[PathText, ...] if Sequence in types else PathText
     if types in ({Mapping}, {Sequence}) and field.name not in _LISTED_ONCE:
         return Repeated
     return types.pop() if types in ({bool}, {int}, {float}) else str

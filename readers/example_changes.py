@@ -79,19 +79,18 @@ def lists_files(version: Version) -> bool:
     return version.lists_files and not version.schema.transformed
 
 
-def file_example(source: ListedFile, split: str, schema_is_annotated: bool) -> Example:
+def file_example(source: ListedFile, split: str) -> Example:
     """Return a line of a list of files as an example."""
     text = label_text(source.label) or None
-    if schema_is_annotated:  # Its cells are a digest of its annotations, which its label repeats.
-        return Example(source.key, split, (source.digest, None), None, source.cells, text)
-    return Example(source.key, split, (source.digest, source.cells), source.label, None, text)
+    label = None if source.annotations else source.label  # It would only repeat them.
+    content = source.digest, source.cells
+    return Example(source.key, split, content, label, source.annotations, text)
 
 
 def files_in(version: Version, shards: Iterable[_Shard] | None = None) -> Iterator[Example]:
     """Yield the files in some shards of a version, or in all."""
-    is_annotated = bool(version.schema.annotations)
     for split, _, info in _shards(version) if shards is None else shards:
-        yield from (file_example(it, split, is_annotated) for it in listed_files(version, info))
+        yield from (file_example(it, split) for it in listed_files(version, info))
 
 
 def stored_records(version: Version, shards: Sequence[_Shard] | None = None) -> Records:

@@ -1,7 +1,8 @@
 """The settings that say where the boxes, masks and keypoints of images are."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from recordmill.errors import UsageError
 from recordmill.schemas.flags import BOXES, LABELS, flag, switch
@@ -9,7 +10,7 @@ from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.settings import Location
 
 ANNOTATION_PATHS = ("annotations", "masks", "mask_classes")
-OF_BOX_TABLES = ("header", "names", "delimiter", "skip_rows", "decimal", "text_encoding")
+_OF_BOX_TABLES = ("header", "names", "delimiter", "skip_rows", "decimal", "text_encoding")
 _OTHER_LABELS = ("label_pattern", "task", "captions", "split_tables")
 
 
@@ -17,11 +18,11 @@ _OTHER_LABELS = ("label_pattern", "task", "captions", "split_tables")
 class AnnotatedFiles(LabelledFiles):
     """`annotations` and `masks` may be the source's own path. See docs/reference/boxes.md."""
 
-    annotations: Location | None = flag(
+    annotations: Location | Sequence[Location] | None = flag(
         BOXES,
         "FILE|FOLDER",
-        "Where the boxes are: COCO JSON, Pascal VOC XML, YOLO text, LabelMe JSON or CSV. By "
-        "default they are looked for in the source.",
+        "Where the boxes are: COCO JSON, Pascal VOC XML, YOLO text, LabelMe JSON or CSV. May be "
+        "repeated. By default they are looked for in the source.",
     )
     instance_masks: bool | None = switch(BOXES, "Also store a mask for each object.")
     keypoints: bool | None = switch(BOXES, "Also store each object's keypoints.")
@@ -57,9 +58,15 @@ class AnnotatedFiles(LabelledFiles):
         LABELS, "Ignore the images that have no annotation, no mask, or no row in the label file."
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.annotations, tuple):
+            self._check_names("annotations", may_be_empty=False)
+            if len(self.annotations) == 1:
+                self._set("annotations", self.annotations[0])
+
     @property
     def is_annotated(self) -> bool:
-        """Whether it says where annotations or masks are."""
         return bool(self.annotations or self.masks)
 
     @property
@@ -73,27 +80,46 @@ class AnnotatedFiles(LabelledFiles):
         return self.labels == "auto" and not any(getattr(self, name) for name in _OTHER_LABELS)
 
     @property
-    def annotation_paths(self) -> dict[str, str]:
-        """The paths that are given, by the name of their setting."""
-        return {name: str(path) for name in ANNOTATION_PATHS if (path := getattr(self, name))}
+    def annotation_sources(self) -> list[str]:
+        """Each path of `annotations`."""
+        given = self.annotations
+        return [str(it) for it in (given if isinstance(given, tuple) else [given]) if it]
+
+    @property
+    def annotation_paths(self) -> list[str]:
+        """Those, and the paths of any masks and their classes."""
+        return [
+            *self.annotation_sources,
+            *(str(it) for it in (self.masks, self.mask_classes) if it),
+        ]
 
     @property
     def other_paths(self) -> list[str]:
-        paths = self.annotation_paths.values()
-        return [*self.tables, *(path for path in paths if path != self.path)]
+        return [*self.tables, *(path for path in self.annotation_paths if path != self.path)]
+
+    @property
+    def box_table_settings(self) -> dict[str, Any]:
+        """How to read a CSV of boxes. If there is a label file, these settings are for that."""
+        names = () if self.label_file else ("file_column", *_OF_BOX_TABLES)
+        return {name: getattr(self, name) for name in names}
 
     def _takes(self, setting: str) -> bool:
-        if setting in ("only_listed", *OF_BOX_TABLES):
+        if setting in ("only_listed", *_OF_BOX_TABLES):
             return self.may_be_annotated
         return bool(self.annotations) and setting in ("file_column", "label_column")
 
     def _check_labels(self) -> None:
         super()._check_labels()
-        if self.needs_annotations and not self.may_be_annotated:
+        has_table = self.label_file and self.is_annotated
+        of_others = [getattr(self, name) for name in (*_OTHER_LABELS, "label_separator")]
+        if self.needs_annotations and (any(of_others) or not (has_table or self.labels == "auto")):
             raise UsageError(
-                "Boxes and masks are the labels of their images. Drop --labels, --label-pattern, "
-                "--task, --captions and --split-table."
+                "Boxes and masks are the labels of their images. Drop --label-pattern, --task, "
+                "--label-separator, --captions and --split-table, and use --labels only for a "
+                "table beside --annotations or --masks."
             )
+        if has_table and self.label_column and not self.annotations:
+            raise UsageError("Masks are the labels of their images. Drop --label-column.")
         if self.keep_unlisted and self.only_listed:
             raise UsageError("--keep-unlisted contradicts --only-listed. Give only one.")
         if (self.instance_masks or self.keypoints) and self.masks and not self.annotations:

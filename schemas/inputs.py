@@ -41,7 +41,8 @@ class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
     start: int | None = None
     """Where its bytes start in `path`, if that is a scratch file which holds others too."""
     annotation: bytes | None = None
-    """Its objects and its mask, as MessagePack. Its `cells` then only show when those change."""
+    """Its objects and its mask, as MessagePack."""
+    annotation_digest: bytes | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -89,10 +89,9 @@ class LabelledFiles(CellSettings):
         return [str(path) for path in (self.label_file, *self.split_tables.values()) if path]
 
     @property
-    def keeps_cells(self) -> bool:
-        """Whether examples get more from a table or a caption than their labels."""
-        all_columns = self.label_file and self.task == "none"
-        return bool(self.columns or all_columns or self.captions or self.split_tables)
+    def is_annotated(self) -> bool:
+        """Whether annotations or masks are the labels, so that a table gives only other columns."""
+        return False
 
     def _holds_paths(self, field: dataclasses.Field[Any]) -> bool:
         return bool(self.label_file) if field.name == "labels" else super()._holds_paths(field)

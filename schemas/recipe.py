@@ -253,6 +253,13 @@ class Recipe(Settings):
             self._check_pattern("group_by")
             if self.split_column:
                 raise UsageError("--split-column needs --labels FILE.csv.")
+        elif isinstance(source, LabelledFiles) and source.is_annotated:
+            uses = source.columns, source.only_listed, self.group_by, self.split_column
+            if not any(uses):
+                raise UsageError(
+                    "Boxes and masks are the labels of their images, so the table of --labels "
+                    "has no use. Pass --columns, --group-by or --split-column, or drop --labels."
+                )
         if self.splits and not self.source.has_files:
             raise UsageError(
                 "Predefined splits need a source of files. Save the arrays to files first."

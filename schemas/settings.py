@@ -24,6 +24,7 @@ Task = Literal["classify", "regress"]
 WITHOUT_PATHS: dict[Any, Any] = {
     Location: Filled,
     Location | None: Filled | None,
+    Location | Sequence[Location] | None: Filled | tuple[Filled, ...] | None,
     Mapping[str, Location]: dict[str, Filled],
 }
 """What these annotations come to, once each path has been made text."""
@@ -57,11 +58,7 @@ class Settings(metaclass=_SuggestsKeys):
             if isinstance(value, Settings):
                 changed[field.name] = value.with_paths(change)
             elif value and self._holds_paths(field):
-                changed[field.name] = (
-                    {name: change(path) for name, path in value.items()}
-                    if isinstance(value, Mapping)
-                    else change(value)
-                )
+                changed[field.name] = _each_path(value, change)
         return dataclasses.replace(self, **changed)
 
     def _holds_paths(self, field: dataclasses.Field[Any]) -> bool:
@@ -145,6 +142,12 @@ class SourceSettings(Settings):
             if not names or "" in names or len(set(names)) < len(names):
                 refuse("classes", self.classes, "class names, without repeats")
             self._set("classes", names)
+
+
+def _each_path(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, Mapping):
+        return {name: change(path) for name, path in value.items()}
+    return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
 
 
 def refuse(name: str, found: object, expected: str) -> NoReturn:

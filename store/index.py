@@ -23,7 +23,7 @@ HASHES = ("id", "content", "key_hash", "group", "split", "was_predefined", "fold
 COLUMNS = (
     *HASHES,
     *("checksum", "classes", "inputs", "answer", "time", "unit", "file", "line"),
-    *("key", "size", "revision", "digest", "label", "cells", "facts", "reason"),
+    *("key", "size", "revision", "digest", "label", "cells", "annotations", "facts", "reason"),
     *("fingerprint", "image_hash", "image_key"),
 )
 _REPETITIVE = ["split", "fold", "classes", "unit", "file", "label"]
@@ -37,6 +37,7 @@ class ListedFile(NamedTuple):
     fold: int | None
     digest: str | None
     cells: str | None
+    annotations: str | None
 
 
 def write_table(folder: str, name: str, batches: Iterable[pa.RecordBatch]) -> FileInfo:

@@ -223,11 +223,11 @@ def _held_paths(then: Recorded, now: Recorded) -> Recorded:
         return _folder(now) + path.removeprefix(_folder(then))
 
     names = [] if "annotations" in now or "masks" in now else ANNOTATION_PATHS
-    held: Recorded = {
-        name: moved(then[name])
-        for name in names
-        if name not in now and f"{then.get(name)}/".startswith(f"{then['path']}/")
-    }
+    held: Recorded = {}
+    for name in (name for name in names if name in then and name not in now):
+        paths = then[name] if isinstance(then[name], list) else [then[name]]
+        if all(f"{path}/".startswith(f"{then['path']}/") for path in paths):
+            held[name] = list(map(moved, paths)) if paths[1:] else moved(paths[0])
     if now.get("labels") == "auto" and "label_pattern" not in now:
         if _is_inside(then.get("labels"), then):
             held["labels"] = moved(then["labels"])

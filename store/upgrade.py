@@ -77,6 +77,8 @@ def converted_list(version: Version, file: FileInfo) -> pa.RecordBatch:
         ),
         "facts": pa.array(map(_facts, lines), pa.binary()).cast(pa.string()),
     }
+    if version.schema.annotations:  # Such an image had no cells, so their digest was of these.
+        columns["annotations"] = columns.pop("cells")
     return _with_predefined(columns, version)
 
 

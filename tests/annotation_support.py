@@ -116,7 +116,8 @@ def build(folder, files, source="", **settings):
     """Write files under `folder`/in, and build from there. A path in a setting is under it too."""
     root = write(Path(folder, "in"), files)
     for name in {"annotations", "masks", "mask_classes"} & settings.keys():
-        settings[name] = root / settings[name]
+        given = settings[name]
+        settings[name] = [root / it for it in given] if isinstance(given, list) else root / given
     own = {name: settings.pop(name) for name in RECIPE_KEYS & settings.keys()}
     return recordmill.open(
         build_here(recordmill.Images(root / source, **settings), Path(folder, "out"), **own)

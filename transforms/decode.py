@@ -271,9 +271,8 @@ def _known_examples(files: FileTable, context: BuildContext) -> list[FileExample
 
 def _checksums(files: FileTable) -> Hashes:
     """Return a hash of all that each example's record is made of."""
-    hashes: Hashes = hash_rows(
-        columns_of(files.select(["key", "digest", "label", "cells", "split"])).items(), len(files)
-    )[0]
+    names = ["key", "digest", "label", "cells", "annotation_digest", "split"]
+    hashes: Hashes = hash_rows(columns_of(files.select(names)).items(), len(files))[0]
     return hashes
 
 
@@ -304,7 +303,8 @@ def _index_of(
         "answer": hash_texts(pc.if_else(pc.equal(texts, "null"), None, texts)).take(kinds.of_row),
         "classes": pa.array(classes, pa.list_(pa.int32())).take(kinds.of_row),
         "label": texts.take(kinds.of_row),
-        "cells": pa.array([it.cells and cells_digest(it.cells) for it in inputs], pa.string()),
+        "cells": _digests(files["cells"]),
+        "annotations": _digests(files["annotation_digest"]),
         "file": files["table"],
         "predefined": pc.if_else(held_out(files), files["split"], None),
         "facts": pa.array(
@@ -315,6 +315,10 @@ def _index_of(
         "stored_size": np.array([_stored_size(it, context) for it in examples]),
     }
     return pa.record_batch(columns)
+
+
+def _digests(column: pa.Array) -> pa.Array:
+    return pa.array([it and cells_digest(it) for it in values_of(column)], pa.string())
 
 
 def _stored_size(example: FileExample, context: BuildContext) -> int:

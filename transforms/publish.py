@@ -1,6 +1,5 @@
 """The last stage: publishing a version, or describing the one that a dry run would."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
 from apache_beam.pvalue import AsIter, AsSingleton, PCollection
@@ -123,10 +122,7 @@ def _planned_changes(
         index, values = index.take(~index["dropped"]), values.filter(~index["dropped"])
         splits = split_names(index["split"], context).to_pylist()
         if "key" in index:
-            is_annotated = itertools.repeat(bool(schema.annotations))
-            files += map(
-                example_changes.file_example, files_of(index.select()), splits, is_annotated
-            )
+            files += map(example_changes.file_example, files_of(index.select()), splits)
         else:
             records = join_rows(*encoded(values, context)).to_pylist()
             rows += zip(splits, map(index.key, range(len(index))), records, strict=True)

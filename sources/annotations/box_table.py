@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.reporting.findings import Finding, Guess, Question, with_findings
-from recordmill.schemas.annotations import OF_BOX_TABLES
 from recordmill.schemas.images import Images
 from recordmill.sources.annotations.model import (
     Annotation,
@@ -57,14 +56,14 @@ _MOST_PIXELS = 10_000
 def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Finding]:
     """Yield an annotation for each image. A row without a box names an image without objects."""
     path, source = file.item.path, options.source
-    settings = Images(path, labels=path, **{name: getattr(source, name) for name in OF_BOX_TABLES})
+    settings = Images(path, labels=path, **source.box_table_settings)
     reading = read_label_table(path, settings, None, options.scratch)
     table = yield from with_findings(reading, _without_settings)
     if is_unnamed := table.header == list("123456"):
         table = table._replace(header=_WITHOUT_HEADER)
     shapes = ((it, _columns(table, it)) for it in (_CORNERS, _CORNER_AND_SIZE, _CENTER_AND_SIZE))
     shape, box_at = next((each for each in shapes if each[1]), (_CORNERS, []))
-    file_at = _named(table, source.file_column, "--file-column") or _columns(table, [_FILE])
+    file_at = _named(table, settings.file_column, "--file-column") or _columns(table, [_FILE])
     if not (box_at and file_at):
         raise DataError(
             f"{table.where}: found the columns {some(table.header, 12)}, expected filename, class, "

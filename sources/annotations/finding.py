@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, is_image, suffix
 from recordmill.reporting.findings import ANNOTATIONS_READ, Code, Finding, Guess, Increment
@@ -70,7 +72,9 @@ class Finder:
 
     def __init__(self, context: BuildContext, source: Images) -> None:
         self._context, self._source = context, source
-        self._annotations = self._selections(source.annotations)
+        self._annotations = [
+            it for path in source.annotation_sources for it in self._selections(path)
+        ]
         self._masks = self._selections(source.masks)
         (photos, *_) = self._selections(source.path)
         self._root = photos.folder
@@ -95,7 +99,9 @@ class Finder:
         """Yield all that is to be read besides photos."""
         source, pages = self._source, list[Sequence[Any]]()
         listings = {
-            it: self._list(it) for it in dict.fromkeys([source.annotations, source.masks]) if it
+            it: self._list(it)
+            for it in dict.fromkeys([*source.annotation_sources, source.masks])
+            if it
         }
         if source.path not in listings:
             listings[source.path] = self._list(source.path, only_lists=True)
@@ -103,13 +109,16 @@ class Finder:
             it.path: it for each in listings.values() for it in each if split_lists.is_list(it)
         }
         named, folders = list[tuple[Input, str]](), dict[str, str]()
-        if source.annotations:
-            listed = [it for it in listings[source.annotations] if it.path not in lists]
-            names, named, folders = yield from self._yolo_settings(listed)
+        files: dict[str, AnnotationFile] = {}
+        for path in source.annotation_sources:
+            listed = [it for it in listings[path] if it.path not in lists]
+            found = yield from self._yolo_settings(listed, self._selections(path)[0].folder)
+            named, folders = named + found.lists, folders | found.folders
             taken = {item.path for item, _ in named}
-            pages += _in_pages(
-                self._annotation_files([it for it in listed if it.path not in taken], names)
-            )
+            own = self._annotation_files([it for it in listed if it.path not in taken], found.names)
+            folder = self._own_folder(path)
+            files |= {it.item.path: _under(folder, it) if folder else it for it in own}
+        pages += _in_pages(list(files.values()))
         if source.masks:
             pages += _batched((yield from self._all_masks(listings[source.masks])), _PAGE_MASKS)
         lines = yield from split_lists.read_lists(list(lists.values()), named, source)
@@ -124,6 +133,13 @@ class Finder:
             return []
         splits = self._context.recipe.splits.values() if path == self._source.path else ()
         return [Selection.parse(self._unpacked(each)) for each in (path, *splits)]
+
+    def _own_folder(self, path: str) -> str:
+        """Return the folders by which one path of `--annotations` differs from the others."""
+        given = self._source.annotation_sources
+        shared = len(posixpath.commonprefix([it.split("/")[:-1] for it in given]))
+        own = "/".join(path.split("/")[shared:]).strip("/") if given[1:] else ""
+        return posixpath.dirname(own) if self._selections(path)[0].pattern else own
 
     def _unpacked(self, path: Location) -> str:
         return self._context.unpacked.get(str(path), str(path))
@@ -172,8 +188,10 @@ class Finder:
             for it, origin in zip(files, _origins(files, photos), strict=True)
         ]
 
-    def _yolo_settings(self, listed: list[Input]) -> Generator[Finding, None, _YoloSettings]:
-        source, root = self._source, self._annotations[0].folder
+    def _yolo_settings(
+        self, listed: list[Input], root: str
+    ) -> Generator[Finding, None, _YoloSettings]:
+        source = self._source
         if not any(suffix(it.key) == "txt" for it in listed):
             return _YoloSettings({}, [], {})
         given = Declared("--classes", list(map(str, source.classes))) if source.classes else None
@@ -290,6 +308,18 @@ def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
         Origin(it.key, own[at], it.split or paths.split_of(at))
         for it, at in zip(files, folders, strict=True)
     ]
+
+
+def _under(folder: str, file: AnnotationFile) -> AnnotationFile:
+    """Return a file with a folder before its key. Other paths may have a file of the same name."""
+    key, names = f"{folder}/{file.item.key}", file.names
+    split = file.origin.split or paths.split_of(folder)
+    return replace(
+        file,
+        item=replace(file.item, key=key),
+        origin=replace(file.origin, key=key, split=split),
+        names=names and replace(names, file=f"{folder}/{names.file}"),
+    )
 
 
 def _and_above(folder: str) -> Iterator[str]:

@@ -79,7 +79,7 @@ def read_annotations(file: AnnotationFile, options: Options) -> Iterator[Any]:
     item, found = file.item, format_of(file.item.key, start_of(options.data))
     if suffix(item.key) not in SUFFIXES and is_record_file(item.path):
         found = _RECORDS
-    elif options.source.names and suffix(item.key) in ("csv", "tsv"):
+    elif options.source.box_table_settings.get("names") and suffix(item.key) in ("csv", "tsv"):
         found = _TABLE
     if found and not found.one_image:  # Its own name may say which split it is for.
         origin = replace(file.origin, split=item.split or paths.split_of(item.key))

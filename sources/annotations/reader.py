@@ -47,9 +47,9 @@ from recordmill.sources.annotations.targets import (
 )
 from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.join import Joined
-from recordmill.sources.files.labelled import NameStats, with_groups
+from recordmill.sources.files.labelled import LabelPlan
 from recordmill.sources.files.reader import Values
-from recordmill.sources.files.table import FileTable, gather_files, to_inputs, to_table
+from recordmill.sources.files.table import FileTable, to_inputs, to_table
 from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV
 from recordmill.sources.images.reader import ImageReader
@@ -78,7 +78,7 @@ class AnnotationPlan(NamedTuple):
 class AnnotatedReader(ImageReader):
     """Annotations are read before the split, which needs their classes, and placed last.
 
-    An Input's label is the names of its classes, and its cells are a digest of its annotation.
+    An image's label is the names of its classes.
     """
 
     annotation_types = FOUND_TYPES
@@ -86,14 +86,14 @@ class AnnotatedReader(ImageReader):
     def accepts(self, paths: list[str]) -> Accept:
         return lambda path: self._finder.accepts_photo(path)  # Only once all is unpacked.
 
-    def start(self) -> Iterator[KV | Finding]:
+    def find_files(self) -> Iterator[KV | Finding]:
         for found in self._finder.find():
             if isinstance(found, Finding):
                 yield found
             else:  # Only the next pass can hand on stats.
                 yield (f"page {found.number}" if isinstance(found, Page) else "stats", found)
         if not self._finder.has_only_records:
-            yield from super().start()
+            yield from super().find_files()
 
     def read_parts(self, parts: list[Any]) -> Iterator[Any]:
         if isinstance(parts[0], Page):
@@ -113,13 +113,11 @@ class AnnotatedReader(ImageReader):
         yield from (stats, values, Counter(annotation_bytes=sum(map(len, packed))))
         return with_columns(files, annotation=pa.array(packed, pa.binary()))
 
-    def count_names(self, files: FileTable) -> NameStats:
-        return NameStats(files=files.num_rows)
-
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, source, found = self.context, self.source, stats[AnnotationStats]
         before = context.version.schema if context.previous else Schema(features={})
-        self._check_found(found, images := stats[NameStats].files)
+        base = yield from super().plan(stats)
+        self._check_found(found, base.file_count)
         features: dict[str, Feature] = {}
         if source.annotations:
             yield Guess({}, f"Read the annotations as {' and '.join(sorted(found.formats))}.")
@@ -143,31 +141,35 @@ class AnnotatedReader(ImageReader):
             (yield from self._voc_origin(found)),
             masks,
         )
-        draft = Schema(features={"image": source.file_features[""], **features})
-        size = stats[Counter]["annotation_bytes"]
-        return SourcePlan(draft, plan, file_count=images, annotation_bytes=size)
+        return base._replace(
+            schema=replace(base.schema, features=base.schema.features | features),
+            details=base.details._replace(annotations=plan),
+            annotation_bytes=stats[Counter]["annotation_bytes"],
+        )
 
-    def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
-        plan: AnnotationPlan = self.context.plan.details
+    def with_labels(self, files: FileTable, plan: LabelPlan) -> Generator[Finding, None, FileTable]:
+        own: AnnotationPlan = plan.annotations
         inputs, unlisted = [], {}
-        for image in to_inputs((yield from self._without_excluded(gather_files(items)))):
+        for image in to_inputs((yield from self._without_excluded(files))):
             targets = decode_targets(image.annotation or b"")
-            split = plan.splits.choose(Place.of(image, targets))
+            split = own.splits.choose(Place.of(image, targets))
             image = replace(image, split=split, annotation=None)
-            if image.split or "train" not in plan.splits.listed:
-                inputs += yield from self._labelled(image, targets, plan)
+            if image.split or "train" not in own.splits.listed:
+                inputs += yield from self._labelled(image, targets, own)
             else:
                 unlisted[image.key] = dropped(targets, Repair.NO_SPLIT)
                 yield from (CountedWarning(it, printable(image.key)) for it in (IGNORED, _UNLISTED))
         yield from account_for(unlisted, self.context.scratch)
-        return (yield from with_groups(to_table(inputs), self.context.recipe.group_by))
+        return to_table(inputs)
 
     def targets(
         self, draft: Schema, stats: Merged
     ) -> Generator[Finding, None, tuple[str | None, dict[str, Feature]]]:
         optional = ("type", "NoneType") in stats[Counter]
         targets = {
-            n: replace(f, optional=optional) for n, f in draft.features.items() if n != "image"
+            n: replace(f, optional=optional)
+            for n, f in draft.features.items()
+            if n != "image" and n not in draft.cells
         }
         if self._adds_detection_features:
             yield Part(LABEL_MAP, "", label_map(targets["labels"].class_names or ()))
@@ -203,6 +205,7 @@ class AnnotatedReader(ImageReader):
     def review_examples(
         self, examples: list[FileExample], splits: list[str]
     ) -> Iterator[Counter[Any] | Finding]:
+        yield from super().review_examples(examples, splits)
         if self.context.dry_run:
             found = [decode_targets(it.input.annotation) for it in examples if it.input.annotation]
             yield Increment(
@@ -250,7 +253,7 @@ class AnnotatedReader(ImageReader):
         for flag, path, paired, rule in (
             (
                 "annotations",
-                source.annotations,
+                ", ".join(source.annotation_sources),
                 found.annotated,
                 "in COCO, Pascal VOC, YOLO, LabelMe, or a CSV with xmin, ymin, xmax and ymax",
             ),
@@ -336,7 +339,12 @@ class AnnotatedReader(ImageReader):
                 names = {classes[id_] for id_ in mask.ids if id_ is not None and id_ < len(classes)}
         packed = msgspec.msgpack.encode(targets)
         return [
-            replace(image, label=tuple(sorted(names)), annotation=packed, cells=targets.digest())
+            replace(
+                image,
+                label=tuple(sorted(names)),
+                annotation=packed,
+                annotation_digest=targets.digest(),
+            )
         ]
 
     def _keeps_unlisted(self, key: str, formats: set[str]) -> Generator[Finding, None, bool]:

@@ -26,6 +26,7 @@ from recordmill.text import find_column, printable, quoted
 _LACKING = "Columns that a split's own table lacks, and so are missing there"
 _RENAMED = "Columns that were given another name, because a built-in feature has the same name"
 _OWN_NAMES = ("height", "width", "key", "label")
+_OF_ANNOTATIONS = ("boxes", "labels", "is_crowd", "is_difficult", "masks", "keypoints", "mask")
 
 
 class KeptColumns(NamedTuple):
@@ -56,6 +57,7 @@ def convert_columns(
     for cells in itertools.chain(*blocks):
         stats.update(stats_of(cells, settings, held))
     taken = {source.feature, *_OWN_NAMES, *[CAPTION] * bool(source.captions)}
+    taken.update(_OF_ANNOTATIONS if source.is_annotated else ())
     taken -= {"label"} if source.task == "none" else set()
     rename = {name: f"{name}_2" for name in names if name in taken}
     yield from (NamedWarning(_RENAMED, old, new) for old, new in rename.items())

@@ -22,12 +22,13 @@ class Roles(NamedTuple):
 
 def choose_columns(table: LabelTable, source: LabelledFiles, others: Collection[int]) -> Roles:
     """Return the roles in the table of `--labels`. `others` are columns that have another."""
-    header, labels = table.header, _given_labels(table, source)
+    has_label = source.task != "none" and not source.is_annotated
+    header, labels = table.header, _given_labels(table, source) if has_label else []
     files = find_file_column(table, source, labels)
-    if not labels and files is not None and source.task != "none":
+    if not labels and files is not None and has_label:
         guess = guess_label_column(table, {files, *others})
         labels = [] if guess is None else [guess]
-    if files is None or files in labels or not (labels or source.task == "none"):
+    if files is None or files in labels or (has_label and not labels):
         flag = "--file-column" if files is None else "--label-column"
         ways = "" if files is None else " Without a label, pass --task none."
         raise DataError(

@@ -107,7 +107,8 @@ def keep_listed(
     own_table, lacking = among(source.split_tables), ~mask_of(files["listed"])
     lacking &= own_table | (has_labels & (~held_out(files) | among(listed_splits)))
     # Any other has no label, and is rejected for that.
-    gone = lacking & (own_table | bool(source.only_listed) | (source.task == "none"))
+    needs_row = source.only_listed or source.task == "none" or source.is_annotated
+    gone = lacking & (own_table | bool(needs_row))
     for item, is_gone in zip(to_inputs(files.filter(lacking)), gone[lacking], strict=True):
         path = source.split_tables.get(item.split or "", source.labels)
         table = printable(str(path).rpartition("/")[2])

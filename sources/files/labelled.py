@@ -93,6 +93,8 @@ class LabelPlan(NamedTuple):
     group_column: str | None
     group_hint: str
     class_columns: Sequence[str]
+    annotations: Any = None
+    """What a reader of annotations adds."""
 
 
 class LabelledReader(FileReader[L]):
@@ -124,9 +126,13 @@ class LabelledReader(FileReader[L]):
         return look_for_tables(self.source, root, self.context.recipe)
 
     def start(self) -> Iterator[KV | Finding]:
-        yield from super().start()
+        yield from self.find_files()
         if self.source.tables:
             yield (TABLES, TABLES)
+
+    def find_files(self) -> Iterator[KV | Finding]:
+        """Yield the parts of the source, other than its tables."""
+        return super().start()
 
     def list_files(self, parts: list[Any]) -> Iterator[Any]:
         found = self._noting_tables(self.read_parts(parts))
@@ -161,7 +167,10 @@ class LabelledReader(FileReader[L]):
         else:
             files = gather_files(items)
         yield from self._staged(files)
-        yield self.count_names(files)
+        listed = files["split"].filter(files["listed"]).unique()
+        yield NameStats(files=files.num_rows, listed=set(listed.to_pylist()))
+        if not self.annotation_types:
+            yield self._count_names(files)
 
     def with_annotations(
         self, files: FileTable, joined: Joined
@@ -170,11 +179,8 @@ class LabelledReader(FileReader[L]):
         yield from ()
         return files
 
-    def count_names(self, files: FileTable) -> NameStats:
-        """Return what the names of some files show."""
-        source = self.source
-        stats = NameStats(files=files.num_rows)
-        stats.listed = set(files["split"].filter(files["listed"]).unique().to_pylist())
+    def _count_names(self, files: FileTable) -> NameStats:
+        source, stats = self.source, NameStats()
         kinds, examples = alike_files(files, source)
         for item, count in zip(examples, kinds.counts, strict=True):
             stats.labelled.update(labelled_keys(item, source))
@@ -216,12 +222,16 @@ class LabelledReader(FileReader[L]):
         files = gather_files(items)
         if plan.source.tables:
             files = yield from keep_listed(files, plan.source, plan.listed)
-        files = yield from label_files(files, plan.source, plan.layout, plan.labelled)
-        files = yield from self.corrected(files)
+        files = yield from self.with_labels(files, plan)
         if plan.group_column:
             files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
         pattern = None if plan.group_column else self.context.recipe.group_by
         return (yield from with_groups(files, pattern, plan.group_hint))
+
+    def with_labels(self, files: FileTable, plan: LabelPlan) -> Generator[Finding, None, FileTable]:
+        """Return those files that can be labelled, with their labels and any corrections."""
+        files = yield from label_files(files, plan.source, plan.layout, plan.labelled)
+        return (yield from self.corrected(files))
 
     def survey(self, files: FileTable, is_decoded: Mask) -> Iterator[Stats | Counter[Any]]:
         yield from super().survey(files, is_decoded)

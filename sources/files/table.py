@@ -27,7 +27,7 @@ _PLAIN = {
         ("key", "path", "name", "split", "group", "digest", "table", "ids"), pa.string()
     ),
     **dict.fromkeys(("size", "revision", "shared_revision", "start", "line"), pa.int64()),
-    **dict.fromkeys(("cells", "annotation"), pa.binary()),
+    **dict.fromkeys(("cells", "annotation", "annotation_digest"), pa.binary()),
     "listed": pa.bool_(),
 }
 _LABELS = msgspec.msgpack.Decoder(Label)

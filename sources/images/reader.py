@@ -32,7 +32,7 @@ class ImageReader(LabelledReader[Images]):
         return is_image(path)
 
     def search(self) -> FileSearch:
-        search = super().search()._replace(others=list(self.source.annotation_paths.values()))
+        search = super().search()._replace(others=self.source.annotation_paths)
         # A version that records no encoding read names in cp437. Its classes must keep their ids.
         if not search.zip_encoding and any(map(_may_be_cp437, self.context.previous_classes)):
             return search._replace(zip_encoding="cp437")
