@@ -13,13 +13,11 @@ Cause = Literal["invalid", "unreadable", "duplicate", "near_duplicate", "exclude
 _SHOWN = 5
 
 
-class _Example(Protocol):
+class _File(Protocol):
     @property
     def key(self) -> str: ...
     @property
     def split(self) -> str | None: ...
-    @property
-    def classes(self) -> tuple[str, ...]: ...
 
 
 class Reject(msgspec.Struct, frozen=True):
@@ -34,9 +32,11 @@ class Reject(msgspec.Struct, frozen=True):
     """With `split`, what it would have had, where that is known. Each has a limit of its own."""
 
     @classmethod
-    def of(cls, example: _Example, reason: str, cause: Cause = "invalid") -> "Reject":
+    def of(
+        cls, file: _File, reason: str, cause: Cause = "invalid", classes: tuple[str, ...] = ()
+    ) -> "Reject":
         """Return the fault of a file."""
-        return cls(example.key, reason, True, cause, example.split, example.classes)
+        return cls(file.key, reason, True, cause, file.split, classes)
 
 
 class Faults(msgspec.Struct):

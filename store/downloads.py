@@ -10,7 +10,7 @@ from recordmill.reporting import events
 from recordmill.schemas.inputs import Input
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import is_remote, read_file, write_file
-from recordmill.store.parts import file_digest, joint_digest
+from recordmill.store.parts import file_digest
 
 _MOST_BYTES = 2**31
 """What a job keeps in all. Its temporary folder may be small, or held in memory."""
@@ -19,9 +19,6 @@ _DISK_BLOCK = 4096
 
 def digest_and_keep(item: Input) -> str | None:
     """Return what `file_digest` does. A local job also keeps the file, while there is room."""
-    if item.files:
-        found = [(file.digest or digest_and_keep(file)) if file else None for file in item.files]
-        return joint_digest(found) if found.count(None) == item.files.count(None) else None
     if not ((copy := _copy_of(item)) and _reserve(item.size)):
         return file_digest(item)
     try:

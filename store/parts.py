@@ -5,6 +5,7 @@ import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -27,6 +28,14 @@ from recordmill.store.layout import REJECTS
 from recordmill.store.versions import Version
 
 _WHOLE_BYTES = 32 * 2**20
+
+
+class _Located(Protocol):
+    @property
+    def path(self) -> str: ...
+
+
+P = TypeVar("P", bound=_Located)
 
 
 def stage_part(name: str, order: str, data: bytes, scratch: str) -> Part:
@@ -113,6 +122,6 @@ def file_digest(item: Input) -> str | None:
     return None
 
 
-def for_each_file(function: Callable[[Input], R], inputs: Sequence[Input]) -> Iterator[R]:
-    """Like `map`, for a function that reads an input's file."""
-    return concurrently(function, inputs, max((i.path for i in inputs), key=is_remote, default=""))
+def for_each_file(function: Callable[[P], R], files: Sequence[P]) -> Iterator[R]:
+    """Like `map`, for a function that reads a file."""
+    return concurrently(function, files, max((it.path for it in files), key=is_remote, default=""))

@@ -1,6 +1,7 @@
 """Decoding and resizing each file, once and before the split."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from posixpath import splitext
@@ -18,7 +19,6 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
-from recordmill.formats.checksums import digest
 from recordmill.formats.draws import Hashes, draw
 from recordmill.formats.hashing import hash_rows, hash_texts
 from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
@@ -38,20 +38,28 @@ from recordmill.reporting.findings import (
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.manifest import ExampleFacts, class_names
-from recordmill.sources.files.decoding import FILES, FileExample, as_read, decode_files, read_files
+from recordmill.sources.files.decoding import (
+    FILES,
+    FileExample,
+    as_read,
+    decode_files,
+    new_examples,
+    read_files,
+)
 from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
+    are_rows,
     columns_from,
     decode_labels,
+    digests_of,
     held_out,
-    to_inputs,
+    state_of,
 )
 from recordmill.sources.kinds import file_reader
 from recordmill.storage.files import new_path, storage_for
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNREADABLE_FILES
-from recordmill.store.downloads import digest_and_keep
 from recordmill.store.gates import check_gates
 from recordmill.store.parts import cells_digest, for_each_file
 from recordmill.store.versions import open_version
@@ -132,7 +140,7 @@ def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext
     """Yield a batch of files as examples, and another of those that are rejected."""
     files = load(*(it.piece for it in group[1]))
     scratch = context.scratch if context.dry_run else context.staging.folder
-    state = digest(msgspec.msgpack.encode(to_inputs(files)))
+    state = state_of(files)
     yield from resumed(
         context,
         ("decode", state, context.schema),
@@ -153,20 +161,20 @@ def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -
         if wanted and not (it.facts or it.reason)
     ]
     staged = (yield from decode_examples(new, context, scratch)) if new else None
-    unread = [it for it in examples if not (it.facts or it.reason or it.input.digest)]
-    for example, found in zip(
-        unread, for_each_file(digest_and_keep, [it.input for it in unread]), strict=True
-    ):
+    is_unread = [not (it.facts or it.reason or it.input.digest) for it in examples]
+    unread = itertools.compress(examples, is_unread)
+    for example, found in zip(unread, digests_of(files.filter(is_unread)), strict=True):
         example.input = replace(example.input, digest=found)
-    new_keys, valid = {it.input.key for it in new}, []
+    new_keys, valid, stays = {it.input.key for it in new}, [], []
     for example in examples:
         if why := example.reason or _too_small(example, context.recipe.least_size):
             if not (example.reason and example.input.key in new_keys):
                 yield Reject(example.input.key, why, fault=False)
         else:
             valid.append(example)
+        stays.append(not why)
     yield Increment(CARRIED, sum(it.input.key not in new_keys and bool(it.facts) for it in valid))
-    columns, valid = yield from file_reader(context).values(valid)
+    columns, valid = yield from file_reader(context).values(valid, files.filter(stays))
     index, valid_keys = _index_of(examples, files, context), {it.input.key for it in valid}
     is_valid = np.array([it.input.key in valid_keys for it in examples])
     if valid:
@@ -185,9 +193,7 @@ def decode_examples(
 ) -> Generator[Finding, None, Piece]:
     """Fill in what decoding some examples shows. Return the scratch file of what is to be stored."""
     codecs = list(map(file_codec, context.schema.files.values()))
-    read = for_each_file(
-        functools.partial(read_files, codecs=codecs), [it.input for it in examples]
-    )
+    read = for_each_file(functools.partial(read_files, codecs=codecs), examples)
     path, size, crc = new_path(scratch, "pieces"), 0, 0
     images, thumbnails = [], []
     with storage_for(path).create(path, durable=False) as output:
@@ -195,8 +201,8 @@ def decode_examples(
             try:
                 if isinstance(found, BadInputError):
                     raise found
-                example.input = as_read(example.input, found)
-                stored = decode_files(example.input, found, codecs)
+                example.input = as_read(example, found)
+                stored = decode_files(example, found, codecs)
             except BadInputError as error:
                 yield from _reject(example, error)
                 continue
@@ -227,7 +233,9 @@ def _reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:
     if is_unreadable := isinstance(error, UnreadableInputError):
         example.input = replace(example.input, digest=None)
         yield Code(UNREADABLE_FILES)
-    reject = Reject.of(example.input, str(error), "unreadable" if is_unreadable else "invalid")
+    reject = Reject.of(
+        example.input, str(error), "unreadable" if is_unreadable else "invalid", example.classes
+    )
     yield replace(reject, fault=not isinstance(error, LeftOutError))
 
 
@@ -240,7 +248,7 @@ def _too_small(example: FileExample, least: tuple[int, int]) -> str | None:
 
 def _known_examples(files: FileTable, context: BuildContext) -> list[FileExample]:
     """Return the examples, with as much as still holds of what the previous version made of them."""
-    examples, known = list(map(FileExample, to_inputs(files))), Index.of(files)
+    examples, known = new_examples(files), Index.of(files)
     if "facts" not in known:
         return examples
     now, then = (
@@ -286,11 +294,11 @@ def _index_of(
     class_ids = {str(name): id_ for id_, name in enumerate(context.schema.classes)}
     classes = [[class_ids[name] for name in class_names(it) if name in class_ids] for it in labels]
     groups = [
-        draw(0, "group", it.group) if it.group else id_
-        for it, id_ in zip(inputs, ids.tolist(), strict=True)
+        draw(0, "group", group) if group else id_
+        for group, id_ in zip(values_of(files["group"]), ids.tolist(), strict=True)
     ]
     # Rows that name the same files are copies only if their other cells are the same too.
-    of_rows = [(name, files[name]) for name in ("cells", "label") if inputs[0].files]
+    of_rows = [(name, files[name]) for name in ("cells", "label") if are_rows(files)]
     texts = pa.array([msgspec.json.encode(it).decode() for it in labels])
     columns = {
         **columns_of(only_columns(files, (*_DESCRIBING, *_HISTORY))),
@@ -327,4 +335,4 @@ def _stored_size(example: FileExample, context: BuildContext) -> int:
         shard = context.old_shards[example.record[0]].info
         return shard.size // shard.records
     size = sum(it[1] for it in example.staged if it) if example.staged else example.input.size
-    return size + len(example.input.annotation or b"") + len(example.input.key) + _RECORD_BYTES
+    return size + len(example.annotation or b"") + len(example.input.key) + _RECORD_BYTES

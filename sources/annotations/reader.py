@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.features.class_ids import announce_new
-from recordmill.formats.lists import with_columns
+from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import (
     ANNOTATIONS_READ,
     ANNOTATIONS_WRITTEN,
@@ -49,7 +49,7 @@ from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.join import Joined
 from recordmill.sources.files.labelled import LabelPlan
 from recordmill.sources.files.reader import Values
-from recordmill.sources.files.table import FileTable, to_inputs, to_table
+from recordmill.sources.files.table import FileTable, columns_from, encode_labels, files_in
 from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV
 from recordmill.sources.images.reader import ImageReader
@@ -73,6 +73,14 @@ class AnnotationPlan(NamedTuple):
     formats: set[str]
     voc_origin: int
     masks: MaskRule | None
+
+
+class _Labelled(NamedTuple):
+    row: int
+    split: str | None
+    label: tuple[str, ...] | None = None
+    annotation: bytes | None = None
+    annotation_digest: bytes | None = None
 
 
 class AnnotatedReader(ImageReader):
@@ -105,7 +113,7 @@ class AnnotatedReader(ImageReader):
     ) -> Generator[Stats | Counter[Any] | Finding, None, FileTable]:
         by_key = yield from collect_targets(joined, self.context.scratch)
         stats, values, packed = AnnotationStats(), MaskValues(), []
-        for image in to_inputs(files):
+        for image in files_in(files):
             stats.add(image, targets := by_key[image.key])
             if targets.mask:
                 values.update(MaskValues.of(targets.mask.survey))
@@ -149,18 +157,29 @@ class AnnotatedReader(ImageReader):
 
     def with_labels(self, files: FileTable, plan: LabelPlan) -> Generator[Finding, None, FileTable]:
         own: AnnotationPlan = plan.annotations
-        inputs, unlisted = [], {}
-        for image in to_inputs((yield from self._without_excluded(files))):
-            targets = decode_targets(image.annotation or b"")
-            split = own.splits.choose(Place.of(image, targets))
-            image = replace(image, split=split, annotation=None)
-            if image.split or "train" not in own.splits.listed:
-                inputs += yield from self._labelled(image, targets, own)
-            else:
+        files = yield from self._without_excluded(files)
+        kept, unlisted = list[_Labelled](), {}
+        for row, (image, packed) in enumerate(
+            zip(files_in(files), values_of(files["annotation"]), strict=True)
+        ):
+            targets = decode_targets(packed)
+            image = replace(image, split=own.splits.choose(Place.of(image, targets)))
+            is_annotated = targets.annotation or targets.mask or image.split in own.annotated
+            if not image.split and "train" in own.splits.listed:
                 unlisted[image.key] = dropped(targets, Repair.NO_SPLIT)
                 yield from (CountedWarning(it, printable(image.key)) for it in (IGNORED, _UNLISTED))
+            elif image.held_out and not is_annotated:
+                kept.append(_Labelled(row, image.split))
+            elif (label := (yield from self._complete(image, targets, own))) is not None:
+                packed = msgspec.msgpack.encode(targets)
+                kept.append(_Labelled(row, image.split, label, packed, targets.digest()))
         yield from account_for(unlisted, self.context.scratch)
-        return to_table(inputs)
+        types = {"split": pa.string(), "annotation": pa.binary(), "annotation_digest": pa.binary()}
+        return with_columns(
+            files.take(pa.array([it.row for it in kept], pa.int64())),
+            label=encode_labels(it.label for it in kept),
+            **columns_from(kept, types),
+        )
 
     def targets(
         self, draft: Schema, stats: Merged
@@ -180,23 +199,26 @@ class AnnotatedReader(ImageReader):
             with_detection_features(schema) if self._adds_detection_features else schema
         )
 
-    def values(self, examples: list[FileExample]) -> Generator[Finding, None, Values]:
+    def values(
+        self, examples: list[FileExample], files: FileTable
+    ) -> Generator[Finding, None, Values]:
         if self.context.dry_run:
-            columns, _ = yield from super().values(examples)
+            columns, _ = yield from super().values(examples, files)
             return columns | self._planned_label(examples), examples
-        valid, targets, recipe = [], [], self.context.recipe
-        for example in examples:
+        rows, targets, recipe = [], [], self.context.recipe
+        for row, example in enumerate(examples):
             try:
                 # A record whose fold changes is written again.
                 stored = self._annotate(example, draws=bool(recipe.folds) or not example.is_stored)
             except BadInputError as error:
-                yield Reject.of(example.input, str(error))
+                yield Reject.of(example.input, str(error), classes=example.classes)
                 continue
             if stored and example.facts:
                 example.facts = replace(example.facts, mask_ids=stored.mask_ids)
-            valid.append(example)
+            rows.append(row)
             targets.append(stored)
-        columns, _ = yield from super().values(valid)
+        valid = [examples[row] for row in rows]
+        columns, _ = yield from super().values(valid, files.take(pa.array(rows, pa.int64())))
         if self._adds_detection_features:
             added = detection_columns(self.context.schema, [it.input.key for it in valid], targets)
             columns |= renamed(added, recipe.rename)
@@ -207,7 +229,7 @@ class AnnotatedReader(ImageReader):
     ) -> Iterator[Counter[Any] | Finding]:
         yield from super().review_examples(examples, splits)
         if self.context.dry_run:
-            found = [decode_targets(it.input.annotation) for it in examples if it.input.annotation]
+            found = [decode_targets(it.annotation) for it in examples if it.annotation]
             yield Increment(
                 ANNOTATIONS_WRITTEN, sum(len(_names(it)) + bool(it.mask) for it in found)
             )
@@ -218,21 +240,20 @@ class AnnotatedReader(ImageReader):
             )
 
     def _annotate(self, example: FileExample, draws: bool) -> StoredTargets | None:
-        if not (example.input.annotation and example.facts):
+        if not (example.annotation and example.facts):
             return None
-        return self._annotator.annotate(
-            example.facts, decode_targets(example.input.annotation), draws
-        )
+        return self._annotator.annotate(example.facts, decode_targets(example.annotation), draws)
 
     def _planned_label(self, examples: list[FileExample]) -> dict[str, pa.Array]:
         """Return the label as a dry run counts it, which has not placed any object."""
-        label, inputs = str(self.context.schema.label), [it.input for it in examples]
+        label = str(self.context.schema.label)
         if self.source.annotations:
-            names = [it.annotation and _names(decode_targets(it.annotation)) for it in inputs]
+            names = [it.annotation and _names(decode_targets(it.annotation)) for it in examples]
             return {label: pa.array(names, pa.list_(pa.string()))}
         ids = {name: id_ for id_, name in enumerate(self.context.schema.classes)}
         found = pa.array(
-            [it.annotation and [ids[n] for n in it.classes] for it in inputs], pa.list_(pa.int64())
+            [it.annotation and [ids[n] for n in it.classes] for it in examples],
+            pa.list_(pa.int64()),
         )
         return {label: found, f"{label}/ids": found}
 
@@ -298,33 +319,31 @@ class AnnotatedReader(ImageReader):
         )
         return origin
 
-    def _labelled(
+    def _complete(
         self, image: Input, targets: Targets, plan: AnnotationPlan
-    ) -> Generator[Finding, None, list[Input]]:
-        """Return an image with its targets, or nothing if it is left out."""
+    ) -> Generator[Finding, None, tuple[str, ...] | None]:
+        """Apply the plan to an image's targets. Return its classes, or None if it is left out."""
         source, found, mask, key = (
             self.source,
             targets.annotation,
             targets.mask,
             printable(image.key),
         )
-        if image.held_out and not (found or mask or image.split in plan.annotated):
-            return [image]
         if not (found if source.annotations else mask):
             if source.only_listed:
                 yield CountedWarning(IGNORED, key)
-                return []
+                return None
             if not (yield from self._keeps_unlisted(key, plan.formats)):
                 yield Reject.of(
                     image, _LACKING.format("annotation" if source.annotations else "mask")
                 )
-                return []
+                return None
         if source.masks and source.keep_unlisted and not mask:
             mask = targets.mask = mask_runs.blank(image.key)
             yield Increment(ANNOTATIONS_READ)
         if fault := self._fault(targets):
             yield Reject.of(image, fault)
-            return []
+            return None
         if source.annotations and not (found and found.objects):
             yield CountedWarning(_NO_OBJECTS, key)
         targets.drawn_on = source.drawn_on
@@ -337,15 +356,7 @@ class AnnotatedReader(ImageReader):
             mask.ids, classes = plan.masks.ids_of(mask.survey), plan.masks.feature.classes
             if not source.annotations:
                 names = {classes[id_] for id_ in mask.ids if id_ is not None and id_ < len(classes)}
-        packed = msgspec.msgpack.encode(targets)
-        return [
-            replace(
-                image,
-                label=tuple(sorted(names)),
-                annotation=packed,
-                annotation_digest=targets.digest(),
-            )
-        ]
+        return tuple(sorted(names))
 
     def _keeps_unlisted(self, key: str, formats: set[str]) -> Generator[Finding, None, bool]:
         """Whether an image that nothing annotates shows only background.

@@ -36,7 +36,7 @@ _SEVERAL_LISTS = (
 
 
 class Targets(msgspec.Struct, gc=False, array_like=True):
-    """All that was found for one image. An Input's `annotation` holds this."""
+    """All that was found for one image. Its `annotation` column holds this."""
 
     annotation: Annotation | None = None
     mask: MaskFile | None = None
@@ -58,14 +58,14 @@ decode_targets = msgspec.msgpack.Decoder(Targets).decode
 
 def collect_targets(joined: Joined, scratch: str) -> Generator[Finding, None, dict[str, Targets]]:
     """Return each image's targets by its key, and yield a warning for whatever has no image."""
-    targets, alone = {key: Targets() for key in joined.index.files}, list[Found]()
+    targets, alone = {key: Targets() for key in joined.files.by_key}, list[Found]()
     for kind in FOUND_TYPES:
         by_file: dict[str | None, list[Any]] = joined.by_file(kind)
         for key, found in by_file.items():
             if key is None:
                 alone += found
                 continue
-            image = joined.index.files[key]
+            image = joined.files.by_key[key]
             beaten = _beaten_names(found, image) if kind is Annotation and found[1:] else ()
             for each in sorted(found, key=lambda it: it.origin.key):
                 if (each.origin.key, each.file_name) in beaten:

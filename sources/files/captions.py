@@ -7,16 +7,15 @@ import pyarrow as pa
 
 from recordmill.errors import BadInputError
 from recordmill.formats.images.signatures import suffix
-from recordmill.formats.lists import with_columns
+from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning
-from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import Input
 from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.join import Joined, Mention
 from recordmill.sources.files.labels import normalized
 from recordmill.sources.files.names import FileIndex, by_key
-from recordmill.sources.files.table import FileTable, to_inputs
+from recordmill.sources.files.table import FileTable, rejects
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
 from recordmill.store.parts import for_each_file
@@ -50,27 +49,27 @@ def with_captions(
     files: FileTable, joined: Joined
 ) -> Generator[Counter[str] | Finding, None, FileTable]:
     """Return files with a caption before their other cells."""
-    by_file, inputs = joined.by_file(Caption), to_inputs(files)
+    by_file, keys = joined.by_file(Caption), values_of(files["key"])
     found = [
-        max((it.text for it in by_file.get(file.key, ())), key=lambda it: len(it.key), default=None)
-        for file in inputs
+        max((it.text for it in by_file.get(key, ())), key=lambda it: len(it.key), default=None)
+        for key in keys
     ]
     used = {text.key: text for text in found if text}
     unused = {it.text.key for each in by_file.values() for it in each} - used.keys()
     yield from (CountedWarning(IGNORED, printable(key)) for key in unused)
     yield Counter({CAPTION: len(used)})
     data = dict(zip(used, for_each_file(_read, list(used.values())), strict=True))
-    cells = []
-    for file, text in zip(inputs, found, strict=True):
+    cells: list[bytes | None] = []
+    for number, (text, before) in enumerate(zip(found, values_of(files["cells"]), strict=True)):
         try:
             caption = (yield from _decoded(text, data[text.key])) if text else None
         except BadInputError as error:
-            yield Reject.of(file, f"its caption cannot be read: {error}")
+            yield from rejects(files.slice(number, 1), f"its caption cannot be read: {error}")
             cells.append(None)
             continue
         if caption is None:
-            yield CountedWarning(_UNCAPTIONED, printable(file.key))
-        cells.append(encode_rows([[caption, *row] for row in decode_rows(file.cells)]))
+            yield CountedWarning(_UNCAPTIONED, printable(keys[number]))
+        cells.append(encode_rows([[caption, *row] for row in decode_rows(before)]))
     column = pa.array(cells, pa.binary())
     return with_columns(files, cells=column).filter(column.is_valid())
 

@@ -1,4 +1,4 @@
-"""An example's values from a table, which wait in its Input until its files are decoded.
+"""An example's values from a table, which wait in its `cells` column until its files are decoded.
 
 They are a list of rows, as a table may have several for one file. A row has a value for each of
 `Schema.cells`, or for the first few.
@@ -20,7 +20,7 @@ _NO_ROW: list[list[Any]] = [[]]
 
 
 def encode_rows(rows: Sequence[Sequence[Any]]) -> bytes | None:
-    """Return the `cells` of an Input."""
+    """Return the `cells` of an example."""
     return _ENCODER.encode(rows) if any(rows) else None
 
 
@@ -32,7 +32,7 @@ def decode_rows(cells: bytes | None) -> list[list[Any]]:
 def cell_columns(
     cells: Iterable[bytes | None], features: Mapping[str, Feature]
 ) -> dict[str, pa.Array]:
-    """Return the column of each feature, from the `cells` of some Inputs."""
+    """Return the column of each feature, from the `cells` of some examples."""
     examples = list(map(decode_rows, cells)) if features else []
     columns = {}
     for number, (name, feature) in enumerate(features.items()):

@@ -1,7 +1,8 @@
 """Reading and decoding the files of one example."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import msgspec
@@ -15,9 +16,16 @@ from recordmill.formats.checksums import digest
 from recordmill.formats.lists import values_of
 from recordmill.reporting import crashes
 from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
-from recordmill.schemas.manifest import ExampleFacts, FileFacts, Label
+from recordmill.schemas.manifest import ExampleFacts, FileFacts, class_names
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import arrow_type, cell_columns
+from recordmill.sources.files.table import (
+    FileTable,
+    are_rows,
+    decode_labels,
+    files_by_feature,
+    files_in,
+)
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import open_file, read_file
 from recordmill.store.downloads import local_path
@@ -28,9 +36,14 @@ FILES = "\0files"
 
 
 class FileExample(msgspec.Struct, gc=False, array_like=True):
-    """An input, and what is known of its files so far."""
+    """An example while it is decoded, with what its review and its record still need."""
 
     input: Input
+    row_files: Sequence[Input | None] = ()
+    """If it is a table's row, its file for each feature. `input` then stands for them all."""
+    classes: tuple[str, ...] = ()
+    ids: str | None = None
+    annotation: bytes | None = None
     facts: ExampleFacts | None = None
     fingerprint: bytes | None = None
     reason: str | None = None
@@ -43,6 +56,16 @@ class FileExample(msgspec.Struct, gc=False, array_like=True):
     """The start and size of each file in its batch's scratch file, if it has just been decoded."""
 
     @property
+    def path(self) -> str:
+        """Where its first file is."""
+        return self.input.path
+
+    @property
+    def source_files(self) -> Sequence[Input | None]:
+        """Its file for each feature that is made of files."""
+        return self.row_files or [self.input]
+
+    @property
     def files(self) -> list[FileFacts | None]:
         """What decoding each file showed."""
         return self.facts.files if self.facts else []
@@ -51,42 +74,55 @@ class FileExample(msgspec.Struct, gc=False, array_like=True):
 _DECODER = msgspec.msgpack.Decoder(FileExample)
 
 
+def new_examples(files: FileTable) -> list[FileExample]:
+    """Return the examples of a table, of which nothing is decoded yet."""
+    of_rows = (
+        zip(*files_by_feature(files), strict=True) if are_rows(files) else itertools.repeat(())
+    )
+    classes = map(class_names, decode_labels(files["label"]))
+    said = values_of(files["ids"]), values_of(files["annotation"])
+    return list(map(FileExample, files_in(files), of_rows, classes, *said))
+
+
 def examples_in(values: pa.RecordBatch) -> list[FileExample]:
     """Return the examples that some values were made of."""
     return list(map(_DECODER.decode, values_of(values[FILES])))
 
 
-def read_files(item: Input, codecs: Sequence[FileCodec[Any]]) -> list[bytes | None] | BadInputError:
-    """Return the bytes of an input's files, or else why they cannot be had."""
+def read_files(
+    example: FileExample, codecs: Sequence[FileCodec[Any]]
+) -> list[bytes | None] | BadInputError:
+    """Return the bytes of an example's files, or else why they cannot be had."""
     found: list[bytes | None] = []
-    for file, codec in zip(item.files or [item], codecs, strict=True):
+    for file, codec in zip(example.source_files, codecs, strict=True):
         try:
             found.append(read_input(file, codec) if file else None)
         except BadInputError as error:
-            return _naming(file, item, error)
+            return _naming(file, example.input, error)
     return found
 
 
-def as_read(item: Input, found: list[bytes | None]) -> Input:
-    """Return an input with the size and digest of the bytes that were read."""
+def as_read(example: FileExample, found: list[bytes | None]) -> Input:
+    """Return an example's file with the size and digest of the bytes that were read."""
     digests = [None if data is None else digest(data) for data in found]
     # The revision stays that of the listing: if the file has changed since, the next run looks.
     size = sum(map(len, filter(None, found)))
-    return replace(item, size=size, digest=joint_digest(digests) if item.files else digests[0])
+    joint = joint_digest(digests) if example.row_files else digests[0]
+    return replace(example.input, size=size, digest=joint)
 
 
 def decode_files(
-    item: Input, found: list[bytes | None], codecs: Sequence[FileCodec[Any]]
+    example: FileExample, found: list[bytes | None], codecs: Sequence[FileCodec[Any]]
 ) -> list[StoredFile | None]:
-    """Return what to store for the bytes of an input's files. Raises BadInputError."""
+    """Return what to store for the bytes of an example's files. Raises BadInputError."""
     files: list[StoredFile | None] = []
-    crashes.note_decoding(item.key)
+    crashes.note_decoding(example.input.key)
     try:
-        for file, data, codec in zip(item.files or [item], found, codecs, strict=True):
+        for file, data, codec in zip(example.source_files, found, codecs, strict=True):
             try:
                 files.append(None if data is None else codec.prepare(data))
             except BadInputError as error:
-                raise _naming(file, item, error) from None
+                raise _naming(file, example.input, error) from None
     finally:
         crashes.note_decoding("")
     return files
@@ -112,22 +148,20 @@ def open_input(file: Input) -> IO[bytes]:
     return open_file(local_path(file))
 
 
-def plain_columns(
-    labels: list[Label], cells: Iterable[bytes | None], schema: Schema
-) -> dict[str, pa.Array]:
+def plain_columns(files: FileTable, schema: Schema) -> dict[str, pa.Array]:
     """Return the columns of some examples that take no decoding: the label and the cells."""
-    name = schema.label or "label"
+    name, labels = schema.label or "label", decode_labels(files["label"])
     if schema.label in schema.columns and schema[name].class_names is None:
         column = pa.array(labels).cast(arrow_type(schema[name]), safe=False)
     elif any(isinstance(label, float) for label in labels):
         column = pa.array([float(it) if isinstance(it, int) else it for it in labels])
     else:
         column = pa.array(labels)
-    return {name: column, **cell_columns(cells, schema.cells)}
+    return {name: column, **cell_columns(values_of(files["cells"]), schema.cells)}
 
 
 def renamed(columns: Columns, names: Mapping[str, str]) -> dict[str, pa.Array]:
-    """Return columns with some under new names, which may be those of columns that are not stored."""
+    """Return columns with some renamed. A new name may be that of a column that is not stored."""
     others = {name: column for name, column in columns.items() if name not in names}
     return others | {new: columns[old] for old, new in names.items() if old in columns}
 

@@ -15,7 +15,7 @@ from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.inputs import Input
 from recordmill.sources.files.decoding import open_input, read_input
-from recordmill.sources.files.table import FileTable, to_inputs
+from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.sources.images.questions import choose_depth, with_questions
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
@@ -41,11 +41,11 @@ class Headers(Stats):
 
 def read_headers(files: FileTable, is_decoded: Mask, context: BuildContext) -> Iterator[Headers]:
     """Yield the headers of some inputs. A file whose record is reused is as the dataset was."""
-    headers, inputs = Headers(), to_inputs(files)
+    headers, by_feature = Headers(), files_by_feature(files)
     for number, (name, feature) in enumerate(context.plan.schema.files.items()):
         if not (codec := file_codec(feature)).needs_headers:
             continue
-        own = list(zip(is_decoded, ((it.files or [it])[number] for it in inputs), strict=True))
+        own = list(zip(is_decoded, by_feature[number], strict=True))
         if reused := next((file for is_old, file in own if is_old and file), None):
             before = list(context.version.schema.files.values())[number]
             headers.add(name, file_codec(before).header(), reused)

@@ -40,7 +40,7 @@ class Staged(NamedTuple):
 class Joined(NamedTuple):
     """The files of a bucket, and what is said of them."""
 
-    index: FileIndex
+    files: FileIndex
     found: dict[type, dict[str | None, list[Any]]]
     """Mentions by their type, and by the key of their file or else None."""
 
@@ -103,4 +103,4 @@ def join_files(staged: Iterable[Staged], kinds: Sequence[type[Mention]]) -> Join
                 by_file[file.key].append(mention)
                 files[file.key] = file
         index, found[kind] = index.with_files(files.values()), dict(by_file)
-    return Joined(index, found)  # type: ignore[arg-type]
+    return Joined(index, found)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Generator, Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from recordmill.errors import DataError
 from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
@@ -14,6 +13,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
+from recordmill.schemas.manifest import class_names
 from recordmill.sources.files.cells import differing, encode_rows
 from recordmill.sources.files.join import Joined
 from recordmill.sources.files.label_file import LabelRow
@@ -22,8 +22,8 @@ from recordmill.sources.files.table import (
     FileTable,
     columns_from,
     encode_labels,
+    files_in,
     held_out,
-    to_inputs,
 )
 from recordmill.sources.split_column import LEFT_OUT
 from recordmill.text import printable
@@ -60,8 +60,8 @@ class Strays(Stats):
 def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, None, FileTable]:
     """Return files with what their rows say, and yield a warning for each row without a file."""
     by_file = joined.by_file(LabelRow)
-    if any(file.split == "test" for file in joined.index.files.values()):
-        yield _find_strays(list(itertools.chain(*by_file.values())), joined.index)
+    if any(file.split == "test" for file in joined.files.by_key.values()):
+        yield _find_strays(list(itertools.chain(*by_file.values())), joined.files)
     for row in by_file.get(None, ()):
         if row.split not in (None, "train", "val", LEFT_OUT):  # It is owed a prediction.
             why = f"{row.table}, line {row.line}: there is no such file"
@@ -72,7 +72,7 @@ def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, No
     for key in values_of(files["key"]):
         own = [_NO_ROW]
         if key in by_file:
-            own = yield from _checked(joined.index.files[key], by_file[key])
+            own = yield from _checked(joined.files.by_key[key], by_file[key])
         stays.append(bool(own))
         if own:
             rows.append(own[0])
@@ -109,7 +109,7 @@ def keep_listed(
     # Any other has no label, and is rejected for that.
     needs_row = source.only_listed or source.task == "none" or source.is_annotated
     gone = lacking & (own_table | bool(needs_row))
-    for item, is_gone in zip(to_inputs(files.filter(lacking)), gone[lacking], strict=True):
+    for item, is_gone in zip(files_in(files.filter(lacking)), gone[lacking], strict=True):
         path = source.split_tables.get(item.split or "", source.labels)
         table = printable(str(path).rpartition("/")[2])
         topic = f"Files that {table} has no row for (--only-listed ignores them)"
@@ -144,7 +144,9 @@ def _checked(
     for row in rows:
         if row.fault:
             why = f"{row.table}, line {row.line}: {row.fault}"
-            yield Reject.of(replace(file, label=row.label, split=row.split or file.split), why)
+            yield Reject(
+                file.key, why, split=row.split or file.split, classes=class_names(row.label)
+            )
             return []
     if rows[1:]:
         distinct: dict[str, LabelRow] = {}

@@ -17,7 +17,6 @@ from recordmill.features.class_ids import MinusOne, placeholder_splits
 from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.formats.pieces import stage
 from recordmill.reporting.findings import CountedWarning, Finding
-from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
@@ -46,7 +45,7 @@ from recordmill.sources.files.table import (
     decode_labels,
     gather_files,
     held_out,
-    to_inputs,
+    rejects,
     to_table,
 )
 from recordmill.sources.globs import Accept, Selection
@@ -158,7 +157,7 @@ class LabelledReader(FileReader[L]):
         """Give files all that is said of them, and count what that shows."""
         if self._is_joined:
             joined = join_files(items, [*self.annotation_types, LabelRow, Caption])
-            files = to_table(list(joined.index.files.values()))
+            files = to_table(list(joined.files.by_key.values()))
             if self.source.tables:
                 files = yield from with_rows(files, joined)
             if self.source.captions:
@@ -182,10 +181,10 @@ class LabelledReader(FileReader[L]):
     def _count_names(self, files: FileTable) -> NameStats:
         source, stats = self.source, NameStats()
         kinds, examples = alike_files(files, source)
-        for item, count in zip(examples, kinds.counts, strict=True):
-            stats.labelled.update(labelled_keys(item, source))
-            if item.label is not None:
-                stats.minus_one.add((item.split, item.label in (-1, "-1")))
+        for (item, of_row), count in zip(examples, kinds.counts, strict=True):
+            stats.labelled.update(labelled_keys(item, of_row, source))
+            if of_row is not None:
+                stats.minus_one.add((item.split, of_row in (-1, "-1")))
             for key in () if source.label_file or source.label_pattern else layout_keys(item):
                 stats.layout[key] += count
         return stats
@@ -274,17 +273,13 @@ class LabelledReader(FileReader[L]):
         """Return the schema under the names that its features are stored by."""
         return schema.renamed(self.context.recipe.rename)
 
-    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
-        return renamed(super().plain_values(examples), self.context.recipe.rename)
+    def plain_values(self, examples: list[FileExample], files: FileTable) -> dict[str, pa.Array]:
+        return renamed(super().plain_values(examples, files), self.context.recipe.rename)
 
     def review_examples(
         self, examples: list[FileExample], splits: list[str]
     ) -> Iterator[Counter[Any] | Finding]:
-        yield Counter(
-            (it.input.ids, split)
-            for it, split in zip(examples, splits, strict=True)
-            if it.input.ids
-        )
+        yield Counter((it.ids, split) for it, split in zip(examples, splits, strict=True) if it.ids)
 
     def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
         return warn_of_leaks(stats[Counter])
@@ -335,5 +330,5 @@ def with_groups(
 
 def _with_a_group(files: FileTable, otherwise: str) -> Generator[Finding, None, FileTable]:
     kept = mask_of(files["group"].is_valid()) | held_out(files)
-    yield from (Reject.of(item, otherwise) for item in to_inputs(files.filter(~kept)))
+    yield from rejects(files.filter(~kept), otherwise)
     return files.filter(kept)

@@ -14,12 +14,17 @@ from recordmill.formats.audio import AUDIO_SUFFIXES
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.formats.lists import Kinds, with_columns
 from recordmill.reporting.findings import Finding, Question
-from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
-from recordmill.sources.files.table import FileTable, encode_labels, to_inputs
+from recordmill.sources.files.table import (
+    FileTable,
+    decode_labels,
+    encode_labels,
+    files_in,
+    rejects,
+)
 from recordmill.text import printable, quoted, search_key
 
 ELIDED = "\u2026"
@@ -78,13 +83,15 @@ def is_placeholder(name: str, rule: str, layout: Counter[Any]) -> bool:
     return not layout[rule, False, name] and _PLACEHOLDER.fullmatch(name) is not None
 
 
-def labelled_keys(item: Input, source: LabelledFiles) -> Iterator[tuple[str, str | None, str]]:
+def labelled_keys(
+    item: Input, of_row: Label, source: LabelledFiles
+) -> Iterator[tuple[str, str | None, str]]:
     """Yield each rule that can label an input, its split, and the label if it may be a filler."""
     guesses = source.labels == "auto" and not source.label_pattern
     for rule in ("folder", "filename") if guesses else (str(source.labels),):
-        if (label := _label(item, source, rule)) is not None:
+        if (label := _label(item, of_row, source, rule)) is not None:
             yield rule, item.split, str(label) if _may_be_placeholder(item, label, source) else ""
-        if item.label is not None:  # It is from its split's own table.
+        if of_row is not None:  # It is from its split's own table.
             yield rule, item.split, ""
 
 
@@ -98,8 +105,8 @@ def labelled_splits(
     }
 
 
-def alike_files(files: FileTable, source: LabelledFiles) -> tuple[Kinds, list[Input]]:
-    """Return the kinds of files that are labelled and counted alike, and one file of each."""
+def alike_files(files: FileTable, source: LabelledFiles) -> tuple[Kinds, list[tuple[Input, Label]]]:
+    """Return the kinds of files that are labelled alike, and one of each with its row's label."""
     if source.label_file or source.label_pattern:
         basis = files["label" if source.label_file else "key"]
     elif source.labels in ("folder", "none"):
@@ -107,7 +114,8 @@ def alike_files(files: FileTable, source: LabelledFiles) -> tuple[Kinds, list[In
     else:  # No rule looks at the number that ends a name.
         basis = pc.replace_substring_regex(files["name"], r"[0-9]+(\.[A-Za-z]+)$", r"0\1")
     kinds = Kinds.by(basis, files["split"], files["label"])
-    return kinds, to_inputs(files.take(kinds.firsts))
+    firsts = files.take(kinds.firsts)
+    return kinds, list(zip(files_in(firsts), decode_labels(firsts["label"]), strict=True))
 
 
 def label_files(
@@ -116,26 +124,25 @@ def label_files(
     """Label files. Those without one are rejected, unless their held-out split has none at all."""
     kinds, examples = alike_files(files, source)
     rule, labels, allowed = str(source.labels), [], []
-    for item in examples:
-        label = _label(item, source, rule)
+    for item, of_row in examples:
+        label = _label(item, of_row, source, rule)
         if _may_be_placeholder(item, label, source) and is_placeholder(str(label), rule, layout):
             label = None
-        if item.label is not None and layout and rule != "none" and not layout[rule, False, label]:
-            label = yield from _class_in_table(item, source, layout)
+        if of_row is not None and layout and rule != "none" and not layout[rule, False, label]:
+            label = yield from _class_in_table(item, str(of_row), source, layout)
         unlabelled_split = item.held_out and labelled and item.split not in labelled
         label = None if unlabelled_split else label  # Its table may have -1 for each.
         labels.append(label)
         allowed.append(label is not None or "none" in (rule, source.task) or bool(unlabelled_split))
     kept, why = np.array(allowed, bool)[kinds.of_row], _why_unlabelled(source)
-    yield from (Reject.of(item, why) for item in to_inputs(files.filter(~kept)))
+    yield from rejects(files.filter(~kept), why)
     return with_columns(files, label=encode_labels(labels).take(kinds.of_row)).filter(kept)
 
 
 def _class_in_table(
-    item: Input, source: LabelledFiles, layout: Counter[Any]
+    item: Input, cell: str, source: LabelledFiles, layout: Counter[Any]
 ) -> Generator[Question, None, str]:
     """Return the class of train that a cell names. In ImageNet's table, a box follows it."""
-    cell = str(item.label)
     for name in cell, cell.partition(" ")[0]:
         if layout[source.labels, False, name] or name in (source.classes or ()):
             return name
@@ -155,9 +162,9 @@ def _may_be_placeholder(item: Input, label: Label, source: LabelledFiles) -> boo
     return by_name and isinstance(label, str) and bool(_PLACEHOLDER.fullmatch(label))
 
 
-def _label(item: Input, source: LabelledFiles, rule: str) -> Label:
+def _label(item: Input, of_row: Label, source: LabelledFiles, rule: str) -> Label:
     if source.label_file:  # It has been joined with the files.
-        return item.label
+        return of_row
     if source.label_pattern:
         text = search_key(source.label_pattern, normalized(item.key))
         return text and (parse_number(text) if source.task == "regress" else class_key(text))

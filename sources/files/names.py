@@ -64,19 +64,19 @@ class FileIndex:
     """Files by their names. Each way of spelling those is indexed when it is first asked for."""
 
     def __init__(self, files: Iterable[Input]) -> None:
-        self.files = {file.key: file for file in files}
+        self.by_key = {file.key: file for file in files}
         self._by: dict[Spellings, dict[Hashable, list[Input]]] = {}
 
     def with_files(self, files: Iterable[Input]) -> "FileIndex":
         """Return an index that also has any of these that are new."""
-        new = [file for file in files if file.key not in self.files]
-        return FileIndex([*self.files.values(), *new]) if new else self
+        new = [file for file in files if file.key not in self.by_key]
+        return FileIndex([*self.by_key.values(), *new]) if new else self
 
     def get(self, spellings: Spellings, name: Hashable) -> list[Input]:
         """Return the files that have a name among their `spellings`."""
         if (files := self._by.get(spellings)) is None:
             files = self._by[spellings] = defaultdict(list)
-            for file in self.files.values():
+            for file in self.by_key.values():
                 for spelling in spellings(file):
                     files[spelling].append(file)
         return files.get(name, [])

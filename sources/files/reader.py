@@ -86,16 +86,18 @@ class FileReader(SourceReader[S]):
         files = yield from settle_files(stats[Headers], self.context)
         return replace(draft, features=draft.features | files)
 
-    def values(self, examples: list[FileExample]) -> Generator[Finding, None, Values]:
+    def values(
+        self, examples: list[FileExample], files: FileTable
+    ) -> Generator[Finding, None, Values]:
         """Return the columns of examples, and those examples that turned out to be valid.
 
-        A column of files is empty until `with_files` fills it.
+        `files` has a row for each. A column of files is empty until `with_files` fills it.
         """
         yield from ()
-        columns = self.plain_values(examples)
+        columns = self.plain_values(examples, files)
         for number, (name, feature) in enumerate(self.context.schema.files.items()):
             if self.context.dry_run:
-                found = ((it.input.files or [it.input])[number] for it in examples)
+                found = (it.source_files[number] for it in examples)
                 columns[name] = pa.array([file and True for file in found], pa.bool_())
             else:
                 facts = (it.files[number] for it in examples)
@@ -103,12 +105,9 @@ class FileReader(SourceReader[S]):
                 columns |= file_codec(feature).file_columns(name, stand_ins)
         return columns, examples
 
-    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
+    def plain_values(self, examples: list[FileExample], files: FileTable) -> dict[str, pa.Array]:
         """Return the columns that hold no file."""
-        inputs = [it.input for it in examples]
-        labels, cells = [it.label for it in inputs], (it.cells for it in inputs)
-        keys = pa.array([it.key for it in inputs], pa.string())
-        return {"key": keys} | plain_columns(labels, cells, self.context.plan.schema)
+        return {"key": files["key"]} | plain_columns(files, self.context.plan.schema)
 
     def with_files(self, columns: Columns, files: Columns) -> dict[str, pa.Array]:
         """Return the result of `values` with the stored bytes of its files."""

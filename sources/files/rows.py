@@ -24,9 +24,9 @@ from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, t
 from recordmill.sources.files.join import Staged, into_buckets, load_bucket
 from recordmill.sources.files.names import FileIndex, ambiguous, bucket_for
 from recordmill.sources.files.reader import FileReader
-from recordmill.sources.files.row_inputs import RowPlan, row_inputs
 from recordmill.sources.files.row_keys import RowKeys, distinct_keys, keys_of
-from recordmill.sources.files.table import FileTable, to_table
+from recordmill.sources.files.row_table import RowPlan, rows_with_files
+from recordmill.sources.files.table import FileTable
 from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV, bucket_of
 from recordmill.sources.listing import Branch
@@ -82,7 +82,7 @@ class _Found(NamedTuple):
 
 
 class FileRowReader(FileReader[Table]):
-    """Parses as TableReader does, and makes an Input of each row."""
+    """Parses as TableReader does, and finds the files of each row."""
 
     has_parts = True
 
@@ -167,8 +167,8 @@ class FileRowReader(FileReader[Table]):
         for column in sorted(self.source.file_types, key=folded):
             listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
-        inputs = yield from row_inputs(parsed.block, keys, columns, self.context)
-        return (yield from self.corrected(to_table(inputs), self._label_parser()))
+        files = yield from rows_with_files(parsed.block, keys, columns, self.context)
+        return (yield from self.corrected(files, self._label_parser()))
 
     def review_examples(
         self, examples: list[FileExample], splits: list[str]
@@ -176,7 +176,7 @@ class FileRowReader(FileReader[Table]):
         if len(self.source.file_types) > 1:  # Otherwise rows that share a file share a split.
             step = self.context.plan.file_count // _SAMPLED_ROWS + 1
             rows = zip(examples, splits, strict=True)
-            found = ((file, split) for row, split in rows for file in row.input.files if file)
+            found = ((file, split) for row, split in rows for file in row.row_files if file)
             named = ((it.digest or it.path, it.key, split) for it, split in found)
             yield Counter(each for each in named if bucket_of(each[0], step) == "0")
 
@@ -192,7 +192,7 @@ class FileRowReader(FileReader[Table]):
             )
 
     def _label_parser(self) -> Parse | None:
-        """An Input has its classes as text, whatever their type in the table."""
+        """A `label` column has its classes as text, whatever their type in the table."""
         schema = self.context.plan.schema
         parse = label_parser(schema[schema.label]) if schema.label else None
         return (lambda text: class_key(parse(text))) if parse and schema.classes else parse

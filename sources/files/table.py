@@ -1,9 +1,10 @@
-"""Many Inputs as Arrow columns, so that labelling and matching need no loop over the files.
+"""Examples that have files, as the rows of an Arrow table, from their listing until decoding.
 
-Each field of Input is a column. `label` and `files` hold MessagePack.
+Each field of Input is a column, and so is each of `_SAID`. A row of a table that names files is
+one Input that stands for them all. Its `files` column has those, with a field for each feature.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,26 +13,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordmill.formats.checksums import digest
 from recordmill.formats.lists import Mask, mask_of, values_of
 from recordmill.formats.pieces import load
 from recordmill.formats.scratch import Piece
+from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
-from recordmill.schemas.manifest import Label
+from recordmill.schemas.manifest import Label, class_names
 from recordmill.store.downloads import digest_and_keep
-from recordmill.store.parts import for_each_file
+from recordmill.store.parts import for_each_file, joint_digest
 
 FileTable: TypeAlias = pa.RecordBatch
 
-_PLAIN = {
-    **dict.fromkeys(
-        ("key", "path", "name", "split", "group", "digest", "table", "ids"), pa.string()
-    ),
-    **dict.fromkeys(("size", "revision", "shared_revision", "start", "line"), pa.int64()),
-    **dict.fromkeys(("cells", "annotation", "annotation_digest"), pa.binary()),
-    "listed": pa.bool_(),
+_OF_FILE = {
+    **dict.fromkeys(("key", "path", "name", "split", "digest"), pa.string()),
+    **dict.fromkeys(("size", "revision", "shared_revision", "start"), pa.int64()),
+}
+_SAID = {
+    "label": pa.binary(),  # MessagePack, as it may be a name, a number or a list of either.
+    "group": pa.string(),
+    "listed": pa.bool_(),  # Whether a table has a row for it.
+    "cells": pa.binary(),  # See cells.py.
+    "ids": pa.string(),  # Its values in the columns that look like groups.
+    "table": pa.string(),
+    "line": pa.int64(),  # With `table`, its place in a split that is not shuffled.
+    "annotation": pa.binary(),  # Its Targets, as MessagePack.
+    "annotation_digest": pa.binary(),
 }
 _LABELS = msgspec.msgpack.Decoder(Label)
-_FILES = msgspec.msgpack.Decoder(tuple[Input | None, ...])
 
 
 class FileSlice(NamedTuple):
@@ -40,20 +49,37 @@ class FileSlice(NamedTuple):
     piece: Piece
 
 
-def to_table(inputs: Sequence[Input]) -> FileTable:
-    """Return Inputs as columns."""
-    columns = columns_from(inputs, _PLAIN)
-    files = [msgspec.msgpack.encode(it.files) if it.files else None for it in inputs]
-    labels = encode_labels(map(attrgetter("label"), inputs))
-    return pa.record_batch({**columns, "files": pa.array(files, pa.binary()), "label": labels})
+def to_table(files: Sequence[Input]) -> FileTable:
+    """Return files of which nothing has been said yet."""
+    said = {name: pa.nulls(len(files), kind) for name, kind in _SAID.items()}
+    said["label"] = pa.repeat(encode_labels([None])[0], len(files))
+    return pa.record_batch(columns_from(files, _OF_FILE) | said)
 
 
-def to_inputs(files: FileTable) -> list[Input]:
-    """The inverse of `to_table`."""
-    columns = {name: values_of(files[name]) for name in _PLAIN}
-    columns["files"] = [_FILES.decode(each) if each else () for each in values_of(files["files"])]
-    columns["label"] = decode_labels(files["label"])
-    return list(map(Input, *(columns[name] for name in Input.__struct_fields__)))
+def files_column(by_feature: Sequence[Sequence[Input | None]]) -> pa.Array:
+    """Return the `files` column of some rows. None is a file that a row lacks."""
+    fields = [
+        pa.array([it and msgspec.structs.asdict(it) for it in files], pa.struct(_OF_FILE))
+        for files in by_feature
+    ]
+    return pa.StructArray.from_arrays(fields, list(map(str, range(len(fields)))))
+
+
+def files_in(files: FileTable) -> list[Input]:
+    """Return the file of each example, or what stands for a row's files."""
+    return list(map(Input, *(values_of(files[name]) for name in Input.__struct_fields__)))
+
+
+def files_by_feature(files: FileTable) -> list[Sequence[Input | None]]:
+    """Return, for each feature that is made of files, the file of each example."""
+    if not are_rows(files):
+        return [files_in(files)]
+    return [[it and Input(**it) for it in each.to_pylist()] for each in files["files"].flatten()]
+
+
+def are_rows(files: FileTable) -> bool:
+    """Whether the examples are the rows of a table that names files."""
+    return "files" in files.schema.names
 
 
 def columns_from(rows: Sequence[Any], types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
@@ -76,13 +102,35 @@ def held_out(files: FileTable) -> Mask:
     return mask_of(pc.not_equal(files["split"], "train"))
 
 
+def rejects(files: FileTable, reason: str) -> Iterator[Reject]:
+    """Reject all of some files."""
+    for file, label in zip(files_in(files), decode_labels(files["label"]), strict=True):
+        yield Reject.of(file, reason, classes=class_names(label))
+
+
+def state_of(files: FileTable) -> str:
+    """Return a digest of some files' stamps, and of all that is said of them."""
+    return digest(msgspec.msgpack.encode([values_of(files[name]) for name in _OF_FILE | _SAID]))
+
+
+def digests_of(files: FileTable) -> list[str | None]:
+    """Return the digest of each example's files, or None if one cannot be read."""
+    if not are_rows(files):
+        return list(for_each_file(digest_and_keep, files_in(files)))
+    rows = list(zip(*files_by_feature(files), strict=True))
+    present = [file for row in rows for file in row if file]
+    read, digests = for_each_file(lambda it: it.digest or digest_and_keep(it), present), []
+    for row in rows:
+        found = [next(read) if file else None for file in row]
+        digests.append(joint_digest(found) if found.count(None) == row.count(None) else None)
+    return digests
+
+
 def read_digests(files: FileTable, chosen: Mask) -> pa.Array:
     """Return the digest of each chosen file that can have one, and null for the others."""
     sizes = files["size"].to_numpy()
     chosen = chosen & (sizes > 0) & (sizes <= MAX_FILE_BYTES)
-    found = pa.array(
-        [*for_each_file(digest_and_keep, to_inputs(files.filter(chosen)))], pa.string()
-    )
+    found = pa.array(digests_of(files.filter(chosen)), pa.string())
     return found.take(pa.array(np.cumsum(chosen) - 1, mask=~chosen))
 
 

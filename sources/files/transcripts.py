@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from recordmill.errors import BadInputError
 from recordmill.formats.audio import read_seconds
+from recordmill.formats.lists import values_of
 from recordmill.reporting.findings import Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.decoding import open_input, plain_columns
-from recordmill.sources.files.table import FileTable, to_inputs
+from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
@@ -63,19 +64,17 @@ def find_cut_clips(files: FileTable, context: BuildContext) -> Iterator[CutClips
     source, draft = context.recipe.source, context.plan.schema
     if not getattr(source, "duration", None) or getattr(source, "long_clips", None):
         return
-    inputs = to_inputs(files)
-    columns = plain_columns([it.label for it in inputs], (it.cells for it in inputs), draft)
-    texts = _likely_texts(columns, draft)
-    for number, feature in enumerate(draft.files.values()):
+    keys, texts = values_of(files["key"]), _likely_texts(plain_columns(files, draft), draft)
+    for feature, own in zip(draft.files.values(), files_by_feature(files), strict=True):
         if not (texts and isinstance(feature, Waveform)):
             continue
-        clips = {row: clip for row, it in enumerate(inputs) if (clip := (it.files or [it])[number])}
+        clips = {row: clip for row, clip in enumerate(own) if clip}
         lengths = for_each_file(_seconds, list(clips.values()))
         cut = {
             r: it for r, it in zip(clips, lengths, strict=True) if feature.preprocessing.cuts(it)
         }
         of_cut = {
-            column: {inputs[row].key: values[row] for row in cut if values[row]}
+            column: {keys[row]: values[row] for row in cut if values[row]}
             for column, values in texts.items()
         }
         if cut:

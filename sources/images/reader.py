@@ -16,6 +16,7 @@ from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.labelled import LabelledReader
 from recordmill.sources.files.reader import FileReader
+from recordmill.sources.files.table import FileTable
 from recordmill.sources.globs import Selection
 from recordmill.sources.images.model_garden import (
     columns_for_model_garden,
@@ -58,8 +59,8 @@ class ImageReader(LabelledReader[Images]):
         is_for_garden = self.context.recipe.feature_names
         return super().as_stored(schema_for_model_garden(schema) if is_for_garden else schema)
 
-    def plain_values(self, examples: list[FileExample]) -> dict[str, pa.Array]:
-        recipe, columns = self.context.recipe, FileReader.plain_values(self, examples)
+    def plain_values(self, examples: list[FileExample], files: FileTable) -> dict[str, pa.Array]:
+        recipe, columns = self.context.recipe, FileReader.plain_values(self, examples, files)
         found = [it.files[0].pixels if it.files and it.files[0] else None for it in examples]
         for side in "height", "width":
             columns[side] = pa.array([getattr(it, side, 0) for it in found], pa.int64())

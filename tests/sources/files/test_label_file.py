@@ -11,7 +11,7 @@ from recordmill import DataError, Images, RecordmillError
 from recordmill.formats.scratch import INLINE
 from recordmill.sources.files.join import into_buckets
 from recordmill.sources.files.label_file import LabelRow, read_label_files
-from recordmill.sources.files.table import gather_files, to_inputs
+from recordmill.sources.files.table import decode_labels, gather_files
 from recordmill.sources.images.reader import ImageReader
 from recordmill.sources.tables import limits
 from support import an_input, context_of, gather, sift, write
@@ -29,10 +29,11 @@ def label(tmp_path):
         reader, staged = ImageReader(context_of(images)), into_buckets([*files, *rows], INLINE)
         buckets = gather(staged, lambda item: item[0])
         items, more = sift(it for each in buckets for it in reader.join([it for _, it in each]))
-        items = to_inputs(gather_files(it[1] for it in items if isinstance(it, tuple)))
+        table = gather_files(it[1] for it in items if isinstance(it, tuple))
+        labels = dict(zip(table["key"].to_pylist(), decode_labels(table["label"]), strict=True))
         findings.update(more)
         run.findings = findings
-        return [{item.key: item.label for item in items}[key] for key in keys]
+        return [labels[key] for key in keys]
 
     return run
 

@@ -1,14 +1,14 @@
-"""The rows of a table, with the files that were found for them, to Inputs."""
+"""The rows of a table, with the files that were found for them, to a FileTable."""
 
 import math
 from collections.abc import Collection, Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from recordmill.features.class_ids import plain_classes
 from recordmill.formats.draws import draw
+from recordmill.formats.lists import with_columns
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
@@ -16,6 +16,7 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.sources.files.cells import encode_rows, group_names
+from recordmill.sources.files.table import FileTable, encode_labels, files_column, to_table
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.reading import as_text
@@ -33,13 +34,13 @@ class RowPlan(NamedTuple):
     """The ready-made splits that have labels."""
 
 
-def row_inputs(
+def rows_with_files(
     block: ParsedBlock,
     keys: Mapping[int, str],
     files: Sequence[Mapping[int, Input | str]],
     context: BuildContext,
-) -> Generator[Finding, None, list[Input]]:
-    """Return an Input for each row, and yield a reject for each that cannot be one.
+) -> Generator[Finding, None, FileTable]:
+    """Return the rows that can be examples, and yield a reject for each other.
 
     `files` has, for each column of files and by line, the file or else why it was not found.
     """
@@ -61,7 +62,7 @@ def row_inputs(
     needed |= {f"group in {plan.group}": groups} if plan.group and not origin.held_out else {}
     # A row's place counts only where a split may keep the table's order.
     keeps_order = origin.split == "test" or recipe.test_ratio or not recipe.shuffle
-    inputs = []
+    kept, joined, found_files = [], [], []
     for row, line in enumerate(lines.tolist()):
         own = [column.get(line) for column in files]
         faults = [
@@ -75,20 +76,22 @@ def row_inputs(
                 origin.key(line), fault, split=origin.split, classes=tuple(class_names(labels[row]))
             )
             continue
-        item = _joined(keys[line], [it if isinstance(it, Input) else None for it in own])
-        inputs.append(
-            replace(
-                item,
-                split=origin.split,
-                label=labels[row],
-                group=groups[row],
-                cells=encode_rows([[column[row] for column in values]]),
-                table=origin.file if keeps_order else None,
-                line=line if keeps_order else None,
-            )
-        )
+        kept.append(row)
+        found_files.append([it if isinstance(it, Input) else None for it in own])
+        joined.append(_joined(keys[line], origin.split, found_files[-1]))
     events.send(events.Advanced(len(lines)))
-    return inputs
+    table = with_columns(
+        to_table(joined),
+        files=files_column([[it[n] for it in found_files] for n in range(len(files))]),
+        label=encode_labels(labels[row] for row in kept),
+        group=pa.array([groups[row] for row in kept], pa.string()),
+        cells=pa.array([encode_rows([[it[row] for it in values]]) for row in kept], pa.binary()),
+    )
+    if not keeps_order:
+        return table
+    return with_columns(
+        table, table=pa.repeat(origin.file, len(kept)), line=pa.array(lines[kept], pa.int64())
+    )
 
 
 def _labels(column: pa.Array, feature: Feature) -> list[Label]:
@@ -107,10 +110,10 @@ def _labels(column: pa.Array, feature: Feature) -> list[Label]:
     return list(map(plain, column.to_pylist()))
 
 
-def _joined(key: str, files: list[Input | None]) -> Input:
+def _joined(key: str, split: str | None, files: list[Input | None]) -> Input:
     found = [file for file in files if file]
     states = [
         file and (file.size, file.revision, file.start is None and file.key) for file in files
     ]
     size, revision = sum(file.size for file in found), draw(0, "files", ascii(states)) >> 1
-    return Input(key, found[0].path, key, size, revision, files=tuple(files))
+    return Input(key, found[0].path, key, size, revision, split)
