@@ -2,9 +2,6 @@
 
 import msgspec
 
-NO_REVISION = -1
-"""The revision of a file that the next build must read, whatever its listing says."""
-
 MAX_FILE_BYTES = 2**30
 
 

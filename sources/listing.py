@@ -136,6 +136,13 @@ def list_source(source: str, accept: Accept) -> Iterator[Input]:
     return (item for item in list_all(source, {}, None, accept) if isinstance(item, Input))
 
 
+def file_at(path: str, key: str) -> Input | None:
+    """Return one file without a listing, if it is there."""
+    entry = storage_for(path).stat(path)
+    is_file = entry and entry.kind == "file"
+    return Input(key, path, key, entry.size, entry.revision) if entry and is_file else None
+
+
 def confirm_unchanged(item: Input) -> None:
     """Raise if a file has changed since it was listed. Its parts may then be of two states."""
     entry = storage_for(item.path).stat(item.path)

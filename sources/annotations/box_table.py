@@ -75,7 +75,7 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     images: dict[str, Annotation] = {}
     for (line, cells, _), (x, y, a, b, *size) in zip(table.rows, numbers, strict=True):
         name, where = cells[file_at[0]], f"line {line}"
-        found = images.get(name) or images.setdefault(name, Annotation(file.origin, name, NAME))
+        found = images.get(name) or images.setdefault(name, Annotation(name, file.origin, NAME))
         try:
             if size:
                 found.size = declared_size(*size)

@@ -133,7 +133,7 @@ def _spelled(id_: object) -> str:
 
 def _empty(file: AnnotationFile, image: _Image) -> Annotation:
     name = image.file_name or image.coco_url or f"(image id {image.id})"
-    return Annotation(file.origin, name, NAME, size=declared_size(image.width, image.height))
+    return Annotation(name, file.origin, NAME, size=declared_size(image.width, image.height))
 
 
 def _add(

@@ -41,11 +41,10 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Declar
         name_text = printable(name.decode(errors="replace")).strip("/") or str(number)
         names[name_text] += 1
         repeat = f"{names[name_text]}/" if names[name_text] > 1 else ""
-        found = Annotation(file.origin, f"{file.item.key}/{repeat}{name_text}", NAME)
-        found.in_fractions, found.embedded = (
-            True,
-            embed(image, found.image, file.item.split, options.scratch),
+        found = Annotation(
+            f"{file.item.key}/{repeat}{name_text}", file.origin, NAME, in_fractions=True
         )
+        found.embedded = embed(image, found.name, file.item.split, options.scratch)
         try:
             found.objects = _objects(lists, f"record {number}", options)
             labels = lists.get("object/class/label", ())

@@ -37,7 +37,7 @@ from recordmill.sources.annotations.stats import AnnotationStats
 from recordmill.sources.annotations.texts import read_text
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
-from recordmill.storage.files import concurrently, storage_for
+from recordmill.storage.files import concurrently
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.text import printable
@@ -228,11 +228,10 @@ class Finder:
         source = self._source
         if source.mask_classes:
             path = self._unpacked(source.mask_classes)
-            if not ((entry := storage_for(path).stat(path)) and entry.kind == "file"):
+            if not (item := listing.file_at(path, path)):
                 raise DataError(
                     f"--mask-classes: there is no file {printable(source.mask_classes)}."
                 )
-            item = Input(path, path, path, entry.size, entry.revision)
             return read_mask_table(path, (yield from read_text(item, source.text_encoding)))
         tables = [it for it in listed if TABLE_FILE.fullmatch(it.key) and not source.annotations]
         if not tables:
@@ -256,7 +255,9 @@ class Finder:
         known = earlier_surveys(self._context)
         states = [(it.key, it.size, it.revision) for it in masks]
         return [
-            MaskFile(origin, item.path, known.get(state) or Survey(*state))
+            MaskFile(
+                posixpath.basename(item.key), origin, item.path, known.get(state) or Survey(*state)
+            )
             for item, origin, state in zip(masks, _origins(masks, photos), states, strict=True)
         ]
 

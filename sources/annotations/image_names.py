@@ -28,7 +28,7 @@ class OfImage(Mention):
     """Whether its name may differ from its image's, as `1_mask` does from `1`."""
 
     def find(self, index: FileIndex) -> list[Input]:
-        origin, name = self.origin, normalized(self.file_name).replace("\\", "/")
+        origin, name = self.origin, normalized(self.name).replace("\\", "/")
         base, folder = paths.base_of(name), posixpath.basename(posixpath.dirname(name))
         for key in (base, folder or None), (base, origin.folders, origin.split), base:
             ranks = {it: rank for it in index.get(_by_base, key) if (rank := self._rank(name, it))}

@@ -83,7 +83,7 @@ def blank(image: str) -> MaskFile:
 def _mask(origin: Origin, image: str, runs: Runs) -> MaskFile:
     values = sorted({0, *(id_ for id_, _ in runs)})
     survey = Survey(image, 0, 0, digest(msgspec.msgpack.encode(runs)), values=values)
-    return MaskFile(origin, "", survey, runs=runs)
+    return MaskFile(image, origin, "", survey, runs=runs)
 
 
 def _rows(item: Input, text: str) -> Iterator[_Row]:

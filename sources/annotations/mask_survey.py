@@ -53,11 +53,7 @@ class MaskFile(OfImage):
     ids: Sequence[int | None] = ()
     """None is for a value that the list of classes lacks."""
     runs: Runs | None = None
-    """Its pixels, if it is a table's rows and no file. Its survey's key then names its image."""
-
-    @property
-    def file_name(self) -> str:
-        return self.origin.key.rpartition("/")[2] if self.runs is None else self.survey.key
+    """Its pixels, if it is a table's rows and no file."""
 
 
 def earlier_surveys(context: BuildContext) -> dict[tuple[str, int, int], Survey]:

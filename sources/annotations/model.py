@@ -43,10 +43,8 @@ class Object(msgspec.Struct, gc=False, array_like=True):
 
 
 class Annotation(OfImage):
-    """What one file says of one image."""
+    """What one file says of one image, whose name it has or its own name implies."""
 
-    image: str
-    """The image's name, as the file has it or as the file's own name implies."""
     format: str = ""
     """Empty if the file is in no known format, and so may be no annotation at all."""
     objects: list[Object] = []
@@ -57,10 +55,6 @@ class Annotation(OfImage):
     """Why the image must be rejected."""
     embedded: Input | None = None
     """The image, if the file holds it."""
-
-    @property
-    def file_name(self) -> str:
-        return self.image
 
     def find(self, index: FileIndex) -> list[Input]:
         return super().find(index) or ([self.embedded] if self.embedded else [])
@@ -89,7 +83,7 @@ class AnnotationFile(msgspec.Struct, frozen=True, gc=False):
 
     def annotation(self, format_: str) -> Annotation:
         """Return an empty annotation, for the image that has this file's name."""
-        return Annotation(self.origin, self.item.key.rpartition("/")[2].rpartition(".")[0], format_)
+        return Annotation(self.item.key.rpartition("/")[2].rpartition(".")[0], self.origin, format_)
 
 
 def numbers_of(values: Iterable[object], what: str) -> list[float]:

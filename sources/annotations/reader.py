@@ -166,7 +166,9 @@ class AnnotatedReader(ImageReader):
             image = replace(image, split=own.splits.choose(Place.of(image, targets)))
             is_annotated = targets.annotation or targets.mask or image.split in own.annotated
             if not image.split and "train" in own.splits.listed:
-                unlisted[image.key] = dropped(targets, Repair.NO_SPLIT)
+                unlisted[image.key] = dropped(targets.annotation, Repair.NO_SPLIT) + dropped(
+                    targets.mask, Repair.NO_SPLIT
+                )
                 yield from (CountedWarning(it, printable(image.key)) for it in (IGNORED, _UNLISTED))
             elif image.held_out and not is_annotated:
                 kept.append(_Labelled(row, image.split))

@@ -22,12 +22,7 @@ _REST = re.compile(r"(?i)(\.(jpe?g|png|bmp|tiff?|webp))[\s,].*|(?<=\S)(\s+\d+){2
 class Listed(OfImage):
     """A line of a split's list."""
 
-    image: str
     split: str
-
-    @property
-    def file_name(self) -> str:
-        return self.image
 
 
 def is_list(item: Input) -> bool:
@@ -51,7 +46,7 @@ def read_lists(
     for item, split in [*splits.values(), *(it for it in others if it[0].path not in splits)]:
         text = yield from read_text(item, source.text_encoding, MAX_BYTES)
         names = (_REST.sub(r"\1", line.strip()) for line in text.splitlines() if line.strip())
-        lines += [Listed(Origin(item.key), name, split) for name in names]
+        lines += [Listed(name, Origin(item.key), split) for name in names]
     return lines
 
 

@@ -4,7 +4,6 @@ import hashlib
 import operator
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from typing import Any
 
 import msgspec
 
@@ -60,15 +59,14 @@ def collect_targets(joined: Joined, scratch: str) -> Generator[Finding, None, di
     """Return each image's targets by its key, and yield a warning for whatever has no image."""
     targets, alone = {key: Targets() for key in joined.files.by_key}, list[Found]()
     for kind in FOUND_TYPES:
-        by_file: dict[str | None, list[Any]] = joined.by_file(kind)
-        for key, found in by_file.items():
+        for key, found in joined.found[kind].items():
             if key is None:
                 alone += found
                 continue
             image = joined.files.by_key[key]
             beaten = _beaten_names(found, image) if kind is Annotation and found[1:] else ()
             for each in sorted(found, key=lambda it: it.origin.key):
-                if (each.origin.key, each.file_name) in beaten:
+                if (each.origin.key, each.name) in beaten:
                     alone.append(each)
                 else:
                     yield from _add(each, key, targets[key])
@@ -84,35 +82,26 @@ def _without_images(found: list[Found], scratch: str) -> Iterator[Finding]:
             if suffix(each.origin.key) in ("json", "xml"):
                 yield CountedWarning(_UNKNOWN, each.origin.key)
         else:
-            orphans.add((each.origin.key, each.file_name))
-            if not isinstance(each, Listed):
-                lost[each.file_name] += dropped(_as_targets(each), Repair.NO_IMAGE)
+            orphans.add((each.origin.key, each.name))
+            lost[each.name] += dropped(each, Repair.NO_IMAGE)
     yield from account_for(lost, scratch)
     for file, name in orphans:
         example = file if paths.base_of(name) in file.casefold() else f"{name} in {file}"
         yield CountedWarning("Images that are annotated or listed, but were not found", example)
 
 
-def dropped(targets: Targets, why: Repair) -> list[Repaired]:
-    """Return all of an image's objects and its mask, as dropped for one reason."""
-    found, mask = targets.annotation, targets.mask
-    objects = (
-        [Repaired(found.origin.key, it.where, it.name, [why]) for it in found.objects]
-        if found
-        else []
-    )
-    return [*objects, Repaired(mask.origin.key, "", "", [why])] if mask else objects
-
-
-def _as_targets(found: Annotation | MaskFile) -> Targets:
-    return Targets(found) if isinstance(found, Annotation) else Targets(mask=found)
+def dropped(found: Found | None, why: Repair) -> list[Repaired]:
+    """Return all objects of an annotation, or a mask, as dropped for one reason."""
+    if isinstance(found, Annotation):
+        return [Repaired(found.origin.key, it.where, it.name, [why]) for it in found.objects]
+    return [Repaired(found.origin.key, "", "", [why])] if isinstance(found, MaskFile) else []
 
 
 def _beaten_names(found: list[Annotation], image: Input) -> set[tuple[str, str]]:
     """Return each file's names for an image that lose to another of its names for it."""
     names, path, beaten = defaultdict(set), image.path, set()
     for each in found:
-        names[each.origin.key].add(each.file_name)
+        names[each.origin.key].add(each.name)
     for file, own in names.items():
         fits = {name: shared_end(path, name.replace("\\", "/")) for name in own}
         longest = max(fits.values())

@@ -15,7 +15,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.sources.annotations import paths, yolo
 from recordmill.sources.annotations.model import Declared
 from recordmill.sources.annotations.texts import class_name, load_yaml, read_text
-from recordmill.storage.files import storage_for
+from recordmill.sources.listing import file_at
 from recordmill.text import printable
 
 NAMES_FILE = re.compile(r"(?i)(.*/)?((class(es|_names)|labels)\.txt|.*\.(names|labels|ya?ml))")
@@ -56,7 +56,7 @@ def files_above(folder: str) -> Iterator[Input]:
     """Yield the files of the usual names in the two folders above one such as `labels/train`."""
     for _ in range(2):
         folder = posixpath.dirname(folder)
-        yield from filter(None, [_file_at(folder, name) for name in _USUAL])
+        yield from filter(None, [file_at(f"{folder}/{name}", name) for name in _USUAL])
 
 
 def by_folder(files: Sequence[NamesFile], given: Declared | None) -> dict[str, NamesFile]:
@@ -91,7 +91,7 @@ def split_lists(file: NamesFile, root: str) -> Iterator[tuple[Input, str]]:
     folders = posixpath.dirname(file.item.path), root
     for split, parts in file.split_paths:
         ends = ["/".join(parts[n:]) for n in range(len(parts)) if suffix(parts[-1]) == "txt"]
-        found = (_file_at(folder, end) for end in ends for folder in folders)
+        found = (file_at(f"{folder}/{end}", end) for end in ends for folder in folders)
         if item := next(filter(None, found), None):
             yield item, split
 
@@ -105,12 +105,6 @@ def split_folders(file: NamesFile, photo_folders: Collection[str]) -> dict[str, 
             found.setdefault(end, split)
     # A folder whose own name is that of a split needs no other.
     return {end: split for end, split in found.items() if paths.split_of(end) in (None, "train")}
-
-
-def _file_at(folder: str, name: str) -> Input | None:
-    entry = storage_for(folder).stat(path := f"{folder}/{name}")
-    is_file = entry and entry.kind == "file"
-    return Input(name, path, name, entry.size, entry.revision) if entry and is_file else None
 
 
 def nearest(names: dict[str, Declared], key: str) -> Declared | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator
+from typing import Any
 
 import pyarrow as pa
 
@@ -32,12 +33,8 @@ class Caption(Mention):
 
     text: Input
 
-    @property
-    def file_name(self) -> str:
-        return self.text.key[:-4]
-
     def find(self, index: FileIndex) -> list[Input]:
-        return index.get(by_key, normalized(self.file_name))
+        return index.get(by_key, self.name)
 
 
 def is_caption(path: str) -> bool:
@@ -45,11 +42,17 @@ def is_caption(path: str) -> bool:
     return suffix(path) == "txt"
 
 
+def as_caption(found: Any) -> Any:
+    """Pass on what a listing has found, with a Caption in place of a text file."""
+    is_text = isinstance(found, Input) and is_caption(found.key)
+    return Caption(normalized(found.key[:-4]), found) if is_text else found
+
+
 def with_captions(
     files: FileTable, joined: Joined
 ) -> Generator[Counter[str] | Finding, None, FileTable]:
     """Return files with a caption before their other cells."""
-    by_file, keys = joined.by_file(Caption), values_of(files["key"])
+    by_file, keys = joined.found[Caption], values_of(files["key"])
     found = [
         max((it.text for it in by_file.get(key, ())), key=lambda it: len(it.key), default=None)
         for key in keys

@@ -1,5 +1,6 @@
 """The cells of a table's column of files: a path, a file's bytes, or Hugging Face's struct."""
 
+import contextlib
 import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from recordmill.schemas.inputs import Input
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.names import FileIndex, file_name, split_named_by
 from recordmill.sources.globs import Selection
+from recordmill.sources.listing import file_at
 from recordmill.sources.origin import Origin
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
@@ -73,17 +75,13 @@ def find_at(name: str, folder: str, table: Table) -> Input | str:
     name = name.replace("\\", "/")
     if _URL.match(name) and not (is_remote(folder) and name.startswith(f"{folder}/")):
         return f"{quoted(name)} is a URL, and none is fetched; download it first"
-    storage = storage_for(folder)
-    try:
-        path = storage.resolve(absolute(name, folder))
+    with contextlib.suppress(*UNREADABLE, ValueError):
+        path = storage_for(folder).resolve(absolute(name, folder))
         if not (table.allow_outside_paths or Selection(folder).holds(path)):
             return f"{quoted(name)} leads out of the table's folder; see --allow-outside-paths"
-        entry = storage.stat(path)
-    except (*UNREADABLE, ValueError):
-        entry = None
-    if entry is None or entry.kind != "file":
-        return f"there is no file {quoted(name)} from the table's folder; see --files-in"
-    return Input(name, path, name, entry.size, entry.revision)
+        if file := file_at(path, name):
+            return file
+    return f"there is no file {quoted(name)} from the table's folder; see --files-in"
 
 
 def find_among(

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,17 +12,13 @@ from recordmill.schemas.inputs import Input
 from recordmill.sources.files.names import FileIndex, bucket_for
 from recordmill.sources.grouping import KV
 
-T = TypeVar("T")
 _HELD_BYTES = 2**22
 
 
 class Mention(msgspec.Struct, gc=False, array_like=True):
     """Something that is said of a file, which it knows only by a name."""
 
-    @property
-    def file_name(self) -> str:
-        """That name."""
-        raise NotImplementedError
+    name: str
 
     def find(self, index: FileIndex) -> list[Input]:
         """Return the files that it is for. Raises DataError if that is in doubt."""
@@ -41,12 +37,8 @@ class Joined(NamedTuple):
     """The files of a bucket, and what is said of them."""
 
     files: FileIndex
-    found: dict[type, dict[str | None, list[Any]]]
-    """Mentions by their type, and by the key of their file or else None."""
-
-    def by_file(self, kind: type[T]) -> dict[str | None, list[T]]:
-        """Return the mentions of one type, in the order in which they were read."""
-        return self.found.get(kind, {})
+    found: Mapping[type, Mapping[str | None, list[Any]]]
+    """Mentions by type, and by the key of their file or else None, in the order of reading."""
 
 
 def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
@@ -70,7 +62,7 @@ def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
         if not isinstance(item, Input | Mention):
             yield item
             continue
-        name, data = item.key if isinstance(item, Input) else item.file_name, encode(item)
+        name, data = item.key if isinstance(item, Input) else item.name, encode(item)
         held[bucket_for(name), type(item)].append(msgspec.Raw(data))
         if (size := size + len(data)) > _HELD_BYTES:
             yield from flush()
@@ -93,14 +85,15 @@ def join_files(staged: Iterable[Staged], kinds: Sequence[type[Mention]]) -> Join
     An annotation may hold its own image, which the later `kinds` can then find too.
     """
     items = load_bucket(staged)
-    index, found = FileIndex(items[Input]), {}
+    index, found = FileIndex(items[Input]), dict[type, Any]()
     for kind in kinds:
-        by_file, files = defaultdict[str | None, list[Any]](list), {}
+        by_file, new = defaultdict[str | None, list[Any]](list), []
         for mention in items[kind]:
             if not (matches := mention.find(index)):
                 by_file[None].append(mention)
             for file in matches:
                 by_file[file.key].append(mention)
-                files[file.key] = file
-        index, found[kind] = index.with_files(files.values()), dict(by_file)
+                if file.key not in index.by_key:
+                    new.append(file)
+        index, found[kind] = FileIndex([*index.by_key.values(), *new]) if new else index, by_file
     return Joined(index, found)

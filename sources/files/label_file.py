@@ -36,7 +36,6 @@ _SUBMISSION = re.compile(r"(?i).*submission.*")
 class LabelRow(Mention):
     """One row, with the name of its file as the table spells it."""
 
-    name: str
     line: int
     where: str
     """The path of its table."""
@@ -48,10 +47,6 @@ class LabelRow(Mention):
     group: str | None = None
     ids: str | None = None
     fault: str | None = None
-
-    @property
-    def file_name(self) -> str:
-        return self.name
 
     @property
     def table(self) -> str:

@@ -59,7 +59,7 @@ class Strays(Stats):
 
 def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, None, FileTable]:
     """Return files with what their rows say, and yield a warning for each row without a file."""
-    by_file = joined.by_file(LabelRow)
+    by_file = joined.found[LabelRow]
     if any(file.split == "test" for file in joined.files.by_key.values()):
         yield _find_strays(list(itertools.chain(*by_file.values())), joined.files)
     for row in by_file.get(None, ()):

@@ -19,17 +19,18 @@ from recordmill.reporting.findings import (
     Question,
     with_findings,
 )
-from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
+from recordmill.schemas.inputs import MAX_FILE_BYTES
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.delimited import Row
 from recordmill.sources.encodings import held_encodings
 from recordmill.sources.files.column_names import is_header
+from recordmill.sources.listing import file_at
 from recordmill.sources.tables.csv_files import RaggedTable
 from recordmill.sources.tables.csv_rows import CsvLayout, CsvPortion
 from recordmill.sources.tables.files import cut_file
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
-from recordmill.storage.files import absolute, storage_for
+from recordmill.storage.files import absolute
 from recordmill.text import folded, printable, suggest
 
 _MAX_CELL = 2**17
@@ -109,17 +110,15 @@ def _read(
     path: str, flag: str, source: LabelledFiles, previous: str | None, scratch: str
 ) -> Generator[Finding, None, LabelTable]:
     where = printable(path := absolute(path))
-    entry = storage_for(path).stat(path)
-    if entry is None or entry.kind != "file":
+    if not (item := file_at(path, path)):
         raise DataError(f"{flag}: there is no file {where}.")
-    if entry.size > MAX_FILE_BYTES:
-        raise DataError(f"{where}: {entry.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}.")
+    if item.size > MAX_FILE_BYTES:
+        raise DataError(f"{where}: {item.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}.")
     # A table's rules for headers and titles would take some rows of labels for those.
     dialect = {name: getattr(source, name) for name in _DIALECT}
     table = RaggedTable(path, header=False, skip_rows=source.skip_rows or 0, **dialect)
     rows, blocks, layout = list[Row](), list[Cells](), None
     sheet, above = "", 0
-    item = Input(path, path, path, entry.size, revision=0)
     for found in cut_file(item, table, scratch, encodings=held_encodings(previous)):
         if isinstance(found, CsvPortion):
             if found.origin.file != sheet:  # Rows are told apart by their lines, so those count on.

@@ -22,7 +22,13 @@ from recordmill.schemas.features import Feature, Text
 from recordmill.schemas.inputs import Input
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema, SourceColumn
-from recordmill.sources.files.captions import CAPTION, Caption, is_caption, with_captions
+from recordmill.sources.files.captions import (
+    CAPTION,
+    Caption,
+    as_caption,
+    is_caption,
+    with_captions,
+)
 from recordmill.sources.files.decoding import FileExample, renamed
 from recordmill.sources.files.join import Joined, Mention, into_buckets, join_files
 from recordmill.sources.files.label_file import LabelRow, TableDraft, read_label_files
@@ -89,9 +95,7 @@ class LabelPlan(NamedTuple):
     layout: Counter[Any]
     labelled: set[str | None]
     listed: set[str | None]
-    group_column: str | None
-    group_hint: str
-    class_columns: Sequence[str]
+    tables: TableDraft
     annotations: Any = None
     """What a reader of annotations adds."""
 
@@ -147,11 +151,7 @@ class LabelledReader(FileReader[L]):
         if parts == [TABLES]:
             return read_label_files(self.context)
         found = self.files_of(parts)
-        if self.source.captions:
-            return (
-                Caption(it) if isinstance(it, Input) and is_caption(it.key) else it for it in found
-            )
-        return found
+        return map(as_caption, found) if self.source.captions else found
 
     def join(self, items: list[Any]) -> Iterator[KV | Stats | Counter[Any] | Finding]:
         """Give files all that is said of them, and count what that shows."""
@@ -204,15 +204,7 @@ class LabelledReader(FileReader[L]):
             self.context.recipe._check_pattern("group_by")
         labelled = labelled_splits(found.labelled, source, found.layout)
         labelled -= yield from placeholder_splits(found.minus_one, source.classes)
-        plan = LabelPlan(
-            source,
-            found.layout,
-            labelled,
-            found.listed,
-            tables.group_column,
-            tables.group_hint,
-            tables.classes,
-        )
+        plan = LabelPlan(source, found.layout, labelled, found.listed, tables)
         draft = self._draft(tables.schema, stats[Differing].columns)
         return SourcePlan(draft, plan, file_count=found.files)
 
@@ -222,10 +214,9 @@ class LabelledReader(FileReader[L]):
         if plan.source.tables:
             files = yield from keep_listed(files, plan.source, plan.listed)
         files = yield from self.with_labels(files, plan)
-        if plan.group_column:
-            files = yield from _with_a_group(files, f"it has no group in {plan.group_column}")
-        pattern = None if plan.group_column else self.context.recipe.group_by
-        return (yield from with_groups(files, pattern, plan.group_hint))
+        if column := plan.tables.group_column:
+            return (yield from _with_a_group(files, f"it has no group in {column}"))
+        return (yield from with_groups(files, self.context.recipe.group_by, plan.tables.group_hint))
 
     def with_labels(self, files: FileTable, plan: LabelPlan) -> Generator[Finding, None, FileTable]:
         """Return those files that can be labelled, with their labels and any corrections."""
@@ -257,7 +248,7 @@ class LabelledReader(FileReader[L]):
         self, draft: Schema, stats: Merged
     ) -> Generator[Finding, None, tuple[str | None, dict[str, Feature]]]:
         """Return the name of any label, and the features that are to be predicted."""
-        source, columns = self.source, self.context.plan.details.class_columns
+        source, columns = self.source, self.context.plan.details.tables.classes
         found = (name for kind, name in stats[Counter] if kind == "class")
         previous = yield from self.corrections.kept_ids(self.context.previous_classes, found)
         if asked := self.corrections.in_place(source.classes or ()):

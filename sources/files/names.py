@@ -67,11 +67,6 @@ class FileIndex:
         self.by_key = {file.key: file for file in files}
         self._by: dict[Spellings, dict[Hashable, list[Input]]] = {}
 
-    def with_files(self, files: Iterable[Input]) -> "FileIndex":
-        """Return an index that also has any of these that are new."""
-        new = [file for file in files if file.key not in self.by_key]
-        return FileIndex([*self.by_key.values(), *new]) if new else self
-
     def get(self, spellings: Spellings, name: Hashable) -> list[Input]:
         """Return the files that have a name among their `spellings`."""
         if (files := self._by.get(spellings)) is None:
