@@ -1,10 +1,12 @@
 import pytest
 
 from recordmill import DataError, Images
+from recordmill.formats.pieces import stage
+from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import result_of
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.sources.files.labelled import with_groups
-from recordmill.sources.files.table import to_inputs, to_table
+from recordmill.sources.files.table import FileSlice, decode_labels, to_table
 from recordmill.sources.images.reader import ImageReader
 from recordmill.transforms.plan import plan_source
 from support import an_input, context_of, sift
@@ -17,11 +19,12 @@ def label(names, **settings):
         split, _, name = each.rpartition(":")
         items.append(an_input(each.replace(":", "/"), name=name, split=split or None))
     reader = ImageReader(context_of(Images("source", **settings)))
-    stats = Merged(it for it in reader.join(items) if isinstance(it, Stats))
+    joined = list(reader.join([FileSlice(*stage([to_table(items)], INLINE))]))
+    stats = Merged(it for it in joined if isinstance(it, Stats))
     (context,), findings = sift(plan_source(reader.context, stats))
     findings.raise_questions()
-    kept = to_inputs(result_of(ImageReader(context).label(items)))
-    found = {item.key: item.label for item in kept}
+    kept = result_of(ImageReader(context).label([it[1] for it in joined if isinstance(it, tuple)]))
+    found = dict(zip(kept["key"].to_pylist(), decode_labels(kept["label"]), strict=True))
     return context.plan.details.source.labels, [found.get(item.key, "rejected") for item in items]
 
 
@@ -111,8 +114,8 @@ def test_a_pattern_gives_a_class_or_a_number():
 def test_a_pattern_is_tried_on_the_name_and_then_the_path(pattern, group):
     def grouped():
         files = to_table([an_input("cat/visit3/p12_0.jpg")])
-        yield from to_inputs((yield from with_groups(files, pattern)))
+        yield from (yield from with_groups(files, pattern))["group"].to_pylist()
 
-    items, findings = sift(grouped())
-    assert [item.group for item in items] == ([group] if group else [])
+    groups, findings = sift(grouped())
+    assert groups == ([group] if group else [])
     assert len(findings.rejects) == (0 if group else 1)

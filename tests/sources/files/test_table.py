@@ -1,13 +1,18 @@
+from recordmill.formats.lists import with_columns
 from recordmill.schemas.inputs import Input
-from recordmill.sources.files.table import to_inputs, to_table
+from recordmill.sources.files.table import files_by_feature, files_column, files_in, to_table
 from support import an_input
 
+FULL = Input("k", "p", "n", 1, 2**53 + 1, "val", "d", 2**53 + 3, 5)
 
-def test_every_field_of_an_input_survives_as_a_column():
-    full = Input(
-        *("k", "p", "n", 1, 2**53 + 1, "val", ("a", "b"), "g", "d", 2**53 + 3, True, b"cells"),
-        *("t.csv", 2, "id", (an_input("a", start=3), None), 5, b"objects"),
-    )
-    inputs = [full, *(an_input("é", label=label) for label in (None, "1", 1, 1.0, ()))]
-    assert repr(to_inputs(to_table(inputs))) == repr(inputs)
-    assert to_inputs(to_table([])) == []
+
+def test_every_field_of_a_file_survives_as_a_column():
+    assert files_in(to_table([FULL, an_input("é")])) == [FULL, an_input("é")]
+    assert files_in(to_table([])) == []
+
+
+def test_a_row_may_lack_some_of_its_files():
+    by_feature = [[FULL, None], [None, an_input("b")]]
+    rows = with_columns(to_table([an_input("1"), an_input("2")]), files=files_column(by_feature))
+    assert files_by_feature(rows) == by_feature
+    assert files_by_feature(rows.slice(1)) == [[None], [an_input("b")]]
