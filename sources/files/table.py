@@ -1,7 +1,7 @@
 """Examples that have files, as the rows of an Arrow table, from their listing until decoding.
 
-Each field of Input is a column, and so is each of `_SAID`. A row of a table that names files is
-one Input that stands for them all. Its `files` column has those, with a field for each feature.
+Each field of Input is a column, and so is each of `_SAID`. For a row of a table that names
+files, those fields stand for all its files, which are in a `files` column by their features.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
