@@ -109,7 +109,7 @@ def source_order(index: Index) -> Positions:
 
 def run_length(shard: ShardInfo) -> int:
     """Return how many of an old shard's records one worker copies at a time."""
-    return max(min(CHUNK_BYTES * shard.records // shard.size // 4, 4 * CHUNK_ROWS), 1)
+    return max(min(CHUNK_BYTES * shard.records // (shard.size or 1) // 4, 4 * CHUNK_ROWS), 1)
 
 
 def old_runs(index: Index, context: BuildContext) -> Positions:
