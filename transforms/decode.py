@@ -184,7 +184,9 @@ def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -
         batch = yield from stage_batch(name, index.filter(is_valid), values, context, scratch)
         yield batch._replace(files=staged)
     if not is_valid.all():
-        rejected = with_columns(index, rejected=~is_valid).filter(~is_valid)
+        # Files that are damaged alike are no copies, so they must not share a split.
+        groups = pc.if_else(index["group_name"].is_valid(), index["group"], index["key_hash"])
+        rejected = with_columns(index, rejected=~is_valid, group=groups).filter(~is_valid)
         yield Batch(f"{name}\0rejected", stage([rejected], scratch)[0], None)
 
 

@@ -58,6 +58,7 @@ _WAYS = (
     ("match", "checksum", "predefined"),
     ("match", "content", "key_hash", "predefined"),
     ("match", "key_hash"),
+    ("match", "group", "predefined"),
     ("match",),
 )
 """What an example can share with its earlier self. Among copies, the one that shares most is it."""
@@ -189,7 +190,11 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
 
     # A file whose bytes are new keeps what was found by its key.
     has_split = is_known & (old["previous_split"][places] >= 0)
+    # So does a damaged one, as files that have nothing in common are often damaged alike.
+    has_split &= ~(new["rejected"] & (new["previous_split"] >= 0))
     history = {name: np.where(has_split, old[name][places], new[name]) for name in _HISTORY}
+    if (is_unplaced := is_known & ~has_split & ~new["rejected"]).any():
+        history |= _of_originals(new, old, is_unplaced)
     same_record, same_place = is_same("checksum") & context.keeps_records, is_same("place")
     return new.with_columns(
         **history,
@@ -202,6 +207,18 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
         & same_place
         & is_same("unit", "revision", "group", "content", "inputs", "predefined"),
     )
+
+
+def _of_originals(new: Index, old: Index, chosen: Mask) -> dict[str, NDArray[Any]]:
+    """A copy that was dropped, and whose group has no split, falls back on its original's."""
+    is_placed = (old["previous_split"] >= 0) & ~old["was_predefined"]
+    places = places_among(new["id"], np.where(is_placed, old["id"], 0))
+    return {
+        f"fallback_{it}": np.where(
+            chosen & (places >= 0), old[f"previous_{it}"][places], new[f"fallback_{it}"]
+        )
+        for it in ("split", "fold")
+    }
 
 
 def _hashes(index: Index, names: Sequence[str]) -> Hashes:
