@@ -134,10 +134,12 @@ def plan_writing(context: BuildContext, stats: Merged) -> Iterator[WritePlan | F
     for name, size in sizes.items() if context.links_shards else ():
         old = [(n, it) for n, it in enumerate(context.old_shards) if it.split == name]
         kept = [changes.in_place[n] for n, _ in old]
+        # An empty shard is always linked, as it has no record to show that it needs rewriting.
+        empty = [(n, it.info) for n, it in old if not it.info.records]
         if (
             not any(kept)
             or context.splits.index(name) in changes.reordered
-            or any(n in context.damaged and not it.info.records for n, it in old)
+            or any(n in context.damaged or not info.index for n, info in empty)
         ):
             continue
         new, edited = size - sum(kept), {it.number for n, it in old if n in changes.edited}
