@@ -35,6 +35,7 @@ from recordmill.formats.scratch import Piece
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import COLUMNS
+from recordmill.store.layout import REMOVED
 from recordmill.transforms.findings import Stage, flat_map
 
 _FLAGS = "same_record same_place same_index was_stored was_removed was_predefined rejected gone dropped is_encoded"
@@ -49,6 +50,8 @@ _DEFAULTS: dict[str, Any] = {
     "shard": np.int32(-1),
 }
 _ROW_BYTES = 64
+_REMOVED_BYTES = 16
+"""The least that a removed example takes in its table."""
 
 
 class IndexSlice(NamedTuple):
@@ -183,7 +186,11 @@ def as_stored(index: Index, context: BuildContext) -> pa.RecordBatch:
 
 def buckets_of(hashes: Hashes, context: BuildContext) -> Positions:
     """Return the bucket of each hash. A small dataset has one."""
-    return (hashes % part_count(context.totals.rows * _ROW_BYTES)).astype(np.int64)
+    rows = context.totals.rows
+    if context.previous:  # Those that have left may be far more, as they are in a rolling window.
+        rows = max(rows, sum(it.records for it in context.version.manifest.splits.values()))
+        rows += sum(it.size for it in context.version.tables(REMOVED)) // _REMOVED_BYTES
+    return (hashes % part_count(rows * _ROW_BYTES)).astype(np.int64)
 
 
 def send(

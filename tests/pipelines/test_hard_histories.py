@@ -132,6 +132,18 @@ def test_a_rolling_window_remembers_each_row_once(nights):
         assert sum(pq.read_metadata(it).num_rows for it in removed) == len(seen) - 20
 
 
+def test_removed_rows_are_spread_over_buckets_however_few_rows_are_left(nights, monkeypatch):
+    monkeypatch.setattr("recordmill.formats.pieces.PART_BYTES", 64_000)
+    monkeypatch.setattr("recordmill.formats.pieces._PIECE_BYTES", 64)
+    source = recordmill.Table(nights.source, label="y")
+    for count in 4000, 10, 11:
+        write(nights.source, {"t.csv": table(range(count))})
+        nights.run(source, allow_shrink=True)
+    sizes = [pq.read_metadata(it).num_rows for it in nights.output.glob("latest/index/removed*")]
+    assert sum(sizes) == 3989
+    assert max(sizes) < 1200
+
+
 def test_empty_shards_without_compression_are_no_obstacle(nights):
     nights.add(*(f"a/{n}.jpg" for n in range(3)), "b/0.jpg", "b/1.jpg")
     nights.run(shards=3, compression="none")
