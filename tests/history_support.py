@@ -1,4 +1,4 @@
-"""Sources of every kind that change at random, night after night, and what their records must hold."""
+"""Sources of every kind that change at random, and what their records must hold."""
 
 import dataclasses
 import functools
@@ -62,9 +62,10 @@ class Source:
 
     has_photos = has_columns = False
     CHANGES = (
-        "add add_file edit delete delete_file rename rename_file relabel regroup copy imitate "
-        "bring_back bring_back damage mend move correct"
-    ).split()
+        *("add", "add_file", "edit", "delete", "delete_file", "rename", "rename_file", "relabel"),
+        *("regroup", "copy", "imitate", "damage", "mend", "move", "correct"),
+        *("bring_back", "bring_back"),
+    )
 
     def __init__(self, folder, seed, flags, predefined=False, size=30):
         self.folder, self.flags, self.predefined = folder, flags, predefined

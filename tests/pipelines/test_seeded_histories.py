@@ -1,4 +1,4 @@
-"""Random nights of changes. Each is compared with a fresh build, a rebuild and all earlier nights."""
+"""Random nights of changes, each compared with a fresh build, a rebuild and the nights before."""
 
 import json
 import math
@@ -112,7 +112,9 @@ class History:
     def _build(self, source, settings):
         recipe = make_recipe(source, self.output, workers=1, keep=1, **settings)
         if not self.in_own_pipeline:
-            self.patch.setattr("recordmill.pipelines.incremental.launch", self.launch)
+            # Other tests make first builds on the real runner.
+            launch = self.launch if self.version else launch_in_sequence
+            self.patch.setattr("recordmill.pipelines.incremental.launch", launch)
             return run_recipe(recipe).summary.processed
         with beam.Pipeline("FnApiRunner") as pipeline:
             pipeline | BuildDataset(recipe)
@@ -204,7 +206,7 @@ class History:
             assert processed == len(changed)
 
     def _check_links(self, before, now):
-        """A shard is linked, unless it has lost or gained a record, or its split was ordered afresh."""
+        """A shard is linked, unless its records have changed or its split was ordered afresh."""
         inodes = {shard.inode for shard in now.shards}
         for split, info in now.manifest["splits"].items():
             old, new = ([it for it in v.shards if it.split == split] for v in (before, now))
@@ -276,20 +278,21 @@ def shrink(patch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed", "predefined", "flags"),
+    ("kind", "tiny", "predefined", "flags"),
     [
-        (kinds.Photos, 1, True, {"dedupe": True, "folds": 3, "near_duplicates": "group"}),
-        (kinds.AnnotatedPhotos, 2, False, {"group_by": True, "test_ratio": 0.2, "shards": 3}),
-        (kinds.LabelledPhotos, 3, False, {"split_by_time": "t", "corrections": True}),
-        (kinds.TablesOfFiles, 4, True, {"split_column": "usage", "group_by": True, "folds": 3}),
-        (kinds.KeyedTables, 5, False, {"group_by": True, "shards": 7, "compression": "none"}),
-        (kinds.KeylessTables, 6, True, {"dedupe": True, "folds": 3, "shards": 2}),
-        (kinds.KeylessArrays, 7, False, {"shuffle": False, "near_duplicates": "drop"}),
+        (kinds.Photos, True, True, {"dedupe": True, "folds": 3, "near_duplicates": "group"}),
+        (kinds.AnnotatedPhotos, False, False, {"group_by": True, "test_ratio": 0.2, "shards": 3}),
+        (kinds.LabelledPhotos, False, False, {"split_by_time": "t", "corrections": True}),
+        (kinds.TablesOfFiles, True, True, {"split_column": "usage", "group_by": True, "folds": 3}),
+        (kinds.KeyedTables, True, False, {"group_by": True, "shards": 7, "compression": "none"}),
+        (kinds.KeylessTables, True, True, {"dedupe": True, "folds": 3, "shards": 2}),
+        (kinds.KeylessArrays, False, False, {"shuffle": False, "near_duplicates": "drop"}),
     ],
 )
-def test_a_history(tmp_path, monkeypatch, kind, seed, predefined, flags):
-    shrink(monkeypatch)
-    source = kind(tmp_path / "source", seed, flags, predefined)
+def test_a_history(tmp_path, monkeypatch, kind, tiny, predefined, flags):
+    if tiny:
+        shrink(monkeypatch)
+    source = kind(tmp_path / "source", kind.__name__, flags, predefined)
     source.change(["copy", "copy", "imitate"])
     history = History(source, monkeypatch)
     history.night()
