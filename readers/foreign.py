@@ -9,7 +9,7 @@ import msgspec
 
 from recordmill.errors import DataError
 from recordmill.formats.record_files import detect_compression
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.sources import listing
@@ -27,7 +27,7 @@ ALL = "all"
 class Foreign(NamedTuple):
     """Files of records, and what reading every one of them found."""
 
-    files: list[Input]
+    files: list[SourceFile]
     schema: Schema
     summary: Summary
 

@@ -21,7 +21,7 @@ from recordmill.readers.requirements import require
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import NUMPY, Viewer
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
@@ -231,7 +231,7 @@ def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:
         raise BadInputError(f"feature {quoted(name)}: found no value, expected {codec.expected()}")
     if isinstance(given, str | os.PathLike):
         path = absolute(given)
-        given = read_input(Input(path, path, path, size=0, revision=0), codec)
+        given = read_input(SourceFile(path, path, path, size=0, revision=0), codec)
     if isinstance(given, bytes | bytearray | memoryview):
         return codec.prepare(bytes(given))
     return None if given is None else codec.prepare_value(given)

@@ -5,7 +5,7 @@ import msgspec
 MAX_FILE_BYTES = 2**30
 
 
-class Input(msgspec.Struct, frozen=True, gc=False, array_like=True):
+class SourceFile(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Where a file is, and what shows whether it has changed."""
 
     key: str

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import SourceSettings
 from recordmill.sources.corrections import Corrections
@@ -26,7 +26,7 @@ S = TypeVar("S", bound=SourceSettings)
 class FilesRead(Stats):
     """The files that are read in parts, and so must not change until all is read."""
 
-    files: list[Input] = []
+    files: list[SourceFile] = []
 
     def update(self, other: "FilesRead") -> None:
         self.files += other.files
@@ -87,7 +87,7 @@ class SourceReader(abc.ABC, Generic[S]):
         """Yield the files in some of what `start` has yielded, and findings of all else there."""
         return self.search().list_branches(parts)
 
-    def file_group(self, item: Input) -> str:
+    def file_group(self, item: SourceFile) -> str:
         """Return the key for `list_files`."""
         return item.key
 

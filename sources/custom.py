@@ -6,7 +6,7 @@ from typing import Any
 
 from recordmill.errors import DataError, RunError
 from recordmill.schemas.custom import Source
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.examples.memory import blocks_of_dicts
 from recordmill.sources.examples.reader import WholeFileReader
 from recordmill.sources.examples.stats import Loaded
@@ -22,10 +22,10 @@ class CustomReader(WholeFileReader[Source]):
         endings = "|".join(map(re.escape, self.source.suffixes))
         return named_or(re.compile(f".*({endings})", re.IGNORECASE | re.DOTALL), paths)
 
-    def read(self, item: Input) -> Iterator[Loaded]:
+    def read(self, item: SourceFile) -> Iterator[Loaded]:
         return blocks_of_dicts(self._examples(item))
 
-    def _examples(self, item: Input) -> Iterator[Any]:
+    def _examples(self, item: SourceFile) -> Iterator[Any]:
         count = 0
         with open_file(item.path) as file:
             try:

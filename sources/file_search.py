@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recordmill.errors import UsageError
 from recordmill.reporting.findings import FILES_LISTED, Finding, Increment
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources import listing
 from recordmill.sources.archives import (
     WHOLE,
@@ -70,11 +70,11 @@ class FileSearch(NamedTuple):
         for found in listing.find_branches(main, splits, self.output, self.accept, self.naming):
             yield (bucket_of(ascii(found.top)), found) if isinstance(found, Branch) else found
 
-    def list_branches(self, branches: Sequence[Branch]) -> Iterator[Input | Finding]:
+    def list_branches(self, branches: Sequence[Branch]) -> Iterator[SourceFile | Finding]:
         """Yield the files of some parts, and count all that is ignored in them."""
         listings, files = (listing.list_branch(branch, self.accept) for branch in branches), 0
         for found in one_after_another(listings, branches[0].selection.folder):
-            files += isinstance(found, Input)
+            files += isinstance(found, SourceFile)
             yield found
         yield Increment(FILES_LISTED, files)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from recordmill.errors import DataError, RunError, UsageError
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Question
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.split_names import (
     PLAIN_NAMES,
@@ -92,7 +92,7 @@ def find_branches(
         taken += (selection,)
 
 
-def list_branch(branch: Branch, accept: Accept) -> Iterator[Input | Finding]:
+def list_branch(branch: Branch, accept: Accept) -> Iterator[SourceFile | Finding]:
     """Yield a branch's inputs, and a finding for everything else in it."""
     return walk(branch, functools.partial(_list_folder, accept=accept))
 
@@ -124,26 +124,26 @@ def list_all(
     output: str | None,
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
-) -> Iterator[Input | Finding]:
+) -> Iterator[SourceFile | Finding]:
     """Yield all that `find_branches` and `list_branch` do, one branch after another."""
     found = find_branches(source, splits, output, accept, naming)
     parts = (list_branch(it, accept) if isinstance(it, Branch) else iter([it]) for it in found)
     return one_after_another(parts, source)
 
 
-def list_source(source: str, accept: Accept) -> Iterator[Input]:
+def list_source(source: str, accept: Accept) -> Iterator[SourceFile]:
     """Yield a source's inputs, one after another."""
-    return (item for item in list_all(source, {}, None, accept) if isinstance(item, Input))
+    return (item for item in list_all(source, {}, None, accept) if isinstance(item, SourceFile))
 
 
-def file_at(path: str, key: str) -> Input | None:
+def file_at(path: str, key: str) -> SourceFile | None:
     """Return one file without a listing, if it is there."""
     entry = storage_for(path).stat(path)
     is_file = entry and entry.kind == "file"
-    return Input(key, path, key, entry.size, entry.revision) if entry and is_file else None
+    return SourceFile(key, path, key, entry.size, entry.revision) if entry and is_file else None
 
 
-def confirm_unchanged(item: Input) -> None:
+def confirm_unchanged(item: SourceFile) -> None:
     """Raise if a file has changed since it was listed. Its parts may then be of two states."""
     entry = storage_for(item.path).stat(item.path)
     # Another machine may have listed it, and seen another inode.
@@ -159,7 +159,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
-def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input | Finding | str]:
+def _list_folder(
+    branch: Branch, parent: str, accept: Accept
+) -> Iterator[SourceFile | Finding | str]:
     """Yield the inputs and findings of one folder, and the relative paths of its folders."""
     root, inside, key_prefix = branch.selection.folder, parent and f"{parent}/", branch.key_prefix
     if (pages := open_folder(branch, parent)) is None:
@@ -167,7 +169,7 @@ def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input 
         yield from (CountedWarning(topic, where) for topic in (IGNORED, _DATASETS))
         return
 
-    def judge(entry: Entry) -> Input | Finding | str | None:
+    def judge(entry: Entry) -> SourceFile | Finding | str | None:
         own_name, kind, size, _, revision, shared_revision = entry
         relative = inside + own_name
         key, path = key_prefix + relative, f"{root}/{relative}"
@@ -185,7 +187,7 @@ def _list_folder(branch: Branch, parent: str, accept: Accept) -> Iterator[Input 
         if not (key.isascii() or _is_unicode(key)):
             return Reject(printable(key), "its name is not valid UTF-8; rename it")
         split = split or branch.split
-        return Input(key, path, name, size, revision, split, shared_revision=shared_revision)
+        return SourceFile(key, path, name, size, revision, split, shared_revision=shared_revision)
 
     # `accept` may read a file's first bytes. Most often it does not, and a thread would cost more.
     step = _JUDGED_AT_ONCE
@@ -245,7 +247,7 @@ def _is_version(folder: str, first_names: list[str]) -> bool:
 def _hidden_by_output(output: Selection, accept: Accept) -> Iterator[Finding]:
     if newest_version(output.folder):
         for item in list_branch(Branch(output, ()), accept):
-            if isinstance(item, Input):  # Such as a contact sheet.
+            if isinstance(item, SourceFile):  # Such as a contact sheet.
                 yield CountedWarning(_IN_OUTPUT, item.key)
     elif first := next(list_source(output.folder, accept), None):
         yield Question(
@@ -255,7 +257,9 @@ def _hidden_by_output(output: Selection, accept: Accept) -> Iterator[Finding]:
 
 
 def _hold_inputs(branches: Iterable[Branch], accept: Accept) -> bool:
-    return any(isinstance(item, Input) for each in branches for item in list_branch(each, accept))
+    return any(
+        isinstance(item, SourceFile) for each in branches for item in list_branch(each, accept)
+    )
 
 
 def _key_prefix(split: str | None, selection: Selection, main: Selection) -> str:

@@ -15,7 +15,7 @@ from recordmill.formats.record_files import detect_compression, read_records
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.arrays import Records
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.specs import Spec
 from recordmill.sources.examples.elements import Element, as_text_if_it_is, into_blocks
 from recordmill.sources.examples.reader import WholeFileReader
@@ -38,7 +38,7 @@ class RecordReader(WholeFileReader[Records]):
     def accepts(self, paths: list[str]) -> Accept:
         return is_record_file
 
-    def read(self, item: Input) -> Iterator[Loaded]:
+    def read(self, item: SourceFile) -> Iterator[Loaded]:
         return read_blocks(item, self.source.feature)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
@@ -67,7 +67,7 @@ def _holds_records(path: str) -> bool:
     return False
 
 
-def read_blocks(item: Input, specs: Mapping[str, str]) -> Iterator[Loaded]:
+def read_blocks(item: SourceFile, specs: Mapping[str, str]) -> Iterator[Loaded]:
     """Yield a file's examples, numbered from 0. One that does not suit `specs` is rejected.
 
     Raises CorruptDataError at a damaged record, since those after it cannot be found.
@@ -89,7 +89,7 @@ def read_blocks(item: Input, specs: Mapping[str, str]) -> Iterator[Loaded]:
         yield block._replace(roles=Roles(flat=frozenset(block.values.keys() - specs.keys())))
 
 
-def read_examples(item: Input) -> Iterator[dict[str, Values]]:
+def read_examples(item: SourceFile) -> Iterator[dict[str, Values]]:
     """Yield the features of each record. Raises CorruptDataError."""
     number = 0
     try:

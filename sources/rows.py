@@ -10,7 +10,7 @@ import pyarrow as pa
 from recordmill.formats.checksums import digest
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.sources.base import S, SourceReader
 from recordmill.sources.row_blocks import ExampleBatch
@@ -22,12 +22,12 @@ class Unit(NamedTuple):
 
     name: str
     """It changes with the names of its files, and with how they are put together."""
-    files: list[Input]
+    files: list[SourceFile]
     content: Any = None
     """Whatever else the reader needs to cut it."""
 
     @classmethod
-    def of(cls, files: list[Input], how: object = None, content: Any = None) -> "Unit":
+    def of(cls, files: list[SourceFile], how: object = None, content: Any = None) -> "Unit":
         """Name some files."""
         described = ascii(([(file.key, file.split) for file in files], how))
         return cls(digest(described.encode())[-16:], files, content)
@@ -39,7 +39,9 @@ class RowReader(SourceReader[S]):
     converts_parts: ClassVar[bool] = False
     """Whether `parse` only takes stats, and `convert` reads the same part again."""
 
-    def divide(self, files: list[Input], earlier: Mapping[str, str]) -> Iterator[Unit | Finding]:
+    def divide(
+        self, files: list[SourceFile], earlier: Mapping[str, str]
+    ) -> Iterator[Unit | Finding]:
         """Yield the units of some files. `earlier` has the last unit of each unchanged one."""
         return (Unit.of([file]) for file in files)
 

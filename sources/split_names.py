@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from typing import NamedTuple
 
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.store.codes import SPLIT_BY_NAME
 from recordmill.text import printable, some
@@ -56,7 +56,7 @@ class _Name(NamedTuple):
 
 PLAIN_NAMES = Naming()
 
-ListFolder = Callable[[str], Iterator[Input | Finding | str]]
+ListFolder = Callable[[str], Iterator[SourceFile | Finding | str]]
 """Yields what is in a folder of the source: inputs, findings, and the paths of its folders."""
 
 
@@ -135,7 +135,7 @@ def _named_paths(folders: list[str], list_folder: ListFolder, naming: Naming) ->
         for item in list_folder(folder):
             if isinstance(item, str):
                 waiting.append(item)
-            elif isinstance(item, Input):
+            elif isinstance(item, SourceFile):
                 if not (naming.files and may_be_split(item.name)):
                     return None
                 found.files.append(item.name)
@@ -182,7 +182,7 @@ def _state_splits(named: Mapping[str, NamedSplit]) -> Iterator[Finding]:
 
 def _innermost(folder: str, list_folder: ListFolder) -> str:
     """Return `train/train` for `train` if it holds nothing else, as archives often unpack."""
-    inside = (item for item in list_folder(folder) if isinstance(item, Input | str))
+    inside = (item for item in list_folder(folder) if isinstance(item, SourceFile | str))
     match list(itertools.islice(inside, 2)):
         case [str(only)] if _parse(only) == _parse(folder):
             return only
@@ -191,7 +191,7 @@ def _innermost(folder: str, list_folder: ListFolder) -> str:
 
 def _holds_inputs(folder: str, list_folder: ListFolder) -> bool:
     return any(
-        _holds_inputs(item, list_folder) if isinstance(item, str) else isinstance(item, Input)
+        _holds_inputs(item, list_folder) if isinstance(item, str) else isinstance(item, SourceFile)
         for item in list_folder(folder)
     )
 

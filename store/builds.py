@@ -51,7 +51,7 @@ class SourcePlan(NamedTuple):
     new_ids: bool = False
     """Whether examples are hashed in another way than in the previous version."""
     files: Piece | None = None
-    """The Inputs that are read in parts, and so must not change until all is read."""
+    """The SourceFiles that are read in parts, and so must not change until all is read."""
     file_count: int = 0
     annotation_bytes: int = 0
     """How much those files carry with them until they are decoded."""

@@ -7,7 +7,7 @@ import shutil
 
 from recordmill.formats.checksums import digest
 from recordmill.reporting import events
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import is_remote, read_file, write_file
 from recordmill.store.parts import file_digest
@@ -17,7 +17,7 @@ _MOST_BYTES = 2**31
 _DISK_BLOCK = 4096
 
 
-def digest_and_keep(item: Input) -> str | None:
+def digest_and_keep(item: SourceFile) -> str | None:
     """Return what `file_digest` does. A local job also keeps the file, while there is room."""
     if not ((copy := _copy_of(item)) and _reserve(item.size)):
         return file_digest(item)
@@ -30,13 +30,13 @@ def digest_and_keep(item: Input) -> str | None:
     return digest(data)
 
 
-def local_path(item: Input) -> str:
+def local_path(item: SourceFile) -> str:
     """Return the path of a file's kept copy, or else its own."""
     copy = _copy_of(item)
     return copy if copy and os.path.exists(copy) else item.path
 
 
-def _copy_of(item: Input) -> str | None:
+def _copy_of(item: SourceFile) -> str | None:
     if not (is_remote(item.path) and (scratch := os.environ.get(events.SCRATCH))):
         return None
     suffix = posixpath.splitext(item.path)[1][:16]  # Some files are rejected for theirs.

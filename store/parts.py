@@ -13,7 +13,7 @@ from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.scratch import Piece, stage_bytes
 from recordmill.reporting.findings import Finding, Findings, Part
 from recordmill.reporting.rejects import Faults, Reject, RejectedRows
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import FileInfo, SourceRecord
 from recordmill.storage.base import UNREADABLE, R
 from recordmill.storage.files import (
@@ -112,7 +112,7 @@ def parse_sources(data: bytes) -> list[SourceRecord]:
     return msgspec.json.Decoder(SourceRecord).decode_lines(data)
 
 
-def file_digest(item: Input) -> str | None:
+def file_digest(item: SourceFile) -> str | None:
     """Return the digest of a file, or None if it cannot be read, which its reader will report."""
     with contextlib.suppress(*UNREADABLE):
         if item.size < _WHOLE_BYTES:

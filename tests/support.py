@@ -14,7 +14,7 @@ from PIL import Image
 from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import Finding, Findings
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.store.builds import BuildContext
 from recordmill.store.staging import Staging
@@ -111,7 +111,7 @@ def edit_schema(version, change):
 
 def an_input(key, **fields):
     defaults = {"path": f"/source/{key}", "name": key, "size": 1, "revision": 0}
-    return Input(key=key, **{**defaults, **fields})
+    return SourceFile(key=key, **{**defaults, **fields})
 
 
 def context_of(source=None, **settings):

@@ -11,7 +11,7 @@ from recordmill.formats.checksums import digest
 from recordmill.formats.lists import repeated, with_columns
 from recordmill.reporting.findings import PROCESSED, Finding, Increment
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.kinds import row_reader
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.sources.row_blocks import ExampleBatch
@@ -60,7 +60,7 @@ class ReadRows(Stage):
         super().__init__(listed.context)
         self._listed = listed
 
-    def expand(self, files: PCollection[list[Input]]) -> SourceExamples:
+    def expand(self, files: PCollection[list[SourceFile]]) -> SourceExamples:
         units = files | SkipUnchanged(self._listed.context)
         parts = units.changed | beam.GroupByKey() | flat_map(cut_units, self.context)
         findings = [*self._listed.findings, *units.findings, parts.findings]

@@ -15,13 +15,13 @@ from isal import isal_zlib
 
 from recordmill.formats.scratch import INLINE, Piece, stage_bytes
 from recordmill.reporting import events
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.grouping import KV
 from recordmill.transforms.beam_internals import Stateless, UncheckedByBeam
 
 _BUFFERED = 32_768
 _SPILLED_BYTES = 2**17
-_INPUTS = msgspec.msgpack.Decoder(list[Input])
+_INPUTS = msgspec.msgpack.Decoder(list[SourceFile])
 
 
 class _Packed(NamedTuple):
@@ -69,8 +69,8 @@ class _UnpackFn(Stateless, beam.DoFn):
 
 
 def _pack(groups: list[list[Any]]) -> list[_Packed]:
-    # The largest groups are of Inputs, which MessagePack handles ten times as fast as pickle.
-    are_inputs = [all(type(item) is Input for item in items) for items in groups]
+    # The largest groups are of SourceFiles, which MessagePack handles ten times as fast as pickle.
+    are_inputs = [all(type(item) is SourceFile for item in items) for items in groups]
     packed = [
         isal_zlib.compress(msgspec.msgpack.encode(items) if plain else pickle.dumps(items, 5), 1)
         for items, plain in zip(groups, are_inputs, strict=True)

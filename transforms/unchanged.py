@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from recordmill.reporting.findings import PROCESSED, Code, Finding, Increment, Part
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import SourceRecord
 from recordmill.sources.base import FilesRead
 from recordmill.sources.grouping import bucket_of
@@ -42,7 +42,7 @@ class SkippedUnit(NamedTuple):
 class FileToRecord(NamedTuple):
     """A file that the version must list, and the name of its unit."""
 
-    file: Input
+    file: SourceFile
     unit: str | None
 
 
@@ -62,12 +62,12 @@ class SkipUnchanged(Stage):
     what a full read would make it.
     """
 
-    def expand(self, files: PCollection[list[Input]]) -> Divided:
+    def expand(self, files: PCollection[list[SourceFile]]) -> Divided:
         found = files | flat_map(skip_unchanged, self.context)
         return Divided(found.main, found["skipped"], found.stats, [found.findings])
 
 
-def skip_unchanged(files: list[Input], context: BuildContext) -> Iterator[Any]:
+def skip_unchanged(files: list[SourceFile], context: BuildContext) -> Iterator[Any]:
     """Yield the units to read and the files whose digests are unknown, and tag the other units."""
     records, notes = _remembered(context)
     known = for_each_file(lambda file: _if_unchanged(file, records.get(file.key)), files)
@@ -131,7 +131,7 @@ def noting(
     yield from Note.of(unit, stage, context.plan.conversion, kept, context.scratch).parts()
 
 
-def _if_unchanged(file: Input, record: SourceRecord | None) -> SourceRecord | None:
+def _if_unchanged(file: SourceFile, record: SourceRecord | None) -> SourceRecord | None:
     """A file is read for its digest only if its size is as it was, and its revision is not."""
     if not (record and record.digest and (record.size, record.split) == (file.size, file.split)):
         return None

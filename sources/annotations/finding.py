@@ -14,7 +14,7 @@ from recordmill.reporting.findings import ANNOTATIONS_READ, Code, Finding, Guess
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import Location
 from recordmill.sources import listing
 from recordmill.sources.annotations import formats, mask_runs, paths, split_lists, yolo, yolo_names
@@ -62,7 +62,7 @@ class _YoloSettings(NamedTuple):
 
     names: dict[str, Declared]
     """By the folder that they are in."""
-    lists: list[tuple[Input, str]]
+    lists: list[tuple[SourceFile, str]]
     folders: dict[str, str]
     """Lists of images and folders of images, each with its split."""
 
@@ -108,7 +108,7 @@ class Finder:
         lists = {
             it.path: it for each in listings.values() for it in each if split_lists.is_list(it)
         }
-        named, folders = list[tuple[Input, str]](), dict[str, str]()
+        named, folders = list[tuple[SourceFile, str]](), dict[str, str]()
         files: dict[str, AnnotationFile] = {}
         for path in source.annotation_sources:
             listed = [it for it in listings[path] if it.path not in lists]
@@ -144,7 +144,7 @@ class Finder:
     def _unpacked(self, path: Location) -> str:
         return self._context.unpacked.get(str(path), str(path))
 
-    def _list(self, path: Location, only_lists: bool = False) -> list[Input]:
+    def _list(self, path: Location, only_lists: bool = False) -> list[SourceFile]:
         recipe = self._context.recipe
         given = recipe.splits.items() if path == self._source.path and not only_lists else ()
         splits = {name: self._unpacked(each) for name, each in given}
@@ -153,7 +153,7 @@ class Finder:
         )
         accept = but_for(str(recipe.corrections), accept) if recipe.corrections else accept
         found = listing.list_all(self._unpacked(path), splits, str(recipe.output), accept)
-        return sorted((it for it in found if isinstance(it, Input)), key=lambda item: item.key)
+        return sorted((it for it in found if isinstance(it, SourceFile)), key=lambda item: item.key)
 
     def _is_mask(self, path: str) -> bool:
         root = next((each.folder for each in self._masks if each.holds(path)), None)
@@ -162,7 +162,7 @@ class Finder:
         return not self._masks_by_name or paths.is_named_as_mask(path.removeprefix(root))
 
     def _annotation_files(
-        self, listed: list[Input], names: dict[str, Declared]
+        self, listed: list[SourceFile], names: dict[str, Declared]
     ) -> list[AnnotationFile]:
         photos = [it.key for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
         stems = {key.rpartition(".")[0] for key in photos}
@@ -189,7 +189,7 @@ class Finder:
         ]
 
     def _yolo_settings(
-        self, listed: list[Input], root: str
+        self, listed: list[SourceFile], root: str
     ) -> Generator[Finding, None, _YoloSettings]:
         source = self._source
         if not any(suffix(it.key) == "txt" for it in listed):
@@ -214,7 +214,9 @@ class Finder:
             settings.folders.update(yolo_names.split_folders(each, photo_folders))
         return settings
 
-    def _all_masks(self, listed: list[Input]) -> Generator[Stats | Finding, None, list[MaskFile]]:
+    def _all_masks(
+        self, listed: list[SourceFile]
+    ) -> Generator[Stats | Finding, None, list[MaskFile]]:
         table, masks = (yield from self._mask_table(listed)), self._mask_files(listed)
         if not masks:
             before = (
@@ -224,7 +226,7 @@ class Finder:
         yield MaskValues(table=table)
         return masks
 
-    def _mask_table(self, listed: list[Input]) -> Generator[Finding, None, list[MaskClass]]:
+    def _mask_table(self, listed: list[SourceFile]) -> Generator[Finding, None, list[MaskClass]]:
         source = self._source
         if source.mask_classes:
             path = self._unpacked(source.mask_classes)
@@ -246,7 +248,7 @@ class Finder:
         )
         return read_mask_table(table.path, (yield from read_text(table, source.text_encoding)))
 
-    def _mask_files(self, listed: list[Input]) -> list[MaskFile]:
+    def _mask_files(self, listed: list[SourceFile]) -> list[MaskFile]:
         images = [it for it in listed if suffix(it.key) in IMAGE_SUFFIXES]
         masks = [it for it in images if self._is_mask(it.path)]
         photos = {it.key for it in images} - {it.key for it in masks}
@@ -291,7 +293,7 @@ def _read(items: Any, options: Options) -> Iterator[Any]:
         yield from names.values()
 
 
-def _origins(files: Sequence[Input], photos: Collection[str]) -> list[Origin]:
+def _origins(files: Sequence[SourceFile], photos: Collection[str]) -> list[Origin]:
     """Return where files are. A folder counts only if it could tell some photos from others."""
     folders = [posixpath.dirname(item.key) for item in files]
     own = {folder: paths.folders_of(folder) for folder in set(folders)}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Question
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import (
     box_table,
     coco,
@@ -66,7 +66,7 @@ def format_of(name: str, start: str) -> Format | None:
     return next((each for each in fitting if each.signature.search(start)), None)
 
 
-def read_start(item: Input) -> bytes:
+def read_start(item: SourceFile) -> bytes:
     """Return enough of a file to tell its format. Raises DataError."""
     try:
         return read_file(item.path, 0, HEAD_BYTES)

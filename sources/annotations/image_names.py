@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import msgspec
 
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import paths
 from recordmill.sources.files.join import Mention
 from recordmill.sources.files.labels import normalized
@@ -27,7 +27,7 @@ class OfImage(Mention):
     has_affix: ClassVar[bool] = False
     """Whether its name may differ from its image's, as `1_mask` does from `1`."""
 
-    def find(self, index: FileIndex) -> list[Input]:
+    def find(self, index: FileIndex) -> list[SourceFile]:
         origin, name = self.origin, normalized(self.name).replace("\\", "/")
         base, folder = paths.base_of(name), posixpath.basename(posixpath.dirname(name))
         for key in (base, folder or None), (base, origin.folders, origin.split), base:
@@ -40,7 +40,7 @@ class OfImage(Mention):
                 return best
         return []
 
-    def _rank(self, name: str, image: Input) -> tuple[int, ...] | None:
+    def _rank(self, name: str, image: SourceFile) -> tuple[int, ...] | None:
         """Return how well an image fits a name, or None if it cannot be the one."""
         origin, place, key = self.origin, _place(image), normalized(image.key)
         own, wanted = paths.stem_of(key), paths.stem_of(name)
@@ -53,12 +53,12 @@ class OfImage(Mention):
         return own == wanted, shared, place == (origin.folders, origin.split)
 
 
-def _by_base(image: Input) -> tuple[object, ...]:
+def _by_base(image: SourceFile) -> tuple[object, ...]:
     base, folder = paths.base_of(image.key), posixpath.dirname(image.key)
     return base, (base, posixpath.basename(folder)), (base, *_place(image))
 
 
-def _place(image: Input) -> tuple[frozenset[str], str | None]:
+def _place(image: SourceFile) -> tuple[frozenset[str], str | None]:
     folder = posixpath.dirname(image.key)
     return paths.folders_of(folder), paths.split_of(folder)
 

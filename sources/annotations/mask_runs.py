@@ -14,7 +14,7 @@ from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import formats, paths
 from recordmill.sources.annotations.image_names import Origin
 from recordmill.sources.annotations.mask_survey import MaskFile, Survey
@@ -46,7 +46,7 @@ def is_table(key: str, path: str) -> bool:
 
 
 def read_tables(
-    files: Sequence[Input], classes: list[MaskClass], before: ClassMask | None, source: Images
+    files: Sequence[SourceFile], classes: list[MaskClass], before: ClassMask | None, source: Images
 ) -> Generator[Finding, None, tuple[list[MaskFile], list[MaskClass]]]:
     """Return the masks of any such tables among some files, and the list of their classes."""
     tables: dict[Origin, list[_Row]] = {}
@@ -86,7 +86,7 @@ def _mask(origin: Origin, image: str, runs: Runs) -> MaskFile:
     return MaskFile(image, origin, "", survey, runs=runs)
 
 
-def _rows(item: Input, text: str) -> Iterator[_Row]:
+def _rows(item: SourceFile, text: str) -> Iterator[_Row]:
     # The runs are separated by spaces, which a sample of whole rows would take for the delimiter.
     sample = re.sub(r"(?<=\d)( \d+)+", "", text[: formats.HEAD_BYTES])
     rows = parse_rows(text, guess_delimiter(sample, '"', item.key) or ",", '"')

@@ -12,7 +12,7 @@ from recordmill.formats.images.mask_files import distinct_values, read_mask, was
 from recordmill.formats.images.outlines import Runs
 from recordmill.reporting.findings import Finding, Part, Question
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations.image_names import OfImage
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently
@@ -88,7 +88,7 @@ def survey_masks(masks: list[MaskFile], source: Images) -> Iterator[MaskFile | F
 
 def read_bytes(mask: MaskFile) -> bytes:
     """Return a mask's file. Raises BadInputError."""
-    return read_whole(Input(mask.origin.key, mask.path, "", mask.survey.size, revision=0))
+    return read_whole(SourceFile(mask.origin.key, mask.path, "", mask.survey.size, revision=0))
 
 
 def _survey(mask: MaskFile, max_pixels: int) -> Survey:

@@ -9,7 +9,7 @@ import msgspec
 from recordmill.errors import BadInputError
 from recordmill.formats.images.outlines import Rle
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.repairs import Repair
 from recordmill.sources.files.names import FileIndex
@@ -53,10 +53,10 @@ class Annotation(OfImage):
     in_fractions: bool = False
     fault: str = ""
     """Why the image must be rejected."""
-    embedded: Input | None = None
+    embedded: SourceFile | None = None
     """The image, if the file holds it."""
 
-    def find(self, index: FileIndex) -> list[Input]:
+    def find(self, index: FileIndex) -> list[SourceFile]:
         return super().find(index) or ([self.embedded] if self.embedded else [])
 
 
@@ -74,7 +74,7 @@ class Declared(msgspec.Struct, frozen=True):
 class AnnotationFile(msgspec.Struct, frozen=True, gc=False):
     """A file to read, and what its reader needs besides."""
 
-    item: Input
+    item: SourceFile
     origin: Origin
     names: Declared | None = None
     """Those of the nearest data.yaml or classes.txt."""

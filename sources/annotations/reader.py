@@ -27,7 +27,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations import coco, mask_runs, voc, yolo
 from recordmill.sources.annotations.finding import Finder, Page, read_page
@@ -322,7 +322,7 @@ class AnnotatedReader(ImageReader):
         return origin
 
     def _complete(
-        self, image: Input, targets: Targets, plan: AnnotationPlan
+        self, image: SourceFile, targets: Targets, plan: AnnotationPlan
     ) -> Generator[Finding, None, tuple[str, ...] | None]:
         """Apply the plan to an image's targets. Return its classes, or None if it is left out."""
         source, found, mask, key = (

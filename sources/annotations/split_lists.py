@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import formats, yolo
 from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.texts import MAX_BYTES, read_text
@@ -25,7 +25,7 @@ class Listed(OfImage):
     split: str
 
 
-def is_list(item: Input) -> bool:
+def is_list(item: SourceFile) -> bool:
     """Whether a file is a split's list, and not the YOLO rows of an image such as `val.jpg`."""
     if not LIST_FILE.fullmatch(item.key):
         return False
@@ -33,10 +33,10 @@ def is_list(item: Input) -> bool:
 
 
 def read_lists(
-    files: Sequence[Input], named: Sequence[tuple[Input, str]], source: Images
+    files: Sequence[SourceFile], named: Sequence[tuple[SourceFile, str]], source: Images
 ) -> Generator[Finding, None, list[Listed]]:
     """Return the lines of the lists among some files, and of those `named` by data.yaml."""
-    splits: dict[str, tuple[Input, str]] = {}
+    splits: dict[str, tuple[SourceFile, str]] = {}
     for item, split in named:  # The same list may be given for train and val.
         own = split_word(posixpath.basename(item.key)) if is_list(item) else None
         splits.setdefault(item.path, (item, own or split))
@@ -50,7 +50,7 @@ def read_lists(
     return lines
 
 
-def _by_name(files: Sequence[Input], source: Images) -> Iterator[tuple[Input, str]]:
+def _by_name(files: Sequence[SourceFile], source: Images) -> Iterator[tuple[SourceFile, str]]:
     task = "segmentation" if source.masks else "main"
     tasks = {item.key: _voc_task(item.key) for item in files}
     wanted = task if task in tasks.values() else "main"

@@ -20,7 +20,7 @@ from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import Boxes, InstanceMasks, Keypoints, ObjectFlag
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations import mask_runs, voc, yolo
 from recordmill.sources.annotations.model import (
@@ -44,7 +44,7 @@ class Place(NamedTuple):
     of_file: str | None
 
     @classmethod
-    def of(cls, image: Input, targets: Targets) -> "Place":
+    def of(cls, image: SourceFile, targets: Targets) -> "Place":
         """Return that of an image."""
         found = targets.annotation or targets.mask
         of_file = found.origin.split if found else None
@@ -69,7 +69,7 @@ class AnnotationStats(Stats):
     """Those other than train to which data.yaml gives a list or a folder."""
     split_folders: dict[str, str] = {}
 
-    def add(self, image: Input, targets: Targets) -> None:
+    def add(self, image: SourceFile, targets: Targets) -> None:
         """Take in one image."""
         self.listed.update(filter(None, [targets.listed_in]))
         if mask := targets.mask:

@@ -10,7 +10,7 @@ import msgspec
 from recordmill.errors import DataError
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import paths
 from recordmill.sources.annotations.image_names import shared_end
 from recordmill.sources.annotations.mask_survey import MaskFile
@@ -97,7 +97,7 @@ def dropped(found: Found | None, why: Repair) -> list[Repaired]:
     return [Repaired(found.origin.key, "", "", [why])] if isinstance(found, MaskFile) else []
 
 
-def _beaten_names(found: list[Annotation], image: Input) -> set[tuple[str, str]]:
+def _beaten_names(found: list[Annotation], image: SourceFile) -> set[tuple[str, str]]:
     """Return each file's names for an image that lose to another of its names for it."""
     names, path, beaten = defaultdict(set), image.path, set()
     for each in found:

@@ -11,7 +11,7 @@ import yaml
 from recordmill.errors import BadInputError, DataError
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
@@ -27,7 +27,7 @@ _MAX_NAME = 1000
 _XML_DECLARATION = re.compile(rb"""(?i)\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""")
 
 
-def read_whole(item: Input, limit: int = MAX_BYTES) -> bytes:
+def read_whole(item: SourceFile, limit: int = MAX_BYTES) -> bytes:
     """Return a file's bytes. Raises BadInputError."""
     if item.size > limit:
         raise BadInputError(f"{item.size:,} bytes is over the limit of {limit:,}")
@@ -52,7 +52,7 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
 
 
 def read_text(
-    item: Input, encoding: str | None, limit: int = MAX_LIST_BYTES
+    item: SourceFile, encoding: str | None, limit: int = MAX_LIST_BYTES
 ) -> Generator[Finding, None, str]:
     """Return the text of a file that is for all images. Raises DataError."""
     try:

@@ -11,7 +11,7 @@ from recordmill.errors import BadInputError, DataError
 from recordmill.features.class_ids import MAX_CLASSES
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.annotations import paths, yolo
 from recordmill.sources.annotations.model import Declared
 from recordmill.sources.annotations.texts import class_name, load_yaml, read_text
@@ -27,7 +27,7 @@ _SPLITS = {"train": "train", "val": "val", "validation": "val", "test": "test"}
 class NamesFile(NamedTuple):
     """One such file."""
 
-    item: Input
+    item: SourceFile
     declared: Declared
     has_names: bool
     """If not, it gives only their number, and the classes are named by their ids."""
@@ -36,7 +36,7 @@ class NamesFile(NamedTuple):
 
 
 def read_names(
-    files: Iterable[Input], encoding: str | None
+    files: Iterable[SourceFile], encoding: str | None
 ) -> Generator[Finding, None, list[NamesFile]]:
     """Return those of some files that list or count classes. Raises DataError."""
     found = []
@@ -52,7 +52,7 @@ def read_names(
     return found
 
 
-def files_above(folder: str) -> Iterator[Input]:
+def files_above(folder: str) -> Iterator[SourceFile]:
     """Yield the files of the usual names in the two folders above one such as `labels/train`."""
     for _ in range(2):
         folder = posixpath.dirname(folder)
@@ -83,7 +83,7 @@ def _is_main(file: NamesFile) -> bool:
     return posixpath.basename(file.item.key) == "data.yaml"
 
 
-def split_lists(file: NamesFile, root: str) -> Iterator[tuple[Input, str]]:
+def split_lists(file: NamesFile, root: str) -> Iterator[tuple[SourceFile, str]]:
     """Yield the lists of images that a file names, each with its split.
 
     Its paths are often another machine's, so their ends are tried beside it and under `root`.

@@ -18,7 +18,7 @@ import numpy as np
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.specs import DTYPES, Spec
 from recordmill.sources.archives import allowance
 from recordmill.sources.arrays.objects import named_arrays
@@ -50,7 +50,7 @@ _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplem
 class ArrayFile(NamedTuple):
     """What a file holds or, in `fault`, why it cannot be read."""
 
-    input: Input
+    input: SourceFile
     format: str = ""
     arrays: Mapping[str | None, Stored] = {}
     layout: str | None = None
@@ -72,7 +72,7 @@ def array_filter(sources: Iterable[str], settings: Arrays) -> Accept:
     return named_or(re.compile("|".join(patterns), re.IGNORECASE), sources)
 
 
-def describe_file(item: Input, settings: Arrays, scratch: str) -> ArrayFile:
+def describe_file(item: SourceFile, settings: Arrays, scratch: str) -> ArrayFile:
     """Find a file's arrays. Those that are compressed cannot be read until they are `unpacked`."""
     try:
         with _damage_as_bad_input():
@@ -126,7 +126,7 @@ def _damage_as_bad_input() -> Iterator[None]:
         raise BadInputError(f"it is damaged or cut short: {printable(error)}") from None
 
 
-def _describe(item: Input, settings: Arrays, scratch: str) -> ArrayFile:
+def _describe(item: SourceFile, settings: Arrays, scratch: str) -> ArrayFile:
     path, size, name = item.path, item.size, item.key.rpartition("/")[2]
     by_name = [layout for layout, each in PRESETS.items() if each.files.fullmatch(name)]
     layout = settings.layout or min(by_name, default=None)
@@ -161,7 +161,7 @@ def _describe(item: Input, settings: Arrays, scratch: str) -> ArrayFile:
     )
 
 
-def _gzipped_array(item: Input, layout: str | None) -> ArrayFile | None:
+def _gzipped_array(item: SourceFile, layout: str | None) -> ArrayFile | None:
     """Describe a gzipped .npy or IDX file by its header, if its trailer states the same size.
 
     Any other file has to be unpacked, to tell what it holds or what is wrong with it.
@@ -235,7 +235,7 @@ def _npy(path: str, file: IO[bytes]) -> Strided:
     return Strided(path, file.tell(), dtype.str, shape, fortran=fortran and len(shape) > 1)
 
 
-def _npz(item: Input, path: str, size: int, dropped: Sequence[str], scratch: str) -> ArrayFile:
+def _npz(item: SourceFile, path: str, size: int, dropped: Sequence[str], scratch: str) -> ArrayFile:
     arrays: Named = {}
     skipped, allowed = [], allowance(size)
     archive = zipfile.ZipFile(open_file(path))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.arrays.files import (
     array_filter,
     describe_file,
@@ -30,10 +30,12 @@ class ArrayReader(ExampleReader[Arrays]):
     def accepts(self, paths: list[str]) -> Accept:
         return array_filter(paths, self.source)
 
-    def file_group(self, item: Input) -> str:
+    def file_group(self, item: SourceFile) -> str:
         return ""
 
-    def divide(self, files: list[Input], earlier: Mapping[str, str]) -> Iterator[Unit | Finding]:
+    def divide(
+        self, files: list[SourceFile], earlier: Mapping[str, str]
+    ) -> Iterator[Unit | Finding]:
         describe = functools.partial(
             describe_file, settings=self.source, scratch=self.context.scratch
         )

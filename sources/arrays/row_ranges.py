@@ -17,7 +17,7 @@ from recordmill.reporting.findings import (
     Question,
 )
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
@@ -48,7 +48,7 @@ class Range(NamedTuple):
     arrays: Mapping[str, Stored]
     stop: int
     roles: Roles
-    files: list[Input]
+    files: list[SourceFile]
 
     def load(self) -> Loaded:
         """Read the rows. Each is numbered by its index."""
@@ -64,7 +64,7 @@ class _Set(NamedTuple):
     split: str | None
     arrays: dict[str, Stored]
     roles: Roles
-    files: list[Input]
+    files: list[SourceFile]
 
 
 def arrange(

@@ -10,7 +10,7 @@ import numpy as np
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.stored import Strided
@@ -30,7 +30,7 @@ class Files(NamedTuple):
     """Consecutive files that are one example each."""
 
     origin: Origin
-    files: list[tuple[Input, str, Strided]]
+    files: list[tuple[SourceFile, str, Strided]]
     """Each with its folder and its array."""
     labelled: bool
 
@@ -55,7 +55,7 @@ def one_example_each(
 
     Files that `blocks` gives the same name stay together, except in test, which keeps their order.
     """
-    usable: dict[Input, Strided] = {}
+    usable: dict[SourceFile, Strided] = {}
     for file in files:
         if not isinstance(array := file.arrays.get(None), Strided):
             yield Reject(
@@ -93,7 +93,7 @@ def one_example_each(
                 yield Files(Origin(block[0][0].key, 0, split), block, labelled)
 
 
-def _check_alike(arrays: dict[Input, Strided]) -> None:
+def _check_alike(arrays: dict[SourceFile, Strided]) -> None:
     kinds = {(np.dtype(a.dtype).name, len(a.shape)): (i, a) for i, a in reversed(arrays.items())}
     if len(kinds) > 1:
         first, second = (

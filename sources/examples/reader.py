@@ -8,7 +8,7 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, result_of
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.arrays import Tensors
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.examples.converting import convert_block, survey_block
 from recordmill.sources.examples.plan import ExamplePlan, plan_examples
 from recordmill.sources.examples.splits import by_split
@@ -27,7 +27,7 @@ class WholeFile(NamedTuple):
     """A file that can only be read from its start to its end."""
 
     origin: Origin
-    item: Input
+    item: SourceFile
 
 
 class PooledFiles(Stats):
@@ -77,7 +77,7 @@ class WholeFileReader(ExampleReader[T]):
     """For a format whose examples can only be found one after another. A subclass gives `read`."""
 
     @abc.abstractmethod
-    def read(self, item: Input) -> Iterator[Loaded]:
+    def read(self, item: SourceFile) -> Iterator[Loaded]:
         """Yield a file's examples, numbered from 0."""
 
     def cut(self, unit: Unit) -> Iterator[WholeFile | Stats]:

@@ -10,7 +10,7 @@ from recordmill.errors import BadInputError
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.encodings import decode_text, sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.join import Joined, Mention
@@ -31,9 +31,9 @@ _UNCAPTIONED = "Files without a caption in a .txt file beside them"
 class Caption(Mention):
     """A text file: `a.txt` or `a.jpg.txt` for `a.jpg`."""
 
-    text: Input
+    text: SourceFile
 
-    def find(self, index: FileIndex) -> list[Input]:
+    def find(self, index: FileIndex) -> list[SourceFile]:
         return index.get(by_key, self.name)
 
 
@@ -44,7 +44,7 @@ def is_caption(path: str) -> bool:
 
 def as_caption(found: Any) -> Any:
     """Pass on what a listing has found, with a Caption in place of a text file."""
-    is_text = isinstance(found, Input) and is_caption(found.key)
+    is_text = isinstance(found, SourceFile) and is_caption(found.key)
     return Caption(normalized(found.key[:-4]), found) if is_text else found
 
 
@@ -77,7 +77,7 @@ def with_captions(
     return with_columns(files, cells=column).filter(column.is_valid())
 
 
-def _read(text: Input) -> bytes | BadInputError:
+def _read(text: SourceFile) -> bytes | BadInputError:
     if text.size > _MAX_BYTES:
         return BadInputError(f"{text.size:,} bytes is over the limit of {_MAX_BYTES:,}")
     try:
@@ -86,7 +86,7 @@ def _read(text: Input) -> bytes | BadInputError:
         return BadInputError(error.strerror)
 
 
-def _decoded(text: Input, data: bytes | BadInputError) -> Generator[Finding, None, str | None]:
+def _decoded(text: SourceFile, data: bytes | BadInputError) -> Generator[Finding, None, str | None]:
     if isinstance(data, BadInputError):
         raise data
     caption, encoding = decode_text(data)

@@ -15,7 +15,7 @@ from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.checksums import digest
 from recordmill.formats.lists import values_of
 from recordmill.reporting import crashes
-from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
+from recordmill.schemas.inputs import MAX_FILE_BYTES, SourceFile
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, class_names
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import arrow_type, cell_columns
@@ -38,8 +38,8 @@ FILES = "\0files"
 class FileExample(msgspec.Struct, gc=False, array_like=True):
     """An example while it is decoded, with what its review and its record still need."""
 
-    input: Input
-    row_files: Sequence[Input | None] = ()
+    input: SourceFile
+    row_files: Sequence[SourceFile | None] = ()
     """If it is a table's row, its file for each feature. `input` then stands for them all."""
     classes: tuple[str, ...] = ()
     ids: str | None = None
@@ -61,7 +61,7 @@ class FileExample(msgspec.Struct, gc=False, array_like=True):
         return self.input.path
 
     @property
-    def source_files(self) -> Sequence[Input | None]:
+    def source_files(self) -> Sequence[SourceFile | None]:
         """Its file for each feature that is made of files."""
         return self.row_files or [self.input]
 
@@ -102,7 +102,7 @@ def read_files(
     return found
 
 
-def as_read(example: FileExample, found: list[bytes | None]) -> Input:
+def as_read(example: FileExample, found: list[bytes | None]) -> SourceFile:
     """Return an example's file with the size and digest of the bytes that were read."""
     digests = [None if data is None else digest(data) for data in found]
     # The revision stays that of the listing: if the file has changed since, the next run looks.
@@ -128,7 +128,7 @@ def decode_files(
     return files
 
 
-def read_input(file: Input, codec: FileCodec[Any]) -> bytes:
+def read_input(file: SourceFile, codec: FileCodec[Any]) -> bytes:
     """Return the bytes of a file. Raises BadInputError."""
     codec.check_name(file.key)
     if file.size > MAX_FILE_BYTES:
@@ -141,7 +141,7 @@ def read_input(file: Input, codec: FileCodec[Any]) -> bytes:
         raise UnreadableInputError(f"it cannot be read: {error.strerror}") from None
 
 
-def open_input(file: Input) -> IO[bytes]:
+def open_input(file: SourceFile) -> IO[bytes]:
     """Open a file, to read a part of it."""
     if file.start is not None:
         return io.BytesIO(read_file(file.path, file.start, file.size))
@@ -166,6 +166,6 @@ def renamed(columns: Columns, names: Mapping[str, str]) -> dict[str, pa.Array]:
     return others | {new: columns[old] for old, new in names.items() if old in columns}
 
 
-def _naming(file: Input | None, item: Input, error: BadInputError) -> BadInputError:
+def _naming(file: SourceFile | None, item: SourceFile, error: BadInputError) -> BadInputError:
     """Return an error that says which file it is about, if the example's key does not."""
     return error if not file or file.key == item.key else type(error)(f"{file.key}: {error}")

@@ -11,7 +11,7 @@ from recordmill.errors import DataError
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.lists import is_list
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.names import FileIndex, file_name, split_named_by
 from recordmill.sources.globs import Selection
@@ -32,7 +32,7 @@ class RowFiles(NamedTuple):
 
     names: dict[str, dict[int, str]]
     """The cells that name a file."""
-    held: dict[str, dict[int, Input]]
+    held: dict[str, dict[int, SourceFile]]
     """The files whose bytes are in their cells, and now in a scratch file."""
 
 
@@ -70,7 +70,7 @@ def take_files(cells: Cells, table: Table, scratch: str) -> tuple[Cells, RowFile
     return cells._replace(columns=columns), files
 
 
-def find_at(name: str, folder: str, table: Table) -> Input | str:
+def find_at(name: str, folder: str, table: Table) -> SourceFile | str:
     """Return the file that a path leads to from a table's folder, or else why there is none."""
     name = name.replace("\\", "/")
     if _URL.match(name) and not (is_remote(folder) and name.startswith(f"{folder}/")):
@@ -86,7 +86,7 @@ def find_at(name: str, folder: str, table: Table) -> Input | str:
 
 def find_among(
     name: str, index: FileIndex, origin: Origin, suffixes: Collection[str]
-) -> list[Input]:
+) -> list[SourceFile]:
     """Return the files of `--files-in` that a cell could name."""
     own = split_named_by(origin.file)
     matches = index.find(name := file_name(name), origin.split or own)
@@ -96,7 +96,7 @@ def find_among(
     return [file for file in matches if suffix(file.key) in suffixes] or matches
 
 
-def _stage(rows: list[tuple[int, Any, Any]], origin: Origin, scratch: str) -> dict[int, Input]:
+def _stage(rows: list[tuple[int, Any, Any]], origin: Origin, scratch: str) -> dict[int, SourceFile]:
     if not rows:
         return {}
     path, files, start = new_path(scratch, "files"), {}, 0
@@ -104,6 +104,6 @@ def _stage(rows: list[tuple[int, Any, Any]], origin: Origin, scratch: str) -> di
         for line, name, data in rows:
             key, found = name or origin.key(line), digest(data)
             revision = int(found[-15:], 16)
-            files[line] = Input(key, path, key, len(data), revision, digest=found, start=start)
+            files[line] = SourceFile(key, path, key, len(data), revision, digest=found, start=start)
             start += file.write(data)
     return files

@@ -13,7 +13,7 @@ from recordmill.reporting import crashes
 from recordmill.reporting.findings import CountedWarning, Finding, Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature, Image
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.files.decoding import open_input, read_input
 from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.sources.images.questions import choose_depth, with_questions
@@ -25,14 +25,14 @@ from recordmill.store.parts import for_each_file
 class Headers(Stats):
     """By feature, each header that was found and the first file that has it."""
 
-    found: dict[str, dict[Any, Input]] = {}
+    found: dict[str, dict[Any, SourceFile]] = {}
 
     def update(self, other: "Headers") -> None:
         for name, headers in other.found.items():
             for header, file in headers.items():
                 self.add(name, header, file)
 
-    def add(self, name: str, header: Hashable, file: Input) -> None:
+    def add(self, name: str, header: Hashable, file: SourceFile) -> None:
         """Take in one file's header, unless it has none."""
         found = self.found.setdefault(name, {})
         if header is not None and (header not in found or file.key < found[header].key):
@@ -78,7 +78,7 @@ def settle_files(
     return features
 
 
-def _remarks(found: Mapping[Any, Input], image: Image) -> Iterator[CountedWarning]:
+def _remarks(found: Mapping[Any, SourceFile], image: Image) -> Iterator[CountedWarning]:
     """Decode one file of each unusual kind, so that a question about all such need not wait."""
     codec = file_codec(image)
     for file in (file for header, file in found.items() if header != codec.header()):
@@ -89,7 +89,7 @@ def _remarks(found: Mapping[Any, Input], image: Image) -> Iterator[CountedWarnin
         crashes.note_decoding("")
 
 
-def _read(file: Input, codec: FileCodec[Any]) -> Hashable:
+def _read(file: SourceFile, codec: FileCodec[Any]) -> Hashable:
     # Decoding will name any fault.
     with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
         codec.check_name(file.key)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.formats.scratch import Piece, stage_bytes
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.files.names import FileIndex, bucket_for
 from recordmill.sources.grouping import KV
 
@@ -20,7 +20,7 @@ class Mention(msgspec.Struct, gc=False, array_like=True):
 
     name: str
 
-    def find(self, index: FileIndex) -> list[Input]:
+    def find(self, index: FileIndex) -> list[SourceFile]:
         """Return the files that it is for. Raises DataError if that is in doubt."""
         raise NotImplementedError
 
@@ -59,10 +59,10 @@ def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
         return [(bucket, Staged(number, kind, piece)) for (bucket, kind), piece in places]
 
     for item in items:
-        if not isinstance(item, Input | Mention):
+        if not isinstance(item, SourceFile | Mention):
             yield item
             continue
-        name, data = item.key if isinstance(item, Input) else item.name, encode(item)
+        name, data = item.key if isinstance(item, SourceFile) else item.name, encode(item)
         held[bucket_for(name), type(item)].append(msgspec.Raw(data))
         if (size := size + len(data)) > _HELD_BYTES:
             yield from flush()
@@ -85,7 +85,7 @@ def join_files(staged: Iterable[Staged], kinds: Sequence[type[Mention]]) -> Join
     An annotation may hold its own image, which the later `kinds` can then find too.
     """
     items = load_bucket(staged)
-    index, found = FileIndex(items[Input]), dict[type, Any]()
+    index, found = FileIndex(items[SourceFile]), dict[type, Any]()
     for kind in kinds:
         by_file, new = defaultdict[str | None, list[Any]](list), []
         for mention in items[kind]:

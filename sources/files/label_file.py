@@ -12,7 +12,7 @@ from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.schemas.schema import Schema
@@ -53,7 +53,7 @@ class LabelRow(Mention):
         """The name of its table."""
         return self.where.rpartition("/")[2]
 
-    def find(self, index: FileIndex) -> list[Input]:
+    def find(self, index: FileIndex) -> list[SourceFile]:
         if len(matches := index.find(self.name, self.split)) > 1:
             advice = "Write its path relative to SOURCE."
             raise ambiguous(f"{self.where}, line {self.line}", self.name, matches, advice)

@@ -11,7 +11,7 @@ from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import class_names
 from recordmill.sources.files.cells import differing, encode_rows
@@ -120,7 +120,7 @@ def keep_listed(
 
 
 def _checked(
-    file: Input, rows: list[LabelRow]
+    file: SourceFile, rows: list[LabelRow]
 ) -> Generator[Differing | Finding, None, list[LabelRow]]:
     """Return those of a file's rows whose cells differ, or none if the file is left out."""
     if rows[1:]:
@@ -172,7 +172,7 @@ def _find_strays(rows: list[LabelRow], index: FileIndex) -> Strays:
     return strays
 
 
-def _check_alike(file: Input, rows: list[LabelRow]) -> None:
+def _check_alike(file: SourceFile, rows: list[LabelRow]) -> None:
     first = rows[0]
     for row in rows[1:]:
         lines = f"{first.where}: lines {first.line} and {row.line}"

@@ -19,7 +19,7 @@ from recordmill.formats.pieces import stage
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.sources.files.captions import (
@@ -143,8 +143,8 @@ class LabelledReader(FileReader[L]):
             yield from into_buckets(found, self.context.scratch)
             return
         while page := list(itertools.islice(found, PAGE)):
-            yield from (it for it in page if not isinstance(it, Input))
-            yield from self._staged(to_table([it for it in page if isinstance(it, Input)]))
+            yield from (it for it in page if not isinstance(it, SourceFile))
+            yield from self._staged(to_table([it for it in page if isinstance(it, SourceFile)]))
 
     def read_parts(self, parts: list[Any]) -> Iterator[Any]:
         """Yield the files or the mentions of files in some of what `start` has yielded."""

@@ -15,7 +15,7 @@ from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.formats.lists import Kinds, with_columns
 from recordmill.reporting.findings import Finding, Question
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.sources.files.table import (
@@ -66,7 +66,7 @@ def parse_number(text: str) -> int | float | None:
     return number if math.isfinite(number) and abs(number) <= _FLOAT32_MAX else None
 
 
-def layout_keys(item: Input) -> Iterator[Hashable]:
+def layout_keys(item: SourceFile) -> Iterator[Hashable]:
     """Yield what to count an input under: its folder, the one below that, and its prefix."""
     folder, prefix = folder_of(item.name), prefix_of(item.name)
     yield "folder", item.held_out, folder
@@ -84,7 +84,7 @@ def is_placeholder(name: str, rule: str, layout: Counter[Any]) -> bool:
 
 
 def labelled_keys(
-    item: Input, of_row: Label, source: LabelledFiles
+    item: SourceFile, of_row: Label, source: LabelledFiles
 ) -> Iterator[tuple[str, str | None, str]]:
     """Yield each rule that can label an input, its split, and the label if it may be a filler."""
     guesses = source.labels == "auto" and not source.label_pattern
@@ -105,7 +105,9 @@ def labelled_splits(
     }
 
 
-def alike_files(files: FileTable, source: LabelledFiles) -> tuple[Kinds, list[tuple[Input, Label]]]:
+def alike_files(
+    files: FileTable, source: LabelledFiles
+) -> tuple[Kinds, list[tuple[SourceFile, Label]]]:
     """Return the kinds of files that are labelled alike, and one of each with its row's label."""
     if source.label_file or source.label_pattern:
         basis = files["label" if source.label_file else "key"]
@@ -140,7 +142,7 @@ def label_files(
 
 
 def _class_in_table(
-    item: Input, cell: str, source: LabelledFiles, layout: Counter[Any]
+    item: SourceFile, cell: str, source: LabelledFiles, layout: Counter[Any]
 ) -> Generator[Question, None, str]:
     """Return the class of train that a cell names. In ImageNet's table, a box follows it."""
     for name in cell, cell.partition(" ")[0]:
@@ -157,12 +159,12 @@ def _class_in_table(
     return cell
 
 
-def _may_be_placeholder(item: Input, label: Label, source: LabelledFiles) -> bool:
+def _may_be_placeholder(item: SourceFile, label: Label, source: LabelledFiles) -> bool:
     by_name = item.held_out and not (source.label_pattern or source.label_file)
     return by_name and isinstance(label, str) and bool(_PLACEHOLDER.fullmatch(label))
 
 
-def _label(item: Input, of_row: Label, source: LabelledFiles, rule: str) -> Label:
+def _label(item: SourceFile, of_row: Label, source: LabelledFiles, rule: str) -> Label:
     if source.label_file:  # It has been joined with the files.
         return of_row
     if source.label_pattern:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from recordmill.errors import DataError
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.files.labels import normalized
 from recordmill.sources.grouping import bucket_of
 from recordmill.text import printable, quoted, some
@@ -23,7 +23,7 @@ _UNSHARED = re.compile(
 )
 _BUCKETS = 64
 
-Spellings = Callable[[Input], Iterable[Hashable]]
+Spellings = Callable[[SourceFile], Iterable[Hashable]]
 """Gives the names of one kind that a file goes by."""
 
 
@@ -43,7 +43,7 @@ def bucket_for(name: str) -> str:
     return bucket_of(_UNSHARED.sub("", last), _BUCKETS)
 
 
-def ambiguous(where: str, name: str, files: Iterable[Input], advice: str) -> DataError:
+def ambiguous(where: str, name: str, files: Iterable[SourceFile], advice: str) -> DataError:
     """Return the error for a name that fits several files."""
     keys = some(sorted(file.key for file in files))
     return DataError(f"{printable(where)}: {quoted(name)} could be any of {keys}. {advice}")
@@ -63,11 +63,11 @@ def split_named_by(table: str) -> str | None:
 class FileIndex:
     """Files by their names. Each way of spelling those is indexed when it is first asked for."""
 
-    def __init__(self, files: Iterable[Input]) -> None:
+    def __init__(self, files: Iterable[SourceFile]) -> None:
         self.by_key = {file.key: file for file in files}
-        self._by: dict[Spellings, dict[Hashable, list[Input]]] = {}
+        self._by: dict[Spellings, dict[Hashable, list[SourceFile]]] = {}
 
-    def get(self, spellings: Spellings, name: Hashable) -> list[Input]:
+    def get(self, spellings: Spellings, name: Hashable) -> list[SourceFile]:
         """Return the files that have a name among their `spellings`."""
         if (files := self._by.get(spellings)) is None:
             files = self._by[spellings] = defaultdict(list)
@@ -76,7 +76,7 @@ class FileIndex:
                     files[spelling].append(file)
         return files.get(name, [])
 
-    def find(self, name: str, split: str | None = None) -> list[Input]:
+    def find(self, name: str, split: str | None = None) -> list[SourceFile]:
         """Return the files that a cell fits. Those of `split`, or else of train, come alone."""
         matches = self.get(by_key, name) or self._by_ending(name)
         if len(matches) < 2:
@@ -85,7 +85,7 @@ class FileIndex:
         own = [file for file in matches if split and file.split == split]
         return own or [file for file in matches if not file.held_out] or matches
 
-    def _by_ending(self, name: str) -> list[Input]:
+    def _by_ending(self, name: str) -> list[SourceFile]:
         alike = self.get(by_name, name.rpartition("/")[2])
         if not (alike and "/" in name):
             return alike
@@ -96,22 +96,22 @@ class FileIndex:
         return matches
 
 
-def by_key(file: Input) -> set[str]:
+def by_key(file: SourceFile) -> set[str]:
     """Return a file's key, with and without its extension."""
     return _either_way(normalized(file.key))
 
 
-def by_name(file: Input) -> set[str]:
+def by_name(file: SourceFile) -> set[str]:
     """The same, without its folders."""
     return _either_way(normalized(file.key).rpartition("/")[2])
 
 
-def _by_ending(file: Input) -> list[str]:
+def _by_ending(file: SourceFile) -> list[str]:
     paths = (path.split("/") for path in _either_way(normalized(file.path)))
     return ["/".join(parts[start:]) for parts in paths for start in range(len(parts) - 1)]
 
 
-def _by_source(file: Input) -> set[str]:
+def _by_source(file: SourceFile) -> set[str]:
     return _either_way("/".join(normalized(file.path).split("/")[-file.key.count("/") - 2 :]))
 
 

@@ -13,7 +13,7 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.sources.files.cells import encode_rows, group_names
 from recordmill.sources.files.table import FileTable, encode_labels, files_column, to_table
@@ -37,7 +37,7 @@ class RowPlan(NamedTuple):
 def rows_with_files(
     block: ParsedBlock,
     keys: Mapping[int, str],
-    files: Sequence[Mapping[int, Input | str]],
+    files: Sequence[Mapping[int, SourceFile | str]],
     context: BuildContext,
 ) -> Generator[Finding, None, FileTable]:
     """Return the rows that can be examples, and yield a reject for each other.
@@ -77,7 +77,7 @@ def rows_with_files(
             )
             continue
         kept.append(row)
-        found_files.append([it if isinstance(it, Input) else None for it in own])
+        found_files.append([it if isinstance(it, SourceFile) else None for it in own])
         joined.append(_joined(keys[line], origin.split, found_files[-1]))
     events.send(events.Advanced(len(lines)))
     table = with_columns(
@@ -110,10 +110,10 @@ def _labels(column: pa.Array, feature: Feature) -> list[Label]:
     return list(map(plain, column.to_pylist()))
 
 
-def _joined(key: str, split: str | None, files: list[Input | None]) -> Input:
+def _joined(key: str, split: str | None, files: list[SourceFile | None]) -> SourceFile:
     found = [file for file in files if file]
     states = [
         file and (file.size, file.revision, file.start is None and file.key) for file in files
     ]
     size, revision = sum(file.size for file in found), draw(0, "files", ascii(states)) >> 1
-    return Input(key, found[0].path, key, size, revision, split)
+    return SourceFile(key, found[0].path, key, size, revision, split)

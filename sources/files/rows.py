@@ -13,7 +13,7 @@ from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources.base import FilesRead
@@ -78,7 +78,7 @@ class _Wanted(NamedTuple):
 
 class _Found(NamedTuple):
     column: str
-    files: dict[int, Input]
+    files: dict[int, SourceFile]
 
 
 class FileRowReader(FileReader[Table]):
@@ -122,7 +122,7 @@ class FileRowReader(FileReader[Table]):
         """Parse parts of tables, or list parts of `--files-in`."""
         if branches := [each.branch for each in parts if isinstance(each, _FilesIn)]:
             found = self._files_in().list_branches(branches)
-            files = (it for it in found if isinstance(it, Input))
+            files = (it for it in found if isinstance(it, SourceFile))
             yield from into_buckets(files, self.context.scratch)
         for part, folder in (each for each in parts if isinstance(each, _Part)):
             for whole in part.read():
@@ -134,9 +134,9 @@ class FileRowReader(FileReader[Table]):
         yield from ((it.block.origin.order, it) for it in items if isinstance(it, _Parsed))
         repeats = distinct_keys([it for it in items if isinstance(it, RowKeys)], self.source)
         yield from ((each.origin.order, each) for each in repeats)
-        index = FileIndex(load_bucket(it for it in items if isinstance(it, Staged))[Input])
+        index = FileIndex(load_bucket(it for it in items if isinstance(it, Staged))[SourceFile])
         for origin, column, names in (it for it in items if isinstance(it, _Wanted)):
-            found: dict[int, Input] = {}
+            found: dict[int, SourceFile] = {}
             suffixes = file_codec(self.source.file_features[column]).suffixes
             for line, name in names.items():
                 matches = find_among(name, index, origin, suffixes)
@@ -230,11 +230,11 @@ class FileRowReader(FileReader[Table]):
                     yield (bucket, _Wanted(origin, column, some_names))
 
     def _locate(
-        self, parsed: _Parsed, column: str, listed: Mapping[int, Input]
-    ) -> Generator[Finding, None, dict[int, Input | str]]:
+        self, parsed: _Parsed, column: str, listed: Mapping[int, SourceFile]
+    ) -> Generator[Finding, None, dict[int, SourceFile | str]]:
         """Return the file of each of a column's cells by line, or else why there is none."""
         table, names = self.source, parsed.files.names.get(column, {})
-        found: dict[int, Input | str] = {**parsed.files.held.get(column, {}), **listed}
+        found: dict[int, SourceFile | str] = {**parsed.files.held.get(column, {}), **listed}
         left = {line: name for line, name in names.items() if line not in listed}
         if table.files_in and not table.allow_outside_paths:
             return found | {n: f"--files-in has no file {quoted(it)}" for n, it in left.items()}

@@ -1,6 +1,6 @@
 """Examples that have files, as the rows of an Arrow table, from their listing until decoding.
 
-Each field of Input is a column, and so is each of `_SAID`. For a row of a table that names
+Each field of SourceFile is a column, and so is each of `_SAID`. For a row of a table that names
 files, those fields stand for all its files, which are in a `files` column by their features.
 """
 
@@ -18,7 +18,7 @@ from recordmill.formats.lists import Mask, mask_of, values_of
 from recordmill.formats.pieces import load
 from recordmill.formats.scratch import Piece
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import MAX_FILE_BYTES, Input
+from recordmill.schemas.inputs import MAX_FILE_BYTES, SourceFile
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.store.downloads import digest_and_keep
 from recordmill.store.parts import for_each_file, joint_digest
@@ -49,14 +49,14 @@ class FileSlice(NamedTuple):
     piece: Piece
 
 
-def to_table(files: Sequence[Input]) -> FileTable:
+def to_table(files: Sequence[SourceFile]) -> FileTable:
     """Return files of which nothing has been said yet."""
     said = {name: pa.nulls(len(files), kind) for name, kind in _SAID.items()}
     said["label"] = pa.repeat(encode_labels([None])[0], len(files))
     return pa.record_batch(columns_from(files, _OF_FILE) | said)
 
 
-def files_column(by_feature: Sequence[Sequence[Input | None]]) -> pa.Array:
+def files_column(by_feature: Sequence[Sequence[SourceFile | None]]) -> pa.Array:
     """Return the `files` column of some rows. None is a file that a row lacks."""
     fields = [
         pa.array([it and msgspec.structs.asdict(it) for it in files], pa.struct(_OF_FILE))
@@ -65,16 +65,18 @@ def files_column(by_feature: Sequence[Sequence[Input | None]]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, list(map(str, range(len(fields)))))
 
 
-def files_in(files: FileTable) -> list[Input]:
+def files_in(files: FileTable) -> list[SourceFile]:
     """Return the file of each example, or what stands for a row's files."""
-    return list(map(Input, *(values_of(files[name]) for name in Input.__struct_fields__)))
+    return list(map(SourceFile, *(values_of(files[name]) for name in SourceFile.__struct_fields__)))
 
 
-def files_by_feature(files: FileTable) -> list[Sequence[Input | None]]:
+def files_by_feature(files: FileTable) -> list[Sequence[SourceFile | None]]:
     """Return, for each feature that is made of files, the file of each example."""
     if not are_rows(files):
         return [files_in(files)]
-    return [[it and Input(**it) for it in each.to_pylist()] for each in files["files"].flatten()]
+    return [
+        [it and SourceFile(**it) for it in each.to_pylist()] for each in files["files"].flatten()
+    ]
 
 
 def are_rows(files: FileTable) -> bool:

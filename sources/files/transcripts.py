@@ -13,7 +13,7 @@ from recordmill.formats.lists import values_of
 from recordmill.reporting.findings import Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Waveform
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.decoding import open_input, plain_columns
 from recordmill.sources.files.table import FileTable, files_by_feature
@@ -98,7 +98,7 @@ def _text(value: Any) -> str:
     return max((part for part in parts if isinstance(part, str)), key=len, default="")[:200]
 
 
-def _seconds(file: Input) -> float:
+def _seconds(file: SourceFile) -> float:
     with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
         return read_seconds(opened)
     return 0  # Decoding will name the fault.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from recordmill import Arrays, DataError
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.arrays.files import describe_file, unpacked
 from support import assert_same, noise, npy
 
@@ -30,7 +30,7 @@ FILES = {
 
 def describe(folder, name, data):
     (path := folder / name).write_bytes(data)
-    item = Input(name, str(path), name, len(data), revision=0)
+    item = SourceFile(name, str(path), name, len(data), revision=0)
     return describe_file(item, Arrays(path), str(folder / "scratch"))
 
 

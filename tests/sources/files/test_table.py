@@ -1,9 +1,9 @@
 from recordmill.formats.lists import with_columns
-from recordmill.schemas.inputs import Input
+from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.files.table import files_by_feature, files_column, files_in, to_table
 from support import an_input
 
-FULL = Input("k", "p", "n", 1, 2**53 + 1, "val", "d", 2**53 + 3, 5)
+FULL = SourceFile("k", "p", "n", 1, 2**53 + 1, "val", "d", 2**53 + 3, 5)
 
 
 def test_every_field_of_a_file_survives_as_a_column():
