@@ -23,7 +23,7 @@ from recordmill.pipelines.api import make_recipe
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.running import make_graph
 from recordmill.storage.base import in_threads
-from recordmill.transforms.findings import ReportingFn
+from recordmill.transforms.stages import ReportingFn
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/integration"))
 import servers

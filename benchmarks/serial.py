@@ -33,7 +33,7 @@ def time_parts(source: Any, output: Path) -> Parts:
     from recordmill.pipelines import incremental, job
     from recordmill.pipelines.running import run_job
     from recordmill.reporting import events
-    from recordmill.transforms.findings import ReportingFn
+    from recordmill.transforms.stages import ReportingFn
 
     gc.freeze()
     gc.set_threshold(50_000)

@@ -20,7 +20,7 @@ _TAIL_MASKS = np.array([2**64 - 1, *(2 ** (8 * n) - 1 for n in range(1, 8))], np
 
 
 def hash_rows(columns: Iterable[tuple[str, pa.Array]], rows: int, words: int = 2) -> Hashes:
-    """Return two words of 64 bits for each row of some named columns, or one, in the shape (words, rows).
+    """Return 64-bit words for each row of some named columns, in the shape (words, rows).
 
     The order of the columns makes no difference, nor does a column without a value. A number has
     one hash, whether it is held as an integer or as a float.

@@ -94,7 +94,7 @@ def values_of(column: pa.Array) -> list[Any]:
     return list(column.to_numpy(zero_copy_only=False).tolist())
 
 
-class Kinds(NamedTuple):
+class Distinct(NamedTuple):
     """Rows, grouped by their values in some columns, in the order in which those first occur."""
 
     firsts: Positions
@@ -103,7 +103,7 @@ class Kinds(NamedTuple):
     counts: list[int]
 
     @classmethod
-    def by(cls, *columns: Any) -> "Kinds":
+    def by(cls, *columns: Any) -> "Distinct":
         """Return the kinds of rows. Null is a value like any other."""
         of_row = _numbered(columns[0])
         for numbers in map(_numbered, columns[1:]):

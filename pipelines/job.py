@@ -48,7 +48,7 @@ class Job(NamedTuple):
         return bool(self.function) or isinstance(self.recipe.source, Source)
 
     def listed(self) -> "Job":
-        """Return this job with a listing of its source, to tell how large it is and if it has changed."""
+        """Return this job with a listing, which tells how large its source is and if it changed."""
         # A source that needs a cluster is too large to list here.
         if self.recipe.source.has_files and not self.runner.elsewhere:
             with contextlib.suppress(DataError):  # The job has better words for it.

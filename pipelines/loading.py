@@ -203,7 +203,7 @@ def _open(
 
 
 def _build_cached(recipe: Recipe) -> str:
-    """Bring the cached dataset of a source and its settings up to date, and return its newest version."""
+    """Update the cached dataset of a source and its settings, and return its newest version."""
     output = f"{recipe.output}/{digest(to_toml(recipe))[-32:]}"
     before = newest_version(output)
     try:

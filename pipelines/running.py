@@ -22,7 +22,7 @@ from recordmill.storage.files import is_remote
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
 from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import BuildDataset, ReadSource, StoreExamples
-from recordmill.transforms.findings import flat_map
+from recordmill.transforms.stages import flat_map
 
 # The workers, files and bytes from which processes are faster than threads, which share the GIL.
 _WORTH_FORKING = 2, 2000, 2**24
@@ -49,8 +49,8 @@ def make_graph(job: Job) -> beam.Pipeline:
     if job.runner.is_template:
         _ = pipeline | BuildDataset(recipe, function=function)
         return pipeline
-    examples = pipeline | ReadSource(recipe, pipeline | BeginBuild(job.context), function)
-    result = examples.batches | StoreExamples(recipe, examples, job.context.dry_run)
+    examples = pipeline | BeginBuild(job.context) | ReadSource(recipe, function)
+    result = examples | StoreExamples(recipe, job.context.dry_run)
     if job.context.dry_run:
         _ = result | flat_map(_send_preview)
     return pipeline

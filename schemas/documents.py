@@ -8,7 +8,7 @@ import msgspec
 from recordmill.errors import RecordmillError, SchemaError
 
 FORMAT_VERSION = 4
-"""The highest that this release reads. A dataset states the lowest that can describe it."""
+"""What this release writes, and the highest that it reads."""
 
 T = TypeVar("T")
 

@@ -59,8 +59,8 @@ def index_rows(
         if corrections.rows:  # Even a key may be only the number of a row.
             hashes = map("{:x}".format, identities[0].tolist())
             yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
-        if corrected and schema.classes and "answer" in more:
-            more["answer"] = hash_rows(corrected.items(), len(lines))[0]
+        if corrected and schema.classes and "label_hash" in more:
+            more["label_hash"] = hash_rows(corrected.items(), len(lines))[0]
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
     if group:
@@ -91,10 +91,10 @@ def index_rows(
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
     ids, contents = identities
-    more["checksum"] = _checksums(columns, schema, more.get("inputs"), len(lines))
+    more["record_hash"] = _record_hashes(columns, schema, more.get("inputs_hash"), len(lines))
     cells = pa.record_batch(columns)
     index = pa.record_batch(
-        {"line": lines, "id": ids, "content": contents, "classes": labels, **more}
+        {"line": lines, "id": ids, "content": contents, "class_ids": labels, **more}
     )
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():
@@ -108,7 +108,7 @@ def index_rows(
         yield ExampleBatch(origin, index, cells)
 
 
-def _checksums(
+def _record_hashes(
     columns: Mapping[str, pa.Array], schema: Schema, inputs: Hashes | None, rows: int
 ) -> Hashes:
     """Hash all that each row's record holds. A hash of the `inputs` spares hashing arrays twice."""

@@ -18,7 +18,7 @@ from recordmill.sources.split_column import warn_if_split
 
 
 class Unit(NamedTuple):
-    """One file, or a few that can only be read together. A later build skips or reads it whole."""
+    """One file, or a few that belong together. A later build skips or reads it whole."""
 
     name: str
     """It changes with the names of its files, and with how they are put together."""
@@ -34,7 +34,7 @@ class Unit(NamedTuple):
 
 
 class RowReader(SourceReader[S]):
-    """A subclass cuts files into parts, parses those into blocks, plans, and converts each block."""
+    """A subclass cuts files into parts, parses those into blocks, plans, and converts those."""
 
     converts_parts: ClassVar[bool] = False
     """Whether `parse` only takes stats, and `convert` reads the same part again."""
@@ -51,7 +51,7 @@ class RowReader(SourceReader[S]):
 
     @abc.abstractmethod
     def parse(self, part: Any) -> Iterator[Any]:
-        """Yield the staged blocks of one part, each with an Origin, and Stats of them for `plan`."""
+        """Yield the staged blocks of one part, each with an Origin, and their Stats."""
 
     def to_keep(self, stats: Stats) -> Stats:
         """Return what a version may keep of some of those Stats."""

@@ -22,7 +22,7 @@ from recordmill.store import runs
 from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
 from recordmill.store.corrections import corrections_code
 from recordmill.store.damage import with_sound_parent
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.recorded import (
     changed_settings,
     continued_version,
@@ -98,9 +98,9 @@ class BuildContext(NamedTuple):
     """The version whose splits and class ids still hold."""
     previous_classes: tuple[str, ...] = ()
     reuses_files: bool = False
-    """Whether `previous` made of its files what this run would."""
+    """Whether `previous` made of its files what this run would, so that they need no reading."""
     links_shards: bool = False
-    """Whether it also put records into shards as this run would."""
+    """Whether it put records into shards as this run would. See also `keeps_records`."""
     damaged: Collection[int] = ()
     """Those of `old_shards` whose records cannot be reused."""
     resumes: str | None = None
@@ -119,9 +119,11 @@ class BuildContext(NamedTuple):
     """Their features, if those are not to be inferred."""
     has_order: bool = True
     plan: SourcePlan = SourcePlan()
+    """Set by PlanSource, as `damaged` is."""
     schema: Schema = Schema(features={})
     """The features of the examples. It lacks statistics, and the fold."""
     totals: Totals = Totals()
+    """Set by the last step of ReadSource."""
 
     @property
     def scratch(self) -> str:
@@ -155,9 +157,9 @@ class BuildContext(NamedTuple):
 
     @property
     def splits(self) -> list[str]:
-        """Every split that an example has had or could get. Arrays hold a split as its place here."""
+        """Every split that an example had or could get. The index holds a place in these."""
         before = self.version.manifest.splits if self.previous else ()
-        return list(dict.fromkeys([*CARVED, *before, *sorted(self.totals.predefined)]))
+        return list(dict.fromkeys([*DRAWN_SPLITS, *before, *sorted(self.totals.predefined)]))
 
     @property
     def ratios(self) -> dict[str, Fraction]:

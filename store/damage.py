@@ -38,7 +38,7 @@ def with_sound_parent(recipe: Recipe, staging: Staging, scratch: str | None = No
 
 
 def read_manifest(path: str) -> Manifest | None:
-    """Return a version's manifest, unless it is lost. Raises for a newer format, which is no damage."""
+    """Return a version's manifest, unless it is lost. Raises for a newer format."""
     where = f"{path}/{layout.MANIFEST}"
     with contextlib.suppress(*UNREADABLE, CorruptDataError):
         return from_json(read_file(where), Manifest, where, CorruptDataError)
@@ -46,7 +46,7 @@ def read_manifest(path: str) -> Manifest | None:
 
 
 def _find_damage(path: str, with_tables: bool) -> CorruptDataError | SchemaError | None:
-    """The tables of the index are large, so unless asked this leaves them to the workers that read them."""
+    """The index's tables are large, so unless asked this leaves them to the job's workers."""
     read_manifest(path)
     try:
         version = open_version(path)

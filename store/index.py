@@ -18,15 +18,28 @@ from recordmill.store.versions import Version, read_checked
 if TYPE_CHECKING:
     import pyarrow as pa
 
-HASHES = ("id", "content", "key_hash", "group", "split", "was_predefined", "fold")
+HASHES = (
+    "id",  # What later builds know it by: a file's bytes, or a row's key or values.
+    "content",  # Examples are copies if they share this too. It is 0 for a plain file.
+    "key_hash",
+    "group",
+    "split",
+    "was_predefined",
+    "fold",
+)
 """All that is kept of a removed example. No name or value can be read from these."""
 COLUMNS = (
     *HASHES,
-    *("checksum", "classes", "inputs", "answer", "time", "unit", "file", "line"),
-    *("key", "size", "revision", "digest", "label", "cells", "annotations", "facts", "reason"),
-    *("fingerprint", "image_hash", "image_key"),
+    "record_hash",  # Of all that its record is made of, to notice an edit.
+    *("inputs_hash", "label_hash"),  # To find leaks and conflicts.
+    *("class_ids", "time"),  # What it is split by.
+    *("unit", "file", "line"),  # Where a row is in the source.
+    *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
+    *("label", "cells", "annotations"),  # To tell what else of a file has changed.
+    *("facts", "reason", "fingerprint"),  # What decoding it showed.
+    *("image_hash", "image_key"),  # To name the image of a row.
 )
-_REPETITIVE = ["split", "fold", "classes", "unit", "file", "label"]
+_REPETITIVE = ["split", "fold", "class_ids", "unit", "file", "label"]
 
 
 class ListedFile(NamedTuple):

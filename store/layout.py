@@ -36,7 +36,7 @@ CHUNKS = "chunks"
 FINISHED = "finished"
 DRAFT = "version"
 
-CARVED = ("val", "test", "train")
+DRAWN_SPLITS = ("val", "test", "train")
 """The splits that ratios make."""
 
 

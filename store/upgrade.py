@@ -21,7 +21,7 @@ from recordmill.formats.hashing import hash_rows, places_among
 from recordmill.formats.lists import Positions, values_of
 from recordmill.reporting.findings import Part
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, FileInfo, Label, Pixels
-from recordmill.store.layout import CARVED, REMOVED
+from recordmill.store.layout import DRAWN_SPLITS, REMOVED
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.versions import Version, read_checked
 
@@ -30,7 +30,7 @@ OVERRIDES = "index/flips"
 FOLDS = "index/folds"
 RULE_FILES = (SHARES, OVERRIDES, FOLDS)
 ENTRY = np.dtype([("hash", "<u8"), ("split", "u1")])
-"""A split, as its place in CARVED, or a fold."""
+"""A split, as its place in DRAWN_SPLITS, or a fold."""
 REMOVED_FILE = np.dtype([("key", "<u8"), ("digest", "<u8"), ("group", "<u8"), ("split", "u1")])
 
 
@@ -89,7 +89,7 @@ def converted_removed(version: Version) -> pa.RecordBatch:
         "id": rows["digest"].copy(),
         "key_hash": rows["key"].copy(),
         "group": np.where(rows["group"], rows["group"], rows["digest"]),
-        "split": pa.array(CARVED).take(rows["split"].copy()),
+        "split": pa.array(DRAWN_SPLITS).take(rows["split"].copy()),
     }
     return _with_predefined(columns, version)
 
@@ -97,11 +97,11 @@ def converted_removed(version: Version) -> pa.RecordBatch:
 def splits_by_rule(version: Version, seed: int, hashes: Hashes) -> tuple[Positions, Positions]:
     """Return the splits that rows or their groups must have, and those that they have by default.
 
-    Each is a place in CARVED, or -1.
+    Each is a place in DRAWN_SPLITS, or -1.
     """
     drawn = draws(seed, "split", hashes)
     shares = msgspec.json.decode(version.read(SHARES))
-    ends = itertools.accumulate(Fraction(shares.get(split, 0)) for split in CARVED[:2])
+    ends = itertools.accumulate(Fraction(shares.get(split, 0)) for split in DRAWN_SPLITS[:2])
     by_ratio = np.array([int(end * 2**64) for end in ends], np.uint64).searchsorted(drawn, "right")
     listed = _look_up(version, OVERRIDES, drawn)
     # With near-duplicates joined, every row was listed. Otherwise most were where the ratios say.
@@ -157,6 +157,9 @@ def _facts(line: _Line) -> bytes | None:
 
 def _with_predefined(columns: dict[str, Any], version: Version) -> pa.RecordBatch:
     settings = recorded_settings(version)
-    carved = ["train", *(it for it in CARVED if {f"{it}_ratio", f"{it}_from"} & settings.keys())]
+    carved = [
+        "train",
+        *(it for it in DRAWN_SPLITS if {f"{it}_ratio", f"{it}_from"} & settings.keys()),
+    ]
     was_predefined = pc.invert(pc.is_in(columns["split"], pa.array(carved)))
     return pa.record_batch({**columns, "was_predefined": was_predefined})

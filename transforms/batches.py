@@ -18,7 +18,7 @@ from recordmill.reporting.stats import Merged
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.parts import for_each_file
-from recordmill.transforms.findings import AllFindings
+from recordmill.transforms.stages import AllFindings
 from recordmill.transforms.times import with_times
 from recordmill.transforms.unchanged import SkippedUnit
 
@@ -29,16 +29,19 @@ _FEATURE_BYTES = 12
 
 
 class Batch(NamedTuple):
-    """Some examples, as references to two Arrow batches that have a row for each."""
+    """Some examples, as references to two Arrow batches that have a row for each.
+
+    A batch of rejected files has only its index.
+    """
 
     name: str
     """No other batch has it. Those of rows sort in the order of the source."""
     index: Piece  # type: ignore[assignment]
     values: Piece | None
-    """A column for each feature. Rejected files have none."""
+    """A column for each feature. That of a file is empty, as its bytes wait in `files`."""
     unit: str | None = None
     files: Piece | None = None
-    """The decoded files that its values refer to."""
+    """The decoded files, end to end. `encode.with_files` reads them when a record is written."""
 
     def load_values(self) -> pa.RecordBatch:
         """Return its values."""
@@ -55,10 +58,10 @@ class SourceExamples(NamedTuple):
     """A source's examples, and the context with their schema."""
 
     batches: PCollection[Batch]
-    skipped: PCollection[tuple[str, SkippedUnit]] | None
-    """The units that were not read, by name."""
     context: PCollection[BuildContext]
     findings: AllFindings
+    skipped: tuple[PCollection[tuple[str, SkippedUnit]], ...] = ()
+    """The units that were not read, by name."""
 
 
 def stage_batch(
@@ -75,7 +78,7 @@ def stage_batch(
             size // 2 if context.recipe.compression == "gzip" else size + names * len(index)
         )
     is_predefined = index["predefined"].is_valid()
-    classes = items(index["classes"].filter(pc.invert(is_predefined))).to_numpy()
+    classes = items(index["class_ids"].filter(pc.invert(is_predefined))).to_numpy()
     ids, counts = np.unique(classes[classes >= 0], return_counts=True)
     predefined = set(index["predefined"].filter(is_predefined).unique().to_pylist())
     yield Totals(
@@ -89,7 +92,7 @@ def stage_batch(
     return Batch(name, staged_index, staged_values)
 
 
-def end_reading(
+def check_source(
     context: BuildContext, stats: Merged, findings: Iterable[Findings]
 ) -> Iterator[BuildContext]:
     """Ask any questions about the source, and yield the context with the totals of its examples."""

@@ -12,11 +12,10 @@ from recordmill.sources.archives import Share
 from recordmill.sources.corrections import with_corrections
 from recordmill.sources.kinds import reader_for
 from recordmill.store.builds import BuildContext, begin_unwatched
-from recordmill.transforms.beam_internals import UncheckedByBeam
-from recordmill.transforms.findings import Result, Stage, flat_map, once
+from recordmill.transforms.stages import Composite, Result, Stage, flat_map, once
 
 
-class BeginBuild(UncheckedByBeam, beam.PTransform):
+class BeginBuild(Composite):
     """Gives the context of one run, with any corrections read and any ZIP archives unpacked.
 
     Given a recipe, it finds the previous version and draws the run's id each time the pipeline
@@ -36,7 +35,7 @@ class BeginBuild(UncheckedByBeam, beam.PTransform):
             context |= beam.Reshuffle()
         if recipe.source.has_files and any(".zip" in path.lower() for path in recipe.input_paths):
             context = begin | _Unzip(context)
-        return Result(context, [begun.findings])
+        return Result(context, (begun.findings,))
 
 
 class _Unzip(Stage):

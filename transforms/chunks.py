@@ -19,6 +19,7 @@ from recordmill.store.builds import BuildContext
 from recordmill.store.layout import Place
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.writer import WrittenChunk, packing_of, rewrite_members, write_chunk
+from recordmill.transforms.encode import encoded
 from recordmill.transforms.index import Index, as_stored
 from recordmill.transforms.layouts import Extents
 from recordmill.transforms.order import (
@@ -30,13 +31,12 @@ from recordmill.transforms.order import (
     RangeSlice,
     source_order,
 )
-from recordmill.transforms.records import encoded
 
 _LARGE_BYTES = 4096
 
 
 class LateChunk(NamedTuple):
-    """Examples with large files. They are encoded as their shard is written, which spares a copy."""
+    """Examples with large files, encoded only as their shard is written, to spare a copy."""
 
     place: Place
     index: Piece  # type: ignore[assignment]
@@ -87,17 +87,17 @@ def rewritten_run(
     extents: Extents,
     context: BuildContext,
 ) -> Iterator[WrittenChunk]:
-    """Yield what is left of a run of an old shard, with new records for the examples that were edited."""
+    """Yield what is left of a run of an old shard, with new records for edited examples."""
     old, edited = context.old_shards[name[1]], dict[int, bytes]()
     for piece, values in slices:
         if values:
             records = join_rows(*encoded(load(values), context)).to_pylist()
-            edited |= dict(zip(load(piece)["record"].to_pylist(), records, strict=True))
+            edited |= dict(zip(load(piece)["old_record"].to_pylist(), records, strict=True))
     index = Index.of(load(*(it.index for it in slices)))
-    index = index.take(np.argsort(index["record"]))
+    index = index.take(np.argsort(index["old_record"]))
     packing = packing_of(context.schema, context.recipe.compression)
     members = rewrite_members(
-        ShardReader(context.version, old.info), index["record"], edited, packing
+        ShardReader(context.version, old.info), index["old_record"], edited, packing
     )
     extent = extents[old.split]
     position = extent.starts[name]

@@ -8,7 +8,7 @@ import numpy as np
 from apache_beam.pvalue import PCollection
 
 from recordmill.formats.hashing import repeats, tied
-from recordmill.formats.lists import Kinds, Mask, Positions
+from recordmill.formats.lists import Distinct, Mask, Positions
 from recordmill.reporting.findings import (
     CONFLICT,
     DUPLICATE_ACROSS_SPLITS,
@@ -21,11 +21,11 @@ from recordmill.reporting.rejects import Reject
 from recordmill.schemas.profile import LISTED, Duplicate, Example
 from recordmill.sources.origin import repeated_key_error
 from recordmill.store.builds import BuildContext
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.parts import stage_rejects
 from recordmill.text import natural_order, quoted
-from recordmill.transforms.findings import AllFindings, Result, Stage, flat_map
-from recordmill.transforms.index import Index, IndexSlice, buckets_of, send
+from recordmill.transforms.index import SORTS_LAST, Index, IndexSlice, buckets_of, slices_by_key
+from recordmill.transforms.stages import AllFindings, Result, Stage, flat_map
 
 _SETTLED = (
     "Copies with conflicting labels, of which --dedupe kept one (to keep the other copy, exclude "
@@ -39,7 +39,7 @@ class FindCopies(Stage):
 
     def expand(self, buckets: PCollection[Index]) -> Result[Index]:
         found = buckets | flat_map(find_copies, self.context)
-        return Result(found.main, [found.findings])
+        return Result(found.main, (found.findings,))
 
 
 class ReportCopies(Stage):
@@ -48,7 +48,7 @@ class ReportCopies(Stage):
     def expand(self, buckets: PCollection[Index]) -> AllFindings:
         sliced = buckets | flat_map(slice_by_inputs, self.context)
         reported = sliced.main | beam.GroupByKey() | flat_map(report_same_inputs, self.context)
-        return [sliced.findings, reported.findings]
+        return (sliced.findings, reported.findings)
 
 
 def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding]:
@@ -86,34 +86,37 @@ def tied_rows(index: Index, name: str) -> Positions:
     """
     valid = np.flatnonzero(~(index["rejected"] | index["gone"]))
     rows = valid[tied(index[name][valid])]
-    if "key" in index:
+    if index.lists_files:
         orders = list(map(natural_order, index.column("key").take(rows).to_pylist()))
         rows = rows[np.array(sorted(range(len(rows)), key=orders.__getitem__), np.int64)]
-        rows = rows[np.argsort(index["answer"][rows] == 0, kind="stable")]
+        rows = rows[np.argsort(index["label_hash"][rows] == 0, kind="stable")]
     predefined = index["predefined"][rows]
     return rows[
-        np.lexsort((~index["was_stored"][rows], predefined < 0, predefined != CARVED.index("test")))
+        np.lexsort(
+            (~index["was_stored"][rows], predefined < 0, predefined != DRAWN_SPLITS.index("test"))
+        )
     ]
 
 
 def first_alike(index: Index, rows: Positions, *names: str) -> Positions:
     """Return, for each of `rows`, the first of them that has the same values in some columns."""
-    kinds = Kinds.by(*(index[name][rows] for name in names))
-    return rows[kinds.firsts][kinds.of_row]
+    distinct = Distinct.by(*(index[name][rows] for name in names))
+    return rows[distinct.firsts][distinct.of_row]
 
 
 def slice_by_inputs(index: Index, context: BuildContext) -> Iterator[Any]:
-    """Stage a bucket so that examples with the same inputs meet. A table's copies have met already."""
-    if "inputs" not in index:
+    """Stage a bucket so that equal inputs meet. A table's copies have met already."""
+    if "inputs_hash" not in index:
         yield from _report(index, tied_rows(index, "id"), context)
         return
-    names = (
-        "id content inputs answer key file line label classes split predefined was_stored dropped"
-    )
+    names = ["id", "content", "inputs_hash", "label_hash", "key", "file", "line", "label"]
+    names += ["class_ids", "split", "predefined", "was_stored", "dropped"]
     buckets = np.where(
-        index["rejected"] | (index["inputs"] == 0), -1, buckets_of(index["inputs"], context)
+        index["rejected"] | (index["inputs_hash"] == 0),
+        -1,
+        buckets_of(index["inputs_hash"], context),
     )
-    yield from send(f"{index.bucket:09d}", index.select(names.split()), buckets, context.scratch)
+    yield from slices_by_key(f"{index.bucket:09d}", index.select(names), buckets, context.scratch)
 
 
 def report_same_inputs(
@@ -121,7 +124,7 @@ def report_same_inputs(
 ) -> Iterator[Finding]:
     """Report on one bucket of `slice_by_inputs`."""
     index = Index.gather(group[1])
-    return _report(index, tied_rows(index, "inputs"), context)
+    return _report(index, tied_rows(index, "inputs_hash"), context)
 
 
 def _reject(
@@ -137,7 +140,7 @@ def _reject(
             conflicts.append(f"{index.key(original)} as {kept}, not {index.key(row)} as {lost}")
         rejects.append(Reject(index.key(row), reason, False, "duplicate"))
     yield from counted_warnings(_SETTLED, sorted(conflicts)[:LISTED], len(conflicts))
-    yield from stage_rejects(rejects, f"\U0010ffff{index.bucket:09d}", context.scratch)
+    yield from stage_rejects(rejects, f"{SORTS_LAST}{index.bucket:09d}", context.scratch)
 
 
 def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Finding]:
@@ -161,11 +164,11 @@ def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Fi
     originals, kept = first_alike(index, rows, "id", "content"), splits[rows] >= 0
     copies, conflicts = rows != originals, np.zeros(len(rows), bool)
     yield Increment(DUPLICATES, int((copies & kept).sum()))
-    if "inputs" in index:
-        answers = index["answer"]
+    if "inputs_hash" in index:
+        answers = index["label_hash"]
         labelled_first = np.argsort(answers[rows] == 0, kind="stable")
         alike = np.empty_like(rows)
-        alike[labelled_first] = first_alike(index, rows[labelled_first], "inputs")
+        alike[labelled_first] = first_alike(index, rows[labelled_first], "inputs_hash")
         conflicts = (answers[rows] != answers[alike]) & (answers[rows] != 0)
         conflicts &= kept | (answers[rows] != answers[originals])
         yield from report(CONFLICT, "conflicting_labels", conflicts, alike)

@@ -23,9 +23,9 @@ from recordmill.text import quoted, some, suggest
 from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import StoreExamples
 from recordmill.transforms.examples import Read, find_upstream, timestamp_of
-from recordmill.transforms.findings import flat_map, once
 from recordmill.transforms.publish import TidyUp
-from recordmill.transforms.rows import ParseRows, Work
+from recordmill.transforms.rows import ParseRows, Parts, Work
+from recordmill.transforms.stages import flat_map, once
 
 _NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args")
 
@@ -95,9 +95,9 @@ class WriteDataset(beam.PTransform):
             | beam.BatchElements(BLOCK_BYTES, BLOCK_BYTES, element_size_fn=rough_size)
             | flat_map(stage_elements, AsSingleton(context), read, self._split_column)
         )
-        findings = [*findings, spooled.findings, *(each for it in upstream for each in it.findings)]
-        examples = spooled.main | ParseRows(context, findings)
-        return examples.batches | StoreExamples(recipe, examples) | TidyUp(context)
+        findings = (*findings, spooled.findings, *(each for it in upstream for each in it.findings))
+        parts = Parts(spooled.main, context, findings)
+        return parts | ParseRows() | StoreExamples(recipe) | TidyUp(context)
 
 
 def join_reads(context: BuildContext, *reads: Read) -> Iterator[Read]:

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
-from posixpath import splitext
 from typing import Any
 
 import apache_beam as beam
@@ -12,17 +11,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.pvalue import AsSingleton, PCollection
+from apache_beam.pvalue import AsSingleton
 from isal import isal_zlib
 from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
-from recordmill.formats.draws import Hashes, draw
-from recordmill.formats.hashing import hash_rows, hash_texts
 from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
-from recordmill.formats.lists import Kinds, columns_of, only_columns, values_of, with_columns
+from recordmill.formats.lists import with_columns
 from recordmill.formats.pieces import load, stage
 from recordmill.formats.scratch import Piece
 from recordmill.reporting import events
@@ -37,23 +34,18 @@ from recordmill.reporting.findings import (
 )
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
-from recordmill.schemas.manifest import ExampleFacts, class_names
+from recordmill.schemas.manifest import ExampleFacts
 from recordmill.sources.files.decoding import (
     FILES,
     FileExample,
     as_read,
     decode_files,
-    new_examples,
     read_files,
 )
 from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
-    are_rows,
-    columns_from,
-    decode_labels,
     digests_of,
-    held_out,
     state_of,
 )
 from recordmill.sources.kinds import file_reader
@@ -61,52 +53,41 @@ from recordmill.storage.files import new_path, storage_for
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.gates import check_gates
-from recordmill.store.parts import cells_digest, for_each_file
+from recordmill.store.parts import for_each_file
 from recordmill.store.versions import open_version
-from recordmill.transforms.batches import Batch, SourceExamples, end_reading, stage_batch
-from recordmill.transforms.findings import Stage, all_findings, flat_map, once, summed
+from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
+from recordmill.transforms.file_index import index_of_files, known_examples
 from recordmill.transforms.index import Index
 from recordmill.transforms.label import Labelled
 from recordmill.transforms.resume import resumed
-from recordmill.transforms.stored_files import FindStoredFiles, file_ids
-
-_HISTORY = (
-    "previous_split",
-    "previous_fold",
-    "fallback_split",
-    "fallback_fold",
-    "was_predefined",
-)
-_RECORD_BYTES = 100
-"""About what a record takes besides its files, its key and its annotations."""
-_DESCRIBING = ("key", "key_hash", "size", "revision", "digest", "line")
+from recordmill.transforms.stages import Composite, all_findings, flat_map, once, summed
+from recordmill.transforms.stored_files import FindStoredFiles
 
 
-class DecodeFiles(Stage):
+class DecodeFiles(Composite):
     """Labelled files to Batches. Only those that the previous version has not decoded are read.
 
     Whatever needs no pixels is checked first, so that a wrong flag fails in seconds.
     """
 
-    def __init__(self, labelled: Labelled) -> None:
-        super().__init__(labelled.context)
-        self._labelled = labelled
-
-    def expand(self, files: PCollection[tuple[int, FileSlice]]) -> SourceExamples:
-        found = files | FindStoredFiles(self._labelled.context)
-        findings = [*self._labelled.findings, *found.findings]
+    def expand(self, labelled: Labelled) -> SourceExamples:
+        found, pipeline = (
+            labelled.files | FindStoredFiles(labelled.context),
+            labelled.files.pipeline,
+        )
+        findings, surveys = (*labelled.findings, *found.findings), summed("Surveys", *found.stats)
         settled = once(
-            files.pipeline,
+            pipeline,
             settle_features,
-            self.context,
-            summed("Surveys", *found.stats),
+            AsSingleton(labelled.context),
+            surveys,
             all_findings(findings),
         )
         context = AsSingleton(settled.main)
-        decoded = found.files | beam.GroupByKey() | flat_map(decode_batches, context)
-        ended = once(files.pipeline, end_reading, context, summed("Totals", decoded.stats), ())
+        decoded = found.files | "Spread" >> beam.GroupByKey() | flat_map(decode_batches, context)
+        checked = once(pipeline, check_source, context, summed("Totals", decoded.stats), ())
         return SourceExamples(
-            decoded.main, None, ended.main, [*findings, settled.findings, decoded.findings]
+            decoded.main, checked.main, (*findings, settled.findings, decoded.findings)
         )
 
 
@@ -114,10 +95,8 @@ def settle_features(
     context: BuildContext, stats: Merged, findings: Iterable[Findings]
 ) -> Iterator[BuildContext | Finding]:
     """Ask any questions, and yield the context with the features of the examples."""
-    found, sizes = (
-        Merged(findings)[Findings],
-        {name: n for (kind, name), n in stats[Counter].items() if kind == "split"},
-    )
+    found = Merged(findings)[Findings]
+    sizes = {name: count for (kind, name), count in stats[Counter].items() if kind == "split"}
 
     def note(finding: Finding) -> Finding:
         found.add(finding)
@@ -138,20 +117,16 @@ def settle_features(
 
 def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext) -> Iterator[Any]:
     """Yield a batch of files as examples, and another of those that are rejected."""
-    files = load(*(it.piece for it in group[1]))
+    name, slices = group
+    files = load(*(it.piece for it in slices))
     scratch = context.scratch if context.dry_run else context.staging.folder
-    state = state_of(files)
-    yield from resumed(
-        context,
-        ("decode", state, context.schema),
-        _decoded(group[0], files, context, scratch),
-        scratch,
-    )
+    results = _decoded(name, files, context, scratch)
+    yield from resumed(context, ("decode", state_of(files), context.schema), results, scratch)
     events.send(events.Advanced(len(files)))
 
 
 def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -> Iterator[Any]:
-    examples = _known_examples(files, context)
+    examples = known_examples(files, context)
     is_replaced = Index.of(files)["previous_split"] >= 0
     # A dry run decodes a file only to find its near-duplicates, or to see if an edit has ruined it.
     decodes = is_replaced | (not context.dry_run or context.recipe.joins_near_duplicates)
@@ -175,7 +150,7 @@ def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -
         stays.append(not why)
     yield Increment(CARRIED, sum(it.input.key not in new_keys and bool(it.facts) for it in valid))
     columns, valid = yield from file_reader(context).values(valid, files.filter(stays))
-    index, valid_keys = _index_of(examples, files, context), {it.input.key for it in valid}
+    index, valid_keys = index_of_files(examples, files, context), {it.input.key for it in valid}
     is_valid = np.array([it.input.key in valid_keys for it in examples])
     if valid:
         values = pa.record_batch(
@@ -193,7 +168,7 @@ def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -
 def decode_examples(
     examples: list[FileExample], context: BuildContext, scratch: str
 ) -> Generator[Finding, None, Piece]:
-    """Fill in what decoding some examples shows. Return the scratch file of what is to be stored."""
+    """Fill in what decoding some examples shows, and return the file of what is to be stored."""
     codecs = list(map(file_codec, context.schema.files.values()))
     read = for_each_file(functools.partial(read_files, codecs=codecs), examples)
     path, size, crc = new_path(scratch, "pieces"), 0, 0
@@ -246,95 +221,3 @@ def _too_small(example: FileExample, least: tuple[int, int]) -> str | None:
         if width < least[0] or height < least[1]:
             return f"{width}x{height} is smaller than --min-size {least[0]}x{least[1]}"
     return None
-
-
-def _known_examples(files: FileTable, context: BuildContext) -> list[FileExample]:
-    """Return the examples, with as much as still holds of what the previous version made of them."""
-    examples, known = new_examples(files), Index.of(files)
-    if "facts" not in known:
-        return examples
-    now, then = (
-        [it.dtype for it in schema.files.values()]
-        for schema in (context.schema, context.version.schema)
-    )
-    is_stored = (
-        (known["checksum"] == _checksums(files)) & (known["shard"] >= 0) & context.keeps_records
-    )
-    texts = (
-        values_of(known.column(name)) for name in ("facts", "fingerprint", "reason", "old_key")
-    )
-    places = zip(known["shard"].tolist(), known["record"].tolist(), strict=True)
-    decode = msgspec.json.Decoder(ExampleFacts).decode
-    for example, place, stored, facts, fingerprint, reason, old_key in zip(
-        examples, places, is_stored.tolist(), *texts, strict=True
-    ):
-        # Some files are rejected for their suffix.
-        if reason and splitext(old_key)[1] == splitext(example.input.key)[1]:
-            example.reason = reason
-        elif facts and now == then:
-            found = decode(facts)
-            if fingerprint or not any(it and it.pixels for it in found.files):
-                example.facts, example.fingerprint, example.is_stored = found, fingerprint, stored
-                example.record = place if place[0] >= 0 else None
-    return examples
-
-
-def _checksums(files: FileTable) -> Hashes:
-    """Return a hash of all that each example's record is made of."""
-    names = ["key", "digest", "label", "cells", "annotation_digest", "split"]
-    hashes: Hashes = hash_rows(columns_of(files.select(names)).items(), len(files))[0]
-    return hashes
-
-
-def _index_of(
-    examples: list[FileExample], files: FileTable, context: BuildContext
-) -> pa.RecordBatch:
-    inputs = [it.input for it in examples]
-    files = with_columns(files, **columns_from(inputs, {"digest": pa.string(), "size": pa.int64()}))
-    ids, kinds = file_ids(files), Kinds.by(files["label"])
-    labels = decode_labels(files["label"].take(kinds.firsts))
-    class_ids = {str(name): id_ for id_, name in enumerate(context.schema.classes)}
-    classes = [[class_ids[name] for name in class_names(it) if name in class_ids] for it in labels]
-    groups = [
-        draw(0, "group", group) if group else id_
-        for group, id_ in zip(values_of(files["group"]), ids.tolist(), strict=True)
-    ]
-    # Rows that name the same files are copies only if their other cells are the same too.
-    of_rows = [(name, files[name]) for name in ("cells", "label") if are_rows(files)]
-    texts = pa.array([msgspec.json.encode(it).decode() for it in labels])
-    columns = {
-        **columns_of(only_columns(files, (*_DESCRIBING, *_HISTORY))),
-        "id": ids,
-        "content": hash_rows(of_rows, len(files))[0],
-        "checksum": _checksums(files),
-        "group": np.array(groups, np.uint64),
-        "group_name": files["group"],
-        "inputs": ids,
-        "answer": hash_texts(pc.if_else(pc.equal(texts, "null"), None, texts)).take(kinds.of_row),
-        "classes": pa.array(classes, pa.list_(pa.int32())).take(kinds.of_row),
-        "label": texts.take(kinds.of_row),
-        "cells": _digests(files["cells"]),
-        "annotations": _digests(files["annotation_digest"]),
-        "file": files["table"],
-        "predefined": pc.if_else(held_out(files), files["split"], None),
-        "facts": pa.array(
-            [it.facts and msgspec.json.encode(it.facts) for it in examples], pa.string()
-        ),
-        "reason": pa.array([it.input.digest and it.reason for it in examples], pa.string()),
-        "fingerprint": pa.array([it.fingerprint for it in examples], pa.binary()),
-        "stored_size": np.array([_stored_size(it, context) for it in examples]),
-    }
-    return pa.record_batch(columns)
-
-
-def _digests(column: pa.Array) -> pa.Array:
-    return pa.array([it and cells_digest(it) for it in values_of(column)], pa.string())
-
-
-def _stored_size(example: FileExample, context: BuildContext) -> int:
-    """Return about how many bytes an example's record takes."""
-    if example.record:
-        shard = context.old_shards[example.record[0]].info
-        return shard.size // shard.records
-    size = sum(it[1] for it in example.staged if it) if example.staged else example.input.size
-    return size + len(example.annotation or b"") + len(example.input.key) + _RECORD_BYTES

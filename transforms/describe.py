@@ -29,10 +29,10 @@ from recordmill.sources.files.decoding import FILES
 from recordmill.sources.kinds import reader_for
 from recordmill.store.builds import BuildContext
 from recordmill.store.vocabularies import with_word_ids
-from recordmill.transforms.assigned import AssignedBatch
-from recordmill.transforms.findings import Result, Stage, flat_map, once, summed
+from recordmill.transforms.attach import AssignedBatch
 from recordmill.transforms.index import Index, split_names
-from recordmill.transforms.reuse import WritePlan
+from recordmill.transforms.shard_plan import WritePlan
+from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 from recordmill.transforms.suspect_columns import flag_columns, merge_samples, sample_rows
 from recordmill.transforms.unchanged import noting
 
@@ -66,7 +66,7 @@ class Described(NamedTuple):
 
 
 class DescribeExamples(Stage):
-    """Adds up what the stored examples hold. It gives the schema with its statistics, and the splits."""
+    """Adds up what the stored examples hold, for the schema's statistics and the manifest."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class DescribeExamples(Stage):
         described = batches | flat_map(describe_batch, self.context, self._plan)
         total = summed("Descriptions", described.stats, self._skipped)
         completed = once(batches.pipeline, complete_schema, self.context, total)
-        return Result(completed.main, [described.findings, completed.findings])
+        return Result(completed.main, (described.findings, completed.findings))
 
 
 def describe_batch(
@@ -104,12 +104,12 @@ def _descriptions(
 ) -> Iterator[Description]:
     columns, schema, splits = columns_of(values), context.schema, index["split"]
     # Beside a file, its size and its label from a folder are no columns to scale or to look up.
-    has_files = context.recipe.source.file_features and not schema.transformed
+    are_files = context.recipe.source.file_features and not schema.transformed
     measured = [
         name
         for name in schema.features
         if name != schema.key
-        and (not has_files or (name in schema.columns and name not in schema.files))
+        and (not are_files or (name in schema.columns and name not in schema.files))
     ]
     for number in np.flatnonzero(np.bincount(splits + 1)[1:]).tolist():
         split, chosen = context.splits[number], pa.array(splits == number)
@@ -135,7 +135,7 @@ def _descriptions(
 
 
 def complete_schema(context: BuildContext, stats: Merged) -> Iterator[Described | Finding]:
-    """Yield the schema with its statistics, in which each feature is optional that any example lacks."""
+    """Yield the schema with its statistics, and each feature optional that any example lacks."""
     description, recipe, draft = stats[Description], context.recipe, context.schema
     if not description.rows:
         yield Described(Schema(features={}), {})

@@ -45,8 +45,8 @@ from recordmill.transforms.batches import Batch
 from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import ReadSource
 from recordmill.transforms.describe import Description
-from recordmill.transforms.findings import AllFindings, all_findings, flat_map, once, summed
 from recordmill.transforms.function import records_of
+from recordmill.transforms.stages import AllFindings, all_findings, flat_map, once, summed
 
 _OF_READING = {
     *("splits", "split_by_name", "split_column", "map_split", "zip_encoding", "max_rejects"),
@@ -90,16 +90,16 @@ class ReadExamples(beam.PTransform):
         pipeline = begin.pipeline
         scratch = pipeline.options.view_as(GoogleCloudOptions).temp_location or cache_folder()
         recipe = dataclasses.replace(self._recipe, output=absolute("examples", absolute(scratch)))
-        source = begin | ReadSource(recipe, begin | BeginBuild(recipe, transformed=True))
+        source = begin | BeginBuild(recipe, transformed=True) | ReadSource(recipe)
         context = AsSingleton(source.context)
         reviewed = source.batches | flat_map(review_batch, context)
-        findings = all_findings([*source.findings, reviewed.findings])
+        findings = all_findings((*source.findings, reviewed.findings))
         judged = once(pipeline, judge_source, context, summed("Splits", reviewed.stats), findings)
         # With this side input, no example is given until the whole source has passed.
         read = AsSingleton(judged.main)
         examples = reviewed.main | flat_map(read_batch, context, read)
         once(pipeline, discard_scratch, context, AsIter(examples.findings))
-        return _leaving(Upstream(read, [judged["report"]]), examples.main)
+        return _leaving(Upstream(read, (judged["report"],)), examples.main)
 
 
 class ReadDataset(beam.PTransform):

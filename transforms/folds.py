@@ -12,9 +12,8 @@ from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged
 from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.text import counted
-from recordmill.transforms.findings import Result, Stage, flat_map, once, summed
 from recordmill.transforms.groups import (
     GroupCounts,
     Shares,
@@ -25,7 +24,8 @@ from recordmill.transforms.groups import (
     warn_of_torn,
 )
 from recordmill.transforms.index import Index
-from recordmill.transforms.previous import follows_rule
+from recordmill.transforms.previous import keeps_old_rule
+from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
 _TORN = (
     "Groups that span folds, because examples keep their earlier folds (--resplit assigns folds "
@@ -34,24 +34,24 @@ _TORN = (
 
 
 class AssignFolds(Stage):
-    """Gives examples their folds: stratified, whole in groups and copies, and the same in each version."""
+    """Gives examples their folds: stratified, whole in groups and copies, and lasting."""
 
     def expand(self, buckets: PCollection[Index]) -> Result[Index]:
         kept = buckets | flat_map(keep_folds, self.context)
         shares = once(buckets.pipeline, share_folds, self.context, summed("Groups", kept.stats))
         dealt = kept.main | flat_map(deal_folds, self.context, AsSingleton(shares.main))
-        return Result(dealt.main, [shares.findings, dealt.findings])
+        return Result(dealt.main, (shares.findings, dealt.findings))
 
 
 def keep_folds(index: Index, context: BuildContext) -> Iterator[Index | GroupCounts]:
     """Yield a bucket with the folds that are settled already, and count its groups."""
     own = index["previous_fold"]
-    if follows_rule(context) and context.version.has(upgrade.FOLDS):
+    if keeps_old_rule(context) and context.version.has(upgrade.FOLDS):
         rows, own = (own < 0) & ~index["gone"], own.copy()
         own[rows] = upgrade.folds_by_rule(
             context.version, context.recipe.seed, index.take(rows).select()
         )
-    groups = find_groups(index, _has_fold(index), index.links, "fold", context)
+    groups = find_groups(index, _has_fold(index), index.group_hashes, "fold", context)
     folds = earlier_parts(index, groups, own, index["fallback_fold"])
     yield count_groups(index, groups, folds)
     yield index.with_columns(fold=folds).staged(context.scratch)
@@ -85,15 +85,17 @@ def share_folds(context: BuildContext, stats: Merged) -> Iterator[Shares | Findi
 def deal_folds(index: Index, context: BuildContext, shares: Shares) -> Iterator[Index | Finding]:
     """Yield a bucket in which every example of train and val has its fold."""
     groups = find_groups(
-        index, _has_fold(index) & (index["fold"] < 0), index.links, "fold", context
+        index, _has_fold(index) & (index["fold"] < 0), index.group_hashes, "fold", context
     )
     folds = deal(index, groups, index["fold"], shares)
-    yield from warn_of_torn(_TORN, index, _has_fold(index) & ~index["dropped"], index.links, folds)
+    yield from warn_of_torn(
+        _TORN, index, _has_fold(index) & ~index["dropped"], index.group_hashes, folds
+    )
     yield index.with_columns(fold=folds).staged(context.scratch)
 
 
 def _has_fold(index: Index) -> Mask:
-    return np.isin(index["split"], [CARVED.index("train"), CARVED.index("val")])
+    return np.isin(index["split"], [DRAWN_SPLITS.index("train"), DRAWN_SPLITS.index("val")])
 
 
 def _share_out(groups: int, size: int, of_class: Positions, totals: Positions) -> Positions:

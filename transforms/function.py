@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from apache_beam.pvalue import AsSingleton, PCollection
+from apache_beam.pvalue import AsSingleton
 from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, RunError
@@ -34,9 +34,9 @@ from recordmill.store.builds import BuildContext, Function, Totals
 from recordmill.store.parts import stage_rejects
 from recordmill.text import printable
 from recordmill.transforms.batches import Batch, SourceExamples, stage_batch
-from recordmill.transforms.findings import Stage, flat_map, once, summed
-from recordmill.transforms.index import Index
-from recordmill.transforms.records import with_files
+from recordmill.transforms.encode import with_files
+from recordmill.transforms.index import SORTS_LAST, Index
+from recordmill.transforms.stages import Composite, flat_map, once, summed
 
 
 class _Mapped(NamedTuple):
@@ -46,23 +46,22 @@ class _Mapped(NamedTuple):
     results: Spooled
 
 
-class MapExamples(Stage):
+class MapExamples(Composite):
     """Examples to what `function` makes of each, with the schema of those."""
 
-    def __init__(self, examples: SourceExamples, function: Function) -> None:
-        super().__init__(examples.context)
-        self._findings, self._function = examples.findings, function
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self._function = function
 
-    def expand(self, batches: PCollection[Batch]) -> SourceExamples:
-        mapped = batches | flat_map(map_batch, self.context, self._function)
+    def expand(self, examples: SourceExamples) -> SourceExamples:
+        context, pipeline = AsSingleton(examples.context), examples.batches.pipeline
+        mapped = examples.batches | flat_map(map_batch, context, self._function)
         plan = AsSingleton(
-            once(batches.pipeline, plan_results, self.context, summed("Results", mapped.stats)).main
+            once(pipeline, plan_results, context, summed("Results", mapped.stats)).main
         )
-        converted = mapped.main | flat_map(convert_results, self.context, plan)
-        ended = once(
-            batches.pipeline, end_mapping, self.context, plan, summed("Totals", converted.stats)
-        )
-        return SourceExamples(converted.main, None, ended.main, [*self._findings, mapped.findings])
+        converted = mapped.main | flat_map(convert_results, context, plan)
+        ended = once(pipeline, end_mapping, context, plan, summed("Totals", converted.stats))
+        return SourceExamples(converted.main, ended.main, (*examples.findings, mapped.findings))
 
 
 def records_of(batch: Batch, context: BuildContext) -> Iterator[tuple[bytes, Schema]]:
@@ -112,7 +111,7 @@ def map_batch(
         origin = Origin("the function's results", block.first_line)
         yield _Mapped(batch, Spooled.of(origin, block, context.scratch))
         yield stats_of_block(origin, block._replace(roles=Roles(widens=True)), None)
-    yield from stage_rejects(rejects, f"\U0010ffff{batch.name}", context.scratch)
+    yield from stage_rejects(rejects, f"{SORTS_LAST}{batch.name}", context.scratch)
 
 
 def plan_results(context: BuildContext, stats: Merged) -> Iterator[ExamplePlan]:

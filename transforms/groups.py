@@ -1,4 +1,4 @@
-"""Dealing groups into splits or folds: exactly, stratified, and without one place that holds them all.
+"""Dealing groups into splits or folds: exactly, stratified, and never holding them all.
 
 A group is the examples that must stay together, which may be just one. Each bucket counts those
 of its groups that no earlier version has placed, one worker turns the counts into shares, and each
@@ -8,7 +8,7 @@ bucket then deals its own groups by their seeded draws. A split or a fold is a *
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draws
 from recordmill.formats.hashing import tied
-from recordmill.formats.lists import Kinds, Mask, Positions, is_list, items, lengths
+from recordmill.formats.lists import Distinct, Mask, Positions, is_list, items, lengths
 from recordmill.reporting.findings import CountedWarning, counted_warnings
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.profile import LISTED
@@ -30,7 +30,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Groups(NamedTuple):
-    """The groups among some rows of a bucket. An example that is dropped adds nothing to its group's size."""
+    """The groups among some rows of a bucket. A dropped example adds nothing to a size."""
 
     rows: Positions
     of_row: Positions
@@ -42,11 +42,13 @@ class Groups(NamedTuple):
     classes: Positions
     """Each class of each example, beside its group in `holders`."""
 
-    def strata(self, chosen: Positions) -> tuple[list[Stratum], Kinds]:
+    def strata(self, chosen: Positions) -> tuple[list[Stratum], Distinct]:
         """Return the strata of some groups, and which group is in which."""
-        kinds = Kinds.by(self.labels[chosen], self.sizes[chosen])
-        firsts = chosen[kinds.firsts]
-        return list(map(Stratum, self.labels[firsts].tolist(), self.sizes[firsts].tolist())), kinds
+        distinct = Distinct.by(self.labels[chosen], self.sizes[chosen])
+        firsts = chosen[distinct.firsts]
+        return list(
+            map(Stratum, self.labels[firsts].tolist(), self.sizes[firsts].tolist())
+        ), distinct
 
 
 class LastGroup(NamedTuple):
@@ -81,16 +83,19 @@ class GroupCounts(Stats):
 
 
 class Shares(NamedTuple):
-    """How many of each stratum's free groups go to each part, and where each bucket's start among them."""
+    """How many of each stratum's free groups go to each part, and where each bucket's start."""
 
     sizes: dict[Stratum, Sequence[int]]
     starts: dict[tuple[Stratum, int], int]
-    reserved: dict[int, int] = {}
+    reserved: Mapping[int, int] = {}
     """The part of any group that is not dealt, by its draw."""
 
     @classmethod
     def of(
-        cls, sizes: dict[Stratum, Sequence[int]], counts: GroupCounts, reserved: dict[int, int] = {}
+        cls,
+        sizes: dict[Stratum, Sequence[int]],
+        counts: GroupCounts,
+        reserved: Mapping[int, int] = {},
     ) -> "Shares":
         """Return the shares of some counted groups."""
         starts, so_far = {}, Counter[Stratum]()
@@ -102,7 +107,9 @@ class Shares(NamedTuple):
     def parts(self, stratum: Stratum, bucket: int, count: int) -> Positions:
         """Return the parts for a bucket's groups of one stratum, in order."""
         ends, start = np.cumsum(self.sizes[stratum]), self.starts[stratum, bucket]
-        # Steps of this length reach every place once, and give each bucket about its share of each part.
+        # Laid end to end, the parts would give the first buckets all of val. A step that has no
+        # factor in common with the total reaches every place once, and one near the golden ratio
+        # of it spreads any run of steps evenly.
         total = int(ends[-1])
         step = next(n for n in itertools.count(int(total * _GOLDEN)) if math.gcd(n, total) == 1)
         return np.sort(ends.searchsorted(np.arange(start, start + count) * step % total, "right"))
@@ -114,11 +121,11 @@ def find_groups(
     """Return the groups that equal `hashes` make of some rows."""
     rows, counts = np.flatnonzero(chosen), context.totals.classes
     if len(tied(hashes := hashes[rows])):
-        firsts, of_row, _ = Kinds.by(hashes)
+        firsts, of_row, _ = Distinct.by(hashes)
     else:
         firsts = of_row = np.arange(len(rows))
     is_kept = ~index["dropped"][rows]
-    column, holders = index.column("classes").take(rows[is_kept]), of_row[is_kept]
+    column, holders = index.column("class_ids").take(rows[is_kept]), of_row[is_kept]
     sizes = np.bincount(holders, minlength=len(firsts))
     holders = np.repeat(holders, lengths(column)) if is_list(column) else holders
     classes = np.asarray(items(column), np.int64)
@@ -157,18 +164,20 @@ def count_groups(index: Index, groups: Groups, parts: NDArray[Any]) -> GroupCoun
     counts, own, is_kept = GroupCounts(), parts[groups.rows], ~index["dropped"][groups.rows]
     is_placed = is_kept & (own >= 0)
     labels, placed = groups.labels[groups.of_row[is_placed]], own[is_placed]
-    kinds = Kinds.by(labels, placed)
-    pairs = zip(labels[kinds.firsts].tolist(), placed[kinds.firsts].tolist(), strict=True)
-    counts.placed.update(dict(zip(pairs, kinds.counts, strict=True)))
+    distinct = Distinct.by(labels, placed)
+    pairs = zip(labels[distinct.firsts].tolist(), placed[distinct.firsts].tolist(), strict=True)
+    counts.placed.update(dict(zip(pairs, distinct.counts, strict=True)))
     is_free = np.bincount(groups.of_row[is_kept & (own < 0)], minlength=len(groups.sizes)) > 0
-    strata, kinds = groups.strata(np.flatnonzero(is_free))
-    counts.free.update({(it, index.bucket): n for it, n in zip(strata, kinds.counts, strict=True)})
+    strata, distinct = groups.strata(np.flatnonzero(is_free))
+    counts.free.update(
+        {(it, index.bucket): n for it, n in zip(strata, distinct.counts, strict=True)}
+    )
     # Only a class that shares a group with a rarer one can end up with no stratum of its own.
     shared = np.flatnonzero(
         is_free[groups.holders] & (groups.classes != groups.labels[groups.holders])
     )
     shared = shared[np.argsort(groups.draws[groups.holders[shared]])[::-1]]
-    for last in shared[Kinds.by(groups.classes[shared]).firsts]:
+    for last in shared[Distinct.by(groups.classes[shared]).firsts]:
         group = groups.holders[last]
         stratum = Stratum(int(groups.labels[group]), int(groups.sizes[group]))
         counts.last_with[int(groups.classes[last])] = LastGroup(
@@ -184,13 +193,13 @@ def deal(index: Index, groups: Groups, parts: NDArray[Any], shares: Shares) -> N
         dealt[groups.draws == np.uint64(drawn)] = part
     free = np.flatnonzero((groups.sizes > 0) & (dealt < 0))
     free = free[np.argsort(groups.draws[free])]
-    strata, kinds = groups.strata(free)
+    strata, distinct = groups.strata(free)
     found = [
         shares.parts(it, index.bucket, count)
-        for it, count in zip(strata, kinds.counts, strict=True)
+        for it, count in zip(strata, distinct.counts, strict=True)
     ]
     # NumPy sorts narrow integers by radix, in a tenth of the time.
-    by_stratum = np.argsort(kinds.of_row.astype(np.min_scalar_type(len(strata))), kind="stable")
+    by_stratum = np.argsort(distinct.of_row.astype(np.min_scalar_type(len(strata))), kind="stable")
     dealt[free[by_stratum]] = np.concatenate(found) if found else []
     parts = parts.copy()
     parts[groups.rows] = dealt[groups.of_row]
@@ -202,9 +211,9 @@ def warn_of_torn(
 ) -> Iterator[CountedWarning]:
     """Warn of the groups among some rows that are in more than one part."""
     rows = np.flatnonzero(chosen)
-    distinct = rows[Kinds.by(hashes[rows], parts[rows]).firsts]
+    distinct = rows[Distinct.by(hashes[rows], parts[rows]).firsts]
     torn = distinct[tied(hashes[distinct])]
-    torn = torn[Kinds.by(hashes[torn]).firsts]
+    torn = torn[Distinct.by(hashes[torn]).firsts]
     # A group's name is private.
     return counted_warnings(
         topic, [f"that of {index.key(row)}" for row in torn[:LISTED]], len(torn)

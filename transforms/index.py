@@ -1,20 +1,7 @@
 """The index while a build plans: all that is known of each example but its values.
 
-Besides the columns that a version stores (docs/reference/format.md), it has these. A split is its
-place in `BuildContext.splits`, and -1 is no split, no fold or no shard.
-
-| Column | Holds |
-|---|---|
-| `batch`, `row` | Where the example's values are. A row of a skipped file has neither |
-| `predefined` | Its predefined split, other than train |
-| `previous_split`, `previous_fold` | What it had, and keeps |
-| `fallback_split`, `fallback_fold` | What it gets unless its group has another |
-| `shard`, `record` | Where the previous version has its record |
-| `same_record`, `same_place`, `same_index` | Whether its values, its place in the source, and all its stored columns are as they were |
-| `was_stored`, `was_removed` | Whether the previous version had a record of it, and whether it had it only as removed |
-| `rejected`, `gone`, `dropped` | Whether its files are invalid, whether it has left the source, and whether it gets no record for any reason |
-| `occurrence` | How many examples with its `id` come before it |
-| `joined` | A hash that it shares with its group and its near-duplicates |
+It has the columns of store/index.py, and those below. A split is its place in
+`BuildContext.splits`. A column that no step has added yet reads as its default.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -29,26 +16,53 @@ from apache_beam.pvalue import PCollection
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes
-from recordmill.formats.lists import Kinds, Mask, Positions, columns_of
+from recordmill.formats.lists import Distinct, Mask, Positions, columns_of
 from recordmill.formats.pieces import load, part_count, scatter, stage
 from recordmill.formats.scratch import Piece
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import COLUMNS
 from recordmill.store.layout import REMOVED
-from recordmill.transforms.findings import Stage, flat_map
+from recordmill.transforms.stages import Result, Stage, flat_map
 
-_FLAGS = "same_record same_place same_index was_stored was_removed was_predefined rejected gone dropped is_encoded"
-_PARTS = "predefined previous_split previous_fold fallback_split fallback_fold split fold"
+_NO, _NONE, _ZERO = np.False_, np.int16(-1), np.uint64(0)
 _DEFAULTS: dict[str, Any] = {
-    **dict.fromkeys(_FLAGS.split(), np.False_),
-    **dict.fromkeys(_PARTS.split(), np.int16(-1)),
+    # Stored columns that some sources lack.
     **dict.fromkeys(
-        ("id", "content", "checksum", "key_hash", "inputs", "answer", "occurrence"), np.uint64(0)
+        ("id", "content", "group", "record_hash", "key_hash", "inputs_hash", "label_hash"), _ZERO
     ),
-    **dict.fromkeys(("record", "line", "size"), np.int32(0)),
-    "shard": np.int32(-1),
+    **dict.fromkeys(("line", "size"), np.int32(0)),
+    # From the source. `batch` and `row` also say where its values are, unless its file was skipped.
+    "predefined": _NONE,  # Its predefined split, other than train.
+    "rejected": _NO,  # Its files are invalid.
+    # From MatchPrevious.
+    "previous_split": _NONE,
+    "previous_fold": _NONE,
+    "fallback_split": _NONE,  # That of a removed file of its name. Its group overrules it.
+    "fallback_fold": _NONE,
+    "was_predefined": _NO,
+    "was_stored": _NO,  # The previous version has a record of it.
+    "was_removed": _NO,  # The previous version only remembers it.
+    "old_shard": np.int32(
+        -1
+    ),  # Where that record is, if it can be reused. Counted over all splits.
+    "old_record": np.int32(0),
+    "same_record": _NO,  # Its values are as they were.
+    "same_place": _NO,  # So is its place in the source.
+    "same_index": _NO,  # So are all of its stored columns.
+    "gone": _NO,  # It has left the source.
+    "dropped": _NO,  # It gets no record, for whatever reason.
+    # From FindCopies. FindNearDuplicates may add `joined`, which stands in for `group`.
+    "occurrence": _ZERO,  # How many examples with its id come before it.
+    # From AssignSplits and AssignFolds. SplitByTime may add `by_time` first.
+    "split": _NONE,
+    "fold": _NONE,
+    # From AttachSplits, with `shuffle_key`.
+    "needs_record": _NO,
+    "kept_shard": np.int32(-1),  # The old shard in which it keeps its place.
 }
+SORTS_LAST = "\U0010ffff"
+"""What starts the name of something that must come after all that is named for a file."""
 _ROW_BYTES = 64
 _REMOVED_BYTES = 16
 """The least that a removed example takes in its table."""
@@ -95,10 +109,9 @@ class Index:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """Return a column as NumPy has it, with its default where it has no value."""
-        default = _DEFAULTS.get(name)
         if name not in self:
-            return np.full(self._size, default)
-        column = self.column(name)
+            return np.full(self._size, _DEFAULTS[name])
+        column, default = self.column(name), _DEFAULTS.get(name)
         column = (
             column.fill_null(0 if default is None else default.item())
             if column.null_count
@@ -133,7 +146,7 @@ class Index:
         return Index(self._size, self._columns | added, pieces, self.bucket)
 
     def staged(self, scratch: str) -> "Index":
-        """Return this index with every column in scratch, so that Beam has only references to move."""
+        """Return this index with its columns in scratch, so that Beam moves only references."""
         new = {name: it for name, it in self._columns.items() if name not in self._pieces}
         pieces = stage((pa.record_batch({name: it}) for name, it in new.items()), scratch)
         return Index(
@@ -144,24 +157,29 @@ class Index:
         )
 
     @property
-    def links(self) -> Hashes:
+    def lists_files(self) -> bool:
+        """Whether its examples are files, or rows with files, and so have keys."""
+        return "key" in self
+
+    @property
+    def group_hashes(self) -> Hashes:
         """A hash that each example shares with its group or, without one, with its copies."""
         return self[next(name for name in ("joined", "group", "id") if name in self)]
 
     def key(self, row: int) -> str:
         """Return what to call an example."""
-        if "key" in self:
+        if self.lists_files:
             return str(self.column("key")[row])
         return f"{self.column('file')[row]}:{self.column('line')[row]}"
 
     def label_texts(self, classes: Sequence[object]) -> pa.Array:
         """Return each example's label as people read it, or an empty text."""
         if "label" not in self:
-            ids = self.column("classes").fill_null(-1).to_numpy()
+            ids = self.column("class_ids").fill_null(-1).to_numpy()
             return pa.array([*map(str, classes), ""]).take(ids % (len(classes) + 1))
-        kinds = Kinds.by(labels := self.column("label").fill_null("null"))
-        found = map(msgspec.json.Decoder(Label).decode, labels.take(kinds.firsts).to_pylist())
-        return pa.array(map(label_text, found), pa.string()).take(kinds.of_row)
+        distinct = Distinct.by(labels := self.column("label").fill_null("null"))
+        found = map(msgspec.json.Decoder(Label).decode, labels.take(distinct.firsts).to_pylist())
+        return pa.array(map(label_text, found), pa.string()).take(distinct.of_row)
 
 
 def split_numbers(names: pa.Array, context: BuildContext) -> NDArray[np.int16]:
@@ -193,7 +211,7 @@ def buckets_of(hashes: Hashes, context: BuildContext) -> Positions:
     return (hashes % part_count(rows * _ROW_BYTES)).astype(np.int64)
 
 
-def send(
+def slices_by_key(
     order: str, rows: pa.RecordBatch, keys: Positions, scratch: str
 ) -> Iterator[tuple[int, IndexSlice]]:
     """Stage rows by their keys, for a GroupByKey. Those with the key -1 are left out."""
@@ -207,16 +225,16 @@ class Regroup(Stage):
         super().__init__(context)
         self._by = by
 
-    def expand(self, buckets: PCollection[Index]) -> PCollection[Index]:
+    def expand(self, buckets: PCollection[Index]) -> Result[Index]:
         slices = (buckets | flat_map(slice_bucket, self.context, self._by)).main
-        return (slices | beam.GroupByKey() | flat_map(gather_bucket, self.context)).main
+        return Result((slices | beam.GroupByKey() | flat_map(gather_bucket, self.context)).main, ())
 
 
 def slice_bucket(
     index: Index, context: BuildContext, by: Callable[[Index], Hashes]
 ) -> Iterator[tuple[int, IndexSlice]]:
     """Stage a bucket's rows by their next buckets."""
-    return send(
+    return slices_by_key(
         f"{index.bucket:09d}", index.select(), buckets_of(by(index), context), context.scratch
     )
 

@@ -10,13 +10,14 @@ from recordmill.formats.lists import values_of, with_columns
 from recordmill.formats.pieces import scatter
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.recipe import Recipe
+from recordmill.schemas.tables import Table
 from recordmill.sources.files.table import FileSlice
-from recordmill.sources.kinds import file_reader, reader_type
+from recordmill.sources.kinds import file_reader
 from recordmill.store.builds import BuildContext
-from recordmill.transforms.findings import AllFindings, Stage, flat_map
+from recordmill.transforms.grouping import GroupItems
 from recordmill.transforms.listing import Listed
 from recordmill.transforms.plan import PlanSource
-from recordmill.transforms.shuffle import GroupItems
+from recordmill.transforms.stages import AllFindings, Composite, flat_map
 from recordmill.transforms.stored_files import file_buckets
 
 
@@ -28,33 +29,27 @@ class Labelled(NamedTuple):
     findings: AllFindings
 
 
-class LabelFiles(Stage):
-    """Gives files their labels, columns and annotations: from their paths, or by one join."""
+class LabelFiles(Composite):
+    """Gives files their labels, columns and annotations: from their paths, or by one join.
 
-    def __init__(self, recipe: Recipe, listed: Listed) -> None:
-        super().__init__(listed.context)
-        self._listed, self._has_parts = (
-            listed,
-            getattr(reader_type(recipe.source), "has_parts", False),
-        )
+    If the source is a table that names the files, that is parsed first.
+    """
 
-    def expand(self, items: PCollection[list[Any]]) -> Labelled:
-        steps = []
-        if self._has_parts:
-            cut = items | flat_map(cut_tables, self.context)
-            parsed = cut.main | "SpreadParts" >> GroupItems() | flat_map(parse_tables, self.context)
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self._is_table = isinstance(recipe.source, Table)
+
+    def expand(self, listed: Listed) -> Labelled:
+        items, context, steps = listed.files, AsSingleton(listed.context), []
+        if self._is_table:
+            cut = items | flat_map(cut_tables, context)
+            parsed = cut.main | "SpreadParts" >> GroupItems() | flat_map(parse_tables, context)
             items, steps = parsed.main | "GroupNames" >> GroupItems(), [cut, parsed]
-        joined = items | flat_map(join_files, self.context)
-        planned = joined.stats | PlanSource(
-            self.context, [self._listed.stats, *(it.stats for it in steps)]
-        )
+        steps.append(joined := items | flat_map(join_files, context))
+        planned = (listed.stats, *(it.stats for it in steps)) | PlanSource(listed.context)
         labelled = joined.main | GroupItems() | flat_map(label_files, AsSingleton(planned.elements))
-        findings = [
-            *self._listed.findings,
-            *(it.findings for it in (*steps, joined, labelled)),
-            *planned.findings,
-        ]
-        return Labelled(labelled.main, planned.elements, findings)
+        findings = (*listed.findings, *(it.findings for it in steps), *planned.findings)
+        return Labelled(labelled.main, planned.elements, (*findings, labelled.findings))
 
 
 def cut_tables(files: list[Any], context: BuildContext) -> Iterator[Any]:

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, PBegin, PCollection, TaggedOutput
+from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged
 from recordmill.sources.grouping import KV
 from recordmill.sources.kinds import reader_for
 from recordmill.store.builds import BuildContext
-from recordmill.transforms.findings import AllFindings, Stage, flat_map, once
-from recordmill.transforms.shuffle import GroupItems
+from recordmill.transforms.grouping import GroupItems
+from recordmill.transforms.stages import AllFindings, Composite, Result, flat_map, once
 
 
 class Listed(NamedTuple):
-    """Lists of files that must be read together, and the context after a first look at the source."""
+    """Lists of files that must be read together, and the context after a first look at them."""
 
     files: PCollection[list[Any]]
     context: PCollection[BuildContext]
@@ -24,20 +24,15 @@ class Listed(NamedTuple):
     findings: AllFindings
 
 
-class ListFiles(Stage):
+class ListFiles(Composite):
     """Lists the source's top folders on separate workers. Archives are unpacked first."""
 
-    def expand(self, begin: PBegin) -> Listed:
-        opened = once(begin.pipeline, open_source, self.context)
-        listed = (
-            opened.main | beam.GroupByKey() | flat_map(list_files, AsSingleton(opened["context"]))
-        )
-        return Listed(
-            listed.main | GroupItems(),
-            opened["context"],
-            listed.stats,
-            [opened.findings, listed.findings],
-        )
+    def expand(self, begun: Result[BuildContext]) -> Listed:
+        opened = once(begun.elements.pipeline, open_source, AsSingleton(begun.elements))
+        context = opened["context"]
+        listed = opened.main | beam.GroupByKey() | flat_map(list_files, AsSingleton(context))
+        findings = (*begun.findings, opened.findings, listed.findings)
+        return Listed(listed.main | GroupItems(), context, listed.stats, findings)
 
 
 def open_source(context: BuildContext) -> Iterator[KV | TaggedOutput | Finding]:

@@ -7,7 +7,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.pvalue import AsList, PCollection
+from apache_beam.pvalue import AsList, AsSingleton
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
@@ -16,7 +16,7 @@ from recordmill.formats.draws import Hashes, mix
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.hashing import hash_texts, places_among, repeats, tied
 from recordmill.formats.lists import (
-    Kinds,
+    Distinct,
     Mask,
     Positions,
     columns_of,
@@ -35,8 +35,14 @@ from recordmill.reporting.findings import (
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import HASHES
 from recordmill.transforms.batches import Batch, SourceExamples
-from recordmill.transforms.findings import Result, Stage, flat_map, flatten, once
-from recordmill.transforms.index import Index, IndexSlice, buckets_of, send, split_numbers
+from recordmill.transforms.index import (
+    SORTS_LAST,
+    Index,
+    IndexSlice,
+    buckets_of,
+    slices_by_key,
+    split_numbers,
+)
 from recordmill.transforms.previous import (
     PreviousSlice,
     list_previous,
@@ -44,6 +50,7 @@ from recordmill.transforms.previous import (
     read_previous,
     record_hashes,
 )
+from recordmill.transforms.stages import Composite, Result, flat_map, flatten, once
 from recordmill.transforms.unchanged import SkippedUnit
 
 _UNSURE = "Rows that may have traded splits with one another"
@@ -53,9 +60,9 @@ _UNMATCHED = (
 )
 _MOSTLY = 0.9
 _PLACE = ("file", "line", "key_hash")
-_WAYS = (
-    ("match", "checksum", "predefined", "place"),
-    ("match", "checksum", "predefined"),
+_RULES = (
+    ("match", "record_hash", "predefined", "place"),
+    ("match", "record_hash", "predefined"),
     ("match", "content", "key_hash", "predefined"),
     ("match", "key_hash"),
     ("match", "group", "predefined"),
@@ -65,27 +72,25 @@ _WAYS = (
 _HISTORY = ("previous_split", "previous_fold", "was_predefined")
 
 
-class MatchPrevious(Stage):
+class MatchPrevious(Composite):
     """Examples to the buckets of one index, in which each has what earlier versions decided for it.
 
+    Examples are joined by their ids. A file whose bytes are new has been found by its key already.
     The rows of skipped files come from the previous index. So do the examples that are gone, whose
     splits must be remembered. In a first build there is nothing to join.
     """
 
-    def __init__(self, examples: SourceExamples) -> None:
-        super().__init__(examples.context)
-        self._skipped = examples.skipped
-
-    def expand(self, batches: PCollection[Batch]) -> Result[Index]:
-        names = AsList((self._skipped | flat_map(name_of_unit)).main) if self._skipped else ()
-        tables = (
-            once(batches.pipeline, list_previous, self.context).main | "Spread" >> beam.GroupByKey()
+    def expand(self, examples: SourceExamples) -> Result[Index]:
+        context = AsSingleton(examples.context)
+        skipped = [AsList((it | flat_map(name_of_unit)).main) for it in examples.skipped]
+        tables = once(examples.batches.pipeline, list_previous, context).main
+        previous = (
+            tables | "Spread" >> beam.GroupByKey() | flat_map(slice_previous, context, *skipped)
         )
-        previous = tables | flat_map(slice_previous, self.context, names)
-        current = batches | flat_map(slice_batch, self.context)
+        current = examples.batches | flat_map(slice_batch, context)
         buckets = flatten("Slices", current.main, previous.main) | beam.GroupByKey()
-        matched = buckets | flat_map(match_bucket, self.context)
-        return Result(matched.main, [previous.findings, matched.findings])
+        matched = buckets | flat_map(match_bucket, context)
+        return Result(matched.main, (previous.findings, matched.findings))
 
 
 def name_of_unit(skipped: tuple[str, SkippedUnit]) -> Iterator[str]:
@@ -104,13 +109,13 @@ def slice_batch(batch: Batch, context: BuildContext) -> Iterator[tuple[int, Inde
     if matches_records(context):
         records = encode_examples(stored_columns(columns_of(batch.load_values()), context.schema))
         index = index.with_columns(match=record_hashes(records.to_pylist(), context))
-    return send(
+    return slices_by_key(
         batch.name, index.select(), buckets_of(_hashes(index, ["match"]), context), context.scratch
     )
 
 
 def slice_previous(
-    group: tuple[int, object], context: BuildContext, skipped: list[str]
+    group: tuple[int, object], context: BuildContext, skipped: Sequence[str] = ()
 ) -> Iterator[Any]:
     """Stage one table of the previous index by bucket, with the rows of skipped units apart."""
     if (rows := (yield from read_previous(group[0], context))) is None:
@@ -120,22 +125,22 @@ def slice_previous(
         predefined=np.where(index["was_predefined"], index["previous_split"], np.int16(-1))
     )
     buckets = buckets_of(_hashes(index, ["match"]), context)
-    is_carried = mask_of(pc.is_in(index.column("unit"), pa.array(skipped, pa.string())))
+    is_skipped = mask_of(pc.is_in(index.column("unit"), pa.array(skipped, pa.string())))
     for bucket, piece in scatter(
-        index.select(), np.where(is_carried, -1, buckets), context.scratch
+        index.select(), np.where(is_skipped, -1, buckets), context.scratch
     ):
         yield bucket, PreviousSlice(group[0], piece)
-    if is_carried.any():
+    if is_skipped.any():
         index = index.with_columns(
-            **dict.fromkeys(("same_record", "same_place", "same_index"), is_carried)
+            **dict.fromkeys(("same_record", "same_place", "same_index"), is_skipped)
         )
-        yield from send(
-            f"\U0010ffff{group[0]:09d}",
+        yield from slices_by_key(
+            f"{SORTS_LAST}{group[0]:09d}",
             index.select(),
-            np.where(is_carried, buckets, -1),
+            np.where(is_skipped, buckets, -1),
             context.scratch,
         )
-        yield Increment(CARRIED, int(is_carried.sum()))
+        yield Increment(CARRIED, int(is_skipped.sum()))
 
 
 def match_bucket(
@@ -147,15 +152,14 @@ def match_bucket(
     parts = load_each([it.piece for it in current]) if current else []
     if earlier := sorted(it for it in slices if isinstance(it, PreviousSlice)):
         old = Index.of(load(*(it.piece for it in earlier)))
-        read, parts = (
-            [it for it in parts if ("batch" in it.schema.names) == wanted]
-            for wanted in (True, False)
-        )
+        read = [it for it in parts if "batch" in it.schema.names]
+        parts = [it for it in parts if "batch" not in it.schema.names]  # Those of skipped units.
         is_left = np.full(len(old), True)
         if read:
             new = Index.of(concat_batches(read))
-            places = pair(new, old)
-            yield from _check_records_match(new, old, places) if "match" in new else ()
+            places = match_rows(new, old)
+            if "match" in new and "match" in old:
+                yield from _check_records_match(new, old, places)
             is_left[places[places >= 0]] = False
             parts.insert(0, _with_history(new, old, places, context).select())
         if not context.recipe.forget_removed:
@@ -169,13 +173,13 @@ def match_bucket(
         yield index.with_columns(dropped=index["rejected"] | index["gone"]).staged(context.scratch)
 
 
-def pair(new: Index, old: Index) -> Positions:
+def match_rows(new: Index, old: Index) -> Positions:
     """Return the row of `old` that each row of `new` is, or -1. No row is taken twice."""
     places, rows, others = np.full(len(new), -1), np.arange(len(new)), np.arange(len(old))
-    for way in _WAYS:
+    for rule in _RULES:
         if not (len(rows) and len(others)):
             break
-        ours, theirs = _hashes(new, way)[rows], _hashes(old, way)[others]
+        ours, theirs = _hashes(new, rule)[rows], _hashes(old, rule)[others]
         found = places_among(_numbered(ours), _numbered(theirs))
         places[rows[found >= 0]] = others[found[found >= 0]]
         rows, others = rows[found < 0], np.delete(others, found[found >= 0])
@@ -195,17 +199,19 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
     history = {name: np.where(has_split, old[name][places], new[name]) for name in _HISTORY}
     if (is_unplaced := is_known & ~has_split & ~new["rejected"]).any():
         history |= _of_originals(new, old, is_unplaced)
-    same_record, same_place = is_same("checksum") & context.keeps_records, is_same("place")
+    same_record, same_place = is_same("record_hash") & context.keeps_records, is_same("place")
     return new.with_columns(
         **history,
         was_stored=is_known & old["was_stored"][places],
-        shard=np.where(is_known & context.keeps_records, old["shard"][places], np.int32(-1)),
-        record=old["record"][places],
+        old_shard=np.where(
+            is_known & context.keeps_records, old["old_shard"][places], np.int32(-1)
+        ),
+        old_record=old["old_record"][places],
         same_record=same_record,
         same_place=same_place,
         same_index=same_record
         & same_place
-        & is_same("unit", "revision", "group", "content", "inputs", "predefined"),
+        & is_same("unit", "revision", "group", "content", "inputs_hash", "predefined"),
     )
 
 
@@ -222,7 +228,11 @@ def _of_originals(new: Index, old: Index, chosen: Mask) -> dict[str, NDArray[Any
 
 
 def _hashes(index: Index, names: Sequence[str]) -> Hashes:
-    """Return a hash of some columns. `match` is the id, unless rows are matched by their records."""
+    """Return a hash of some columns, two of which stand for others.
+
+    `place` is the example's place in the source. `match` is its id or, where ids have changed, a
+    hash of its record.
+    """
     total = np.zeros(len(index), np.uint64)
     for name in names:
         if name == "match":
@@ -242,13 +252,11 @@ def _numbered(hashes: Hashes) -> Hashes:
 
 
 def _check_records_match(new: Index, old: Index, places: Positions) -> Iterator[Finding]:
-    """Rows that differ, but not in the features that both versions have, cannot tell whose split is whose."""
-    if "match" not in old:
-        return
+    """Rows that differ only in features that a version lacks cannot tell whose split is whose."""
     was_stored = old["was_stored"]
     doubtful = np.intersect1d(
         _with_several(old["match"][was_stored], old["previous_split"][was_stored]),
-        _with_several(new["match"], new["checksum"]),
+        _with_several(new["match"], new["record_hash"]),
     )
     if (unsure := int(np.isin(new["match"], doubtful).sum())) > (1 - _MOSTLY) * len(new):
         raise DataError(
@@ -266,5 +274,5 @@ def _check_records_match(new: Index, old: Index, places: Positions) -> Iterator[
 
 def _with_several(hashes: Hashes, values: NDArray[Any]) -> Hashes:
     """Return the hashes that come with more than one value."""
-    distinct = hashes[Kinds.by(hashes, values).firsts]
+    distinct = hashes[Distinct.by(hashes, values).firsts]
     return distinct[tied(distinct)]

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draws
-from recordmill.formats.lists import Kinds, Mask, Positions
+from recordmill.formats.lists import Distinct, Mask, Positions
 from recordmill.formats.pieces import scatter
 from recordmill.formats.scratch import Piece
 from recordmill.reporting.stats import Stats
@@ -31,7 +31,7 @@ RECORDS = "\0records"
 """The one column of values that are encoded already."""
 CHUNK_BYTES, CHUNK_ROWS = 8_000_000, 32_768
 IN_PLACE, SHUFFLED, IN_SOURCE_ORDER = range(3)
-"""The kinds of range, in the order in which a split has them. The first is a run of an old shard."""
+"""The kinds of range, in their order within a split. The first is a run of an old shard."""
 
 RangeName = tuple[int, int, int]
 """Its kind, its old shard if it has one, and its number."""
@@ -89,10 +89,10 @@ def source_names(index: Index) -> tuple[list[str], Positions]:
     """Return what the files of some examples sort by, and which is each example's."""
     names = (
         pc.coalesce(index.column("file"), index.column("key"))
-        if "key" in index
+        if index.lists_files
         else index.column("file")
     )
-    kinds = Kinds.by(names)
+    kinds = Distinct.by(names)
     return list(map(natural_order, names.take(kinds.firsts).to_pylist())), kinds.of_row
 
 
@@ -112,32 +112,35 @@ def run_length(shard: ShardInfo) -> int:
     return max(min(CHUNK_BYTES * shard.records // (shard.size or 1) // 4, 4 * CHUNK_ROWS), 1)
 
 
-def old_runs(index: Index, context: BuildContext) -> Positions:
-    """Return the run of its old shard that each example's record is in."""
+def old_runs(index: Index, shards: NDArray[Any], context: BuildContext) -> Positions:
+    """Return in which run of its shard among `shards` each example's old record is."""
     lengths = np.array([*(run_length(it.info) for it in context.old_shards), 1])
-    return np.asarray(index["record"] // lengths[index["shard"]], np.int64)
+    return np.asarray(index["old_record"] // lengths[shards], np.int64)
 
 
-def send_to_ranges(
+def slice_by_range(
     index: Index, values: pa.RecordBatch | None, ranges: Ranges, context: BuildContext
 ) -> Iterator[tuple[RangeName, RangeSlice] | RangeCounts]:
-    """Stage examples by range, and count them. One that has a `shard` keeps its place there."""
+    """Stage examples by range, and count them. One with a `kept_shard` keeps its place there."""
     if not len(index):
         return
-    is_in_place, is_shuffled = index["shard"] >= 0, are_shuffled(index["split"], context)
+    is_in_place, is_shuffled = index["kept_shard"] >= 0, are_shuffled(index["split"], context)
     kinds = np.where(is_in_place, IN_PLACE, np.where(is_shuffled, SHUFFLED, IN_SOURCE_ORDER))
     numbers = range_of(index["shuffle_key"], ranges.shuffled)
     if is_in_place.any():
-        numbers[is_in_place] = old_runs(index, context)[is_in_place]
+        numbers[is_in_place] = old_runs(index, index["kept_shard"], context)[is_in_place]
     if (in_order := kinds == IN_SOURCE_ORDER).any():
         numbers[in_order] = _ranges_in_source(
             index.take(in_order, ("file", "key", "line")), ranges.starts
         )
-    found = Kinds.by(kinds, index["shard"], numbers)
+    found = Distinct.by(kinds, index["kept_shard"], numbers)
     names = list(
-        zip(*(it[found.firsts].tolist() for it in (kinds, index["shard"], numbers)), strict=True)
+        zip(
+            *(it[found.firsts].tolist() for it in (kinds, index["kept_shard"], numbers)),
+            strict=True,
+        )
     )
-    cells = Kinds.by(found.of_row, index["split"])
+    cells = Distinct.by(found.of_row, index["split"])
     keys = zip(
         index["split"][cells.firsts].tolist(), found.of_row[cells.firsts].tolist(), strict=True
     )
@@ -146,7 +149,7 @@ def send_to_ranges(
             {(split, names[n]): count for (split, n), count in zip(keys, cells.counts, strict=True)}
         )
     )
-    rows = index.select((*COLUMNS, "shuffle_key", "record", "bytes", "predefined"))
+    rows = index.select((*COLUMNS, "shuffle_key", "old_record", "bytes", "predefined"))
     staged = dict(scatter(values, found.of_row, context.scratch)) if values else {}
     for number, piece in scatter(rows, found.of_row, context.scratch):
         yield names[number], RangeSlice(piece, staged.get(number))

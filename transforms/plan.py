@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import apache_beam as beam
-from apache_beam.pvalue import AsSingleton, PCollection
+from apache_beam.pvalue import PCollection
 
 from recordmill.formats.scratch import stage_value
 from recordmill.reporting.findings import CountedWarning, Finding
@@ -12,8 +12,7 @@ from recordmill.sources.base import FilesRead
 from recordmill.sources.kinds import reader_for
 from recordmill.store.builds import BuildContext
 from recordmill.store.shard_reader import is_sound
-from recordmill.transforms.beam_internals import UncheckedByBeam
-from recordmill.transforms.findings import Result, flat_map, once, summed
+from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
 _DAMAGED = "Damaged shards of the previous version, whose files were read again"
 
@@ -27,23 +26,16 @@ class DamagedShards(Stats):
         self.numbers |= other.numbers
 
 
-class PlanSource(UncheckedByBeam, beam.PTransform):
-    """A source's stats to the context with its plan. Meanwhile it checks the previous shards."""
+class PlanSource(Stage):
+    """The stats of a source to the context with its plan, such as the types of its columns."""
 
-    def __init__(self, context: AsSingleton, more: Sequence[PCollection[Merged]]) -> None:
-        super().__init__()
-        self._context, self._more = context, more
-
-    def expand(self, stats: PCollection[Merged]) -> Result[BuildContext]:
-        shards = once(stats.pipeline, list_shards, self._context).main | beam.GroupByKey()
-        checked = shards | flat_map(check_shard, self._context)
-        planned = once(
-            stats.pipeline,
-            plan_source,
-            self._context,
-            summed("Stats", stats, checked.stats, *self._more),
-        )
-        return Result(planned.main, [checked.findings, planned.findings])
+    def expand(self, stats: Sequence[PCollection[Merged]]) -> Result[BuildContext]:
+        pipeline = stats[0].pipeline
+        # This is the last step before anything is reused, and the checks run beside the parsing.
+        shards = once(pipeline, list_shards, self.context).main | "Spread" >> beam.GroupByKey()
+        checked = shards | flat_map(check_shard, self.context)
+        planned = once(pipeline, plan_source, self.context, summed("Stats", *stats, checked.stats))
+        return Result(planned.main, (checked.findings, planned.findings))
 
 
 def list_shards(context: BuildContext) -> Iterator[tuple[int, None]]:

@@ -44,9 +44,9 @@ def list_previous(context: BuildContext) -> Iterator[tuple[int, None]]:
 def read_previous(
     number: int, context: BuildContext, columns: Collection[str] = COLUMNS
 ) -> Generator[Finding, None, pa.RecordBatch | None]:
-    """Return one of those tables, with what was decided for each example as its `previous_` columns.
+    """Return one of those tables, with its decisions as `previous_split` and `previous_fold`.
 
-    An example's `shard` and `record` are set only if that record can be read.
+    An example's `old_shard` is set only if that record can be read.
     """
     version, shards = context.version, context.old_shards
     if number >= len(shards):
@@ -68,9 +68,9 @@ def read_previous(
     else:
         is_sound = number not in context.damaged and bool(shards[number].info.checksum)
         more = {
-            "shard": np.full(len(rows), number if is_sound else -1, np.int32),
+            "old_shard": np.full(len(rows), number if is_sound else -1, np.int32),
             "was_stored": np.full(len(rows), True),
-            "record": np.arange(len(rows), dtype=np.int32),
+            "old_record": np.arange(len(rows), dtype=np.int32),
         }
     found = columns_of(rows) | more
     found["previous_split"] = split_numbers(found.pop("split"), context)
@@ -80,7 +80,7 @@ def read_previous(
 
 
 def matches_records(context: BuildContext) -> bool:
-    """Whether rows must be found in the previous version by their records, as their ids will not do."""
+    """Whether rows must be matched by their records, as their ids have changed or are lost."""
     if not context.previous or context.recipe.source.file_features:
         return False
     version = context.version
@@ -90,13 +90,13 @@ def matches_records(context: BuildContext) -> bool:
     return context.plan.new_ids and not context.recipe.group_by  # A group alone keeps a split.
 
 
-def follows_rule(context: BuildContext) -> bool:
+def keeps_old_rule(context: BuildContext) -> bool:
     """Whether what formats 1 to 3 remembered by hashes still holds, if the dataset began in one."""
     return bool(context.previous) and not matches_records(context)
 
 
 def record_hashes(records: Iterable[bytes], context: BuildContext) -> Hashes:
-    """Return a hash of the features that the previous version shares with this one, for each record."""
+    """Return a hash of each record's features that both this version and the previous have."""
     old, new = context.version.schema, context.schema
     names = shared_features(old if old.features else new, new)
     names = [new.key] if new.key in names else names

@@ -21,9 +21,11 @@ from recordmill.store.parts import all_rejects
 from recordmill.store.pruning import tidy
 from recordmill.store.versions import open_version
 from recordmill.store.writer import WrittenShard
-from recordmill.transforms.assigned import AssignedBatch
+from recordmill.transforms.attach import AssignedBatch
 from recordmill.transforms.describe import Described
-from recordmill.transforms.findings import (
+from recordmill.transforms.encode import encoded
+from recordmill.transforms.index import split_names
+from recordmill.transforms.stages import (
     AllFindings,
     Stage,
     all_findings,
@@ -31,8 +33,6 @@ from recordmill.transforms.findings import (
     flat_map,
     once,
 )
-from recordmill.transforms.index import split_names
-from recordmill.transforms.records import encoded
 
 
 class PublishVersion(Stage):
@@ -121,7 +121,7 @@ def _planned_changes(
     for index, values in map(AssignedBatch.load, batches):
         index, values = index.take(~index["dropped"]), values.filter(~index["dropped"])
         splits = split_names(index["split"], context).to_pylist()
-        if "key" in index:
+        if index.lists_files:
             files += map(example_changes.file_example, files_of(index.select()), splits)
         else:
             records = join_rows(*encoded(values, context)).to_pylist()

@@ -1,4 +1,4 @@
-"""Resuming after a crash: staged work is named by a hash of its inputs, and reused if it is there."""
+"""Resuming after a crash: work is named by a hash of its inputs, and reused if it is there."""
 
 import contextlib
 import io

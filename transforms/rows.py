@@ -1,6 +1,6 @@
 """Reading sources that have many examples in a file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -11,26 +11,26 @@ from recordmill.formats.checksums import digest
 from recordmill.formats.lists import repeated, with_columns
 from recordmill.reporting.findings import PROCESSED, Finding, Increment
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.kinds import row_reader
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.rows import Unit
 from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.parts import for_each_file
-from recordmill.transforms.batches import Batch, SourceExamples, end_reading, stage_batch
-from recordmill.transforms.findings import (
+from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
+from recordmill.transforms.listing import Listed
+from recordmill.transforms.plan import PlanSource
+from recordmill.transforms.resume import resumed
+from recordmill.transforms.stages import (
     AllFindings,
-    Stage,
+    Composite,
+    Result,
     all_findings,
     flat_map,
     flatten,
     once,
     summed,
 )
-from recordmill.transforms.listing import Listed
-from recordmill.transforms.plan import PlanSource
-from recordmill.transforms.resume import resumed
 from recordmill.transforms.unchanged import (
     FileToRecord,
     SkippedUnit,
@@ -53,52 +53,59 @@ class Work(NamedTuple):
         return self.item.origin.order, self
 
 
-class ReadRows(Stage):
-    """Lists of files to their rows. Only the files that have changed are read."""
+class Parts(NamedTuple):
+    """The parts of a source that can each be parsed alone."""
 
-    def __init__(self, listed: Listed) -> None:
-        super().__init__(listed.context)
-        self._listed = listed
+    parts: PCollection[tuple[str, Work]]
+    context: PCollection[BuildContext]
+    findings: AllFindings
+    stats: tuple[PCollection[Merged], ...] = ()
+    skipped: tuple[PCollection[tuple[str, SkippedUnit]], ...] = ()
 
-    def expand(self, files: PCollection[list[SourceFile]]) -> SourceExamples:
-        units = files | SkipUnchanged(self._listed.context)
-        parts = units.changed | beam.GroupByKey() | flat_map(cut_units, self.context)
-        findings = [*self._listed.findings, *units.findings, parts.findings]
-        stats = [units.stats, parts.stats]
-        examples: SourceExamples = parts.main | ParseRows(
-            self._listed.context, findings, stats, units.skipped
+
+class ListGiven(Composite):
+    """Gives the blocks of a source that was in memory, which the launcher has staged."""
+
+    def expand(self, begun: Result[BuildContext]) -> Parts:
+        blocks = once(begun.elements.pipeline, list_given, AsSingleton(begun.elements))
+        return Parts(blocks.main, *begun)
+
+
+class ReadRows(Composite):
+    """Listed files to their rows. Only the files that have changed are read."""
+
+    def expand(self, listed: Listed) -> SourceExamples:
+        units = listed.files | SkipUnchanged(listed.context)
+        parts = units.changed | beam.GroupByKey() | flat_map(cut_units, AsSingleton(listed.context))
+        findings = (*listed.findings, *units.findings, parts.findings)
+        examples: SourceExamples = (
+            Parts(
+                parts.main, listed.context, findings, (units.stats, parts.stats), (units.skipped,)
+            )
+            | ParseRows()
         )
         return examples
 
 
-class ParseRows(Stage):
-    """Parts of a source to their rows: each is parsed, a plan is made of all, and each is converted."""
+class ParseRows(Composite):
+    """Parts to their rows. Each is parsed, their stats decide the types, and each is converted."""
 
-    def __init__(
-        self,
-        context: PCollection[BuildContext],
-        findings: AllFindings,
-        stats: Sequence[PCollection[Merged]] = (),
-        skipped: PCollection[tuple[str, SkippedUnit]] | None = None,
-    ) -> None:
-        super().__init__(context)
-        self._findings, self._stats, self._skipped = findings, stats, skipped
-
-    def expand(self, parts: PCollection[tuple[str, Work]]) -> SourceExamples:
-        parsed = parts | "SpreadParts" >> beam.GroupByKey() | flat_map(parse_parts, self.context)
-        planned = parsed.stats | PlanSource(self.context, self._stats)
-        context = AsSingleton(planned.elements)
-        blocks = flatten("Blocks", parsed.main, *filter(None, [self._skipped]))
-        converted = blocks | "SpreadBlocks" >> beam.GroupByKey() | flat_map(convert_blocks, context)
-        findings = [*self._findings, parsed.findings, *planned.findings, converted.findings]
-        ended = once(
-            parts.pipeline,
-            end_reading,
-            context,
-            summed("Totals", converted.stats),
-            all_findings(findings),
+    def expand(self, parts: Parts) -> SourceExamples:
+        parsed = (
+            parts.parts
+            | "SpreadParts" >> beam.GroupByKey()
+            | flat_map(parse_parts, AsSingleton(parts.context))
         )
-        return SourceExamples(converted.main, converted["skipped"], ended.main, findings)
+        planned = (parsed.stats, *parts.stats) | PlanSource(parts.context)
+        context = AsSingleton(planned.elements)
+        blocks = (
+            flatten("Blocks", parsed.main, *parts.skipped) | "SpreadBlocks" >> beam.GroupByKey()
+        )
+        converted = blocks | flat_map(convert_blocks, context)
+        findings = (*parts.findings, parsed.findings, *planned.findings, converted.findings)
+        totals = summed("Totals", converted.stats)
+        checked = once(blocks.pipeline, check_source, context, totals, all_findings(findings))
+        return SourceExamples(converted.main, checked.main, findings, (converted["skipped"],))
 
 
 def list_given(context: BuildContext) -> Iterator[tuple[str, Work]]:
@@ -124,7 +131,7 @@ def parse_parts(group: tuple[str, Iterable[Work]], context: BuildContext) -> Ite
     for work in group[1]:
         results = noting(reader.parse(work.item), work.unit, "parsed", context)
         for it in resumed(
-            context, ("parse", work.item.origin, *work[1:]), results, context.scratch
+            context, ("parse", work.item.origin, work.unit, work.state), results, context.scratch
         ):
             yield it if isinstance(it, Finding | Stats) else work._replace(item=it).keyed()
         if reader.converts_parts:
@@ -136,17 +143,23 @@ def convert_blocks(
 ) -> Iterator[Any]:
     """Yield blocks as Batches. A skipped unit stays so, unless it would now give other rows."""
     plan = context.plan
-    for work in group[1] if plan.details else ():
+    if not plan.details:  # The source has no rows.
+        return
+    for work in group[1]:
         if isinstance(work, Work):
-            name = "convert", work.item.origin, *work[1:], plan.conversion, plan.schema.classes
+            name = (
+                "convert",
+                work.item.origin,
+                work.unit,
+                work.state,
+                plan.conversion,
+                plan.schema.classes,
+            )
             results = _converted(work.item, work.unit, context)
             yield from resumed(
                 context, name, noting(results, work.unit, "converted", context), context.scratch
             )
-        elif context.keeps_records and {it.conversion for it in work.notes} <= {
-            "",
-            plan.conversion,
-        }:
+        elif context.keeps_records and work.converts_as(plan):
             yield from work.replay("converted")
             yield TaggedOutput("skipped", (work.unit.name, work))
         else:

@@ -21,9 +21,8 @@ from recordmill.reporting.stats import Merged
 from recordmill.schemas.profile import LISTED
 from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.text import counted
-from recordmill.transforms.findings import Result, Stage, flat_map, once, summed
 from recordmill.transforms.groups import (
     GroupCounts,
     Shares,
@@ -34,11 +33,12 @@ from recordmill.transforms.groups import (
     warn_of_torn,
 )
 from recordmill.transforms.index import Index
-from recordmill.transforms.previous import follows_rule
+from recordmill.transforms.previous import keeps_old_rule
 from recordmill.transforms.quotas import Stratum, apportion, warn_of_quotas
+from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
 _MOVED = "Examples that left their earlier split because of their time or a predefined split"
-_TRAIN = CARVED.index("train")
+_TRAIN = DRAWN_SPLITS.index("train")
 _MOSTLY = 0.9
 
 
@@ -52,7 +52,7 @@ class AssignSplits(Stage):
         kept = buckets | flat_map(keep_splits, self.context)
         shares = once(buckets.pipeline, share_splits, self.context, summed("Groups", kept.stats))
         dealt = kept.main | flat_map(deal_splits, self.context, AsSingleton(shares.main))
-        return Result(dealt.main, [shares.findings, dealt.findings])
+        return Result(dealt.main, (shares.findings, dealt.findings))
 
 
 def keep_splits(
@@ -61,7 +61,7 @@ def keep_splits(
     """Yield a bucket with the splits that are settled already, and count its groups."""
     own, fallback = _earlier_splits(index, context)
     is_pooled = index["predefined"] < 0
-    groups = find_groups(index, is_pooled, _links(index), "split", context)
+    groups = find_groups(index, is_pooled, _group_hashes(index), "split", context)
     splits = np.where(is_pooled, earlier_parts(index, groups, own, fallback), index["predefined"])
     yield count_groups(index, groups, splits)
     yield index.with_columns(split=splits).staged(context.scratch)
@@ -79,7 +79,7 @@ def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Find
     if not context.totals.rows:
         yield Shares({}, {})
         return
-    yield from _state(context, stats[Counter])
+    yield from _findings_of_splits(context, stats[Counter])
     placed = Counter(
         {(label, context.splits[split]): n for (label, split), n in counts.placed.items()}
     )
@@ -110,7 +110,7 @@ def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Find
 
 def deal_splits(index: Index, context: BuildContext, shares: Shares) -> Iterator[Index | Finding]:
     """Yield a bucket in which every example has its split."""
-    groups = find_groups(index, index["split"] < 0, _links(index), "split", context)
+    groups = find_groups(index, index["split"] < 0, _group_hashes(index), "split", context)
     splits, before = deal(index, groups, index["split"], shares), index["previous_split"]
     moved = np.flatnonzero(~index["dropped"] & (before >= 0) & (before != splits))
     yield from counted_warnings(_MOVED, list(map(index.key, moved[:LISTED])), len(moved))
@@ -121,10 +121,12 @@ def deal_splits(index: Index, context: BuildContext, shares: Shares) -> Iterator
     yield index.with_columns(split=splits).staged(context.scratch)
 
 
-def _links(index: Index) -> Hashes:
+def _group_hashes(index: Index) -> Hashes:
     """Rows that are equal are split apart, unless a group holds them together."""
     return (
-        index.links if "group" in index or "joined" in index else index["id"] + index["occurrence"]
+        index.group_hashes
+        if "group" in index or "joined" in index
+        else index["id"] + index["occurrence"]
     )
 
 
@@ -132,28 +134,28 @@ def _is_grouped(index: Index, context: BuildContext) -> Mask:
     """Return which of the examples that are kept are in a group that the user asked for."""
     has_name = (
         np.asarray(index.column("group_name").is_valid())
-        if "key" in index
+        if index.lists_files
         else bool(context.recipe.group_by)
     )
     return np.asarray(~index["dropped"] & has_name)
 
 
 def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return the split that each example must keep, and the one that it has unless its group has another."""
+    """Return the split that each example keeps, and the one that its group may overrule."""
     if "by_time" in index:
         return index["by_time"], index["by_time"]
     own, fallback = index["previous_split"], index["fallback_split"]
     # One that was taken out of a predefined split was moved on purpose.
     predefined = [context.splits.index(split) for split in context.totals.predefined]
     was_moved = index["was_predefined"] & np.isin(np.where(own < 0, fallback, own), predefined)
-    if follows_rule(context) and context.version.has(upgrade.SHARES):
+    if keeps_old_rule(context) and context.version.has(upgrade.SHARES):
         hashes = index["group"] if "group" in index else index["id"] + index["occurrence"]
         listed, fallback = upgrade.splits_by_rule(context.version, context.recipe.seed, hashes)
         own = np.where(own < 0, listed, own)
     return np.where(was_moved, -1, own), np.where(was_moved, -1, fallback)
 
 
-def _state(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:
+def _findings_of_splits(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:
     """Yield what the version records of its splits, and what there is to say of them."""
     ratios, recipe = context.ratios, context.recipe
     yield Guess(
@@ -164,7 +166,7 @@ def _state(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:
     )
     if counts["groups"]:
         yield Guess({}, f"--group-by found {counted(counts['groups'], 'group')}.")
-    if follows_rule(context) and not recipe.forget_removed:
+    if keeps_old_rule(context) and not recipe.forget_removed:
         yield from upgrade.rule_parts(context.version)
     is_known_by_values = not (recipe.source.file_features or context.plan.new_ids)
     if is_known_by_values and counts["gone"] > (1 - _MOSTLY) * counts["stored"]:

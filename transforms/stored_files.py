@@ -1,4 +1,4 @@
-"""Finding each file in the previous version, by its key or else its bytes, so as not to decode it again."""
+"""Finding each file in the previous version, by its key or its bytes, to spare decoding it."""
 
 import math
 from collections import Counter
@@ -29,10 +29,10 @@ from recordmill.sources.kinds import file_reader
 from recordmill.store.builds import BuildContext
 from recordmill.store.decoders import DECODED_AGAIN, outdated
 from recordmill.store.index import HASHES
-from recordmill.transforms.findings import AllFindings, Stage, flat_map, flatten, once
 from recordmill.transforms.index import Index
 from recordmill.transforms.order import range_of, shuffled
 from recordmill.transforms.previous import PreviousSlice, list_previous, read_previous
+from recordmill.transforms.stages import AllFindings, Stage, flat_map, flatten, once
 from recordmill.version import VERSION
 
 _FILES_A_BUCKET = 1024
@@ -42,9 +42,9 @@ _BATCH_BYTES, _LEAST_SIZE = 8_000_000, 16_000
 _OF_BYTES = pa.schema(
     {
         **dict.fromkeys(("facts", "reason", "old_key"), pa.string()),
-        **dict.fromkeys(("shard", "record"), pa.int32()),
+        **dict.fromkeys(("old_shard", "old_record"), pa.int32()),
         "fingerprint": pa.binary(),
-        "checksum": pa.uint64(),
+        "record_hash": pa.uint64(),
     }
 )
 """What the previous version knows of a file's bytes."""
@@ -55,12 +55,16 @@ class Found(NamedTuple):
     """Batches of labelled files, each with what the previous version knows of it."""
 
     files: PCollection[tuple[str, FileSlice]]
-    stats: list[PCollection[Merged]]
+    stats: tuple[PCollection[Merged], ...]
     findings: AllFindings
 
 
 class FindStoredFiles(Stage):
-    """Joins files with the previous index. A file is read only if its size or its revision is new."""
+    """Joins files with the previous index. One is read only if its size or revision is new.
+
+    It also gives each file the split of its key, which holds if MatchPrevious does not know its
+    bytes.
+    """
 
     def expand(self, files: PCollection[tuple[int, FileSlice]]) -> Found:
         tables = (
@@ -77,8 +81,8 @@ class FindStoredFiles(Stage):
         second = by_digest | flat_map(find_by_digest, self.context)
         return Found(
             flatten("Files", first.main, second.main),
-            [first.stats, second.stats],
-            [previous.findings],
+            (first.stats, second.stats),
+            (previous.findings,),
         )
 
 
@@ -109,7 +113,7 @@ def slice_previous_files(group: tuple[int, object], context: BuildContext) -> It
     holds = (
         ~np.array(is_outdated)
         & context.reuses_files
-        & (~index["was_stored"] | (index["shard"] >= 0))
+        & (~index["was_stored"] | (index["old_shard"] >= 0))
     )
     holds &= is_same_release | np.asarray(index.column("reason").is_null())
     index = index.with_columns(old_key=index.column("key"))
@@ -167,7 +171,7 @@ def find_by_digest(
     files, previous = _gather(group[1])
     if files and previous:
         # Among copies, a file that was only touched finds itself, and any other a stored one.
-        previous = previous.take(np.argsort(previous["record"].is_null(), kind="stable"))
+        previous = previous.take(np.argsort(previous["old_record"].is_null(), kind="stable"))
         ids, known = file_ids(files), previous["id"].to_numpy()
         own = places_among(ids + hash_texts(files["key"]), known + hash_texts(previous["old_key"]))
         places = np.where(own < 0, places_among(ids, known), own)
@@ -197,7 +201,7 @@ def _changed(files: FileTable, context: BuildContext) -> Iterator[TaggedOutput]:
 
 
 def _in_batches(files: FileTable | None, context: BuildContext) -> Iterator[Any]:
-    """Stage files in their shuffled order, a batch's worth of decoding at a time, and survey them."""
+    """Survey files, and stage them in their shuffled order, a batch at a time."""
     if not files:
         return
     files = files.take(np.argsort(shuffled(files["key_hash"].to_numpy(), context)))

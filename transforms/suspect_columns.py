@@ -34,7 +34,7 @@ _CHARACTERS = 64
 def sample_rows(
     columns: Columns, chosen: Mask, shuffle_keys: Hashes, schema: Schema, total: int
 ) -> Piece:
-    """Return the sample of some rows, in the columns that hold a single value. Their split has `total` rows."""
+    """Return the sample of some of a split's `total` rows, in the columns of single values."""
     names = [name for name in columns if _is_single(name, columns[name], schema)]
     # Rows with higher keys than these have next to no chance to be in the whole split's sample.
     rows = np.flatnonzero(chosen & (shuffle_keys <= 2.0**64 * 2 * _MOST_ROWS / total))

@@ -24,11 +24,11 @@ from recordmill.schemas.features import Feature, Time
 from recordmill.sources.tables.columns import spelled_values
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import codes_of
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.parts import stage_rejects
 from recordmill.text import find_column, printable, quoted, suggest
-from recordmill.transforms.findings import Result, Stage, flat_map, once
 from recordmill.transforms.index import Index
+from recordmill.transforms.stages import Result, Stage, flat_map, once
 
 _LATEST_FIRST = "test", "val"
 _CODE = "_from:"
@@ -47,13 +47,13 @@ class SplitByTime(Stage):
         times = AsIter((buckets | flat_map(stage_times, self.context)).main)
         starts = once(buckets.pipeline, plan_starts, self.context, times)
         marked = buckets | flat_map(mark_splits, self.context, AsSingleton(starts.main))
-        return Result(marked.main, [starts.findings])
+        return Result(marked.main, (starts.findings,))
 
 
 def with_times(
     name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext
 ) -> Generator[Finding, None, tuple[pa.RecordBatch, pa.RecordBatch]]:
-    """Return a batch's index with any times to split by. An example that lacks its time is rejected."""
+    """Return a batch with any times to split by in its index. One without a time is rejected."""
     if not context.recipe.split_by_time or "time" in index.schema.names:
         return index, values
     times, has_time = _times(values, context)
@@ -119,9 +119,9 @@ def _find_starts(times: NDArray[Any], context: BuildContext) -> Iterator[tuple[s
 
 def mark_splits(index: Index, context: BuildContext, starts: Starts) -> Iterator[Index]:
     """Yield a bucket with each example's split by its time."""
-    splits = np.full(len(index), CARVED.index("train"), np.int16)
+    splits = np.full(len(index), DRAWN_SPLITS.index("train"), np.int16)
     for split, start in reversed(starts.times.items()) if "time" in index else ():
-        splits[index["time"] >= start] = CARVED.index(split)
+        splits[index["time"] >= start] = DRAWN_SPLITS.index(split)
     yield index.with_columns(by_time=splits).staged(context.scratch)
 
 

@@ -16,14 +16,14 @@ from recordmill.sources.base import FilesRead
 from recordmill.sources.grouping import bucket_of
 from recordmill.sources.kinds import row_reader
 from recordmill.sources.rows import Unit
-from recordmill.store.builds import BuildContext
+from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.layout import SOURCES
 from recordmill.store.notes import Note, NoteStage, read_notes
 from recordmill.store.parts import file_digest, for_each_file, parse_sources
 from recordmill.store.versions import open_version
 from recordmill.text import natural_order
-from recordmill.transforms.findings import AllFindings, Stage, flat_map
+from recordmill.transforms.stages import AllFindings, Stage, flat_map
 
 
 class SkippedUnit(NamedTuple):
@@ -32,8 +32,12 @@ class SkippedUnit(NamedTuple):
     unit: Unit
     notes: list[Note]
 
+    def converts_as(self, plan: SourcePlan) -> bool:
+        """Whether a plan would make the rows of it that the previous version has."""
+        return all(it.conversion == plan.conversion for it in self.notes if it.stage != "parsed")
+
     def replay(self, stage: NoteStage) -> Iterator[Any]:
-        """Yield the findings and stats that one stage gave when it was read, and keep those notes."""
+        """Yield the findings and stats that one stage gave for it, and keep those notes."""
         for note in (it for it in self.notes if it.stage == stage):
             yield from note.results()
             yield from note.parts()
@@ -47,7 +51,7 @@ class FileToRecord(NamedTuple):
 
 
 class Divided(NamedTuple):
-    """The units of a source."""
+    """The units of a source. Beside those that have changed, each file goes on to be recorded."""
 
     changed: PCollection[tuple[str, Unit | FileToRecord]]
     skipped: PCollection[tuple[str, SkippedUnit]]
@@ -64,7 +68,7 @@ class SkipUnchanged(Stage):
 
     def expand(self, files: PCollection[list[SourceFile]]) -> Divided:
         found = files | flat_map(skip_unchanged, self.context)
-        return Divided(found.main, found["skipped"], found.stats, [found.findings])
+        return Divided(found.main, found["skipped"], found.stats, (found.findings,))
 
 
 def skip_unchanged(files: list[SourceFile], context: BuildContext) -> Iterator[Any]:
@@ -81,7 +85,7 @@ def skip_unchanged(files: list[SourceFile], context: BuildContext) -> Iterator[A
             continue
         units |= {file.key: unit.name for file in unit.files}
         skipped = SkippedUnit(unit, notes.get(unit.name, []))
-        if all(file.key in unchanged for file in unit.files) and _are_whole(skipped.notes):
+        if all(file.key in unchanged for file in unit.files) and _are_intact(skipped.notes):
             yield from skipped.replay("parsed")
             yield TaggedOutput("skipped", (unit.name, skipped))
         else:
@@ -109,7 +113,8 @@ def record_files(files: Sequence[FileToRecord]) -> Iterator[Finding]:
             unit=unit,
         )
         yield Part(SOURCES, natural_order(file.key), msgspec.json.encode(record) + b"\n")
-        yield from [] if found else [Code(UNREADABLE_FILES)]
+        if not found:
+            yield Code(UNREADABLE_FILES)
 
 
 def noting(
@@ -140,7 +145,7 @@ def _if_unchanged(file: SourceFile, record: SourceRecord | None) -> SourceRecord
     )
 
 
-def _are_whole(notes: list[Note]) -> bool:
+def _are_intact(notes: list[Note]) -> bool:
     return bool(notes) and all(note.piece.is_intact() for note in notes)
 
 

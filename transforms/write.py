@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
-from recordmill.formats.lists import Kinds
+from recordmill.formats.lists import Distinct
 from recordmill.reporting import events
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.manifest import FileInfo
@@ -25,14 +25,13 @@ from recordmill.store.writer import (
     read_records,
     write_shard,
 )
-from recordmill.transforms.assigned import AssignedBatch, with_places
+from recordmill.transforms.attach import AssignedBatch, with_places
 from recordmill.transforms.chunks import LateChunk, rewritten_run, sorted_chunks
-from recordmill.transforms.findings import Result, Stage, count, flat_map, flatten, once, summed
 from recordmill.transforms.index import (
     Index,
     IndexSlice,
     as_stored,
-    send,
+    slices_by_key,
     split_names,
     split_numbers,
 )
@@ -44,9 +43,13 @@ from recordmill.transforms.order import (
     RangeName,
     RangeSlice,
     old_runs,
-    send_to_ranges,
+    slice_by_range,
 )
-from recordmill.transforms.reuse import WritePlan, can_stay, has_record
+from recordmill.transforms.shard_plan import WritePlan, can_stay, has_valid_record
+from recordmill.transforms.stages import Result, Stage, count, flat_map, flatten, once, summed
+
+_WHOLE = -1
+"""Stands for the run of an old shard that is linked, and so not read."""
 
 
 class WriteShards(Stage):
@@ -67,11 +70,11 @@ class WriteShards(Stage):
 
     def expand(self, buckets: PCollection[Index]) -> Result[WrittenShard]:
         context, plan, pipeline = self.context, self._plan, buckets.pipeline
-        new = self._batches | flat_map(send_values, context, plan)
-        old = buckets | flat_map(send_records, context, plan)
+        new = self._batches | flat_map(route_new_examples, context, plan)
+        old = buckets | flat_map(route_kept_records, context, plan)
         linked = once(pipeline, list_links, context, plan)
         copied = (
-            flatten("OldShards", old["old"], linked.main)
+            flatten("OldShards", old["by_old_shard"], linked.main)
             | "ByOldShard" >> beam.GroupByKey()
             | flat_map(reuse_records, context, plan)
         )
@@ -85,10 +88,15 @@ class WriteShards(Stage):
         ranges = flatten("Slices", new.main, old.main, copied.main) | "ByRange" >> beam.GroupByKey()
         chunks = ranges | flat_map(write_range, context, AsSingleton(extents.main))
         written = chunks.main | "ByShard" >> beam.GroupByKey() | flat_map(join_chunks, context)
-        return Result(flatten("Shards", written.main, copied["linked"]), [old.findings])
+        return Result(
+            flatten("Shards", written.main, copied["linked"]),
+            ((buckets | flat_map(write_unstored, context)).findings,),
+        )
 
 
-def send_values(assigned: AssignedBatch, context: BuildContext, plan: WritePlan) -> Iterator[Any]:
+def route_new_examples(
+    assigned: AssignedBatch, context: BuildContext, plan: WritePlan
+) -> Iterator[Any]:
     """Stage the examples of a batch that need a new record, by their ranges."""
     index, values = assigned.load()
     index = index.with_columns(
@@ -97,35 +105,38 @@ def send_values(assigned: AssignedBatch, context: BuildContext, plan: WritePlan)
         if "stored_size" in index
         else np.full(len(index), values.nbytes // len(values) + 1, np.int32),
     )
-    if not (chosen := index["is_encoded"]).all():
+    if not (chosen := index["needs_record"]).all():
         index, values = index.take(chosen), values.filter(chosen)
-    yield from send_to_ranges(index, values, plan.ranges, context)
+    yield from slice_by_range(index, values, plan.ranges, context)
 
 
-def send_records(index: Index, context: BuildContext, plan: WritePlan) -> Iterator[Any]:
-    """Stage a bucket's examples that keep their records, and store the rows of those that get none."""
-    yield from _write_unstored(index, context)
-    is_linked = np.array([*map(plan.links, context.old_shards), False])[index["shard"]] & can_stay(
-        index
-    )
-    is_relisted = np.isin(index["shard"], list(plan.relisted))
-    if not (chosen := ~index["dropped"] & has_record(index) & (~is_linked | is_relisted)).any():
+def route_kept_records(index: Index, context: BuildContext, plan: WritePlan) -> Iterator[Any]:
+    """Stage those of a bucket's examples whose old records are right, unless they need nothing."""
+    links = np.array([*map(plan.links, context.old_shards), False])
+    is_linked = links[index["old_shard"]] & can_stay(index)
+    needs_nothing = is_linked & ~np.isin(index["old_shard"], list(plan.relisted))
+    if not (chosen := ~index["dropped"] & has_valid_record(index) & ~needs_nothing).any():
         return
     rows, is_linked = with_places(index, chosen, plan, context), is_linked[chosen]
-    stays = (rows["kept_shard"] >= 0) & ~is_linked
-    yield from send_to_ranges(rows.take(stays), None, plan.ranges, context)
-    # A linked shard gets its index whole. Records that move are copied a run at a time.
-    rows, runs = rows.take(~stays), np.where(is_linked, -1, old_runs(rows, context))[~stays]
-    kinds = Kinds.by(rows["shard"], runs)
-    for kind, piece in send("", rows.select(), kinds.of_row, context.scratch):
-        first = kinds.firsts[kind]
-        yield TaggedOutput("old", ((int(rows["shard"][first]), int(runs[first])), piece))
+    is_in_rewritten = (rows["kept_shard"] >= 0) & ~is_linked
+    yield from slice_by_range(rows.take(is_in_rewritten), None, plan.ranges, context)
+    # A linked shard gets its new index whole. Records that move are copied a run at a time.
+    runs = np.where(is_linked, _WHOLE, old_runs(rows, rows["old_shard"], context))[~is_in_rewritten]
+    rows = rows.take(~is_in_rewritten)
+    found = Distinct.by(rows["old_shard"], runs)
+    keys = list(
+        zip(rows["old_shard"][found.firsts].tolist(), runs[found.firsts].tolist(), strict=True)
+    )
+    for number, piece in slices_by_key("", rows.select(), found.of_row, context.scratch):
+        yield TaggedOutput("by_old_shard", (keys[number], piece))
 
 
 def list_links(context: BuildContext, plan: WritePlan) -> Iterator[tuple[tuple[int, int], None]]:
     """Yield the old shards that stay as they are."""
     return (
-        ((number, -1), None) for number, shard in enumerate(context.old_shards) if plan.links(shard)
+        ((number, _WHOLE), None)
+        for number, shard in enumerate(context.old_shards)
+        if plan.links(shard)
     )
 
 
@@ -136,38 +147,36 @@ def reuse_records(
 ) -> Iterator[Any]:
     """Link an old shard, or stage a run of its records by their new ranges."""
     (number, run), slices = group[0], list(filter(None, group[1]))
-    shard, index = context.old_shards[number], Index.gather(slices) if slices else None
-    index = index and index.take(np.argsort(index["record"]))
-    if run < 0 or index is None:
-        rows = index and as_stored(index, context)
-        yield TaggedOutput(
-            "linked",
-            link_shard(context.version, shard.info, plan.place(shard), context.staging, rows),
-        )
+    shard, index = context.old_shards[number], None
+    if slices:
+        index = Index.gather(slices)
+        index = index.take(np.argsort(index["old_record"]))
+    if index is None or run == _WHOLE:
+        rows = None if index is None else as_stored(index, context)
+        linked = link_shard(context.version, shard.info, plan.place(shard), context.staging, rows)
+        yield TaggedOutput("linked", linked)
         return
-    records = read_records(ShardReader(context.version, shard.info), index["record"])
-    index = index.with_columns(
-        shard=index["kept_shard"], bytes=pc.binary_length(records).cast(pa.int32())
-    )
-    yield from send_to_ranges(index, pa.record_batch({RECORDS: records}), plan.ranges, context)
+    records = read_records(ShardReader(context.version, shard.info), index["old_record"])
+    index = index.with_columns(bytes=pc.binary_length(records).cast(pa.int32()))
+    yield from slice_by_range(index, pa.record_batch({RECORDS: records}), plan.ranges, context)
 
 
 def plan_extents(context: BuildContext, plan: WritePlan, stats: Merged) -> Iterator[Extents]:
     """Yield where each range starts in each split, and where the shards do."""
     starts, rows, totals = defaultdict[str, dict[Any, int]](dict), Counter[str](), context.totals
-    for (number, name), count in sorted(stats[RangeCounts].rows.items()):
+    for (number, name), size in sorted(stats[RangeCounts].rows.items()):
         split = context.splits[number]
         starts[split][name] = rows[split]
-        rows[split] += count
+        rows[split] += size
     extents = {}
-    for split, count in rows.items():
+    for split, size in rows.items():
         if layout := plan.layouts.get(split):
             extents[split] = Extent.of(layout.written, starts[split])
         else:
             shards = context.recipe.shards or shard_count(
-                count * totals.stored_size // totals.rows, count
+                size * totals.stored_size // totals.rows, size
             )
-            extents[split] = Extent(count, shards, starts[split])
+            extents[split] = Extent(size, shards, starts[split])
     events.send(events.Planned(rows.total()))
     yield extents
 
@@ -194,7 +203,7 @@ def join_chunks(
     yield written
 
 
-def _write_unstored(index: Index, context: BuildContext) -> Iterator[FileInfo]:
+def write_unstored(index: Index, context: BuildContext) -> Iterator[FileInfo]:
     """Write a bucket's parts of the tables of left-out and of removed examples."""
     left_out, gone = index["dropped"] & ~index["gone"], index["gone"]
     if left_out.any():

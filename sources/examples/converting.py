@@ -100,7 +100,7 @@ def _inputs_and_answers(
     named = [(name, values[old]) for old, name in zip(plan.sources, schema.features, strict=True)]
     inputs = [each for each in named if each[0] not in (schema.label, schema.key)]
     answers = [each for each in named if each[0] == schema.label]
-    hashed = {"inputs": inputs, "answer": answers} if inputs else {}
+    hashed = {"inputs_hash": inputs, "label_hash": answers} if inputs else {}
     return {column: hash_rows(each, count)[0] for column, each in hashed.items()}
 
 

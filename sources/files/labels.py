@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from recordmill.formats.audio import AUDIO_SUFFIXES
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
-from recordmill.formats.lists import Kinds, with_columns
+from recordmill.formats.lists import Distinct, with_columns
 from recordmill.reporting.findings import Finding, Question
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import SourceFile
@@ -107,7 +107,7 @@ def labelled_splits(
 
 def alike_files(
     files: FileTable, source: LabelledFiles
-) -> tuple[Kinds, list[tuple[SourceFile, Label]]]:
+) -> tuple[Distinct, list[tuple[SourceFile, Label]]]:
     """Return the kinds of files that are labelled alike, and one of each with its row's label."""
     if source.label_file or source.label_pattern:
         basis = files["label" if source.label_file else "key"]
@@ -115,7 +115,7 @@ def alike_files(
         basis = pc.extract_regex(files["name"], "^(?P<folder>[^/]*/)").flatten()[0]
     else:  # No rule looks at the number that ends a name.
         basis = pc.replace_substring_regex(files["name"], r"[0-9]+(\.[A-Za-z]+)$", r"0\1")
-    kinds = Kinds.by(basis, files["split"], files["label"])
+    kinds = Distinct.by(basis, files["split"], files["label"])
     firsts = files.take(kinds.firsts)
     return kinds, list(zip(files_in(firsts), decode_labels(firsts["label"]), strict=True))
 

@@ -3,7 +3,7 @@
 import abc
 from collections import Counter
 from collections.abc import Generator, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,11 +39,8 @@ Values = tuple[dict[str, pa.Array], list[FileExample]]
 class FileReader(SourceReader[S]):
     """Labels examples from their names and from tables, before any of their files is decoded."""
 
-    has_parts: ClassVar[bool] = False
-    """Whether the listing goes through `cut` and `parse` before `join`."""
-
     def cut(self, files: list[Any]) -> Iterator[KV | Stats | Finding]:
-        """Hand out the parts of tables that name the files."""
+        """Hand out the parts of a source that is a table. No other is cut or parsed."""
         raise NotImplementedError
 
     def parse(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:

@@ -40,7 +40,7 @@ from recordmill.sources.tables.stats import ParsedBlock, TableStats
 from recordmill.storage.files import concurrently, storage_for
 from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNLISTED_FILES
-from recordmill.store.layout import CARVED
+from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.text import folded, quoted, some
 
 _BLOCK_ROWS = 1024
@@ -83,8 +83,6 @@ class _Found(NamedTuple):
 
 class FileRowReader(FileReader[Table]):
     """Parses as TableReader does, and finds the files of each row."""
-
-    has_parts = True
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__(context)
@@ -204,7 +202,7 @@ class FileRowReader(FileReader[Table]):
             {},
             str(recipe.output),
             bool,
-            Naming(CARVED),
+            Naming(DRAWN_SPLITS),
             recipe.zip_encoding,
         )
 

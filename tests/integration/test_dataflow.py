@@ -63,7 +63,7 @@ def test_the_job_has_every_step_and_brings_recordmill(python, documented, image)
     assert {
         "BeginBuild",
         "ReadSource",
-        "StoreExamples/PlanExamples",
+        "StoreExamples/SplitExamples",
         "StoreExamples/WriteShards",
     } <= set(steps)
     assert any("recordmill-" in each and ".whl" in each for each in staged) == (not image)

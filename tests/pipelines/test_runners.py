@@ -16,7 +16,7 @@ from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.running import make_graph
 from recordmill.storage.files import absolute, storage_for
-from recordmill.transforms import findings
+from recordmill.transforms import stages
 from support import rows, write
 
 
@@ -103,8 +103,8 @@ def test_a_workers_error_is_taken_from_the_runners_report(report, kind, message)
 
 
 def test_workers_of_another_release_refuse_the_job(monkeypatch):
-    sent = pickle.dumps(findings.ReportingFn(iter))
-    monkeypatch.setattr(findings, "VERSION", "99")
+    sent = pickle.dumps(stages.ReportingFn(iter))
+    monkeypatch.setattr(stages, "VERSION", "99")
     with pytest.raises(RunError, match="The workers have Recordmill 99"):
         pickle.loads(sent).setup()
 

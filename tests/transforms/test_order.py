@@ -20,10 +20,10 @@ from recordmill.transforms.order import (
     RECORDS,
     RangeCounts,
     Ranges,
-    send_to_ranges,
     shuffle_keys,
+    slice_by_range,
 )
-from recordmill.transforms.reuse import WritePlan
+from recordmill.transforms.shard_plan import WritePlan
 from recordmill.transforms.write import plan_extents
 from support import context_of
 
@@ -46,7 +46,7 @@ def chunks_in(folder, ranges, count, split="train", size=1, **settings):
         )
         index = index.with_columns(shuffle_key=shuffle_keys(index, context))
         values = pa.record_batch({RECORDS: bytes_column([b"%d" % n for n in numbers])})
-        for it in send_to_ranges(index, values, ranges, context):
+        for it in slice_by_range(index, values, ranges, context):
             stats.add(it) if isinstance(it, RangeCounts) else slices[it[0]].append(it[1])
     (extents,) = plan_extents(context, WritePlan({}, {}, ranges, set(), set()), stats)
     chunks = [it for each in slices.items() for it in sorted_chunks(*each, extents, context)]

@@ -79,7 +79,7 @@ def buckets_of(items, context):
         "id": draw_each(0, "digest", [it.digest or it.key for it in items]),
         "group": draw_each(0, "group", [it.group or it.digest or it.key for it in items]),
         "group_name": texts("group"),
-        "classes": pa.array(classes, pa.list_(pa.int32())),
+        "class_ids": pa.array(classes, pa.list_(pa.int32())),
         "predefined": split_numbers(texts("predefined"), context),
         "previous_split": before,
         "was_predefined": np.isin(texts("previous").to_pylist(), [*context.totals.predefined]),

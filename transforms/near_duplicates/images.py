@@ -14,7 +14,7 @@ from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index, split_names
 
 ImageTable: TypeAlias = pa.RecordBatch
-"""A row for each image. Its `id` is a hash of its `key`, and `unit` is what `Index.links` has.
+"""A row for each image. Its `id` is a hash of its `key`, and `unit` is its group's hash.
 
 Before the split, `split` is only a predefined one. After it, it is null for a dropped image.
 """
@@ -39,7 +39,7 @@ class ImageSlice(NamedTuple):
 
 def image_keys(index: Index) -> pa.Array:
     """Return what to call each example's image."""
-    return index.column("key" if "key" in index else "image_key")
+    return index.column("key" if index.lists_files else "image_key")
 
 
 def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
@@ -57,7 +57,7 @@ def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
         "label": index.label_texts(context.schema.classes),
         "id": hash_texts(image_keys(index)),
         "image_hash": index["image_hash" if "image_hash" in index else "id"],
-        "unit": index.links,
+        "unit": index.group_hashes,
         "was_compared": index["same_record"] & index["same_place"] & index["was_stored"],
         "is_new": ~index["was_stored"],
         "dropped": index["dropped"],

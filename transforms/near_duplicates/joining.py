@@ -18,7 +18,7 @@ from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import stage_rejects
-from recordmill.transforms.index import Index
+from recordmill.transforms.index import SORTS_LAST, Index
 from recordmill.transforms.near_duplicates.images import ImageSlice, fingerprints_in, image_keys
 from recordmill.transforms.near_duplicates.pairs import Pairs, labels_conflict, load_pairs
 
@@ -47,7 +47,7 @@ def plan_joins(
         Reject(keys[row], f"a near-duplicate of {keys[kept_for[row]]}", False, "near_duplicate")
         for row in dropped.tolist()
     ]
-    yield from stage_rejects(rejects, "\U0010ffff near-duplicates", context.scratch)
+    yield from stage_rejects(rejects, f"{SORTS_LAST} near-duplicates", context.scratch)
     units, ends = np.unique(np.concatenate(pairs.values("unit")), return_inverse=True)
     joined = units[_components(ends.reshape(2, -1), len(units))]
     ids = pairs.images["id"].to_numpy()[dropped]
@@ -56,7 +56,7 @@ def plan_joins(
 
 def apply_joins(index: Index, context: BuildContext, staged: Piece) -> Iterator[Index]:
     """Yield a bucket with its groups joined and its dropped images marked."""
-    joins, links = _loaded(staged), index.links
+    joins, links = _loaded(staged), index.group_hashes
     places = places_among(links, joins.units)
     joined = np.where(places < 0, links, np.append(joins.joined, np.uint64(0))[places])
     dropped = places_among(hash_texts(image_keys(index)), joins.dropped) >= 0

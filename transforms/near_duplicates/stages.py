@@ -7,7 +7,6 @@ from apache_beam.pvalue import AsIter, AsSingleton, PCollection
 
 from recordmill.formats.scratch import Piece
 from recordmill.store.builds import BuildContext
-from recordmill.transforms.findings import AllFindings, Stage, as_side_input, flat_map, once, summed
 from recordmill.transforms.index import Index
 from recordmill.transforms.near_duplicates.images import stage_images
 from recordmill.transforms.near_duplicates.joining import apply_joins, plan_joins
@@ -18,6 +17,7 @@ from recordmill.transforms.near_duplicates.search import (
     merge_pairs,
     slice_by_code,
 )
+from recordmill.transforms.stages import AllFindings, Stage, as_side_input, flat_map, once, summed
 from recordmill.transforms.suspect_images import count_measures, flag_images
 
 
@@ -30,7 +30,7 @@ class NearDuplicates(NamedTuple):
 
 
 class FindNearDuplicates(Stage):
-    """Searches for images that look the same. For `group` and `drop`, it also joins or drops them."""
+    """Searches for images that look the same and, if the recipe asks, joins or drops them."""
 
     def __init__(self, context: PCollection[BuildContext], joins: bool) -> None:
         super().__init__(context)
@@ -47,12 +47,12 @@ class FindNearDuplicates(Stage):
         ).main | "ByImage" >> beam.GroupByKey()
         pairs = (alike | flat_map(merge_pairs, self.context)).main
         if not self._joins:
-            return NearDuplicates(buckets, pairs, [])
+            return NearDuplicates(buckets, pairs, ())
         joins = once(
             buckets.pipeline, plan_joins, self.context, AsIter(pairs), as_side_input(images)
         )
         joined = buckets | flat_map(apply_joins, self.context, AsSingleton(joins.main))
-        return NearDuplicates(joined.main, pairs, [joins.findings])
+        return NearDuplicates(joined.main, pairs, (joins.findings,))
 
 
 class ReviewImages(Stage):
@@ -67,7 +67,7 @@ class ReviewImages(Stage):
     def expand(self, buckets: PCollection[Index]) -> AllFindings:
         images = (buckets | flat_map(stage_images, self.context)).main
         usual = summed("Measures", (images | flat_map(count_measures)).stats)
-        findings = [(images | flat_map(flag_images, self.context, usual)).findings]
+        findings: AllFindings = ((images | flat_map(flag_images, self.context, usual)).findings,)
         if self._pairs:
             listed = once(
                 buckets.pipeline,
@@ -76,5 +76,5 @@ class ReviewImages(Stage):
                 AsIter(self._pairs),
                 as_side_input(images),
             )
-            findings.append(listed.findings)
+            findings += (listed.findings,)
         return findings

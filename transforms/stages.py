@@ -1,4 +1,9 @@
-"""Running a plain generator function as a ParDo that also collects findings and stats."""
+"""What every stage of a build is made of: plain generator functions, run as ParDos.
+
+A function yields its elements. It may also yield findings (rejects, warnings, questions) and Stats,
+which go to outputs of their own. A helper that has findings to yield and a value to give returns
+the value, so its caller writes `value = yield from helper()`.
+"""
 
 import functools
 from collections import Counter
@@ -27,8 +32,8 @@ from recordmill.version import VERSION
 
 T = TypeVar("T")
 
-AllFindings = Sequence[PCollection[Findings]]
-"""Those of each of a transform's steps."""
+AllFindings = tuple[PCollection[Findings], ...]
+"""Those of each of a transform's steps. Beam would take a list for the elements of one input."""
 
 
 class Outputs(Protocol):
@@ -47,9 +52,18 @@ class Result(NamedTuple, Generic[T]):
     elements: PCollection[T]
     findings: AllFindings
 
+    def then(self, stage: beam.PTransform) -> "Result[Any]":
+        """Apply a stage to the elements, and return its Result with these findings too."""
+        elements, findings = self.elements | stage
+        return Result(elements, (*self.findings, *findings))
 
-class Stage(UncheckedByBeam, beam.PTransform):
-    """A stage of a build. Its steps get the build's context as a side input."""
+
+class Composite(UncheckedByBeam, beam.PTransform):
+    """A transform that takes or gives a tuple of PCollections. Beam cannot check its types."""
+
+
+class Stage(Composite):
+    """A transform of one PCollection, whose steps get the build's context as a side input."""
 
     def __init__(self, context: PCollection[BuildContext]) -> None:
         super().__init__()
@@ -57,7 +71,7 @@ class Stage(UncheckedByBeam, beam.PTransform):
 
 
 class ReportingFn(Stateless, beam.DoFn):
-    """Like FlatMap, but the findings and Stats that its function yields go to outputs of their own."""
+    """Like FlatMap, with the further outputs `findings` and `stats`."""
 
     def __init__(self, function: Callable[..., Iterable[Any]], takes_element: bool = True) -> None:
         self._function, self._takes_element, self._release = function, takes_element, VERSION

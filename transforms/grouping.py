@@ -17,7 +17,8 @@ from recordmill.formats.scratch import INLINE, Piece, stage_bytes
 from recordmill.reporting import events
 from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.grouping import KV
-from recordmill.transforms.beam_internals import Stateless, UncheckedByBeam
+from recordmill.transforms.beam_internals import Stateless
+from recordmill.transforms.stages import Composite
 
 _BUFFERED = 32_768
 _SPILLED_BYTES = 2**17
@@ -29,10 +30,10 @@ class _Packed(NamedTuple):
     piece: Piece
 
 
-class GroupItems(UncheckedByBeam, beam.PTransform):
+class GroupItems(Composite):
     """Like GroupByKey followed by Values, for items that are too many for the local runner.
 
-    That holds all that it shuffles in memory, and spends far longer on an element than on its bytes.
+    That holds all that it shuffles in memory, and spends longer on an element than on its bytes.
     """
 
     def expand(self, items: PCollection[KV]) -> PCollection[list[Any]]:

@@ -16,7 +16,6 @@ from recordmill.reporting.findings import Finding, Increment, added_to
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.store.builds import BuildContext, OldShard
 from recordmill.store.layout import Place
-from recordmill.transforms.findings import Result, Stage, flat_map, once, summed
 from recordmill.transforms.index import Index
 from recordmill.transforms.layouts import Change, Layouts, plan_layout
 from recordmill.transforms.order import (
@@ -26,6 +25,7 @@ from recordmill.transforms.order import (
     shuffle_keys,
     source_names,
 )
+from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
 _SAMPLED = 1024
 
@@ -87,30 +87,30 @@ class PlanShards(Stage):
     def expand(self, buckets: PCollection[Index]) -> Result[WritePlan]:
         changes = summed("Changes", (buckets | flat_map(count_changes, self.context)).stats)
         planned = once(buckets.pipeline, plan_writing, self.context, changes)
-        return Result(planned.main, [planned.findings])
+        return Result(planned.main, (planned.findings,))
 
 
-def has_record(index: Index) -> Mask:
+def has_valid_record(index: Index) -> Mask:
     """Tell which examples have a record in the previous version that is right as it is."""
     return np.asarray(
-        index["same_record"] & (index["shard"] >= 0) & (index["fold"] == index["previous_fold"])
+        index["same_record"] & (index["old_shard"] >= 0) & (index["fold"] == index["previous_fold"])
     )
 
 
 def can_stay(index: Index) -> Mask:
     """Tell which examples can keep their places in their old shards."""
     return np.asarray(
-        ~index["dropped"] & (index["shard"] >= 0) & (index["split"] == index["previous_split"])
+        ~index["dropped"] & (index["old_shard"] >= 0) & (index["split"] == index["previous_split"])
     )
 
 
 def count_changes(index: Index, context: BuildContext) -> Iterator[IndexChanges]:
     """Yield what has become of one bucket's examples."""
-    is_stored, stays, is_right = ~index["dropped"], can_stay(index), has_record(index)
-    splits, shards = index["split"], index["shard"]
+    is_stored, stays, is_right = ~index["dropped"], can_stay(index), has_valid_record(index)
+    splits, shards = index["split"], index["old_shard"]
     in_order = is_stored & ~are_shuffled(splits, context)
     is_as_it_was = np.where(is_stored, stays & is_right, ~index["was_stored"])
-    is_carried = np.asarray(index.column("batch").is_null()) & ~index["gone"]
+    is_skipped = np.asarray(index.column("batch").is_null()) & ~index["gone"]
     keys = shuffle_keys(index, context)[in_order] if in_order.any() else np.zeros(0, np.uint64)
     chosen = np.argsort(keys)[:_SAMPLED]
     sample = index.take(np.flatnonzero(in_order)[chosen], ("id", "file", "key", "line"))
@@ -122,7 +122,7 @@ def count_changes(index: Index, context: BuildContext) -> Iterator[IndexChanges]
         edited=set(_counted(shards[stays & ~is_right])),
         relisted=set(_counted(shards[stays & ~index["same_index"]])),
         reordered=set(_counted(splits[in_order & ~(stays & index["same_place"])])),
-        stale=set(index.column("unit").filter(is_carried & ~is_as_it_was).unique().to_pylist()),
+        stale=set(index.column("unit").filter(is_skipped & ~is_as_it_was).unique().to_pylist()),
         sample=list(zip(keys[chosen].tolist(), places, strict=True)),
     )
 
@@ -131,13 +131,13 @@ def plan_writing(context: BuildContext, stats: Merged) -> Iterator[WritePlan | F
     """Yield the plan."""
     changes, totals, layouts = stats[IndexChanges], context.totals, {}
     sizes = {context.splits[split]: count for split, count in changes.stored.items()}
-    for name, size in sizes.items() if context.links_shards else ():
+    for name, size in sizes.items():
         old = [(n, it) for n, it in enumerate(context.old_shards) if it.split == name]
         kept = [changes.in_place[n] for n, _ in old]
         # An empty shard is always linked, as it has no record to show that it needs rewriting.
         empty = [(n, it.info) for n, it in old if not it.info.records]
         if (
-            not any(kept)
+            not (context.links_shards and any(kept))
             or context.splits.index(name) in changes.reordered
             or any(n in context.damaged or not info.index for n, info in empty)
         ):

@@ -11,7 +11,7 @@ from apache_beam.pvalue import AsSingleton, PCollection
 
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_texts, places_among
-from recordmill.formats.lists import Kinds, Mask, columns_of, mask_of, only_columns, with_columns
+from recordmill.formats.lists import Distinct, Mask, columns_of, mask_of, only_columns, with_columns
 from recordmill.formats.pieces import load, stage
 from recordmill.formats.scratch import Piece
 from recordmill.reporting.findings import PROCESSED, Finding, Increment
@@ -20,14 +20,14 @@ from recordmill.schemas.schema import FOLD
 from recordmill.sources.rows import Unit
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.batches import Batch, SourceExamples
-from recordmill.transforms.findings import AllFindings, Stage, flat_map, flatten
-from recordmill.transforms.index import Index, IndexSlice, send
+from recordmill.transforms.index import Index, IndexSlice, slices_by_key
 from recordmill.transforms.order import shuffle_keys
-from recordmill.transforms.reuse import WritePlan, can_stay, has_record
 from recordmill.transforms.rows import read_unit
+from recordmill.transforms.shard_plan import WritePlan, can_stay, has_valid_record
+from recordmill.transforms.stages import AllFindings, Stage, flat_map, flatten
 from recordmill.transforms.unchanged import SkippedUnit
 
-_ASSIGNED = ("row", "split", "fold", "shuffle_key", "shard", "record", "is_encoded")
+_ASSIGNED = ("row", "split", "fold", "shuffle_key", "kept_shard", "old_record", "needs_record")
 
 
 class AssignedBatch(NamedTuple):
@@ -56,7 +56,7 @@ class Assigned(NamedTuple):
     findings: AllFindings
 
 
-class ReturnToBatches(Stage):
+class AttachSplits(Stage):
     """Buckets of the index to AssignedBatches. A skipped unit whose rows have moved is read now."""
 
     def __init__(self, examples: SourceExamples, plan: PCollection[WritePlan]) -> None:
@@ -66,9 +66,9 @@ class ReturnToBatches(Stage):
     def expand(self, buckets: PCollection[Index]) -> Assigned:
         rows = buckets | flat_map(slice_by_batch, self.context, self._plan)
         named = self._examples.batches | flat_map(key_by_name)
-        items = flatten("Items", rows.main, named.main, *filter(None, [self._examples.skipped]))
+        items = flatten("Items", rows.main, named.main, *self._examples.skipped)
         joined = items | beam.GroupByKey() | flat_map(attach_assignments, self.context, self._plan)
-        return Assigned(joined.main, joined.stats, [joined.findings])
+        return Assigned(joined.main, joined.stats, (joined.findings,))
 
 
 def key_by_name(batch: Batch) -> Iterator[tuple[str, Batch]]:
@@ -85,20 +85,19 @@ def slice_by_batch(
     for by, chosen, more in ("batch", is_read, ()), ("unit", is_stale, ("file", "line")):
         if (chosen := chosen & ~index["dropped"]).any():
             rows = with_places(index, chosen, plan, context)
-            rows, names = rows.with_columns(is_encoded=~has_record(rows)), rows.column(by)
-            rows = rows.with_columns(shard=rows["kept_shard"])
-            kinds = Kinds.by(names)
-            for kind, piece in send(
-                "", rows.select((*_ASSIGNED, *more)), kinds.of_row, context.scratch
+            rows, names = rows.with_columns(needs_record=~has_valid_record(rows)), rows.column(by)
+            distinct = Distinct.by(names)
+            for number, piece in slices_by_key(
+                "", rows.select((*_ASSIGNED, *more)), distinct.of_row, context.scratch
             ):
-                yield str(names[kinds.firsts[kind]]), piece
+                yield str(names[distinct.firsts[number]]), piece
 
 
 def with_places(index: Index, chosen: Mask, plan: WritePlan, context: BuildContext) -> Index:
-    """Return some rows with their shuffle keys, and with the `kept_shard` in which each stays, if any."""
+    """Return some rows with their shuffle keys, and any `kept_shard` in which they stay."""
     rows = index if chosen.all() else index.take(chosen)
-    keeps = np.array([*map(plan.keeps, context.old_shards), False])[rows["shard"]]
-    kept_shard = np.where(can_stay(rows) & keeps, rows["shard"], np.int32(-1))
+    keeps = np.array([*map(plan.keeps, context.old_shards), False])[rows["old_shard"]]
+    kept_shard = np.where(can_stay(rows) & keeps, rows["old_shard"], np.int32(-1))
     return rows.with_columns(shuffle_key=shuffle_keys(rows, context), kept_shard=kept_shard)
 
 

@@ -12,7 +12,7 @@ from recordmill.formats.example_parser import parse_example
 from recordmill.formats.lists import columns_of
 from recordmill.formats.scratch import Piece, read_pieces
 from recordmill.reporting.findings import result_of
-from recordmill.sources.files.decoding import FILES, examples_in
+from recordmill.sources.files.decoding import FILES, FileExample, examples_in
 from recordmill.sources.kinds import file_reader
 from recordmill.storage.files import concurrently
 from recordmill.store.builds import BuildContext
@@ -31,15 +31,9 @@ def with_files(values: pa.RecordBatch, context: BuildContext) -> Columns:
     paths = columns[STAGED].to_pylist() if STAGED in columns else [""] * len(examples)
     # One that was left out until now, as a copy or as too small, is in no record.
     if late := [row for row, it in enumerate(examples) if not (it.staged or it.record)]:
-        staged = result_of(
-            decode_examples([examples[row] for row in late], context, context.scratch)
-        )
+        path = _decode_late([examples[row] for row in late], context)
         for row in late:
-            if examples[row].reason:
-                raise RunError(
-                    f"{printable(examples[row].input.key)} changed while it was being read. Run it again."
-                )
-            paths[row] = staged.path
+            paths[row] = path
     places = zip(paths, examples, strict=True)
     new = iter(
         read_pieces([Piece(path, *file) for path, it in places for file in it.staged or () if file])
@@ -57,6 +51,13 @@ def with_files(values: pa.RecordBatch, context: BuildContext) -> Columns:
 def encoded(values: pa.RecordBatch, context: BuildContext) -> list[Lookup]:
     """Return the pieces of each example's record."""
     return example_pieces(stored_columns(with_files(values, context), context.record_schema))
+
+
+def _decode_late(examples: list[FileExample], context: BuildContext) -> str:
+    staged = result_of(decode_examples(examples, context, context.scratch))
+    for key in (it.input.key for it in examples if it.reason):
+        raise RunError(f"{printable(key)} changed while it was being read. Run it again.")
+    return staged.path
 
 
 def _stored_files(
