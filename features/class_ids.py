@@ -18,7 +18,7 @@ from recordmill.schemas.tables import Table
 from recordmill.text import printable, quoted, some
 
 MinusOne = set[tuple[str | None, bool]]
-"""Each ready-made split, or None for the rest, with whether a label in it is -1."""
+"""Each predefined split, or None for the rest, with whether a label in it is -1."""
 
 FEW_CLASSES = 20
 MAX_CLASSES = 100_000

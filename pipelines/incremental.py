@@ -150,7 +150,7 @@ def _staged(job: Job) -> Iterator[None]:
         with contextlib.ExitStack() as held:
             try:
                 held.enter_context(runs.hold(staging, job.resume_key))
-                if staging.fenced:
+                if staging.needs_permit:
                     write_file(staging.permit, b"")
             except OSError as error:
                 message = f"{staging.output}: {error.strerror}. Nothing was published."

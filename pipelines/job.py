@@ -70,7 +70,7 @@ def plan_job(
     check_paths(recipe, runner, [*inputs, str(recipe.output)])
     recipe = recipe.with_paths(_supported)
     staging = Staging.begin(recipe.output, dry_run=dry_run or runner.rehearses)
-    staging = staging._replace(fenced=bool(runner.name))
+    staging = staging._replace(needs_permit=bool(runner.name))
     job = Job(begin_build(recipe, staging, bool(function), scratch), runner, function)
     if dry_run:
         return job.with_context(dry_run=True, scratch_folder=None)

@@ -18,6 +18,7 @@ from recordmill.pipelines.runners import runner_of
 from recordmill.pipelines.workers import can_fork, start_workers
 from recordmill.reporting import events
 from recordmill.schemas.summary import Summary
+from recordmill.sources.kinds import reader_module
 from recordmill.storage.files import is_remote
 from recordmill.transforms.beam_internals import local_runner, loopback_only, remembering_options
 from recordmill.transforms.begin import BeginBuild
@@ -103,7 +104,9 @@ def _local_runner(job: Job, direct: DirectOptions) -> Any:
     if not processes:
         return local_runner()
     direct.direct_num_workers = workers  # A second process a core would cost too much memory.
-    return local_runner(start_workers(workers, fork))
+    return local_runner(
+        start_workers(workers, fork, [reader_module(job.recipe.source), "pyarrow.parquet"])
+    )
 
 
 def _unknown_options(options: PipelineOptions) -> list[str]:

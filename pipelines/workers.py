@@ -1,5 +1,6 @@
 """The processes in which a large local job runs its steps, each with a GIL of its own."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -20,14 +21,15 @@ def can_fork() -> bool:
     return sys.platform == "linux" and events.LISTENING in os.environ
 
 
-def start_workers(count: int, fork: bool) -> list[Connection]:
+def start_workers(count: int, fork: bool, modules: list[str]) -> list[Connection]:
     """Start processes that wait to be sent the runner's address and their ids.
 
-    A fork inherits no thread, so this must come before gRPC or a bucket's client starts any.
+    They import `modules` meanwhile. A fork inherits no thread, so this must come before gRPC or a
+    bucket's client starts any.
     """
     context = multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")
     pipes = [context.Pipe(duplex=False) for _ in range(count)]
-    workers = [context.Process(target=_work, args=(theirs,)) for theirs, _ in pipes]
+    workers = [context.Process(target=_work, args=(theirs, modules)) for theirs, _ in pipes]
     for worker in workers:
         worker.start()
     for worker in workers:
@@ -35,8 +37,10 @@ def start_workers(count: int, fork: bool) -> list[Connection]:
     return [ours for _, ours in pipes]
 
 
-def _work(pipe: Connection) -> None:
+def _work(pipe: Connection, modules: list[str]) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for name in modules:
+        importlib.import_module(name)
     serve_runner(*pipe.recv())
 
 

@@ -77,7 +77,7 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     size: int
     revision: int
     digest: str | None
-    unit: str | None = None
+    file_set: str | None = None
     """The name of the files that it was read with."""
 
 

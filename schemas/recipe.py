@@ -304,7 +304,7 @@ class Recipe(Settings):
         return parse_size("min_size", self.min_size) if self.min_size is not None else (0, 0)
 
     @property
-    def ready_made(self) -> set[str]:
+    def predefined(self) -> set[str]:
         """The splits that are given by a path or by a table of their own."""
         return {*self.splits, *getattr(self.source, "split_tables", ())}
 
@@ -394,7 +394,7 @@ class Recipe(Settings):
 
     def _check_splits(self) -> None:
         self._set("splits", checked_splits("splits", self.splits))
-        split_ratios({"val": self.val_ratio, "test": self.test_ratio}, self.ready_made)
+        split_ratios({"val": self.val_ratio, "test": self.test_ratio}, self.predefined)
         if self.map_split and not self.split_column:
             raise UsageError("--map-split needs --split-column NAME.")
         names = {str(old): SPLIT_NAMES.get(new, new) for old, new in self.map_split.items()}
@@ -409,14 +409,14 @@ class Recipe(Settings):
                 )
 
 
-def split_ratios(asked: Mapping[str, float | None], ready_made: set[str]) -> dict[str, Fraction]:
-    """Return the exact share of each split that is to be carved out of train."""
+def split_ratios(asked: Mapping[str, float | None], predefined: set[str]) -> dict[str, Fraction]:
+    """Return the exact share of each split that is to be split off from train."""
     ratios = {}
     for split, default in DEFAULT_RATIOS.items():
         ratio = asked.get(split)
         if ratio is not None and not 0 <= ratio < 1:
             refuse(f"{split}_ratio", ratio, "a share from 0 to below 1, such as 0.1")
-        if split not in ready_made:
+        if split not in predefined:
             # By way of its digits, so that 0.07 is 7/100 and not the float just above it.
             ratios[split] = Fraction(str(default if ratio is None else ratio))
         elif ratio is not None:

@@ -114,7 +114,7 @@ class SourceSettings(Settings):
     files_grow: ClassVar[bool] = False
     """Whether bytes that are added to the end of a file are more examples."""
     files_name_splits: ClassVar[bool] = True
-    """Whether a name such as `test.csv` makes the whole file a ready-made split."""
+    """Whether a name such as `test.csv` makes the whole file a predefined split."""
 
     @property
     def file_features(self) -> dict[str, Feature]:

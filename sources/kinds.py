@@ -27,20 +27,15 @@ _READERS: dict[type, str] = {
 }
 
 
-def reader_type(source: SourceSettings) -> type[SourceReader[Any]]:
-    """Return the reader of a source. It is imported now, so a job loads no other's libraries."""
-    name = next(name for kind, name in _READERS.items() if isinstance(source, kind))
-    if isinstance(source, Table) and source.file_types:
-        name = "files.rows:FileRowReader"
-    if isinstance(source, Images) and source.is_annotated:
-        name = "annotations.reader:AnnotatedReader"
-    reader: type[SourceReader[Any]] = pkgutil.resolve_name(f"recordmill.sources.{name}")
-    return reader
+def reader_module(source: SourceSettings) -> str:
+    """Return the name of the module that reads a source."""
+    return _reader_name(source).partition(":")[0]
 
 
 def reader_for(context: BuildContext) -> SourceReader[Any]:
-    """Return the reader of a build's source."""
-    return reader_type(context.recipe.source)(context)
+    """Return the reader of a build's source. It is imported now, so a job loads no other's."""
+    reader: SourceReader[Any] = pkgutil.resolve_name(_reader_name(context.recipe.source))(context)
+    return reader
 
 
 def row_reader(context: BuildContext) -> "RowReader[Any]":
@@ -51,3 +46,12 @@ def row_reader(context: BuildContext) -> "RowReader[Any]":
 def file_reader(context: BuildContext) -> "FileReader[Any]":
     """Return the reader of a source whose examples have files of their own."""
     return cast("FileReader[Any]", reader_for(context))
+
+
+def _reader_name(source: SourceSettings) -> str:
+    name = next(name for kind, name in _READERS.items() if isinstance(source, kind))
+    if isinstance(source, Table) and source.file_types:
+        name = "files.rows:FileRowReader"
+    if isinstance(source, Images) and source.is_annotated:
+        name = "annotations.reader:AnnotatedReader"
+    return f"recordmill.sources.{name}"

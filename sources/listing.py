@@ -1,4 +1,4 @@
-"""From SOURCE to the files in it: their ready-made splits, and what to ignore."""
+"""From SOURCE to the files in it: their predefined splits, and what to ignore."""
 
 import functools
 import itertools
@@ -58,7 +58,7 @@ def find_branches(
     accept: Accept,
     naming: Naming = PLAIN_NAMES,
 ) -> Iterator[Branch | Finding]:
-    """Divide the source and the ready-made splits by their top-level folders."""
+    """Divide the source and the predefined splits by their top-level folders."""
     main = Selection.parse(source)
     selections: dict[str | None, Selection] = {n: Selection.parse(p) for n, p in splits.items()}
     selections[None] = main

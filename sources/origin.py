@@ -11,7 +11,7 @@ from recordmill.text import natural_order, printable
 
 
 class Origin(NamedTuple):
-    """Where a block starts: its file's key and a line. `split` is its ready-made one, if any."""
+    """Where a block starts: its file's key and a line. `split` is its predefined one, if any."""
 
     file: str
     line: int

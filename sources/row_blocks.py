@@ -43,7 +43,7 @@ def index_rows(
 ) -> Iterator[ExampleBatch | Finding]:
     """Yield the rows that have no fault, and that have their label, key and group.
 
-    `group` is a name and each row's hash of it, which is 0 without a value. A ready-made split
+    `group` is a name and each row's hash of it, which is 0 without a value. A predefined split
     needs no groups and, unless it is `labelled`, no labels. `more` are further columns of the
     index.
     """

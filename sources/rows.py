@@ -17,7 +17,7 @@ from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.split_column import warn_if_split
 
 
-class Unit(NamedTuple):
+class FileSet(NamedTuple):
     """One file, or a few that belong together. A later build skips or reads it whole."""
 
     name: str
@@ -27,7 +27,7 @@ class Unit(NamedTuple):
     """Whatever else the reader needs to cut it."""
 
     @classmethod
-    def of(cls, files: list[SourceFile], how: object = None, content: Any = None) -> "Unit":
+    def of(cls, files: list[SourceFile], how: object = None, content: Any = None) -> "FileSet":
         """Name some files."""
         described = ascii(([(file.key, file.split) for file in files], how))
         return cls(digest(described.encode())[-16:], files, content)
@@ -41,13 +41,13 @@ class RowReader(SourceReader[S]):
 
     def divide(
         self, files: list[SourceFile], earlier: Mapping[str, str]
-    ) -> Iterator[Unit | Finding]:
-        """Yield the units of some files. `earlier` has the last unit of each unchanged one."""
-        return (Unit.of([file]) for file in files)
+    ) -> Iterator[FileSet | Finding]:
+        """Yield the file sets of some files. `earlier` names that of each unchanged one."""
+        return (FileSet.of([file]) for file in files)
 
     @abc.abstractmethod
-    def cut(self, unit: Unit) -> Iterator[Any]:
-        """Yield the parts of a unit that can each be parsed alone. Each has an Origin."""
+    def cut(self, file_set: FileSet) -> Iterator[Any]:
+        """Yield the parts of a file set that can each be parsed alone. Each has an Origin."""
 
     @abc.abstractmethod
     def parse(self, part: Any) -> Iterator[Any]:

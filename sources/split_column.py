@@ -1,4 +1,4 @@
-"""Ready-made splits from the values of a column: `--split-column`."""
+"""Predefined splits from the values of a column: `--split-column`."""
 
 import re
 from collections import defaultdict

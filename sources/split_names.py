@@ -1,4 +1,4 @@
-"""Ready-made splits from the names of folders and files, such as `Training/` or `test.csv`."""
+"""Predefined splits from the names of folders and files, such as `Training/` or `test.csv`."""
 
 import itertools
 import posixpath

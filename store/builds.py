@@ -163,7 +163,7 @@ class BuildContext(NamedTuple):
 
     @property
     def ratios(self) -> dict[str, Fraction]:
-        """The share of each split that is to be carved from train."""
+        """The share of each split that is to be split off from train."""
         asked = {"val": self.recipe.val_ratio, "test": self.recipe.test_ratio}
         return split_ratios(asked, self.totals.predefined)
 

@@ -13,7 +13,7 @@ from recordmill.store import layout
 from recordmill.store.staging import Staging
 from recordmill.store.versions import open_version, read_checked
 
-_OPTIONAL = (layout.NOTES, layout.UNITS, layout.MASKS)
+_OPTIONAL = (layout.NOTES, layout.FILE_SETS, layout.MASKS)
 """The files of the index that only save time."""
 
 

@@ -83,10 +83,10 @@ def check_gates(
 def _check_size(counts: Mapping[str, int], recipe: Recipe, previous: Version) -> None:
     before = {name: split.records for name, split in previous.manifest.splits.items()}
     sizes = {"": (sum(counts.values()), sum(before.values()))}
-    if not recipe.resplit:  # A ready-made split may be on a disk of its own.
+    if not recipe.resplit:  # A predefined split may be on a disk of its own.
         recorded = recorded_settings(previous)
-        ready_made = (split for split in before if is_predefined(split, recorded, recipe))
-        sizes |= {f" in {split}": (counts.get(split, 0), before[split]) for split in ready_made}
+        predefined = (split for split in before if is_predefined(split, recorded, recipe))
+        sizes |= {f" in {split}": (counts.get(split, 0), before[split]) for split in predefined}
     for where, (now, then) in sizes.items():
         if 2 * now < then:
             raise DataError(

@@ -33,13 +33,13 @@ COLUMNS = (
     "record_hash",  # Of all that its record is made of, to notice an edit.
     *("inputs_hash", "label_hash"),  # To find leaks and conflicts.
     *("class_ids", "time"),  # What it is split by.
-    *("unit", "file", "line"),  # Where a row is in the source.
+    *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.
     *("facts", "reason", "fingerprint"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
 )
-_REPETITIVE = ["split", "fold", "class_ids", "unit", "file", "label"]
+_REPETITIVE = ["split", "fold", "class_ids", "file_set", "file", "label"]
 
 
 class ListedFile(NamedTuple):

@@ -1,7 +1,8 @@
-"""What reading each unit of a source showed, so that a later build need not read it again.
+"""What reading each file set of a source showed, so that a later build need not read it again.
 
-A unit is one file, or a few that can only be read together. `index/notes` holds the notes end to
-end, and `index/units.jsonl` has a line for each. Only the release that wrote them reads them.
+A file set is one file, or a few that can only be read together. `index/notes` holds the notes
+end to end, and `index/file_sets.jsonl` has a line for each. Only the release that wrote
+them reads them.
 """
 
 import contextlib
@@ -17,14 +18,14 @@ from isal import isal_zlib
 from recordmill.errors import CorruptDataError
 from recordmill.formats.scratch import Piece, PlainUnpickler, stage_bytes
 from recordmill.reporting.findings import Part
-from recordmill.store.layout import NOTES, UNITS
+from recordmill.store.layout import FILE_SETS, NOTES
 from recordmill.store.versions import Version
 
 NoteStage = Literal["parsed", "converted", "described"]
 
 
 class _Line(msgspec.Struct, gc=False):
-    unit: str
+    file_set: str
     stage: NoteStage
     conversion: str
     size: int
@@ -32,9 +33,9 @@ class _Line(msgspec.Struct, gc=False):
 
 
 class Note(NamedTuple):
-    """The findings and stats that one stage gave for a part of a unit."""
+    """The findings and stats that one stage gave for a part of a file set."""
 
-    unit: str
+    file_set: str
     stage: NoteStage
     conversion: str
     """That of the source's plan, if they depend on it."""
@@ -42,14 +43,14 @@ class Note(NamedTuple):
 
     @classmethod
     def of(
-        cls, unit: str, stage: NoteStage, conversion: str, results: list[Any], scratch: str
+        cls, file_set: str, stage: NoteStage, conversion: str, results: list[Any], scratch: str
     ) -> "Note":
         """Stage some results, with the bytes of any pieces that they refer to."""
         pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         pickler.dispatch_table = {Piece: lambda it: (Piece, ("", 0, None, 0, it.read()))}
         pickler.dump(results)
         (piece,) = stage_bytes([isal_zlib.compress(buffer.getvalue(), 1)], scratch)
-        return cls(unit, stage, conversion, piece)
+        return cls(file_set, stage, conversion, piece)
 
     def results(self) -> list[Any]:
         """Return what `of` was given."""
@@ -66,17 +67,17 @@ class Note(NamedTuple):
             if piece.path
             else (len(piece.data), isal_zlib.crc32(piece.data))
         )
-        order = f"{self.unit} {self.stage} {size} {crc}"
+        order = f"{self.file_set} {self.stage} {size} {crc}"
         yield Part(NOTES, order, piece=piece)
-        yield Part(UNITS, order, msgspec.json.encode(_Line(*self[:3], size, crc)) + b"\n")
+        yield Part(FILE_SETS, order, msgspec.json.encode(_Line(*self[:3], size, crc)) + b"\n")
 
 
 def read_notes(version: Version) -> dict[str, list[Note]]:
-    """Return a version's notes by their units, or none if they are damaged."""
+    """Return a version's notes by their file sets, or none if they are damaged."""
     notes, start = defaultdict(list), 0
     with contextlib.suppress(CorruptDataError):
-        for line in msgspec.json.Decoder(_Line).decode_lines(version.read(UNITS)):
+        for line in msgspec.json.Decoder(_Line).decode_lines(version.read(FILE_SETS)):
             piece = Piece(f"{version.path}/{NOTES}", start, line.size, line.crc)
-            notes[line.unit].append(Note(line.unit, line.stage, line.conversion, piece))
+            notes[line.file_set].append(Note(line.file_set, line.stage, line.conversion, piece))
             start += line.size
     return dict(notes)

@@ -135,12 +135,12 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
         settings["split_by_name"] = recipe.split_by_name
     for split, default in DEFAULT_RATIOS.items():
         name = f"{split}_ratio"
-        if split in recipe.ready_made and recorded.get(name):
+        if split in recipe.predefined and recorded.get(name):
             raise UsageError(
                 f"--split {split} is given, but {previous.path} split {split} off from train, and "
                 "examples keep their splits. Pass --resplit to assign splits afresh."
             )
-        if name in recorded and split not in recipe.ready_made:
+        if name in recorded and split not in recipe.predefined:
             settings[name] = default if getattr(recipe, name) is None else getattr(recipe, name)
     for name, value in settings.items():
         if recorded.get(name) != value:

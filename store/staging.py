@@ -19,7 +19,7 @@ class Staging(NamedTuple):
     number: int
     parent: str | None
     """The folder of the version that was newest when the run began."""
-    fenced: bool = False
+    needs_permit: bool = False
     """Whether it may publish only while its `permit` exists, as a job on a cluster runs on."""
 
     @classmethod
@@ -58,7 +58,7 @@ class Staging(NamedTuple):
 
     @property
     def permit(self) -> str:
-        """The file by which the launcher lets a fenced run publish."""
+        """The file by which the launcher lets a run on a cluster publish."""
         return f"{self.folder}/permit"
 
     @property
@@ -92,7 +92,7 @@ class Staging(NamedTuple):
             # Once pruned, this run's number is free again, though a later version stands.
             if self.is_overtaken():
                 raise self.lost_race()
-            if self.fenced and not storage.stat(self.permit):
+            if self.needs_permit and not storage.stat(self.permit):
                 raise RunError("This run was cancelled, so it publishes nothing.")
         if not (self.is_published() or storage.publish(self.draft, self.target, MANIFEST)):
             raise self.lost_race()
@@ -100,7 +100,7 @@ class Staging(NamedTuple):
 
     def call_off(self) -> bool:
         """Stop this run from publishing, or finish if it has begun. Return whether it published."""
-        if self.fenced:
+        if self.needs_permit:
             storage_for(self.output).remove(self.permit)
         if claimed := self.has_claimed():
             self.commit()

@@ -157,9 +157,9 @@ def _facts(line: _Line) -> bytes | None:
 
 def _with_predefined(columns: dict[str, Any], version: Version) -> pa.RecordBatch:
     settings = recorded_settings(version)
-    carved = [
+    drawn = [
         "train",
         *(it for it in DRAWN_SPLITS if {f"{it}_ratio", f"{it}_from"} & settings.keys()),
     ]
-    was_predefined = pc.invert(pc.is_in(columns["split"], pa.array(carved)))
+    was_predefined = pc.invert(pc.is_in(columns["split"], pa.array(drawn)))
     return pa.record_batch({**columns, "was_predefined": was_predefined})

@@ -1,6 +1,7 @@
 """Writing chunks of records, and joining them into shards."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -172,7 +173,11 @@ def rewrite_members(
 def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardInfo:
     names, is_plain = shard_names(*chunks[0].place[:3], compression), compression == "none"
     path, offsets = f"{folder}/{names.shard}", []
-    with storage_for(path).create(path) as file:
+    with ThreadPoolExecutor(1) as pool, storage_for(path).create(path) as file:
+        # At the end of a job, most cores have nothing else to do.
+        index = pool.submit(
+            lambda: write_table(folder, names.index, load_each([it.index for it in chunks]))
+        )
         shard = ShardWriter(file, compressed=not is_plain)
         for data, rows in concurrently(lambda chunk: chunk.load(), chunks, folder):
             offsets.append(offset_lines(data, rows, shard.size) if is_plain else b"")
@@ -185,6 +190,6 @@ def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardIn
         records=shard.records,
         fingerprint=checksum(fingerprint(path, shard.size)),
         members=write_small_file(folder, names.members, members.tobytes()),
-        index=write_table(folder, names.index, load_each([chunk.index for chunk in chunks])),
+        index=index.result(),
         offsets=write_small_file(folder, names.offsets, b"".join(offsets)) if is_plain else None,
     )

@@ -17,15 +17,15 @@ from recordmill.formats.scratch import Piece
 from recordmill.reporting.findings import PROCESSED, Finding, Increment
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.schema import FOLD
-from recordmill.sources.rows import Unit
+from recordmill.sources.rows import FileSet
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.batches import Batch, SourceExamples
 from recordmill.transforms.index import Index, IndexSlice, slices_by_key
 from recordmill.transforms.order import shuffle_keys
-from recordmill.transforms.rows import read_unit
+from recordmill.transforms.rows import read_file_set
 from recordmill.transforms.shard_plan import WritePlan, can_stay, has_valid_record
 from recordmill.transforms.stages import AllFindings, Stage, flat_map, flatten
-from recordmill.transforms.unchanged import SkippedUnit
+from recordmill.transforms.unchanged import SkippedFileSet
 
 _ASSIGNED = ("row", "split", "fold", "shuffle_key", "kept_shard", "old_record", "needs_record")
 
@@ -49,7 +49,7 @@ class AssignedBatch(NamedTuple):
 
 
 class Assigned(NamedTuple):
-    """The batches that have examples to store, and the stats of the units that stay skipped."""
+    """The batches that have examples to store, and the stats of the file sets that stay skipped."""
 
     batches: PCollection[AssignedBatch]
     stats: PCollection[Merged]
@@ -57,7 +57,7 @@ class Assigned(NamedTuple):
 
 
 class AttachSplits(Stage):
-    """Buckets of the index to AssignedBatches. A skipped unit whose rows have moved is read now."""
+    """Buckets of the index to AssignedBatches. A stale file set is read now."""
 
     def __init__(self, examples: SourceExamples, plan: PCollection[WritePlan]) -> None:
         super().__init__(examples.context)
@@ -79,10 +79,12 @@ def key_by_name(batch: Batch) -> Iterator[tuple[str, Batch]]:
 def slice_by_batch(
     index: Index, context: BuildContext, plan: WritePlan
 ) -> Iterator[tuple[str, IndexSlice]]:
-    """Stage what was decided for a bucket's stored examples, by their batches or stale units."""
+    """Stage what was decided for a bucket's stored examples, by batch or stale file set."""
     is_read = np.asarray(index.column("batch").is_valid())
-    is_stale = ~is_read & mask_of(pc.is_in(index.column("unit"), pa.array(plan.stale, pa.string())))
-    for by, chosen, more in ("batch", is_read, ()), ("unit", is_stale, ("file", "line")):
+    is_stale = ~is_read & mask_of(
+        pc.is_in(index.column("file_set"), pa.array(plan.stale, pa.string()))
+    )
+    for by, chosen, more in ("batch", is_read, ()), ("file_set", is_stale, ("file", "line")):
         if (chosen := chosen & ~index["dropped"]).any():
             rows = with_places(index, chosen, plan, context)
             rows, names = rows.with_columns(needs_record=~has_valid_record(rows)), rows.column(by)
@@ -104,28 +106,28 @@ def with_places(index: Index, chosen: Mask, plan: WritePlan, context: BuildConte
 def attach_assignments(
     group: tuple[str, Iterable[Any]], context: BuildContext, plan: WritePlan
 ) -> Iterator[Any]:
-    """Join a batch or a skipped unit with what the buckets have sent back to it."""
+    """Join a batch or a skipped file set with what the buckets have sent back to it."""
     items = list(group[1])
     pieces = [it.piece for it in items if isinstance(it, IndexSlice)]
     for item in items:
         if isinstance(item, Batch) and pieces:
             yield AssignedBatch(item, pieces)
-        elif isinstance(item, SkippedUnit) and item.unit.name not in plan.stale:
+        elif isinstance(item, SkippedFileSet) and item.file_set.name not in plan.stale:
             yield from item.replay("described")
-        elif isinstance(item, SkippedUnit) and pieces:
-            yield from _read_late(item.unit, load(*pieces), context)
+        elif isinstance(item, SkippedFileSet) and pieces:
+            yield from _read_late(item.file_set, load(*pieces), context)
 
 
 def _read_late(
-    unit: Unit, assigned: pa.RecordBatch, context: BuildContext
+    file_set: FileSet, assigned: pa.RecordBatch, context: BuildContext
 ) -> Iterator[AssignedBatch | Finding]:
     def places_in(rows: pa.RecordBatch) -> Hashes:
         return hash_texts(rows["file"]) + rows["line"].to_numpy().astype(np.uint64)
 
     places = places_in(assigned)
-    for batch in (it for it in read_unit(unit, context) if isinstance(it, Batch)):
+    for batch in (it for it in read_file_set(file_set, context) if isinstance(it, Batch)):
         rows = places_among(places, places_in(load(batch.index)))
         if (rows >= 0).any():
             own = only_columns(with_columns(assigned, row=rows).filter(rows >= 0), _ASSIGNED)
             yield AssignedBatch(batch, stage([own], context.scratch))
-    yield Increment(PROCESSED, len(unit.files))
+    yield Increment(PROCESSED, len(file_set.files))

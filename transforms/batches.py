@@ -20,7 +20,7 @@ from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.parts import for_each_file
 from recordmill.transforms.stages import AllFindings
 from recordmill.transforms.times import with_times
-from recordmill.transforms.unchanged import SkippedUnit
+from recordmill.transforms.unchanged import SkippedFileSet
 
 STAGED = "\0staged"
 """The column of values that names the scratch file of each example's decoded files."""
@@ -39,7 +39,7 @@ class Batch(NamedTuple):
     index: Piece  # type: ignore[assignment]
     values: Piece | None
     """A column for each feature. That of a file is empty, as its bytes wait in `files`."""
-    unit: str | None = None
+    file_set: str | None = None
     files: Piece | None = None
     """The decoded files, end to end. `encode.with_files` reads them when a record is written."""
 
@@ -60,8 +60,8 @@ class SourceExamples(NamedTuple):
     batches: PCollection[Batch]
     context: PCollection[BuildContext]
     findings: AllFindings
-    skipped: tuple[PCollection[tuple[str, SkippedUnit]], ...] = ()
-    """The units that were not read, by name."""
+    skipped: tuple[PCollection[tuple[str, SkippedFileSet]], ...] = ()
+    """The file sets that were not read, by name."""
 
 
 def stage_batch(

@@ -90,7 +90,7 @@ def describe_batch(
     """Describe the stored examples of a batch."""
     index, values = assigned.load()
     yield from noting(
-        _descriptions(index, values, context, plan), assigned.batch.unit, "described", context
+        _descriptions(index, values, context, plan), assigned.batch.file_set, "described", context
     )
     if FILES in values.schema.names:
         splits = split_names(index["split"][~index["dropped"]], context).to_pylist()

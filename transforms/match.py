@@ -51,7 +51,7 @@ from recordmill.transforms.previous import (
     record_hashes,
 )
 from recordmill.transforms.stages import Composite, Result, flat_map, flatten, once
-from recordmill.transforms.unchanged import SkippedUnit
+from recordmill.transforms.unchanged import SkippedFileSet
 
 _UNSURE = "Rows that may have traded splits with one another"
 _UNMATCHED = (
@@ -82,7 +82,7 @@ class MatchPrevious(Composite):
 
     def expand(self, examples: SourceExamples) -> Result[Index]:
         context = AsSingleton(examples.context)
-        skipped = [AsList((it | flat_map(name_of_unit)).main) for it in examples.skipped]
+        skipped = [AsList((it | flat_map(name_of_file_set)).main) for it in examples.skipped]
         tables = once(examples.batches.pipeline, list_previous, context).main
         previous = (
             tables | "Spread" >> beam.GroupByKey() | flat_map(slice_previous, context, *skipped)
@@ -93,8 +93,8 @@ class MatchPrevious(Composite):
         return Result(matched.main, (previous.findings, matched.findings))
 
 
-def name_of_unit(skipped: tuple[str, SkippedUnit]) -> Iterator[str]:
-    """Yield the name of a skipped unit."""
+def name_of_file_set(skipped: tuple[str, SkippedFileSet]) -> Iterator[str]:
+    """Yield the name of a skipped file set."""
     yield skipped[0]
 
 
@@ -117,7 +117,7 @@ def slice_batch(batch: Batch, context: BuildContext) -> Iterator[tuple[int, Inde
 def slice_previous(
     group: tuple[int, object], context: BuildContext, skipped: Sequence[str] = ()
 ) -> Iterator[Any]:
-    """Stage one table of the previous index by bucket, with the rows of skipped units apart."""
+    """Stage one table of the previous index by bucket, with the rows of skipped file sets apart."""
     if (rows := (yield from read_previous(group[0], context))) is None:
         return
     index = Index.of(rows)
@@ -125,7 +125,7 @@ def slice_previous(
         predefined=np.where(index["was_predefined"], index["previous_split"], np.int16(-1))
     )
     buckets = buckets_of(_hashes(index, ["match"]), context)
-    is_skipped = mask_of(pc.is_in(index.column("unit"), pa.array(skipped, pa.string())))
+    is_skipped = mask_of(pc.is_in(index.column("file_set"), pa.array(skipped, pa.string())))
     for bucket, piece in scatter(
         index.select(), np.where(is_skipped, -1, buckets), context.scratch
     ):
@@ -153,7 +153,9 @@ def match_bucket(
     if earlier := sorted(it for it in slices if isinstance(it, PreviousSlice)):
         old = Index.of(load(*(it.piece for it in earlier)))
         read = [it for it in parts if "batch" in it.schema.names]
-        parts = [it for it in parts if "batch" not in it.schema.names]  # Those of skipped units.
+        parts = [
+            it for it in parts if "batch" not in it.schema.names
+        ]  # Those of skipped file sets.
         is_left = np.full(len(old), True)
         if read:
             new = Index.of(concat_batches(read))
@@ -211,7 +213,7 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
         same_place=same_place,
         same_index=same_record
         & same_place
-        & is_same("unit", "revision", "group", "content", "inputs_hash", "predefined"),
+        & is_same("file_set", "revision", "group", "content", "inputs_hash", "predefined"),
     )
 
 
@@ -239,7 +241,7 @@ def _hashes(index: Index, names: Sequence[str]) -> Hashes:
             total += index["match" if "match" in index else "id"]
         elif name == "place":
             total += _hashes(index, _PLACE)
-        elif name in ("file", "unit"):
+        elif name in ("file", "file_set"):
             total += hash_texts(index.column(name))
         elif name in index:
             total += mix(index[name].astype(np.uint64))

@@ -14,7 +14,7 @@ from recordmill.reporting.stats import Merged, Stats
 from recordmill.sources.kinds import row_reader
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.sources.row_blocks import ExampleBatch
-from recordmill.sources.rows import Unit
+from recordmill.sources.rows import FileSet
 from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.parts import for_each_file
 from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
@@ -33,7 +33,7 @@ from recordmill.transforms.stages import (
 )
 from recordmill.transforms.unchanged import (
     FileToRecord,
-    SkippedUnit,
+    SkippedFileSet,
     SkipUnchanged,
     noting,
     record_files,
@@ -41,12 +41,12 @@ from recordmill.transforms.unchanged import (
 
 
 class Work(NamedTuple):
-    """A part or a block of the source, and the unit that it is of. Data in memory has none."""
+    """A part or a block of the source, and the file set that it is of. Data in memory has none."""
 
     item: Any
-    unit: str | None = None
+    file_set: str | None = None
     state: str = ""
-    """It changes with the unit's files."""
+    """It changes with the file set's files."""
 
     def keyed(self) -> tuple[str, "Work"]:
         """Return this under a key of its own."""
@@ -60,7 +60,7 @@ class Parts(NamedTuple):
     context: PCollection[BuildContext]
     findings: AllFindings
     stats: tuple[PCollection[Merged], ...] = ()
-    skipped: tuple[PCollection[tuple[str, SkippedUnit]], ...] = ()
+    skipped: tuple[PCollection[tuple[str, SkippedFileSet]], ...] = ()
 
 
 class ListGiven(Composite):
@@ -75,12 +75,20 @@ class ReadRows(Composite):
     """Listed files to their rows. Only the files that have changed are read."""
 
     def expand(self, listed: Listed) -> SourceExamples:
-        units = listed.files | SkipUnchanged(listed.context)
-        parts = units.changed | beam.GroupByKey() | flat_map(cut_units, AsSingleton(listed.context))
-        findings = (*listed.findings, *units.findings, parts.findings)
+        file_sets = listed.files | SkipUnchanged(listed.context)
+        parts = (
+            file_sets.changed
+            | beam.GroupByKey()
+            | flat_map(cut_file_sets, AsSingleton(listed.context))
+        )
+        findings = (*listed.findings, *file_sets.findings, parts.findings)
         examples: SourceExamples = (
             Parts(
-                parts.main, listed.context, findings, (units.stats, parts.stats), (units.skipped,)
+                parts.main,
+                listed.context,
+                findings,
+                (file_sets.stats, parts.stats),
+                (file_sets.skipped,),
             )
             | ParseRows()
         )
@@ -113,25 +121,28 @@ def list_given(context: BuildContext) -> Iterator[tuple[str, Work]]:
     return (Work(block).keyed() for block in context.given)
 
 
-def cut_units(
-    group: tuple[str, Iterable[Unit | FileToRecord]], context: BuildContext
+def cut_file_sets(
+    group: tuple[str, Iterable[FileSet | FileToRecord]], context: BuildContext
 ) -> Iterator[Any]:
-    """Yield the parts of a unit, or record some files."""
+    """Yield the parts of a file set, or record some files."""
     items = list(group[1])
     yield from record_files([it for it in items if isinstance(it, FileToRecord)])
-    for unit in (it for it in items if isinstance(it, Unit)):
-        state = digest(ascii([(file.size, file.revision) for file in unit.files]).encode())
-        for it in noting(row_reader(context).cut(unit), unit.name, "parsed", context):
-            yield it if isinstance(it, Finding | Stats) else Work(it, unit.name, state).keyed()
+    for file_set in (it for it in items if isinstance(it, FileSet)):
+        state = digest(ascii([(file.size, file.revision) for file in file_set.files]).encode())
+        for it in noting(row_reader(context).cut(file_set), file_set.name, "parsed", context):
+            yield it if isinstance(it, Finding | Stats) else Work(it, file_set.name, state).keyed()
 
 
 def parse_parts(group: tuple[str, Iterable[Work]], context: BuildContext) -> Iterator[Any]:
     """Yield the blocks of some parts, and their stats."""
     reader = row_reader(context)
     for work in group[1]:
-        results = noting(reader.parse(work.item), work.unit, "parsed", context)
+        results = noting(reader.parse(work.item), work.file_set, "parsed", context)
         for it in resumed(
-            context, ("parse", work.item.origin, work.unit, work.state), results, context.scratch
+            context,
+            ("parse", work.item.origin, work.file_set, work.state),
+            results,
+            context.scratch,
         ):
             yield it if isinstance(it, Finding | Stats) else work._replace(item=it).keyed()
         if reader.converts_parts:
@@ -139,9 +150,9 @@ def parse_parts(group: tuple[str, Iterable[Work]], context: BuildContext) -> Ite
 
 
 def convert_blocks(
-    group: tuple[str, Iterable[Work | SkippedUnit]], context: BuildContext
+    group: tuple[str, Iterable[Work | SkippedFileSet]], context: BuildContext
 ) -> Iterator[Any]:
-    """Yield blocks as Batches. A skipped unit stays so, unless it would now give other rows."""
+    """Yield blocks as Batches. A skipped file set stays so, unless it would now give other rows."""
     plan = context.plan
     if not plan.details:  # The source has no rows.
         return
@@ -150,34 +161,36 @@ def convert_blocks(
             name = (
                 "convert",
                 work.item.origin,
-                work.unit,
+                work.file_set,
                 work.state,
                 plan.conversion,
                 plan.schema.classes,
             )
-            results = _converted(work.item, work.unit, context)
+            results = _converted(work.item, work.file_set, context)
             yield from resumed(
-                context, name, noting(results, work.unit, "converted", context), context.scratch
+                context, name, noting(results, work.file_set, "converted", context), context.scratch
             )
         elif context.keeps_records and work.converts_as(plan):
             yield from work.replay("converted")
-            yield TaggedOutput("skipped", (work.unit.name, work))
+            yield TaggedOutput("skipped", (work.file_set.name, work))
         else:
-            yield from noting(read_unit(work.unit, context), work.unit.name, "converted", context)
-            yield Increment(PROCESSED, len(work.unit.files))
+            yield from noting(
+                read_file_set(work.file_set, context), work.file_set.name, "converted", context
+            )
+            yield Increment(PROCESSED, len(work.file_set.files))
 
 
-def read_unit(unit: Unit, context: BuildContext) -> Iterator[Batch | Totals | Finding]:
-    """Read a skipped unit after all, here and now. Its notes have what parsing it has to say."""
+def read_file_set(file_set: FileSet, context: BuildContext) -> Iterator[Batch | Totals | Finding]:
+    """Read a skipped file set after all. Its notes already have what parsing it shows."""
     reader = row_reader(context)
-    for part in _without_findings(reader.cut(unit)):
+    for part in _without_findings(reader.cut(file_set)):
         for block in [part] if reader.converts_parts else _without_findings(reader.parse(part)):
-            yield from _converted(block, unit.name, context)
-    list(for_each_file(confirm_unchanged, unit.files))
+            yield from _converted(block, file_set.name, context)
+    list(for_each_file(confirm_unchanged, file_set.files))
 
 
 def _converted(
-    block: Any, unit: str | None, context: BuildContext
+    block: Any, file_set: str | None, context: BuildContext
 ) -> Iterator[Batch | Totals | Finding]:
     for found in row_reader(context).convert(block):
         if not isinstance(found, ExampleBatch):
@@ -188,9 +201,9 @@ def _converted(
             repeated(str(origin.split), len(index)) if origin.held_out else pa.nulls(len(index))
         )
         index = with_columns(index, file=repeated(origin.file, len(index)), predefined=predefined)
-        index = with_columns(index, unit=repeated(unit, len(index))) if unit else index
+        index = with_columns(index, file_set=repeated(file_set, len(index))) if file_set else index
         batch = yield from stage_batch(origin.order, index, values, context, context.scratch)
-        yield batch._replace(unit=unit)
+        yield batch._replace(file_set=file_set)
 
 
 def _without_findings(results: Iterable[Any]) -> Iterator[Any]:

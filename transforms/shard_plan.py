@@ -44,7 +44,7 @@ class IndexChanges(Stats):
     reordered: set[int] = set()
     """The splits that are in the order of the source, which has changed."""
     stale: set[str] = set()
-    """The skipped units that must be read after all, as a row was dropped, taken back or moved."""
+    """The skipped file sets to read after all, as a row was dropped, taken back or moved."""
     sample: list[tuple[int, SourcePlace]] = []
     """Some places of examples in splits that are in the order of the source."""
 
@@ -122,7 +122,7 @@ def count_changes(index: Index, context: BuildContext) -> Iterator[IndexChanges]
         edited=set(_counted(shards[stays & ~is_right])),
         relisted=set(_counted(shards[stays & ~index["same_index"]])),
         reordered=set(_counted(splits[in_order & ~(stays & index["same_place"])])),
-        stale=set(index.column("unit").filter(is_skipped & ~is_as_it_was).unique().to_pylist()),
+        stale=set(index.column("file_set").filter(is_skipped & ~is_as_it_was).unique().to_pylist()),
         sample=list(zip(keys[chosen].tolist(), places, strict=True)),
     )
 

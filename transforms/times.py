@@ -35,7 +35,7 @@ _CODE = "_from:"
 
 
 class Starts(NamedTuple):
-    """The first time of each split that is carved from train, the latest first."""
+    """The first time of each split that is split off from train, the latest first."""
 
     times: dict[str, Any]
 

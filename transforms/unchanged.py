@@ -15,7 +15,7 @@ from recordmill.schemas.manifest import SourceRecord
 from recordmill.sources.base import FilesRead
 from recordmill.sources.grouping import bucket_of
 from recordmill.sources.kinds import row_reader
-from recordmill.sources.rows import Unit
+from recordmill.sources.rows import FileSet
 from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.layout import SOURCES
@@ -26,10 +26,10 @@ from recordmill.text import natural_order
 from recordmill.transforms.stages import AllFindings, Stage, flat_map
 
 
-class SkippedUnit(NamedTuple):
-    """A unit that is not read. Its rows are in the previous version's index."""
+class SkippedFileSet(NamedTuple):
+    """A file set that is not read. Its rows are in the previous version's index."""
 
-    unit: Unit
+    file_set: FileSet
     notes: list[Note]
 
     def converts_as(self, plan: SourcePlan) -> bool:
@@ -44,23 +44,23 @@ class SkippedUnit(NamedTuple):
 
 
 class FileToRecord(NamedTuple):
-    """A file that the version must list, and the name of its unit."""
+    """A file that the version must list, and the name of its file set."""
 
     file: SourceFile
-    unit: str | None
+    file_set: str | None
 
 
 class Divided(NamedTuple):
-    """The units of a source. Beside those that have changed, each file goes on to be recorded."""
+    """The file sets of a source. Every file goes on with the changed ones, to be recorded."""
 
-    changed: PCollection[tuple[str, Unit | FileToRecord]]
-    skipped: PCollection[tuple[str, SkippedUnit]]
+    changed: PCollection[tuple[str, FileSet | FileToRecord]]
+    skipped: PCollection[tuple[str, SkippedFileSet]]
     stats: PCollection[Merged]
     findings: AllFindings
 
 
 class SkipUnchanged(Stage):
-    """Divides lists of files into units, and sets aside those that need no reading.
+    """Divides lists of files into file sets, and sets aside those that need no reading.
 
     For those, it gives the stats and findings that parsing them gave, so that the source's plan is
     what a full read would make it.
@@ -72,30 +72,30 @@ class SkipUnchanged(Stage):
 
 
 def skip_unchanged(files: list[SourceFile], context: BuildContext) -> Iterator[Any]:
-    """Yield the units to read and the files whose digests are unknown, and tag the other units."""
+    """Yield the file sets to read and the files to record, and tag the other file sets."""
     records, notes = _remembered(context)
     known = for_each_file(lambda file: _if_unchanged(file, records.get(file.key)), files)
     unchanged = {record.key: record for record in known if record}
-    earlier = {key: record.unit for key, record in unchanged.items() if record.unit}
-    units: dict[str, str] = {}
+    earlier = {key: record.file_set for key, record in unchanged.items() if record.file_set}
+    file_sets: dict[str, str] = {}
     read = {file.key: file for file in files if file.key not in unchanged}
     for found in row_reader(context).divide(files, earlier):
-        if not isinstance(unit := found, Unit):
+        if not isinstance(file_set := found, FileSet):
             yield found
             continue
-        units |= {file.key: unit.name for file in unit.files}
-        skipped = SkippedUnit(unit, notes.get(unit.name, []))
-        if all(file.key in unchanged for file in unit.files) and _are_intact(skipped.notes):
+        file_sets |= {file.key: file_set.name for file in file_set.files}
+        skipped = SkippedFileSet(file_set, notes.get(file_set.name, []))
+        if all(file.key in unchanged for file in file_set.files) and _are_intact(skipped.notes):
             yield from skipped.replay("parsed")
-            yield TaggedOutput("skipped", (unit.name, skipped))
+            yield TaggedOutput("skipped", (file_set.name, skipped))
         else:
-            read |= {file.key: file for file in unit.files}
-            yield unit.name, unit
+            read |= {file.key: file for file in file_set.files}
+            yield file_set.name, file_set
     yield from (FilesRead(list(read.values())), Increment(PROCESSED, len(read)))
     for file in files:
         file = replace(file, digest=unchanged[file.key].digest) if file.key in unchanged else file
         # A digest is taken beside the parsing of its file, and not before it.
-        yield f"digests {bucket_of(file.key)}", FileToRecord(file, units.get(file.key))
+        yield f"digests {bucket_of(file.key)}", FileToRecord(file, file_sets.get(file.key))
 
 
 def record_files(files: Sequence[FileToRecord]) -> Iterator[Finding]:
@@ -103,14 +103,14 @@ def record_files(files: Sequence[FileToRecord]) -> Iterator[Finding]:
     digests = for_each_file(
         lambda file: file.digest or file_digest(file), [it.file for it in files]
     )
-    for (file, unit), found in zip(files, digests, strict=True):
+    for (file, file_set), found in zip(files, digests, strict=True):
         record = SourceRecord(
             key=file.key,
             split=file.split,
             size=file.size,
             revision=file.revision,
             digest=found,
-            unit=unit,
+            file_set=file_set,
         )
         yield Part(SOURCES, natural_order(file.key), msgspec.json.encode(record) + b"\n")
         if not found:
@@ -118,10 +118,10 @@ def record_files(files: Sequence[FileToRecord]) -> Iterator[Finding]:
 
 
 def noting(
-    results: Iterable[Any], unit: str | None, stage: NoteStage, context: BuildContext
+    results: Iterable[Any], file_set: str | None, stage: NoteStage, context: BuildContext
 ) -> Iterator[Any]:
     """Pass results on, and then have the version keep the findings and stats among them."""
-    if unit is None or context.dry_run or context.transformed:
+    if file_set is None or context.dry_run or context.transformed:
         yield from results
         return
     reader, kept = row_reader(context), []
@@ -133,7 +133,7 @@ def noting(
                 else result
             )
         yield result
-    yield from Note.of(unit, stage, context.plan.conversion, kept, context.scratch).parts()
+    yield from Note.of(file_set, stage, context.plan.conversion, kept, context.scratch).parts()
 
 
 def _if_unchanged(file: SourceFile, record: SourceRecord | None) -> SourceRecord | None:

@@ -69,7 +69,7 @@ class AnnotationPlan(NamedTuple):
 
     splits: SplitRule
     annotated: set[str | None]
-    """The ready-made splits, and None for the rest, in which any image is annotated."""
+    """The predefined splits, and None for the rest, in which any image is annotated."""
     formats: set[str]
     voc_origin: int
     masks: MaskRule | None

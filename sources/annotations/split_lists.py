@@ -1,4 +1,4 @@
-"""Ready-made splits from lists of images, such as `ImageSets/Main/val.txt`."""
+"""Predefined splits from lists of images, such as `ImageSets/Main/val.txt`."""
 
 import posixpath
 import re

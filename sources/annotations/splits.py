@@ -1,4 +1,4 @@
-"""Which ready-made split an annotated image is in, if its own folder does not say."""
+"""Which predefined split an annotated image is in, if its own folder does not say."""
 
 from collections.abc import Generator
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class SplitRule(NamedTuple):
     by_file: bool = False
 
     def choose(self, place: Place) -> str | None:
-        """Return an image's ready-made split, if it has one."""
+        """Return an image's predefined split, if it has one."""
         if place.own not in _POOLED:
             return place.own
         named = place.listed if self.listed else place.of_file if self.by_file else None

@@ -18,7 +18,7 @@ from recordmill.sources.arrays.single import Files
 from recordmill.sources.arrays.stored import Repeated
 from recordmill.sources.examples.reader import ExampleReader
 from recordmill.sources.globs import Accept
-from recordmill.sources.rows import Unit
+from recordmill.sources.rows import FileSet
 from recordmill.store.parts import for_each_file
 
 
@@ -35,7 +35,7 @@ class ArrayReader(ExampleReader[Arrays]):
 
     def divide(
         self, files: list[SourceFile], earlier: Mapping[str, str]
-    ) -> Iterator[Unit | Finding]:
+    ) -> Iterator[FileSet | Finding]:
         describe = functools.partial(
             describe_file, settings=self.source, scratch=self.context.scratch
         )
@@ -50,7 +50,7 @@ class ArrayReader(ExampleReader[Arrays]):
         for found in arrange(described, self.source, {} if keeps_order else earlier):
             if isinstance(found, Files):
                 how = [folder for _, folder, _ in found.files]
-                yield Unit.of([item for item, *_ in found.files], how, [found])
+                yield FileSet.of([item for item, *_ in found.files], how, [found])
             elif isinstance(found, Range):
                 ranges[found.origin.file, found.origin.split].append(found)
             else:
@@ -58,13 +58,15 @@ class ArrayReader(ExampleReader[Arrays]):
         for where, parts in ranges.items():
             first = parts[0]
             classes = [it for it in first.arrays.values() if isinstance(it, Repeated)]
-            yield Unit.of(first.files, (where, list(first.arrays), first.roles[:4], classes), parts)
+            yield FileSet.of(
+                first.files, (where, list(first.arrays), first.roles[:4], classes), parts
+            )
 
-    def cut(self, unit: Unit) -> Iterator[Range | Files]:
-        first, scratch = unit.content[0], self.context.scratch
+    def cut(self, file_set: FileSet) -> Iterator[Range | Files]:
+        first, scratch = file_set.content[0], self.context.scratch
         if isinstance(first, Range):
             arrays = unpacked(first.arrays, scratch)
-            yield from (part._replace(arrays=arrays) for part in unit.content)
+            yield from (part._replace(arrays=arrays) for part in file_set.content)
         else:
             arrays = unpacked({item.key: array for item, _, array in first.files}, scratch)
             yield first._replace(

@@ -16,7 +16,7 @@ from recordmill.sources.examples.stats import ExampleBlock, ExampleStats, Loaded
 from recordmill.sources.globs import Accept
 from recordmill.sources.origin import Origin
 from recordmill.sources.row_blocks import ExampleBatch
-from recordmill.sources.rows import RowReader, Unit, digest_of_plan
+from recordmill.sources.rows import FileSet, RowReader, digest_of_plan
 from recordmill.sources.split_names import warn_of_pooled
 from recordmill.store.builds import SourcePlan
 
@@ -80,8 +80,8 @@ class WholeFileReader(ExampleReader[T]):
     def read(self, item: SourceFile) -> Iterator[Loaded]:
         """Yield a file's examples, numbered from 0."""
 
-    def cut(self, unit: Unit) -> Iterator[WholeFile | Stats]:
-        for item in unit.files:
+    def cut(self, file_set: FileSet) -> Iterator[WholeFile | Stats]:
+        for item in file_set.files:
             yield WholeFile(Origin(item.key, 0, item.split), item)
             yield PooledFiles({item.key} if item.split is None else set())
 
@@ -104,5 +104,5 @@ class MemoryReader(ExampleReader[Tensors]):
     def accepts(self, paths: list[str]) -> Accept:
         return bool
 
-    def cut(self, unit: Unit) -> Iterator[Any]:
+    def cut(self, file_set: FileSet) -> Iterator[Any]:
         return iter(())

@@ -133,7 +133,7 @@ class ExampleStats(Stats):
     labels: set[Any] | None = set()
     """The label's distinct values, or None if they are too many to be classes."""
     label_sizes: set[tuple[str | None, int]] = set()
-    """Each ready-made split, or None for the rest, with its labels' lengths, up to 2."""
+    """Each predefined split, or None for the rest, with its labels' lengths, up to 2."""
     minus_one: MinusOne = set()
 
     def update(self, other: "ExampleStats") -> None:

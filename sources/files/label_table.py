@@ -26,7 +26,7 @@ from recordmill.sources.encodings import held_encodings
 from recordmill.sources.files.column_names import is_header
 from recordmill.sources.listing import file_at
 from recordmill.sources.tables.csv_files import RaggedTable
-from recordmill.sources.tables.csv_rows import CsvLayout, CsvPortion
+from recordmill.sources.tables.csv_rows import CsvLayout, CsvPart
 from recordmill.sources.tables.files import cut_file
 from recordmill.sources.tables.parsed import Cells
 from recordmill.sources.tables.reading import Reading, read_cells
@@ -120,7 +120,7 @@ def _read(
     rows, blocks, layout = list[Row](), list[Cells](), None
     sheet, above = "", 0
     for found in cut_file(item, table, scratch, encodings=held_encodings(previous)):
-        if isinstance(found, CsvPortion):
+        if isinstance(found, CsvPart):
             if found.origin.file != sheet:  # Rows are told apart by their lines, so those count on.
                 sheet, above = found.origin.file, rows[-1].line if rows else 0
             rows += (it._replace(line=above + it.line) if above else it for it in found.rows())

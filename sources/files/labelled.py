@@ -77,7 +77,7 @@ class NameStats(Stats):
     labelled: set[tuple[str, str | None, str]] = set()
     files: int = 0
     listed: set[str | None] = set()
-    """The ready-made splits, and None for the rest, in which any file has a row of a table."""
+    """The predefined splits, and None for the rest, in which any file has a row of a table."""
     minus_one: MinusOne = set()
 
     def update(self, other: "NameStats") -> None:

@@ -98,7 +98,7 @@ def labelled_keys(
 def labelled_splits(
     found: Iterable[tuple[str, str | None, str]], source: LabelledFiles, layout: Counter[Any]
 ) -> set[str | None]:
-    """Return the ready-made splits, and None for the rest, in which any input has a label."""
+    """Return the predefined splits, and None for the rest, in which any input has a label."""
     by_rule = ((split, name) for rule, split, name in found if rule == source.labels)
     return {
         split for split, name in by_rule if not is_placeholder(name, str(source.labels), layout)

@@ -31,7 +31,7 @@ class RowPlan(NamedTuple):
     """Those that hold no files, by the name of their feature."""
     group: str | None
     labelled: Collection[str | None]
-    """The ready-made splits that have labels."""
+    """The predefined splits that have labels."""
 
 
 def rows_with_files(

@@ -31,7 +31,7 @@ from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV, bucket_of
 from recordmill.sources.listing import Branch
 from recordmill.sources.origin import Origin
-from recordmill.sources.rows import Unit
+from recordmill.sources.rows import FileSet
 from recordmill.sources.split_names import Naming
 from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.plan import plan_columns
@@ -113,7 +113,7 @@ class FileRowReader(FileReader[Table]):
                 continue
             yield FilesRead([item])
             folder = storage_for(item.path).resolve(posixpath.dirname(item.path))
-            for it in self._tables.cut(Unit.of([item])):
+            for it in self._tables.cut(FileSet.of([item])):
                 yield it if isinstance(it, Finding) else (it.origin.order, _Part(it, folder))
 
     def parse(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:

@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from recordmill.errors import DataError, UsageError
+from recordmill.features.kinds import file_codec
+from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import result_of
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources import listing
-from recordmill.sources.files.column_names import LABEL_NAMES, find_named, has_suffix, plain_name
+from recordmill.sources.files.column_names import LABEL_NAMES, find_named, plain_name
 from recordmill.sources.files.label_columns import find_file_column, guess_label_column
 from recordmill.sources.files.label_guess import may_be_class
 from recordmill.sources.files.label_table import LabelTable, read_label_table
@@ -129,12 +131,13 @@ def read_table(path: str, unpacked: str, source: LabelledFiles) -> FoundTable | 
 def sample_source(source: LabelledFiles, root: listing.Branch) -> Sample:
     """List the folders in which tables are usually kept, and the start of a few others."""
     seen, waiting = Sample([], {"train": []}, set()), [""]
+    suffixes = file_codec(source.file_features[""]).suffixes
     for folder in itertools.islice(waiting, _MOST_FOLDERS):
         parts = folder.split("/") if folder else []
         split = named_split(folder) or "train"
         label = next((class_key(it) for it in parts if _is_class(it)), None)
         files, folders = _entries(root, folder, whole=label is None)
-        own = [name for name in files if has_suffix(name, source)]
+        own = [name for name in files if suffix(name) in suffixes]
         sample = own[:: len(own) // _FILES_A_FOLDER + 1]
         seen.files.setdefault(split, []).extend(SampledFile(name, label) for name in sample)
         if label is None:

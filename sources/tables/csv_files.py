@@ -12,7 +12,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.delimited import Row, guess_delimiter, parse_rows
 from recordmill.sources.origin import Origin
 from recordmill.sources.tables import limits
-from recordmill.sources.tables.csv_rows import CsvLayout, CsvPortion
+from recordmill.sources.tables.csv_rows import CsvLayout, CsvPart
 from recordmill.sources.tables.header import distinct_names, find_header
 from recordmill.sources.tables.parsed import TablePart
 from recordmill.sources.tables.scanning import Scan, Syntax
@@ -30,7 +30,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class RaggedTable(Table):
-    """A table of several columns, whose rows may be short. Read it by `CsvPortion.rows`."""
+    """A table of several columns, whose rows may be short. Read it by `CsvPart.rows`."""
 
 
 def cut_csv(
@@ -88,7 +88,7 @@ def cut_csv(
     spans = spans or [Span("", 0, 0, 0, line)]
     for span in spans:
         ends = span is spans[0], span is spans[-1]
-        yield CsvPortion(origin._replace(line=span.line), span, layout, *ends)
+        yield CsvPart(origin._replace(line=span.line), span, layout, *ends)
     yield from warnings
     for row in heads[1:]:
         yield Reject(origin.key(row.line), "it looks like a row of units, or a second header")

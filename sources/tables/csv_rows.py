@@ -51,7 +51,7 @@ class CsvLayout(NamedTuple):
         return max((n for n, x in enumerate(self.names, 1) if x not in self.unnamed), default=1)
 
 
-class CsvPortion(NamedTuple):
+class CsvPart(NamedTuple):
     """One span of a delimited file."""
 
     origin: Origin

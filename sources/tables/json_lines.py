@@ -25,7 +25,7 @@ _MAX_CELLS = 2**23
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
-class JsonPortion(NamedTuple):
+class JsonPart(NamedTuple):
     """One span of a file of JSON objects."""
 
     origin: Origin
@@ -49,10 +49,10 @@ class JsonPortion(NamedTuple):
         yield from _parse_any(self.origin, zip(lines.tolist(), texts, strict=True))
 
 
-def cut_json_lines(text: TextFile, origin: Origin, scratch: str) -> Iterator[JsonPortion]:
+def cut_json_lines(text: TextFile, origin: Origin, scratch: str) -> Iterator[JsonPart]:
     """Yield a file's portions."""
     for span in text.spans(_LINES, 0, 1, limits.BLOCK_BYTES, scratch):
-        yield JsonPortion(origin._replace(line=span.line), span)
+        yield JsonPart(origin._replace(line=span.line), span)
 
 
 def _parse_regular(data: bytes, sample: list[bytes], rows: int) -> pa.RecordBatch | None:

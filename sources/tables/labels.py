@@ -38,7 +38,7 @@ class TableLabel(NamedTuple):
     column: Column
     classes: tuple[ClassName, ...] | None
     labelled: set[str | None]
-    """The ready-made splits that have labels."""
+    """The predefined splits that have labels."""
 
 
 def plan_label(

@@ -44,7 +44,7 @@ class TablePlan(NamedTuple):
     """It lacks statistics, and no feature is optional yet."""
     identity: Identity
     labelled: set[str | None]
-    """The ready-made splits that have labels."""
+    """The predefined splits that have labels."""
 
 
 class ColumnPlan(NamedTuple):
@@ -55,7 +55,7 @@ class ColumnPlan(NamedTuple):
     selection: ChosenColumns
     inference: Inference
     labelled: set[str | None]
-    """The ready-made splits that have labels."""
+    """The predefined splits that have labels."""
 
 
 class _Overrides(NamedTuple):

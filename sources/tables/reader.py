@@ -21,7 +21,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import held_encodings
 from recordmill.sources.globs import Accept
 from recordmill.sources.row_blocks import ExampleBatch
-from recordmill.sources.rows import RowReader, Unit, digest_of_plan
+from recordmill.sources.rows import FileSet, RowReader, digest_of_plan
 from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.files import cut_file, table_filter
@@ -59,7 +59,7 @@ class TableReader(RowReader[Table]):
                     "a glob."
                 )
 
-    def cut(self, unit: Unit) -> Iterator[TablePart | Finding]:
+    def cut(self, file_set: FileSet) -> Iterator[TablePart | Finding]:
         held, encodings = self._held
         table = self.source
         if (
@@ -70,7 +70,7 @@ class TableReader(RowReader[Table]):
             table = dataclasses.replace(table, sheet=held.sheet)
         if table.sheet:
             yield from (Code(_SHEET_CHOSEN), Guess({"sheet": table.sheet}))
-        for item in unit.files:
+        for item in file_set.files:
             yield from cut_file(item, table, self.context.scratch, held, encodings)
 
     def parse(self, part: TablePart) -> Iterator[ParsedBlock | TableStats | Finding]:
@@ -132,5 +132,5 @@ class TableReader(RowReader[Table]):
 
 @functools.lru_cache(1)
 def _how_it_was_read(previous: str | None, run: str) -> tuple[Table | None, list[str]]:
-    """Each process opens the previous version once in a `run`, and not for each portion."""
+    """Each process opens the previous version once in a `run`, and not for each part."""
     return held_table(previous), held_encodings(previous)

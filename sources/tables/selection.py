@@ -26,7 +26,7 @@ class ChosenColumns(NamedTuple):
     known: list[str]
     stored: list[str]
     shared: list[str]
-    """Those that every file outside the ready-made splits has."""
+    """Those that every file outside the predefined splits has."""
     label: str | None
     key: str | None
     group: str | None

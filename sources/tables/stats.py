@@ -1,4 +1,4 @@
-"""Parsing each portion once: its cells are staged, and what they hold is added to the stats."""
+"""Parsing each part once: its cells are staged, and what they hold is added to the stats."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ class FileColumns(NamedTuple):
 
     @property
     def held_out(self) -> bool:
-        """Whether it is a ready-made split other than train."""
+        """Whether it is a predefined split other than train."""
         return self.split not in (None, "train")
 
 

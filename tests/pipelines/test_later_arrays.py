@@ -43,7 +43,7 @@ def test_a_new_file_whose_rows_have_another_size(build):
     assert sorted(len(each["x"]) for each in examples(data)) == [2] * 10 + [3] * 10
 
 
-def test_a_new_ready_made_split_inside_a_file(build):
+def test_a_new_predefined_split_inside_a_file(build):
     build({"a.npz": npz(x_train=np.arange(20), y_train=np.arange(20) % 2)})
     data = build({"b.npz": npz(x_test=np.arange(20, 24), y_test=np.arange(4) % 2)})
     assert [each["x"] for each in data["test"]] == [20, 21, 22, 23]

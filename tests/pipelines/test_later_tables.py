@@ -101,7 +101,7 @@ def test_touched_files_publish_nothing_and_a_new_key_must_be_unique(table, night
         nights.run(keyed)
 
 
-@pytest.mark.parametrize("name", ["notes", "units.jsonl"])
+@pytest.mark.parametrize("name", ["notes", "file_sets.jsonl"])
 def test_every_file_is_read_if_the_notes_are_damaged(name, table, nights):
     nights.run(table)
     (nights.output / "v0001/index" / name).write_bytes(b"")

@@ -28,3 +28,16 @@ def test_examples_that_were_away_at_the_upgrade_come_back_to_their_places(kind, 
         found = frozen.places(recordmill.build(source, output, **settings))
         assert found.items() > present.items()
     assert found.items() > expected.items()
+
+
+@pytest.mark.parametrize("name", ["flips", "shares.json"])
+def test_rows_keep_their_places_by_their_records_if_the_old_rule_is_damaged(name, tmp_path):
+    output = shutil.copytree(HERE / "histories/keyless", tmp_path / "out")
+    present = frozen.places(recordmill.open(output))
+    (path,) = output.glob(f"v*/index/{name}")
+    path.write_bytes(b"?" + path.read_bytes())
+    source, settings = frozen.write_source("keyless", tmp_path / "source", range(40))
+    with pytest.raises(recordmill.CorruptDataError, match=f"{name}.*--rebuild"):
+        recordmill.build(source, output, **settings)
+    found = frozen.places(recordmill.build(source, output, rebuild=True, **settings))
+    assert found.items() > present.items()

@@ -69,7 +69,7 @@ def test_top_folders_are_splits_only_if_all_with_images_are_named_so(tmp_path):
     assert set(listed(touch(tmp_path, "bus/d.jpg"))[0].values()) == {None}
 
 
-def test_a_ready_made_split_may_be_inside_or_outside_the_source(tmp_path):
+def test_a_predefined_split_may_be_inside_or_outside_the_source(tmp_path):
     source = touch(tmp_path, "s/a/1.jpg", "s/more/2.jpg", "s/x_3.jpg", "elsewhere/1.jpg") / "s"
     splits = {"val": source / "more", "extra": source / "x_*", "test": tmp_path / "elsewhere"}
     expected = {"a/1.jpg": None, "more/2.jpg": "val", "x_3.jpg": "extra", "test/1.jpg": "test"}

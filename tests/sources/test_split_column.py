@@ -41,7 +41,7 @@ def test_usual_spellings_and_mapped_ones(kind, table, arrays, tmp_path):
     )
 
 
-def test_val_is_carved_if_no_row_has_it_and_later_builds_keep_it(tmp_path):
+def test_val_is_split_off_if_no_row_has_it_and_later_builds_keep_it(tmp_path):
     def build(count):
         rows = "".join(f"{n},{n % 4 == 0},{'' if n % 4 == 0 else n % 2}\n" for n in range(count))
         source = recordmill.Table(

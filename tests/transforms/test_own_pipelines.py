@@ -71,7 +71,7 @@ def written(output, elements, schema=None, **options):
     return recordmill.open(output)
 
 
-def test_a_plain_schema_takes_images_optional_features_and_ready_made_splits(tmp_path):
+def test_a_plain_schema_takes_images_optional_features_and_predefined_splits(tmp_path):
     schema = {
         "n": ("int64", ()),
         "photo": ("image", (None, 5, 3)),

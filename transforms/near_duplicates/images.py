@@ -14,7 +14,7 @@ from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index, split_names
 
 ImageTable: TypeAlias = pa.RecordBatch
-"""A row for each image. Its `id` is a hash of its `key`, and `unit` is its group's hash.
+"""A row for each image. Its `id` is a hash of its `key`, and `group` is its group's hash.
 
 Before the split, `split` is only a predefined one. After it, it is null for a dropped image.
 """
@@ -22,7 +22,7 @@ Before the split, `split` is only a predefined one. After it, it is null for a d
 _COLUMNS = pa.schema(
     {
         **dict.fromkeys(("key", "split", "label"), pa.string()),
-        **dict.fromkeys(("id", "image_hash", "unit"), pa.uint64()),
+        **dict.fromkeys(("id", "image_hash", "group"), pa.uint64()),
         **dict.fromkeys(("was_compared", "is_new", "dropped"), pa.bool_()),
         "file_size": pa.int64(),
         "fingerprint": pa.binary(FINGERPRINT.itemsize),
@@ -57,7 +57,7 @@ def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
         "label": index.label_texts(context.schema.classes),
         "id": hash_texts(image_keys(index)),
         "image_hash": index["image_hash" if "image_hash" in index else "id"],
-        "unit": index.group_hashes,
+        "group": index.group_hashes,
         "was_compared": index["same_record"] & index["same_place"] & index["was_stored"],
         "is_new": ~index["was_stored"],
         "dropped": index["dropped"],

@@ -24,9 +24,9 @@ from recordmill.transforms.near_duplicates.pairs import Pairs, labels_conflict, 
 
 
 class Joins(NamedTuple):
-    """Sorted units beside the one that each is joined to, and the ids of the dropped images."""
+    """Sorted groups beside the one that each is joined to, and the ids of the dropped images."""
 
-    units: Hashes
+    groups: Hashes
     joined: Hashes
     dropped: Hashes
 
@@ -48,16 +48,16 @@ def plan_joins(
         for row in dropped.tolist()
     ]
     yield from stage_rejects(rejects, f"{SORTS_LAST} near-duplicates", context.scratch)
-    units, ends = np.unique(np.concatenate(pairs.values("unit")), return_inverse=True)
-    joined = units[_components(ends.reshape(2, -1), len(units))]
+    groups, ends = np.unique(np.concatenate(pairs.values("group")), return_inverse=True)
+    joined = groups[_components(ends.reshape(2, -1), len(groups))]
     ids = pairs.images["id"].to_numpy()[dropped]
-    yield stage_value(Joins(units, joined, np.sort(ids)), context.scratch)
+    yield stage_value(Joins(groups, joined, np.sort(ids)), context.scratch)
 
 
 def apply_joins(index: Index, context: BuildContext, staged: Piece) -> Iterator[Index]:
     """Yield a bucket with its groups joined and its dropped images marked."""
     joins, links = _loaded(staged), index.group_hashes
-    places = places_among(links, joins.units)
+    places = places_among(links, joins.groups)
     joined = np.where(places < 0, links, np.append(joins.joined, np.uint64(0))[places])
     dropped = places_among(hash_texts(image_keys(index)), joins.dropped) >= 0
     yield index.with_columns(joined=joined, dropped=index["dropped"] | dropped).staged(
