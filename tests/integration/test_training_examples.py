@@ -68,7 +68,7 @@ def test_spoken_digits(real_data, tmp_path):
 
 
 def test_a_detector_of_blood_cells(real_data, tmp_path, capsys):
-    assert run("train_detector.py", real_data / "voc/bccd", tmp_path, "--epochs", 10) >= 0.5
+    assert run("train_detector.py", real_data / "voc/bccd", tmp_path) >= 0.5
     assert "has a 'RBC' at" in capsys.readouterr().out
 
 
