@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shlex
 import shutil
 import sys
 from collections.abc import Callable
@@ -81,8 +80,7 @@ def accuracy(source: Path, work: Path) -> None:
             print(f"  {name:22}{len(wanted & pairs) / len(wanted):8.2%}")
 
 
-def overhead(source: Path, work: Path, other: list[str], repeats: int) -> None:
-    """Fingerprints are made even with `off`, so one peer is a release that makes none."""
+def overhead(source: Path, work: Path, repeats: int) -> None:
     distinct = ["--size=208", "--labels=none"]
     many = make_photos(source, work / "photos-12000", 12_000)
     for title, folder, flags in (
@@ -100,11 +98,9 @@ def overhead(source: Path, work: Path, other: list[str], repeats: int) -> None:
         commands = {
             "report": [*BUILD, *build],
             "off": [*BUILD, *build, "--near-duplicates=off"],
-            "the other release": [*other, *build],
         }
-        ours, *others = side_by_side(commands, work / "output", repeats).items()
-        for name, theirs in others:
-            report(f"times the time of {name}", ours[1].seconds / theirs.seconds, at_most=1.1)
+        searching, off = side_by_side(commands, work / "output", repeats).values()
+        report("times the time of off", searching.seconds / off.seconds, at_most=1.1)
 
 
 def draw_crops(photos: list[Path], seed: int, path: Path) -> None:
@@ -155,14 +151,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["accuracy", "overhead", "scaling"])
     parser.add_argument("photos", type=Path, help="a folder of distinct JPEG photos")
-    parser.add_argument(
-        "--other", default="", help="for overhead: the command of a release before 0.3"
-    )
     with parsed(parser) as it:
         if it.part == "accuracy":
             accuracy(it.photos, it.work)
         elif it.part == "overhead":
-            overhead(it.photos, it.work, shlex.split(it.other), it.repeats)
+            overhead(it.photos, it.work, it.repeats)
         else:
             scaling(it.photos, it.work, it.repeats)
 

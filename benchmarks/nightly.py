@@ -93,6 +93,33 @@ def keyed_rows(titanic: Path, work: Path, count: int, repeats: int) -> None:
         )
 
 
+def one_cell(titanic: Path, work: Path, count: int, repeats: int) -> None:
+    """Build 20 files of rows with a key, add a file, and then edit a cell of an older one."""
+    each = count // 20
+    made = make_rows(titanic, work / f"{count + each}.csv", count + each)
+    header, *lines = made.read_bytes().splitlines(keepends=True)
+    source, output = work / "days", work / "output"
+    command = [*RECORDMILL, "table", source, output, "--label", "Survived", "--key", "PassengerId"]
+    runs = {"full": [], "a file added": [], "one cell edited": []}
+    for _ in range(repeats):
+        for folder in source, output:
+            shutil.rmtree(folder, ignore_errors=True)
+        source.mkdir()
+        for name, days in ("full", range(20)), ("a file added", [20]):
+            for day in days:
+                rows = lines[day * each : (day + 1) * each]
+                (source / f"{day}.csv").write_bytes(b"".join([header, *rows]))
+            runs[name].append(run_once(command))
+        edited = source / "7.csv"
+        edited.write_bytes(edited.read_bytes().replace(b", ", b", X", 1))
+        runs["one cell edited"].append(run_once(command))
+    print(f"{count:,} rows with a key, in 20 files")
+    times = medians(runs)
+    report(
+        "of the full build, one cell edited", times["one cell edited"] / times["full"], at_most=0.4
+    )
+
+
 def draw_tiny(folder: Path, numbers: range, classes: int = 1000) -> Path:
     """Write a distinct 8x8 photo for each number."""
     Image.new("RGB", (8, 8)).save(tiny := io.BytesIO(), "JPEG")
@@ -143,6 +170,7 @@ def main() -> None:
         if arguments.titanic:
             rows(arguments.titanic, work, 3_000_000, arguments.repeats)
             keyed_rows(arguments.titanic, work, 1_000_000, arguments.repeats)
+            one_cell(arguments.titanic, work, 4_000_000, arguments.repeats)
         if arguments.files:
             planning(work, arguments.files, arguments.repeats)
 
