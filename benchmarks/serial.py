@@ -30,7 +30,7 @@ def time_parts(source: Any, output: Path) -> Parts:
     started, parts, running = time.perf_counter(), defaultdict(list), []
     logging.disable(logging.WARNING)
     gc.disable()  # As the process of any build has it, until its imports are done.
-    from recordmill.pipelines import incremental, job
+    from recordmill.pipelines import building, job
     from recordmill.pipelines.running import run_job
     from recordmill.reporting import events
     from recordmill.transforms.stages import ReportingFn
@@ -59,8 +59,8 @@ def time_parts(source: Any, output: Path) -> Parts:
 
     ReportingFn.process = lambda self, element, *args: process(self, element, *args)
     job.list_inputs = timed("Listing", job.list_inputs)
-    incremental._unstage = timed("Removing scratch files", incremental._unstage)
-    incremental.launch = lambda job, on_event: run_job(job)
+    building._unstage = timed("Removing scratch files", building._unstage)
+    building.launch = lambda job, on_event: run_job(job)
     shutil.rmtree(output, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ[events.SCRATCH], start = scratch, time.perf_counter()

@@ -25,7 +25,7 @@ from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, REJECTS, SUSPE
 from recordmill.text import counted, in_bytes, printable, shortened, some
 
 if TYPE_CHECKING:
-    from recordmill.pipelines.incremental import Submission
+    from recordmill.pipelines.building import Submission
 
 MARKS = {"added": "+", "changed": "~", "removed": "-"}
 

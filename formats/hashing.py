@@ -4,6 +4,7 @@ Splits depend on these bits, so they must never change. Arrow offers no hash tha
 and a hashing library would need a Python call for each cell.
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -113,3 +114,25 @@ def tied(hashes: NDArray[Any]) -> Positions:
     ordered = np.sort(hashes)
     again = ordered[1:][ordered[1:] == ordered[:-1]]
     return np.flatnonzero(places_among(hashes, again) >= 0) if len(again) else np.zeros(0, np.int64)
+
+
+def pair_rows(rules: Iterable[tuple[Hashes, Hashes]]) -> Positions:
+    """Return the row of one table that each row of another is, or -1. No row is taken twice.
+
+    A rule is a hash for each row of the two tables. It pairs the rows that earlier rules have left.
+    """
+    first = next(rules := iter(rules))
+    places = np.full(len(first[0]), -1)
+    rows, others = (np.arange(len(it)) for it in first)
+    for ours, theirs in itertools.chain([first], rules):
+        found = places_among(_numbered(ours[rows]), _numbered(theirs[others]))
+        places[rows[found >= 0]] = others[found[found >= 0]]
+        rows, others = rows[found < 0], np.delete(others, found[found >= 0])
+        if not (len(rows) and len(others)):
+            break
+    return places
+
+
+def _numbered(hashes: Hashes) -> Hashes:
+    """Tell equal hashes apart by counting them up."""
+    return hashes + repeats(hashes).view(np.uint64)

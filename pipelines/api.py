@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from recordmill.errors import CorruptDataError, SchemaError, UsageError
-from recordmill.pipelines.incremental import Outcome, Submission, build_version, detach, preview
+from recordmill.pipelines.building import Outcome, Submission, build_version, detach, preview
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.launcher import OnEvent
 from recordmill.reporting.logs import log_findings

@@ -7,8 +7,8 @@ import msgspec
 
 from recordmill.errors import DataError
 from recordmill.readers.drift import ClassDrift, FeatureDrift, class_drift, feature_drift
-from recordmill.readers.example_changes import compare_versions
 from recordmill.schemas.changes import ExampleChange, SchemaChange, schema_changes
+from recordmill.store.comparison import compare_versions
 from recordmill.store.layout import is_version_name, version_name
 from recordmill.store.versions import Version, is_version, open_version
 
@@ -49,13 +49,12 @@ def diff(
             before it.
     """
     old, new = _versions(open_version(dataset), newer)
-    added, changed, removed = compare_versions(old, new)
+    changes = compare_versions(old, new)
+    assert changes
     return Difference(
         old=old.path,
         new=new.path,
-        added=added,
-        changed=changed,
-        removed=removed,
+        **changes.examples,
         schema_changes=list(schema_changes(old.schema, new.schema)),
         class_drift=class_drift(old, new),
         feature_drift=feature_drift(old, new),

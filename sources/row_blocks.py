@@ -1,6 +1,6 @@
 """The last step of converting any block: its rows get their index, or are rejected."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,8 +59,6 @@ def index_rows(
         if corrections.rows:  # Even a key may be only the number of a row.
             hashes = map("{:x}".format, identities[0].tolist())
             yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
-        if corrected and schema.classes and "label_hash" in more:
-            more["label_hash"] = hash_rows(corrected.items(), len(lines))[0]
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
     if group:
@@ -91,7 +89,7 @@ def index_rows(
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
     ids, contents = identities
-    more["record_hash"] = _record_hashes(columns, schema, more.get("inputs_hash"), len(lines))
+    more |= _record_hashes(columns, schema, len(lines))
     cells = pa.record_batch(columns)
     index = pa.record_batch(
         {"line": lines, "id": ids, "content": contents, "class_ids": labels, **more}
@@ -108,10 +106,8 @@ def index_rows(
         yield ExampleBatch(origin, index, cells)
 
 
-def _record_hashes(
-    columns: Mapping[str, pa.Array], schema: Schema, inputs: Hashes | None, rows: int
-) -> Hashes:
-    """Hash all that each row's record holds. A hash of the `inputs` spares hashing arrays twice."""
+def _record_hashes(columns: Mapping[str, pa.Array], schema: Schema, rows: int) -> dict[str, Hashes]:
+    """Hash each row's inputs, its label, and all that its record holds."""
 
     def exact(column: pa.Array) -> pa.Array:
         values = items(column)  # As numbers, 0.0 and -0.0 would have one hash.
@@ -120,14 +116,21 @@ def _record_hashes(
             with_items(column, values.view(f"int{values.type.bit_width}")) if is_float else column
         )
 
-    skipped = {
-        name
-        for name, it in schema.features.items()
-        if inputs is not None and it.packed and name not in (schema.label, schema.key)
+    def hashed(names: Iterable[str]) -> Hashes:
+        hashes: Hashes = hash_rows(((it, exact(columns[it])) for it in names), rows, 1)[0]
+        return hashes
+
+    # A column such as `label/shape` is part of the feature that it is named for.
+    features = {it: it if it in schema.features else it.rpartition("/")[0] for it in columns}
+    key, label = (
+        [it for it in columns if features[it] == role] for role in (schema.key, schema.label)
+    )
+    inputs, answers = hashed(columns.keys() - {*key, *label}), hashed(label)
+    return {
+        "inputs_hash": inputs,
+        "label_hash": answers,
+        "record_hash": inputs + answers + hashed(key),
     }
-    hashed = ((name, exact(it)) for name, it in columns.items() if name not in skipped)
-    checksums: Hashes = hash_rows(hashed, rows, 1)[0]
-    return checksums if inputs is None else checksums + inputs
 
 
 def row_keys(

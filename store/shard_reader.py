@@ -140,6 +140,14 @@ class ShardReader:
                 yield record
             first, skipped = stop, 0
 
+    def records_at(self, numbers: NDArray[np.int64]) -> Iterator[bytes]:
+        """Yield some records, given their numbers in order. No member is read twice."""
+        gaps = np.flatnonzero(np.diff(self.members_of(numbers)) > 1) + 1
+        for run in filter(len, np.split(numbers, gaps)):
+            span = np.arange(run[0], run[-1] + 1)
+            records = self.records(range(span[0], span[-1] + 1))
+            yield from itertools.compress(records, np.isin(span, run))
+
     def members(self, numbers: range) -> Iterator[Member]:
         """Yield the members that hold some consecutive records."""
         found = self._members(numbers)

@@ -42,7 +42,7 @@ def _launching_by(name):
     import job_support
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("recordmill.pipelines.incremental.launch", getattr(job_support, name))
+        patch.setattr("recordmill.pipelines.building.launch", getattr(job_support, name))
         yield
 
 

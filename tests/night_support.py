@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import recordmill
 from job_support import launch_here, launch_in_sequence
 from recordmill.features import image
-from recordmill.pipelines import incremental
+from recordmill.pipelines import building
 from recordmill.pipelines.api import make_recipe, run_recipe
 from recordmill.storage import local
 from support import encoded, picture, tf_read, write
@@ -31,7 +31,7 @@ class Nights:
             return prepare(data, steps)
 
         patch.setattr(image, "prepare_image", counting)
-        patch.setattr(incremental, "launch", self._launch)
+        patch.setattr(building, "launch", self._launch)
 
     def add(self, *names):
         """Write a photo that has not been seen before under each name."""

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 import recordmill
-from recordmill.pipelines import incremental
+from recordmill.pipelines import building
 from recordmill.pipelines.api import run_recipe
 from recordmill.readers.cells import plain_value
 from recordmill.readers.values import without_missing
@@ -24,7 +24,7 @@ def build_here(source, output, **settings):
     """Build as `recordmill.build` does, but in this process, and return the version's folder."""
     from job_support import launch_in_sequence
 
-    with mock.patch.object(incremental, "launch", launch_in_sequence):
+    with mock.patch.object(building, "launch", launch_in_sequence):
         return run_recipe(Recipe(source, output, workers=1, **settings)).summary.path
 
 

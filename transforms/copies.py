@@ -106,7 +106,7 @@ def first_alike(index: Index, rows: Positions, *names: str) -> Positions:
 
 def slice_by_inputs(index: Index, context: BuildContext) -> Iterator[Any]:
     """Stage a bucket so that equal inputs meet. A table's copies have met already."""
-    if "inputs_hash" not in index:
+    if not index.lists_files and context.schema.columns:
         yield from _report(index, tied_rows(index, "id"), context)
         return
     names = ["id", "content", "inputs_hash", "label_hash", "key", "file", "line", "label"]
@@ -164,7 +164,7 @@ def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Fi
     originals, kept = first_alike(index, rows, "id", "content"), splits[rows] >= 0
     copies, conflicts = rows != originals, np.zeros(len(rows), bool)
     yield Increment(DUPLICATES, int((copies & kept).sum()))
-    if "inputs_hash" in index:
+    if index.lists_files or not context.schema.columns:
         answers = index["label_hash"]
         labelled_first = np.argsort(answers[rows] == 0, kind="stable")
         alike = np.empty_like(rows)

@@ -14,7 +14,7 @@ from recordmill.errors import DataError
 from recordmill.features.contents import stored_columns
 from recordmill.formats.draws import Hashes, mix
 from recordmill.formats.example_encoder import encode_examples
-from recordmill.formats.hashing import hash_texts, places_among, repeats, tied
+from recordmill.formats.hashing import hash_texts, pair_rows, places_among, tied
 from recordmill.formats.lists import (
     Distinct,
     Mask,
@@ -159,7 +159,7 @@ def match_bucket(
         is_left = np.full(len(old), True)
         if read:
             new = Index.of(concat_batches(read))
-            places = match_rows(new, old)
+            places = pair_rows((_hashes(new, rule), _hashes(old, rule)) for rule in _RULES)
             if "match" in new and "match" in old:
                 yield from _check_records_match(new, old, places)
             is_left[places[places >= 0]] = False
@@ -173,19 +173,6 @@ def match_bucket(
     if any(map(len, parts)):
         index = Index.of(concat_batches(parts), group[0])
         yield index.with_columns(dropped=index["rejected"] | index["gone"]).staged(context.scratch)
-
-
-def match_rows(new: Index, old: Index) -> Positions:
-    """Return the row of `old` that each row of `new` is, or -1. No row is taken twice."""
-    places, rows, others = np.full(len(new), -1), np.arange(len(new)), np.arange(len(old))
-    for rule in _RULES:
-        if not (len(rows) and len(others)):
-            break
-        ours, theirs = _hashes(new, rule)[rows], _hashes(old, rule)[others]
-        found = places_among(_numbered(ours), _numbered(theirs))
-        places[rows[found >= 0]] = others[found[found >= 0]]
-        rows, others = rows[found < 0], np.delete(others, found[found >= 0])
-    return places
 
 
 def _with_history(new: Index, old: Index, places: Positions, context: BuildContext) -> Index:
@@ -246,11 +233,6 @@ def _hashes(index: Index, names: Sequence[str]) -> Hashes:
         elif name in index:
             total += mix(index[name].astype(np.uint64))
     return total
-
-
-def _numbered(hashes: Hashes) -> Hashes:
-    """Tell equal hashes apart by counting them up."""
-    return hashes + repeats(hashes).view(np.uint64)
 
 
 def _check_records_match(new: Index, old: Index, places: Positions) -> Iterator[Finding]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+import pyarrow as pa
 from apache_beam.pvalue import AsIter, AsSingleton, PCollection
 from msgspec.structs import replace
 
 from recordmill.formats.byte_rows import join_rows
-from recordmill.readers import example_changes
+from recordmill.formats.lists import concat_batches
 from recordmill.reporting.findings import Findings
 from recordmill.reporting.logs import log_findings
 from recordmill.reporting.rejects import Reject
@@ -14,9 +15,8 @@ from recordmill.reporting.stats import Merged
 from recordmill.schemas.changes import Changes
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary, summarize
-from recordmill.store import publishing
+from recordmill.store import comparison, publishing
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import files_of
 from recordmill.store.parts import all_rejects
 from recordmill.store.pruning import tidy
 from recordmill.store.versions import open_version
@@ -114,21 +114,18 @@ def _planned_changes(
     if not context.previous or context.transformed or (old := context.version).schema.transformed:
         return None
     size = max(context.totals.rows, sum(it.records for it in old.manifest.splits.values()))
-    if size > (example_changes.MOST_FILES if old.lists_files else example_changes.MOST_ROWS):
+    if size > (comparison.MOST_EXAMPLES if old.lists_files else comparison.MOST_PARSED):
         return None
-    files: list[example_changes.Example] = []
-    rows: list[tuple[str, str, bytes]] = []
+    tables, records = [], []
     for index, values in map(AssignedBatch.load, batches):
         index, values = index.take(~index["dropped"]), values.filter(~index["dropped"])
-        splits = split_names(index["split"], context).to_pylist()
-        if index.lists_files:
-            files += map(example_changes.file_example, files_of(index.select()), splits)
-        else:
-            records = join_rows(*encoded(values, context)).to_pylist()
-            rows += zip(splits, map(index.key, range(len(index))), records, strict=True)
-    if old.lists_files:
-        return example_changes.compare_files(
-            example_changes.files_in(old), files, rejects
-        ).in_short()
-    both = example_changes.stored_records(old), lambda: iter(rows)
-    return example_changes.compare_records((old.schema, schema), both, rejects).in_short()
+        places = pa.array(map(index.key, range(len(index))), pa.string())
+        splits = split_names(index["split"], context)
+        tables.append(index.with_columns(split=splits, place=places).select())
+        if not index.lists_files:
+            records += join_rows(*encoded(values, context)).to_pylist()
+    new = comparison.Examples(
+        schema, concat_batches(tables), lambda rows: map(records.__getitem__, rows)
+    )
+    stored = comparison.examples_of(old, [shard for _, shard in old.shards])
+    return comparison.compare(stored, new, rejects, comparison.LISTED)

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for
-from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.images.fingerprints import fingerprint_bytes, image_hash, thumbnail_of
 from recordmill.reporting import events
@@ -70,7 +69,7 @@ def convert_block(
             faults,
             corrections,
             scratch,
-            _inputs_and_answers(values, plan, count) | _of_first_image(flats, columns, plan),
+            _of_first_image(flats, columns, plan),
         )
     events.send(events.Advanced(count))
 
@@ -91,17 +90,6 @@ def feature_columns(flats: Mapping[str, Flat], plan: ExamplePlan) -> dict[str, p
     for source, (name, feature) in zip(plan.sources, plan.schema.features.items(), strict=True):
         columns |= codec_for(feature).to_columns(name, flats[source], plan.ids.get(source))
     return columns
-
-
-def _inputs_and_answers(
-    values: Mapping[str, pa.Array], plan: ExamplePlan, count: int
-) -> dict[str, Hashes]:
-    schema = plan.schema
-    named = [(name, values[old]) for old, name in zip(plan.sources, schema.features, strict=True)]
-    inputs = [each for each in named if each[0] not in (schema.label, schema.key)]
-    answers = [each for each in named if each[0] == schema.label]
-    hashed = {"inputs_hash": inputs, "label_hash": answers} if inputs else {}
-    return {column: hash_rows(each, count)[0] for column, each in hashed.items()}
 
 
 def _of_first_image(

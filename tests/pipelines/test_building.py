@@ -11,7 +11,7 @@ from PIL import Image
 
 import recordmill
 from recordmill import DataError, Images, UsageError
-from recordmill.pipelines import incremental, launcher
+from recordmill.pipelines import building, launcher
 from support import draw_photos, keys_of, psnr, shard_bytes, tf_read, write
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 @pytest.fixture
 def own_process(monkeypatch):
-    monkeypatch.setattr(incremental, "launch", launcher.launch)
+    monkeypatch.setattr(building, "launch", launcher.launch)
 
 
 def lines(path):

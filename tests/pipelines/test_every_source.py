@@ -16,7 +16,7 @@ import recordmill
 from job_support import launch_here, launch_in_sequence
 from recordmill.features import image
 from recordmill.formats import audio
-from recordmill.pipelines import incremental
+from recordmill.pipelines import building
 from recordmill.store import publishing
 from recordmill.transforms import rows
 from recordmill.transforms.resume import resumed
@@ -129,7 +129,7 @@ def project(request, tmp_path, monkeypatch):
         is_real = job.staging.output == str(tmp_path / "out")
         (launch_here if is_real else launch_in_sequence)(job, on_event)
 
-    monkeypatch.setattr(incremental, "launch", launch)
+    monkeypatch.setattr(building, "launch", launch)
     project = Project(tmp_path, request.param)
     project.add("a", range(60))
     project.add("b", range(60, 93))

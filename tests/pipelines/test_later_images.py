@@ -10,7 +10,7 @@ import pytest
 import recordmill
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
-from recordmill.pipelines import incremental
+from recordmill.pipelines import building
 from recordmill.sources import listing
 from recordmill.sources.files import decoding
 from recordmill.storage.local import LocalStorage
@@ -331,7 +331,7 @@ def test_a_night_gives_the_same_in_many_buckets_as_in_one(pets, tmp_path, monkey
 
 def test_a_link_that_led_elsewhere_during_a_build_is_noticed_once_it_is_back(nights, monkeypatch):
     nights.add("old/a/1.jpg", "old/b/1.jpg", "new/a/2.jpg", "new/b/2.jpg")
-    link, launch = nights.source / "current", incremental.launch
+    link, launch = nights.source / "current", building.launch
 
     def point(target):
         link.unlink(missing_ok=True)
@@ -339,7 +339,7 @@ def test_a_link_that_led_elsewhere_during_a_build_is_noticed_once_it_is_back(nig
 
     point("old")
     with monkeypatch.context() as patch:
-        patch.setattr(incremental, "launch", lambda *given: point("new") or launch(*given))
+        patch.setattr(building, "launch", lambda *given: point("new") or launch(*given))
         nights.run(Images(link, size=8), val_ratio=0)
     point("old")
     nights.run(Images(link, size=8), val_ratio=0)

@@ -9,7 +9,7 @@ import recordmill
 from recordmill import DataError, RunError, UsageError
 from recordmill.cli.main import main
 from recordmill.features import image
-from recordmill.pipelines import incremental
+from recordmill.pipelines import building
 from recordmill.pipelines.api import make_recipe
 from recordmill.pipelines.cluster import failure_in
 from recordmill.pipelines.job import plan_job
@@ -110,7 +110,7 @@ def test_workers_of_another_release_refuse_the_job(monkeypatch):
 
 
 def test_a_runner_that_reports_success_without_a_version_fails(pets, tmp_path, monkeypatch):
-    monkeypatch.setattr(incremental, "launch", lambda job, on_event: None)
+    monkeypatch.setattr(building, "launch", lambda job, on_event: None)
     with pytest.raises(RunError, match="reported success, but the job left nothing"):
         recordmill.build(recordmill.Images(pets), tmp_path)
 
@@ -150,7 +150,7 @@ def test_counts_are_beam_metrics(nights):
 def test_the_graph_does_not_grow_with_the_files(nights, monkeypatch):
     def size(source, output):
         with monkeypatch.context() as patch:
-            patch.setattr(incremental, "launch", lambda job, on_event: jobs.append(job))
+            patch.setattr(building, "launch", lambda job, on_event: jobs.append(job))
             with pytest.raises(RunError, match="left nothing"):
                 recordmill.build(source, output, workers=1)
         return jobs[-1].context.reuses_files, make_graph(jobs[-1]).to_runner_api().ByteSize()

@@ -95,7 +95,7 @@ class History:
         before, processed = self.version, self._build(source, settings | once)
         self.version = now = Version(self.output)
         recordmill.verify(self.output)
-        self.patch.setattr("recordmill.pipelines.incremental.launch", launch_in_sequence)
+        self.patch.setattr("recordmill.pipelines.building.launch", launch_in_sequence)
         if before:
             self._check_against_fresh_build(now, source, settings)
             self._check_against_rebuild(now, source, settings)
@@ -114,7 +114,7 @@ class History:
         if not self.in_own_pipeline:
             # Other tests make first builds on the real runner.
             launch = self.launch if self.version else launch_in_sequence
-            self.patch.setattr("recordmill.pipelines.incremental.launch", launch)
+            self.patch.setattr("recordmill.pipelines.building.launch", launch)
             return run_recipe(recipe).summary.processed
         with beam.Pipeline("FnApiRunner") as pipeline:
             pipeline | BuildDataset(recipe)

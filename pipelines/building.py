@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.errors import RecordmillError, RunError, describe
-from recordmill.pipelines.changes import is_up_to_date, mark_up_to_date
 from recordmill.pipelines.job import Job, plan_job
 from recordmill.pipelines.launcher import OnEvent, launch
 from recordmill.pipelines.temporary import temporary_folder
+from recordmill.pipelines.up_to_date import is_up_to_date, mark_up_to_date
 from recordmill.reporting import events
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.summary import Summary, summarize
@@ -94,10 +94,13 @@ def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outc
 
 
 def _with_changes(summary: Summary, parent: str, version: Version) -> Summary:
-    from recordmill.readers.example_changes import changes_in_short  # An idle night needs no NumPy.
+    from recordmill.store.comparison import (  # An idle night needs no Arrow.
+        LISTED,
+        compare_versions,
+    )
 
     with contextlib.suppress(RecordmillError):  # A build may be what replaces a damaged version.
-        if changes := changes_in_short(open_version(parent), version):
+        if changes := compare_versions(open_version(parent), version, LISTED):
             return msgspec.structs.replace(summary, changes=changes)
     return summary
 
