@@ -14,7 +14,7 @@ from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, new_path, read_file, storage_for
 
 INLINE = ""
-"""Stands for a scratch folder where there is none, so that pieces must hold their own bytes."""
+"""Stands for a scratch folder where there is none, so that blobs must hold their own bytes."""
 
 _INLINE_BYTES = 2**14
 _GAP_BYTES = 2**17
@@ -28,7 +28,7 @@ _PLAIN_TYPES = {
 }
 
 
-class Piece(NamedTuple):
+class Blob(NamedTuple):
     """A range of a scratch file or, without a path, the bytes themselves."""
 
     path: str
@@ -52,55 +52,55 @@ class Piece(NamedTuple):
             return not self.path or isal_zlib.crc32(self.read()) == self.crc
         return False
 
-    def linked_into(self, scratch: str) -> "Piece":
+    def linked_into(self, scratch: str) -> "Blob":
         """Return the same bytes in another folder, which may outlive this one's."""
         if not self.path:
             return self
-        path = f"{scratch}/pieces/{posixpath.basename(self.path)}"
+        path = f"{scratch}/blobs/{posixpath.basename(self.path)}"
         if not storage_for(path).stat(path):
             storage_for(path).link(self.path, path)
         return self._replace(path=path)
 
 
-def stage_bytes(parts: Sequence[Any], scratch: str) -> list[Piece]:
+def stage_bytes(parts: Sequence[Any], scratch: str) -> list[Blob]:
     """Write buffers to one file, unless they are small or `scratch` is INLINE."""
     if scratch == INLINE or sum(map(len, parts)) < _INLINE_BYTES:
-        return [Piece("", data=bytes(part)) for part in parts]
-    path, pieces, start = new_path(scratch, "pieces"), [], 0
+        return [Blob("", data=bytes(part)) for part in parts]
+    path, blobs, start = new_path(scratch, "blobs"), [], 0
     with storage_for(path).create(path, durable=False) as file:
         for part in parts:
-            pieces.append(Piece(path, start, len(part), isal_zlib.crc32(part)))
+            blobs.append(Blob(path, start, len(part), isal_zlib.crc32(part)))
             start += file.write(part)
-    return pieces
+    return blobs
 
 
-def read_pieces(pieces: Sequence[Piece]) -> list[bytes]:
-    """Return the bytes of many small pieces. Those that lie close together take one request."""
-    runs: list[list[Piece]] = []
-    for piece in sorted(set(pieces)):
+def read_blobs(blobs: Sequence[Blob]) -> list[bytes]:
+    """Return the bytes of many small blobs. Those that lie close together take one request."""
+    runs: list[list[Blob]] = []
+    for blob in sorted(set(blobs)):
         last = runs[-1][-1] if runs else None
-        if last and last.path == piece.path and piece.start < last.end + _GAP_BYTES:
-            runs[-1].append(piece)
+        if last and last.path == blob.path and blob.start < last.end + _GAP_BYTES:
+            runs[-1].append(blob)
         else:
-            runs.append([piece])
-    spans = [Piece(run[0].path, run[0].start, run[-1].end - run[0].start) for run in runs]
-    read = concurrently(Piece.read, spans, spans[0].path) if spans else ()
+            runs.append([blob])
+    spans = [Blob(run[0].path, run[0].start, run[-1].end - run[0].start) for run in runs]
+    read = concurrently(Blob.read, spans, spans[0].path) if spans else ()
     found = {
-        piece: data[piece.start - run[0].start : piece.end - run[0].start]
+        blob: data[blob.start - run[0].start : blob.end - run[0].start]
         for run, data in zip(runs, read, strict=True)
-        for piece in run
+        for blob in run
     }
-    return [found[piece] for piece in pieces]
+    return [found[blob] for blob in blobs]
 
 
-def stage_value(value: object, scratch: str) -> Piece:
+def stage_value(value: object, scratch: str) -> Blob:
     """Stage plain data: containers, arrays, and Recordmill's own tuples and structs."""
     return stage_bytes([pickle.dumps(value, pickle.HIGHEST_PROTOCOL)], scratch)[0]
 
 
-def load_value(piece: Piece) -> Any:
+def load_value(blob: Blob) -> Any:
     """Return what `stage_value` was given."""
-    return PlainUnpickler(io.BytesIO(piece.read())).load()
+    return PlainUnpickler(io.BytesIO(blob.read())).load()
 
 
 class PlainUnpickler(pickle.Unpickler):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from recordmill.errors import DataError
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.rejects import Reject, RejectedRows
 from recordmill.schemas.manifest import FileInfo
 from recordmill.schemas.profile import LISTED, Duplicate, Sizes, first_of_each_kind
@@ -44,7 +44,7 @@ class Part(msgspec.Struct, frozen=True):
     name: str
     order: str
     data: bytes = b""
-    piece: Piece | None = None
+    blob: Blob | None = None
 
 
 class CountedWarning(msgspec.Struct, frozen=True):

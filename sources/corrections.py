@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from recordmill.errors import DataError, UsageError
-from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.reporting.findings import (
     NEW_CORRECTIONS,
     Code,
@@ -354,8 +354,8 @@ def _like(label: Any, parts: list[Any]) -> Any:
 
 
 @functools.lru_cache(1)
-def _rows(piece: Piece) -> dict[str, Correction]:
-    return {row.key: row for row in load_value(piece)}
+def _rows(blob: Blob) -> dict[str, Correction]:
+    return {row.key: row for row in load_value(blob)}
 
 
 def _advice(remedy: str, is_allowed: bool) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.formats.checksums import digest
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import Feature, Preprocessing
@@ -50,7 +50,7 @@ class SourcePlan(NamedTuple):
     """A digest of those. While it stays the same, a file that is unchanged gives the same rows."""
     new_ids: bool = False
     """Whether examples are hashed in another way than in the previous version."""
-    files: Piece | None = None
+    files: Blob | None = None
     """The SourceFiles that are read in parts, and so must not change until all is read."""
     file_count: int = 0
     annotation_bytes: int = 0
@@ -109,7 +109,7 @@ class BuildContext(NamedTuple):
     """Whether the files of the source's ZIP archives are in scratch already."""
     unpacked: Mapping[str, str] = {}
     """The folder that stands for each path into an archive, once all are unpacked."""
-    corrections: Piece | None = None
+    corrections: Blob | None = None
     """The rows of the recipe's corrections file."""
     corrections_code: str | None = None
     """It changes with the bytes of that file."""

@@ -16,7 +16,7 @@ import msgspec
 from isal import isal_zlib
 
 from recordmill.errors import CorruptDataError
-from recordmill.formats.scratch import Piece, PlainUnpickler, stage_bytes
+from recordmill.formats.scratch import Blob, PlainUnpickler, stage_bytes
 from recordmill.reporting.findings import Part
 from recordmill.store.layout import FILE_SETS, NOTES
 from recordmill.store.versions import Version
@@ -39,36 +39,34 @@ class Note(NamedTuple):
     stage: NoteStage
     conversion: str
     """That of the source's plan, if they depend on it."""
-    piece: Piece
+    blob: Blob
 
     @classmethod
     def of(
         cls, file_set: str, stage: NoteStage, conversion: str, results: list[Any], scratch: str
     ) -> "Note":
-        """Stage some results, with the bytes of any pieces that they refer to."""
+        """Stage some results, with the bytes of any blobs that they refer to."""
         pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        pickler.dispatch_table = {Piece: lambda it: (Piece, ("", 0, None, 0, it.read()))}
+        pickler.dispatch_table = {Blob: lambda it: (Blob, ("", 0, None, 0, it.read()))}
         pickler.dump(results)
-        (piece,) = stage_bytes([isal_zlib.compress(buffer.getvalue(), 1)], scratch)
-        return cls(file_set, stage, conversion, piece)
+        (blob,) = stage_bytes([isal_zlib.compress(buffer.getvalue(), 1)], scratch)
+        return cls(file_set, stage, conversion, blob)
 
     def results(self) -> list[Any]:
         """Return what `of` was given."""
-        found: list[Any] = PlainUnpickler(
-            io.BytesIO(isal_zlib.decompress(self.piece.read()))
-        ).load()
+        found: list[Any] = PlainUnpickler(io.BytesIO(isal_zlib.decompress(self.blob.read()))).load()
         return found
 
     def parts(self) -> Iterator[Part]:
         """Yield what puts this note into the version that is being built."""
-        piece = self.piece
+        blob = self.blob
         size, crc = (
-            (piece.size or 0, piece.crc)
-            if piece.path
-            else (len(piece.data), isal_zlib.crc32(piece.data))
+            (blob.size or 0, blob.crc)
+            if blob.path
+            else (len(blob.data), isal_zlib.crc32(blob.data))
         )
         order = f"{self.file_set} {self.stage} {size} {crc}"
-        yield Part(NOTES, order, piece=piece)
+        yield Part(NOTES, order, blob=blob)
         yield Part(FILE_SETS, order, msgspec.json.encode(_Line(*self[:3], size, crc)) + b"\n")
 
 
@@ -77,7 +75,7 @@ def read_notes(version: Version) -> dict[str, list[Note]]:
     notes, start = defaultdict(list), 0
     with contextlib.suppress(CorruptDataError):
         for line in msgspec.json.Decoder(_Line).decode_lines(version.read(FILE_SETS)):
-            piece = Piece(f"{version.path}/{NOTES}", start, line.size, line.crc)
-            notes[line.file_set].append(Note(line.file_set, line.stage, line.conversion, piece))
+            blob = Blob(f"{version.path}/{NOTES}", start, line.size, line.crc)
+            notes[line.file_set].append(Note(line.file_set, line.stage, line.conversion, blob))
             start += line.size
     return dict(notes)

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from recordmill.formats.checksums import checksum, crc32c, digest
-from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.reporting.findings import Finding, Findings, Part
 from recordmill.reporting.rejects import Faults, Reject, RejectedRows
 from recordmill.schemas.inputs import SourceFile
@@ -40,7 +40,7 @@ P = TypeVar("P", bound=_Located)
 
 def stage_part(name: str, order: str, data: bytes, scratch: str) -> Part:
     """Return a part whose bytes wait in a scratch file."""
-    return Part(name, order, piece=stage_bytes([data], scratch)[0])
+    return Part(name, order, blob=stage_bytes([data], scratch)[0])
 
 
 def stage_rejects(rejects: Sequence[Reject], order: str, scratch: str) -> Iterator[Finding]:
@@ -65,7 +65,7 @@ def staged_rejects(findings: Findings) -> dict[str, list[Reject]]:
     """Return the rejects that wait in scratch files, by the order of their parts."""
     staged = defaultdict[str, list[Reject]](list)
     for part in (part for part in findings.parts if part.name == REJECTS):
-        staged[part.order] += parse_rejects(part.piece.read() if part.piece else part.data)
+        staged[part.order] += parse_rejects(part.blob.read() if part.blob else part.data)
     return staged
 
 
@@ -84,9 +84,9 @@ def join_parts(folder: str, name: str, parts: Iterable[Part]) -> FileInfo:
     path, size, crc = f"{folder}/{name}", 0, 0
     with storage_for(path).create(path) as file:
         own = sorted((p for p in parts if p.name == name), key=lambda part: part.order)
-        staged = concurrently(Piece.read, (part.piece for part in own if part.piece), folder)
+        staged = concurrently(Blob.read, (part.blob for part in own if part.blob), folder)
         for part in own:
-            data = next(staged) if part.piece else part.data
+            data = next(staged) if part.blob else part.data
             size, crc = size + file.write(data), crc32c(data, crc)
     return FileInfo(name=name, size=size, checksum=checksum(crc))
 

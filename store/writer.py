@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
+from recordmill.formats.arrow_blobs import load_each
 from recordmill.formats.byte_rows import Lookup, bytes_column
 from recordmill.formats.checksums import checksum
 from recordmill.formats.lists import Positions
@@ -22,8 +23,7 @@ from recordmill.formats.members import (
 )
 from recordmill.formats.offsets import offset_lines, records_in
 from recordmill.formats.packing import Members, pack_members
-from recordmill.formats.pieces import load_each
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.formats.tfrecord import unframe
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import Compression, FileInfo, ShardInfo
@@ -46,7 +46,7 @@ class WrittenChunk(NamedTuple):
     path: str
     members: bytes
     """The index of its members."""
-    index: Piece  # type: ignore[assignment]
+    index: Blob  # type: ignore[assignment]
 
     def load(self) -> tuple[bytes, Index]:
         """Return its members end to end, and their index."""
@@ -60,7 +60,7 @@ class Chunk(Protocol):
     def place(self) -> Place: ...
 
     @property
-    def index(self) -> Piece: ...
+    def index(self) -> Blob: ...
 
     def load(self) -> tuple[bytes, Index]: ...
 
@@ -80,7 +80,7 @@ def packing_of(schema: Schema, compression: Compression) -> Packing:
     return "stored" if any(each.is_file for each in schema.features.values()) else "deflated"
 
 
-def write_chunk(place: Place, members: Members, index: Piece, staging: Staging) -> WrittenChunk:
+def write_chunk(place: Place, members: Members, index: Blob, staging: Staging) -> WrittenChunk:
     """Stage one chunk. Each attempt has its own file, so retries cannot collide."""
     path = new_path(staging.folder, CHUNKS)
     with storage_for(path).create(path, durable=False) as file:

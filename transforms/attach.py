@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton, PCollection
 
+from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_texts, places_among
 from recordmill.formats.lists import Distinct, Mask, columns_of, mask_of, only_columns, with_columns
-from recordmill.formats.pieces import load, stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import PROCESSED, Finding, Increment
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.schema import FOLD
@@ -34,7 +34,7 @@ class AssignedBatch(NamedTuple):
     """A batch, and the rows of the index for those of its examples that are stored."""
 
     batch: Batch
-    assignments: list[Piece]
+    assignments: list[Blob]
 
     def load(self) -> tuple[Index, pa.RecordBatch]:
         """Return the index of the batch, in which the others are `dropped`, and its values."""
@@ -89,10 +89,10 @@ def slice_by_batch(
             rows = with_places(index, chosen, plan, context)
             rows, names = rows.with_columns(needs_record=~has_valid_record(rows)), rows.column(by)
             distinct = Distinct.by(names)
-            for number, piece in slices_by_key(
+            for number, blob in slices_by_key(
                 "", rows.select((*_ASSIGNED, *more)), distinct.of_row, context.scratch
             ):
-                yield str(names[distinct.firsts[number]]), piece
+                yield str(names[distinct.firsts[number]]), blob
 
 
 def with_places(index: Index, chosen: Mask, plan: WritePlan, context: BuildContext) -> Index:
@@ -108,14 +108,14 @@ def attach_assignments(
 ) -> Iterator[Any]:
     """Join a batch or a skipped file set with what the buckets have sent back to it."""
     items = list(group[1])
-    pieces = [it.piece for it in items if isinstance(it, IndexSlice)]
+    blobs = [it.blob for it in items if isinstance(it, IndexSlice)]
     for item in items:
-        if isinstance(item, Batch) and pieces:
-            yield AssignedBatch(item, pieces)
+        if isinstance(item, Batch) and blobs:
+            yield AssignedBatch(item, blobs)
         elif isinstance(item, SkippedFileSet) and item.file_set.name not in plan.stale:
             yield from item.replay("described")
-        elif isinstance(item, SkippedFileSet) and pieces:
-            yield from _read_late(item.file_set, load(*pieces), context)
+        elif isinstance(item, SkippedFileSet) and blobs:
+            yield from _read_late(item.file_set, load(*blobs), context)
 
 
 def _read_late(

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import PCollection
 
 from recordmill.errors import UsageError
+from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.lists import items, repeated, with_columns
-from recordmill.formats.pieces import load, stage
-from recordmill.formats.scratch import Piece, load_value
+from recordmill.formats.scratch import Blob, load_value
 from recordmill.reporting.findings import Finding, Findings
 from recordmill.reporting.stats import Merged
 from recordmill.sources.listing import confirm_unchanged
@@ -36,11 +36,11 @@ class Batch(NamedTuple):
 
     name: str
     """No other batch has it. Those of rows sort in the order of the source."""
-    index: Piece  # type: ignore[assignment]
-    values: Piece | None
+    index: Blob  # type: ignore[assignment]
+    values: Blob | None
     """A column for each feature. That of a file is empty, as its bytes wait in `files`."""
     file_set: str | None = None
-    files: Piece | None = None
+    files: Blob | None = None
     """The decoded files, end to end. `encode.with_files` reads them when a record is written."""
 
     def load_values(self) -> pa.RecordBatch:

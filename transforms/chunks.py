@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import load, load_each, stage
 from recordmill.formats.byte_rows import Lookup, join_rows, running_total
 from recordmill.formats.lists import concat_batches
 from recordmill.formats.packing import Members, pack_members
-from recordmill.formats.pieces import load, load_each, stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.sources.files.decoding import FILES
 from recordmill.store.builds import BuildContext
@@ -39,8 +39,8 @@ class LateChunk(NamedTuple):
     """Examples with large files, encoded only as their shard is written, to spare a copy."""
 
     place: Place
-    index: Piece  # type: ignore[assignment]
-    values: Piece
+    index: Blob  # type: ignore[assignment]
+    values: Blob
     context: BuildContext | None = None
 
     def load(self) -> tuple[bytes, NDArray[Any]]:
@@ -89,10 +89,10 @@ def rewritten_run(
 ) -> Iterator[WrittenChunk]:
     """Yield what is left of a run of an old shard, with new records for edited examples."""
     old, edited = context.old_shards[name[1]], dict[int, bytes]()
-    for piece, values in slices:
+    for blob, values in slices:
         if values:
             records = join_rows(*encoded(load(values), context)).to_pylist()
-            edited |= dict(zip(load(piece)["old_record"].to_pylist(), records, strict=True))
+            edited |= dict(zip(load(blob)["old_record"].to_pylist(), records, strict=True))
     index = Index.of(load(*(it.index for it in slices)))
     index = index.take(np.argsort(index["old_record"]))
     packing = packing_of(context.schema, context.recipe.compression)

@@ -18,10 +18,10 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
+from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
 from recordmill.formats.lists import with_columns
-from recordmill.formats.pieces import load, stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.reporting.findings import (
     CARRIED,
@@ -118,7 +118,7 @@ def settle_features(
 def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext) -> Iterator[Any]:
     """Yield a batch of files as examples, and another of those that are rejected."""
     name, slices = group
-    files = load(*(it.piece for it in slices))
+    files = load(*(it.blob for it in slices))
     scratch = context.scratch if context.dry_run else context.staging.folder
     results = _decoded(name, files, context, scratch)
     yield from resumed(context, ("decode", state_of(files), context.schema), results, scratch)
@@ -167,11 +167,11 @@ def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -
 
 def decode_examples(
     examples: list[FileExample], context: BuildContext, scratch: str
-) -> Generator[Finding, None, Piece]:
+) -> Generator[Finding, None, Blob]:
     """Fill in what decoding some examples shows, and return the file of what is to be stored."""
     codecs = list(map(file_codec, context.schema.files.values()))
     read = for_each_file(functools.partial(read_files, codecs=codecs), examples)
-    path, size, crc = new_path(scratch, "pieces"), 0, 0
+    path, size, crc = new_path(scratch, "blobs"), 0, 0
     images, thumbnails = [], []
     with storage_for(path).create(path, durable=False) as output:
         for example, found in zip(examples, read, strict=True):
@@ -195,7 +195,7 @@ def decode_examples(
     for example, fingerprint in zip(images, fingerprint_bytes(thumbnails), strict=True):
         example.fingerprint = fingerprint
     yield Increment(PROCESSED, len(examples))
-    return Piece(path, 0, size, crc)
+    return Blob(path, 0, size, crc)
 
 
 def _thumbnail(files: list[StoredFile | None]) -> Thumbnail | None:

@@ -18,7 +18,7 @@ from recordmill.features.contents import (
 from recordmill.features.statistics import column_stats, warn_of_values
 from recordmill.features.value_stats import ValueStats
 from recordmill.formats.lists import columns_of
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.documents import FORMAT_VERSION
@@ -43,7 +43,7 @@ class Description(Stats):
     rows: Counter[str] = msgspec.field(default_factory=Counter)
     contents: dict[str, Counter[Any]] = {}
     train: dict[str, ValueStats] = {}
-    samples: dict[str, Piece] = {}
+    samples: dict[str, Blob] = {}
     """Some rows of each split, if they are from a table."""
 
     def update(self, other: "Description") -> None:

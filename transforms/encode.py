@@ -10,7 +10,7 @@ from recordmill.formats.byte_rows import Lookup, bytes_column
 from recordmill.formats.example_encoder import example_pieces
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.lists import columns_of
-from recordmill.formats.scratch import Piece, read_pieces
+from recordmill.formats.scratch import Blob, read_blobs
 from recordmill.reporting.findings import result_of
 from recordmill.sources.files.decoding import FILES, FileExample, examples_in
 from recordmill.sources.kinds import file_reader
@@ -36,7 +36,7 @@ def with_files(values: pa.RecordBatch, context: BuildContext) -> Columns:
             paths[row] = path
     places = zip(paths, examples, strict=True)
     new = iter(
-        read_pieces([Piece(path, *file) for path, it in places for file in it.staged or () if file])
+        read_blobs([Blob(path, *file) for path, it in places for file in it.staged or () if file])
     )
     old = _stored_files([it.record for it in examples if it.record and not it.staged], context)
     files = [

@@ -21,11 +21,11 @@ from msgspec.structs import replace
 
 from recordmill.errors import DataError, UsageError
 from recordmill.features.contents import count_contents, describe_split
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.draws import draw
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.pixels import with_jpeg
 from recordmill.formats.lists import columns_of
-from recordmill.formats.pieces import load
 from recordmill.readers.dataset import Expect, open
 from recordmill.readers.split import Split
 from recordmill.readers.values import Example, decode_record, without_missing

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError, RunError
 from recordmill.features.contents import stored_columns
 from recordmill.features.kinds import codec_for
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.lists import columns_of, only_columns
-from recordmill.formats.pieces import load
 from recordmill.readers.values import decode_record, without_missing
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject

@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 from isal import isal_zlib
 
-from recordmill.formats.scratch import INLINE, Piece, stage_bytes
+from recordmill.formats.scratch import INLINE, Blob, stage_bytes
 from recordmill.reporting import events
 from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.grouping import KV
@@ -27,7 +27,7 @@ _INPUTS = msgspec.msgpack.Decoder(list[SourceFile])
 
 class _Packed(NamedTuple):
     are_inputs: bool
-    piece: Piece
+    blob: Blob
 
 
 class GroupItems(Composite):
@@ -62,8 +62,8 @@ class _PackFn(Stateless, beam.DoFn):
 class _UnpackFn(Stateless, beam.DoFn):
     def process(self, group: tuple[str, Iterable[_Packed]]) -> Iterator[list[Any]]:
         items: list[Any] = []
-        for are_inputs, piece in group[1]:
-            data = isal_zlib.decompress(piece.read())
+        for are_inputs, blob in group[1]:
+            data = isal_zlib.decompress(blob.read())
             # Like the elements that Beam itself pickles, these never come from a user's file.
             items += _INPUTS.decode(data) if are_inputs else pickle.loads(data)
         yield items

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import PCollection
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import load, part_count, scatter, stage
 from recordmill.formats.draws import Hashes
 from recordmill.formats.lists import Distinct, Mask, Positions, columns_of
-from recordmill.formats.pieces import load, part_count, scatter, stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import COLUMNS
@@ -72,7 +72,7 @@ class IndexSlice(NamedTuple):
     """Staged rows on their way to another step, which sorts them by `order`."""
 
     order: str
-    piece: Piece
+    blob: Blob
 
 
 class Index:
@@ -82,10 +82,10 @@ class Index:
         self,
         size: int,
         columns: Mapping[str, pa.Array] = {},
-        pieces: Mapping[str, Piece] = {},
+        blobs: Mapping[str, Blob] = {},
         bucket: int = 0,
     ) -> None:
-        self.bucket, self._size, self._columns, self._pieces = bucket, size, dict(columns), pieces
+        self.bucket, self._size, self._columns, self._blobs = bucket, size, dict(columns), blobs
 
     @classmethod
     def of(cls, batch: pa.RecordBatch, bucket: int = 0) -> "Index":
@@ -95,17 +95,17 @@ class Index:
     @classmethod
     def gather(cls, slices: Iterable[IndexSlice], bucket: int = 0) -> "Index":
         """Return the rows of some slices."""
-        return cls.of(load(*(it.piece for it in sorted(slices))), bucket)
+        return cls.of(load(*(it.blob for it in sorted(slices))), bucket)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        unstaged = {name: it for name, it in self._columns.items() if name not in self._pieces}
-        return Index, (self._size, unstaged, self._pieces, self.bucket)
+        unstaged = {name: it for name, it in self._columns.items() if name not in self._blobs}
+        return Index, (self._size, unstaged, self._blobs, self.bucket)
 
     def __len__(self) -> int:
         return self._size
 
     def __contains__(self, name: str) -> bool:
-        return name in self._columns or name in self._pieces
+        return name in self._columns or name in self._blobs
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """Return a column as NumPy has it, with its default where it has no value."""
@@ -124,12 +124,12 @@ class Index:
         if name not in self:
             return pa.nulls(self._size, pa.string())
         if name not in self._columns:
-            self._columns[name] = load(self._pieces[name])[name]
+            self._columns[name] = load(self._blobs[name])[name]
         return self._columns[name]
 
     def select(self, names: Collection[str] | None = None) -> pa.RecordBatch:
         """Return those of some columns that it has, or all."""
-        own = sorted({*self._columns, *self._pieces})
+        own = sorted({*self._columns, *self._blobs})
         return pa.record_batch({it: self.column(it) for it in own if names is None or it in names})
 
     def take(self, rows: Positions | Mask, names: Collection[str] | None = None) -> "Index":
@@ -142,17 +142,17 @@ class Index:
         added = {
             name: it if isinstance(it, pa.Array) else pa.array(it) for name, it in columns.items()
         }
-        pieces = {name: piece for name, piece in self._pieces.items() if name not in added}
-        return Index(self._size, self._columns | added, pieces, self.bucket)
+        blobs = {name: blob for name, blob in self._blobs.items() if name not in added}
+        return Index(self._size, self._columns | added, blobs, self.bucket)
 
     def staged(self, scratch: str) -> "Index":
         """Return this index with its columns in scratch, so that Beam moves only references."""
-        new = {name: it for name, it in self._columns.items() if name not in self._pieces}
-        pieces = stage((pa.record_batch({name: it}) for name, it in new.items()), scratch)
+        new = {name: it for name, it in self._columns.items() if name not in self._blobs}
+        blobs = stage((pa.record_batch({name: it}) for name, it in new.items()), scratch)
         return Index(
             self._size,
             self._columns,
-            {**self._pieces, **dict(zip(new, pieces, strict=True))},
+            {**self._blobs, **dict(zip(new, blobs, strict=True))},
             self.bucket,
         )
 
@@ -215,7 +215,7 @@ def slices_by_key(
     order: str, rows: pa.RecordBatch, keys: Positions, scratch: str
 ) -> Iterator[tuple[int, IndexSlice]]:
     """Stage rows by their keys, for a GroupByKey. Those with the key -1 are left out."""
-    return ((key, IndexSlice(order, piece)) for key, piece in scatter(rows, keys, scratch))
+    return ((key, IndexSlice(order, blob)) for key, blob in scatter(rows, keys, scratch))
 
 
 class Regroup(Stage):

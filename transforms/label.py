@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from apache_beam.pvalue import AsSingleton, PCollection
 
+from recordmill.formats.arrow_blobs import scatter
 from recordmill.formats.draws import draw_each
 from recordmill.formats.lists import values_of, with_columns
-from recordmill.formats.pieces import scatter
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.tables import Table
@@ -73,7 +73,7 @@ def label_files(
     """Apply the source's plan, and stage the files by the buckets of their keys."""
     files = yield from file_reader(context).label(items)
     files = with_columns(files, key_hash=draw_each(0, "key", values_of(files["key"])))
-    for bucket, piece in scatter(
+    for bucket, blob in scatter(
         files, file_buckets(files["key_hash"].to_numpy(), context), context.scratch
     ):
-        yield bucket, FileSlice(piece)
+        yield bucket, FileSlice(blob)

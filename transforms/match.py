@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import DataError
 from recordmill.features.contents import stored_columns
+from recordmill.formats.arrow_blobs import load, load_each, scatter
 from recordmill.formats.draws import Hashes, mix
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.hashing import hash_texts, pair_rows, places_among, tied
@@ -24,7 +25,6 @@ from recordmill.formats.lists import (
     mask_of,
     repeated,
 )
-from recordmill.formats.pieces import load, load_each, scatter
 from recordmill.reporting.findings import (
     CARRIED,
     CountedWarning,
@@ -126,10 +126,8 @@ def slice_previous(
     )
     buckets = buckets_of(_hashes(index, ["match"]), context)
     is_skipped = mask_of(pc.is_in(index.column("file_set"), pa.array(skipped, pa.string())))
-    for bucket, piece in scatter(
-        index.select(), np.where(is_skipped, -1, buckets), context.scratch
-    ):
-        yield bucket, PreviousSlice(group[0], piece)
+    for bucket, blob in scatter(index.select(), np.where(is_skipped, -1, buckets), context.scratch):
+        yield bucket, PreviousSlice(group[0], blob)
     if is_skipped.any():
         index = index.with_columns(
             **dict.fromkeys(("same_record", "same_place", "same_index"), is_skipped)
@@ -149,9 +147,9 @@ def match_bucket(
     """Yield one bucket of the index."""
     slices = list(group[1])
     current = sorted(it for it in slices if isinstance(it, IndexSlice))
-    parts = load_each([it.piece for it in current]) if current else []
+    parts = load_each([it.blob for it in current]) if current else []
     if earlier := sorted(it for it in slices if isinstance(it, PreviousSlice)):
-        old = Index.of(load(*(it.piece for it in earlier)))
+        old = Index.of(load(*(it.blob for it in earlier)))
         read = [it for it in parts if "batch" in it.schema.names]
         parts = [
             it for it in parts if "batch" not in it.schema.names

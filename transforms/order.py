@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import scatter
 from recordmill.formats.draws import Hashes, draws
 from recordmill.formats.lists import Distinct, Mask, Positions
-from recordmill.formats.pieces import scatter
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.manifest import ShardInfo
 from recordmill.store.builds import BuildContext
@@ -50,8 +50,8 @@ class Ranges(NamedTuple):
 class RangeSlice(NamedTuple):
     """Some examples of one range. Records that stay in their old shard need no values."""
 
-    index: Piece  # type: ignore[assignment]
-    values: Piece | None
+    index: Blob  # type: ignore[assignment]
+    values: Blob | None
 
 
 class RangeCounts(Stats):
@@ -151,8 +151,8 @@ def slice_by_range(
     )
     rows = index.select((*COLUMNS, "shuffle_key", "old_record", "bytes", "predefined"))
     staged = dict(scatter(values, found.of_row, context.scratch)) if values else {}
-    for number, piece in scatter(rows, found.of_row, context.scratch):
-        yield names[number], RangeSlice(piece, staged.get(number))
+    for number, blob in scatter(rows, found.of_row, context.scratch):
+        yield names[number], RangeSlice(blob, staged.get(number))
 
 
 def _ranges_in_source(index: Index, starts: Sequence[SourcePlace]) -> Positions:

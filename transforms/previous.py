@@ -10,7 +10,7 @@ from recordmill.errors import CorruptDataError
 from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.example_parser import parse_example
 from recordmill.formats.lists import columns_of, repeated
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.schemas.changes import shared_features
 from recordmill.schemas.manifest import FileInfo
@@ -31,7 +31,7 @@ class PreviousSlice(NamedTuple):
     """Staged rows of the previous index. Sorted, removed examples come last."""
 
     table: int
-    piece: Piece
+    blob: Blob
 
 
 def list_previous(context: BuildContext) -> Iterator[tuple[int, None]]:

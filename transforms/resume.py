@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from recordmill.formats.checksums import crc32c, digest
-from recordmill.formats.scratch import Piece, PlainUnpickler
+from recordmill.formats.scratch import Blob, PlainUnpickler
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, write_file
 from recordmill.store.builds import BuildContext
@@ -33,25 +33,25 @@ def resumed(context: BuildContext, name: object, results: Iterable[Any], scratch
 
 
 def _write_sealed(path: str, value: object) -> None:
-    """Write plain data, which may refer to pieces, with a checksum."""
+    """Write plain data, which may refer to blobs, with a checksum."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {Piece: lambda piece: (_SavedPiece, tuple(piece))}
+    pickler.dispatch_table = {Blob: lambda blob: (_SavedPiece, tuple(blob))}
     pickler.dump(value)
     data = buffer.getvalue()
     write_file(path, crc32c(data).to_bytes(4) + data, durable=False)
 
 
 def _read_sealed(path: str, scratch: str) -> Any:
-    """Return what `_write_sealed` was given, or None if it or any of its pieces is damaged or gone.
+    """Return what `_write_sealed` was given, or None if it or any of its blobs is damaged or gone.
 
-    The pieces are linked into `scratch`.
+    The blobs are linked into `scratch`.
     """
 
-    def restore(*fields: Any) -> Piece:
-        if not (piece := Piece(*fields)).is_intact():
-            raise ValueError(f"{piece.path} is damaged")
-        return piece.linked_into(scratch)
+    def restore(*fields: Any) -> Blob:
+        if not (blob := Blob(*fields)).is_intact():
+            raise ValueError(f"{blob.path} is damaged")
+        return blob.linked_into(scratch)
 
     class Unpickler(PlainUnpickler):
         def find_class(self, module: str, name: str) -> Any:
@@ -65,4 +65,4 @@ def _read_sealed(path: str, scratch: str) -> Any:
 
 
 class _SavedPiece:
-    """Marks a piece in a saved value, so that reading the value checks the piece."""
+    """Marks a blob in a saved value, so that reading the value checks the blob."""

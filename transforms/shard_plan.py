@@ -10,8 +10,8 @@ import numpy as np
 from apache_beam.pvalue import PCollection
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import part_count
 from recordmill.formats.lists import Mask
-from recordmill.formats.pieces import part_count
 from recordmill.reporting.findings import Finding, Increment, added_to
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.store.builds import BuildContext, OldShard

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import PCollection, TaggedOutput
 
+from recordmill.formats.arrow_blobs import load, scatter
 from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.hashing import hash_texts, places_among
 from recordmill.formats.lists import (
@@ -21,7 +22,6 @@ from recordmill.formats.lists import (
     values_of,
     with_columns,
 )
-from recordmill.formats.pieces import load, scatter
 from recordmill.reporting.findings import Guess
 from recordmill.reporting.stats import Merged
 from recordmill.sources.files.table import FileSlice, FileTable, read_digests
@@ -122,11 +122,11 @@ def slice_previous_files(group: tuple[int, object], context: BuildContext) -> It
     rows = index.with_columns(
         **known, id=index["id"], revision=index.column("revision").cast(pa.int64())
     ).select()
-    for bucket, piece in scatter(rows, file_buckets(index["key_hash"], context), context.scratch):
-        yield bucket, PreviousSlice(group[0], piece)
+    for bucket, blob in scatter(rows, file_buckets(index["key_hash"], context), context.scratch):
+        yield bucket, PreviousSlice(group[0], blob)
     by_digest = np.where(holds, file_buckets(index["id"], context), -1)
-    for bucket, piece in scatter(only_columns(rows, ["id", *known]), by_digest, context.scratch):
-        yield TaggedOutput("by_digest", (bucket, PreviousSlice(group[0], piece)))
+    for bucket, blob in scatter(only_columns(rows, ["id", *known]), by_digest, context.scratch):
+        yield TaggedOutput("by_digest", (bucket, PreviousSlice(group[0], blob)))
 
 
 def find_by_key(
@@ -189,15 +189,15 @@ def _gather(
     slices: Iterable[FileSlice | PreviousSlice],
 ) -> tuple[FileTable | None, pa.RecordBatch | None]:
     slices = list(slices)
-    files = [it.piece for it in slices if isinstance(it, FileSlice)]
-    previous = [it.piece for it in sorted(it for it in slices if isinstance(it, PreviousSlice))]
+    files = [it.blob for it in slices if isinstance(it, FileSlice)]
+    previous = [it.blob for it in sorted(it for it in slices if isinstance(it, PreviousSlice))]
     return load(*files) if files else None, load(*previous) if files and previous else None
 
 
 def _changed(files: FileTable, context: BuildContext) -> Iterator[TaggedOutput]:
     files = with_columns(files, digest=read_digests(files, np.full(len(files), True)))
-    for bucket, piece in scatter(files, file_buckets(file_ids(files), context), context.scratch):
-        yield TaggedOutput("changed", (bucket, FileSlice(piece)))
+    for bucket, blob in scatter(files, file_buckets(file_ids(files), context), context.scratch):
+        yield TaggedOutput("changed", (bucket, FileSlice(blob)))
 
 
 def _in_batches(files: FileTable | None, context: BuildContext) -> Iterator[Any]:
@@ -212,6 +212,6 @@ def _in_batches(files: FileTable | None, context: BuildContext) -> Iterator[Any]
     )
     count = math.ceil(sizes.sum() / _BATCH_BYTES)
     batches = (np.cumsum(sizes) - sizes) * count // sizes.sum()
-    for batch, piece in scatter(files, batches, context.scratch):
-        yield str(files["key"][int(batches.searchsorted(batch))]), FileSlice(piece)
+    for batch, blob in scatter(files, batches, context.scratch):
+        yield str(files["key"][int(batches.searchsorted(batch))]), FileSlice(blob)
     yield Counter(("split", split or "train") for split in values_of(files["split"]))

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.features.contents import Columns
+from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.draws import Hashes
 from recordmill.formats.lists import Mask, is_list, one_batch
-from recordmill.formats.pieces import load, stage
-from recordmill.formats.scratch import INLINE, Piece
+from recordmill.formats.scratch import INLINE, Blob
 from recordmill.reporting.findings import Finding, Increment, Part, flagged
 from recordmill.schemas.flaws import Flag, Suspect
 from recordmill.schemas.schema import Schema
@@ -33,7 +33,7 @@ _CHARACTERS = 64
 
 def sample_rows(
     columns: Columns, chosen: Mask, shuffle_keys: Hashes, schema: Schema, total: int
-) -> Piece:
+) -> Blob:
     """Return the sample of some of a split's `total` rows, in the columns of single values."""
     names = [name for name in columns if _is_single(name, columns[name], schema)]
     # Rows with higher keys than these have next to no chance to be in the whole split's sample.
@@ -45,7 +45,7 @@ def sample_rows(
     )[0]
 
 
-def merge_samples(ours: Piece, theirs: Piece) -> Piece:
+def merge_samples(ours: Blob, theirs: Blob) -> Blob:
     """Return the sample of the rows of two others."""
     # One block may have whole numbers as labels, and another fractions.
     tables = [pa.Table.from_batches([load(each)]) for each in (ours, theirs)]
@@ -55,12 +55,12 @@ def merge_samples(ours: Piece, theirs: Piece) -> Piece:
 
 
 def flag_columns(
-    samples: Mapping[str, Piece], schema: Schema, group: str | None
+    samples: Mapping[str, Blob], schema: Schema, group: str | None
 ) -> Iterator[Finding]:
     """Yield the lines of suspects.jsonl for the columns of a table, and their counts."""
     if not schema.columns or "train" not in samples:
         return
-    by_split = {split: load(piece) for split, piece in sorted(samples.items())}
+    by_split = {split: load(blob) for split, blob in sorted(samples.items())}
     by_split = {split: rows for split, rows in by_split.items() if len(rows) or split == "train"}
     label = schema.label
     # Rows of one group are expected to share their label and their split.

@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.images.fingerprints import BLANK, Fingerprints
-from recordmill.formats.pieces import load
 from recordmill.reporting.findings import Finding, Increment, flagged
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.flaws import Flag, Suspect
@@ -47,7 +47,7 @@ _QUANTILES = _Measures(0.5, 0.75, 0.5, 0.5)
 
 def count_measures(images: ImageSlice) -> Iterator[Counter[Any]]:
     """Yield a histogram of each measure."""
-    table = load(images.piece)
+    table = load(images.blob)
     found = fingerprints_in(table.filter(table["split"].is_valid()))
     for name, values in _Measures.of(found[found["contrast"] > BLANK])._asdict().items():
         steps, counts = np.unique(np.round(np.log2(values) * _STEPS), return_counts=True)
@@ -58,7 +58,7 @@ def count_measures(images: ImageSlice) -> Iterator[Counter[Any]]:
 
 def flag_images(images: ImageSlice, context: BuildContext, stats: Merged) -> Iterator[Finding]:
     """Yield some lines of suspects.jsonl and their counts."""
-    table = load(images.piece)
+    table = load(images.blob)
     table = table.filter(table["split"].is_valid())
     found, lines = fingerprints_in(table), list[Suspect]()
     for flag, chosen, reason in _flags(found, _usual(stats[Counter])):

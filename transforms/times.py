@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from recordmill.errors import DataError, UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.formats.lists import with_columns
-from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature, Time
@@ -66,7 +66,7 @@ def with_times(
     return with_columns(index, time=times).filter(stays), values.filter(stays)
 
 
-def stage_times(index: Index, context: BuildContext) -> Iterator[Piece]:
+def stage_times(index: Index, context: BuildContext) -> Iterator[Blob]:
     """Stage the times of those of a bucket's examples that are to be split."""
     if "time" in index:
         yield stage_value(
@@ -74,7 +74,7 @@ def stage_times(index: Index, context: BuildContext) -> Iterator[Piece]:
         )
 
 
-def plan_starts(context: BuildContext, staged: Iterable[Piece]) -> Iterator[Starts | Finding]:
+def plan_starts(context: BuildContext, staged: Iterable[Blob]) -> Iterator[Starts | Finding]:
     """Find where each split starts. This holds one number for each example."""
     for split in context.recipe.first_times.keys() - context.ratios.keys():
         raise UsageError(

@@ -146,7 +146,7 @@ def _if_unchanged(file: SourceFile, record: SourceRecord | None) -> SourceRecord
 
 
 def _are_intact(notes: list[Note]) -> bool:
-    return bool(notes) and all(note.piece.is_intact() for note in notes)
+    return bool(notes) and all(note.blob.is_intact() for note in notes)
 
 
 def _remembered(context: BuildContext) -> tuple[dict[str, SourceRecord], dict[str, list[Note]]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import MAX_CLASSES, MinusOne
-from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.base_feature import ClassName, Shape
 from recordmill.schemas.features import Feature
@@ -75,7 +75,7 @@ class Spooled(NamedTuple):
     """A block in a scratch file."""
 
     origin: Origin
-    piece: Piece
+    blob: Blob
 
     @classmethod
     def of(cls, origin: Origin, loaded: Loaded, scratch: str) -> "Spooled":
@@ -84,7 +84,7 @@ class Spooled(NamedTuple):
 
     def load(self) -> Loaded:
         """Return its examples."""
-        loaded: Loaded = load_value(self.piece)
+        loaded: Loaded = load_value(self.blob)
         return loaded
 
 

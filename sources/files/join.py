@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.schemas.inputs import SourceFile
 from recordmill.sources.files.names import FileIndex, bucket_for
 from recordmill.sources.grouping import KV
@@ -30,7 +30,7 @@ class Staged(NamedTuple):
 
     number: int
     kind: type
-    piece: Piece
+    blob: Blob
 
 
 class Joined(NamedTuple):
@@ -54,9 +54,9 @@ def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
     encode = msgspec.msgpack.Encoder().encode
 
     def flush() -> list[KV]:
-        pieces, number = stage_bytes(list(map(encode, held.values())), scratch), next(numbers)
-        places = zip(held, pieces, strict=True)
-        return [(bucket, Staged(number, kind, piece)) for (bucket, kind), piece in places]
+        blobs, number = stage_bytes(list(map(encode, held.values())), scratch), next(numbers)
+        places = zip(held, blobs, strict=True)
+        return [(bucket, Staged(number, kind, blob)) for (bucket, kind), blob in places]
 
     for item in items:
         if not isinstance(item, SourceFile | Mention):
@@ -74,8 +74,8 @@ def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
 def load_bucket(staged: Iterable[Staged]) -> defaultdict[type, list[Any]]:
     """Return what `into_buckets` has staged, by its type."""
     items = defaultdict[type, list[Any]](list)
-    for _, kind, piece in sorted(staged, key=lambda it: it.number):
-        items[kind] += msgspec.msgpack.decode(piece.read(), type=list[kind])  # type: ignore[valid-type]
+    for _, kind, blob in sorted(staged, key=lambda it: it.number):
+        items[kind] += msgspec.msgpack.decode(blob.read(), type=list[kind])  # type: ignore[valid-type]
     return items
 
 

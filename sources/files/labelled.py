@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import MinusOne, placeholder_splits
+from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
-from recordmill.formats.pieces import stage
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
@@ -304,8 +304,8 @@ class LabelledReader(FileReader[L]):
 
     def _staged(self, files: FileTable) -> Iterator[KV]:
         if files.num_rows:
-            (piece,) = stage([files], self.context.scratch)
-            yield (bucket_of(str(files["key"][0]), _PARTS), FileSlice(piece))
+            (blob,) = stage([files], self.context.scratch)
+            yield (bucket_of(str(files["key"][0]), _PARTS), FileSlice(blob))
 
 
 def with_groups(

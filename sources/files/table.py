@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.checksums import digest
 from recordmill.formats.lists import Mask, mask_of, values_of
-from recordmill.formats.pieces import load
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.inputs import MAX_FILE_BYTES, SourceFile
 from recordmill.schemas.manifest import Label, class_names
@@ -46,7 +46,7 @@ _LABELS = msgspec.msgpack.Decoder(Label)
 class FileSlice(NamedTuple):
     """A staged FileTable."""
 
-    piece: Piece
+    blob: Blob
 
 
 def to_table(files: Sequence[SourceFile]) -> FileTable:
@@ -138,4 +138,4 @@ def read_digests(files: FileTable, chosen: Mask) -> pa.Array:
 
 def gather_files(slices: Iterable[FileSlice]) -> FileTable:
     """Return the files of some slices."""
-    return load(*(it.piece for it in slices))
+    return load(*(it.blob for it in slices))

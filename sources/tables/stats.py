@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.features.class_ids import MAX_CLASSES, MinusOne
+from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.lists import items
-from recordmill.formats.pieces import load, stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Stats
@@ -33,14 +33,14 @@ class ParsedBlock(NamedTuple):
 
     origin: Origin
     style: str
-    piece: Piece
+    blob: Blob
     """Each row's line, and then its cells."""
     int96: frozenset[str] = frozenset()
     filled: Mapping[str, NDArray[np.int64]] = {}
 
     def load(self) -> tuple[NDArray[np.int64], dict[str, pa.Array]]:
         """Return the lines, and the columns by name."""
-        batch = load(self.piece)
+        batch = load(self.blob)
         lines, *columns = batch.columns
         return lines.to_numpy(), dict(zip(batch.schema.names[1:], columns, strict=True))
 
@@ -115,8 +115,8 @@ def parse_cells(
     events.send(events.Advanced(len(cells.lines)))
     if len(cells.lines):
         batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
-        (piece,) = stage([batch], scratch)
-        yield ParsedBlock(cells.origin, cells.style, piece, cells.int96, cells.filled)
+        (blob,) = stage([batch], scratch)
+        yield ParsedBlock(cells.origin, cells.style, blob, cells.int96, cells.filled)
 
 
 def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:

@@ -162,8 +162,8 @@ class TestFlink:
         wait_until(lambda: staged("finished"), "a first decoded batch")
         for worker in workers.processes():  # Any one of them may be idle.
             worker.kill()
-        earlier, written = wait_until(failures, "Flink to miss the worker"), staged("pieces")
-        wait_until(lambda: len(staged("pieces") - written) > 2, "more work")
+        earlier, written = wait_until(failures, "Flink to miss the worker"), staged("blobs")
+        wait_until(lambda: len(staged("blobs") - written) > 2, "more work")
         flink.kill_a_task_manager()
         assert run.wait(400) == 0, run.stderr.read()
         assert failures() > earlier

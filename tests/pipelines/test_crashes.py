@@ -95,8 +95,8 @@ def test_a_run_resumes_from_the_batches_that_were_decoded(nights, tmp_path, monk
         patch.setattr(write, "write_shard", fill_the_disk)
         with pytest.raises(RunError, match="No space left"):
             nights.run(shards=2)
-    pieces = nights.output.glob(".recordmill/run-*/pieces/*")
-    batches = [path for path in pieces if path.read_bytes().startswith(b"\xff\xd8")]
+    blobs = nights.output.glob(".recordmill/run-*/blobs/*")
+    batches = [path for path in blobs if path.read_bytes().startswith(b"\xff\xd8")]
     assert len(batches) == 4
     batches[0].write_bytes(bytes(100))  # As a power cut can leave it.
 

@@ -133,8 +133,8 @@ def test_a_rolling_window_remembers_each_row_once(nights):
 
 
 def test_removed_rows_are_spread_over_buckets_however_few_rows_are_left(nights, monkeypatch):
-    monkeypatch.setattr("recordmill.formats.pieces.PART_BYTES", 64_000)
-    monkeypatch.setattr("recordmill.formats.pieces._PIECE_BYTES", 64)
+    monkeypatch.setattr("recordmill.formats.arrow_blobs.PART_BYTES", 64_000)
+    monkeypatch.setattr("recordmill.formats.arrow_blobs._BLOB_BYTES", 64)
     source = recordmill.Table(nights.source, label="y")
     for count in 4000, 10, 11:
         write(nights.source, {"t.csv": table(range(count))})

@@ -21,8 +21,8 @@ from recordmill.transforms import BuildDataset
 from support import tf_parse
 
 TINY = {
-    "formats.pieces.PART_BYTES": 512,
-    "formats.pieces._PIECE_BYTES": 64,
+    "formats.arrow_blobs.PART_BYTES": 512,
+    "formats.arrow_blobs._BLOB_BYTES": 64,
     "formats.scratch._INLINE_BYTES": 64,
     "formats.packing.MEMBER_BYTES": {"plain": 300, "stored": 2000, "deflated": 300},
     "sources.examples.stats.BLOCK_ROWS": 4,

@@ -7,9 +7,9 @@ import pytest
 
 import recordmill
 from recordmill import DataError, Images, Recipe, RunError, Schema, UsageError
+from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.example_encoder import example_pieces
 from recordmill.formats.packing import pack_members
-from recordmill.formats.pieces import stage
 from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import Findings
 from recordmill.reporting.rejects import Reject

@@ -7,7 +7,7 @@ import pytest
 import recordmill
 from annotation_support import CAT, DOG, build, coco, photo
 from recordmill.errors import DataError, UsageError
-from recordmill.formats import pieces
+from recordmill.formats import arrow_blobs
 from support import npz, tf_read, write
 
 
@@ -33,7 +33,7 @@ def build_rows(nights, numbers, **settings):
 
 
 def test_folds_are_even_in_each_class_and_leave_test_out(nights, monkeypatch):
-    monkeypatch.setattr(pieces, "PART_BYTES", 9000)
+    monkeypatch.setattr(arrow_blobs, "PART_BYTES", 9000)
     folds = build_rows(nights, range(600), folds=4, test_ratio=0.2)
     counts = Counter((n % 30 < 6, fold) for n, fold in folds.items())
     assert counts == {(False, -1): 96, (True, -1): 24} | {

@@ -19,4 +19,4 @@ def test_items_that_wait_in_files_come_back_in_their_groups(tmp_path, monkeypatc
         found = pipeline | beam.Create(items, reshuffle=False) | grouping.GroupItems()
         expected = [sorted(map(repr, group)) for group in groups.values()]
         assert_that(found | beam.Map(lambda group: sorted(map(repr, group))), equal_to(expected))
-    assert len(list(tmp_path.glob("pieces/*"))) == 7
+    assert len(list(tmp_path.glob("blobs/*"))) == 7

@@ -5,9 +5,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.byte_rows import bytes_column
 from recordmill.formats.draws import draw_each
-from recordmill.formats.pieces import load
 from recordmill.formats.tfrecord import unframe
 from recordmill.reporting.stats import Merged
 from recordmill.store.builds import Totals

@@ -8,7 +8,7 @@ import pytest
 
 import recordmill
 from recordmill import DataError, UsageError
-from recordmill.formats import pieces
+from recordmill.formats import arrow_blobs
 from recordmill.sources.tables import limits
 from row_support import build_here, plain_rows
 from support import shard_bytes, write
@@ -17,8 +17,8 @@ from support import shard_bytes, write
 @pytest.fixture(autouse=True)
 def many_blocks_and_buckets(monkeypatch):
     monkeypatch.setattr(limits, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr(pieces, "PART_BYTES", 4000)
-    monkeypatch.setattr(pieces, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(arrow_blobs, "PART_BYTES", 4000)
+    monkeypatch.setattr(arrow_blobs, "_BLOB_BYTES", 500)
 
 
 @pytest.fixture

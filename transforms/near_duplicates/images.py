@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.hashing import hash_texts
 from recordmill.formats.images.fingerprints import FINGERPRINT, Fingerprints
-from recordmill.formats.pieces import stage
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index, split_names
 
@@ -34,7 +34,7 @@ _IMAGES_A_SLICE = 8192
 class ImageSlice(NamedTuple):
     """A staged ImageTable."""
 
-    piece: Piece
+    blob: Blob
 
 
 def image_keys(index: Index) -> pa.Array:

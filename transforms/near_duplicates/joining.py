@@ -13,7 +13,7 @@ from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_texts, places_among
 from recordmill.formats.images.fingerprints import similarity
 from recordmill.formats.lists import Positions
-from recordmill.formats.scratch import Piece, load_value, stage_value
+from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.store.builds import BuildContext
@@ -32,8 +32,8 @@ class Joins(NamedTuple):
 
 
 def plan_joins(
-    context: BuildContext, candidates: Iterable[Piece], slices: Iterable[ImageSlice]
-) -> Iterator[Piece | Finding]:
+    context: BuildContext, candidates: Iterable[Blob], slices: Iterable[ImageSlice]
+) -> Iterator[Blob | Finding]:
     """Yield the staged Joins, and a reject for each image that is dropped."""
     if context.totals.rows and not context.schema.images:
         raise UsageError(
@@ -54,7 +54,7 @@ def plan_joins(
     yield stage_value(Joins(groups, joined, np.sort(ids)), context.scratch)
 
 
-def apply_joins(index: Index, context: BuildContext, staged: Piece) -> Iterator[Index]:
+def apply_joins(index: Index, context: BuildContext, staged: Blob) -> Iterator[Index]:
     """Yield a bucket with its groups joined and its dropped images marked."""
     joins, links = _loaded(staged), index.group_hashes
     places = places_among(links, joins.groups)
@@ -124,6 +124,6 @@ def _best_first(pairs: Pairs) -> NDArray[Any]:
 
 
 @functools.lru_cache(1)
-def _loaded(piece: Piece) -> Joins:
-    joins: Joins = load_value(piece)
+def _loaded(blob: Blob) -> Joins:
+    joins: Joins = load_value(blob)
     return joins

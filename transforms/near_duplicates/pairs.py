@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.errors import RunError
+from recordmill.formats.arrow_blobs import load
 from recordmill.formats.hashing import hash_texts
 from recordmill.formats.images.fingerprints import similarity
 from recordmill.formats.lists import Positions, concat_batches
-from recordmill.formats.pieces import load
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import (
     NEAR_DUPLICATES_ACROSS_SPLITS,
     NEAR_DUPLICATES_FOUND,
@@ -91,10 +91,10 @@ def continues_search(context: BuildContext) -> bool:
 
 
 def load_pairs(
-    context: BuildContext, candidates: Iterable[Piece], slices: Iterable[ImageSlice]
+    context: BuildContext, candidates: Iterable[Blob], slices: Iterable[ImageSlice]
 ) -> Pairs:
     """Return the pairs with their scores. This holds only the images that are in one."""
-    new = np.frombuffer(b"".join(map(Piece.read, candidates)), CANDIDATE)
+    new = np.frombuffer(b"".join(map(Blob.read, candidates)), CANDIDATE)
     old = _previous_ids(context) if continues_search(context) else np.zeros((2, 0), np.uint64)
     ids = np.concatenate([np.stack([new["a"], new["b"]]), old], axis=1)
     images = _images_among(np.unique(ids), slices)
@@ -119,7 +119,7 @@ def load_pairs(
 
 def list_pairs(
     context: BuildContext,
-    candidates: Iterable[Piece],
+    candidates: Iterable[Blob],
     slices: Iterable[ImageSlice],
 ) -> Iterator[Finding]:
     """Yield near_duplicates.jsonl, its counts and its warnings."""
@@ -151,7 +151,7 @@ def _previous_ids(context: BuildContext) -> NDArray[np.uint64]:
 
 def _images_among(ids: NDArray[np.uint64], slices: Iterable[ImageSlice]) -> ImageTable:
     tables = [no_images()]
-    for table in (load(each.piece) for each in (slices if len(ids) else ())):
+    for table in (load(each.blob) for each in (slices if len(ids) else ())):
         own = table["id"].to_numpy()
         tables.append(table.filter(ids.take(ids.searchsorted(own), mode="clip") == own))
     images = concat_batches(tables)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recordmill.formats.arrow_blobs import load, part_count
 from recordmill.formats.draws import draws
 from recordmill.formats.images.fingerprints import (
     BLANK,
@@ -22,8 +23,7 @@ from recordmill.formats.images.fingerprints import (
     strictness,
     unit_vectors,
 )
-from recordmill.formats.pieces import load, part_count
-from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.near_duplicates.images import ImageSlice, ImageTable, fingerprints_in
@@ -53,16 +53,16 @@ class NewCells(Stats):
 def find_new_cells(images: ImageSlice, context: BuildContext) -> Iterator[NewCells]:
     """Yield where a later build has new images to compare."""
     if continues_search(context):
-        table = load(images.piece)
+        table = load(images.blob)
         codes, _ = _codes(fingerprints_in(_searched(table.filter(~_flags(table, "was_compared")))))
         yield NewCells(set(np.unique(codes >> _cell_shift(context)).tolist()))
 
 
 def slice_by_code(
     images: ImageSlice, context: BuildContext, stats: Merged
-) -> Iterator[tuple[int, Piece]]:
+) -> Iterator[tuple[int, Blob]]:
     """Stage an entry for each view and table, so that those with similar codes meet."""
-    table = _searched(load(images.piece))
+    table = _searched(load(images.blob))
     found, continues = fingerprints_in(table), continues_search(context)
     codes, mirrored = _codes(found)
     wanted = np.full(_TABLES << _BITS >> _cell_shift(context), not continues)
@@ -82,10 +82,10 @@ def slice_by_code(
 
 
 def compare_neighbours(
-    group: tuple[int, Iterable[Piece]], context: BuildContext
-) -> Iterator[tuple[int, Piece]]:
+    group: tuple[int, Iterable[Blob]], context: BuildContext
+) -> Iterator[tuple[int, Blob]]:
     """Sort one part's entries, and stage the pairs that are alike within each run of them."""
-    entries = np.frombuffer(b"".join(map(Piece.read, group[1])), _ENTRY)
+    entries = np.frombuffer(b"".join(map(Blob.read, group[1])), _ENTRY)
     order = np.argsort(entries["code"].astype(np.uint64) << 32 | entries["id"] >> 32)
     starts, least = (
         range(0, len(order), _RUN * _RUNS_AT_ONCE),
@@ -98,9 +98,9 @@ def compare_neighbours(
     yield from _staged(pairs[np.argsort(parts, kind="stable")], parts, context)
 
 
-def merge_pairs(group: tuple[int, Iterable[Piece]], context: BuildContext) -> Iterator[Piece]:
+def merge_pairs(group: tuple[int, Iterable[Blob]], context: BuildContext) -> Iterator[Blob]:
     """Stage the pairs of some images, each once, though several tables may have found it."""
-    pairs = _closest(np.frombuffer(b"".join(map(Piece.read, group[1])), CANDIDATE))
+    pairs = _closest(np.frombuffer(b"".join(map(Blob.read, group[1])), CANDIDATE))
     yield from stage_bytes([pairs.tobytes()], context.scratch)
 
 
@@ -150,13 +150,13 @@ def _take(records: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
 
 def _staged(
     ordered: NDArray[Any], parts: NDArray[Any], context: BuildContext
-) -> Iterator[tuple[int, Piece]]:
+) -> Iterator[tuple[int, Blob]]:
     """Stage records that are in the order of their parts."""
     sizes = np.bincount(parts)
     filled = np.flatnonzero(sizes).tolist()
     runs = np.split(ordered.view(np.uint8), np.cumsum(sizes) * ordered.itemsize)
-    pieces = stage_bytes([runs[part].data for part in filled], context.scratch)
-    return zip(filled, pieces, strict=True)
+    blobs = stage_bytes([runs[part].data for part in filled], context.scratch)
+    return zip(filled, blobs, strict=True)
 
 
 def _alike(entries: NDArray[Any], least: float) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, PCollection
 
-from recordmill.formats.scratch import Piece
+from recordmill.formats.scratch import Blob
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index
 from recordmill.transforms.near_duplicates.images import stage_images
@@ -25,7 +25,7 @@ class NearDuplicates(NamedTuple):
     """The buckets of the index, and the staged pairs of images that may look the same."""
 
     buckets: PCollection[Index]
-    pairs: PCollection[Piece]
+    pairs: PCollection[Blob]
     findings: AllFindings
 
 
@@ -58,9 +58,7 @@ class FindNearDuplicates(Stage):
 class ReviewImages(Stage):
     """Lists the near-duplicates and the suspects among images that have their splits."""
 
-    def __init__(
-        self, context: PCollection[BuildContext], pairs: PCollection[Piece] | None
-    ) -> None:
+    def __init__(self, context: PCollection[BuildContext], pairs: PCollection[Blob] | None) -> None:
         super().__init__(context)
         self._pairs = pairs
 

@@ -1,7 +1,7 @@
 import pytest
 
 from recordmill import DataError, Images
-from recordmill.formats.pieces import stage
+from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import result_of
 from recordmill.reporting.stats import Merged, Stats

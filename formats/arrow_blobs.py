@@ -9,15 +9,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recordmill.formats.lists import concat_batches
-from recordmill.formats.scratch import Piece, stage_bytes
+from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.storage.files import concurrently
 
 PART_BYTES = 8 * 2**20
-_PIECE_BYTES = 2**18
+_BLOB_BYTES = 2**18
 
 
-def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Piece]:
-    """Stage batches in one file, each as a piece that can be loaded alone."""
+def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Blob]:
+    """Stage batches in one file, each as a blob that can be loaded alone."""
     streams, options = [], pa.ipc.IpcWriteOptions(use_threads=False)
     for batch in batches:
         # A stream that grows as it is written would copy its bytes several times.
@@ -27,21 +27,19 @@ def stage(batches: Iterable[pa.RecordBatch], scratch: str) -> list[Piece]:
     return stage_bytes(streams, scratch)
 
 
-def load_each(pieces: Sequence[Piece]) -> list[pa.RecordBatch]:
+def load_each(blobs: Sequence[Blob]) -> list[pa.RecordBatch]:
     """Return staged batches."""
-    found = concurrently(Piece.read, pieces, max(piece.path for piece in pieces))
+    found = concurrently(Blob.read, blobs, max(blob.path for blob in blobs))
     return [pa.ipc.open_stream(data).read_next_batch() for data in found]
 
 
-def load(*pieces: Piece) -> pa.RecordBatch:
+def load(*blobs: Blob) -> pa.RecordBatch:
     """Return the rows of staged batches, one after another."""
-    return concat_batches(load_each(pieces))
+    return concat_batches(load_each(blobs))
 
 
-def scatter(
-    batch: pa.RecordBatch, parts: NDArray[Any], scratch: str
-) -> Iterator[tuple[int, Piece]]:
-    """Stage a piece for each part that has rows, in their order. Rows of part -1 are left out."""
+def scatter(batch: pa.RecordBatch, parts: NDArray[Any], scratch: str) -> Iterator[tuple[int, Blob]]:
+    """Stage a blob for each part that has rows, in their order. Rows of part -1 are left out."""
     sizes = np.bincount(parts + 1, minlength=1)
     ends = np.cumsum(sizes).tolist()
     # NumPy sorts narrow integers by radix, in a tenth of the time.
@@ -54,10 +52,10 @@ def scatter(
 def part_count(size: int) -> int:
     """Return how many parts to shuffle `size` bytes into.
 
-    Every block gives a piece to every part. So past a point, parts grow with the square root of
-    the data, which keeps both their size and the number of pieces in check.
+    Every block gives a blob to every part. So past a point, parts grow with the square root of
+    the data, which keeps both their size and the number of blobs in check.
     """
-    parts = max(min(math.ceil(size / PART_BYTES), math.isqrt(size // _PIECE_BYTES)), 1)
+    parts = max(min(math.ceil(size / PART_BYTES), math.isqrt(size // _BLOB_BYTES)), 1)
     return parts if parts < 3 else parts + -parts % 4  # The local runner hands them out in turn.
 
 
