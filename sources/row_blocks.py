@@ -33,7 +33,7 @@ def index_rows(
     lines: NDArray[np.int64],
     columns: Mapping[str, pa.Array],
     schema: Schema,
-    identities: Hashes,
+    ids: Hashes,
     group: tuple[str, Hashes] | None,
     labelled: bool,
     faults: Mapping[int, str],
@@ -57,12 +57,12 @@ def index_rows(
         )
         columns |= corrected
         if corrections.rows:  # Even a key may be only the number of a row.
-            hashes = map("{:x}".format, identities[0].tolist())
+            hashes = map("{:x}".format, ids.tolist())
             yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
     if group:
-        groups = more["group"] = np.where(group[1] == 0, identities[0], group[1])
+        groups = more["group"] = np.where(group[1] == 0, ids, group[1])
         if not origin.held_out:
             needed[f"group in {group[0]}"] = pa.array(groups, mask=group[1] == 0)
     if schema.key:
@@ -70,15 +70,15 @@ def index_rows(
     if schema.label and labelled:
         label, kind = columns[schema.label], schema[schema.label]
         if kind.class_names is not None and not kind.is_file:
-            ids = pc.index_in(items(label), pa.array(kind.class_names, items(label).type))
+            places = pc.index_in(items(label), pa.array(kind.class_names, items(label).type))
             if kind.shape:
-                blanks = rows_of(label, ids.is_null()).tolist()
+                blanks = rows_of(label, places.is_null()).tolist()
                 faults = {
                     **dict.fromkeys(blanks, f"{schema.label}: one of its classes is blank"),
                     **faults,
                 }
             else:
-                label, labels = ids, ids.fill_null(-1).to_numpy()
+                label, labels = places, places.fill_null(-1).to_numpy()
         needed[f"label in {schema.label}"] = label
     elif schema.label:
         columns[schema.label] = pa.nulls(len(lines), columns[schema.label].type)
@@ -88,12 +88,9 @@ def index_rows(
         if values.null_count
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
-    ids, contents = identities
     more |= _record_hashes(columns, schema, len(lines))
     cells = pa.record_batch(columns)
-    index = pa.record_batch(
-        {"line": lines, "id": ids, "content": contents, "class_ids": labels, **more}
-    )
+    index = pa.record_batch({"line": lines, "id": ids, "class_ids": labels, **more})
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():
         reasons = {int(lines[row]): why for row, why in faults.items()}
@@ -107,7 +104,7 @@ def index_rows(
 
 
 def _record_hashes(columns: Mapping[str, pa.Array], schema: Schema, rows: int) -> dict[str, Hashes]:
-    """Hash each row's inputs, its label, and all that its record holds."""
+    """Hash each row's inputs, and its label. With its key, they are all that its record holds."""
 
     def exact(column: pa.Array) -> pa.Array:
         values = items(column)  # As numbers, 0.0 and -0.0 would have one hash.
@@ -125,12 +122,7 @@ def _record_hashes(columns: Mapping[str, pa.Array], schema: Schema, rows: int) -
     key, label = (
         [it for it in columns if features[it] == role] for role in (schema.key, schema.label)
     )
-    inputs, answers = hashed(columns.keys() - {*key, *label}), hashed(label)
-    return {
-        "inputs_hash": inputs,
-        "label_hash": answers,
-        "record_hash": inputs + answers + hashed(key),
-    }
+    return {"inputs_hash": hashed(columns.keys() - {*key, *label}), "label_hash": hashed(label)}
 
 
 def row_keys(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 HASHES = (
     "id",  # What later builds know it by: a file's bytes, or a row's key or values.
-    "content",  # Examples are copies if they share this too. It is 0 for a plain file.
+    "content",  # A second hash: of a row's key, or of the cells of a row that names files.
     "key_hash",
     "group",
     "split",
@@ -30,8 +30,8 @@ HASHES = (
 """All that is kept of a removed example. No name or value can be read from these."""
 COLUMNS = (
     *HASHES,
-    "record_hash",  # Of all that its record is made of, to notice an edit.
-    *("inputs_hash", "label_hash"),  # To find leaks and conflicts.
+    "record_hash",  # Of all that a file's record is made of, to notice an edit.
+    *("inputs_hash", "label_hash"),  # To find leaks and conflicts, and to notice an edited row.
     *("class_ids", "time"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
@@ -39,7 +39,7 @@ COLUMNS = (
     *("facts", "reason", "fingerprint"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
 )
-_REPETITIVE = ["split", "fold", "class_ids", "file_set", "file", "label"]
+_REPETITIVE = ["split", "fold", "class_ids", "file_set", "file", "label", "label_hash"]
 
 
 class ListedFile(NamedTuple):

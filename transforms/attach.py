@@ -30,22 +30,34 @@ from recordmill.transforms.unchanged import SkippedFileSet
 _ASSIGNED = ("row", "split", "fold", "shuffle_key", "kept_shard", "old_record", "needs_record")
 
 
-class AssignedBatch(NamedTuple):
+class AssignedBatch:
     """A batch, and the rows of the index for those of its examples that are stored."""
 
-    batch: Batch
-    assignments: list[Blob]
+    def __init__(self, batch: Batch, assignments: list[Blob]) -> None:
+        self.batch, self._assignments = batch, assignments
+        self._loaded: tuple[Index, pa.RecordBatch] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AssignedBatch, (self.batch, self._assignments)
 
     def load(self) -> tuple[Index, pa.RecordBatch]:
-        """Return the index of the batch, in which the others are `dropped`, and its values."""
-        index, assigned = Index.of(load(self.batch.index)), load(*self.assignments)
-        places = np.full(len(index), -1)
-        places[assigned["row"].to_numpy()] = np.arange(len(assigned))
-        found = columns_of(assigned.take(pa.array(places, mask=places < 0)))
-        index, values = index.with_columns(**found, dropped=places < 0), self.batch.load_values()
-        return index, with_columns(
-            values, **{FOLD: index["fold"].astype(np.int64)}
-        ) if FOLD in found else values
+        """Return the index of the batch, in which the others are `dropped`, and its values.
+
+        Steps that a runner fuses read them once.
+        """
+        if self._loaded is None:
+            index, assigned = Index.of(load(self.batch.index)), load(*self._assignments)
+            places = np.full(len(index), -1)
+            places[assigned["row"].to_numpy()] = np.arange(len(assigned))
+            found = columns_of(assigned.take(pa.array(places, mask=places < 0)))
+            index, values = (
+                index.with_columns(**found, dropped=places < 0),
+                self.batch.load_values(),
+            )
+            if FOLD in found:
+                values = with_columns(values, **{FOLD: index["fold"].astype(np.int64)})
+            self._loaded = index, values
+        return self._loaded
 
 
 class Assigned(NamedTuple):

@@ -7,6 +7,7 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import PCollection
 
+from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import repeats, tied
 from recordmill.formats.lists import Distinct, Mask, Positions
 from recordmill.reporting.findings import (
@@ -54,7 +55,7 @@ class ReportCopies(Stage):
 def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding]:
     """Yield a bucket with its copies marked. Raises if two rows have the same `--key`."""
     rows = tied_rows(index, "id")
-    originals = first_alike(index, rows, "id", "content")
+    originals = first_alike(rows, index["id"], index.contents)
     is_copy = rows != originals
     if (
         is_copy.any()
@@ -65,7 +66,7 @@ def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding
     dropped, occurrences = index["dropped"].copy(), np.zeros(len(index), np.uint64)
     # A predefined split shifts no other row's number.
     pooled = rows[index["predefined"][rows] < 0]
-    pooled = pooled[np.argsort(index["content"][pooled], kind="stable")]
+    pooled = pooled[np.argsort(index.contents[pooled], kind="stable")]
     occurrences[pooled] = repeats(index["id"][pooled])
     if context.recipe.dedupe:
         # A copy follows its original's split, to have it if the original is deleted.
@@ -98,9 +99,9 @@ def tied_rows(index: Index, name: str) -> Positions:
     ]
 
 
-def first_alike(index: Index, rows: Positions, *names: str) -> Positions:
+def first_alike(rows: Positions, *columns: Hashes) -> Positions:
     """Return, for each of `rows`, the first of them that has the same values in some columns."""
-    distinct = Distinct.by(*(index[name][rows] for name in names))
+    distinct = Distinct.by(*(column[rows] for column in columns))
     return rows[distinct.firsts][distinct.of_row]
 
 
@@ -161,18 +162,18 @@ def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Fi
             shown = [f"{pair.copy.key} = {pair.original.key}" for pair in pairs]
             yield from counted_warnings(topic, shown, int(chosen.sum()))
 
-    originals, kept = first_alike(index, rows, "id", "content"), splits[rows] >= 0
+    originals, kept = first_alike(rows, index["id"], index.contents), splits[rows] >= 0
     copies, conflicts = rows != originals, np.zeros(len(rows), bool)
     yield Increment(DUPLICATES, int((copies & kept).sum()))
     if index.lists_files or not context.schema.columns:
         answers = index["label_hash"]
         labelled_first = np.argsort(answers[rows] == 0, kind="stable")
         alike = np.empty_like(rows)
-        alike[labelled_first] = first_alike(index, rows[labelled_first], "inputs_hash")
+        alike[labelled_first] = first_alike(rows[labelled_first], index["inputs_hash"])
         conflicts = (answers[rows] != answers[alike]) & (answers[rows] != 0)
         conflicts &= kept | (answers[rows] != answers[originals])
         yield from report(CONFLICT, "conflicting_labels", conflicts, alike)
-        differs = np.any([index[n][rows] != index[n][alike] for n in ("id", "content")], axis=0)
+        differs = np.any([it[rows] != it[alike] for it in (index["id"], index.contents)], axis=0)
         leaks = kept & differs & ~conflicts & (splits[rows] != splits[alike])
         yield from report(_LEAK, "across_splits", leaks, alike)
     across = copies & kept & (splits[rows] != splits[originals])

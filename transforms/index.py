@@ -119,6 +119,12 @@ class Index:
         )
         return np.asarray(column)
 
+    def get(self, name: str, default: NDArray[Any]) -> NDArray[Any]:
+        """Return a column, or other values if the index lacks it."""
+        if name in self:
+            return self[name]
+        return default
+
     def column(self, name: str) -> pa.Array:
         """Return a column as Arrow has it."""
         if name not in self:
@@ -165,6 +171,16 @@ class Index:
     def group_hashes(self) -> Hashes:
         """A hash that each example shares with its group or, without one, with its copies."""
         return self[next(name for name in ("joined", "group", "id") if name in self)]
+
+    @property
+    def contents(self) -> Hashes:
+        """A hash that an example shares with its copies, besides its id."""
+        return self["content"] if "content" in self else self["inputs_hash"] + self["label_hash"]
+
+    @property
+    def own_hashes(self) -> Hashes:
+        """A hash that tells each example from all others, even from its copies."""
+        return np.asarray(self["id"] + self["occurrence"])
 
     def key(self, row: int) -> str:
         """Return what to call an example."""

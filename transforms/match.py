@@ -59,10 +59,13 @@ _UNMATCHED = (
     "another split."
 )
 _MOSTLY = 0.9
-_PLACE = ("file", "line", "key_hash")
+_JOINT = {
+    "place": ("file", "line", "key_hash"),
+    "record": ("record_hash", "content", "inputs_hash", "label_hash"),
+}
 _RULES = (
-    ("match", "record_hash", "predefined", "place"),
-    ("match", "record_hash", "predefined"),
+    ("match", "record", "predefined", "place"),
+    ("match", "record", "predefined"),
     ("match", "content", "key_hash", "predefined"),
     ("match", "key_hash"),
     ("match", "group", "predefined"),
@@ -186,7 +189,7 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
     history = {name: np.where(has_split, old[name][places], new[name]) for name in _HISTORY}
     if (is_unplaced := is_known & ~has_split & ~new["rejected"]).any():
         history |= _of_originals(new, old, is_unplaced)
-    same_record, same_place = is_same("record_hash") & context.keeps_records, is_same("place")
+    same_record, same_place = is_same("record") & context.keeps_records, is_same("place")
     return new.with_columns(
         **history,
         was_stored=is_known & old["was_stored"][places],
@@ -198,7 +201,7 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
         same_place=same_place,
         same_index=same_record
         & same_place
-        & is_same("file_set", "revision", "group", "content", "inputs_hash", "predefined"),
+        & is_same("file_set", "revision", "group", "predefined"),
     )
 
 
@@ -215,20 +218,19 @@ def _of_originals(new: Index, old: Index, chosen: Mask) -> dict[str, NDArray[Any
 
 
 def _hashes(index: Index, names: Sequence[str]) -> Hashes:
-    """Return a hash of some columns, two of which stand for others.
+    """Return a hash of some columns, or of those that a name in `_JOINT` stands for.
 
-    `place` is the example's place in the source. `match` is its id or, where ids have changed, a
-    hash of its record.
+    `match` is the example's id or, where ids have changed, a hash of its record.
     """
     total = np.zeros(len(index), np.uint64)
     for name in names:
         if name == "match":
             total += index["match" if "match" in index else "id"]
-        elif name == "place":
-            total += _hashes(index, _PLACE)
+        elif name in _JOINT:
+            total += _hashes(index, _JOINT[name])
         elif name in ("file", "file_set"):
             total += hash_texts(index.column(name))
-        elif name in index:
+        elif name in index:  # A column of zeros is like none.
             total += mix(index[name].astype(np.uint64))
     return total
 
@@ -238,7 +240,7 @@ def _check_records_match(new: Index, old: Index, places: Positions) -> Iterator[
     was_stored = old["was_stored"]
     doubtful = np.intersect1d(
         _with_several(old["match"][was_stored], old["previous_split"][was_stored]),
-        _with_several(new["match"], new["record_hash"]),
+        _with_several(new["match"], _hashes(new, ["record"])),
     )
     if (unsure := int(np.isin(new["match"], doubtful).sum())) > (1 - _MOSTLY) * len(new):
         raise DataError(

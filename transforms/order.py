@@ -70,9 +70,7 @@ def shuffled(hashes: Hashes, context: BuildContext) -> Hashes:
 
 def shuffle_keys(index: Index, context: BuildContext) -> Hashes:
     """Return each example's place in the shuffled order."""
-    return shuffled(
-        index["key_hash"] if "key_hash" in index else index["id"] + index["occurrence"], context
-    )
+    return shuffled(index.get("key_hash", index.own_hashes), context)
 
 
 def range_of(keys: Hashes, count: int) -> Positions:

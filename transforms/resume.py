@@ -36,7 +36,7 @@ def _write_sealed(path: str, value: object) -> None:
     """Write plain data, which may refer to blobs, with a checksum."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {Blob: lambda blob: (_SavedPiece, tuple(blob))}
+    pickler.dispatch_table = {Blob: lambda blob: (_SavedBlob, tuple(blob))}
     pickler.dump(value)
     data = buffer.getvalue()
     write_file(path, crc32c(data).to_bytes(4) + data, durable=False)
@@ -55,7 +55,7 @@ def _read_sealed(path: str, scratch: str) -> Any:
 
     class Unpickler(PlainUnpickler):
         def find_class(self, module: str, name: str) -> Any:
-            return restore if name == _SavedPiece.__name__ else super().find_class(module, name)
+            return restore if name == _SavedBlob.__name__ else super().find_class(module, name)
 
     with contextlib.suppress(*_LOST):
         data = read_file(path)
@@ -64,5 +64,5 @@ def _read_sealed(path: str, scratch: str) -> Any:
     return None
 
 
-class _SavedPiece:
+class _SavedBlob:
     """Marks a blob in a saved value, so that reading the value checks the blob."""

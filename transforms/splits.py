@@ -39,7 +39,7 @@ from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
 _MOVED = "Examples that left their earlier split because of their time or a predefined split"
 _TRAIN = DRAWN_SPLITS.index("train")
-_MOSTLY = 0.9
+_FEW = 0.1
 
 
 class AssignSplits(Stage):
@@ -123,11 +123,7 @@ def deal_splits(index: Index, context: BuildContext, shares: Shares) -> Iterator
 
 def _group_hashes(index: Index) -> Hashes:
     """Rows that are equal are split apart, unless a group holds them together."""
-    return (
-        index.group_hashes
-        if "group" in index or "joined" in index
-        else index["id"] + index["occurrence"]
-    )
+    return index.group_hashes if "group" in index or "joined" in index else index.own_hashes
 
 
 def _is_grouped(index: Index, context: BuildContext) -> Mask:
@@ -149,7 +145,7 @@ def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], 
     predefined = [context.splits.index(split) for split in context.totals.predefined]
     was_moved = index["was_predefined"] & np.isin(np.where(own < 0, fallback, own), predefined)
     if keeps_old_rule(context) and context.version.has(upgrade.SHARES):
-        hashes = index["group"] if "group" in index else index["id"] + index["occurrence"]
+        hashes = index.get("group", index.own_hashes)
         listed, fallback = upgrade.splits_by_rule(context.version, context.recipe.seed, hashes)
         own = np.where(own < 0, listed, own)
     return np.where(was_moved, -1, own), np.where(was_moved, -1, fallback)
@@ -169,7 +165,7 @@ def _findings_of_splits(context: BuildContext, counts: Counter[str]) -> Iterator
     if keeps_old_rule(context) and not recipe.forget_removed:
         yield from upgrade.rule_parts(context.version)
     is_known_by_values = not (recipe.source.file_features or context.plan.new_ids)
-    if is_known_by_values and counts["gone"] > (1 - _MOSTLY) * counts["stored"]:
+    if is_known_by_values and counts["gone"] > _FEW * counts["stored"]:
         yield DatasetWarning(
             f"About {counts['gone'] / counts['stored']:.0%} of the previous version's examples are "
             "gone, or have other values now. An example that changed is treated as new, so it may "

@@ -45,10 +45,10 @@ def convert_block(
             if stored == plan.schema.label and origin.held_out and not labelled:  # It may be -1.
                 flats[name] = Flat([None] * count, plan.schema[stored])
         columns = feature_columns(flats, plan)
-        identities = hash_rows(((name, values[name]) for name in plan.identity), count)
-        if not plan.schema.key and (new := [name for name in flats if name not in plan.identity]):
-            identities[1] += hash_rows(((name, values[name]) for name in new), count)[1]
-        groups = hash_rows([("", values[plan.group])], count)[0] if plan.group else None
+        # A second hash of a key tells one that is repeated from two that collide.
+        known_by = ((name, values[name]) for name in plan.identity)
+        ids, *second = hash_rows(known_by, count, 2 if plan.schema.key else 1)
+        groups = hash_rows([("", values[plan.group])], count, 1)[0] if plan.group else None
         faults = {
             row: f"{name}: found an empty image"
             for name in images_among(
@@ -63,13 +63,13 @@ def convert_block(
             loaded.lines,
             columns,
             plan.schema,
-            identities,
+            ids,
             group,
             labelled,
             faults,
             corrections,
             scratch,
-            _of_first_image(flats, columns, plan),
+            dict(zip(["content"], second, strict=False)) | _of_first_image(flats, columns, plan),
         )
     events.send(events.Advanced(count))
 

@@ -33,14 +33,13 @@ def convert_block(
     lines, cells = block.load()
     rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin
     features = rows.convert(plan.columns, schema)
-    stable, content, grouping, _ = plan.identity
+    stable, key, grouping, _ = plan.identity
     known_by = rows.replacing({n: _wrapped(cells[n]) for n in block.int96 & cells.keys()})
     # A row is the same as in the sheet's CSV export, which leaves merged cells blank.
     filled = {n: np.isin(lines, block.filled[n]) for n in block.filled.keys() & cells.keys()}
     as_saved = known_by.replacing({n: pc.if_else(it, None, cells[n]) for n, it in filled.items()})
-    identities = as_saved.hash(stable)
-    if content != stable or filled:
-        identities[1] = known_by.hash(content)[1]
+    # A second hash of a key tells one that is repeated from two that collide.
+    more = {"content": known_by.hash(key, 2)[1]} if key else {}
     group = (grouping[0].name, known_by.hash(grouping)[0]) if grouping else None
     labelled = origin.split in plan.labelled
     yield from index_rows(
@@ -48,12 +47,13 @@ def convert_block(
         lines,
         features,
         schema,
-        identities,
+        as_saved.hash(stable)[0],
         group,
         labelled,
         rows.faults,
         corrections,
         scratch,
+        more,
     )
     events.send(events.Advanced(len(lines)))
 
@@ -85,9 +85,9 @@ class BlockRows:
         """Most columns are read in one way both to be stored and to be hashed."""
         return functools.partial(self._read, name)
 
-    def hash(self, traits: list[Trait]) -> Hashes:
+    def hash(self, traits: list[Trait], words: int = 1) -> Hashes:
         parts = (t.values(self.cells(t.name), self._style, self.reader(t.name)) for t in traits)
-        return hash_rows(itertools.chain.from_iterable(parts), self._count)
+        return hash_rows(itertools.chain.from_iterable(parts), self._count, words)
 
     def _read(self, name: str, reading: Reading) -> Read:
         if (name, reading) not in self._reads:

@@ -75,10 +75,10 @@ class Trait(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """The traits of a row. Those of `content` read it as this version does, to tell true copies."""
+    """The traits of a row. Those of any `key` read it as this version does."""
 
     stable: list[Trait]
-    content: list[Trait]
+    key: list[Trait]
     group: list[Trait]
     renewed: bool = False
     """Whether `stable` was made anew, so that no row has the identity that it had."""
@@ -129,8 +129,8 @@ def plan_identity(
     if renewed := lost_column or bool(previous and not recorded):
         rules = msgspec.structs.replace(rules, identity=now)
     (identity, stable), (grouping, group) = apply(rules.identity), apply(rules.group)
-    content = apply(now)[1] if previous else stable
-    return Rules(identity, grouping), Identity(stable, content, group, renewed)
+    key = apply(now)[1] if has_key else []
+    return Rules(identity, grouping), Identity(stable, key, group, renewed)
 
 
 def _follow(rule: Rule, name: str, inference: Inference) -> tuple[Rule, Readings]:
