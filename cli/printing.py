@@ -22,6 +22,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.summary import Summary
 from recordmill.storage.files import read_file
 from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, REJECTS, SUSPECTS
+from recordmill.store.links import LEAK
 from recordmill.text import counted, in_bytes, printable, shortened, some
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ MARKS = {"added": "+", "changed": "~", "removed": "-"}
 
 _CLASS_COLUMNS = 8
 _FEATURE_LINES, _REJECT_LINES, _CHANGE_LINES = 100, 3, 5
+_NO_LEAK = "Nothing outside train has a copy, its person or its group in train."
 _WITHOUT_MANIFEST = "pass their checksums. Without a manifest, whole records may still be missing"
 
 
@@ -78,7 +80,10 @@ def print_verified(summary: Summary, as_json: bool) -> None:
     records = counted(sum(summary.splits.values()), "record")
     shards = counted(sum(summary.shards.values()), "shard")
     verdict = "match the schema and manifest" if summary.version else _WITHOUT_MANIFEST
-    print_result([f"OK: {shown(summary.path)}: {records} in {shards} {verdict}."], summary, as_json)
+    lines = [f"OK: {shown(summary.path)}: {records} in {shards} {verdict}."]
+    if summary.leaks is not msgspec.UNSET:
+        lines += [it for it in summary.warnings if it.startswith(LEAK)] or [_NO_LEAK]
+    print_result(lines, summary, as_json)
 
 
 def print_result(
@@ -185,6 +190,11 @@ def _see(summary: Summary, name: str) -> str:
 
 
 def _flaws(summary: Summary) -> Iterator[str]:
+    if leaks := summary.leaks_left_out:
+        yield (
+            f"Left {counted(leaks, 'example')} out of train, whose copy or person is in another "
+            "split or fold (--allow-leaks keeps them)."
+        )
     if pairs := summary.near_duplicates:
         across = f"{summary.near_duplicates_across_splits:,} of them in different splits"
         where = _see(summary, NEAR_DUPLICATES)

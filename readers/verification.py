@@ -10,6 +10,7 @@ from recordmill.errors import CorruptDataError, SchemaError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.dataset import Expect, open_expected, read_expected
 from recordmill.readers.foreign import open_foreign
+from recordmill.readers.leaks import with_leaks
 from recordmill.readers.split import Split
 from recordmill.readers.values import decode_record
 from recordmill.schemas.expectations import check_expected
@@ -28,6 +29,8 @@ _Problem = CorruptDataError | SchemaError
 def verify(dataset: str | os.PathLike[str], *, expect: Expect = None) -> Summary:
     """Check every checksum, count and record of a dataset, and return its `Summary`.
 
+    Its `leaks` and `warnings` say which held-out examples have a copy or their person in train.
+
     Args:
         dataset: A dataset's folder, one version's folder, or TFRecord files from another tool.
         expect: The features that your model needs, as for `open`.
@@ -43,7 +46,7 @@ def verify(dataset: str | os.PathLike[str], *, expect: Expect = None) -> Summary
     version = open_expected(dataset, expect)
     problems = list(_problems(version))
     if not problems:
-        return summarize(*version)
+        return with_leaks(summarize(*version), version)
     lines = [str(problem) for problem in problems[:_SHOWN]]
     if len(problems) > _SHOWN:
         lines.append(f"And {counted(len(problems) - _SHOWN, 'more problem')}.")

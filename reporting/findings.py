@@ -15,7 +15,7 @@ from recordmill.text import printable, some
 
 # Topics of CountedWarnings. The first is only counted.
 IGNORED = "ignored"
-DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split (--dedupe drops them)"
+DUPLICATE_ACROSS_SPLITS = "Copies of an example that is in another split"
 CONFLICT = "Identical inputs with different labels"
 TORN_GROUP = "Groups that predefined or earlier splits keep in more than one split"
 
@@ -23,6 +23,7 @@ TORN_GROUP = "Groups that predefined or earlier splits keep in more than one spl
 FILES_LISTED = "listed"
 PROCESSED = "processed"
 DUPLICATES = "duplicates"
+LEAKS = "leaks"
 NEAR_DUPLICATES_FOUND = "near-duplicates"
 NEAR_DUPLICATES_ACROSS_SPLITS = "near-duplicates across splits"
 CARRIED = "carried"
@@ -251,6 +252,11 @@ class Findings(msgspec.Struct):
                 self.counters[finding.name] += finding.value
             case Guess() if finding not in self.guesses:
                 self.guesses.append(finding)
+
+    def noted(self, finding: Finding) -> Finding:
+        """Take in a finding, and return it."""
+        self.add(finding)
+        return finding
 
     def update(self, other: "Findings") -> None:
         """Take in all of another's findings."""

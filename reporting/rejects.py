@@ -8,7 +8,9 @@ import msgspec
 
 from recordmill.text import natural_order
 
-Cause = Literal["invalid", "unreadable", "duplicate", "near_duplicate", "excluded", "filtered"]
+Cause = Literal[
+    "invalid", "unreadable", "duplicate", "near_duplicate", "leak", "excluded", "filtered"
+]
 
 _SHOWN = 5
 

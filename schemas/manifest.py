@@ -54,6 +54,8 @@ class FileFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
 
     pixels: Pixels | None = None
     warnings: tuple[str, ...] = ()
+    content: int = 0
+    """A hash of the stored bytes, unless the file is an image and its example has no other."""
 
 
 class ExampleFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -112,6 +114,7 @@ class InputCounts(msgspec.Struct, frozen=True, kw_only=True):
     processed: Count = 0
     rejected: Count = 0
     ignored: Count = 0
+    leaks_left_out: Count = 0
     duplicates: Count = 0
     duplicates_across_splits: Count = 0
     near_duplicates: Count = 0

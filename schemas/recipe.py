@@ -42,7 +42,10 @@ SOURCES: dict[str, type[AnySource]] = {
 
 MAX_SHARDS = 99_999
 DEFAULT_RATIOS = {"val": 0.2, "test": 0.0}
-_RECORDED_IF_SET = ("near_duplicates", "near_duplicate_threshold", "drop_class", "retire_class")
+_RECORDED_IF_SET = (
+    *("near_duplicates", "near_duplicate_threshold"),
+    *("drop_class", "retire_class", "allow_leaks"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,10 +133,20 @@ class Recipe(Settings):
         "K",
         "Also divide the examples of train and val into this many folds, for cross-validation.",
     )
+    fold_column: Filled | None = flag(
+        SPLITS,
+        "COLUMN",
+        "Take each example's fold from this column. val is then the last fold, or the last few.",
+    )
     group_by: Filled | None = flag(
         SPLITS,
         "NAME",
         "Keep examples in the same split if they have the same value of NAME, such as patient_id.",
+    )
+    allow_leaks: bool = switch(
+        SPLITS,
+        "Let val and test share copies and people with train, as a published benchmark may.",
+        default=False,
     )
     dedupe: bool = switch(
         CLEANING, "Keep only one of each set of identical examples.", default=False
@@ -141,9 +154,9 @@ class Recipe(Settings):
     near_duplicates: Literal["report", "group", "drop", "off"] = flag(
         CLEANING,
         "NAME",
-        "What to do with images that look the same: report lists them (the default), group keeps "
-        "them in one split, and drop keeps only the best.",
-        default="report",
+        "What to do with images that look the same: group keeps them in one split (the default), "
+        "drop keeps only the best, and report only lists them.",
+        default="group",
     )
     near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.7, le=1)] = flag(
         CLEANING,
@@ -290,7 +303,8 @@ class Recipe(Settings):
     @property
     def joins_near_duplicates(self) -> bool:
         """Whether near-duplicates must be known before the split, and share one if they stay."""
-        return self.near_duplicates in ("group", "drop")
+        groups = self.near_duplicates == "group" and not self.allow_leaks
+        return self.source.may_have_images and (groups or self.near_duplicates == "drop")
 
     @property
     def first_times(self) -> dict[str, str]:
@@ -356,7 +370,7 @@ class Recipe(Settings):
             "--group-by": self.group_by,
             "--folds": self.folds,
             "--split-column": self.split_column,
-            "--near-duplicates group": self.near_duplicates == "group",
+            "--fold-column": self.fold_column,
         }
         for other in filter(others.get, others if self.split_by_time else ()):
             raise UsageError(
@@ -373,8 +387,8 @@ class Recipe(Settings):
             self._set("min_size", "{}x{}".format(*self.least_size))
         if any(self.least_size) and not images_among(self.source.file_features):
             raise UsageError("--min-size needs image files, or a table's column of them.")
-        if self.joins_near_duplicates and not self.source.may_have_images:
-            raise UsageError(f"--near-duplicates {self.near_duplicates} needs images.")
+        if self.near_duplicates == "drop" and not self.source.may_have_images:
+            raise UsageError("--near-duplicates drop needs images.")
 
     def _suit_model_garden(self) -> None:
         source = self.source

@@ -19,6 +19,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         classes: The names of the classes, by id.
         rejected: How many inputs were left out, and are listed in rejects.jsonl.
         ignored: How many files, or rows, were passed over because they are not inputs.
+        leaks_left_out: How many of the rejected were left out of train, because another split or
+            fold has their copy or their person.
         duplicates: How many extra copies `dedupe` would drop.
         duplicates_across_splits: How many of those are in another split than their original.
         near_duplicates: How many pairs of images look the same.
@@ -40,6 +42,8 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         changes: Only from a later build or its dry run: how many examples were `added`, `changed`
             and `removed`, and under `examples` the first ten of each. It is left out if there was
             too much to compare.
+        leaks: Only from `verify`: for each split but train, how many of its examples have a copy,
+            their person or their group in train.
     """
 
     path: str
@@ -48,6 +52,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     classes: list[ClassName] = []
     rejected: int = 0
     ignored: int = 0
+    leaks_left_out: int = 0
     duplicates: int = 0
     duplicates_across_splits: int = 0
     near_duplicates: int = 0
@@ -65,6 +70,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     guesses: tuple[str, ...]
     warnings: tuple[str, ...] = ()
     changes: Changes | msgspec.UnsetType = msgspec.UNSET
+    leaks: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
 
 
 def summarize(path: str, manifest: Manifest, schema: Schema) -> Summary:

@@ -1,6 +1,6 @@
 """The last step of converting any block: its rows get their index, or are rejected."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from recordmill.features.kinds import codec_for
 from recordmill.formats.draws import Hashes
-from recordmill.formats.hashing import hash_rows
-from recordmill.formats.lists import items, rows_of, with_items
+from recordmill.formats.lists import items, rows_of
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
+from recordmill.sources.link_stats import LinkStats
 from recordmill.sources.origin import Origin
+from recordmill.sources.row_links import Hints, link_rows
 from recordmill.store.corrections import Corrected
 
 
@@ -39,8 +40,9 @@ def index_rows(
     faults: Mapping[int, str],
     corrections: Corrections,
     scratch: str,
+    hints: Hints,
     more: Mapping[str, Any] = {},
-) -> Iterator[ExampleBatch | Finding]:
+) -> Iterator[ExampleBatch | LinkStats | Finding]:
     """Yield the rows that have no fault, and that have their label, key and group.
 
     `group` is a name and each row's hash of it, which is 0 without a value. A predefined split
@@ -88,7 +90,7 @@ def index_rows(
         if values.null_count
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
-    more |= _record_hashes(columns, schema, len(lines))
+    more |= yield from link_rows(origin, columns, schema, hints)
     cells = pa.record_batch(columns)
     index = pa.record_batch({"line": lines, "id": ids, "class_ids": labels, **more})
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
@@ -101,28 +103,6 @@ def index_rows(
         cells, index = cells.filter(stays), index.filter(stays)
     if cells.num_rows:
         yield ExampleBatch(origin, index, cells)
-
-
-def _record_hashes(columns: Mapping[str, pa.Array], schema: Schema, rows: int) -> dict[str, Hashes]:
-    """Hash each row's inputs, and its label. With its key, they are all that its record holds."""
-
-    def exact(column: pa.Array) -> pa.Array:
-        values = items(column)  # As numbers, 0.0 and -0.0 would have one hash.
-        is_float = pa.types.is_floating(values.type)
-        return (
-            with_items(column, values.view(f"int{values.type.bit_width}")) if is_float else column
-        )
-
-    def hashed(names: Iterable[str]) -> Hashes:
-        hashes: Hashes = hash_rows(((it, exact(columns[it])) for it in names), rows, 1)[0]
-        return hashes
-
-    # A column such as `label/shape` is part of the feature that it is named for.
-    features = {it: it if it in schema.features else it.rpartition("/")[0] for it in columns}
-    key, label = (
-        [it for it in columns if features[it] == role] for role in (schema.key, schema.label)
-    )
-    return {"inputs_hash": hashed(columns.keys() - {*key, *label}), "label_hash": hashed(label)}
 
 
 def row_keys(

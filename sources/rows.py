@@ -58,7 +58,7 @@ class RowReader(SourceReader[S]):
         return stats
 
     @abc.abstractmethod
-    def convert(self, block: Any) -> Iterator[ExampleBatch | Finding]:
+    def convert(self, block: Any) -> Iterator[ExampleBatch | Stats | Finding]:
         """Yield a parsed block as examples."""
 
     def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:

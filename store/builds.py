@@ -18,7 +18,7 @@ from recordmill.schemas.manifest import ShardInfo
 from recordmill.schemas.recipe import Recipe, split_ratios
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
-from recordmill.store import runs
+from recordmill.store import links, runs
 from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
 from recordmill.store.corrections import corrections_code
 from recordmill.store.damage import with_sound_parent
@@ -67,6 +67,8 @@ class Totals(Stats):
     predefined: set[str] = set()
     classes: Counter[int] = msgspec.field(default_factory=Counter)
     """The examples outside predefined splits, by class id."""
+    links: set[str] = set()
+    """The columns of store/links.py that any has, besides those that all have."""
 
     def update(self, other: "Totals") -> None:
         self.rows += other.rows
@@ -74,6 +76,7 @@ class Totals(Stats):
         self.stored_size += other.stored_size
         self.predefined |= other.predefined
         self.classes.update(other.classes)
+        self.links |= other.links
 
 
 class OldShard(NamedTuple):
@@ -124,6 +127,8 @@ class BuildContext(NamedTuple):
     """The features of the examples. It lacks statistics, and the fold."""
     totals: Totals = Totals()
     """Set by the last step of ReadSource."""
+    ignored_links: Collection[str] = ()
+    """Those whose values repeat for another reason than that examples belong together."""
 
     @property
     def scratch(self) -> str:
@@ -166,6 +171,26 @@ class BuildContext(NamedTuple):
         """The share of each split that is to be split off from train."""
         asked = {"val": self.recipe.val_ratio, "test": self.recipe.test_ratio}
         return split_ratios(asked, self.totals.predefined)
+
+    @property
+    def rows_are_distinct(self) -> bool:
+        """Whether rows with the same inputs are copies, and not equal by chance."""
+        return links.INPUTS not in self.ignored_links
+
+    @property
+    def stored_links(self) -> list[str]:
+        """The columns of the stored index that link examples."""
+        found = {links.BYTES if self.recipe.source.file_features else links.INPUTS}
+        found |= self.totals.links | ({links.GROUP} if self.recipe.group_by else set())
+        return links.in_order(found - set(self.ignored_links))
+
+    @property
+    def links(self) -> list[str]:
+        """Those by which this build makes groups or, if it allows leaks, counts copies."""
+        if self.recipe.allow_leaks:
+            return [it for it in self.stored_links if not it.startswith(links.KINDS)]
+        has_near = self.recipe.joins_near_duplicates and self.schema.images
+        return links.in_order([*self.stored_links, *([links.NEAR] if has_near else [])])
 
     def shuffles(self, split: str) -> bool:
         """Whether a split is mixed, and not in the order of the source."""

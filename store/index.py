@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from recordmill.schemas.manifest import FileInfo, Label, ShardInfo
+from recordmill.store.links import KINDS, is_among
 from recordmill.store.parts import write_small_file
 from recordmill.store.versions import Version, read_checked
 
@@ -26,17 +27,22 @@ HASHES = (
     "split",
     "was_predefined",
     "fold",
+    "inputs_hash",  # To find copies, and to notice an edited row.
+    *KINDS,
 )
-"""All that is kept of a removed example. No name or value can be read from these."""
+"""What is kept of a removed example. No name or value can be read from these."""
+OF_IMAGES = ("fingerprint", "boxes")
+"""What else is kept of one outside train, so that its near-duplicates stay out of train."""
 COLUMNS = (
     *HASHES,
+    *OF_IMAGES,
     "record_hash",  # Of all that a file's record is made of, to notice an edit.
-    *("inputs_hash", "label_hash"),  # To find leaks and conflicts, and to notice an edited row.
+    *("label_hash", "details"),  # To tell copies from examples that only have the same inputs.
     *("class_ids", "time"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.
-    *("facts", "reason", "fingerprint"),  # What decoding it showed.
+    *("facts", "reason"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
 )
 _REPETITIVE = ["split", "fold", "class_ids", "file_set", "file", "label", "label_hash"]
@@ -60,7 +66,7 @@ def write_table(folder: str, name: str, batches: Iterable[pa.RecordBatch]) -> Fi
 
     tables = [pa.Table.from_batches([batch]) for batch in batches]
     table = pa.concat_tables(tables, promote_options="permissive")
-    table = table.select([it for it in COLUMNS if it in table.column_names])
+    table = table.select(sorted(it for it in table.column_names if is_among(it, COLUMNS)))
     # Numbers here are hashes or in a shuffled order. Trying to compress them takes long.
     codecs = {it.name: "none" if pa.types.is_integer(it.type) else "zstd" for it in table.schema}
     pq.write_table(
@@ -84,7 +90,7 @@ def read_table(
     from recordmill.formats.lists import one_batch
 
     table = pq.ParquetFile(pa.BufferReader(read_checked(version.path, file)))
-    names = [name for name in table.schema_arrow.names if name in columns]
+    names = [name for name in table.schema_arrow.names if is_among(name, columns)]
     return one_batch(table.read(names, use_threads=False))
 
 

@@ -74,7 +74,7 @@ def _check_nothing_forgotten(recipe: Recipe, previous: Version) -> None:
     lost = [
         f"--{name.replace('_', '-')} {'' if then[name] is True else printable(then[name])}".strip()
         for name in _CLEANING
-        if then.get(name) not in (None, False, "off", "group") and not now.get(name)
+        if then.get(name) not in (None, False, "off", "report", "group") and not now.get(name)
     ]
     lost += [
         f"--{name.replace('_', '-')} for {some(missing)}"

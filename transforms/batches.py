@@ -13,11 +13,14 @@ from recordmill.errors import UsageError
 from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.lists import items, repeated, with_columns
 from recordmill.formats.scratch import Blob, load_value
-from recordmill.reporting.findings import Finding, Findings
+from recordmill.reporting.findings import Code, Finding, Findings, with_findings
 from recordmill.reporting.stats import Merged
+from recordmill.sources.link_stats import LinkStats, judge_links
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.store.builds import BuildContext, Totals
+from recordmill.store.links import CODE, KINDS
 from recordmill.store.parts import for_each_file
+from recordmill.transforms.near_duplicates.objects import with_annotations
 from recordmill.transforms.stages import AllFindings
 from recordmill.transforms.times import with_times
 from recordmill.transforms.unchanged import SkippedFileSet
@@ -69,6 +72,7 @@ def stage_batch(
 ) -> Generator[Totals | Finding, None, Batch]:
     """Stage examples, and yield their totals."""
     index, values = yield from with_times(name, index, values, context)
+    index = with_annotations(index, values, context)
     if "stored_size" in index.schema.names:
         size = stored_size = int(index["stored_size"].to_numpy().sum())
     else:
@@ -87,6 +91,7 @@ def stage_batch(
         stored_size,
         predefined,
         Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True))),
+        {name for name in index.schema.names if name.startswith(KINDS)},
     )
     staged_index, staged_values = stage([index, values], scratch)
     return Batch(name, staged_index, staged_values)
@@ -94,18 +99,20 @@ def stage_batch(
 
 def check_source(
     context: BuildContext, stats: Merged, findings: Iterable[Findings]
-) -> Iterator[BuildContext]:
+) -> Iterator[BuildContext | Finding]:
     """Ask any questions about the source, and yield the context with the totals of its examples."""
-    Merged(findings)[Findings].raise_questions()
+    found, context = Merged(findings)[Findings], context._replace(totals=stats[Totals])
+    context = yield from with_findings(judge_links(stats[LinkStats], context), found.noted)
+    found.raise_questions()
+    yield from (Code(CODE + name) for name in context.stored_links)
     list(
         for_each_file(
             confirm_unchanged, load_value(context.plan.files) if context.plan.files else []
         )
     )
-    totals = stats[Totals]
     context.schema.with_folds(context.recipe.folds)  # A column of that name would be overwritten.
-    if context.recipe.class_changes and totals.rows and not context.schema.classes:
+    if context.recipe.class_changes and context.totals.rows and not context.schema.classes:
         raise UsageError(
             "--map-class, --drop-class and --retire-class need labels that are classes."
         )
-    yield context._replace(totals=totals)
+    yield context

@@ -20,6 +20,7 @@ from recordmill.transforms.folds import AssignFolds
 from recordmill.transforms.function import MapExamples
 from recordmill.transforms.index import Index, Regroup
 from recordmill.transforms.label import LabelFiles
+from recordmill.transforms.links import LinkExamples
 from recordmill.transforms.listing import ListFiles
 from recordmill.transforms.match import MatchPrevious
 from recordmill.transforms.near_duplicates.stages import FindNearDuplicates, ReviewImages
@@ -60,24 +61,20 @@ class SplitExamples(Composite):
     def expand(self, examples: SourceExamples) -> Result[Index]:
         recipe, context, pairs = self._recipe, examples.context, None
         index: Result[Index] = examples | MatchPrevious()
-        if (
-            recipe.allow_schema_change or recipe.rebuild
-        ):  # Rows may have been matched by their records.
+        if recipe.allow_schema_change or recipe.rebuild:
+            # Rows may have been matched by their records.
             index = index.then("ById" >> Regroup(context, _ids))
         index = index.then(FindCopies(context))
-        if recipe.joins_near_duplicates or (
-            recipe.source.may_have_images and recipe.near_duplicates != "off"
-        ):
+        if recipe.source.may_have_images and recipe.near_duplicates != "off":
             buckets, pairs, found = index.elements | FindNearDuplicates(
                 context, recipe.joins_near_duplicates
             )
             index = Result(buckets, (*index.findings, *found))
-        if recipe.group_by or recipe.joins_near_duplicates:
-            index = index.then("ByGroup" >> Regroup(context, _groups))
+        index = index.then(LinkExamples(context))
         if recipe.split_by_time:
             index = index.then(SplitByTime(context))
         index = index.then(AssignSplits(context))
-        if recipe.folds:
+        if recipe.folds or recipe.fold_column:
             index = index.then(AssignFolds(context))
         findings = (*index.findings, *(index.elements | ReportCopies(context)))
         if recipe.source.may_have_images:
@@ -135,7 +132,3 @@ class BuildDataset(beam.PTransform):
 
 def _ids(index: Index) -> Hashes:
     return index["id"]
-
-
-def _groups(index: Index) -> Hashes:
-    return index.group_hashes

@@ -1,9 +1,8 @@
 """Finding, dropping and reporting examples that repeat another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import PCollection
 
@@ -24,15 +23,9 @@ from recordmill.sources.origin import repeated_key_error
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.parts import stage_rejects
-from recordmill.text import natural_order, quoted
-from recordmill.transforms.index import SORTS_LAST, Index, IndexSlice, buckets_of, slices_by_key
+from recordmill.text import natural_order
+from recordmill.transforms.index import SORTS_LAST, Index
 from recordmill.transforms.stages import AllFindings, Result, Stage, flat_map
-
-_SETTLED = (
-    "Copies with conflicting labels, of which --dedupe kept one (to keep the other copy, exclude "
-    "the kept one with --corrections)"
-)
-_LEAK = "Examples whose inputs are also in another split, under another key or without a label"
 
 
 class FindCopies(Stage):
@@ -47,15 +40,14 @@ class ReportCopies(Stage):
     """Counts the examples that have their splits, and leak across those or contradict a label."""
 
     def expand(self, buckets: PCollection[Index]) -> AllFindings:
-        sliced = buckets | flat_map(slice_by_inputs, self.context)
-        reported = sliced.main | beam.GroupByKey() | flat_map(report_same_inputs, self.context)
-        return (sliced.findings, reported.findings)
+        return ((buckets | flat_map(report_copies, self.context)).findings,)
 
 
 def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding]:
     """Yield a bucket with its copies marked. Raises if two rows have the same `--key`."""
     rows = tied_rows(index, "id")
-    originals = first_alike(rows, index["id"], index.contents)
+    contents = index.contents if len(rows) else index["id"]
+    originals = first_alike(rows, index["id"], contents)
     is_copy = rows != originals
     if (
         is_copy.any()
@@ -66,7 +58,7 @@ def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding
     dropped, occurrences = index["dropped"].copy(), np.zeros(len(index), np.uint64)
     # A predefined split shifts no other row's number.
     pooled = rows[index["predefined"][rows] < 0]
-    pooled = pooled[np.argsort(index.contents[pooled], kind="stable")]
+    pooled = pooled[np.argsort(contents[pooled], kind="stable")]
     occurrences[pooled] = repeats(index["id"][pooled])
     if context.recipe.dedupe:
         # A copy follows its original's split, to have it if the original is deleted.
@@ -83,14 +75,13 @@ def tied_rows(index: Index, name: str) -> Positions:
     """Return the valid examples that share a column's value with another, those to prefer first.
 
     That is one in test, so that predictions line up, then one in another predefined split, then
-    one that was stored before, then one with a label, and then the first in the source.
+    one that was stored before, and then the first in the source.
     """
     valid = np.flatnonzero(~(index["rejected"] | index["gone"]))
     rows = valid[tied(index[name][valid])]
     if index.lists_files:
         orders = list(map(natural_order, index.column("key").take(rows).to_pylist()))
         rows = rows[np.array(sorted(range(len(rows)), key=orders.__getitem__), np.int64)]
-        rows = rows[np.argsort(index["label_hash"][rows] == 0, kind="stable")]
     predefined = index["predefined"][rows]
     return rows[
         np.lexsort(
@@ -105,47 +96,21 @@ def first_alike(rows: Positions, *columns: Hashes) -> Positions:
     return rows[distinct.firsts][distinct.of_row]
 
 
-def slice_by_inputs(index: Index, context: BuildContext) -> Iterator[Any]:
-    """Stage a bucket so that equal inputs meet. A table's copies have met already."""
-    if not index.lists_files and context.schema.columns:
-        yield from _report(index, tied_rows(index, "id"), context)
-        return
-    names = ["id", "content", "inputs_hash", "label_hash", "key", "file", "line", "label"]
-    names += ["class_ids", "split", "predefined", "was_stored", "dropped"]
-    buckets = np.where(
-        index["rejected"] | (index["inputs_hash"] == 0),
-        -1,
-        buckets_of(index["inputs_hash"], context),
-    )
-    yield from slices_by_key(f"{index.bucket:09d}", index.select(names), buckets, context.scratch)
-
-
-def report_same_inputs(
-    group: tuple[int, Iterable[IndexSlice]], context: BuildContext
-) -> Iterator[Finding]:
-    """Report on one bucket of `slice_by_inputs`."""
-    index = Index.gather(group[1])
-    return _report(index, tied_rows(index, "inputs_hash"), context)
-
-
 def _reject(
     index: Index, copies: Positions, originals: Positions, context: BuildContext
 ) -> Iterator[Finding]:
-    labels = index.label_texts(context.schema.classes) if "label" in index else None
-    rejects, conflicts = [], []
-    for row, original in zip(copies.tolist(), originals.tolist(), strict=True):
-        reason = f"a duplicate of {index.key(original)}"
-        lost, kept = (str(labels[row]), str(labels[original])) if labels else ("", "")
-        if lost and kept and lost != kept:
-            reason += f", whose label {quoted(kept)} was kept in place of {quoted(lost)}"
-            conflicts.append(f"{index.key(original)} as {kept}, not {index.key(row)} as {lost}")
-        rejects.append(Reject(index.key(row), reason, False, "duplicate"))
-    yield from counted_warnings(_SETTLED, sorted(conflicts)[:LISTED], len(conflicts))
-    yield from stage_rejects(rejects, f"{SORTS_LAST}{index.bucket:09d}", context.scratch)
+    rejects = [
+        Reject(index.key(row), f"a duplicate of {index.key(original)}", False, "duplicate")
+        for row, original in zip(copies.tolist(), originals.tolist(), strict=True)
+    ]
+    return stage_rejects(rejects, f"{SORTS_LAST}{index.bucket:09d}", context.scratch)
 
 
-def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Finding]:
-    """Count the copies among some rows, and any that leak across splits or contradict a label."""
+def report_copies(index: Index, context: BuildContext) -> Iterator[Finding]:
+    """Count a bucket's copies, and any that are in several splits or contradict a label."""
+    by_inputs = context.rows_are_distinct and not index.lists_files
+    rows = tied_rows(index, inputs := "inputs_hash" if by_inputs else "id")
+    rows = rows[index[inputs][rows] > 0]
     if not len(rows):
         return
     splits, names = np.where(index["dropped"], -1, index["split"]), [*context.splits, ""]
@@ -163,22 +128,22 @@ def _report(index: Index, rows: Positions, context: BuildContext) -> Iterator[Fi
             yield from counted_warnings(topic, shown, int(chosen.sum()))
 
     originals, kept = first_alike(rows, index["id"], index.contents), splits[rows] >= 0
-    copies, conflicts = rows != originals, np.zeros(len(rows), bool)
+    copies = rows != originals
     yield Increment(DUPLICATES, int((copies & kept).sum()))
-    if index.lists_files or not context.schema.columns:
-        answers = index["label_hash"]
-        labelled_first = np.argsort(answers[rows] == 0, kind="stable")
-        alike = np.empty_like(rows)
-        alike[labelled_first] = first_alike(rows[labelled_first], index["inputs_hash"])
-        conflicts = (answers[rows] != answers[alike]) & (answers[rows] != 0)
-        conflicts &= kept | (answers[rows] != answers[originals])
-        yield from report(CONFLICT, "conflicting_labels", conflicts, alike)
-        differs = np.any([it[rows] != it[alike] for it in (index["id"], index.contents)], axis=0)
-        leaks = kept & differs & ~conflicts & (splits[rows] != splits[alike])
-        yield from report(_LEAK, "across_splits", leaks, alike)
-    across = copies & kept & (splits[rows] != splits[originals])
-    yield from report(DUPLICATE_ACROSS_SPLITS, "across_splits", across & ~conflicts, originals)
-    shown = np.flatnonzero(across & conflicts)
-    texts = [f"{index.key(rows[n])} = {index.key(originals[n])}" for n in shown[:LISTED]]
-    yield from counted_warnings(DUPLICATE_ACROSS_SPLITS, texts, len(shown))
+    if not context.rows_are_distinct:
+        yield from report("", "plain", copies, originals)
+        return
+    answers = index["label_hash"]
+    labelled_first = np.argsort(answers[rows] == 0, kind="stable")
+    alike = np.empty_like(rows)
+    alike[labelled_first] = first_alike(rows[labelled_first], index[inputs])
+    conflicts = (answers[rows] != answers[alike]) & (answers[rows] != 0)
+    yield from report(CONFLICT, "conflicting_labels", conflicts, alike)
+    # Any that differ only in their keys or labels leak as much as whole copies do.
+    firsts = rows.copy()
+    firsts[kept] = first_alike(rows[kept], index[inputs])
+    across = splits[rows] != splits[firsts]
+    yield from report("", "across_splits", across & ~conflicts, firsts)
+    shown = [f"{index.key(rows[n])} = {index.key(firsts[n])}" for n in np.flatnonzero(across)[:3]]
+    yield from counted_warnings(DUPLICATE_ACROSS_SPLITS, shown, int(across.sum()))
     yield from report("", "plain", copies & ~across & ~conflicts, originals)

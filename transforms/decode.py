@@ -19,7 +19,12 @@ from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.arrow_blobs import load, stage
-from recordmill.formats.images.fingerprints import Thumbnail, fingerprint_bytes, thumbnail_of
+from recordmill.formats.images.fingerprints import (
+    Thumbnail,
+    fingerprint_bytes,
+    image_hash,
+    thumbnail_of,
+)
 from recordmill.formats.lists import with_columns
 from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
@@ -34,7 +39,7 @@ from recordmill.reporting.findings import (
 )
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
-from recordmill.schemas.manifest import ExampleFacts
+from recordmill.schemas.manifest import ExampleFacts, FileFacts
 from recordmill.sources.files.decoding import (
     FILES,
     FileExample,
@@ -49,8 +54,9 @@ from recordmill.sources.files.table import (
     state_of,
 )
 from recordmill.sources.kinds import file_reader
+from recordmill.sources.link_stats import LinkStats, judge_links
 from recordmill.storage.files import new_path, storage_for
-from recordmill.store.builds import BuildContext
+from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.gates import check_gates
 from recordmill.store.parts import for_each_file
@@ -71,11 +77,10 @@ class DecodeFiles(Composite):
     """
 
     def expand(self, labelled: Labelled) -> SourceExamples:
-        found, pipeline = (
-            labelled.files | FindStoredFiles(labelled.context),
-            labelled.files.pipeline,
-        )
-        findings, surveys = (*labelled.findings, *found.findings), summed("Surveys", *found.stats)
+        pipeline = labelled.files.pipeline
+        found = labelled.files | FindStoredFiles(labelled.context)
+        findings = (*labelled.findings, *found.findings)
+        surveys = summed("Surveys", labelled.stats, *found.stats)
         settled = once(
             pipeline,
             settle_features,
@@ -87,7 +92,9 @@ class DecodeFiles(Composite):
         decoded = found.files | "Spread" >> beam.GroupByKey() | flat_map(decode_batches, context)
         checked = once(pipeline, check_source, context, summed("Totals", decoded.stats), ())
         return SourceExamples(
-            decoded.main, checked.main, (*findings, settled.findings, decoded.findings)
+            decoded.main,
+            checked.main,
+            (*findings, settled.findings, decoded.findings, checked.findings),
         )
 
 
@@ -98,15 +105,13 @@ def settle_features(
     found = Merged(findings)[Findings]
     sizes = {name: count for (kind, name), count in stats[Counter].items() if kind == "split"}
 
-    def note(finding: Finding) -> Finding:
-        found.add(finding)
-        return finding
-
     try:
-        schema = yield from with_findings(file_reader(context).complete(stats), note)
+        schema = yield from with_findings(file_reader(context).complete(stats), found.noted)
+        context = context._replace(schema=schema, totals=Totals(predefined={*sizes} - {"train"}))
+        judged = judge_links(stats[LinkStats], context)
+        context = yield from with_findings(judged, found.noted)
     finally:  # Any other error may come from the reading that a question left open.
         found.raise_questions()
-    context = context._replace(schema=schema)
     previous = open_version(context.staging.parent) if context.staging.parent else None
     # Publishing checks this too, but only once every file has been decoded.
     if sizes and previous and not (context.transformed or context.dry_run or previous.is_recovered):
@@ -128,8 +133,8 @@ def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext
 def _decoded(name: str, files: FileTable, context: BuildContext, scratch: str) -> Iterator[Any]:
     examples = known_examples(files, context)
     is_replaced = Index.of(files)["previous_split"] >= 0
-    # A dry run decodes a file only to find its near-duplicates, or to see if an edit has ruined it.
-    decodes = is_replaced | (not context.dry_run or context.recipe.joins_near_duplicates)
+    # A dry run decodes a file only to see if it is to be dropped, or if an edit has ruined it.
+    decodes = is_replaced | (not context.dry_run or context.recipe.near_duplicates == "drop")
     new = [
         it
         for it, wanted in zip(examples, decodes, strict=True)
@@ -183,7 +188,7 @@ def decode_examples(
             except BadInputError as error:
                 yield from _reject(example, error)
                 continue
-            example.facts = ExampleFacts([file.facts if file else None for file in stored])
+            example.facts = ExampleFacts([_facts(it, len(stored)) if it else None for it in stored])
             example.staged = []
             for file in stored:
                 example.staged.append((size, len(file.data)) if file else None)
@@ -196,6 +201,12 @@ def decode_examples(
         example.fingerprint = fingerprint
     yield Increment(PROCESSED, len(examples))
     return Blob(path, 0, size, crc)
+
+
+def _facts(file: StoredFile, files: int) -> FileFacts:
+    """A lone image needs no hash of its own, as its fingerprint and moments make one."""
+    is_lone_image = files == 1 and file.facts.pixels
+    return file.facts if is_lone_image else replace(file.facts, content=image_hash(file.data))
 
 
 def _thumbnail(files: list[StoredFile | None]) -> Thumbnail | None:

@@ -84,7 +84,10 @@ class ReadExamples(beam.PTransform):
         super().__init__()
         for name in settings.keys() - _OF_READING:
             raise UsageError(f"ReadExamples takes no {name}. WriteDataset may.")
-        self._recipe = Recipe(source, cache_folder(), **settings).with_paths(absolute)
+        # It splits nothing, so it has no leak to ask about.
+        self._recipe = Recipe(source, cache_folder(), allow_leaks=True, **settings).with_paths(
+            absolute
+        )
 
     def expand(self, begin: PBegin) -> PCollection[dict[str, Any]]:
         pipeline = begin.pipeline

@@ -1,5 +1,6 @@
 """The rows of the index for examples that are files, and what those of the previous one say."""
 
+from collections.abc import Iterator
 from posixpath import splitext
 
 import msgspec
@@ -20,6 +21,7 @@ from recordmill.sources.files.table import (
     held_out,
 )
 from recordmill.store.builds import BuildContext
+from recordmill.store.links import FILE, KINDS, PIXELS
 from recordmill.store.parts import cells_digest
 from recordmill.transforms.index import Index
 from recordmill.transforms.stored_files import file_ids
@@ -61,7 +63,11 @@ def known_examples(files: FileTable, context: BuildContext) -> list[FileExample]
             example.reason = reason
         elif facts and has_same_depth:
             found = decode(facts)
-            if fingerprint or not any(it and it.pixels for it in found.files):
+            # An earlier release may not have taken the hashes that copies are found by.
+            has_hashes = all(it.content for it in found.files if it) or not found.files[1:]
+            if has_hashes and (
+                fingerprint or all(it.content and not it.pixels for it in found.files if it)
+            ):
                 example.facts, example.fingerprint, example.is_stored = found, fingerprint, stored
                 example.record = place if place[0] >= 0 else None
     return examples
@@ -107,8 +113,23 @@ def index_of_files(
         "reason": pa.array([it.input.digest and it.reason for it in examples], pa.string()),
         "fingerprint": pa.array([it.fingerprint for it in examples], pa.binary()),
         "stored_size": np.array([_stored_size(it, context) for it in examples]),
+        **{name: it for name, it in columns_of(files).items() if name.startswith(KINDS)},
+        **{name: it for name, it in _content_links(examples, context) if it.any()},
     }
     return pa.record_batch(columns)
+
+
+def _content_links(
+    examples: list[FileExample], context: BuildContext
+) -> Iterator[tuple[str, Hashes]]:
+    """Yield the links of files that decode alike, whatever their bytes and their columns."""
+    for number in range(len(context.schema.files)):
+        facts = (it.files[number] if it.files else None for it in examples)
+        yield f"{FILE}{number}", np.array([it.content if it else 0 for it in facts], np.uint64)
+    images = (next((it.pixels for it in each.files if it and it.pixels), None) for each in examples)
+    moments = pa.array([it and it.moments for it in images], pa.list_(pa.uint64()))
+    fingerprints = pa.array([it.fingerprint for it in examples], pa.binary())
+    yield PIXELS, hash_rows([("moments", moments), ("", fingerprints)], len(examples), 1)[0]
 
 
 def _record_hashes(files: FileTable) -> Hashes:

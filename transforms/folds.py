@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from apache_beam.pvalue import AsSingleton, PCollection
@@ -24,6 +25,7 @@ from recordmill.transforms.groups import (
     warn_of_torn,
 )
 from recordmill.transforms.index import Index
+from recordmill.transforms.leaks import LeftOut, check_left_out, leave_out
 from recordmill.transforms.previous import keeps_old_rule
 from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
@@ -43,7 +45,7 @@ class AssignFolds(Stage):
         return Result(dealt.main, (shares.findings, dealt.findings))
 
 
-def keep_folds(index: Index, context: BuildContext) -> Iterator[Index | GroupCounts]:
+def keep_folds(index: Index, context: BuildContext) -> Iterator[Any]:
     """Yield a bucket with the folds that are settled already, and count its groups."""
     own = index["previous_fold"]
     if keeps_old_rule(context) and context.version.has(upgrade.FOLDS):
@@ -51,14 +53,17 @@ def keep_folds(index: Index, context: BuildContext) -> Iterator[Index | GroupCou
         own[rows] = upgrade.folds_by_rule(
             context.version, context.recipe.seed, index.take(rows).select()
         )
-    groups = find_groups(index, _has_fold(index), index.group_hashes, "fold", context)
-    folds = earlier_parts(index, groups, own, index["fallback_fold"])
-    yield count_groups(index, groups, folds)
-    yield index.with_columns(fold=folds).staged(context.scratch)
+    chosen = _has_fold(index)
+    offers = (np.where(chosen, it, -1) for it in (own, index["fallback_fold"]))
+    index = index.with_columns(fold=earlier_parts(index, chosen, own, *offers, context=context))
+    index = yield from leave_out(index, "fold", context)
+    yield count_groups(index, find_groups(index, chosen, "fold", context), index["fold"])
+    yield index.staged(context.scratch)
 
 
 def share_folds(context: BuildContext, stats: Merged) -> Iterator[Shares | Finding]:
     """Share out the free groups, the largest first, so that each class is as even as can be."""
+    check_left_out(stats[LeftOut], context)
     counts, count = stats[GroupCounts], context.recipe.folds or 0
     by_class = defaultdict[int, Positions](lambda: np.zeros(count, np.int64))
     for (label, fold), examples in counts.placed.items():
@@ -84,12 +89,10 @@ def share_folds(context: BuildContext, stats: Merged) -> Iterator[Shares | Findi
 
 def deal_folds(index: Index, context: BuildContext, shares: Shares) -> Iterator[Index | Finding]:
     """Yield a bucket in which every example of train and val has its fold."""
-    groups = find_groups(
-        index, _has_fold(index) & (index["fold"] < 0), index.group_hashes, "fold", context
-    )
+    groups = find_groups(index, _has_fold(index) & (index["fold"] < 0), "fold", context)
     folds = deal(index, groups, index["fold"], shares)
     yield from warn_of_torn(
-        _TORN, index, _has_fold(index) & ~index["dropped"], index.group_hashes, folds
+        _TORN, index, _has_fold(index) & ~index["dropped"], index["joined"], folds
     )
     yield index.with_columns(fold=folds).staged(context.scratch)
 

@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draws
-from recordmill.formats.hashing import tied
+from recordmill.formats.hashing import places_among, tied
 from recordmill.formats.lists import Distinct, Mask, Positions, is_list, items, lengths
 from recordmill.reporting.findings import CountedWarning, counted_warnings
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.profile import LISTED
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index
+from recordmill.transforms.links import first_links
 from recordmill.transforms.quotas import Stratum
 
 NO_CLASS = -1
@@ -115,12 +116,10 @@ class Shares(NamedTuple):
         return np.sort(ends.searchsorted(np.arange(start, start + count) * step % total, "right"))
 
 
-def find_groups(
-    index: Index, chosen: Mask, hashes: Hashes, purpose: str, context: BuildContext
-) -> Groups:
-    """Return the groups that equal `hashes` make of some rows."""
+def find_groups(index: Index, chosen: Mask, purpose: str, context: BuildContext) -> Groups:
+    """Return the groups among some rows."""
     rows, counts = np.flatnonzero(chosen), context.totals.classes
-    if len(tied(hashes := hashes[rows])):
+    if len(tied(hashes := index["joined"][rows])):
         firsts, of_row, _ = Distinct.by(hashes)
     else:
         firsts = of_row = np.arange(len(rows))
@@ -141,21 +140,25 @@ def find_groups(
 
 
 def earlier_parts(
-    index: Index, groups: Groups, own: NDArray[Any], fallback: NDArray[Any]
+    index: Index, chosen: Mask, own: NDArray[Any], *offers: NDArray[Any], context: BuildContext
 ) -> NDArray[np.int16]:
-    """Return the part that each row of the index keeps, or -1.
+    """Return the part that each of the chosen rows keeps, or -1.
 
-    That is its own, or else that of the rest of its group, or else one that an example of its group
-    had before it was dropped or removed.
+    That is its own, or else the one that a stored example of its group has, or else the first that
+    any example of its group offers. Where links have joined groups of several parts, an example
+    goes with those that share its first link, or else to the last of the parts.
     """
-    parts = np.full(len(index), -1, np.int16)
-    found = own = own[groups.rows]
-    for offered in np.where(index["dropped"][groups.rows], -1, own), own, fallback[groups.rows]:
-        if (found < 0).any() and (has_part := offered >= 0).any():
-            of_group = np.full(len(groups.sizes), -1, np.int16)
-            np.maximum.at(of_group, groups.of_row[has_part], offered[has_part])
-            found = np.where(found < 0, of_group[groups.of_row], found)
-    parts[groups.rows] = found
+    parts = np.where(chosen, own, -1).astype(np.int16)
+    groups = [index["joined"]]
+    if len(context.links) > 1 and not context.recipe.allow_leaks:
+        groups.insert(0, np.where(firsts := first_links(index, context), firsts, groups[0]))
+    for offered in np.where(index["dropped"] | ~chosen, -1, own), *offers:
+        givers = np.flatnonzero(offered >= 0)
+        givers = givers[np.argsort(-offered[givers], kind="stable")]
+        for hashes in groups if len(givers) else ():
+            if len(takers := np.flatnonzero(chosen & (parts < 0))):
+                places = places_among(hashes[takers], hashes[givers])
+                parts[takers] = np.where(places < 0, -1, offered[givers][places])
     return parts
 
 

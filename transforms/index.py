@@ -17,20 +17,21 @@ from numpy.typing import NDArray
 
 from recordmill.formats.arrow_blobs import load, part_count, scatter, stage
 from recordmill.formats.draws import Hashes
+from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import Distinct, Mask, Positions, columns_of
 from recordmill.formats.scratch import Blob
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import COLUMNS
 from recordmill.store.layout import REMOVED
+from recordmill.store.links import KINDS, is_among
 from recordmill.transforms.stages import Result, Stage, flat_map
 
 _NO, _NONE, _ZERO = np.False_, np.int16(-1), np.uint64(0)
 _DEFAULTS: dict[str, Any] = {
     # Stored columns that some sources lack.
-    **dict.fromkeys(
-        ("id", "content", "group", "record_hash", "key_hash", "inputs_hash", "label_hash"), _ZERO
-    ),
+    **dict.fromkeys(("id", "content", "group", "record_hash", "key_hash"), _ZERO),
+    **dict.fromkeys(("inputs_hash", "label_hash", "details", *KINDS), _ZERO),
     **dict.fromkeys(("line", "size"), np.int32(0)),
     # From the source. `batch` and `row` also say where its values are, unless its file was skipped.
     "predefined": _NONE,  # Its predefined split, other than train.
@@ -41,19 +42,20 @@ _DEFAULTS: dict[str, Any] = {
     "fallback_split": _NONE,  # That of a removed file of its name. Its group overrules it.
     "fallback_fold": _NONE,
     "was_predefined": _NO,
+    "was_moved": _NO,  # Its file has another path now.
     "was_stored": _NO,  # The previous version has a record of it.
     "was_removed": _NO,  # The previous version only remembers it.
-    "old_shard": np.int32(
-        -1
-    ),  # Where that record is, if it can be reused. Counted over all splits.
+    "old_shard": np.int32(-1),  # Where a reusable record of it is, counted over all splits.
     "old_record": np.int32(0),
     "same_record": _NO,  # Its values are as they were.
     "same_place": _NO,  # So is its place in the source.
     "same_index": _NO,  # So are all of its stored columns.
     "gone": _NO,  # It has left the source.
     "dropped": _NO,  # It gets no record, for whatever reason.
-    # From FindCopies. FindNearDuplicates may add `joined`, which stands in for `group`.
+    # From FindCopies.
     "occurrence": _ZERO,  # How many examples with its id come before it.
+    # From FindNearDuplicates. LinkExamples then adds `joined`: the group that it is split with.
+    "near": _ZERO,  # What it shares with all that it is linked to by looking alike.
     # From AssignSplits and AssignFolds. SplitByTime may add `by_time` first.
     "split": _NONE,
     "fold": _NONE,
@@ -110,7 +112,7 @@ class Index:
     def __getitem__(self, name: str) -> NDArray[Any]:
         """Return a column as NumPy has it, with its default where it has no value."""
         if name not in self:
-            return np.full(self._size, _DEFAULTS[name])
+            return np.full(self._size, _DEFAULTS[name[: name.find(":") + 1] or name])
         column, default = self.column(name), _DEFAULTS.get(name)
         column = (
             column.fill_null(0 if default is None else default.item())
@@ -135,8 +137,12 @@ class Index:
 
     def select(self, names: Collection[str] | None = None) -> pa.RecordBatch:
         """Return those of some columns that it has, or all."""
+        return pa.record_batch({it: self.column(it) for it in self.names(names)})
+
+    def names(self, among: Collection[str] | None = None) -> list[str]:
+        """Return the names of those of some columns that it has, or of all."""
         own = sorted({*self._columns, *self._blobs})
-        return pa.record_batch({it: self.column(it) for it in own if names is None or it in names})
+        return [it for it in own if among is None or is_among(it, among)]
 
     def take(self, rows: Positions | Mask, names: Collection[str] | None = None) -> "Index":
         """Return some of its rows."""
@@ -168,14 +174,12 @@ class Index:
         return "key" in self
 
     @property
-    def group_hashes(self) -> Hashes:
-        """A hash that each example shares with its group or, without one, with its copies."""
-        return self[next(name for name in ("joined", "group", "id") if name in self)]
-
-    @property
     def contents(self) -> Hashes:
         """A hash that an example shares with its copies, besides its id."""
-        return self["content"] if "content" in self else self["inputs_hash"] + self["label_hash"]
+        if not self.lists_files:
+            return self.get("content", self["inputs_hash"] + self["label_hash"])
+        said = [(name, self.column(name)) for name in ("cells", "annotations")]
+        return np.asarray(self["label_hash"] + hash_rows(said, len(self), 1)[0])
 
     @property
     def own_hashes(self) -> Hashes:
@@ -219,12 +223,17 @@ def as_stored(index: Index, context: BuildContext) -> pa.RecordBatch:
 
 
 def buckets_of(hashes: Hashes, context: BuildContext) -> Positions:
-    """Return the bucket of each hash. A small dataset has one."""
+    """Return the bucket of each hash."""
+    return (hashes % _bucket_count(context)).astype(np.int64)
+
+
+def _bucket_count(context: BuildContext) -> int:
+    """A small dataset has one."""
     rows = context.totals.rows
     if context.previous:  # Those that have left may be far more, as they are in a rolling window.
         rows = max(rows, sum(it.records for it in context.version.manifest.splits.values()))
         rows += sum(it.size for it in context.version.tables(REMOVED)) // _REMOVED_BYTES
-    return (hashes % part_count(rows * _ROW_BYTES)).astype(np.int64)
+    return part_count(rows * _ROW_BYTES)
 
 
 def slices_by_key(
@@ -248,15 +257,18 @@ class Regroup(Stage):
 
 def slice_bucket(
     index: Index, context: BuildContext, by: Callable[[Index], Hashes]
-) -> Iterator[tuple[int, IndexSlice]]:
-    """Stage a bucket's rows by their next buckets."""
+) -> Iterator[tuple[int, IndexSlice | Index]]:
+    """Stage a bucket's rows by their next buckets. The only bucket goes on as it is."""
+    if _bucket_count(context) == 1:
+        return iter([(0, index.staged(context.scratch))])
     return slices_by_key(
         f"{index.bucket:09d}", index.select(), buckets_of(by(index), context), context.scratch
     )
 
 
-def gather_bucket(
-    group: tuple[int, Iterable[IndexSlice]], context: BuildContext
-) -> Iterator[Index]:
+def gather_bucket(group: tuple[int, Iterable[Any]], context: BuildContext) -> Iterator[Index]:
     """Join the slices of one bucket."""
-    yield Index.gather(group[1], group[0]).staged(context.scratch)
+    if _bucket_count(context) == 1:
+        yield from group[1]
+    else:
+        yield Index.gather(group[1], group[0]).staged(context.scratch)

@@ -8,9 +8,10 @@ from apache_beam.pvalue import AsSingleton, PCollection
 from recordmill.formats.arrow_blobs import scatter
 from recordmill.formats.draws import draw_each
 from recordmill.formats.lists import values_of, with_columns
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Merged
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.tables import Table
+from recordmill.sources.files.links import with_links
 from recordmill.sources.files.table import FileSlice
 from recordmill.sources.kinds import file_reader
 from recordmill.store.builds import BuildContext
@@ -26,6 +27,7 @@ class Labelled(NamedTuple):
 
     files: PCollection[tuple[int, FileSlice]]
     context: PCollection[BuildContext]
+    stats: PCollection[Merged]
     findings: AllFindings
 
 
@@ -49,7 +51,9 @@ class LabelFiles(Composite):
         planned = (listed.stats, *(it.stats for it in steps)) | PlanSource(listed.context)
         labelled = joined.main | GroupItems() | flat_map(label_files, AsSingleton(planned.elements))
         findings = (*listed.findings, *(it.findings for it in steps), *planned.findings)
-        return Labelled(labelled.main, planned.elements, (*findings, labelled.findings))
+        return Labelled(
+            labelled.main, planned.elements, labelled.stats, (*findings, labelled.findings)
+        )
 
 
 def cut_tables(files: list[Any], context: BuildContext) -> Iterator[Any]:
@@ -67,11 +71,10 @@ def join_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
     return file_reader(context).join(items)
 
 
-def label_files(
-    items: list[Any], context: BuildContext
-) -> Iterator[tuple[int, FileSlice] | Finding]:
+def label_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
     """Apply the source's plan, and stage the files by the buckets of their keys."""
     files = yield from file_reader(context).label(items)
+    files = yield from with_links(files, context.plan.schema)
     files = with_columns(files, key_hash=draw_each(0, "key", values_of(files["key"])))
     for bucket, blob in scatter(
         files, file_buckets(files["key_hash"].to_numpy(), context), context.scratch

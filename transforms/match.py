@@ -33,7 +33,8 @@ from recordmill.reporting.findings import (
     Increment,
 )
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import HASHES
+from recordmill.store.index import HASHES, OF_IMAGES
+from recordmill.store.links import KINDS
 from recordmill.transforms.batches import Batch, SourceExamples
 from recordmill.transforms.index import (
     SORTS_LAST,
@@ -168,9 +169,12 @@ def match_bucket(
         if not context.recipe.forget_removed:
             gone = old.take(
                 is_left & (old["previous_split"] >= 0) & (old["id"] != 0),
-                (*HASHES, *_HISTORY, "was_stored"),
+                (*HASHES, *OF_IMAGES, *_HISTORY, "was_stored"),
             )
-            parts.append(gone.with_columns(gone=np.full(len(gone), True)).select())
+            in_train = gone["previous_split"] == context.splits.index("train")
+            rows = pa.array(np.arange(len(gone)), mask=in_train)
+            images = {it: gone.column(it).take(rows) for it in gone.names(OF_IMAGES)}
+            parts.append(gone.with_columns(**images, gone=np.full(len(gone), True)).select())
     if any(map(len, parts)):
         index = Index.of(concat_batches(parts), group[0])
         yield index.with_columns(dropped=index["rejected"] | index["gone"]).staged(context.scratch)
@@ -192,6 +196,8 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
     same_record, same_place = is_same("record") & context.keeps_records, is_same("place")
     return new.with_columns(
         **history,
+        was_moved=is_known
+        & (~is_same("key_hash") if new.lists_files else is_same("line") & ~is_same("file")),
         was_stored=is_known & old["was_stored"][places],
         old_shard=np.where(
             is_known & context.keeps_records, old["old_shard"][places], np.int32(-1)
@@ -201,7 +207,7 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
         same_place=same_place,
         same_index=same_record
         & same_place
-        & is_same("file_set", "revision", "group", "predefined"),
+        & is_same("file_set", "revision", "group", "predefined", *KINDS),
     )
 
 
@@ -230,8 +236,8 @@ def _hashes(index: Index, names: Sequence[str]) -> Hashes:
             total += _hashes(index, _JOINT[name])
         elif name in ("file", "file_set"):
             total += hash_texts(index.column(name))
-        elif name in index:  # A column of zeros is like none.
-            total += mix(index[name].astype(np.uint64))
+        else:  # A column of zeros is like none.
+            total += sum(mix(index[it].astype(np.uint64)) for it in index.names([name]))
     return total
 
 

@@ -15,7 +15,7 @@ from recordmill.sources.kinds import row_reader
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.rows import FileSet
-from recordmill.store.builds import BuildContext, Totals
+from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
 from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
 from recordmill.transforms.listing import Listed
@@ -113,7 +113,9 @@ class ParseRows(Composite):
         findings = (*parts.findings, parsed.findings, *planned.findings, converted.findings)
         totals = summed("Totals", converted.stats)
         checked = once(blocks.pipeline, check_source, context, totals, all_findings(findings))
-        return SourceExamples(converted.main, checked.main, findings, (converted["skipped"],))
+        return SourceExamples(
+            converted.main, checked.main, (*findings, checked.findings), (converted["skipped"],)
+        )
 
 
 def list_given(context: BuildContext) -> Iterator[tuple[str, Work]]:
@@ -180,7 +182,7 @@ def convert_blocks(
             yield Increment(PROCESSED, len(work.file_set.files))
 
 
-def read_file_set(file_set: FileSet, context: BuildContext) -> Iterator[Batch | Totals | Finding]:
+def read_file_set(file_set: FileSet, context: BuildContext) -> Iterator[Batch | Stats | Finding]:
     """Read a skipped file set after all. Its notes already have what parsing it shows."""
     reader = row_reader(context)
     for part in _without_findings(reader.cut(file_set)):
@@ -191,7 +193,7 @@ def read_file_set(file_set: FileSet, context: BuildContext) -> Iterator[Batch | 
 
 def _converted(
     block: Any, file_set: str | None, context: BuildContext
-) -> Iterator[Batch | Totals | Finding]:
+) -> Iterator[Batch | Stats | Finding]:
     for found in row_reader(context).convert(block):
         if not isinstance(found, ExampleBatch):
             yield found

@@ -8,17 +8,14 @@ import numpy as np
 from apache_beam.pvalue import AsSingleton, PCollection
 from numpy.typing import NDArray
 
-from recordmill.formats.draws import Hashes
 from recordmill.formats.lists import Mask
 from recordmill.reporting.findings import (
     TORN_GROUP,
     DatasetWarning,
     Finding,
     Guess,
-    counted_warnings,
 )
 from recordmill.reporting.stats import Merged
-from recordmill.schemas.profile import LISTED
 from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
@@ -33,12 +30,20 @@ from recordmill.transforms.groups import (
     warn_of_torn,
 )
 from recordmill.transforms.index import Index
+from recordmill.transforms.leaks import (
+    TRAIN,
+    LargestGroup,
+    LeftOut,
+    check_left_out,
+    check_moves,
+    check_ratios,
+    find_largest,
+    leave_out,
+)
 from recordmill.transforms.previous import keeps_old_rule
 from recordmill.transforms.quotas import Stratum, apportion, warn_of_quotas
 from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
 
-_MOVED = "Examples that left their earlier split because of their time or a predefined split"
-_TRAIN = DRAWN_SPLITS.index("train")
 _FEW = 0.1
 
 
@@ -55,16 +60,19 @@ class AssignSplits(Stage):
         return Result(dealt.main, (shares.findings, dealt.findings))
 
 
-def keep_splits(
-    index: Index, context: BuildContext
-) -> Iterator[Index | GroupCounts | Counter[str]]:
+def keep_splits(index: Index, context: BuildContext) -> Iterator[Any]:
     """Yield a bucket with the splits that are settled already, and count its groups."""
-    own, fallback = _earlier_splits(index, context)
-    is_pooled = index["predefined"] < 0
-    groups = find_groups(index, is_pooled, _group_hashes(index), "split", context)
-    splits = np.where(is_pooled, earlier_parts(index, groups, own, fallback), index["predefined"])
-    yield count_groups(index, groups, splits)
-    yield index.with_columns(split=splits).staged(context.scratch)
+    fixed, own, fallback = _earlier_splits(index, context)
+    is_pooled = fixed < 0
+    # What is linked with a predefined split must not be drawn. It is left out, or stays in train.
+    beside = np.where(is_pooled | context.recipe.allow_leaks, -1, TRAIN)
+    own, fallback = np.where(is_pooled, own, -1), np.where(is_pooled, fallback, -1)
+    splits = earlier_parts(index, is_pooled, own, beside, own, fallback, context=context)
+    index = index.with_columns(split=np.where(is_pooled, splits, fixed))
+    index = yield from leave_out(index, "split", context)
+    yield count_groups(index, find_groups(index, is_pooled, "split", context), index["split"])
+    yield from find_largest(index, context)
+    yield index.staged(context.scratch)
     was_stored = index["was_stored"]
     yield Counter(
         groups=len(np.unique(index["group"][_is_grouped(index, context) & is_pooled])),
@@ -79,6 +87,7 @@ def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Find
     if not context.totals.rows:
         yield Shares({}, {})
         return
+    check_left_out(stats[LeftOut], context)
     yield from _findings_of_splits(context, stats[Counter])
     placed = Counter(
         {(label, context.splits[split]): n for (label, split), n in counts.placed.items()}
@@ -105,25 +114,27 @@ def share_splits(context: BuildContext, stats: Merged) -> Iterator[Shares | Find
     sizes: dict[Stratum, Sequence[int]] = {
         it: (val[it], test[it], n - val[it] - test[it]) for it, n in free.items()
     }
-    yield Shares.of(sizes, counts, {group.draw: _TRAIN for group in reserved})
+    examples = Counter[str]()
+    for (_, split), count in placed.items():
+        examples[split] += count
+    for stratum, groups_of_split in sizes.items():
+        examples.update(
+            {s: n * stratum.size for s, n in zip(DRAWN_SPLITS, groups_of_split, strict=True)}
+        )
+    if not (context.recipe.split_by_time or context.recipe.fold_column):
+        check_ratios(stats[LargestGroup], examples, context)
+    yield Shares.of(sizes, counts, {group.draw: TRAIN for group in reserved})
 
 
 def deal_splits(index: Index, context: BuildContext, shares: Shares) -> Iterator[Index | Finding]:
     """Yield a bucket in which every example has its split."""
-    groups = find_groups(index, index["split"] < 0, _group_hashes(index), "split", context)
-    splits, before = deal(index, groups, index["split"], shares), index["previous_split"]
-    moved = np.flatnonzero(~index["dropped"] & (before >= 0) & (before != splits))
-    yield from counted_warnings(_MOVED, list(map(index.key, moved[:LISTED])), len(moved))
+    groups = find_groups(index, index["split"] < 0, "split", context)
+    index = index.with_columns(split=deal(index, groups, index["split"], shares))
+    check_moves(index, context)
     if context.recipe.group_by:
-        yield from warn_of_torn(
-            TORN_GROUP, index, _is_grouped(index, context), index["group"], splits
-        )
-    yield index.with_columns(split=splits).staged(context.scratch)
-
-
-def _group_hashes(index: Index) -> Hashes:
-    """Rows that are equal are split apart, unless a group holds them together."""
-    return index.group_hashes if "group" in index or "joined" in index else index.own_hashes
+        is_grouped = _is_grouped(index, context)
+        yield from warn_of_torn(TORN_GROUP, index, is_grouped, index["group"], index["split"])
+    yield index.staged(context.scratch)
 
 
 def _is_grouped(index: Index, context: BuildContext) -> Mask:
@@ -136,19 +147,20 @@ def _is_grouped(index: Index, context: BuildContext) -> Mask:
     return np.asarray(~index["dropped"] & has_name)
 
 
-def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return the split that each example keeps, and the one that its group may overrule."""
-    if "by_time" in index:
-        return index["by_time"], index["by_time"]
-    own, fallback = index["previous_split"], index["fallback_split"]
-    # One that was taken out of a predefined split was moved on purpose.
+def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], ...]:
+    """Return each example's predefined split, the one it keeps, and one its group may overrule."""
+    fixed, own, fallback = index["predefined"], index["previous_split"], index["fallback_split"]
     predefined = [context.splits.index(split) for split in context.totals.predefined]
-    was_moved = index["was_predefined"] & np.isin(np.where(own < 0, fallback, own), predefined)
+    has_left = index["was_predefined"] & np.isin(np.where(own < 0, fallback, own), predefined)
+    fixed = np.where(index["gone"] & has_left, own, fixed)
+    if "by_time" in index:
+        own = fallback = np.where(index["gone"], own, index["by_time"])
+        return fixed, own, fallback
     if keeps_old_rule(context) and context.version.has(upgrade.SHARES):
         hashes = index.get("group", index.own_hashes)
         listed, fallback = upgrade.splits_by_rule(context.version, context.recipe.seed, hashes)
         own = np.where(own < 0, listed, own)
-    return np.where(was_moved, -1, own), np.where(was_moved, -1, fallback)
+    return fixed, np.where(has_left, -1, own), np.where(has_left, -1, fallback)
 
 
 def _findings_of_splits(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:

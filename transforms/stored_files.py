@@ -28,7 +28,6 @@ from recordmill.sources.files.table import FileSlice, FileTable, read_digests
 from recordmill.sources.kinds import file_reader
 from recordmill.store.builds import BuildContext
 from recordmill.store.decoders import DECODED_AGAIN, outdated
-from recordmill.store.index import HASHES
 from recordmill.transforms.index import Index
 from recordmill.transforms.order import range_of, shuffled
 from recordmill.transforms.previous import PreviousSlice, list_previous, read_previous
@@ -48,7 +47,10 @@ _OF_BYTES = pa.schema(
     }
 )
 """What the previous version knows of a file's bytes."""
-_READ = (*HASHES, *_OF_BYTES.names, "key", "size", "revision", "digest")
+_READ = (
+    *("id", "key_hash", "split", "was_predefined", "fold"),
+    *("key", "size", "revision", "digest", *_OF_BYTES.names),
+)
 
 
 class Found(NamedTuple):

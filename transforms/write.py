@@ -15,7 +15,7 @@ from recordmill.reporting import events
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.manifest import FileInfo
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import HASHES, write_table
+from recordmill.store.index import HASHES, OF_IMAGES, write_table
 from recordmill.store.layout import LEFT_OUT, REMOVED
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.writer import (
@@ -210,10 +210,10 @@ def write_unstored(index: Index, context: BuildContext) -> Iterator[FileInfo]:
         rows = as_stored(index.take(left_out), context)
         yield write_table(context.staging.draft, f"{LEFT_OUT}-{index.bucket:05d}.parquet", [rows])
     if gone.any():
-        removed = index.take(gone, (*HASHES, "previous_split", "previous_fold"))
+        removed = index.take(gone, (*HASHES, *OF_IMAGES, "previous_split", "previous_fold"))
         removed = removed.with_columns(
             split=split_names(removed["previous_split"], context), fold=removed["previous_fold"]
         )
         yield write_table(
-            context.staging.draft, f"{REMOVED}-{index.bucket:05d}.parquet", [removed.select(HASHES)]
+            context.staging.draft, f"{REMOVED}-{index.bucket:05d}.parquet", [removed.select()]
         )

@@ -229,7 +229,6 @@ class AnnotatedReader(ImageReader):
     def review_examples(
         self, examples: list[FileExample], splits: list[str]
     ) -> Iterator[Counter[Any] | Finding]:
-        yield from super().review_examples(examples, splits)
         if self.context.dry_run:
             found = [decode_targets(it.annotation) for it in examples if it.annotation]
             yield Increment(

@@ -12,13 +12,17 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.images.fingerprints import fingerprint_bytes, image_hash, thumbnail_of
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.arrays import Tensors
 from recordmill.schemas.features import images_among
 from recordmill.sources.corrections import Corrections
 from recordmill.sources.examples.plan import ExamplePlan
+from recordmill.sources.examples.splits import as_texts
 from recordmill.sources.examples.stats import ExampleStats, Loaded, stats_of_block
+from recordmill.sources.links import may_group
 from recordmill.sources.origin import Origin
 from recordmill.sources.row_blocks import ExampleBatch, index_rows
+from recordmill.sources.row_links import Hints
 
 
 def survey_block(
@@ -35,7 +39,7 @@ def survey_block(
 
 def convert_block(
     origin: Origin, loaded: Loaded, plan: ExamplePlan, corrections: Corrections, scratch: str
-) -> Iterator[ExampleBatch | Finding]:
+) -> Iterator[ExampleBatch | Stats | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     if count := len(loaded.lines):
         flats = flatten(loaded, plan)
@@ -69,6 +73,7 @@ def convert_block(
             faults,
             corrections,
             scratch,
+            Hints(_ids(loaded, plan)),
             dict(zip(["content"], second, strict=False)) | _of_first_image(flats, columns, plan),
         )
     events.send(events.Advanced(count))
@@ -90,6 +95,17 @@ def feature_columns(flats: Mapping[str, Flat], plan: ExamplePlan) -> dict[str, p
     for source, (name, feature) in zip(plan.sources, plan.schema.features.items(), strict=True):
         columns |= codec_for(feature).to_columns(name, flats[source], plan.ids.get(source))
     return columns
+
+
+def _ids(loaded: Loaded, plan: ExamplePlan) -> dict[str, pa.Array]:
+    """Return the features of single values that may be groups, whether or not they are stored."""
+    label = dict(zip(plan.schema.features, plan.sources, strict=True)).get(plan.schema.label or "")
+    single = {
+        n: it for n, it in loaded.values.items() if n != label and np.asarray(it[0]).size == 1
+    }
+    return {
+        n: as_texts(it) for n, it in single.items() if may_group(n, as_texts(it[:1])[0].as_py())
+    }
 
 
 def _of_first_image(

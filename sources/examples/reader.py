@@ -64,7 +64,7 @@ class ExampleReader(RowReader[T]):
             yield it
         return SourcePlan()
 
-    def convert(self, block: ExampleBlock) -> Iterator[ExampleBatch | Finding]:
+    def convert(self, block: ExampleBlock) -> Iterator[ExampleBatch | Stats | Finding]:
         context = self.context
         # The survey has yielded these findings.
         for origin, loaded in result_of(by_split(block.origin, block.load(), context.recipe)):

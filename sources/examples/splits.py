@@ -33,7 +33,7 @@ def by_split(
         )
     if any(each is not None and np.size(each) > 1 for each in found):
         raise UsageError(f"--split-column: {quoted(name)} holds arrays, expected single values.")
-    column = pa.array(map(_text, found), pa.string())
+    column = as_texts(found)
 
     def where(row: int) -> str:
         return origin.key(lines[row])
@@ -47,6 +47,11 @@ def by_split(
         start = origin._replace(line=int(lines[rows[0]]), split=split)
         blocks.append((start, Loaded(lines[rows], taken, loaded.roles)))
     return blocks
+
+
+def as_texts(values: Values) -> pa.Array:
+    """Return single values as text."""
+    return pa.array(map(_text, values), pa.string())
 
 
 def _text(value: Any) -> str | None:

@@ -42,7 +42,6 @@ class FileExample(msgspec.Struct, gc=False, array_like=True):
     row_files: Sequence[SourceFile | None] = ()
     """If it is a table's row, its file for each feature. `input` then stands for them all."""
     classes: tuple[str, ...] = ()
-    ids: str | None = None
     annotation: bytes | None = None
     facts: ExampleFacts | None = None
     fingerprint: bytes | None = None
@@ -80,8 +79,8 @@ def new_examples(files: FileTable) -> list[FileExample]:
         zip(*files_by_feature(files), strict=True) if are_rows(files) else itertools.repeat(())
     )
     classes = map(class_names, decode_labels(files["label"]))
-    said = values_of(files["ids"]), values_of(files["annotation"])
-    return list(map(FileExample, files_in(files), of_rows, classes, *said))
+    annotations = values_of(files["annotation"])
+    return list(map(FileExample, files_in(files), of_rows, classes, annotations))
 
 
 def examples_in(values: pa.RecordBatch) -> list[FileExample]:

@@ -23,8 +23,9 @@ from recordmill.sources.files.label_columns import Roles, choose_columns, choose
 from recordmill.sources.files.label_kinds import parse_label_columns, parse_labels
 from recordmill.sources.files.label_table import LabelTable, read_label_table
 from recordmill.sources.files.labels import normalized
-from recordmill.sources.files.likely_groups import likely_groups, may_be_group
+from recordmill.sources.files.links import encode_ids
 from recordmill.sources.files.names import FileIndex, ambiguous, file_name
+from recordmill.sources.links import may_group
 from recordmill.sources.split_column import LEFT_OUT, divide_rows, warn_if_split
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.builds import BuildContext
@@ -45,7 +46,7 @@ class LabelRow(Mention):
     cells: tuple[Any, ...] = ()
     split: str | None = None
     group: str | None = None
-    ids: str | None = None
+    ids: bytes | None = None
     fault: str | None = None
 
     @property
@@ -107,6 +108,7 @@ class _LabelFiles:
             self._read_groups()
         else:
             self._read_classes()
+        self._read_ids()
         kept = self._columns_to_keep()
         if kept:
             yield from self._read_cells(kept)
@@ -276,20 +278,23 @@ class _LabelFiles:
                     row.cells = found
 
     def _warn_of_others(self, kept: list[str]) -> Iterator[Finding]:
-        recipe, table, rows = self._context.recipe, self._tables[0], self._rows[0]
+        recipe, table = self._context.recipe, self._tables[0]
         others = {name: table.header.index(name) for name in self._others()}
         if left := [name for name in others if name not in kept]:
             yield Guess({}, f"Left out these columns (--columns can store them): {some(left, 20)}.")
         for name, column in () if recipe.split_column else others.items():
             yield from warn_if_split(name, set(table.texts(column)) - {""})
-        suspects = {
-            name: group_names(table.texts(column), self._source.na)
-            for name, column in others.items()
-            if not recipe.group_by and may_be_group(name, table.rows[0].cells[column])
-        }
-        found = likely_groups(suspects, [it.name for it in rows], [it.label for it in rows])
-        for row, ids in zip(rows, found, strict=True):
-            row.ids = ids
+
+    def _read_ids(self) -> None:
+        """Keep the cells that may name a person or another group, stored or not."""
+        for table, (files, labels), rows in zip(self._tables, self._roles, self._rows, strict=True):
+            ids = {
+                name: table.texts(n)
+                for n, name in enumerate(table.header)
+                if n not in (files, *labels) and may_group(name, table.rows[0].cells[n])
+            }
+            for row, cells in zip(rows, encode_ids(ids), strict=False):
+                row.ids = cells
 
 
 def _unpacked(path: str, context: BuildContext) -> str:

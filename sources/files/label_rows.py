@@ -78,7 +78,7 @@ def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, No
             rows.append(own[0])
             cells.append(encode_rows([row.cells for row in own]))
     files = files.filter(pa.array(stays, pa.bool_()))
-    found = columns_from(rows, dict.fromkeys(("split", "group", "ids"), pa.string()))
+    found = columns_from(rows, {"split": pa.string(), "group": pa.string(), "ids": pa.binary()})
     lines = pa.array(
         [it.line if it.of_split or it.split == "test" else None for it in rows], pa.int64()
     )

@@ -42,7 +42,6 @@ from recordmill.sources.files.labels import (
     labelled_splits,
     layout_keys,
 )
-from recordmill.sources.files.likely_groups import warn_of_leaks
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys
 from recordmill.sources.files.table import (
@@ -266,14 +265,6 @@ class LabelledReader(FileReader[L]):
 
     def plain_values(self, examples: list[FileExample], files: FileTable) -> dict[str, pa.Array]:
         return renamed(super().plain_values(examples, files), self.context.recipe.rename)
-
-    def review_examples(
-        self, examples: list[FileExample], splits: list[str]
-    ) -> Iterator[Counter[Any] | Finding]:
-        yield Counter((it.ids, split) for it, split in zip(examples, splits, strict=True) if it.ids)
-
-    def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
-        return warn_of_leaks(stats[Counter])
 
     def _noting_tables(self, found: Iterator[Any]) -> Iterator[Any]:
         """Pass on what a listing finds, with a warning for each table that should be read."""

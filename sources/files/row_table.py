@@ -16,7 +16,9 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.sources.files.cells import encode_rows, group_names
+from recordmill.sources.files.links import encode_ids
 from recordmill.sources.files.table import FileTable, encode_labels, files_column, to_table
+from recordmill.sources.links import id_columns
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.reading import as_text
@@ -87,6 +89,12 @@ def rows_with_files(
         group=pa.array([groups[row] for row in kept], pa.string()),
         cells=pa.array([encode_rows([[it[row] for it in values]]) for row in kept], pa.binary()),
     )
+    label = plan.columns[schema.label].name if schema.label else None
+    ids = {
+        n: as_text(it).take(pa.array(kept, pa.int64())).to_pylist()
+        for n, it in id_columns(cells, label).items()
+    }
+    table = with_columns(table, ids=pa.array(encode_ids(ids), pa.binary())) if ids else table
     if not keeps_order:
         return table
     return with_columns(

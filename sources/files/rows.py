@@ -2,24 +2,22 @@
 
 import functools
 import posixpath
-from collections import ChainMap, Counter, defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recordmill.features.kinds import file_codec
-from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess
+from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.inputs import SourceFile
-from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.sources.base import FilesRead
 from recordmill.sources.corrections import Parse, label_parser
 from recordmill.sources.file_search import FileSearch
-from recordmill.sources.files.decoding import FileExample
 from recordmill.sources.files.file_cells import RowFiles, find_among, find_at, take_files
 from recordmill.sources.files.join import Staged, into_buckets, load_bucket
 from recordmill.sources.files.names import FileIndex, ambiguous, bucket_for
@@ -41,12 +39,11 @@ from recordmill.storage.files import concurrently, storage_for
 from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.store.codes import UNLISTED_FILES
 from recordmill.store.layout import DRAWN_SPLITS
-from recordmill.text import folded, quoted, some
+from recordmill.text import folded, quoted
 
 _BLOCK_ROWS = 1024
 """Each row costs a look at its files, so blocks are far smaller than other tables'."""
 _KEY_BUCKETS = 32
-_SAMPLED_ROWS = 50_000
 
 
 class _Part(NamedTuple):
@@ -167,27 +164,6 @@ class FileRowReader(FileReader[Table]):
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
         files = yield from rows_with_files(parsed.block, keys, columns, self.context)
         return (yield from self.corrected(files, self._label_parser()))
-
-    def review_examples(
-        self, examples: list[FileExample], splits: list[str]
-    ) -> Iterator[Counter[Any]]:
-        if len(self.source.file_types) > 1:  # Otherwise rows that share a file share a split.
-            step = self.context.plan.file_count // _SAMPLED_ROWS + 1
-            rows = zip(examples, splits, strict=True)
-            found = ((file, split) for row, split in rows for file in row.row_files if file)
-            named = ((it.digest or it.path, it.key, split) for it, split in found)
-            yield Counter(each for each in named if bucket_of(each[0], step) == "0")
-
-    def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
-        splits, names = defaultdict(set), {}
-        for file, name, split in sorted(stats[Counter]):
-            splits[file].add(split)
-            names[file] = name
-        if shared := sorted(names[file] for file in splits if len(splits[file]) > 1):
-            yield DatasetWarning(
-                f"Files such as {some(shared[:3])} are in rows of more than one split. To keep "
-                "each file in one split, pass --group-by with a column that such rows share."
-            )
 
     def _label_parser(self) -> Parse | None:
         """A `label` column has its classes as text, whatever their type in the table."""

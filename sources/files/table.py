@@ -34,7 +34,7 @@ _SAID = {
     "group": pa.string(),
     "listed": pa.bool_(),  # Whether a table has a row for it.
     "cells": pa.binary(),  # See cells.py.
-    "ids": pa.string(),  # Its values in the columns that look like groups.
+    "ids": pa.binary(),  # MessagePack: its cells by their columns, where those may be groups.
     "table": pa.string(),
     "line": pa.int64(),  # With `table`, its place in a split that is not shuffled.
     "annotation": pa.binary(),  # Its Targets, as MessagePack.

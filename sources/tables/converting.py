@@ -13,10 +13,13 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import items, rows_of, with_items
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections
+from recordmill.sources.links import id_columns
 from recordmill.sources.row_blocks import ExampleBatch, index_rows
+from recordmill.sources.row_links import Hints
 from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
 from recordmill.sources.tables.plan import TablePlan
@@ -28,7 +31,7 @@ from recordmill.sources.tables.typed import plain_values
 
 def convert_block(
     block: ParsedBlock, plan: TablePlan, corrections: Corrections, scratch: str
-) -> Iterator[ExampleBatch | Finding]:
+) -> Iterator[ExampleBatch | Stats | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
     rows, schema, origin = BlockRows(cells, len(lines), block.style), plan.schema, block.origin
@@ -42,6 +45,12 @@ def convert_block(
     more = {"content": known_by.hash(key, 2)[1]} if key else {}
     group = (grouping[0].name, known_by.hash(grouping)[0]) if grouping else None
     labelled = origin.split in plan.labelled
+    label = plan.columns[schema.label].name if schema.label else None
+    dates = {
+        name: rows.reader(name)(readings[block.style]).values
+        for name, readings in plan.dates.items()
+        if block.style in readings
+    }
     yield from index_rows(
         origin,
         lines,
@@ -53,6 +62,7 @@ def convert_block(
         rows.faults,
         corrections,
         scratch,
+        Hints(id_columns(cells, label), dates),
         more,
     )
     events.send(events.Advanced(len(lines)))

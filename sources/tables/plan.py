@@ -20,7 +20,7 @@ from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.counters import choose_key
 from recordmill.sources.tables.held_types import READ_AS, chosen_types, kept_types
 from recordmill.sources.tables.identity import Identity, plan_identity
-from recordmill.sources.tables.inference import Inference
+from recordmill.sources.tables.inference import Inference, Readings
 from recordmill.sources.tables.labels import ask_about_numbers, plan_label
 from recordmill.sources.tables.parsed import JSON, PARQUET
 from recordmill.sources.tables.reading import Reading
@@ -45,6 +45,8 @@ class TablePlan(NamedTuple):
     identity: Identity
     labelled: set[str | None]
     """The predefined splits that have labels."""
+    dates: dict[str, Readings]
+    """How to read each column of dates that is not stored, as it still shows the rows' order."""
 
 
 class ColumnPlan(NamedTuple):
@@ -89,7 +91,14 @@ def plan_table(
     rules, identity = plan_identity(plan.selection, read_as, plan.inference, *later)
     yield Part(IDENTITY, "", msgspec.json.encode(rules))
     events.send(events.Planned(stats.rows, "converting"))
-    yield TablePlan(plan.columns, plan.schema, identity, plan.labelled)
+    inference, left_out = plan.inference, set(plan.selection.known) - set(plan.selection.stored)
+    times = {
+        name: inference.readings(name, kind, inference.missing_words(name, kind))
+        for name in sorted(left_out)
+        if "lists" not in inference.profile(name).facts
+        if (kind := inference.infer_type(name)) in dates.TYPES
+    }
+    yield TablePlan(plan.columns, plan.schema, identity, plan.labelled, times)
 
 
 def plan_columns(

@@ -120,7 +120,7 @@ class TableReader(RowReader[Table]):
                 yield Code(TYPES_REJECT_ROWS)
         return result
 
-    def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Finding]:
+    def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Stats | Finding]:
         return convert_block(
             block, self.context.plan.details, self.corrections, self.context.scratch
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.hashing import hash_texts
@@ -14,18 +15,20 @@ from recordmill.store.builds import BuildContext
 from recordmill.transforms.index import Index, split_names
 
 ImageTable: TypeAlias = pa.RecordBatch
-"""A row for each image. Its `id` is a hash of its `key`, and `group` is its group's hash.
+"""A row for each image. Its `id` is a hash of its `key`.
 
-Before the split, `split` is only a predefined one. After it, it is null for a dropped image.
+Before the split, `split` is only a predefined one. After it, it is null for a dropped image. One
+that is `gone` is only searched, so that a late copy of it stays out of train.
 """
 
 _COLUMNS = pa.schema(
     {
         **dict.fromkeys(("key", "split", "label"), pa.string()),
-        **dict.fromkeys(("id", "image_hash", "group"), pa.uint64()),
-        **dict.fromkeys(("was_compared", "is_new", "dropped"), pa.bool_()),
+        **dict.fromkeys(("id", "image_hash", "details"), pa.uint64()),
+        **dict.fromkeys(("was_compared", "is_new", "dropped", "gone"), pa.bool_()),
         "file_size": pa.int64(),
         "fingerprint": pa.binary(FINGERPRINT.itemsize),
+        "boxes": pa.binary(),
     }
 )
 _IMAGES_A_SLICE = 8192
@@ -39,7 +42,12 @@ class ImageSlice(NamedTuple):
 
 def image_keys(index: Index) -> pa.Array:
     """Return what to call each example's image."""
-    return index.column("key" if index.lists_files else "image_key")
+    keys = index.column("key" if index.lists_files else "image_key")
+    if not index["gone"].any():
+        return keys
+    return pc.coalesce(
+        keys, pc.binary_join_element_wise("\0", index.column("id").cast(pa.string()), "")
+    )
 
 
 def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
@@ -57,10 +65,13 @@ def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
         "label": index.label_texts(context.schema.classes),
         "id": hash_texts(image_keys(index)),
         "image_hash": index["image_hash" if "image_hash" in index else "id"],
-        "group": index.group_hashes,
-        "was_compared": index["same_record"] & index["same_place"] & index["was_stored"],
+        "details": index["details"] + index["label_hash"],
+        "was_compared": index["gone"]
+        | (index["same_record"] & index["same_place"] & index["was_stored"]),
         "is_new": ~index["was_stored"],
-        "dropped": index["dropped"],
+        "dropped": index["dropped"] & ~index["gone"],
+        "gone": index["gone"],
+        "boxes": index.column("boxes"),
         "file_size": index["size"],
         "fingerprint": index.column("fingerprint"),
     }

@@ -1,95 +1,79 @@
 """`--near-duplicates group` and `drop`: which examples share a split, and which are left out."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
-from recordmill.formats.draws import Hashes
-from recordmill.formats.hashing import hash_texts, places_among
+from recordmill.formats.hashing import hash_texts
 from recordmill.formats.images.fingerprints import similarity
-from recordmill.formats.lists import Positions
-from recordmill.formats.scratch import Blob, load_value, stage_value
+from recordmill.formats.scratch import Blob, stage_value
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import stage_rejects
 from recordmill.transforms.index import SORTS_LAST, Index
+from recordmill.transforms.links import Components, load_once
 from recordmill.transforms.near_duplicates.images import ImageSlice, fingerprints_in, image_keys
-from recordmill.transforms.near_duplicates.pairs import Pairs, labels_conflict, load_pairs
+from recordmill.transforms.near_duplicates.objects import SAME, boxes_agree
+from recordmill.transforms.near_duplicates.pairs import Pairs, load_pairs
 
 
 class Joins(NamedTuple):
-    """Sorted groups beside the one that each is joined to, and the ids of the dropped images."""
+    """The staged Components of the images that look alike, and of those that are dropped."""
 
-    groups: Hashes
-    joined: Hashes
-    dropped: Hashes
+    alike: Blob
+    dropped: Blob
 
 
 def plan_joins(
     context: BuildContext, candidates: Iterable[Blob], slices: Iterable[ImageSlice]
-) -> Iterator[Blob | Finding]:
-    """Yield the staged Joins, and a reject for each image that is dropped."""
-    if context.totals.rows and not context.schema.images:
+) -> Iterator[Joins | Finding]:
+    """Yield the Joins, and a reject for each image that is dropped."""
+    drops = context.recipe.near_duplicates == "drop"
+    if drops and context.totals.rows and not context.schema.images:
         raise UsageError(
-            f"--near-duplicates {context.recipe.near_duplicates} needs images. For arrays, name "
-            "the array of images with --image."
+            "--near-duplicates drop needs images. For arrays, name the array of images with "
+            "--image."
         )
     pairs = load_pairs(context, candidates, slices)
-    kept_for = _choose_dropped(pairs, context) if context.recipe.near_duplicates == "drop" else {}
+    kept_for = _choose_dropped(pairs, context) if drops else {}
     keys, dropped = pairs.images["key"].to_pylist(), np.array(sorted(kept_for), np.int64)
     rejects = [
         Reject(keys[row], f"a near-duplicate of {keys[kept_for[row]]}", False, "near_duplicate")
         for row in dropped.tolist()
     ]
     yield from stage_rejects(rejects, f"{SORTS_LAST} near-duplicates", context.scratch)
-    groups, ends = np.unique(np.concatenate(pairs.values("group")), return_inverse=True)
-    joined = groups[_components(ends.reshape(2, -1), len(groups))]
     ids = pairs.images["id"].to_numpy()[dropped]
-    yield stage_value(Joins(groups, joined, np.sort(ids)), context.scratch)
+    graphs = np.stack(pairs.values("id")), np.stack([ids, ids])
+    yield Joins(*(stage_value(Components.of(edges), context.scratch) for edges in graphs))
 
 
-def apply_joins(index: Index, context: BuildContext, staged: Blob) -> Iterator[Index]:
-    """Yield a bucket with its groups joined and its dropped images marked."""
-    joins, links = _loaded(staged), index.group_hashes
-    places = places_among(links, joins.groups)
-    joined = np.where(places < 0, links, np.append(joins.joined, np.uint64(0))[places])
-    dropped = places_among(hash_texts(image_keys(index)), joins.dropped) >= 0
-    yield index.with_columns(joined=joined, dropped=index["dropped"] | dropped).staged(
+def apply_joins(index: Index, context: BuildContext, joins: Joins) -> Iterator[Index]:
+    """Yield a bucket with the link of its near-duplicates, and its dropped images marked."""
+    ids, none = hash_texts(image_keys(index)), np.zeros(len(index), np.uint64)
+    near, dropped = (load_once(blob).find(ids, none) for blob in joins)
+    yield index.with_columns(near=near, dropped=index["dropped"] | (dropped > 0)).staged(
         context.scratch
     )
-
-
-def _components(edges: Positions, count: int) -> Positions:
-    """Return, for each node of a graph, the lowest one that it is connected with."""
-    roots = np.arange(count)
-    while np.not_equal(*(ends := roots[edges])).any():
-        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
-        while (roots != roots[roots]).any():
-            roots = roots[roots]
-    return roots
 
 
 def _choose_dropped(pairs: Pairs, context: BuildContext) -> dict[int, int]:
     """Return each image to drop, with the one that is kept in its place.
 
     An image goes only for a better one that it looks like itself. Otherwise a whole video, each
-    frame like the next, would come down to one.
+    frame like the next, would come down to one. It stays if anything else of it differs.
     """
+    pairs = pairs.only(~np.logical_or(*pairs.values("gone")))
     images, found = pairs.images, fingerprints_in(pairs.images)
-    labels, hashes, splits = (
-        images[name].to_numpy(zero_copy_only=False) for name in ("label", "image_hash", "split")
+    details, boxes, splits = (
+        images[name].to_numpy(zero_copy_only=False) for name in ("details", "boxes", "split")
     )
     ends = np.concatenate([pairs.first, pairs.second])
     others = np.concatenate([pairs.second, pairs.first])[np.argsort(ends, kind="stable")]
     neighbours = np.split(others, np.cumsum(np.bincount(ends, minlength=images.num_rows)))
-    # A table may have several rows for one file, such as one for each caption.
-    keeps_identical = context.recipe.source.files_grow
     is_open, kept_for = np.full(images.num_rows, True), dict[int, int]()
     for best in _best_first(pairs).tolist():
         reached, seen = [best] if is_open[best] else [], {best}
@@ -102,8 +86,8 @@ def _choose_dropped(pairs: Pairs, context: BuildContext) -> dict[int, int]:
             near = near[is_open[near]]
             scores = similarity(found[near], found[np.full(len(near), best)])
             near = near[scores >= context.recipe.near_duplicate_threshold]
-            stays = labels_conflict(labels[near], labels[best]) | (splits[near] == "test")
-            gone = near[~(stays | (keeps_identical & (hashes[near] == hashes[best])))]
+            near = near[(details[near] == details[best]) & (splits[near] != "test")]
+            gone = near[boxes_agree(boxes[near], boxes[np.full(len(near), best)], SAME)]
             is_open[gone], reached = False, gone.tolist()
             kept_for |= dict.fromkeys(reached, best)
     return kept_for
@@ -115,15 +99,8 @@ def _best_first(pairs: Pairs) -> NDArray[Any]:
     worse = (
         splits != "test",
         splits == "train",
-        np.asarray(pc.equal(images["label"], "")),
         np.asarray(images["is_new"]),
         -found["width"].astype(np.int64) * found["height"],
         -images["file_size"].to_numpy(),
     )
     return np.lexsort(worse[::-1])
-
-
-@functools.lru_cache(1)
-def _loaded(blob: Blob) -> Joins:
-    joins: Joins = load_value(blob)
-    return joins

@@ -36,23 +36,13 @@ from recordmill.transforms.near_duplicates.images import (
     no_images,
     shown_hashes,
 )
+from recordmill.transforms.near_duplicates.objects import ALIKE, boxes_agree
 
 CANDIDATE = np.dtype([("a", "u8"), ("b", "u8"), ("distance", "f4")])
 """Two images by their ids, the lower first."""
 
 _AT_ONCE = 2**15
-_ACROSS = "Near-duplicates in different splits ({})"
-_REMEDIES = {
-    "report": (
-        "--near-duplicates drop removes them, and group keeps them together unless the splits are "
-        "predefined"
-    ),
-    "group": (
-        "predefined splits or an earlier version put them there; --near-duplicates drop removes "
-        "them, but --resplit helps only if the splits are not predefined"
-    ),
-    "drop": "their labels differ, so neither was dropped",
-}
+_ACROSS = "Near-duplicates in different splits"
 _CONFLICT = (
     "Near-duplicates with different labels, which were all kept (relabel or exclude them with "
     "--corrections)"
@@ -93,7 +83,7 @@ def continues_search(context: BuildContext) -> bool:
 def load_pairs(
     context: BuildContext, candidates: Iterable[Blob], slices: Iterable[ImageSlice]
 ) -> Pairs:
-    """Return the pairs with their scores. This holds only the images that are in one."""
+    """Return the pairs whose objects agree. This holds only the images that are in a pair."""
     new = np.frombuffer(b"".join(map(Blob.read, candidates)), CANDIDATE)
     old = _previous_ids(context) if continues_search(context) else np.zeros((2, 0), np.uint64)
     ids = np.concatenate([np.stack([new["a"], new["b"]]), old], axis=1)
@@ -112,9 +102,9 @@ def load_pairs(
     found, scores = fingerprints_in(images), np.zeros(len(first))
     for some in (slice(at, at + _AT_ONCE) for at in range(0, len(first), _AT_ONCE)):
         scores[some] = similarity(found[first[some]], found[second[some]])
-    return Pairs(images, first, second, scores).only(
-        scores >= context.recipe.near_duplicate_threshold
-    )
+    pairs = Pairs(images, first, second, scores)
+    pairs = pairs.only(scores >= context.recipe.near_duplicate_threshold)
+    return pairs.only(boxes_agree(*pairs.values("boxes"), ALIKE))
 
 
 def list_pairs(
@@ -128,19 +118,16 @@ def list_pairs(
         return
     pairs = load_pairs(context, candidates, slices)
     pairs = pairs.only(np.not_equal(*pairs.values("image_hash")))  # Identical files are duplicates.
+    pairs = pairs.only(~np.logical_or(*pairs.values("gone")))
     yield from _lines(pairs, context)
     written = pairs.only(~np.logical_or(*pairs.values("dropped")))
     across = written.only(np.not_equal(*written.values("split")))
     yield Increment(NEAR_DUPLICATES_FOUND, len(pairs.scores))
     yield Increment(NEAR_DUPLICATES_ACROSS_SPLITS, len(across.scores))
-    yield from _warn(_ACROSS.format(_REMEDIES[mode]), across)
+    yield from _warn(_ACROSS, across)
     if mode == "drop":
-        yield from _warn(_CONFLICT, written.only(labels_conflict(*written.values("label"))))
-
-
-def labels_conflict(ours: Any, theirs: Any) -> Any:
-    """Tell where two images both have a label, and not the same one."""
-    return (ours != theirs) & (ours != "") & (theirs != "")
+        ours, theirs = written.values("label")
+        yield from _warn(_CONFLICT, written.only((ours != theirs) & (ours != "") & (theirs != "")))
 
 
 def _previous_ids(context: BuildContext) -> NDArray[np.uint64]:

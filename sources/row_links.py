@@ -1,0 +1,93 @@
+"""The hashes by which a block's rows are linked with others, and by which an edit is noticed."""
+
+import re
+from collections.abc import Generator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from recordmill.formats.draws import Hashes
+from recordmill.formats.hashing import hash_rows
+from recordmill.formats.lists import is_list, items, with_items
+from recordmill.schemas.features import Time
+from recordmill.schemas.schema import Schema
+from recordmill.sources.link_stats import LinkStats, Sample, count_steps, label_numbers
+from recordmill.sources.links import ID, find_links, path_links
+from recordmill.sources.origin import Origin
+from recordmill.store.links import INPUTS, KINDS
+
+_MOST_COLUMNS = 100
+"""Rows of more columns than this are not equal by chance."""
+_TIME = re.compile(r"(?i)(.*_)?(timestamp|datetime|date)|time|day|t")
+
+
+class Hints(NamedTuple):
+    """What a block shows besides its features, by the names of the source's columns."""
+
+    ids: Mapping[str, pa.Array]
+    """The columns that may be groups."""
+    dates: Mapping[str, pa.Array] = {}
+
+
+def link_rows(
+    origin: Origin, columns: Mapping[str, pa.Array], schema: Schema, hints: Hints
+) -> Generator[LinkStats, None, dict[str, Hashes]]:
+    """Return those columns of the index, and yield their stats."""
+    count = len(next(iter(columns.values())))
+    # A column such as `label/shape` is part of the feature that it is named for.
+    features = {it: it if it in schema.features else it.rpartition("/")[0] for it in columns}
+    inputs = {n: it for n, it in columns.items() if features[n] not in (schema.key, schema.label)}
+    label_hash = np.zeros(count, np.uint64)
+    label_hash += sum(_hashed(n, it) for n, it in columns.items() if features[n] == schema.label)
+    inputs_hash, cells = np.zeros(count, np.uint64), []
+    is_narrow = len(inputs) <= _MOST_COLUMNS and all(map(_is_single, inputs.values()))
+    for name, column in inputs.items():
+        inputs_hash += (hashes := _hashed(name, column))
+        cells += [hashes.astype(np.uint32)] if is_narrow else []
+
+    links = {n: np.repeat(it, count) for n, it in path_links(pa.array([origin.file])) if it.any()}
+    links.pop(ID, None)  # --group-by takes no pattern for the files of rows.
+    # A pipeline's examples may be files, whose keys are their paths.
+    keys = columns.get(schema.key or "", pa.nulls(count))
+    are_paths = keys.type == pa.string() and "." in (keys[0].as_py() or "")
+    paths = keys if are_paths else pa.nulls(count, pa.string())
+    found = find_links(hints.ids, inputs if len(inputs) > 1 else {}, paths)
+    links |= {name: it for name, it in found.items() if name != ID}
+
+    labels = label_numbers(columns[schema.label]) if schema.label else np.zeros(count)
+    stats = LinkStats.of(links, labels, np.full(count, not origin.held_out))
+    if inputs_hash.any():
+        stats.samples[INPUTS] = Sample.of(inputs_hash, labels, np.array(cells).T if cells else None)
+    for name, times in () if origin.held_out else _times(columns, schema, hints).items():
+        stats.steps.update(count_steps(name, times, labels))
+    yield stats
+    links = {name: it for name, it in links.items() if name.startswith(KINDS)}
+    return links | {INPUTS: inputs_hash, "label_hash": label_hash}
+
+
+def _hashed(name: str, column: pa.Array) -> Hashes:
+    if pa.types.is_floating((values := items(column)).type):
+        # As numbers, 0.0 and -0.0 would have one hash, and an edit would go unnoticed.
+        column = with_items(column, values.view(f"int{values.type.bit_width}"))
+    return np.asarray(hash_rows([(name, column)], len(column), 1)[0])
+
+
+def _is_single(column: pa.Array) -> bool:
+    return not (is_list(column) or column.type in (pa.binary(), pa.large_binary()))
+
+
+def _times(columns: Mapping[str, pa.Array], schema: Schema, hints: Hints) -> dict[str, pa.Array]:
+    """Return the columns that may say when each row was recorded."""
+    found = dict(hints.dates)
+    for name, feature in schema.features.items():
+        is_number = pa.types.is_integer(columns[name].type) or pa.types.is_floating(
+            columns[name].type
+        )
+        if (
+            is_number
+            and name != schema.label
+            and (isinstance(feature, Time) or _TIME.fullmatch(name))
+        ):
+            found[schema.columns[name].name if name in schema.columns else name] = columns[name]
+    return found
