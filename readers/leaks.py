@@ -37,8 +37,10 @@ def with_leaks(summary: Summary, version: Version) -> Summary:
         held_out = concat_batches(list(_tables(version, split, [*names, *_NAMING])))
         found = {name: np.full(len(held_out), False) for name in names}
         for train in _tables(version, "train", names):
-            for name in set(train.schema.names) & set(held_out.schema.names):
-                theirs = train[name].filter(train[name].cast(pa.bool_()))
+            # A file or a text links rows whichever of their columns it is in.
+            theirs = pa.concat_arrays(train.columns)
+            theirs = theirs.filter(theirs.cast(pa.bool_()))
+            for name in found.keys() & held_out.schema.names:
                 found[name] |= np.asarray(pc.is_in(held_out[name], theirs))
         found[links.NEAR] = _has_near_duplicate(version, split, held_out)
         leaks[split] = int(np.any(list(found.values()), axis=0).sum())

@@ -34,22 +34,31 @@ _WITHIN_AN_ID, _BETWEEN_NEIGHBOURS = 0.1, 0.2
 _STEPS_A_BLOCK = 4096
 
 
+class Facts(NamedTuple):
+    """Each of some examples' `label_numbers`, and a hash that only its copies share."""
+
+    labels: Numbers
+    inputs: Hashes
+
+
 class Sample(NamedTuple):
     """The values of a link that have the lowest hashes. No cutting into blocks changes them."""
 
     hashes: Hashes
     sums: Numbers
-    """For each: how many rows have it, the sum of their labels, and that of the squares."""
-    cells: NDArray[np.uint32]
-    """For each: a hash of each of the columns that it is made of, if those were taken."""
+    """For each: how many rows have it, and the sums of their `Facts` and of the squares."""
+    cells: NDArray[np.int32]
+    """For each: the number in each of the columns that it is made of, or a hash. May be empty."""
 
     @classmethod
-    def of(cls, hashes: Hashes, labels: Numbers, cells: NDArray[Any] | None = None) -> "Sample":
+    def of(cls, hashes: Hashes, facts: Facts, cells: NDArray[Any] | None = None) -> "Sample":
         """Return the sample of some rows."""
         lowest = np.sort(pc.unique(hashes[hashes > 0]).to_numpy())[:_SAMPLED]
         rows = np.flatnonzero((hashes > 0) & (hashes <= lowest.max(initial=0)))
-        cells = np.zeros((len(hashes), 0), np.uint32) if cells is None else cells
-        return cls(hashes[rows], labels[rows, None] ** [0, 1, 2], cells[rows]).merged()
+        labels, inputs = facts.labels[rows], facts.inputs[rows] / 2**64
+        sums = np.stack([np.ones(len(rows)), labels, labels**2, inputs, inputs**2], axis=1)
+        cells = np.zeros((len(rows), 0), np.int32) if cells is None else cells[rows]
+        return cls(hashes[rows], sums, cells).merged()
 
     def merged(self, *others: "Sample") -> "Sample":
         """Return this and other samples as one, with each value once."""
@@ -78,10 +87,10 @@ class LinkStats(Stats):
     """For each column of times, the sums of `count_steps`."""
 
     @classmethod
-    def of(cls, links: Mapping[str, Hashes], labels: Numbers, is_pooled: Mask) -> "LinkStats":
+    def of(cls, links: Mapping[str, Hashes], facts: Facts, is_pooled: Mask) -> "LinkStats":
         """Sample some examples. Only those outside predefined splits are sure to have labels."""
         found = {name: it * is_pooled for name, it in links.items() if name.startswith(_JUDGED)}
-        return cls({name: Sample.of(it, labels) for name, it in found.items() if it.any()})
+        return cls({name: Sample.of(it, facts) for name, it in found.items() if it.any()})
 
     def update(self, other: "LinkStats") -> None:
         for name, sample in other.samples.items():
@@ -125,7 +134,7 @@ def judge_links(stats: LinkStats, context: BuildContext) -> Generator[Finding, N
     if is_drawn and context.schema.label and not (is_answered or recipe.fold_column):
         has_people = any(name.startswith(PERSON) for name in samples.keys() - ignored)
         again = " As examples keep their splits, add --resplit to it." if context.previous else ""
-        for text in () if has_people else _questions(stats):
+        for text in () if has_people else _questions(stats, bool(context.schema.classes)):
             yield Question(f"{text}{again} To split at random, pass --allow-leaks.", "leak")
     return context._replace(ignored_links={*context.ignored_links, *ignored})
 
@@ -133,12 +142,13 @@ def judge_links(stats: LinkStats, context: BuildContext) -> Generator[Finding, N
 def _is_no_link(name: str, sample: Sample, context: BuildContext) -> bool:
     if name.startswith(PERSON):
         # A model that tells people apart needs each of them in train.
-        is_label = context.schema.classes and _labels_among(sample) == len(sample.hashes)
-        is_label = is_label and _spread_within(sample) < 1e-6
+        is_label = context.schema.classes and _spells_label(sample)
         least = 3 if is_bare(name.removeprefix(PERSON)) else 2
         return bool(is_label or sample.values < least or context.recipe.split_by_time)
     if name == INPUTS and sample.cells.size:
-        return _repeats_by_chance(sample)
+        # Pairs of such rows cost nothing to keep together, unless that takes them out of train.
+        is_costly = context.totals.predefined or sample.rows_a_value > 2.5
+        return _repeats_by_chance(sample) or bool(is_costly and _is_full(sample))
     return sample.rows_a_value > min(max(sample.values, _MANY), _VERY_MANY)
 
 
@@ -153,10 +163,20 @@ def _repeats_by_chance(sample: Sample) -> bool:
     return bool(100 * expected > max(found, 1 / _SAMPLED))  # Real columns go together.
 
 
-def _questions(stats: LinkStats) -> Iterator[str]:
+def _is_full(sample: Sample) -> bool:
+    """Whether rows of whole numbers take up so much of their ranges that they must repeat."""
+    ranges = np.ptp(sample.cells.astype(np.int64), axis=0) + 1
+    return bool(10 * sample.values > math.prod(ranges.tolist()))
+
+
+def _questions(stats: LinkStats, has_classes: bool) -> Iterator[str]:
     for name, sample in stats.samples.items():
-        repeated = Sample._make(each[sample.sums[:, 0] > 1] for each in sample)
+        rows, *_, inputs, squares = sample.sums.T
+        differ = squares * rows > inputs**2 * (1 + 1e-9)  # Copies stay together anyway.
+        repeated = Sample._make(each[differ] for each in sample)
         if name.startswith(ID) and _gives_label_away(repeated):
+            if has_classes and _spells_label(repeated):
+                continue
             column = name.removeprefix(ID)
             yield (
                 f"Examples with {link_text(name)} nearly always have the same label, so a model "
@@ -174,21 +194,21 @@ def _questions(stats: LinkStats) -> Iterator[str]:
 
 
 def _gives_label_away(sample: Sample) -> bool:
-    """An id such as `class_id`, which only spells the label in another way, does not."""
     if len(sample.hashes) < _LEAST_IDS or _spread_within(sample) > _WITHIN_AN_ID:
         return False
     means = sample.sums[:, 1] / sample.sums[:, 0]
-    is_label = _labels_among(sample) == len(means) and _spread_within(sample) < 1e-6
-    return not is_label and int((~np.isclose(means, np.median(means))).sum()) >= 3
+    return int((~np.isclose(means, np.median(means))).sum()) >= 3  # One or two may be chance.
 
 
-def _labels_among(sample: Sample) -> int:
-    return len(np.unique((sample.sums[:, 1] / sample.sums[:, 0]).astype(np.float32)))
+def _spells_label(sample: Sample) -> bool:
+    """Whether each value has a class of its own, as in a column `class_id`."""
+    means = (sample.sums[:, 1] / sample.sums[:, 0]).astype(np.float32)
+    return len(np.unique(means)) == len(means) and _spread_within(sample) < 1e-6
 
 
 def _spread_within(sample: Sample) -> float:
     """Return the label's variance among the rows of one value, as a share of that among all."""
-    rows, sums, squares = sample.sums.T
+    rows, sums, squares, *_ = sample.sums.T
     within = (squares - sums**2 / rows).sum() / max(rows.sum() - len(rows), 1)
     overall = squares.sum() / rows.sum() - (sums.sum() / rows.sum()) ** 2
     return float(within / overall) if overall > 1e-12 * squares.max() / rows.max() else 1

@@ -12,7 +12,7 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import is_list, items, with_items
 from recordmill.schemas.features import Time
 from recordmill.schemas.schema import Schema
-from recordmill.sources.link_stats import LinkStats, Sample, count_steps, label_numbers
+from recordmill.sources.link_stats import Facts, LinkStats, Sample, count_steps, label_numbers
 from recordmill.sources.links import ID, find_links, path_links
 from recordmill.sources.origin import Origin
 from recordmill.store.links import INPUTS, KINDS
@@ -44,7 +44,9 @@ def link_rows(
     is_narrow = len(inputs) <= _MOST_COLUMNS and all(map(_is_single, inputs.values()))
     for name, column in inputs.items():
         inputs_hash += (hashes := _hashed(name, column))
-        cells += [hashes.astype(np.uint32)] if is_narrow else []
+        if is_narrow:
+            is_whole = pa.types.is_integer(column.type)
+            cells.append((np.asarray(column.fill_null(0)) if is_whole else hashes).astype(np.int32))
 
     links = {n: np.repeat(it, count) for n, it in path_links(pa.array([origin.file])) if it.any()}
     links.pop(ID, None)  # --group-by takes no pattern for the files of rows.
@@ -56,9 +58,10 @@ def link_rows(
     links |= {name: it for name, it in found.items() if name != ID}
 
     labels = label_numbers(columns[schema.label]) if schema.label else np.zeros(count)
-    stats = LinkStats.of(links, labels, np.full(count, not origin.held_out))
+    facts = Facts(labels, inputs_hash)
+    stats = LinkStats.of(links, facts, np.full(count, not origin.held_out))
     if inputs_hash.any():
-        stats.samples[INPUTS] = Sample.of(inputs_hash, labels, np.array(cells).T if cells else None)
+        stats.samples[INPUTS] = Sample.of(inputs_hash, facts, np.array(cells).T if cells else None)
     for name, times in () if origin.held_out else _times(columns, schema, hints).items():
         stats.steps.update(count_steps(name, times, labels))
     yield stats

@@ -60,7 +60,7 @@ def _picture(look, shade):
 class Source:
     """A subclass says which files hold the items, and which item a record is of."""
 
-    has_photos = has_columns = False
+    has_photos = has_columns = may_move = False
     CHANGES = (
         *("add", "add_file", "edit", "delete", "delete_file", "rename", "rename_file", "relabel"),
         *("regroup", "copy", "imitate", "damage", "mend", "move", "correct"),
@@ -162,7 +162,8 @@ class Source:
             self.edit(item) if self.random.random() < 0.5 else setattr(item, "damaged", False)
 
     def move(self, item):
-        item.in_test = self.predefined and not item.in_test
+        if self.may_move and self.predefined and "split_column" not in self.flags:
+            item.in_test = not item.in_test
 
     def correct(self, item):
         if "corrections" in self.flags:
@@ -225,7 +226,7 @@ def _check_photo(item, record):
 
 
 class Photos(Source):
-    has_photos = True
+    has_photos = may_move = True
 
     def contents(self):
         self.keys = {self.path(it): it for it in self.items}

@@ -23,7 +23,7 @@ def build_untidy(folder):
     shutil.copy(photos / "train/cat/1.jpg", photos / "test/cat/leak.jpg")
     shutil.copy(photos / f"train/{MARKUP}/0.png", photos / "train/cat/twice.png")
     source = recordmill.Images(photos, size=100)
-    recordmill.build(source, folder / "pets", val_ratio=0)
+    recordmill.build(source, folder / "pets", val_ratio=0, allow_leaks=True)
     draw_photos(photos, [f"train/cat/new{MARKUP}.jpg"])
-    recordmill.build(source, folder / "pets", val_ratio=0)
+    recordmill.build(source, folder / "pets", val_ratio=0, allow_leaks=True)
     return folder / "pets"

@@ -4,8 +4,10 @@ FnApiRunner needs half a second for the smallest job, which is too long for the 
 that build a few rows. This runs the same DoFns, and pickles what passes between them.
 """
 
+import math
 import pickle
 from collections import defaultdict
+from types import SimpleNamespace
 
 import apache_beam as beam
 from apache_beam.pipeline import PipelineVisitor
@@ -65,3 +67,24 @@ class _InSequence(PipelineVisitor):
             (value,) = self.elements(given.pvalue) or [given.default_value]
             return value
         return self.elements(given.pvalue)
+
+
+TINY = {
+    "formats.arrow_blobs.PART_BYTES": 512,
+    "formats.arrow_blobs._BLOB_BYTES": 64,
+    "formats.scratch._INLINE_BYTES": 64,
+    "formats.packing.MEMBER_BYTES": {"plain": 300, "stored": 2000, "deflated": 300},
+    "sources.examples.stats.BLOCK_ROWS": 4,
+    "sources.tables.limits.BLOCK_BYTES": 128,
+    "transforms.order.CHUNK_ROWS": 1,
+    "transforms.chunks.CHUNK_ROWS": 3,
+    "transforms.stored_files._BATCH_BYTES": 50_000,
+    "transforms.stored_files._FILES_A_BUCKET": 8,
+    "transforms.stored_files.math": SimpleNamespace(ceil=math.ceil, isqrt=lambda _: 99),
+}
+"""With these, a few dozen examples make many buckets, ranges, batches and chunks."""
+
+
+def shrink(patch):
+    for name, value in TINY.items():
+        patch.setattr(f"recordmill.{name}", value)

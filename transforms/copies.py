@@ -23,8 +23,8 @@ from recordmill.sources.origin import repeated_key_error
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.parts import stage_rejects
-from recordmill.text import natural_order
 from recordmill.transforms.index import SORTS_LAST, Index
+from recordmill.transforms.order import source_order
 from recordmill.transforms.stages import AllFindings, Result, Stage, flat_map
 
 
@@ -79,9 +79,10 @@ def tied_rows(index: Index, name: str) -> Positions:
     """
     valid = np.flatnonzero(~(index["rejected"] | index["gone"]))
     rows = valid[tied(index[name][valid])]
-    if index.lists_files:
-        orders = list(map(natural_order, index.column("key").take(rows).to_pylist()))
-        rows = rows[np.array(sorted(range(len(rows)), key=orders.__getitem__), np.int64)]
+    if len(rows):
+        rows = rows[
+            source_order(index.take(rows, ("key",) if index.lists_files else ("file", "line")))
+        ]
     predefined = index["predefined"][rows]
     return rows[
         np.lexsort(

@@ -42,7 +42,7 @@ class AssignFolds(Stage):
         kept = buckets | flat_map(keep_folds, self.context)
         shares = once(buckets.pipeline, share_folds, self.context, summed("Groups", kept.stats))
         dealt = kept.main | flat_map(deal_folds, self.context, AsSingleton(shares.main))
-        return Result(dealt.main, (shares.findings, dealt.findings))
+        return Result(dealt.main, (kept.findings, shares.findings, dealt.findings))
 
 
 def keep_folds(index: Index, context: BuildContext) -> Iterator[Any]:

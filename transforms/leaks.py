@@ -59,26 +59,29 @@ def leave_out(index: Index, part: str, context: BuildContext) -> Generator[Any, 
     rows = np.flatnonzero((parts >= 0) & (gone | ~index["dropped"]))
     rows = rows[:0] if context.recipe.allow_leaks else rows[tied(index["joined"][rows])]
     rows = rows[np.lexsort((parts[rows], gone[rows], is_train[rows]))]
-    is_out, splits, rejects = np.full(len(index), False), index["split"].copy(), list[Reject]()
-    for name, hashes in reversed(links_of(index, context).items()) if len(rows) else ():
-        ours = rows[hashes[rows] > 0]
-        theirs = first_alike(ours, hashes)
-        leaks = is_train[ours] & (parts[ours] != parts[theirs]) & ~gone[ours]
-        leaks &= ~gone[theirs] | (index["previous_split"][ours] < 0)
-        splits[ours[leaks & gone[theirs]]] = -1
-        leaks &= ~is_out[ours]
-        is_out[ours[leaks]] = True
-        for row, other in zip(ours[leaks].tolist(), theirs[leaks].tolist(), strict=True):
-            where = context.splits[parts[other]] if part == "split" else f"fold {parts[other]}"
+    # A file or a text links rows whichever of their columns it is in.
+    links = links_of(index, context) if len(rows) else {}
+    hashes = np.array([it[rows] for it in reversed(links.values())], np.uint64).T.ravel()
+    places = np.flatnonzero(hashes)
+    ours, theirs = (rows[it // max(len(links), 1)] for it in (places, first_alike(places, hashes)))
+    leaks = is_train[ours] & (parts[ours] != parts[theirs]) & ~gone[ours]
+    leaks &= ~gone[theirs] | (index["previous_split"][ours] < 0)
+    splits, dropped, rejects = index["split"].copy(), index["dropped"].copy(), []
+    splits[ours[leaks & gone[theirs]]] = -1
+    for place, row, other in zip(places[leaks], ours[leaks], theirs[leaks], strict=True):
+        if not dropped[row]:
+            link = link_text(list(links)[-1 - place % len(links)])
             whose = "an example that was" if gone[other] else index.key(other)
-            reason = f"it has {link_text(name)} as {whose} in {where}"
+            where = context.splits[parts[other]] if part == "split" else f"fold {parts[other]}"
+            reason = f"it has {link} as {whose} in {where}"
             rejects.append(Reject(index.key(row), reason, False, "leak"))
+            dropped[row] = True
     yield from stage_rejects(rejects, f"{SORTS_LAST}{part}{index.bucket:09d}", context.scratch)
     yield Increment(LEAKS, len(rejects))
     first = min((f"{it.key} ({it.reason})" for it in rejects), default="")
     is_pooled = is_train | (index["split"] < 0)
     yield LeftOut(len(rejects), int((is_pooled & ~index["dropped"]).sum()), first)
-    return index.with_columns(dropped=index["dropped"] | is_out, split=splits) if rejects else index
+    return index.with_columns(dropped=dropped, split=splits) if rejects else index
 
 
 def check_left_out(found: LeftOut, context: BuildContext) -> None:

@@ -60,9 +60,9 @@ class LinkExamples(Stage):
         links = (buckets | flat_map(slice_links, self.context)).main | "ByLink" >> beam.GroupByKey()
         edges = AsIter((links | flat_map(find_edges, self.context)).main)
         joins = AsSingleton(once(buckets.pipeline, join_groups, self.context, edges).main)
-        marked = buckets | flat_map(mark_groups, self.context, joins)
-        regrouped: Result[Index] = marked.main | self._regroup
-        return regrouped
+        marked = buckets | flat_map(mark_roots, self.context, joins)
+        gathered = (marked.main | self._regroup).elements
+        return Result((gathered | flat_map(name_groups, self.context)).main, ())
 
 
 def links_of(index: Index, context: BuildContext) -> dict[str, Hashes]:
@@ -107,17 +107,26 @@ def join_groups(context: BuildContext, staged: Iterable[Blob]) -> Iterator[Blob]
     yield stage_value(Components.of(edges), context.scratch)
 
 
-def mark_groups(index: Index, context: BuildContext, joins: Blob) -> Iterator[Index]:
-    """Yield a bucket with each example's group."""
+def mark_roots(index: Index, context: BuildContext, joins: Blob) -> Iterator[Index]:
+    """Yield a bucket with a `root` that each example shares with all that it is linked to, or 0."""
     firsts = first_links(index, context)
-    roots = load_once(joins).find(firsts, firsts)
+    yield index.with_columns(root=load_once(joins).find(firsts, firsts))
+
+
+def name_groups(index: Index, context: BuildContext) -> Iterator[Index]:
+    """Yield a bucket of whole groups, with the lowest id of each as its name.
+
+    A group's split is drawn by its name, which so does not depend on settings such as --size.
+    """
     # A damaged file's `group` is a hash of its key, unless the user gave it one.
-    own = np.where(index["rejected"] | bool(context.recipe.group_by), index["group"], 0)
-    own = np.where(own, own, index.own_hashes)
-    yield index.with_columns(
-        joined=own if context.recipe.allow_leaks else np.where(roots, roots, own),
-        meets_at=np.where(roots, roots, index["id"]),
-    )
+    names = np.where(index["rejected"] | bool(context.recipe.group_by), index["group"], 0)
+    names, roots = np.where(names, names, index.own_hashes), index["root"]
+    if not context.recipe.allow_leaks:
+        rows = tied(roots)
+        rows = rows[roots[rows] > 0]
+        rows = rows[np.argsort(names[rows])]
+        names[rows] = names[rows][places_among(roots[rows], roots[rows])]
+    yield index.with_columns(joined=names).staged(context.scratch)
 
 
 @functools.lru_cache(2)
@@ -129,4 +138,4 @@ def load_once(blob: Blob) -> Components:
 
 def _meeting_points(index: Index) -> Hashes:
     """Copies meet even where they are no group, so that they can be counted."""
-    return index["meets_at"]
+    return np.where(index["root"], index["root"], index["id"])

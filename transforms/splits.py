@@ -57,7 +57,7 @@ class AssignSplits(Stage):
         kept = buckets | flat_map(keep_splits, self.context)
         shares = once(buckets.pipeline, share_splits, self.context, summed("Groups", kept.stats))
         dealt = kept.main | flat_map(deal_splits, self.context, AsSingleton(shares.main))
-        return Result(dealt.main, (shares.findings, dealt.findings))
+        return Result(dealt.main, (kept.findings, shares.findings, dealt.findings))
 
 
 def keep_splits(index: Index, context: BuildContext) -> Iterator[Any]:

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from recordmill.formats.hashing import hash_texts
 from recordmill.formats.lists import values_of, with_columns
 from recordmill.schemas.schema import Schema
 from recordmill.sources.files.cells import cell_columns
 from recordmill.sources.files.table import FileTable, are_rows, decode_labels, held_out
-from recordmill.sources.link_stats import LinkStats, label_numbers
+from recordmill.sources.link_stats import Facts, LinkStats, label_numbers
 from recordmill.sources.links import find_links
 from recordmill.store.links import KINDS
 
@@ -36,5 +37,5 @@ def with_links(files: FileTable, schema: Schema) -> Generator[LinkStats, None, F
         is_number = [isinstance(it, int | float) for it in labels]
         values = pa.array([float(it) if isinstance(it, int | float) else 0 for it in labels])
         numbers = np.where(is_number, label_numbers(values), label_numbers(files["label"]))
-        yield LinkStats.of(links, numbers, ~held_out(files))
+        yield LinkStats.of(links, Facts(numbers, hash_texts(files["key"])), ~held_out(files))
     return with_columns(files, **{n: it for n, it in links.items() if n.startswith(KINDS)})

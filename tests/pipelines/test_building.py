@@ -108,8 +108,10 @@ def test_duplicates_are_kept_together_reported_or_dropped(tmp_path):
     kept = recordmill.build(Images(source), tmp_path / "kept", val_ratio=0.5)
     val = keys_of(kept.path, "val")
     assert all((f"train/{n}.jpg" in val) == (f"train/{n} copy.jpg" in val) for n in range(5))
-    assert (len(val), kept.summary.duplicates, kept.summary.duplicates_across_splits) == (6, 6, 1)
-    assert "train/leak.jpg = test/0.jpg" in kept.summary.warnings[0]
+    assert (kept.summary.duplicates, kept.summary.leaks_left_out) == (5, 1)
+    leaky = recordmill.build(Images(source), tmp_path / "leaky", allow_leaks=True, val_ratio=0)
+    assert (leaky.summary.duplicates, leaky.summary.duplicates_across_splits) == (6, 1)
+    assert "train/leak.jpg = test/0.jpg" in leaky.summary.warnings[0]
 
     dropped = recordmill.build(Images(source), tmp_path / "dropped", dedupe=True, max_rejects=0)
     assert dropped.summary.splits == {"train": 4, "val": 2, "test": 1}

@@ -63,7 +63,8 @@ def test_photos_return_to_their_splits_and_leave_nothing_behind_meanwhile(nights
     assert not {key for it in tables for key in it.get("key", ())} & set(away)
     removed = removed_examples(nights.output)
     assert Counter(it["split"] for it in removed) == {"val": 6, "train": len(away) - 6}
-    assert {name for it in removed for name in it if isinstance(it[name], str | bytes)} == {"split"}
+    texts = {(it["split"], n) for it in removed for n in it if isinstance(it[n], str | bytes)}
+    assert texts == {("train", "split"), ("val", "split"), ("val", "fingerprint")}
 
     renamed, edited, *rest = away
     write(nights.source, {"dog/other.jpg": held[renamed]} | {key: held[key] for key in rest})

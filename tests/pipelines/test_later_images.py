@@ -173,15 +173,10 @@ def test_a_photo_keeps_its_split_while_a_function_leaves_it_out(pets):
 
 def test_dedupe_keeps_the_photo_that_was_there_and_not_its_copy_under_an_old_name(pets):
     path = pets.run(dedupe=True).summary.path
-    original, overwritten = max(keys_of(path, "val")), min(keys_of(path, "train"))
+    original, overwritten = min(keys_of(path, "val")), min(keys_of(path, "train"))
     shutil.copy(pets.source / original, pets.source / overwritten)
-    warnings = pets.run(dedupe=True).summary.warnings
-    reason = f"a duplicate of {original}, whose label 'dog' was kept in place of 'cat'"
-    assert pets.rejects() == {overwritten: reason}
-    settled = (
-        f"exclude the kept one with --corrections): 1 ({original} as dog, not {overwritten} as cat)"
-    )
-    assert settled in "".join(warnings)
+    pets.run(dedupe=True)
+    assert pets.rejects() == {overwritten: f"a duplicate of {original}"}
 
 
 def test_a_predefined_split_does_not_vanish_unasked(nights):

@@ -108,7 +108,7 @@ def test_a_function_can_leave_out_an_image_but_not_label_an_unlabelled_split(tmp
     x, n = noise(3, 4, 4), np.arange(3)
     write(tmp_path, {"in/train.npz": npz(x=x, n=n, y=[2, 1, 2]), "in/test.npz": npz(x=x, n=n)})
     source = recordmill.Arrays(tmp_path / "in", label="y", encoding="png")
-    data = recordmill.build(source, tmp_path / "out", function=remake, **IN_ORDER)
+    data = recordmill.build(source, tmp_path / "out", function=remake, allow_leaks=True, **IN_ORDER)
     assert ([each["y"] for each in data["train"]], "y" in data["test"][0]) == ([1, 0, 1], False)
     assert [len(each["x"]) for each in recordmill.load(data.path)] == [0, 1, 2]
 

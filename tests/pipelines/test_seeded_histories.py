@@ -6,7 +6,6 @@ import shutil
 import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -18,22 +17,9 @@ import recordmill
 from job_support import launch_here, launch_in_sequence
 from recordmill.pipelines.api import make_recipe, run_recipe
 from recordmill.transforms import BuildDataset
+from runner_support import shrink
 from support import tf_parse
 
-TINY = {
-    "formats.arrow_blobs.PART_BYTES": 512,
-    "formats.arrow_blobs._BLOB_BYTES": 64,
-    "formats.scratch._INLINE_BYTES": 64,
-    "formats.packing.MEMBER_BYTES": {"plain": 300, "stored": 2000, "deflated": 300},
-    "sources.examples.stats.BLOCK_ROWS": 4,
-    "sources.tables.limits.BLOCK_BYTES": 128,
-    "transforms.order.CHUNK_ROWS": 1,
-    "transforms.chunks.CHUNK_ROWS": 3,
-    "transforms.stored_files._BATCH_BYTES": 50_000,
-    "transforms.stored_files._FILES_A_BUCKET": 8,
-    "transforms.stored_files.math": SimpleNamespace(ceil=math.ceil, isqrt=lambda _: 99),
-}
-"""With these, a few dozen examples make many buckets, ranges, batches and chunks."""
 _INEXACT = {"group_by", "near_duplicates", "split_by_time"}
 
 
@@ -72,6 +58,10 @@ class Version:
         (label,) = record[self.label]
         return label.decode() if isinstance(label, bytes) else self.classes[label]
 
+    @property
+    def leaks(self):
+        return self.manifest["inputs"]["leaks_left_out"]
+
     def values(self):
         """Count the examples, by all that does not depend on the dataset's history."""
         return Counter(
@@ -94,7 +84,7 @@ class History:
         source, settings = self.source.write()
         before, processed = self.version, self._build(source, settings | once)
         self.version = now = Version(self.output)
-        recordmill.verify(self.output)
+        assert not any(recordmill.verify(self.output).leaks.values())
         self.patch.setattr("recordmill.pipelines.building.launch", launch_in_sequence)
         if before:
             self._check_against_fresh_build(now, source, settings)
@@ -129,6 +119,8 @@ class History:
 
     def _check_against_fresh_build(self, now, source, settings):
         fresh = self._other_build(source, settings)
+        if now.leaks or fresh.leaks:  # What is left out depends on the splits that were settled.
+            return
         if self.drops:  # Each prefers the copies that it had before.
             faults = [[it for it in v.rejects if "duplicate" not in it[1]] for v in (now, fresh)]
             assert faults[0] == faults[1]
@@ -139,7 +131,7 @@ class History:
         if not (self.source.has_photos or self.flags.keys() & _INEXACT):
             sizes = {name: it["records"] for name, it in fresh.manifest["splits"].items()}
             pooled = sum(sizes.values()) - (sizes["test"] if self.source.predefined else 0)
-            assert sizes["val"] == math.ceil(pooled / 5)
+            assert abs(sizes["val"] - math.ceil(pooled / 5)) <= 1  # Copies and people go whole.
         for name in "rejected", "ignored", "duplicates":
             assert now.manifest["inputs"][name] == fresh.manifest["inputs"][name]
 
@@ -167,7 +159,8 @@ class History:
                 groups[item.group].add((split, fold))
         valid = [it.number for it in self.source.items if it.is_valid]
         assert len(set(stored)) == len(stored)
-        assert set(stored) <= set(valid) if self.drops else set(stored) == set(valid)
+        assert set(stored) <= set(valid)
+        assert self.drops or len(stored) + now.leaks == len(valid)
         for split, order in orders.items():
             assert _is_shuffled(split, self.flags) or order == sorted(order)
         if "group_by" in self.flags:
@@ -200,7 +193,13 @@ class History:
             assert processed <= sum(it.damaged or it.photo not in self.photos for it in new)
             return
         changed = {name for name, data in source.files.items() if self.files.get(name) != data}
-        if self.drops or "../fixes.csv" in changed or before.classes != now.classes:
+        if (
+            self.drops
+            or now.leaks
+            or before.leaks
+            or "../fixes.csv" in changed
+            or before.classes != now.classes
+        ):
             assert processed >= len(changed - {"../fixes.csv"})
         else:
             assert processed == len(changed)
@@ -270,11 +269,6 @@ def _contents(path):
         parts.append(stream.decompress(data))
         data = stream.unused_data
     return b"".join([*parts, data])
-
-
-def shrink(patch):
-    for name, value in TINY.items():
-        patch.setattr(f"recordmill.{name}", value)
 
 
 @pytest.mark.parametrize(

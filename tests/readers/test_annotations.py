@@ -163,9 +163,9 @@ def test_the_source_scores_an_ap_of_one_against_the_coco_export(data, tmp_path, 
     ],
 )
 def test_an_export_builds_the_same_dataset(tmp_path, to, settings, kept):
-    old = build(tmp_path / "old", everything(), **EVERYTHING, val_ratio=0.3)
+    old = build(tmp_path / "old", everything(), **EVERYTHING, val_ratio=0.3, allow_leaks=True)
     recordmill.export(old, tmp_path / "in", to=to)
-    new = build(tmp_path, {}, **settings)
+    new = build(tmp_path, {}, **settings, allow_leaks=True)
     assert (new.classes, new.summary.splits, new.summary.rejected) == (
         old.classes,
         old.summary.splits,

@@ -60,7 +60,7 @@ def test_what_the_page_says_of_photos(untidy, page):
     assert "About 64x48: 27" in said["sizes"]
     assert said["sizes"].endswith("width 64 64 300 27 height 48 48 202 27")
     assert f"train/cat/{SHOWN}.jpg the file is empty" in said["rejects"]
-    assert "2 examples are copies of another, 1 across splits" in said["duplicates"]
+    assert "1 example is a copy of another, 1 across splits" in said["duplicates"]
     assert (
         f"labels 1 train/{SHOWN}/0.png train · {SHOWN} train/cat/twice.png train · cat"
         in said["duplicates"]
@@ -93,7 +93,7 @@ def test_a_column_has_a_histogram_and_a_count_of_gaps(table, page):
 
 def test_copies_of_rows_are_named_up_to_a_limit(table, page, tmp_path):
     test = write(tmp_path / "test", {"test.csv": rows(0, 1)})
-    data = table(rows(0, 3) + "2,0.5,a\n" * 150, splits={"test": test}).data
+    data = table(rows(0, 200) + "2,0.5,a\n" * 150, splits={"test": test}, allow_leaks=True).data
     said = text(section(page(data.path), "duplicates"))
     assert said.startswith("Duplicates 151 examples are copies of another, 1 across splits.")
     assert "Across splits 1 test/test.csv:2 test t.csv:2 train Others the first 100" in said
@@ -171,14 +171,14 @@ def test_arrays_that_recur_with_another_label_or_none(tmp_path, page, monkeypatc
     write(nights.source, {"a.npz": npz(x=x[[0, 1, 2, 3, 0, 1]], y=[0, 1, 0, 1, 1, 1])})
     test = write(tmp_path / "test", {"b.npz": npz(x=x[[4, 2]])})
     source = recordmill.Arrays(nights.source, label="y")
-    summary, _ = nights.run(source, splits={"test": test}, val_ratio=0)
+    summary, _ = nights.run(source, splits={"test": test}, val_ratio=0, allow_leaks=True)
     assert [warning.rpartition(": ")[2] for warning in summary.warnings] == [
-        "1 (test/b.npz:1 = a.npz:2).",
+        "1 (a.npz:2 = test/b.npz:1).",
         "1 (a.npz:4 = a.npz:0).",
     ]
     assert text(section(page(nights.output), "duplicates")).endswith(
         "With conflicting labels 1 a.npz:0 train · 0 a.npz:4 train · 1 "
-        "Across splits 1 a.npz:2 train · 0 test/b.npz:1 test "
+        "Across splits 1 test/b.npz:1 test a.npz:2 train · 0 "
         "Others 1 a.npz:1 train · 1 a.npz:5 train · 1"
     )
 

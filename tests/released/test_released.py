@@ -77,7 +77,8 @@ def test_a_later_build_keeps_its_examples_splits_and_ids(kind, tmp_path, monkeyp
     old = recordmill.open(shutil.copytree(kept / "datasets" / kind, nights.output))
     recipe = from_toml(Path(old, "recipe.toml").read_bytes(), kind)
     source = recipe.source.with_paths(lambda it: it.replace(recipe.source.path, str(nights.source)))
-    nights.run(dataclasses.replace(recipe, source=source))
+    has_leaks = kind in ("files", "objects")  # They share files, or pixels, across splits.
+    nights.run(dataclasses.replace(recipe, source=source, allow_leaks=has_leaks))
     new, found = recordmill.open(nights.output), recordmill.diff(nights.output)
     assert (len(found.added), found.changed, found.removed) == (1 + (kind == "images"), [], [])
     assert new.classes[: len(old.classes)] == old.classes

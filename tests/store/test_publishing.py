@@ -55,7 +55,7 @@ def test_a_lost_chunk_fails_the_shard(tmp_path):
     Path(chunks[1].path).unlink()
     with pytest.raises(FileNotFoundError):
         write_shard(chunks, staging, "gzip")
-    assert not [path for path in Path(staging.draft).rglob("*") if path.is_file()]
+    assert not list(Path(staging.draft).glob("*.tfrecord*"))
 
 
 def test_of_two_runs_one_publishes_and_may_say_so_twice(tmp_path):

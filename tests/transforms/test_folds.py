@@ -121,10 +121,15 @@ def test_too_few_examples_and_a_column_named_fold_are_refused(table):
     assert data["train"]["own"].tolist() == [7, 8]
 
 
-def test_a_row_that_joins_another_group_keeps_its_fold_with_a_warning(nights):
+def test_a_row_that_joins_another_group_keeps_its_fold_with_a_warning_or_is_left_out(nights):
     first = build_rows(nights, range(30), folds=3, group_by="team", val_ratio=0)
     other = next(n // 3 for n in first if first[n] != first[0])
     write(nights.source, {"t.csv": rows(range(30)).replace("\n0,0,", f"\n0,{other},")})
     source = recordmill.Table(nights.source, label="y", key="id")
-    (warning,) = nights.run(source, folds=3, group_by="team", val_ratio=0).summary.warnings
+    settings = {"folds": 3, "group_by": "team", "val_ratio": 0}
+    (warning,) = nights.run(source, allow_leaks=True, **settings).summary.warnings
     assert (stored(nights.output, "id"), warning[:22]) == (first, "Groups that span folds")
+    nights.run(source, **settings)
+    now = stored(nights.output, "id")
+    assert now.items() < first.items()
+    assert len({now[n] for n in now if n == 0 or n // 3 == other}) == 1

@@ -102,7 +102,7 @@ def test_identical_rows_are_split_like_any_and_counted_or_dropped(build):
     rows = [(1, "g", "a")] * 500 + [(2, "g", "a")]
     assert {name: len(each) for name, each in build(rows).items()} == {"train": 400, "val": 101}
     assert build.data.summary.duplicates == 499
-    assert build.data.summary.duplicates_across_splits in (99, 100, 101, 399, 400)
+    assert not build.data.summary.warnings
     assert sorted(chain(*build(rows, dedupe=True, resplit=True).values())) == rows[-2:]
     assert (build.data.summary.rejected, build.data.summary.duplicates) == (499, 0)
 
@@ -263,7 +263,7 @@ def test_a_row_with_a_key_keeps_its_split_when_its_group_changes(build):
     assert not build.data.summary.warnings
     joined = min(first), min(set(range(200)) - first)
     assert val_ids([(n, "both" if n in joined else g, y) for n, g, y in rows]) == first
-    assert "more than one split: 1 (" in build.data.summary.warnings[0]
+    assert (build.data.summary.leaks_left_out, len(build.data["train"])) == (1, 199 - len(first))
 
 
 def test_another_label_does_not_inherit_classes(build):

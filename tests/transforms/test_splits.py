@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recordmill import Schema, UsageError
+from recordmill import DataError, Schema, UsageError
 from recordmill.formats.draws import draw_each
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.features import ClassLabel
@@ -50,11 +50,12 @@ def split(items, val=None, test=None, seed=0):
         classes=Counter(map(classes.index, pooled)),
     )
     group_by = "." if any(item.group for item in items) else None
-    context = context_of(val_ratio=val, test_ratio=test, seed=seed, group_by=group_by)._replace(
+    asked = {"val_ratio": val, "test_ratio": test, "seed": seed, "group_by": group_by}
+    context = context_of(**asked, allow_leaks=True)._replace(
         schema=Schema(features={"label": ClassLabel(classes=tuple(classes))}, label="label"),
         totals=totals,
     )
-    kept = [it for bucket in buckets_of(items, context) for it in keep_splits(bucket, context)]
+    kept, _ = sift(it for rows in buckets_of(items, context) for it in keep_splits(rows, context))
     stats = Merged(it for it in kept if not isinstance(it, Index))
     (shares,), findings = sift(share_splits(context, stats))
     found = {}
@@ -82,8 +83,10 @@ def buckets_of(items, context):
         "class_ids": pa.array(classes, pa.list_(pa.int32())),
         "predefined": split_numbers(texts("predefined"), context),
         "previous_split": before,
+        "was_moved": [item.key.startswith("moved") for item in items],
         "was_predefined": np.isin(texts("previous").to_pylist(), [*context.totals.predefined]),
     }
+    columns["joined"] = columns["group"]
     rows, buckets = pa.record_batch(columns), columns["group"] % BUCKETS
     return [Index.of(rows.filter(buckets == n), n) for n in np.unique(buckets).tolist()]
 
@@ -247,6 +250,6 @@ def test_a_new_member_joins_its_group_but_a_predefined_split_wins():
         Example("moved in", split="val", previous="train"),
     ]
     expected = {"old": "test", "new": "test", "moved out": "train", "moved in": "val"}
-    results, findings = split(items)
-    assert splits_of(results) == expected
-    assert "their time or a predefined split: 2 (moved in, moved out)" in findings.warnings()[0]
+    assert splits_of(split(items)[0]) == expected
+    with pytest.raises(DataError, match="listed would move from train to val"):
+        split([*items, Example("listed", split="val", previous="train")])

@@ -109,8 +109,10 @@ def _flags(images: ImageTable, name: str) -> NDArray[np.bool_]:
 
 
 def _searched(images: ImageTable) -> ImageTable:
-    """A blank image is like no other, or it would join unrelated ones into one group."""
-    return images.filter((fingerprints_in(images)["contrast"] > BLANK) & ~_flags(images, "dropped"))
+    """An image that is blank, or has only a few pixels, would be like unrelated ones."""
+    found = fingerprints_in(images)
+    has_detail = (found["contrast"] > BLANK) & (found["width"] * found["height"] >= TERMS)
+    return images.filter(has_detail & ~_flags(images, "dropped"))
 
 
 def _codes(found: Fingerprints) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:

@@ -88,7 +88,7 @@ def test_an_edit_to_one_mask_reads_only_that_mask_before_the_split(tmp_path, mon
 
 
 def test_the_recorded_recipe_builds_the_same_and_a_dry_run_foretells_it(tmp_path, in_sequence):
-    data = build(tmp_path, everything(), **EVERYTHING)
+    data = build(tmp_path, everything(), **EVERYTHING, allow_leaks=True)
     recipe = Path(data.path, "recipe.toml")
     foretold = recordmill.dry_run(recipe, tmp_path / "again")
     assert foretold.class_counts == data.summary.class_counts

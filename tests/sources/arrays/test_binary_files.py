@@ -55,7 +55,10 @@ def test_mnist_pairs_its_files_and_only_test_files_are_split_by_ratio(arrays):
         "t10k-labels.idx1-ubyte": idx(LABELS // 5),
     }
     assert arrays(test, layout="mnist", val_ratio=0.2).data.summary.splits == {"train": 8, "val": 2}
-    train = {"train-images-idx3-ubyte": idx(digits[:3]), "train-labels-idx1-ubyte": idx(LABELS[:3])}
+    train = {
+        "train-images-idx3-ubyte": idx(~digits[:3]),
+        "train-labels-idx1-ubyte": idx(LABELS[:3]),
+    }
     built = arrays({**test, **train}, layout="mnist")
     assert_same(built.stacked("image", "test"), digits[..., None])
     assert (built.stacked("label").tolist(), built.data.classes) == ([9, 8, 7], list(range(10)))

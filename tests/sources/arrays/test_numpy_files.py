@@ -198,7 +198,7 @@ def test_a_wrong_description_is_a_usage_error():
     ("train", "test"), [("trainX", "testX"), ("Xtrain", "Xtest"), ("trainset", "testset")]
 )
 def test_other_spellings_name_splits_too(train, test, arrays):
-    built = arrays({f"{train}.npy": npy(noise(3, 2)), f"{test}.npy": npy(noise(3, 2))})
+    built = arrays({f"{train}.npy": npy(noise(3, 2)), f"{test}.npy": npy(noise(6, 2)[3:])})
     assert built.data.summary.splits == {"train": 3, "test": 3}
 
 

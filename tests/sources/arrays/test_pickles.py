@@ -127,7 +127,7 @@ def test_a_bad_pickle_is_named(data, message, arrays):
     ids=range(8),
 )
 def test_a_pair_is_never_taken_for_two_examples(held, image, label, arrays):
-    built = arrays(pickle.dumps(held), "a.pkl", label="label", task="regress")
+    built = arrays(pickle.dumps(held), "a.pkl", label="label", task="regress", allow_leaks=True)
     np.testing.assert_array_equal(built.stacked("image"), image)
     np.testing.assert_array_equal(built.stacked("label"), label)
 

@@ -53,20 +53,21 @@ def test_no_patient_is_in_two_splits_and_age_is_a_feature(kaggle):
     assert (built.data.summary.missing, built.warnings) == ({"age": 1}, "")
 
 
-def test_columns_that_are_left_out_are_named_and_a_leak_is_warned_of(kaggle):
+def test_columns_that_are_left_out_are_named_and_still_group(kaggle):
     built = kaggle()
     assert (
         "Left out these columns (--columns can store them): patient_id, age, sex."
         in built.data.summary.guesses
     )
-    (warning,) = built.data.summary.warnings
-    assert warning.startswith("'patient_id' looks like a group")
-    assert warning.endswith("pass --group-by patient_id.")
-    assert "looks like" not in kaggle(val_ratio=0, resplit=True).warnings
+    assert (
+        "Examples with the same 'patient_id' are kept in one split." in built.data.summary.guesses
+    )
+    assert not any(recordmill.verify(built.data).leaks.values())
 
 
 def test_what_is_no_column_is_a_pattern(kaggle):
-    assert "--group-by found 10 groups." in kaggle(group_by=r"(\d)\.").data.summary.guesses
+    built = kaggle(group_by=r"(\d)\.", allow_leaks=True)
+    assert "--group-by found 10 groups." in built.data.summary.guesses
     with pytest.raises(DataError, match=r"no column of train\.csv\. Did you mean 'patient_id'"):
         kaggle(group_by="patientid", resplit=True)
 

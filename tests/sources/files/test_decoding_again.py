@@ -81,5 +81,5 @@ def test_clipped_sound_is_decoded_again(released):
 def test_a_loss_that_was_published_stops_the_next_build(name, flags, answer, released):
     project, old = released(name)
     assert answer in project.stop("images", flags)
-    project.build("images", f"{flags} {answer} --allow-schema-change")
+    project.build("images", f"{flags} {answer} --allow-schema-change --allow-leaks")
     assert places(project.data) == places(old)

@@ -212,10 +212,10 @@ def test_a_row_of_train_does_not_take_the_test_file_of_its_name(project):
     assert (stored(built, "photo"), list(built.rejects)) == ([photo(1)], ["train.csv:3"])
 
 
-def test_a_file_in_pairs_of_two_splits_is_warned_of(build):
+def test_pairs_that_share_a_file_are_one_group(build):
     text = "a,b\n" + "".join(f"img/0.jpg,img/{n}.jpg\n" for n in range(1, 9))
     built = build(text, type={"a": "image", "b": "image"})
-    assert "Files such as img/0.jpg are in rows of more than one split" in built.warnings
+    assert built.data.summary.splits == {"train": 8}
 
 
 def test_loading_a_table_without_a_build_notices_a_changed_file(project, monkeypatch, tmp_path):

@@ -29,7 +29,8 @@ from recordmill.formats.images.fingerprints import (
 )
 from recordmill.formats.images.pixels import to_pixels
 from recordmill.schemas.recipe_file import from_toml
-from recordmill.transforms.near_duplicates import joining, search
+from recordmill.transforms.links import Components
+from recordmill.transforms.near_duplicates import search
 from support import encoded, npz, write
 
 COPIES = {key_of(n, f"-{how}"): copy_of(n, how) for n, how in enumerate([*ALTERED] * 2)}
@@ -71,7 +72,7 @@ def test_report_lists_every_pair_and_moves_nothing(nights):
         f"cat/blank{n}.png": encoded(Image.new("L", (50, 50), 9 * n), "PNG") for n in range(4)
     }
     write(nights.source, scenes(30) | COPIES | blanks | {"dog/same.jpg": jpeg(scene(29))})
-    summary = nights.run(val_ratio=0.5).summary
+    summary = nights.run(val_ratio=0.5, near_duplicates="report").summary
     off = nights.run(output=nights.output.with_name("off"), val_ratio=0.5, near_duplicates="off")
     assert nights.examples() == nights.examples(off.summary.path)
     assert (pairs_of(summary), summary.near_duplicates, summary.duplicates) == (TRUE_PAIRS, 12, 1)
@@ -81,10 +82,12 @@ def test_report_lists_every_pair_and_moves_nothing(nights):
     assert all(it["splits"] == [splits[it["a"]], splits[it["b"]]] for it in lines)
     across = sum(splits[a] != splits[b] for a, b in TRUE_PAIRS)
     assert summary.near_duplicates_across_splits == across > 0
-    assert f"the splits are predefined): {across} (" in "".join(summary.warnings)
+    assert f"in different splits: {across} (" in "".join(summary.warnings)
 
     middle = sorted(it["score"] for it in lines)[4]
-    strict = nights.run(val_ratio=0.5, near_duplicate_threshold=middle).summary
+    strict = nights.run(
+        val_ratio=0.5, near_duplicates="report", near_duplicate_threshold=middle
+    ).summary
     assert lines_of(strict, "near_duplicates.jsonl") == [
         it for it in lines if it["score"] >= middle
     ]
@@ -127,12 +130,15 @@ def test_group_joins_the_groups_that_a_pattern_makes(nights):
     assert (len(by_patient), {split for _, split in by_patient}) == (10, {"train", "val"})
 
 
-def test_switching_to_group_moves_no_example_and_says_so(nights):
-    write(nights.source, scenes(12) | COPIES)
-    nights.run(val_ratio=0.5)
-    before, summary = nights.examples(), nights.run(val_ratio=0.5, near_duplicates="group").summary
-    assert (nights.examples(), nights.decoded) == (before, 0)
-    assert "predefined splits or an earlier version put them there" in "".join(summary.warnings)
+def test_switching_to_group_moves_no_example_and_leaves_out_the_copies_in_train(nights):
+    write(nights.source, scenes(40) | COPIES)
+    across = nights.run(
+        val_ratio=0.5, near_duplicates="report"
+    ).summary.near_duplicates_across_splits
+    before, summary = nights.examples(), nights.run(val_ratio=0.5).summary
+    assert (nights.examples().items() < before.items(), nights.decoded) == (True, 0)
+    assert (summary.leaks_left_out, summary.near_duplicates_across_splits) == (across, 0)
+    assert [before[key][0] for key in nights.rejects()] == ["train"] * across
 
 
 def test_drop_keeps_the_best_and_takes_nothing_from_test(nights):
@@ -179,14 +185,15 @@ def test_components_are_those_of_a_plain_search():
     expected = list(range(300))
     for _, (a, b) in itertools.product(range(60), edges.T):
         expected[a] = expected[b] = min(expected[a], expected[b])
-    assert joining._components(edges, 300).tolist() == expected
+    nodes = np.arange(300, dtype=np.uint64)
+    assert Components.of(edges.astype(np.uint64)).find(nodes, nodes).tolist() == expected
 
 
 def test_images_with_boxes_and_in_a_table_are_searched(nights):
     files = {"a.jpg": jpeg(scene(0)), "b.jpg": copy_of(0), "c.jpg": jpeg(scene(1))}
     write(nights.source, files | {f"{it}.json": labelme([CAT], (120, 80)) for it in "abc"})
     assert pairs_of(nights.run().summary) == {frozenset(("a.jpg", "b.jpg"))}
-    write(nights.source, {"t.csv": "f,text\na.jpg,one\na.jpg,two\nb.jpg,three\nc.jpg,four\n"})
+    write(nights.source, {"t.csv": "f,text\na.jpg,one\na.jpg,two\nb.jpg,one\nc.jpg,four\n"})
     table = recordmill.Table(nights.source / "t.csv", type={"f": "image"})
     summary = nights.run(
         table, output := nights.output.with_name("t"), near_duplicates="drop"
@@ -251,8 +258,8 @@ def test_a_released_dataset_gets_fingerprints_once(nights):
 
 
 def test_a_source_without_images_is_refused(nights):
-    with pytest.raises(UsageError, match="--near-duplicates group needs images"):
-        recordmill.Recipe(recordmill.Table("t.csv"), "out", near_duplicates="group")
+    with pytest.raises(UsageError, match="--near-duplicates drop needs images"):
+        recordmill.Recipe(recordmill.Table("t.csv"), "out", near_duplicates="drop")
     write(nights.source, {"a.npz": arrays_of(range(3))})
     with pytest.raises(UsageError, match="name the array of images with --image"):
         nights.run(recordmill.Arrays(nights.source), near_duplicates="drop")
