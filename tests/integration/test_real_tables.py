@@ -1,5 +1,9 @@
 import csv
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,3 +96,15 @@ def test_csv_spectrum(real_data, tmp_path):
             expected = json.loads(json.dumps(expected).replace("\\r", ""))
         rows = plain_rows(in_order(file, tmp_path / file.stem))
         assert [{k: "" if v is None else str(v) for k, v in r.items()} for r in rows] == expected
+
+
+def test_the_scores_in_the_guide_to_leaks(real_data, tmp_path):
+    root = Path(__file__).parents[2]
+    source = real_data / "csv/wine_quality/winequality-white.csv"
+    table, printed = recordmill.Table(source, label="quality", task="classify"), []
+    for name in "leaky", "wine":
+        recordmill.build(table, tmp_path / name, allow_leaks=name == "leaky")
+        command = sys.executable, root / "examples/nearest_neighbour.py", tmp_path / name
+        printed.append(subprocess.check_output(command, text=True))
+    assert printed == re.findall("accuracy: .*\n", (root / "docs/guides/leaks.md").read_text())
+    assert recordmill.verify(tmp_path / "leaky").leaks == {"val": 307}

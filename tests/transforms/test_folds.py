@@ -68,7 +68,7 @@ def test_rows_keep_their_folds_and_new_ones_even_them_out(nights, group_by):
 
 def test_identical_rows_share_a_fold(arrays):
     values = np.arange(90) % 30
-    data = arrays(npz(x=values, y=values % 2), name="a.npz", label="y", folds=3).data
+    data = arrays(npz(x=values + 0.5, y=values % 2), name="a.npz", label="y", folds=3).data
     folds = defaultdict(set)
     for example in data["train"]:
         folds[int(example["x"])].add(int(example["fold"]))

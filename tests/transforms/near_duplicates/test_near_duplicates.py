@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageDraw
 
@@ -251,7 +252,9 @@ def test_a_released_dataset_gets_fingerprints_once(nights):
         write(
             nights.source, {"cat/copy.png": encoded(image.convert("RGB"), "PNG", compress_level=0)}
         )
-    assert frozenset((old, "cat/copy.png")) in pairs_of(nights.run(recipe).summary)
+    path = nights.run(recipe).summary.path
+    rows = [row for it in Path(path).rglob("*.parquet") for row in pq.read_table(it).to_pylist()]
+    assert len({it["copy:pixels"] for it in rows if it["key"] in (old, "cat/copy.png")}) == 1
     nights.add("cat/new.jpg")
     nights.run(recipe)
     assert nights.decoded == 1
