@@ -17,6 +17,7 @@ from recordmill.sources.corrections import Corrections
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.globs import Accept, but_for
 from recordmill.sources.grouping import KV
+from recordmill.sources.split_lists import refuse_lists
 from recordmill.sources.split_names import Naming
 from recordmill.store.builds import BuildContext, SourcePlan
 
@@ -46,6 +47,11 @@ class SourceReader(abc.ABC, Generic[S]):
         """What the recipe lays over the source's labels."""
         return Corrections.of(self.context)
 
+    @property
+    def may_have_class_folders(self) -> bool:
+        """Whether a folder such as `train/` could be a class."""
+        return not self.source.files_name_splits
+
     @abc.abstractmethod
     def accepts(self, paths: list[str]) -> Accept:
         """Return what tells its files from others, under the paths that the user gave."""
@@ -54,7 +60,8 @@ class SourceReader(abc.ABC, Generic[S]):
         """Return where its files are."""
         recipe, path = self.context.recipe, str(self.context.recipe.source.path)
         splits = {name: str(each) for name, each in recipe.splits.items()}
-        naming = Naming(recipe.nameable_splits, self.source.files_name_splits)
+        by_files, classes = self.source.files_name_splits, self.context.previous_classes
+        naming = Naming(recipe.nameable_splits, by_files, self.may_have_class_folders, classes)
         accept = self.accepts([path, *splits.values()])
         if recipe.corrections:
             accept = but_for(str(recipe.corrections), accept)
@@ -76,7 +83,11 @@ class SourceReader(abc.ABC, Generic[S]):
 
     def start(self) -> Iterator[KV | Finding]:
         """Yield the parts of the source that can each be listed alone."""
-        return self.search().find_branches(self.context.scratch)
+        search = self.search()
+        for found in search.find_branches(self.context.scratch):
+            if not (isinstance(found, Finding) or found[1].top or found[1].split):
+                refuse_lists(found[1], search.accept, search.naming.splits)
+            yield found
 
     def list_files(self, parts: list[Any]) -> Iterator[KV | Stats | Finding]:
         """Yield each file under a key that it shares with those that must be read beside it."""

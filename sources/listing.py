@@ -84,7 +84,8 @@ def find_branches(
         if split and not _hold_inputs(branches, accept):
             raise DataError(f"--split {split}: found no inputs in {printable(splits[split])}.")
         list_folder = functools.partial(_list_folder, root, accept=accept)
-        named = {} if split else (yield from find_splits(folders, files, list_folder, naming))
+        found = find_splits(selection.folder, folders, files, list_folder, naming)
+        named = {} if split else (yield from found)
         by_top: dict[str, dict[str, NamedSplit]] = {branch.top: {} for branch in branches}
         for path, each in named.items():
             by_top.get(path.partition("/")[0], by_top[""])[path] = each

@@ -14,6 +14,7 @@ from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import Feature, Preprocessing
+from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import ShardInfo
 from recordmill.schemas.recipe import Recipe, split_ratios
 from recordmill.schemas.recipe_file import to_toml
@@ -27,6 +28,7 @@ from recordmill.store.recorded import (
     changed_settings,
     continued_version,
     previous_classes,
+    recorded_settings,
     with_held_guesses,
 )
 from recordmill.store.staging import Staging
@@ -112,6 +114,8 @@ class BuildContext(NamedTuple):
     """Whether the files of the source's ZIP archives are in scratch already."""
     unpacked: Mapping[str, str] = {}
     """The folder that stands for each path into an archive, once all are unpacked."""
+    split_lists: Sequence[SourceFile] = ()
+    """The files such as `val.txt` that give splits to photos or recordings."""
     corrections: Blob | None = None
     """The rows of the recipe's corrections file."""
     corrections_code: str | None = None
@@ -170,6 +174,10 @@ class BuildContext(NamedTuple):
     def ratios(self) -> dict[str, Fraction]:
         """The share of each split that is to be split off from train."""
         asked = {"val": self.recipe.val_ratio, "test": self.recipe.test_ratio}
+        for split in asked.keys() & self.totals.predefined if self.previous else ():
+            # A later batch has brought this split, and the ratio was for the earlier ones.
+            if asked[split] == recorded_settings(self.version).get(f"{split}_ratio"):
+                asked[split] = None
         return split_ratios(asked, self.totals.predefined)
 
     @property

@@ -131,7 +131,7 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
         if not (recipe.source.key and bool(then_files) == bool(now_files)):
             recorded["type"], settings["type"] = then_files, now_files
             settings["stack"] = asked.get("stack")
-    if recipe.split_by_name is not None:
+    if recipe.split_by_name:  # To ignore names from now on moves no example.
         settings["split_by_name"] = recipe.split_by_name
     for split, default in DEFAULT_RATIOS.items():
         name = f"{split}_ratio"

@@ -17,7 +17,7 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import Location
 from recordmill.sources import listing
-from recordmill.sources.annotations import formats, mask_runs, paths, split_lists, yolo, yolo_names
+from recordmill.sources.annotations import formats, mask_runs, paths, yolo, yolo_names
 from recordmill.sources.annotations.image_names import Origin
 from recordmill.sources.annotations.mask_classes import MaskValues
 from recordmill.sources.annotations.mask_survey import (
@@ -35,8 +35,10 @@ from recordmill.sources.annotations.model import (
 )
 from recordmill.sources.annotations.stats import AnnotationStats
 from recordmill.sources.annotations.texts import read_text
+from recordmill.sources.files.listed import Listed, read_lists
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
+from recordmill.sources.split_lists import LIST_FILE
 from recordmill.storage.files import concurrently
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNLISTED_FILES
@@ -93,7 +95,7 @@ class Finder:
             if suffix(path) in formats.SUFFIXES or yolo_names.NAMES_FILE.fullmatch(path):
                 return None
             return is_image(path) or (None if is_record_file(path) else False)
-        return None if split_lists.LIST_FILE.fullmatch(path) else is_image(path)
+        return None if LIST_FILE.fullmatch(path) else is_image(path)
 
     def find(self) -> Iterator[Page | Stats | Finding]:
         """Yield all that is to be read besides photos."""
@@ -105,9 +107,7 @@ class Finder:
         }
         if source.path not in listings:
             listings[source.path] = self._list(source.path, only_lists=True)
-        lists = {
-            it.path: it for each in listings.values() for it in each if split_lists.is_list(it)
-        }
+        lists = {it.path: it for each in listings.values() for it in each if _is_list(it)}
         named, folders = list[tuple[SourceFile, str]](), dict[str, str]()
         files: dict[str, AnnotationFile] = {}
         for path in source.annotation_sources:
@@ -121,7 +121,7 @@ class Finder:
         pages += _in_pages(list(files.values()))
         if source.masks:
             pages += _batched((yield from self._all_masks(listings[source.masks])), _PAGE_MASKS)
-        lines = yield from split_lists.read_lists(list(lists.values()), named, source)
+        lines = yield from read_lists(list(lists.values()), source, named, bool(source.masks))
         if {*folders.values(), *(line.split for line in lines)} - {"train"}:
             in_yaml = {*folders.values(), *(split for _, split in named)} - {"train"}
             yield AnnotationStats(split_folders=folders if in_yaml else {}, yaml_splits=in_yaml)
@@ -148,9 +148,7 @@ class Finder:
         recipe = self._context.recipe
         given = recipe.splits.items() if path == self._source.path and not only_lists else ()
         splits = {name: self._unpacked(each) for name, each in given}
-        accept: Accept = (
-            (lambda it: bool(split_lists.LIST_FILE.fullmatch(it))) if only_lists else bool
-        )
+        accept: Accept = (lambda it: bool(LIST_FILE.fullmatch(it))) if only_lists else bool
         accept = but_for(str(recipe.corrections), accept) if recipe.corrections else accept
         found = listing.list_all(self._unpacked(path), splits, str(recipe.output), accept)
         return sorted((it for it in found if isinstance(it, SourceFile)), key=lambda item: item.key)
@@ -280,7 +278,7 @@ def read_page(page: Page, source: Images, scratch: str) -> Iterator[Any]:
 def _read(items: Any, options: Options) -> Iterator[Any]:
     if isinstance(items[0], MaskFile):
         yield from survey_masks(items, options.source)
-    elif isinstance(items[0], split_lists.Listed):
+    elif isinstance(items[0], Listed):
         yield from items
     else:
         names = {}
@@ -291,6 +289,13 @@ def _read(items: Any, options: Options) -> Iterator[Any]:
                     names[file.names.file] = file.names
                 yield found
         yield from names.values()
+
+
+def _is_list(item: SourceFile) -> bool:
+    """Whether a file is a split's list, and not the YOLO rows of an image such as `val.jpg`."""
+    if not LIST_FILE.fullmatch(item.key):
+        return False
+    return not yolo.SIGNATURE.search(formats.start_of(formats.read_start(item)))
 
 
 def _origins(files: Sequence[SourceFile], photos: Collection[str]) -> list[Origin]:

@@ -18,7 +18,7 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.inputs import MAX_FILE_BYTES
 from recordmill.sources import listing
 from recordmill.sources.annotations import formats, mask_runs, paths, yolo
-from recordmill.sources.files.label_guess import may_be_class
+from recordmill.sources.folder_names import may_be_class
 from recordmill.sources.globs import Selection
 from recordmill.sources.split_names import split_word
 from recordmill.storage.base import UNREADABLE

@@ -142,6 +142,8 @@ class AnnotatedReader(ImageReader):
             yield from announce_new(masks.feature.classes, len(earlier.classes) if earlier else 0)
             features["mask"] = masks.feature
         splits = yield from plan_splits(found, context)
+        if splits == SplitRule() and not source.only_listed:
+            yield from self.check_folders(stats, source)
         plan = AnnotationPlan(
             splits,
             set(map(splits.choose, found.annotated | found.with_mask)),

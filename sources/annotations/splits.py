@@ -3,11 +3,10 @@
 from collections.abc import Generator
 from typing import NamedTuple
 
-from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.reporting.findings import Finding, Guess
 from recordmill.sources.annotations.stats import AnnotationStats, Place
+from recordmill.sources.files.listed import takes_splits
 from recordmill.store.builds import BuildContext
-from recordmill.store.codes import SPLIT_BY_NAME
-from recordmill.store.layout import split_order
 from recordmill.store.recorded import recorded_settings
 
 _POOLED = None, "train"
@@ -34,7 +33,7 @@ class SplitRule(NamedTuple):
 def plan_splits(
     stats: AnnotationStats, context: BuildContext
 ) -> Generator[Finding, None, SplitRule]:
-    """Return the rule. As with folders, a ratio for any of its splits pools them all."""
+    """Return the rule."""
     recipe, found = context.recipe, stats.annotated | stats.with_mask
     of_files = {it.of_file for it in found if it.of_file and it.own in _POOLED}
     own = {it.own for it in found} - {*_POOLED, *recipe.splits}
@@ -47,14 +46,9 @@ def plan_splits(
         rule, splits, what = SplitRule(by_file=True), of_files, "the annotations' file names"
     else:
         return SplitRule()
-    if not splits <= set(recipe.nameable_splits):
-        yield Guess({"split_by_name": False})
-        return SplitRule()
     before = recorded_settings(context.version) if context.previous else {}
-    if stats.yaml_splits and any(before.get(f"{split}_ratio") for split in splits):
+    is_drawn = any(before.get(f"{split}_ratio") for split in splits)
+    if stats.yaml_splits and is_drawn and splits <= set(recipe.nameable_splits):
         yield Guess({}, "Kept the earlier splits (--resplit takes those of data.yaml).")
         return SplitRule()
-    names = ", ".join(sorted(splits, key=split_order))
-    yield Guess({}, f"Took {names} from {what} (--no-split-by-name mixes them).")
-    yield Code(SPLIT_BY_NAME)
-    return rule
+    return rule if (yield from takes_splits(splits, what, recipe)) else SplitRule()

@@ -19,19 +19,15 @@ from recordmill.sources.annotations.model import (
     Object,
 )
 from recordmill.sources.annotations.repairs import Repair, Repaired, account_for
-from recordmill.sources.annotations.split_lists import Listed
 from recordmill.sources.files.join import Joined
-from recordmill.store.layout import split_order
+from recordmill.sources.files.listed import listed_splits
 from recordmill.text import printable, quoted, some
 
-Found = Annotation | MaskFile | Listed
-FOUND_TYPES = Annotation, MaskFile, Listed
+Found = Annotation | MaskFile
+FOUND_TYPES = Annotation, MaskFile
 
 _CONTENT = operator.attrgetter(*(name for name in Object.__struct_fields__ if name != "where"))
 _UNKNOWN = "Files among the annotations that are in no known format"
-_SEVERAL_LISTS = (
-    "Images in the lists of several splits, which went to the first of train, val and test"
-)
 
 
 class Targets(msgspec.Struct, gc=False, array_like=True):
@@ -57,7 +53,8 @@ decode_targets = msgspec.msgpack.Decoder(Targets).decode
 
 def collect_targets(joined: Joined, scratch: str) -> Generator[Finding, None, dict[str, Targets]]:
     """Return each image's targets by its key, and yield a warning for whatever has no image."""
-    targets, alone = {key: Targets() for key in joined.files.by_key}, list[Found]()
+    listed, alone = (yield from listed_splits(joined)), list[Found]()
+    targets = {key: Targets(listed_in=listed.get(key)) for key in joined.files.by_key}
     for kind in FOUND_TYPES:
         for key, found in joined.found[kind].items():
             if key is None:
@@ -87,7 +84,7 @@ def _without_images(found: list[Found], scratch: str) -> Iterator[Finding]:
     yield from account_for(lost, scratch)
     for file, name in orphans:
         example = file if paths.base_of(name) in file.casefold() else f"{name} in {file}"
-        yield CountedWarning("Images that are annotated or listed, but were not found", example)
+        yield CountedWarning("Images that are annotated, but were not found", example)
 
 
 def dropped(found: Found | None, why: Repair) -> list[Repaired]:
@@ -116,11 +113,7 @@ def _beaten_names(found: list[Annotation], image: SourceFile) -> set[tuple[str, 
 
 
 def _add(found: Found, key: str, targets: Targets) -> Iterator[Finding]:
-    if isinstance(found, Listed):
-        if targets.listed_in not in (None, found.split):
-            yield CountedWarning(_SEVERAL_LISTS, printable(key))
-        targets.listed_in = min(targets.listed_in or found.split, found.split, key=split_order)
-    elif isinstance(found, MaskFile):
+    if isinstance(found, MaskFile):
         if targets.mask:
             raise _twice(key, targets.mask, found, "--masks")
         targets.mask = found

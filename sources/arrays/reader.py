@@ -19,6 +19,7 @@ from recordmill.sources.arrays.stored import Repeated
 from recordmill.sources.examples.reader import ExampleReader
 from recordmill.sources.globs import Accept
 from recordmill.sources.rows import FileSet
+from recordmill.sources.split_names import check_pooled
 from recordmill.store.parts import for_each_file
 
 
@@ -47,14 +48,18 @@ class ArrayReader(ExampleReader[Arrays]):
             [it for it in headers if it.input.key not in earlier], self.context.scratch
         )
         described += [it for it in headers if it.input.key in earlier]
+        splits: dict[str, str | None] = {}
         for found in arrange(described, self.source, {} if keeps_order else earlier):
             if isinstance(found, Files):
+                splits |= {item.key: item.split for item, *_ in found.files}
                 how = [folder for _, folder, _ in found.files]
                 yield FileSet.of([item for item, *_ in found.files], how, [found])
             elif isinstance(found, Range):
+                splits[found.origin.file] = found.origin.split
                 ranges[found.origin.file, found.origin.split].append(found)
             else:
                 yield found
+        yield from check_pooled(splits, self.context.recipe)
         for where, parts in ranges.items():
             first = parts[0]
             classes = [it for it in first.arrays.values() if isinstance(it, Repeated)]

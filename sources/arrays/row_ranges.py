@@ -28,7 +28,6 @@ from recordmill.sources.arrays.stored import Repeated, Stored, Strided
 from recordmill.sources.examples.plan import is_image
 from recordmill.sources.examples.stats import Loaded, Roles, rows_in_a_block
 from recordmill.sources.origin import Origin
-from recordmill.sources.split_names import warn_of_pooled
 from recordmill.text import counted, natural_order, printable, quoted, some
 
 _SPLITS = {**SPLIT_NAMES, "training": "train", "testing": "test", "t10k": "test"}
@@ -98,7 +97,6 @@ def arrange(
     # Without anything to train on, a name like test_batch is only a name.
     by_name = any(each.split in (None, "train") for each in sets)
     given = {file.input.key: file.input.split for file in files}
-    yield from warn_of_pooled([each.name for each in sets if not (by_name and each.split)])
     if not by_name and len(names := {each.split for each in sets}) > 1:
         yield DatasetWarning(
             f"With nothing to train on, {some(sorted(map(str, names)))} were combined, and not "

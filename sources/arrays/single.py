@@ -16,7 +16,6 @@ from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.stored import Strided
 from recordmill.sources.examples.stats import Loaded, Roles, Values, rows_in_a_block
 from recordmill.sources.origin import Origin
-from recordmill.sources.split_names import warn_of_pooled
 from recordmill.storage.files import concurrently
 from recordmill.text import printable
 
@@ -72,7 +71,6 @@ def one_example_each(
         else:
             usable[file.input] = array
     _check_alike(usable)
-    yield from warn_of_pooled([item.key for item in usable if item.split is None])
     by_split = defaultdict(list)
     for item in usable:
         by_split[item.split].append(item)

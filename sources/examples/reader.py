@@ -17,7 +17,7 @@ from recordmill.sources.globs import Accept
 from recordmill.sources.origin import Origin
 from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.rows import FileSet, RowReader, digest_of_plan
-from recordmill.sources.split_names import warn_of_pooled
+from recordmill.sources.split_names import check_pooled
 from recordmill.store.builds import SourcePlan
 
 T = TypeVar("T", bound=Tensors)
@@ -30,13 +30,13 @@ class WholeFile(NamedTuple):
     item: SourceFile
 
 
-class PooledFiles(Stats):
-    """The files that are in no predefined split."""
+class FileSplits(Stats):
+    """The predefined split of each file, if it has one."""
 
-    keys: set[str] = set()
+    splits: dict[str, str | None] = {}
 
-    def update(self, other: "PooledFiles") -> None:
-        self.keys |= other.keys
+    def update(self, other: "FileSplits") -> None:
+        self.splits |= other.splits
 
 
 class ExampleReader(RowReader[T]):
@@ -83,7 +83,7 @@ class WholeFileReader(ExampleReader[T]):
     def cut(self, file_set: FileSet) -> Iterator[WholeFile | Stats]:
         for item in file_set.files:
             yield WholeFile(Origin(item.key, 0, item.split), item)
-            yield PooledFiles({item.key} if item.split is None else set())
+            yield FileSplits({item.key: item.split})
 
     def parse(self, part: WholeFile) -> Iterator[Spooled | Stats | Finding]:
         for loaded in self.read(part.item):
@@ -92,7 +92,7 @@ class WholeFileReader(ExampleReader[T]):
             yield from self.survey(origin, loaded)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
-        yield from warn_of_pooled(sorted(stats[PooledFiles].keys))
+        yield from check_pooled(stats[FileSplits].splits, self.context.recipe)
         return (yield from super().plan(stats))
 
 

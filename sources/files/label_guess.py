@@ -10,30 +10,16 @@ from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.labels import ELIDED, is_placeholder
+from recordmill.sources.folder_names import DATE, NOT_A_CLASS_FOLDER, SPLIT
 from recordmill.text import printable, quoted, some
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_YEAR = r"(19|20)\d\d"
-_DATE = re.compile(
-    rf"{_YEAR}([-_. ]?[01]?\d([-_. ]?[0-3]?\d)?)?([^\d].*)?|\d\d?[-_.]\d\d?[-_.]\d\d(\d\d)?(\D.*)?"
-    rf"|(\d\d?[-_. ]?)?{_MONTH}[-_., ]*(\d\d?[-_., ]+)?{_YEAR}",
-    re.IGNORECASE,
-)
-_SPLIT = r"(train(ing)?|val(id(ation)?)?|test(ing)?|eval)"
-_NOT_A_CLASS_FOLDER = re.compile(
-    rf"{_SPLIT}[-_ ]?(set|data|images|imgs|dev)?[-_ ]?\d*|(seg|images?|imgs?|data)[-_]{_SPLIT}\d*"
-    r"|(batch|part|fold|shard|chunk|split|new folder)[-_ ]?\(?\d*\)?|annotations?|labels|data(set)?"
-    r"|(jpeg)?images?([-_ ]?\d+)?|imgs?|photos|pictures|thumbnails|unlabell?ed|dcim"
-    r"|(?-i:[1-9]\d\d[A-Z_][A-Z_\d]{4})",  # The last is a camera's, like 100CANON.
-    re.IGNORECASE,
-)
 _NOT_A_CLASS_PREFIX = re.compile(
     r"_?(img|image|imag|im|mvimg|cimg|_mg|dsc[a-z]?|pxl|gopr|dji|sam|pict?|picture|photo|foto|vid"
     r"|screen ?shot|scan|frame|file|sample|untitled|download|capture|snapshot|whatsapp image"
     r"|training|val|valid|test)([-_ .].*)?",
     re.IGNORECASE,
 )
-_STARTS_AS_SPLIT = re.compile(rf"((?i:{_SPLIT}|dev))(?![a-z])")
+_STARTS_AS_SPLIT = re.compile(rf"((?i:{SPLIT}|dev))(?![a-z])")
 _PARTS = "parts of a dataset (--split NAME=PATH adds a predefined split)"
 _WAYS = (
     "Say where the labels are: --labels folder, --labels filename, --labels FILE.csv or "
@@ -58,11 +44,6 @@ def guess_labels(
         return dataclasses.replace(source, labels="none")
     yield Guess({"labels": rule}, f"--labels auto chose {rule}: {why}.")
     return dataclasses.replace(source, labels=rule)
-
-
-def may_be_class(folder: str) -> bool:
-    """Whether a folder's name is neither a date nor that of a part of a dataset."""
-    return not (_NOT_A_CLASS_FOLDER.fullmatch(folder) or _DATE.fullmatch(folder))
 
 
 class _Paths:
@@ -101,7 +82,7 @@ def _choose(paths: _Paths, source: str) -> tuple[str, str]:
             )
         # One folder may be a class, or may only wrap the files.
         if not (named and len(paths.names("filename")) > 1 and not _prefix_doubt(paths)):
-            if _DATE.fullmatch(folders[0]):
+            if DATE.fullmatch(folders[0]):
                 _stop(source, "folders", folders, "dates")
             if folders[0].isalpha() and paths.names("folder") and not _folder_doubt(paths):
                 return by_folder
@@ -114,10 +95,10 @@ def _choose(paths: _Paths, source: str) -> tuple[str, str]:
 
 def _folder_doubt(paths: _Paths) -> tuple[list[str], str] | None:
     names, inner = paths.names("folder"), paths.deciding("inner")
-    dates = [name for name in names if _DATE.fullmatch(name)]
+    dates = [name for name in names if DATE.fullmatch(name)]
     if dates and len(dates) * 2 >= len(names):
         return dates, "dates"
-    odd = [name for name in names if _NOT_A_CLASS_FOLDER.fullmatch(name)] or _split_like(names)
+    odd = [name for name in names if NOT_A_CLASS_FOLDER.fullmatch(name)] or _split_like(names)
     # Among other classes, a train is a vehicle.
     vehicle = [name.lower() for name in odd] == ["train"] and odd[0] not in dict(inner.keys())
     if odd and not (vehicle and len(names) > 1):
@@ -135,7 +116,7 @@ def _prefix_doubt(paths: _Paths) -> tuple[list[str], str] | None:
     if ids := [name for name in names if name.endswith(ELIDED)]:
         return ids, "dates or ids"
     odd = [name for name in names if _NOT_A_CLASS_PREFIX.fullmatch(name)]
-    if len(names) == 1 and (names[0].isupper() or _NOT_A_CLASS_FOLDER.fullmatch(names[0])):
+    if len(names) == 1 and (names[0].isupper() or NOT_A_CLASS_FOLDER.fullmatch(names[0])):
         odd = names
     if odd:
         return odd, "a camera's or a program's prefixes"

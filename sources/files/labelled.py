@@ -10,12 +10,13 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from recordmill.errors import DataError
 from recordmill.features.class_ids import MinusOne, placeholder_splits
 from recordmill.formats.arrow_blobs import stage
-from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
+from recordmill.formats.lists import Distinct, Mask, mask_of, values_of, with_columns
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
@@ -37,17 +38,20 @@ from recordmill.sources.files.label_rows import Differing, Strays, keep_listed, 
 from recordmill.sources.files.label_search import look_for_tables
 from recordmill.sources.files.labels import (
     alike_files,
+    folder_of,
     label_files,
     labelled_keys,
     labelled_splits,
     layout_keys,
 )
+from recordmill.sources.files.listed import Listed, listed_splits, read_lists, takes_splits
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.schema import LabelExtents, infer_label, label_keys
 from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
     decode_labels,
+    files_in,
     gather_files,
     held_out,
     rejects,
@@ -56,6 +60,8 @@ from recordmill.sources.files.table import (
 from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.grouping import KV, bucket_of
 from recordmill.sources.listing import PAGE, Branch
+from recordmill.sources.split_lists import find_lists, split_of_list
+from recordmill.sources.split_names import check_pooled, is_held_out, may_be_split
 from recordmill.store.builds import BuildContext, SourcePlan
 from recordmill.text import printable, search_key
 
@@ -65,8 +71,11 @@ _PARTS = 64
 """How many groups the pages of the listing are spread over."""
 TABLES = "tables"
 """Asks `list_files` for the rows of the source's tables."""
+LISTS = "lists"
+"""And this for the lines of its splits' lists."""
 _METADATA = re.compile(r"(?i)(.*/)?metadata\.(csv|jsonl|parquet)")
 _UNUSED = "Tables that were not read (--labels FILE reads one, and --columns stores its columns)"
+_UNREAD_LISTS = "Lists of splits that were not read, as they are not at the top of SOURCE"
 
 
 class NameStats(Stats):
@@ -78,9 +87,12 @@ class NameStats(Stats):
     listed: set[str | None] = set()
     """The predefined splits, and None for the rest, in which any file has a row of a table."""
     minus_one: MinusOne = set()
+    folders: set[tuple[str, str, str]] = set()
+    """See `_pooled_folders`."""
 
     def update(self, other: "NameStats") -> None:
         self.minus_one |= other.minus_one
+        self.folders |= other.folders
         self.layout.update(other.layout)
         self.labelled |= other.labelled
         self.files += other.files
@@ -109,6 +121,11 @@ class LabelledReader(FileReader[L]):
     def is_own(self, path: str) -> bool:
         """Whether a file is one of the source's kind."""
 
+    @property
+    def may_have_class_folders(self) -> bool:
+        by_folder = self.source.labels in ("auto", "folder") and not self.source.is_annotated
+        return by_folder or bool(self.source.label_pattern)
+
     def accepts(self, paths: list[str]) -> Accept:
         own = self.is_own
         return (lambda path: is_caption(path) or own(path)) if self.source.captions else own
@@ -120,7 +137,14 @@ class LabelledReader(FileReader[L]):
         selection = Selection.parse(unpacked.get(search.source, search.source))
         source = yield from self.look_for_labels(selection)
         recipe = dataclasses.replace(context.recipe, source=source)  # type: ignore[arg-type]
-        return context._replace(recipe=recipe, unpacked=unpacked)
+        # Annotations are found with their lists, and a list that has the labels is a table.
+        is_plain = not (source.is_annotated or recipe.split_column)
+        found = find_lists(Branch(selection, ())) if is_plain else ()
+        lists = [it for it in found if not self._is_table(it.key, source)]
+        splits = {split_of_list(it.key) or "train" for it in lists}
+        if splits <= {"train"} or not (yield from takes_splits(splits, "their lists", recipe)):
+            lists = []
+        return context._replace(recipe=recipe, unpacked=unpacked, split_lists=lists)
 
     def look_for_labels(self, selection: Selection) -> Generator[Finding, None, L]:
         """Return the source's settings, with any files in it that hold the labels."""
@@ -131,10 +155,12 @@ class LabelledReader(FileReader[L]):
         yield from self.find_files()
         if self.source.tables:
             yield (TABLES, TABLES)
+        if self.context.split_lists:
+            yield (LISTS, LISTS)
 
     def find_files(self) -> Iterator[KV | Finding]:
         """Yield the parts of the source, other than its tables."""
-        return super().start()
+        return self.search().find_branches(self.context.scratch)
 
     def list_files(self, parts: list[Any]) -> Iterator[Any]:
         found = self._noting_tables(self.read_parts(parts))
@@ -148,17 +174,22 @@ class LabelledReader(FileReader[L]):
     def read_parts(self, parts: list[Any]) -> Iterator[Any]:
         """Yield the files or the mentions of files in some of what `start` has yielded."""
         if parts == [TABLES]:
-            return read_label_files(self.context)
-        found = self.files_of(parts)
-        return map(as_caption, found) if self.source.captions else found
+            yield from read_label_files(self.context)
+        elif parts == [LISTS]:
+            yield from (yield from read_lists(self.context.split_lists, self.source))
+        else:
+            found = self.files_of(parts)
+            yield from map(as_caption, found) if self.source.captions else found
 
     def join(self, items: list[Any]) -> Iterator[KV | Stats | Counter[Any] | Finding]:
         """Give files all that is said of them, and count what that shows."""
         if self._is_joined:
-            joined = join_files(items, [*self.annotation_types, LabelRow, Caption])
+            joined = join_files(items, [*self.annotation_types, LabelRow, Caption, Listed])
             files = to_table(list(joined.files.by_key.values()))
             if self.source.tables:
                 files = yield from with_rows(files, joined)
+            if self.context.split_lists:
+                files = yield from _with_listed_splits(files, joined)
             if self.source.captions:
                 files = yield from with_captions(files, joined)
             files = yield from self.with_annotations(files, joined)
@@ -166,7 +197,11 @@ class LabelledReader(FileReader[L]):
             files = gather_files(items)
         yield from self._staged(files)
         listed = files["split"].filter(files["listed"]).unique()
-        yield NameStats(files=files.num_rows, listed=set(listed.to_pylist()))
+        # A file that its label file lacks is left out.
+        folders = _pooled_folders(
+            files.filter(files["listed"]) if self.source.label_file else files
+        )
+        yield NameStats(files=files.num_rows, listed=set(listed.to_pylist()), folders=folders)
         if not self.annotation_types:
             yield self._count_names(files)
 
@@ -193,6 +228,8 @@ class LabelledReader(FileReader[L]):
         found, tables = stats[NameStats], stats[TableDraft]
         if source.labels == "auto" and not source.label_pattern and found.layout:
             source = yield from guess_labels(found.layout, source)
+        if not self.annotation_types:
+            yield from self.check_folders(stats, source)
         stats[Strays].check()
         if source.captions and found.files and not stats[Counter][CAPTION]:
             raise DataError(
@@ -206,6 +243,17 @@ class LabelledReader(FileReader[L]):
         plan = LabelPlan(source, found.layout, labelled, found.listed, tables)
         draft = self._draft(tables.schema, stats[Differing].columns)
         return SourcePlan(draft, plan, file_count=found.files)
+
+    def check_folders(self, stats: Merged, source: LabelledFiles) -> Iterator[Finding]:
+        """Ask about folders that are named as held out, and are neither splits nor classes."""
+        context, splits = self.context, dict[str, str | None]()
+        known = {*context.previous_classes, *(source.classes or ())}
+        is_given = self.source.labels == "folder" and not context.previous
+        for folder, label, split in stats[NameStats].folders:
+            if source.labels == "folder" and (is_given or label in known or not is_held_out(label)):
+                folder = "/".join(it for it in folder.split("/") if it != label)
+            splits[f"{folder}/"] = split or None
+        return check_pooled(splits, context.recipe)
 
     def label(self, items: list[Any]) -> Generator[Finding, None, FileTable]:
         plan: LabelPlan = self.context.plan.details
@@ -268,16 +316,28 @@ class LabelledReader(FileReader[L]):
 
     def _noting_tables(self, found: Iterator[Any]) -> Iterator[Any]:
         """Pass on what a listing finds, with a warning for each table that should be read."""
-        source = self.source
+        context, source = self.context, self.source
         for it in found:
             yield it
-            if isinstance(it, CountedWarning) and _METADATA.fullmatch(key := it.example):
-                is_read = any(printable(path).endswith(f"/{key}") for path in source.tables)
-                yield from [] if is_read else [CountedWarning(_UNUSED, key)]
+            if isinstance(it, CountedWarning) and not self._is_table(key := it.example, source):
+                if _METADATA.fullmatch(key):
+                    yield CountedWarning(_UNUSED, key)
+                elif "/" in key and split_of_list(key) in {*context.recipe.nameable_splits} - {
+                    "train"
+                }:
+                    is_read = source.is_annotated or any(
+                        key == it.key for it in context.split_lists
+                    )
+                    yield from [] if is_read else [CountedWarning(_UNREAD_LISTS, key)]
+
+    @staticmethod
+    def _is_table(key: str, source: LabelledFiles) -> bool:
+        return any(printable(path).endswith(f"/{key}") for path in source.tables)
 
     @property
     def _is_joined(self) -> bool:
-        return bool(self.source.tables or self.source.captions or self.annotation_types)
+        mentions = self.source.tables, self.source.captions, self.context.split_lists
+        return bool(any(mentions) or self.annotation_types)
 
     def _draft(self, kept: Schema, differing: set[int]) -> Schema:
         """Return the features of the file and its cells. A column that was a list stays one."""
@@ -297,6 +357,28 @@ class LabelledReader(FileReader[L]):
         if files.num_rows:
             (blob,) = stage([files], self.context.scratch)
             yield (bucket_of(str(files["key"][0]), _PARTS), FileSlice(blob))
+
+
+def _with_listed_splits(files: FileTable, joined: Joined) -> Generator[Finding, None, FileTable]:
+    """A list may take files out of a `train` folder, but not out of a held-out one."""
+    found = yield from listed_splits(joined)
+    listed = pa.array(map(found.get, values_of(files["key"])), pa.string())
+    own = files["split"]
+    return with_columns(files, split=pc.if_else(held_out(files), own, pc.coalesce(listed, own)))
+
+
+def _pooled_folders(files: FileTable) -> set[tuple[str, str, str]]:
+    """Return the folders of files that are not held out, each with its class and any split.
+
+    Of a path that mentions no split, the top is enough. Ids would be too many.
+    """
+    files, found = files.filter(~held_out(files)), set()
+    folders = pc.replace_substring_regex(files["key"], "/?[^/]*$", "", max_replacements=1)
+    for item in files_in(files.take(Distinct.by(folders, files["split"]).firsts)):
+        steps = item.key.split("/")[:-1]
+        folder = "/".join(steps if any(map(may_be_split, steps)) else steps[:1])
+        found.add((folder, folder_of(item.name) or "", item.split or ""))
+    return found
 
 
 def with_groups(

@@ -145,6 +145,7 @@ class FileRowReader(FileReader[Table]):
         if not found.rows:
             return SourcePlan()
         later = context.previous, recipe.allow_schema_change
+        yield from self._tables.check_names(found)
         plan = yield from plan_columns(
             found, self.source, recipe.group_by, recipe.rename, *later, corrections=self.corrections
         )

@@ -18,9 +18,9 @@ from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources import listing
 from recordmill.sources.files.column_names import LABEL_NAMES, find_named, plain_name
 from recordmill.sources.files.label_columns import find_file_column, guess_label_column
-from recordmill.sources.files.label_guess import may_be_class
 from recordmill.sources.files.label_table import LabelTable, read_label_table
 from recordmill.sources.files.names import bare_name, file_name
+from recordmill.sources.folder_names import may_be_class
 from recordmill.sources.split_names import split_word
 
 LABEL_FILE = r"(.*[-_/])?(labels?|ground[-_ ]?truth|gt|annotations)"

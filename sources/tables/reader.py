@@ -22,6 +22,7 @@ from recordmill.sources.encodings import held_encodings
 from recordmill.sources.globs import Accept
 from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.rows import FileSet, RowReader, digest_of_plan
+from recordmill.sources.split_names import check_pooled
 from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.files import cut_file, table_filter
@@ -106,6 +107,7 @@ class TableReader(RowReader[Table]):
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         recipe, result = self.context.recipe, SourcePlan()
         later = self.context.previous, recipe.allow_schema_change
+        yield from self.check_names(stats[TableStats])
         for it in plan_table(
             stats[TableStats], self.source, recipe.group_by, recipe.rename, *later, self.corrections
         ):
@@ -119,6 +121,10 @@ class TableReader(RowReader[Table]):
             if isinstance(it, NamedWarning) and it.topic == MISFITS:
                 yield Code(TYPES_REJECT_ROWS)
         return result
+
+    def check_names(self, stats: TableStats) -> Iterator[Finding]:
+        """Ask about files that are named as held out, but are no splits."""
+        return check_pooled({key: it.split for key, it in stats.files.items()}, self.context.recipe)
 
     def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Stats | Finding]:
         return convert_block(

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import DatasetWarning, Finding, NamedWarning
 from recordmill.schemas.tables import Table
-from recordmill.sources.split_names import warn_of_pooled
 from recordmill.sources.tables.stats import FileColumns, TableStats
 from recordmill.text import find_column, folded, natural_order, printable, quoted, some, suggest
 
@@ -85,8 +84,6 @@ def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Findi
                 f"{quoted(stem)} holds files, which were stored without being decoded. To decode "
                 f"them, pass --type {printable(flag)}."
             )
-    pooled = sorted(key for key, file in stats.files.items() if file.split is None)
-    yield from warn_of_pooled(pooled)
 
 
 def _resolve(flag: str, name: str, known: list[str]) -> str:
