@@ -13,7 +13,7 @@ from recordmill.schemas.settings import SPLIT_NAMES
 from recordmill.sources.folder_names import may_be_class
 from recordmill.storage.files import concurrently
 from recordmill.store.codes import SPLIT_BY_NAME
-from recordmill.text import some
+from recordmill.text import printable, some
 
 _WORDS = {**SPLIT_NAMES, "training": "train", "dev": "val", "eval": "val", "testing": "test"}
 _FILLER = "data|dataset|images|imgs|set|split"
@@ -29,6 +29,7 @@ _QUALIFIER = re.compile(
     "|features|labels|(un)?labell?ed|np[yz]|[abvxy]"
 )
 _EXTRA = re.compile(r"(?i)(extra|additional)(?![a-z])")
+_NUMBERED = re.compile(r"(?i)(batch[-_ ]?\d+)/")
 _MANY_FILES, _MANY_FOLDERS, _AT_ONCE = 100, 256, 32
 
 
@@ -104,6 +105,9 @@ def find_splits(
             yield from _state_splits(splits, tree)
             named = _with_classes(splits, tree, naming)
             return {tree.wrapped.get(path, path): each for path, each in named.items()}
+        batches = {it[1] for it in map(_NUMBERED.match, tree.others) if it} - {*naming.classes}
+        if batches:  # The classes are inside them, as they are once a batch has splits.
+            return dict.fromkeys(batches, NamedSplit(None))
     plain = {name: NamedSplit(SPLIT_NAMES[name.lower()]) for name in filter(_is_plain, folders)}
     others = (name for name in folders if name not in plain)
     return plain if plain and not any(_holds_inputs(name, list_folder) for name in others) else {}
@@ -149,13 +153,11 @@ def check_pooled(splits: Mapping[str, str | None], recipe: Recipe) -> Iterator[F
                     found[path] = max(found.get(path, (False, "")), (is_sure, split))
     if not found:
         return
-    is_free = not recipe.allow_leaks
-    asked = [
-        p for p, (sure, it) in found.items() if sure and is_free and it in recipe.nameable_splits
-    ]
-    named = asked or list(found)
-    shown, flag = some(named), f"--split {found[named[0]][1]}=PATH"
-    if len(found) == len(paths):  # No other data could leak into it.
+    sure = [path for path in found if found[path][0]]
+    asked = [it for it in sure if found[it][1] in recipe.nameable_splits and not recipe.allow_leaks]
+    first = (asked or sure or list(found))[0]
+    shown, flag = printable(first), f"--split {found[first][1]}=PATH"
+    if len(sure or found) == len(paths):  # There is nothing else to train on.
         yield DatasetWarning(
             f"{shown} is named like a held-out split, but was split by ratio, so train has most of "
             f"it. To keep it apart, make the training files the SOURCE and pass {flag}."

@@ -9,7 +9,7 @@ import pytest
 
 import recordmill
 from annotation_support import CAT, photo, voc
-from support import draw_photos, npz, recording, rows, tf_read, tone, write
+from support import draw_photos, npy, npz, recording, rows, tf_read, tone, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence", "here")
 
@@ -110,6 +110,8 @@ def test_a_flat_test_among_vehicles_may_be_a_class_or_a_split(run):
         ("{}", "batch2/"),
         ("{}", "from_anna/"),
         ("{}", ""),
+        ("batch1/{}", "batch2/"),
+        ("batch1/{}", ""),
         ("train/{}", "batch2/"),
         ("train/{}", "from_anna/"),
         ("train/{}", ""),
@@ -156,6 +158,26 @@ def test_a_table_gains_a_batch_with_its_own_splits(run):
     assert ids() == before | {20: "train", 21: "train", 22: "val"}
 
 
+def test_annotated_photos_gain_a_batch_with_its_own_splits(run):
+    def splits_after(folders):
+        for folder, n in folders:
+            write("in", {f"{folder}/{n}.jpg": photo(n), f"{folder}/{n}.xml": voc([CAT])})
+        run("images", "in", "out", "--near-duplicates", "off")
+        return {key: split for key, (split, _) in built().items()}
+
+    before = splits_after(("images", n) for n in range(5))
+    added = {"batch2/train/5.jpg": "train", "batch2/valid/6.jpg": "val"}
+    assert splits_after([("batch2/train", 5), ("batch2/valid", 6)]) == before | added
+    assert sizes() == {"train": 5, "val": 2}
+
+
+def test_arrays_that_are_one_example_each_keep_their_classes(run):
+    keys = [f"{it}/{c}/{n}.npy" for it in ("train", "extra", "test") for c in PETS for n in (0, 1)]
+    write("in", {key: npy(np.full(3, n)) for n, key in enumerate(keys)})
+    run("arrays", "in", "out", "--val-ratio", 0)
+    assert built() == {k: ("test" if "test" in k else "train", k.split("/")[1]) for k in keys}
+
+
 def a_file(name):
     start = zlib.crc32(name.encode()) % 10**6 * 10
     if name.endswith(".csv"):
@@ -170,6 +192,7 @@ def a_file(name):
         ("table", "train.csv", "test_public.csv"),
         ("table", "train_features.csv", "test_inputs.csv"),
         ("table", "sales.csv", "sales_test.csv"),
+        ("table", "blood_test.csv", "test.csv"),
         ("table", "data.csv", "TestSet.csv"),
         ("table", "train/a.csv", "test_public/a.csv"),
         ("arrays", "more/d.npz", "test/d.npz"),
@@ -284,6 +307,16 @@ def test_an_edited_list_is_noticed(run):
     assert "dog/1.jpg would move from train to test" in errors
     run("images", "in", "out", "--val-ratio", 0, "--resplit")
     assert Counter(split for split, _ in built().values()) == {"train": 9, "test": 3}
+
+
+def test_lists_that_come_late_can_be_ignored(run):
+    add("{}")
+    run("images", "in", "out")
+    before = built()
+    write("in", {"test.txt": "cat/0.jpg\n"})
+    assert "cat/0.jpg would move" in run("images", "in", "out", status=1)[1]
+    run("images", "in", "out", "--no-split-by-name")
+    assert built() == before
 
 
 def test_lines_without_a_file_and_lists_out_of_reach_are_reported(run):

@@ -212,7 +212,7 @@ def test_other_spellings_name_splits_too(train, test, arrays):
 )
 def test_a_doubtful_arrangement_gets_a_warning(names, warning, arrays):
     files = {n: npz(x=noise(3, 2), z=noise(3)) if "npz" in n else npy(noise(3, 2)) for n in names}
-    assert warning in arrays(files).warnings
+    assert warning in arrays(files, split_by_name=False).warnings
 
 
 def test_a_split_word_in_one_name_or_a_shared_folder_means_nothing(arrays):
