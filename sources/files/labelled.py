@@ -315,20 +315,19 @@ class LabelledReader(FileReader[L]):
         return renamed(super().plain_values(examples, files), self.context.recipe.rename)
 
     def _noting_tables(self, found: Iterator[Any]) -> Iterator[Any]:
-        """Pass on what a listing finds, with a warning for each table that should be read."""
+        """Pass on what a listing finds, with a warning for each table or list that is unread."""
         context, source = self.context, self.source
+        lists = {printable(it.key) for it in context.split_lists}
+        wanted = () if source.is_annotated else {*context.recipe.nameable_splits} - {"train"}
         for it in found:
-            yield it
-            if isinstance(it, CountedWarning) and not self._is_table(key := it.example, source):
+            key = it.example if isinstance(it, CountedWarning) else ""
+            if key not in lists:
+                yield it
+            if key and key not in lists and not self._is_table(key, source):
                 if _METADATA.fullmatch(key):
                     yield CountedWarning(_UNUSED, key)
-                elif "/" in key and split_of_list(key) in {*context.recipe.nameable_splits} - {
-                    "train"
-                }:
-                    is_read = source.is_annotated or any(
-                        key == it.key for it in context.split_lists
-                    )
-                    yield from [] if is_read else [CountedWarning(_UNREAD_LISTS, key)]
+                elif "/" in key and split_of_list(key) in wanted:
+                    yield CountedWarning(_UNREAD_LISTS, key)
 
     @staticmethod
     def _is_table(key: str, source: LabelledFiles) -> bool:

@@ -268,6 +268,7 @@ def test_the_lists_of_speech_commands(run):
     run("audio", write("in", lists), "out")
     held = {"no/0_nohash_0.wav": ("val", "no"), "yes/1_nohash_0.wav": ("test", "yes")}
     assert built() == placed("train", WORDS) | held
+    assert recordmill.open("out").summary.ignored == 0
     run("audio", "in", "out", "--no-split-by-name", "--resplit")
     assert sizes() == {"train": 6, "val": 2}
 
