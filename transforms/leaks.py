@@ -147,7 +147,8 @@ def check_moves(index: Index, context: BuildContext) -> None:
             f"{printable(index.key(row))} would move from {context.splits[before[row]]} to "
             f"{context.splits[splits[row]]}{others}. Scores would then not be comparable, and a "
             "model could be tested on what it was trained on. Undo the change to the source's "
-            "splits or times, or pass --resplit to assign all splits afresh."
+            "splits or times, or pass --resplit to assign all splits afresh. If the new split "
+            "comes from a name or a list, --no-split-by-name ignores that."
         )
 
 
