@@ -170,7 +170,7 @@ def counted_warnings(topic: str, examples: Sequence[str], count: int) -> Iterato
         yield CountedWarning(topic, example, 1 if number else count - len(examples) + 1)
 
 
-def result_of(step: Generator[Finding, None, T]) -> T:
+def result_of(step: Generator[Any, None, T]) -> T:
     """Run a generator to its end without keeping its findings, and return its result."""
     while True:
         try:

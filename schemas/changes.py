@@ -113,7 +113,8 @@ def stores_alike(old: Schema, new: Schema) -> bool:
     """Whether a record of the old schema is also one of the new, if class ids were kept."""
 
     def stored(schema: Schema) -> object:
-        return schema.label, [(name, f.describe()) for name, f in schema.features.items()]
+        features = [(name, f.describe()) for name, f in schema.features.items()]
+        return schema.label, schema.folds, features
 
     return stored(old) == stored(new) and old.classes == new.classes[: len(old.classes)]
 

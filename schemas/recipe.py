@@ -41,6 +41,7 @@ SOURCES: dict[str, type[AnySource]] = {
 """The kinds that a recipe file can name."""
 
 MAX_SHARDS = 99_999
+MAX_FOLDS = 100
 DEFAULT_RATIOS = {"val": 0.2, "test": 0.0}
 _RECORDED_IF_SET = (
     *("near_duplicates", "near_duplicate_threshold"),
@@ -128,7 +129,7 @@ class Recipe(Settings):
         "DATE",
         "With --split-by-time, start test at this date or number, in place of a ratio.",
     )
-    folds: Annotated[int, msgspec.Meta(ge=2, le=100)] | None = flag(
+    folds: Annotated[int, msgspec.Meta(ge=2, le=MAX_FOLDS)] | None = flag(
         SPLITS,
         "K",
         "Also divide the examples of train and val into this many folds, for cross-validation.",
@@ -264,11 +265,12 @@ class Recipe(Settings):
         self._set("beam_args", tuple(self.beam_args))
         if isinstance(self.source, LabelledFiles) and not self.source.label_file:  # No columns.
             self._check_pattern("group_by")
-            if self.split_column:
-                raise UsageError("--split-column needs --labels FILE.csv.")
+            if self.split_column or self.fold_column:
+                which = "split" if self.split_column else "fold"
+                raise UsageError(f"--{which}-column needs --labels FILE.csv.")
         elif isinstance(source, LabelledFiles) and source.is_annotated:
             uses = source.columns, source.only_listed, self.group_by, self.split_column
-            if not any(uses):
+            if not (any(uses) or self.fold_column):
                 raise UsageError(
                     "Boxes and masks are the labels of their images, so the table of --labels "
                     "has no use. Pass --columns, --group-by or --split-column, or drop --labels."
@@ -416,11 +418,15 @@ class Recipe(Settings):
             if not is_split_name(name):
                 refuse("map_split", name, "a split such as train, val or test, or none")
         self._set("map_split", names)
-        for role in "label", "key":
-            if self.split_column and self.split_column == getattr(self.source, role, None):
-                raise UsageError(
-                    f"{self.split_column!r} cannot be both --{role} and --split-column."
-                )
+        for part, column in ("split", self.split_column), ("fold", self.fold_column):
+            for role in "label", "key":
+                if column and column == getattr(self.source, role, None):
+                    raise UsageError(f"{column!r} cannot be both --{role} and --{part}-column.")
+        if self.fold_column and (self.folds or self.test_ratio):
+            raise UsageError(
+                "--fold-column keeps the source's folds whole, so it cannot go with "
+                f"{'--folds' if self.folds else '--test-ratio'}. Drop one of them."
+            )
 
 
 def split_ratios(asked: Mapping[str, float | None], predefined: set[str]) -> dict[str, Fraction]:

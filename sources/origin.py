@@ -46,10 +46,14 @@ class Origin(NamedTuple):
         return stage_rejects(rejects, f"{self.order} {step}", scratch)
 
 
-def repeated_key_error(column: str, row: str, earlier_row: str) -> DataError:
+def repeated_key_error(
+    column: str, row: str, earlier_row: str, is_later: bool = False
+) -> DataError:
     """Return the error for two rows that have the same value in the column of `--key`."""
     name, again, first = map(printable, (column, row, earlier_row))
     return DataError(
         f"--key {name}: {again} has the same {name} as {first}, but a key must be unique. "
         f"To keep such rows in one split, use --group-by {name}."
+        + " Earlier versions know rows by it, so to do without it, pass --resplit."
+        * is_later
     )

@@ -41,6 +41,7 @@ def index_rows(
     corrections: Corrections,
     scratch: str,
     hints: Hints,
+    folds: pa.Array | None,
     more: Mapping[str, Any] = {},
 ) -> Iterator[ExampleBatch | LinkStats | Finding]:
     """Yield the rows that have no fault, and that have their label, key and group.
@@ -63,6 +64,8 @@ def index_rows(
             yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
+    if folds is not None:
+        more["fold_name"] = folds
     if group:
         groups = more["group"] = np.where(group[1] == 0, ids, group[1])
         if not origin.held_out:

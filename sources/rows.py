@@ -9,12 +9,10 @@ import pyarrow as pa
 
 from recordmill.formats.checksums import digest
 from recordmill.reporting.findings import Finding
-from recordmill.reporting.stats import Merged, Stats
+from recordmill.reporting.stats import Stats
 from recordmill.schemas.inputs import SourceFile
-from recordmill.schemas.schema import Schema
 from recordmill.sources.base import S, SourceReader
 from recordmill.sources.row_blocks import ExampleBatch
-from recordmill.sources.split_column import warn_if_split
 
 
 class FileSet(NamedTuple):
@@ -60,10 +58,6 @@ class RowReader(SourceReader[S]):
     @abc.abstractmethod
     def convert(self, block: Any) -> Iterator[ExampleBatch | Stats | Finding]:
         """Yield a parsed block as examples."""
-
-    def conclude(self, schema: Schema, stats: Merged) -> Iterator[Finding]:
-        for name, found in () if self.context.recipe.split_column else schema.statistics.items():
-            yield from warn_if_split(name, found.vocabulary or ())
 
 
 def digest_of_plan(*details: object) -> str:

@@ -16,7 +16,7 @@ from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import Feature, Preprocessing
 from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import ShardInfo
-from recordmill.schemas.recipe import Recipe, split_ratios
+from recordmill.schemas.recipe import MAX_FOLDS, Recipe, split_ratios
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
 from recordmill.store import links, runs
@@ -33,7 +33,7 @@ from recordmill.store.recorded import (
 )
 from recordmill.store.staging import Staging
 from recordmill.store.versions import Version, open_version
-from recordmill.text import folded
+from recordmill.text import folded, natural_order
 from recordmill.version import VERSION
 
 Function = Callable[[dict[str, Any]], Mapping[str, Any] | None]
@@ -71,6 +71,8 @@ class Totals(Stats):
     """The examples outside predefined splits, by class id."""
     links: set[str] = set()
     """The columns of store/links.py that any has, besides those that all have."""
+    folds: list[str] = []
+    """The values of `--fold-column` in their order, or the first few if they are too many."""
 
     def update(self, other: "Totals") -> None:
         self.rows += other.rows
@@ -79,6 +81,7 @@ class Totals(Stats):
         self.predefined |= other.predefined
         self.classes.update(other.classes)
         self.links |= other.links
+        self.folds = sorted({*self.folds, *other.folds}, key=natural_order)[: MAX_FOLDS + 1]
 
 
 class OldShard(NamedTuple):
@@ -150,9 +153,16 @@ class BuildContext(NamedTuple):
         return _opened(self.previous, self.staging.run)[1] if self.previous else []
 
     @property
+    def folds(self) -> int | None:
+        """How many there are. Until a column of them is read, as many as before, or else some."""
+        if not self.recipe.fold_column:
+            return self.recipe.folds
+        return len(self.totals.folds) or (self.previous and self.version.schema.folds) or 2
+
+    @property
     def record_schema(self) -> Schema:
         """The features that a record holds."""
-        return self.schema.with_folds(self.recipe.folds)
+        return self.schema.with_folds(self.folds)
 
     @property
     def keeps_records(self) -> bool:

@@ -160,6 +160,8 @@ def _check_corrected_lines(findings: Findings, recipe: Recipe, previous: Version
 
 def missed_ratios(counts: Mapping[str, int], settings: Mapping[str, Any]) -> Iterator[str]:
     """Yield a warning for each split that is off its ratio by over a quarter, and over rounding."""
+    if "fold_column" in settings:  # Its val is whole folds.
+        return
     ratios = {s: settings[f"{s}_ratio"] for s in DEFAULT_RATIOS if settings.get(f"{s}_ratio")}
     total = sum(counts.get(split, 0) for split in ("train", *ratios))
     why = _BY_TIME if "split_by_time" in settings else _BY_RATIO

@@ -38,14 +38,14 @@ COLUMNS = (
     *OF_IMAGES,
     "record_hash",  # Of all that a file's record is made of, to notice an edit.
     *("label_hash", "details"),  # To tell copies from examples that only have the same inputs.
-    *("class_ids", "time"),  # What it is split by.
+    *("class_ids", "time", "fold_name"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.
     *("facts", "reason"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
 )
-_REPETITIVE = ["split", "fold", "class_ids", "file_set", "file", "label", "label_hash"]
+_REPETITIVE = ["split", "fold", "fold_name", "class_ids", "file_set", "file", "label", "label_hash"]
 
 
 class ListedFile(NamedTuple):

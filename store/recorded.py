@@ -60,7 +60,7 @@ def continued_version(recipe: Recipe, staging: Staging) -> str | None:
         return None
     previous = open_version(staging.parent)
     if not recipe.resplit:
-        check_continues(recipe, previous)
+        check_continues(with_held_guesses(recipe, previous), previous)
     if not recipe.allow_recipe_change:
         _check_nothing_forgotten(recipe, previous)
     return None if recipe.resplit else previous.path
@@ -124,6 +124,8 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
     }
     if "folds" in recorded:  # A dataset may gain folds, as that moves no example.
         settings["folds"] = recipe.folds
+    if "fold_column" in recorded:
+        settings["fold_column"] = recipe.fold_column
     if isinstance(recipe.source, Table):
         # These decide what a row is known by. With a key, it only matters whether it has files.
         asked = _flat(to_toml(recipe))
@@ -191,7 +193,9 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     How a table's cells are read is held file by file, as they are parsed.
     """
     then, now = recorded_settings(previous), _flat(to_toml(recipe))
-    names = [*_OF_FILES, *_ANSWERS]
+    names = [*_OF_FILES, *_ANSWERS, "key"]
+    if recipe.split_by_name is not False:
+        names.append("split_column")
     if "annotations" in then or "masks" in then:  # With those, these are never guesses.
         names += ["only_listed", "names", "decimal", *_OF_TEXT]
     if any(column.short_years for column in previous.schema.columns.values()):

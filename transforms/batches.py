@@ -20,6 +20,7 @@ from recordmill.sources.listing import confirm_unchanged
 from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.links import CODE, KINDS
 from recordmill.store.parts import for_each_file
+from recordmill.transforms.folds import check_fold_names, with_fold_names
 from recordmill.transforms.near_duplicates.objects import with_annotations
 from recordmill.transforms.stages import AllFindings
 from recordmill.transforms.times import with_times
@@ -72,6 +73,7 @@ def stage_batch(
 ) -> Generator[Totals | Finding, None, Batch]:
     """Stage examples, and yield their totals."""
     index, values = yield from with_times(name, index, values, context)
+    index, values, folds = yield from with_fold_names(name, index, values, context)
     index = with_annotations(index, values, context)
     if "stored_size" in index.schema.names:
         size = stored_size = int(index["stored_size"].to_numpy().sum())
@@ -92,6 +94,7 @@ def stage_batch(
         predefined,
         Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True))),
         {name for name in index.schema.names if name.startswith(KINDS)},
+        folds,
     )
     staged_index, staged_values = stage([index, values], scratch)
     return Batch(name, staged_index, staged_values)
@@ -110,7 +113,8 @@ def check_source(
             confirm_unchanged, load_value(context.plan.files) if context.plan.files else []
         )
     )
-    context.schema.with_folds(context.recipe.folds)  # A column of that name would be overwritten.
+    yield from check_fold_names(context)
+    context.schema.with_folds(context.folds)  # A column of that name would be overwritten.
     if context.recipe.class_changes and context.totals.rows and not context.schema.classes:
         raise UsageError(
             "--map-class, --drop-class and --retire-class need labels that are classes."

@@ -54,7 +54,12 @@ def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding
         and "key" not in index
         and (key := getattr(context.recipe.source, "key", None))
     ):
-        raise repeated_key_error(key, index.key(rows[is_copy][0]), index.key(originals[is_copy][0]))
+        raise repeated_key_error(
+            key,
+            index.key(rows[is_copy][0]),
+            index.key(originals[is_copy][0]),
+            bool(context.previous),
+        )
     dropped, occurrences = index["dropped"].copy(), np.zeros(len(index), np.uint64)
     # A predefined split shifts no other row's number.
     pooled = rows[index["predefined"][rows] < 0]

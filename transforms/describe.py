@@ -154,7 +154,7 @@ def complete_schema(context: BuildContext, stats: Merged) -> Iterator[Described 
     yield from reader_for(context).conclude(schema, stats)
     schema = yield from with_word_ids(schema, recipe, context.previous)
     schema = with_pixel_statistics(schema, description.contents.get("train", {})).with_folds(
-        recipe.folds
+        context.folds
     )
     splits = {
         it: describe_split(rows, description.contents[it], schema)

@@ -97,6 +97,7 @@ def index_of_files(
         "record_hash": _record_hashes(files),
         "group": np.array(groups, np.uint64),
         "group_name": files["group"],
+        **({"fold_name": files["fold_name"]} if context.recipe.fold_column else {}),
         "inputs_hash": ids,
         "label_hash": hash_texts(pc.if_else(pc.equal(texts, "null"), None, texts)).take(
             distinct.of_row

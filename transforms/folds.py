@@ -1,20 +1,28 @@
 """Folds for cross-validation. They divide train and val together, as splits divide all examples."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton, PCollection
+from numpy.typing import NDArray
 
 from recordmill.errors import DataError
-from recordmill.formats.lists import Mask, Positions
-from recordmill.reporting.findings import Finding, Guess
+from recordmill.formats.lists import Mask, Positions, mask_of, with_columns
+from recordmill.reporting.findings import Code, Finding, Guess
+from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
+from recordmill.schemas.recipe import MAX_FOLDS
+from recordmill.sources.files.cells import group_names
 from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
+from recordmill.store.codes import codes_of
 from recordmill.store.layout import DRAWN_SPLITS
-from recordmill.text import counted
+from recordmill.store.parts import stage_rejects
+from recordmill.text import counted, natural_order, printable, quoted, some
 from recordmill.transforms.groups import (
     GroupCounts,
     Shares,
@@ -33,6 +41,8 @@ _TORN = (
     "Groups that span folds, because examples keep their earlier folds (--resplit assigns folds "
     "afresh)"
 )
+_RESPLIT = "Undo the change, or pass --resplit to assign splits and folds afresh."
+_CODE = "fold:"
 
 
 class AssignFolds(Stage):
@@ -45,6 +55,60 @@ class AssignFolds(Stage):
         return Result(dealt.main, (kept.findings, shares.findings, dealt.findings))
 
 
+def with_fold_names(
+    name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext
+) -> Generator[Finding, None, tuple[pa.RecordBatch, pa.RecordBatch, list[str]]]:
+    """Return a batch without the examples that lack their `--fold-column`, and its values there."""
+    if not (column := context.recipe.fold_column):
+        return index, values, []
+    named = Index.of(index)
+    needs_fold = mask_of(pc.equal(index["predefined"].cast(pa.string()).fill_null("val"), "val"))
+    cells = pc.if_else(needs_fold, named.column("fold_name"), None).dictionary_encode()
+    names = group_names(cells.dictionary.to_pylist(), getattr(context.recipe.source, "na", None))
+    folds = pa.array(names, pa.string()).take(cells.indices)
+    stays = mask_of(folds.is_valid()) | ~needs_fold
+    why = f"it has no fold in {column}"
+    rejects = [Reject(named.key(row), why) for row in np.flatnonzero(~stays).tolist()]
+    yield from stage_rejects(rejects, f"{name} fold", context.scratch)
+    index = with_columns(index, fold_name=folds)
+    return index.filter(stays), values.filter(stays), list(filter(None, names))
+
+
+def check_fold_names(context: BuildContext) -> Iterator[Finding]:
+    """Say what the values of `--fold-column` become. Raises unless they are as they were."""
+    column, names = context.recipe.fold_column, context.totals.folds
+    if not (column and context.totals.rows):
+        return
+    found = f"--fold-column: {quoted(column)} holds {some(names, 10) or 'nothing'}"
+    codes = codes_of(context.version.manifest) if context.previous else ()
+    before = {code.removeprefix(_CODE) for code in codes if code.startswith(_CODE)}
+    if before and before != set(names):
+        raise DataError(
+            f"{found}, but held {some(sorted(before, key=natural_order), 10)} for "
+            f"{context.previous}, and examples keep their folds. {_RESPLIT}"
+        )
+    if not 2 <= len(names) <= MAX_FOLDS:
+        raise DataError(
+            f"{found}, expected 2 to {MAX_FOLDS} different values. To keep the examples of each "
+            "value together in drawn folds, pass it to --group-by, with --folds."
+        )
+    val = some(names[_first_of_val(context) :])
+    yield from (Code(_CODE + name) for name in names)
+    yield Guess(
+        {"fold_column": column},
+        f"In {quoted(column)}, {some(names, 10)} are the folds 0 to {len(names) - 1}."
+        + f" Examples with {val} go to val, unless they have a split already." * bool(val),
+    )
+
+
+def splits_by_fold(index: Index, context: BuildContext) -> NDArray[np.int16]:
+    """Return the split of each example's given fold, or -1. Drawing val would tear those apart."""
+    folds, splits = _given_folds(index, context), np.full(len(index), -1, np.int16)
+    splits[folds >= 0] = DRAWN_SPLITS.index("train")
+    splits[folds >= _first_of_val(context)] = DRAWN_SPLITS.index("val")
+    return splits
+
+
 def keep_folds(index: Index, context: BuildContext) -> Iterator[Any]:
     """Yield a bucket with the folds that are settled already, and count its groups."""
     own = index["previous_fold"]
@@ -54,6 +118,9 @@ def keep_folds(index: Index, context: BuildContext) -> Iterator[Any]:
             context.version, context.recipe.seed, index.take(rows).select()
         )
     chosen = _has_fold(index)
+    if context.recipe.fold_column:
+        _check_folds_stay(index, given := _given_folds(index, context), context)
+        own = np.where(given < 0, own, given)
     offers = (np.where(chosen, it, -1) for it in (own, index["fallback_fold"]))
     index = index.with_columns(fold=earlier_parts(index, chosen, own, *offers, context=context))
     index = yield from leave_out(index, "fold", context)
@@ -64,7 +131,7 @@ def keep_folds(index: Index, context: BuildContext) -> Iterator[Any]:
 def share_folds(context: BuildContext, stats: Merged) -> Iterator[Shares | Finding]:
     """Share out the free groups, the largest first, so that each class is as even as can be."""
     check_left_out(stats[LeftOut], context)
-    counts, count = stats[GroupCounts], context.recipe.folds or 0
+    counts, count = stats[GroupCounts], context.folds or 0
     by_class = defaultdict[int, Positions](lambda: np.zeros(count, np.int64))
     for (label, fold), examples in counts.placed.items():
         by_class[label][fold] = examples
@@ -95,6 +162,29 @@ def deal_folds(index: Index, context: BuildContext, shares: Shares) -> Iterator[
         _TORN, index, _has_fold(index) & ~index["dropped"], index["joined"], folds
     )
     yield index.with_columns(fold=folds).staged(context.scratch)
+
+
+def _given_folds(index: Index, context: BuildContext) -> NDArray[np.int16]:
+    names = pa.array(context.totals.folds, pa.string())
+    return np.asarray(pc.index_in(index.column("fold_name"), names).fill_null(-1), np.int16)
+
+
+def _first_of_val(context: BuildContext) -> int:
+    count, ratio = len(context.totals.folds), context.ratios.get("val")
+    return max(count - max(round(count * ratio), 1), 1) if ratio else count
+
+
+def _check_folds_stay(index: Index, folds: NDArray[np.int16], context: BuildContext) -> None:
+    if not (index.lists_files or context.schema.key or context.rows_are_distinct):
+        return  # Another row may have taken the place of one with the same values.
+    before, names = index["previous_fold"], context.totals.folds
+    is_moved = ~index["dropped"] & (before >= 0) & (folds >= 0) & (before != folds)
+    for row in np.flatnonzero(is_moved)[:1].tolist():
+        raise DataError(
+            f"{printable(index.key(row))} has {quoted(names[folds[row]])} in "
+            f"{quoted(context.recipe.fold_column)}, but had {quoted(names[before[row]])} for "
+            f"{context.previous}, and examples keep their folds. {_RESPLIT}"
+        )
 
 
 def _has_fold(index: Index) -> Mask:

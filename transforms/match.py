@@ -62,7 +62,7 @@ _UNMATCHED = (
 _MOSTLY = 0.9
 _JOINT = {
     "place": ("file", "line", "key_hash"),
-    "record": ("record_hash", "content", "inputs_hash", "label_hash"),
+    "record": ("record_hash", "content", "inputs_hash", "label_hash", "fold_name"),
 }
 _RULES = (
     ("match", "record", "predefined", "place"),
@@ -234,7 +234,7 @@ def _hashes(index: Index, names: Sequence[str]) -> Hashes:
             total += index["match" if "match" in index else "id"]
         elif name in _JOINT:
             total += _hashes(index, _JOINT[name])
-        elif name in ("file", "file_set"):
+        elif name in ("file", "file_set", "fold_name"):
             total += hash_texts(index.column(name))
         else:  # A column of zeros is like none.
             total += sum(mix(index[it].astype(np.uint64)) for it in index.names([name]))

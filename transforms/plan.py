@@ -10,6 +10,7 @@ from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.sources.base import FilesRead
 from recordmill.sources.kinds import reader_for
+from recordmill.sources.split_column import SplitColumns, judge_columns
 from recordmill.store.builds import BuildContext
 from recordmill.store.shard_reader import is_sound
 from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
@@ -56,6 +57,7 @@ def check_shard(
 
 def plan_source(context: BuildContext, stats: Merged) -> Iterator[BuildContext | Finding]:
     """Yield the context with the source's plan."""
+    yield from judge_columns(stats[SplitColumns], context)
     plan = yield from reader_for(context).plan(stats)
     plan = plan._replace(files=stage_value(stats[FilesRead].files, context.scratch))
     yield context._replace(

@@ -152,8 +152,9 @@ def _shard_rows(
         }
     else:
         hashes = {"match": record_hashes(records, context)}
+    had_folds = context.recipe.folds or version.schema.folds  # Or else `fold` was an input.
     folds = pa.array(
-        [it[FOLD].items[0] if FOLD in it and context.recipe.folds else None for it in features],
+        [it[FOLD].items[0] if FOLD in it and had_folds else None for it in features],
         pa.int16(),
     )
     was_predefined = is_predefined(split, recorded_settings(version), context.recipe)

@@ -20,6 +20,7 @@ from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.text import counted
+from recordmill.transforms.folds import splits_by_fold
 from recordmill.transforms.groups import (
     GroupCounts,
     Shares,
@@ -156,11 +157,12 @@ def _earlier_splits(index: Index, context: BuildContext) -> tuple[NDArray[Any], 
     if "by_time" in index:
         own = fallback = np.where(index["gone"], own, index["by_time"])
         return fixed, own, fallback
+    by_fold = splits_by_fold(index, context)
     if keeps_old_rule(context) and context.version.has(upgrade.SHARES):
         hashes = index.get("group", index.own_hashes)
         listed, fallback = upgrade.splits_by_rule(context.version, context.recipe.seed, hashes)
-        own = np.where(own < 0, listed, own)
-    return fixed, np.where(has_left, -1, own), np.where(has_left, -1, fallback)
+        own, by_fold = np.where(own < 0, listed, own), np.where(fallback < 0, by_fold, -1)
+    return fixed, np.where(has_left | (own < 0), by_fold, own), np.where(has_left, -1, fallback)
 
 
 def _findings_of_splits(context: BuildContext, counts: Counter[str]) -> Iterator[Finding]:

@@ -213,7 +213,9 @@ class AnnotatedReader(ImageReader):
         for row, example in enumerate(examples):
             try:
                 # A record whose fold changes is written again.
-                stored = self._annotate(example, draws=bool(recipe.folds) or not example.is_stored)
+                stored = self._annotate(
+                    example, draws=bool(self.context.folds) or not example.is_stored
+                )
             except BadInputError as error:
                 yield Reject.of(example.input, str(error), classes=example.classes)
                 continue

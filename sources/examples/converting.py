@@ -74,6 +74,7 @@ def convert_block(
             corrections,
             scratch,
             Hints(_ids(loaded, plan)),
+            loaded.folds,
             dict(zip(["content"], second, strict=False)) | _of_first_image(flats, columns, plan),
         )
     events.send(events.Advanced(count))

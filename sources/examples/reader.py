@@ -47,7 +47,7 @@ class ExampleReader(RowReader[T]):
 
     def survey(self, origin: Origin, loaded: Loaded) -> Iterator[Stats | Finding]:
         """Yield the stats of a block, and its rejects."""
-        for block in (yield from by_split(origin, loaded, self.context.recipe)):
+        for block in (yield from by_split(origin, loaded, self.context)):
             yield from survey_block(*block, self.source, self.context.scratch)
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
@@ -67,7 +67,7 @@ class ExampleReader(RowReader[T]):
     def convert(self, block: ExampleBlock) -> Iterator[ExampleBatch | Stats | Finding]:
         context = self.context
         # The survey has yielded these findings.
-        for origin, loaded in result_of(by_split(block.origin, block.load(), context.recipe)):
+        for origin, loaded in result_of(by_split(block.origin, block.load(), context)):
             yield from convert_block(
                 origin, loaded, context.plan.details, self.corrections, context.scratch
             )

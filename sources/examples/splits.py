@@ -1,4 +1,4 @@
-"""Dividing a block of examples by the feature that `--split-column` names."""
+"""Dividing a block of examples by its feature of splits, and taking out that of folds."""
 
 from collections.abc import Generator
 from typing import Any
@@ -6,52 +6,43 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordmill.errors import UsageError
 from recordmill.formats.lists import Positions
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.recipe import Recipe
+from recordmill.reporting.stats import Stats
 from recordmill.sources.examples.stats import Loaded, Values
 from recordmill.sources.origin import Origin
-from recordmill.sources.split_column import divide_rows
-from recordmill.text import printable, quoted, suggest
+from recordmill.sources.split_column import BlockColumns, divide_block
+from recordmill.store.builds import BuildContext
 
 
 def by_split(
-    origin: Origin, loaded: Loaded, recipe: Recipe
-) -> Generator[Finding, None, list[tuple[Origin, Loaded]]]:
-    """Return a block for each split, without that feature. The first has all the rejects."""
-    if (name := recipe.split_column) is None or not len(loaded.lines):
-        return [(origin, loaded)]
-    values, lines = dict(loaded.values), loaded.lines
-    found = values.pop(name, None)
-    if origin.held_out:
-        return [(origin, loaded._replace(values=values))]
-    if found is None:
-        raise UsageError(
-            f"--split-column: {printable(origin.file)} has no feature {quoted(name)}. "
-            f"{suggest(name, values)}"
-        )
-    if any(each is not None and np.size(each) > 1 for each in found):
-        raise UsageError(f"--split-column: {quoted(name)} holds arrays, expected single values.")
-    column = as_texts(found)
-
-    def where(row: int) -> str:
-        return origin.key(lines[row])
-
-    splits, faults = divided = yield from divide_rows(column, recipe, where)
-    yield from divided.without_left_out(where)
-    rejects = {**loaded.rejects, **{int(lines[row]): why for row, why in faults.items()}}
-    blocks = [(origin, Loaded(lines[:0], {}, loaded.roles, rejects))] if rejects else []
-    for split, rows in splits.items():
-        taken = {name: _take(each, rows) for name, each in values.items()}
+    origin: Origin, loaded: Loaded, context: BuildContext
+) -> Generator[Stats | Finding, None, list[tuple[Origin, Loaded]]]:
+    """Return a block for each split, without those features. The first has all the rejects."""
+    block, lines = BlockColumns(origin, dict(loaded.values), _single_texts), loaded.lines
+    found = yield from divide_block(block, lines, context, loaded.roles.label, loaded.roles.key)
+    folds = block.take("--fold-column", context.recipe.fold_column) if len(lines) else None
+    taken = loaded.values.keys() - block.columns.keys()
+    roles = loaded.roles._replace(dropped=loaded.roles.dropped | taken)
+    if not found:
+        return [(origin, loaded._replace(values=block.columns, roles=roles, folds=folds))]
+    rejects = {**loaded.rejects, **found.faults}
+    blocks = [(origin, Loaded(lines[:0], {}, roles, rejects))] if rejects else []
+    for split, rows in found.splits.items():
+        values = {name: _take(each, rows) for name, each in block.columns.items()}
         start = origin._replace(line=int(lines[rows[0]]), split=split)
-        blocks.append((start, Loaded(lines[rows], taken, loaded.roles)))
+        blocks.append((start, Loaded(lines[rows], values, roles, folds=folds and folds.take(rows))))
     return blocks
 
 
 def as_texts(values: Values) -> pa.Array:
     """Return single values as text."""
     return pa.array(map(_text, values), pa.string())
+
+
+def _single_texts(values: Values) -> pa.Array | None:
+    has_arrays = any(each is not None and np.size(each) > 1 for each in values)
+    return None if has_arrays else as_texts(values)
 
 
 def _text(value: Any) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
@@ -55,6 +56,8 @@ class Loaded(NamedTuple):
     rejects: Mapping[int, str] = {}
     jpegs: Mapping[str, Mapping[int, bytes]] = {}
     """The files that images were decoded from, by feature and row."""
+    folds: pa.Array | None = None
+    """The texts of `--fold-column`, once that is taken out of the values."""
 
     @property
     def first_line(self) -> int:

@@ -26,7 +26,14 @@ from recordmill.sources.files.labels import normalized
 from recordmill.sources.files.links import encode_ids
 from recordmill.sources.files.names import FileIndex, ambiguous, file_name
 from recordmill.sources.links import may_group
-from recordmill.sources.split_column import LEFT_OUT, divide_rows, warn_if_split
+from recordmill.sources.origin import Origin
+from recordmill.sources.split_column import (
+    LEFT_OUT,
+    BlockColumns,
+    SplitColumns,
+    divide_rows,
+    find_split_column,
+)
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.builds import BuildContext
 from recordmill.text import find_column, quoted, some, suggest
@@ -46,6 +53,7 @@ class LabelRow(Mention):
     cells: tuple[Any, ...] = ()
     split: str | None = None
     group: str | None = None
+    fold: str | None = None
     ids: bytes | None = None
     fault: str | None = None
 
@@ -76,7 +84,7 @@ class TableDraft(Stats):
             setattr(self, name, getattr(other, name))
 
 
-def read_label_files(context: BuildContext) -> Iterator[LabelRow | TableDraft | Finding]:
+def read_label_files(context: BuildContext) -> Iterator[LabelRow | Stats | Finding]:
     """Yield the rows of `--labels` and of each `--split-table`, and what was guessed."""
     return _LabelFiles(context).read()
 
@@ -91,37 +99,41 @@ class _LabelFiles:
         self._roles: list[Roles] = []
         self._rows: list[list[LabelRow]] = []
         self._draft = TableDraft()
+        self._split_column: str | None = None
 
-    def read(self) -> Iterator[LabelRow | TableDraft | Finding]:
+    def read(self) -> Iterator[LabelRow | Stats | Finding]:
         context, source = self._context, self._source
         splits = [*[None] * bool(source.label_file), *source.split_tables]
         with tempfile.TemporaryDirectory() as temporary:
             for path, split in zip(source.tables, splits, strict=True):
                 scratch, path = context.scratch or temporary, _unpacked(path, context)
-                self._add(
-                    (yield from read_label_table(path, source, context.previous, scratch)), split
-                )
+                table = yield from read_label_table(path, source, context.previous, scratch)
+                yield from self._add(table, split)
         self._check_settings()
         if source.label_file:
             yield from self._read_splits()
             yield from self._read_labels()
             self._read_groups()
+            self._read_folds()
         else:
             self._read_classes()
         self._read_ids()
         kept = self._columns_to_keep()
         if kept:
             yield from self._read_cells(kept)
-        if source.label_file:
-            yield from self._warn_of_others(kept)
+        if source.label_file and (left := [it for it in self._others() if it not in kept]):
+            yield Guess({}, f"Left out these columns (--columns can store them): {some(left, 20)}.")
         yield self._draft
         yield from itertools.chain(*self._rows)
 
-    def _add(self, table: LabelTable, split: str | None) -> None:
+    def _add(self, table: LabelTable, split: str | None) -> Iterator[SplitColumns]:
         source, recipe = self._source, self._context.recipe
         if split is None:
-            others = recipe.split_column, recipe.group_by, *(source.columns or ())
-            found = (table.find(name) for name in others if name)
+            columns = {name: table.texts(n) for n, name in enumerate(table.header)}
+            block = BlockColumns(Origin(table.where, 0), columns, pa.array)
+            self._split_column = yield from find_split_column(block, self._context, "label")
+            others = self._split_column, recipe.fold_column, recipe.group_by
+            found = (table.find(name) for name in (*others, *(source.columns or ())) if name)
             roles = choose_columns(table, source, [n for n in found if n is not None])
         else:
             roles = choose_like(table, split, source, self._names())
@@ -158,9 +170,9 @@ class _LabelFiles:
 
     def _read_splits(self) -> Iterator[Finding]:
         recipe, table, rows = self._context.recipe, self._tables[0], self._rows[0]
-        if recipe.split_column:
-            values = pa.array(table.texts(table.require(recipe.split_column, "--split-column")))
-            splits, faults = yield from divide_rows(values, recipe, table.place)
+        if name := self._split_column:
+            values = pa.array(table.texts(table.require(name, "--split-column")))
+            splits, faults = yield from divide_rows(values, name, recipe, table.place)
             for split, positions in splits.items():
                 for position in positions:
                     rows[position].split = split
@@ -184,7 +196,7 @@ class _LabelFiles:
                 rows += own
                 for column, cells in zip(names, texts, strict=True):
                     columns[column] += self._mapped(column, cells, own)
-        if self._context.recipe.split_column:
+        if self._split_column:
             # A row that is left out must neither make a class nor stop the run.
             for cells in columns.values():
                 cells[:] = [
@@ -249,11 +261,19 @@ class _LabelFiles:
                 for row, group in zip(rows, groups, strict=True):
                     row.group = group
 
+    def _read_folds(self) -> None:
+        if name := self._context.recipe.fold_column:
+            self._tables[0].require(name, "--fold-column")
+            for table, rows in zip(self._tables, self._rows, strict=True):
+                if (column := table.find(name)) is not None:
+                    for row, fold in zip(rows, table.texts(column), strict=True):
+                        row.fold = fold
+
     def _others(self) -> list[str]:
-        """Return the columns of `--labels` that are neither files, labels nor splits."""
+        """Return the columns of `--labels` that are neither files, labels, splits nor folds."""
         table, (files, labels) = self._tables[0], self._roles[0]
-        split = self._context.recipe.split_column
-        taken = {files, *labels, *table.unnamed, table.find(split) if split else None}
+        parts = filter(None, (self._split_column, self._context.recipe.fold_column))
+        taken = {files, *labels, *table.unnamed, *map(table.find, parts)}
         return [name for n, name in enumerate(table.header) if n not in taken]
 
     def _columns_to_keep(self) -> list[str]:
@@ -261,7 +281,8 @@ class _LabelFiles:
         if not source.columns:
             return self._others() if source.label_file and source.task == "none" else []
         # A label among the inputs would give the answer away.
-        asked = (name for name in source.columns if not find_column(name, self._names()[1]))
+        taken = [*self._names()[1], self._context.recipe.fold_column or ""]
+        asked = (name for name in source.columns if not find_column(name, taken))
         found = (
             [t.header[n] for t in self._tables if (n := t.find(it)) is not None] for it in asked
         )
@@ -276,14 +297,6 @@ class _LabelFiles:
                     row.fault = row.fault or found
                 else:
                     row.cells = found
-
-    def _warn_of_others(self, kept: list[str]) -> Iterator[Finding]:
-        recipe, table = self._context.recipe, self._tables[0]
-        others = {name: table.header.index(name) for name in self._others()}
-        if left := [name for name in others if name not in kept]:
-            yield Guess({}, f"Left out these columns (--columns can store them): {some(left, 20)}.")
-        for name, column in () if recipe.split_column else others.items():
-            yield from warn_if_split(name, set(table.texts(column)) - {""})
 
     def _read_ids(self) -> None:
         """Keep the cells that may name a person or another group, stored or not."""

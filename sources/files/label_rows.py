@@ -78,7 +78,8 @@ def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, No
             rows.append(own[0])
             cells.append(encode_rows([row.cells for row in own]))
     files = files.filter(pa.array(stays, pa.bool_()))
-    found = columns_from(rows, {"split": pa.string(), "group": pa.string(), "ids": pa.binary()})
+    texts = dict.fromkeys(("split", "group", "fold"), pa.string())
+    found = columns_from(rows, texts | {"ids": pa.binary()})
     lines = pa.array(
         [it.line if it.of_split or it.split == "test" else None for it in rows], pa.int64()
     )
@@ -88,6 +89,7 @@ def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, No
         label=encode_labels(row.label for row in rows),
         split=pc.coalesce(found["split"], files["split"]),
         group=found["group"],
+        fold_name=found["fold"],
         ids=found["ids"],
         cells=pa.array(cells, pa.binary()),
         table=pc.if_else(lines.is_valid(), "", pa.scalar(None, pa.string())),
@@ -178,7 +180,7 @@ def _check_alike(file: SourceFile, rows: list[LabelRow]) -> None:
         lines = f"{first.where}: lines {first.line} and {row.line}"
         if row.where != first.where:
             lines = f"{first.where}, line {first.line} and {row.where}, line {row.line}"
-        for what in "split", "group", "label":
+        for what in "split", "group", "fold", "label":
             one, other = (getattr(each, what) for each in (first, row))
             if what == "split":
                 one, other = one or "train", other or "train"

@@ -22,6 +22,7 @@ from recordmill.sources.links import id_columns
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.converting import BlockRows
 from recordmill.sources.tables.reading import as_text
+from recordmill.sources.tables.splits import block_columns
 from recordmill.sources.tables.stats import ParsedBlock
 from recordmill.store.builds import BuildContext
 
@@ -89,6 +90,10 @@ def rows_with_files(
         group=pa.array([groups[row] for row in kept], pa.string()),
         cells=pa.array([encode_rows([[it[row] for it in values]]) for row in kept], pa.binary()),
     )
+    if (
+        folds := block_columns(origin, cells).take("--fold-column", recipe.fold_column)
+    ) is not None:
+        table = with_columns(table, fold_name=folds.take(pa.array(kept, pa.int64())))
     label = plan.columns[schema.label].name if schema.label else None
     ids = {
         n: as_text(it).take(pa.array(kept, pa.int64())).to_pylist()

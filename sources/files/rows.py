@@ -147,7 +147,13 @@ class FileRowReader(FileReader[Table]):
         later = context.previous, recipe.allow_schema_change
         yield from self._tables.check_names(found)
         plan = yield from plan_columns(
-            found, self.source, recipe.group_by, recipe.rename, *later, corrections=self.corrections
+            found,
+            self.source,
+            recipe.group_by,
+            recipe.rename,
+            *later,
+            self.corrections,
+            recipe.fold_column,
         )
         files = plan.schema.files
         columns = {name: each for name, each in plan.columns.items() if name not in files}

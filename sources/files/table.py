@@ -32,6 +32,7 @@ _OF_FILE = {
 _SAID = {
     "label": pa.binary(),  # MessagePack, as it may be a name, a number or a list of either.
     "group": pa.string(),
+    "fold_name": pa.string(),  # Its cell in `--fold-column`.
     "listed": pa.bool_(),  # Whether a table has a row for it.
     "cells": pa.binary(),  # See cells.py.
     "ids": pa.binary(),  # MessagePack: its cells by their columns, where those may be groups.

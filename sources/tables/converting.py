@@ -24,6 +24,7 @@ from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
 from recordmill.sources.tables.plan import TablePlan
 from recordmill.sources.tables.reading import Read, Reading, read_cells
+from recordmill.sources.tables.splits import block_columns
 from recordmill.sources.tables.stacks import as_arrays
 from recordmill.sources.tables.stats import ParsedBlock
 from recordmill.sources.tables.typed import plain_values
@@ -63,6 +64,7 @@ def convert_block(
         corrections,
         scratch,
         Hints(id_columns(cells, label), dates),
+        block_columns(origin, cells).take("--fold-column", plan.fold),
         more,
     )
     events.send(events.Advanced(len(lines)))

@@ -120,7 +120,8 @@ def plan_identity(
     recorded = read_identity(previous)
     earlier = msgspec.json.decode(recorded, type=Rules) if recorded else None
     # Saving a table again numbers its rows afresh, so even as the key a counter identifies none.
-    ignored = set(selection.counters) - set(earlier.identity if earlier else ())
+    # Nor does its fold, or a row whose fold was edited would pass for a new one.
+    ignored = {*selection.counters, selection.fold} - set(earlier.identity if earlier else ())
     has_key = selection.key and selection.key not in selection.counters
     now = fresh([str(selection.key)] if has_key else [n for n in shared if n not in ignored])
     rules = earlier or Rules(now, fresh([selection.group] if selection.group else []))

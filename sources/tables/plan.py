@@ -47,6 +47,7 @@ class TablePlan(NamedTuple):
     """The predefined splits that have labels."""
     dates: dict[str, Readings]
     """How to read each column of dates that is not stored, as it still shows the rows' order."""
+    fold: str | None
 
 
 class ColumnPlan(NamedTuple):
@@ -74,6 +75,7 @@ def plan_table(
     previous: str | None,
     retype: bool = False,
     corrections: Corrections = NO_CORRECTIONS,
+    fold_column: str | None = None,
 ) -> Iterator[TablePlan | Finding]:
     """Yield the plan, with what was guessed.
 
@@ -82,12 +84,12 @@ def plan_table(
     """
     if not stats.rows:
         return
-    plan = yield from plan_columns(stats, table, group_by, rename, previous, retype, corrections)
+    later = previous, retype
+    plan = yield from plan_columns(stats, table, group_by, rename, *later, corrections, fold_column)
     read_as = {
         column.name: next((each.type for each in column.readings.values()), column.type)
         for column in plan.columns.values()
     }
-    later = previous, retype
     rules, identity = plan_identity(plan.selection, read_as, plan.inference, *later)
     yield Part(IDENTITY, "", msgspec.json.encode(rules))
     events.send(events.Planned(stats.rows, "converting"))
@@ -98,7 +100,7 @@ def plan_table(
         if "lists" not in inference.profile(name).facts
         if (kind := inference.infer_type(name)) in dates.TYPES
     }
-    yield TablePlan(plan.columns, plan.schema, identity, plan.labelled, times)
+    yield TablePlan(plan.columns, plan.schema, identity, plan.labelled, times, plan.selection.fold)
 
 
 def plan_columns(
@@ -109,9 +111,10 @@ def plan_columns(
     previous: str | None,
     retype: bool = False,
     corrections: Corrections = NO_CORRECTIONS,
+    fold_column: str | None = None,
 ) -> Generator[Finding, None, ColumnPlan]:
     """The part of `plan_table` that is also needed where rows are not known by their values."""
-    selection = select_columns(stats, table, group_by)
+    selection = select_columns(stats, table, group_by, fold_column)
     asked = _overrides(selection, table)
     held = held_table(previous)
     chosen = yield from chosen_types(asked.types, previous)

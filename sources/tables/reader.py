@@ -27,6 +27,7 @@ from recordmill.sources.tables.converting import convert_block
 from recordmill.sources.tables.extents import Extent
 from recordmill.sources.tables.files import cut_file, table_filter
 from recordmill.sources.tables.held_types import MISFITS
+from recordmill.sources.tables.ids import StagedIds, stage_ids, with_id_key
 from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.partitions import with_partitions
 from recordmill.sources.tables.plan import TablePlan, plan_table
@@ -74,16 +75,17 @@ class TableReader(RowReader[Table]):
         for item in file_set.files:
             yield from cut_file(item, table, self.context.scratch, held, encodings)
 
-    def parse(self, part: TablePart) -> Iterator[ParsedBlock | TableStats | Finding]:
+    def parse(self, part: TablePart) -> Iterator[ParsedBlock | Stats | Finding]:
         for cells in part.read():
             for block in (yield from self.reshape(cells)):
                 yield from self.stage(block)
+                yield from stage_ids(block, self.source, self.context)
 
-    def reshape(self, cells: Cells) -> Generator[Finding, None, list[Cells]]:
+    def reshape(self, cells: Cells) -> Generator[Stats | Finding, None, list[Cells]]:
         """Return a block's rows by their splits, with their folders' columns and their stacks."""
         recipe = self.context.recipe
         cells = yield from with_partitions(cells)
-        blocks = yield from by_split(cells, recipe)
+        blocks = yield from by_split(cells, self.context)
         return [with_stacks(block, self.source, recipe.group_by) for block in blocks]
 
     def stage(self, cells: Cells) -> Iterator[ParsedBlock | TableStats | Finding]:
@@ -93,7 +95,7 @@ class TableReader(RowReader[Table]):
     def to_keep(self, stats: Stats) -> Stats:
         """No cell of a column that is left out may stay in the dataset's folder."""
         if not isinstance(stats, TableStats):
-            return stats
+            return StagedIds() if isinstance(stats, StagedIds) else stats
         table, known = self.source, [name for name, _ in stats.profiles]
         asked = [*(table.columns or known), *table.stack, table.label or "", table.key or ""]
         stored = {find_column(name, known) for name in asked}
@@ -108,8 +110,10 @@ class TableReader(RowReader[Table]):
         recipe, result = self.context.recipe, SourcePlan()
         later = self.context.previous, recipe.allow_schema_change
         yield from self.check_names(stats[TableStats])
+        table = yield from with_id_key(self.source, stats, self.corrections, self.context)
+        asked = table, recipe.group_by, recipe.rename
         for it in plan_table(
-            stats[TableStats], self.source, recipe.group_by, recipe.rename, *later, self.corrections
+            stats[TableStats], *asked, *later, self.corrections, recipe.fold_column
         ):
             if isinstance(it, TablePlan):
                 conversion = digest_of_plan(

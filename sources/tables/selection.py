@@ -29,6 +29,7 @@ class ChosenColumns(NamedTuple):
     label: str | None
     key: str | None
     group: str | None
+    fold: str | None
     counters: tuple[str, ...] = ()
     """Those that only number the rows. One may be stored, as the key."""
 
@@ -37,7 +38,9 @@ class ChosenColumns(NamedTuple):
         return {_resolve(flag, name, self.known): value for name, value in settings.items()}
 
 
-def select_columns(stats: TableStats, table: Table, group_by: str | None) -> ChosenColumns:
+def select_columns(
+    stats: TableStats, table: Table, group_by: str | None, fold_column: str | None
+) -> ChosenColumns:
     """Choose the columns, and raise unless every file has them."""
     files = dict(sorted(stats.files.items(), key=lambda it: (it[1].held_out, natural_order(it[0]))))
     known = list(
@@ -51,6 +54,7 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
         _resolve(flag, name, known) if name else None
         for flag, name in (("label", table.label), ("key", table.key), ("group-by", group_by))
     )
+    fold = _resolve("fold-column", fold_column, known) if fold_column else None
     dropped = {_resolve("drop", name, known) for name in table.drop or ()}
     for role, name in ("label", label), ("key", key):
         if name in dropped:
@@ -59,6 +63,7 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
         raise UsageError(f"{quoted(key)} cannot be both --key and --label.")
     asked = [_resolve("columns", name, known) for name in table.columns] if table.columns else known
     asked = [*asked, *table.stack, *(_resolve("type", name, known) for name in table.file_types)]
+    asked = [name for name in asked if name != fold]
     stored = [n for n in dict.fromkeys([*asked, label, key]) if n is not None and n not in dropped]
     if dropped and not stored:
         raise UsageError("--drop leaves no column to store.")
@@ -67,7 +72,7 @@ def select_columns(stats: TableStats, table: Table, group_by: str | None) -> Cho
     _check_files(files, stored, label, group)
     main = [file for file in files.values() if file.names and not file.held_out]
     shared = [name for name in known if all(name in file.names or file.sparse for file in main)]
-    return ChosenColumns(known, stored, shared, label, key, group)
+    return ChosenColumns(known, stored, shared, label, key, group, fold)
 
 
 def warn_of_files(stats: TableStats, selection: ChosenColumns) -> Iterator[Finding]:

@@ -1,39 +1,34 @@
-"""Dividing a block of cells by the column that `--split-column` names."""
+"""Dividing a block of cells by its column of splits."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 
-from recordmill.errors import UsageError
+import pyarrow as pa
+
+from recordmill.formats.lists import is_list
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.recipe import Recipe
-from recordmill.sources.split_column import divide_rows
+from recordmill.reporting.stats import Stats
+from recordmill.sources.origin import Origin
+from recordmill.sources.split_column import BlockColumns, divide_block
 from recordmill.sources.tables.parsed import Cells
-from recordmill.text import find_column, printable, quoted, suggest
+from recordmill.sources.tables.reading import as_text
+from recordmill.store.builds import BuildContext
 
 
-def by_split(cells: Cells, recipe: Recipe) -> Generator[Finding, None, list[Cells]]:
+def by_split(cells: Cells, context: BuildContext) -> Generator[Stats | Finding, None, list[Cells]]:
     """Return a block for each split, without that column, after one that has only the rejects."""
-    if recipe.split_column is None:
+    block = block_columns(cells.origin, cells.columns)
+    found = yield from divide_block(block, cells.lines, context)
+    cells = cells._replace(columns=block.columns, is_divided=bool(found))
+    if not found:
         return [cells]
-    origin, columns = cells.origin, dict(cells.columns)
-    values = columns.pop(find_column(recipe.split_column, columns) or "", None)
-    cells = cells._replace(columns=columns)
-    if origin.held_out or not len(cells.lines):
-        return [cells]
-    if values is None:
-        raise UsageError(
-            f"--split-column: {printable(origin.file)} has no column "
-            f"{quoted(recipe.split_column)}. {suggest(recipe.split_column, columns)}"
-        )
-
-    def where(row: int) -> str:
-        return origin.key(cells.lines[row])
-
-    splits, faults = found = yield from divide_rows(values, recipe, where)
-    yield from found.without_left_out(where)
-    rejects = {**cells.rejects, **{int(cells.lines[row]): why for row, why in faults.items()}}
-    empty = cells.take(cells.lines[:0])._replace(rejects=rejects, warnings=cells.warnings)
-    blocks = [empty._replace(is_divided=True)]
-    for split, rows in splits.items():
+    rejects = {**cells.rejects, **found.faults}
+    blocks = [cells.take(cells.lines[:0])._replace(rejects=rejects, warnings=cells.warnings)]
+    for split, rows in found.splits.items():
         part = cells.part(rows)
-        blocks.append(part._replace(origin=part.origin._replace(split=split), is_divided=True))
+        blocks.append(part._replace(origin=part.origin._replace(split=split)))
     return blocks
+
+
+def block_columns(origin: Origin, columns: Mapping[str, pa.Array]) -> BlockColumns:
+    """Return a copy of a table's columns, for flags to take theirs from."""
+    return BlockColumns(origin, dict(columns), lambda it: None if is_list(it) else as_text(it))

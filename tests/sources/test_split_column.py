@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import recordmill
+from column_support import KINDS, build_columns, numbers
 from recordmill import DataError, UsageError
+from recordmill.sources.examples.stats import BLOCK_ROWS
 from row_support import Built, build_here
 from support import npz, write
 
@@ -65,3 +67,100 @@ def test_what_is_wrong_is_named(table):
         table("id,split\n1,train\n", split_column="splits")
     with pytest.raises(UsageError, match="--split-column needs --labels"):
         recordmill.Recipe(recordmill.Images("photos"), "out", split_column="s")
+
+
+PARTS = ["train"] * 10 + ["Test"] * 3 + ["valid"] * 2
+MIXED = "pass --no-split-by-name"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["split", "Usage"])
+def test_a_column_of_splits_is_obeyed_without_a_flag(kind, name, tmp_path):
+    first = build_columns(kind, tmp_path, {name: PARTS})
+    assert numbers(first) == {"train": [*range(10)], "val": [13, 14], "test": [10, 11, 12]}
+    assert name not in first.schema.features
+    said = f"Took the splits from the column '{name}' (--no-split-by-name mixes them)."
+    assert said in first.summary.guesses
+    later = build_columns(kind, tmp_path, {name: [*PARTS, "test", "train"]})
+    assert numbers(later) == {"train": [*range(10), 16], "val": [13, 14], "test": [10, 11, 12, 15]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_earlier_split_by_ratio_stays(kind, tmp_path):
+    first = numbers(build_columns(kind, tmp_path, {"set": PARTS}, split_by_name=False))
+    later = build_columns(kind, tmp_path, {"set": [*PARTS, "test"]})
+    assert [len(it) for it in first.values()] == [12, 3]
+    assert numbers(later) == {"train": first["train"], "val": [*first["val"], 15]}
+    assert "look like splits" not in "".join(later.summary.warnings)
+
+
+def test_a_column_that_comes_to_hold_splits_moves_nothing(tmp_path):
+    first = numbers(build_columns("table", tmp_path, {}, 15))
+    later = build_columns("table", tmp_path, {"split": PARTS})
+    assert numbers(later) == first
+    assert later.summary.warnings[-1].endswith("with --resplit in a later build): split.")
+    settings = {"resplit": True, "allow_schema_change": True}
+    again = build_columns("table", tmp_path, {"split": PARTS}, **settings)
+    assert numbers(again)["test"] == [10, 11, 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "shown"),
+    [
+        ("is_train", [0, 1], "0, 1"),
+        ("split", [0, 1, 2], "0, 1, 2"),
+        ("phase", ["train", "test"], "test, train"),
+        ("subset", ["train", "test", "extra"], "test, train, other values"),
+        ("split", ["test"], "test"),
+    ],
+)
+@pytest.mark.parametrize("kind", ["table", "label file", "memory"])
+def test_doubt_stops_the_build(kind, name, values, shown, tmp_path):
+    with pytest.raises(DataError, match=f"'{name}' holds {shown}. .*-column {name}.*{MIXED}"):
+        build_columns(kind, tmp_path, {name: values * 5})
+    data = build_columns(kind, tmp_path, {name: values * 5}, split_by_name=False)
+    assert list(data) == ["train", "val"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "settings"),
+    [
+        ("vehicle", ["train", "bus"], {}),
+        ("mode", ["train"], {}),
+        ("set", [1, 2, 3], {}),
+        ("usage", ["home", "office"], {}),
+        ("is_train", [0, 1], {"allow_leaks": True}),
+        ("split", ["train", "test"], {"source": {"label": "split"}}),
+        ("split", ["train", "test"], {"source": {"type": {"Split": "category"}}}),
+        ("split", ["train", "test"], {"source": {"columns": ["n", "split"]}}),
+    ],
+)
+def test_ordinary_columns_are_stored(name, values, settings, tmp_path):
+    data = build_columns("table", tmp_path, {name: values * 10}, **settings)
+    assert (list(data), name in data.schema.features) == (["train", "val"], True)
+    assert data.summary.warnings == ()
+
+
+def test_blocks_must_agree(tmp_path):
+    parts = ["train"] * BLOCK_ROWS + ["test"] * 3
+    data = build_columns("arrays", tmp_path / "a", {"split": parts}, val_ratio=0, allow_leaks=True)
+    assert data.summary.splits == {"train": BLOCK_ROWS, "test": 3}
+    with pytest.raises(DataError, match=f"'split' holds test, train, other values.*{MIXED}"):
+        build_columns("arrays", tmp_path / "b", {"split": [*parts, "bus"]}, allow_leaks=True)
+
+
+def test_skipped_files_and_the_recipe_keep_the_column(tmp_path, run):
+    def rows(part, numbers):
+        return "n,split\n" + "".join(f"{n},{part}\n" for n in numbers)
+
+    source = write(tmp_path / "in", {"a.csv": rows("train", range(10))})
+    run("table", source, out := tmp_path / "out")
+    first = numbers(recordmill.open(out))
+    write(source, {"b.csv": rows("test", [10, 11])})
+    run("run", out)
+    write(source, {"c.csv": rows("test", [12])})
+    run("table", source, out)
+    assert numbers(data := recordmill.open(out)) == {**first, "test": [10, 11, 12]}
+    assert data.summary.processed == 1
+    with pytest.raises(UsageError, match="--split-column is not set, but was split"):
+        build_here(recordmill.Table(source), out, split_by_name=False)
