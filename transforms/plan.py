@@ -58,6 +58,8 @@ def check_shard(
 def plan_source(context: BuildContext, stats: Merged) -> Iterator[BuildContext | Finding]:
     """Yield the context with the source's plan."""
     yield from judge_columns(stats[SplitColumns], context)
+    for name in filter(None, stats[SplitColumns].taken):  # Names of files then raise no doubt.
+        context = context._replace(recipe=context.recipe.with_settings({"split_column": name}))
     plan = yield from reader_for(context).plan(stats)
     plan = plan._replace(files=stage_value(stats[FilesRead].files, context.scratch))
     yield context._replace(

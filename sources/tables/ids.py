@@ -30,7 +30,7 @@ from recordmill.text import find_column, quoted
 _NAMES = re.compile(r"(?i)(row|record|example)?[ _-]?id|uuid|guid")
 """`store_id` or `PassengerId` names something else than the row, which may come again."""
 _PARTS = 16
-"""One worker compares a part of the hashes at a time, which takes half a byte for each row."""
+"""One worker compares a part of the hashes at a time, in about a byte for each row."""
 
 
 class StagedIds(Stats):

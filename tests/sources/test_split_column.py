@@ -149,6 +149,11 @@ def test_blocks_must_agree(tmp_path):
         build_columns("arrays", tmp_path / "b", {"split": [*parts, "bus"]}, allow_leaks=True)
 
 
+def test_the_column_answers_for_names_that_make_no_layout(table):
+    files = {"train.csv": "n,split\n0,train\n", "test_public.csv": "n,split\n1,test\n"}
+    assert numbers(table(files).data) == {"train": [0], "test": [1]}
+
+
 def test_skipped_files_and_the_recipe_keep_the_column(tmp_path, run):
     def rows(part, numbers):
         return "n,split\n" + "".join(f"{n},{part}\n" for n in numbers)
