@@ -4,6 +4,7 @@ Without a flag, each block decides by itself whether a column holds its splits, 
 read twice. `judge_columns` then stops the build unless all blocks agree.
 """
 
+import dataclasses
 import re
 import shlex
 from collections import defaultdict
@@ -43,7 +44,9 @@ _USUAL = {
 }
 _SPLITS = set(_USUAL.values())
 _NAMED = re.compile(r"(data(set)?)?(split|subset|partition|usage|set)(name)?")
-_MAY_HAVE_CODES = re.compile(r"(data)?(split|subset|partition)|is(train(ing)?|val(id)?|test)\w*")
+_MAY_HAVE_CODES = re.compile(
+    r"(data)?(split|subset|partition)|is(train(ing)?|val(id)?|test)(image)?"
+)
 _CODE = re.compile(r"-?\d|true|false|yes|no")
 _OTHER = "other values"
 _NAMING = (
@@ -96,7 +99,7 @@ class SplitColumns(Stats):
 
 
 class SplitRows(NamedTuple):
-    """The positions of the rows of each split, and why any row that has no split is rejected."""
+    """The positions of the rows of each split, and why each row that has none is rejected."""
 
     splits: dict[str, Positions]
     faults: dict[int, str]
@@ -132,7 +135,7 @@ def judge_columns(found: SplitColumns, context: BuildContext) -> Iterator[Findin
         return
     for name in sorted(filter(None, found.taken)):
         if len(found.taken) > 1:  # The blocks are divided already, so no answer can undo it.
-            raise DataError(_question(name, found.values[name]))
+            raise DataError(_question(name, found.values[name], recipe))
         yield Guess(
             {"split_column": name},
             f"Took the splits from the column {quoted(name)} (--no-split-by-name mixes them).",
@@ -145,8 +148,8 @@ def judge_columns(found: SplitColumns, context: BuildContext) -> Iterator[Findin
     for name, values in () if recipe.allow_leaks else found.values.items():
         is_settled = name in found.taken and "train" in values
         if _may_be_split(name, values) and not is_settled:
-            is_asked = _may_take(context)
-            yield Question(_question(name, values)) if is_asked else NamedWarning(_NOT_TAKEN, name)
+            question = Question(_question(name, values, recipe))
+            yield question if _may_take(context) else NamedWarning(_NOT_TAKEN, name)
 
 
 def divide_rows(
@@ -178,7 +181,6 @@ def divide_block(
 ) -> Generator[SplitColumns | Finding, None, SplitRows | None]:
     """Remove a block's column of splits, and return its splits and its faults by line, if any."""
     if not len(lines):
-        block.columns.pop(find_column(context.recipe.split_column or "", block.columns) or "", None)
         return None
     name = yield from find_split_column(block, context, *roles)
     if (values := block.take("--split-column", name)) is None or block.origin.held_out:
@@ -220,14 +222,16 @@ def _may_be_split(name: str, values: set[str]) -> bool:
     return has_codes and bool(_MAY_HAVE_CODES.fullmatch(_letters(name)))
 
 
-def _question(name: str, values: set[str]) -> str:
-    column = printable(shlex.quote(name))
+def _question(name: str, values: set[str], recipe: Recipe) -> str:
+    column, own = printable(shlex.quote(name)), dataclasses.fields(recipe.source)
+    flags = (f"--{it.name}" for it in own if it.name in ("columns", "type", "feature", "drop"))
     mapping = "" if values <= _SPLITS else ", with --map-split VALUE=SPLIT for unusual values"
     folds = "" if values & _SPLITS else f" If they are folds, pass --fold-column {column}."
     return (
         f"Column {quoted(name)} holds {some(sorted(values, key=lambda it: (it == _OTHER, it)))}. "
         f"If those are splits, pass --split-column {column}{mapping}.{folds} If it is an ordinary "
-        "column, pass --no-split-by-name."
+        f"column, name it in {' or '.join(flags)}, or pass --no-split-by-name to take no splits "
+        "from any name."
     )
 
 

@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordmill.errors import DataError
 from recordmill.formats.arrow_blobs import load, scatter
 from recordmill.formats.hashing import hash_texts, tied
 from recordmill.formats.scratch import Blob
@@ -68,6 +69,12 @@ def with_id_key(
 ) -> Generator[Guess, None, Table]:
     """Return a table's settings with its column of ids as the key, if it has one."""
     ids, cells, recipe = stats[StagedIds], stats[TableStats], context.recipe
+    known = {name for name, _ in cells.profiles}
+    if context.previous and table.key and cells.rows and not find_column(table.key, known):
+        raise DataError(
+            f"The column {quoted(table.key)} is gone, but it is the key of {context.previous}. "
+            "Bring it back, or pass --resplit."
+        )
     # A correction that names a row by its line would no longer find it.
     if not (cells.rows and ids.rows) or any(":" in key for key in corrections.rows):
         return table

@@ -129,7 +129,8 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
     asked = {find_column(name, cells.columns): type_ for name, type_ in types.items()}
     # An empty column that has no name is only a trailing separator.
     names = [n for n, c in cells.columns.items() if n not in cells.unnamed or c.null_count < len(c)]
-    positions = {name: (origin.line, position) for position, name in enumerate(names)}
+    # A block without rows cannot tell whether one of its columns holds splits.
+    positions = {name: (origin.line, n) for n, name in enumerate(names) if len(cells.lines)}
     split = None if cells.is_divided else origin.split
     file = FileColumns(split, positions, cells.header if table.names else (), style == JSON)
     stats = TableStats(

@@ -1,5 +1,6 @@
 """A later build of rows reads only the files that grew, and holds what a full one would."""
 
+import dataclasses
 import datetime
 import os
 import shutil
@@ -20,6 +21,10 @@ HEADER = "id,x,word,y\n"
 
 def rows(ids):
     return "".join(f"{n},{n / 4 if n % 9 else ''},w{n % 7},{'ab'[n % 2]}\n" for n in ids)
+
+
+def without_key(table):
+    return dataclasses.replace(table, type={"id": "int64"})
 
 
 def append(path, text):
@@ -60,6 +65,7 @@ def table(nights):
 
 @pytest.mark.parametrize("settings", [{}, {"dedupe": True, "shards": 3}], ids=str)
 def test_appended_rows_and_new_files(settings, table, nights):
+    table = without_key(table)
     nights.run(table, **settings)
     append(nights.source / "a.csv", rows([*range(201, 212), 300, 301, 302]) + "212,1,new,c\n")
     summary, _ = nights.run(table, **settings)
@@ -131,7 +137,7 @@ def test_rows_keep_their_splits_when_a_column_goes(table, nights):
             (s, *r["word"], *r.get("x", ())) for s in data for r in tf_read(data.path, s)
         )
 
-    nights.run(table)
+    nights.run(without_key(table))
     before = homes()
     for path in nights.source.iterdir():
         header, *lines = (line.partition(",")[2] for line in path.read_text().splitlines(True))
@@ -153,7 +159,7 @@ def test_rows_keep_their_splits_through_a_new_header_if_their_features_tell_them
         lines = "".join(f"{n},{n % 3}\n" for n in range(200))
         return Table(write(nights.source, {"t.csv": f"{header},w\n{lines}"}))
 
-    nights.run(write_with("id"))
+    nights.run(without_key(write_with("id")))
     before = stored(nights.output)
     with pytest.raises(DataError, match=r"do not tell rows apart.*--rename"):
         nights.run(write_with("number"), allow_schema_change=True)

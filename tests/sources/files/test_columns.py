@@ -218,10 +218,9 @@ def test_only_listed_files_on_request(kaggle):
 
 def test_splits_from_a_column(three):
     text = "file,label,fold\nc,x,Testing\na,x,TRAIN\nb,x,testing\n"
-    assert (
-        "look like splits (--split-column NAME takes the splits from that column): fold"
-        in three(text).warnings
-    )
+    with pytest.raises(DataError, match=r"'fold' holds test, train\. .*--split-column fold"):
+        three(text)
+    three(text, split_by_name=False)
     with pytest.raises(UsageError, match="--split-column is fold, but was not set"):
         three(text, split_column="fold")
     data = three(text, split_column="fold", resplit=True).data

@@ -26,6 +26,8 @@ def test_edited_rows_keep_their_splits(name, ids, type_, tmp_path):
     assert (later.schema.key, numbers(later)) == (name, numbers(first))
     with pytest.raises(DataError, match=rf"t.csv:52 has the same {name} as t.csv:2, .*--resplit"):
         build_columns("table", tmp_path, {name: [*ids, ids[0]], "x": range(51)})
+    with pytest.raises(DataError, match=f"'{name}' is gone, but it is the key of .*--resplit"):
+        build_columns("table", tmp_path, {"x": range(50)})
 
 
 @pytest.mark.parametrize(

@@ -34,12 +34,10 @@ def test_a_cell_of_numbers_is_an_array_and_usage_gives_three_splits(table):
     text = "emotion,pixels,Usage\n" + "".join(
         f"0,{a},{b}\n" for a, b in zip(cells, usage, strict=True)
     )
-    assert "look like splits" in table(text, label="emotion").warnings
     built = table(
         text,
         label="emotion",
         stack={"pixels": "pixels:48x48"},
-        split_column="usage",
         val_ratio=None,
     )
     assert list(built.data.schema.features) == ["emotion", "pixels"]
