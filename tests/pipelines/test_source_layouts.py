@@ -11,7 +11,7 @@ from support import draw_photos, npz, rows, tf_read, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
 
-UNLABELLED = "id,size\n100,1.5\n101,2.5\n"
+UNLABELLED = "id,size\n100,1.6\n101,2.6\n"
 
 
 def preview(source, tmp_path, **settings):

@@ -106,7 +106,7 @@ def test_excluding_one_of_two_copies_settles_their_labels(nights, fixes):
 @pytest.mark.parametrize("key", ["id", None])
 def test_rows_keep_their_splits(nights, fixes, key):
     write(nights.source, {"t.csv": rows(0, 40)})
-    source = recordmill.Table(nights.source, label="kind", key=key)
+    source = recordmill.Table(nights.source, label="kind", key=key, type={"id": "int64"})
     before = by_id(nights.run(source, val_ratio=0.5).summary)
     names = [str(n) if key else f"t.csv:{n + 2}" for n in range(12)]
     # It lies among the tables, and is not one of them.

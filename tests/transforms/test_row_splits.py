@@ -41,6 +41,7 @@ def some_rows(count, seed=0, groups=50):
 
 
 Y = {"label": "y"}
+NO_KEY = {"type": {"id": "int64"}}
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ Y = {"label": "y"}
 @pytest.mark.parametrize("seed", range(3))
 def test_counts_are_exact_and_each_class_is_within_one(count, val, test, seed, build):
     rows = some_rows(count, seed)
-    splits = build(rows, table=Y, val_ratio=float(val), test_ratio=float(test), seed=seed)
+    splits = build(rows, table=Y | NO_KEY, val_ratio=float(val), test_ratio=float(test), seed=seed)
     assert sorted(chain(*splits.values())) == rows
     classes = Counter(y for *_, y in rows)
     for name, ratio in ("val", Fraction(val)), ("test", Fraction(test)):
@@ -179,7 +180,7 @@ def test_no_row_changes_split_in_a_later_version(settings, build):
 
 
 def test_what_would_move_rows_needs_resplit(build):
-    build(some_rows(50))
+    build(some_rows(50), table=NO_KEY)
     with pytest.raises(UsageError, match=r"--key is id, but was not set.*--resplit"):
         build(some_rows(50), table={"key": "id"})
     with pytest.raises(DataError, match=r"'id' is gone.*--resplit"):
@@ -226,7 +227,7 @@ def test_an_odd_item_in_one_list_moves_no_other_row(build):
 
 
 def test_dedupe_looks_at_columns_that_came_after_the_first_version(build):
-    build([(n, "g", "a") for n in range(20)])
+    build([(n, "g", "a") for n in range(20)], table=NO_KEY)
     rows = [(n, "g", "a", z) for n in range(20) for z in (1, 2, 2)]
     assert sum(map(len, build(rows, header="id,group,y,z", dedupe=True).values())) == 40
 
