@@ -152,6 +152,8 @@ def test_blocks_must_agree(tmp_path):
 def test_the_column_answers_for_names_that_make_no_layout(table):
     files = {"train.csv": "n,split\n0,train\n", "test_public.csv": "n,split\n1,test\n"}
     assert numbers(table(files).data) == {"train": [0], "test": [1]}
+
+
 def test_files_without_rows_or_of_a_named_split_need_no_say(table):
     files = {"train_1.csv": "n,split\n0,train\n1,val\n", "train_2.csv": "n,split\n"}
     for test in "n\n2\n", "n,split\n2,test\n":
