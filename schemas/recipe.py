@@ -31,6 +31,7 @@ from recordmill.schemas.settings import (
     is_split_name,
     parse_size,
     refuse,
+    setting_of,
 )
 from recordmill.schemas.tables import Table
 
@@ -420,7 +421,7 @@ class Recipe(Settings):
         self._set("map_split", names)
         for part, column in ("split", self.split_column), ("fold", self.fold_column):
             for role in "label", "key":
-                if column and column == getattr(self.source, role, None):
+                if column and column == setting_of(self.source, role):
                     raise UsageError(f"{column!r} cannot be both --{role} and --{part}-column.")
         if self.fold_column and (self.folds or self.test_ratio):
             raise UsageError(

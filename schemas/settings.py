@@ -144,6 +144,11 @@ class SourceSettings(Settings):
             self._set("classes", names)
 
 
+def setting_of(source: SourceSettings, name: str) -> Any:
+    """Return a setting, or None if this kind has none. What a user's subclass adds is its own."""
+    return getattr(source, name) if name in (it.name for it in source._fields()) else None
+
+
 def _each_path(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, Mapping):
         return {name: change(path) for name, path in value.items()}

@@ -26,6 +26,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import class_names
+from recordmill.schemas.settings import setting_of
 from recordmill.sources.files.labels import parse_number
 from recordmill.store.builds import BuildContext
 from recordmill.store.corrections import (
@@ -82,7 +83,7 @@ def with_corrections(context: BuildContext) -> Generator[Finding, None, BuildCon
     old = keys & earlier.keys if parent and parent.has(CORRECTED) else frozenset()
     advice = _advice("Write each as `recordmill head` shows it", recipe.allow_recipe_change)
     yield from (Expected(_KEYS, keys - old, advice), Expected(_GONE, old))
-    listed = frozenset(map(class_key, getattr(recipe.source, "classes", None) or ()))
+    listed = frozenset(map(class_key, setting_of(recipe.source, "classes") or ()))
     yield from (Matched(_NEW_CLASSES, listed), Matched(_TYPOS, listed))
     return context._replace(corrections=stage_value(rows, context.scratch))
 

@@ -157,7 +157,7 @@ def _repeats_by_chance(sample: Sample) -> bool:
     pairs = max(len(sample.hashes) * (len(sample.hashes) - 1), 1)
     counts = (np.unique(column, return_counts=True)[1] for column in sample.cells.T)
     # Among distinct rows, a column that tells them all apart seems able to hold anything.
-    least = 1 / min(sample.values, pairs) if sample.rows_a_value > _MANY else 0
+    least = 1 / min(sample.values, pairs) if sample.rows_a_value > min(_MANY, sample.values) else 0
     alike = math.prod(max((each * (each - 1)).sum() / pairs, least) for each in counts)
     expected, found = sample.values * alike / 2, 1 - 1 / sample.rows_a_value
     return bool(100 * expected > max(found, 1 / _SAMPLED))  # Real columns go together.

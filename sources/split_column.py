@@ -27,7 +27,7 @@ from recordmill.reporting.findings import (
 )
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.recipe import Recipe
-from recordmill.schemas.settings import SPLIT_NAMES
+from recordmill.schemas.settings import SPLIT_NAMES, setting_of
 from recordmill.sources.origin import Origin
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.builds import BuildContext
@@ -112,7 +112,7 @@ def find_split_column(
     recipe = context.recipe
     if recipe.split_column or recipe.split_by_time:
         return recipe.split_column
-    given = [getattr(recipe.source, name, None) for name in _NAMING]
+    given = [setting_of(recipe.source, name) for name in _NAMING]
     given += *roles, recipe.group_by, recipe.fold_column, recipe.rename, context.features
     used = {folded(n) for it in given if it for n in ([it] if isinstance(it, str) else it)}
     values = {}

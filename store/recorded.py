@@ -15,6 +15,7 @@ from recordmill.schemas.labels import LABEL_RULES
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import FILE_TYPES, Schema
+from recordmill.schemas.settings import setting_of
 from recordmill.schemas.tables import Table
 from recordmill.storage.files import storage_for
 from recordmill.store.layout import CLASSES, IDENTITY, RECIPE
@@ -118,7 +119,7 @@ def check_continues(recipe: Recipe, previous: Version) -> None:
     settings: Recorded = {
         "seed": recipe.seed,
         "group_by": recipe.group_by,
-        "key": getattr(recipe.source, "key", None),
+        "key": setting_of(recipe.source, "key"),
         "split_column": recipe.split_column,
         **{name: getattr(recipe, name) for name in ("split_by_time", "val_from", "test_from")},
     }

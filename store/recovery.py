@@ -34,6 +34,7 @@ from recordmill.schemas.profile import Profile
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.settings import setting_of
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store import layout, upgrade
@@ -229,7 +230,7 @@ class Recovery:
         if schema:
             return lists  # `class_lists` adds the schema's own.
         # Ids are given in a known order: those of the version before, and then the new, sorted.
-        label = getattr(self._recipe.source, "label", None) or "label"
+        label = setting_of(self._recipe.source, "label") or "label"
         earlier = list(lists.get(label, ()))
         with contextlib.suppress(*_DAMAGE):
             profile = msgspec.json.decode(read_file(f"{self._path}/{layout.PROFILE}"), type=Profile)

@@ -9,6 +9,7 @@ from recordmill.features.text import MAX_WORD_BYTES
 from recordmill.reporting.findings import Finding, NamedWarning
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.schema import Schema, Statistics
+from recordmill.schemas.settings import setting_of
 from recordmill.store.versions import open_version
 from recordmill.text import folded
 
@@ -23,7 +24,7 @@ def with_word_ids(
 ) -> Generator[Finding, None, Schema]:
     """Return a schema in which each category has its earlier words, and then train's new ones."""
     categories = [name for name, feature in schema.features.items() if feature.is_category]
-    least = getattr(recipe.source, "min_count", None)
+    least = setting_of(recipe.source, "min_count")
     if least and not categories and schema.features:
         raise UsageError("--min-count needs a column with --type COLUMN=category.")
     continues = previous and categories and not recipe.resplit

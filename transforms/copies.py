@@ -19,6 +19,7 @@ from recordmill.reporting.findings import (
 )
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.profile import LISTED, Duplicate, Example
+from recordmill.schemas.settings import setting_of
 from recordmill.sources.origin import repeated_key_error
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
@@ -49,11 +50,7 @@ def find_copies(index: Index, context: BuildContext) -> Iterator[Index | Finding
     contents = index.contents if len(rows) else index["id"]
     originals = first_alike(rows, index["id"], contents)
     is_copy = rows != originals
-    if (
-        is_copy.any()
-        and "key" not in index
-        and (key := getattr(context.recipe.source, "key", None))
-    ):
+    if is_copy.any() and "key" not in index and (key := setting_of(context.recipe.source, "key")):
         raise repeated_key_error(
             key,
             index.key(rows[is_copy][0]),

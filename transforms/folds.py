@@ -16,6 +16,7 @@ from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.recipe import MAX_FOLDS
+from recordmill.schemas.settings import setting_of
 from recordmill.sources.files.cells import group_names
 from recordmill.store import upgrade
 from recordmill.store.builds import BuildContext
@@ -64,7 +65,7 @@ def with_fold_names(
     named = Index.of(index)
     needs_fold = mask_of(pc.equal(index["predefined"].cast(pa.string()).fill_null("val"), "val"))
     cells = pc.if_else(needs_fold, named.column("fold_name"), None).dictionary_encode()
-    names = group_names(cells.dictionary.to_pylist(), getattr(context.recipe.source, "na", None))
+    names = group_names(cells.dictionary.to_pylist(), setting_of(context.recipe.source, "na"))
     folds = pa.array(names, pa.string()).take(cells.indices)
     stays = mask_of(folds.is_valid()) | ~needs_fold
     why = f"it has no fold in {column}"

@@ -15,6 +15,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature
 from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import Label, class_names
+from recordmill.schemas.settings import setting_of
 from recordmill.sources.files.cells import encode_rows, group_names
 from recordmill.sources.files.links import encode_ids
 from recordmill.sources.files.table import FileTable, encode_labels, files_column, to_table
@@ -58,7 +59,7 @@ def rows_with_files(
     if is_labelled:
         labels = _labels(features[str(schema.label)], schema[str(schema.label)])
     groups = group_names(
-        as_text(rows.cells(plan.group or "")).to_pylist(), getattr(recipe.source, "na", None)
+        as_text(rows.cells(plan.group or "")).to_pylist(), setting_of(recipe.source, "na")
     )
     needed = {f"key in {schema.key}": [keys.get(it) for it in lines.tolist()]} if schema.key else {}
     needed |= {f"label in {schema.label}": labels} if is_labelled else {}  # type: ignore[dict-item]

@@ -15,6 +15,7 @@ from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.settings import setting_of
 from recordmill.sources.files.decoding import open_input, plain_columns
 from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.storage.base import UNREADABLE
@@ -62,7 +63,7 @@ class CutClips(Stats):
 def find_cut_clips(files: FileTable, context: BuildContext) -> Iterator[CutClips]:
     """Yield what is cut of some inputs. Reused records count too, as their texts may be new."""
     source, draft = context.recipe.source, context.plan.schema
-    if not getattr(source, "duration", None) or getattr(source, "long_clips", None):
+    if not setting_of(source, "duration") or setting_of(source, "long_clips"):
         return
     keys, texts = values_of(files["key"]), _likely_texts(plain_columns(files, draft), draft)
     for feature, own in zip(draft.files.values(), files_by_feature(files), strict=True):

@@ -82,6 +82,7 @@ def test_a_subclass_may_name_its_settings_as_recordmill_does(tmp_path):
         labels: "str" = "a"
         seed: int = 1
         type: Path = Path("x")
+        min_count: int = 2
 
         def read(self, file, name):
             return ({"n": int(line), "text": self.labels} for line in file)
