@@ -65,6 +65,8 @@ class ExampleFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """In the order of `Schema.files`. None is a file that the example lacks."""
     mask_ids: tuple[int, ...] | None = None
     """The class ids in its stored mask."""
+    mask_boxes: bytes | None = None
+    """A box around each of those classes, as the index holds boxes."""
 
 
 Label = str | tuple[str | int | float, ...] | int | float | None

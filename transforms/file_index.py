@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from recordmill.formats.draws import Hashes, draw
 from recordmill.formats.hashing import hash_rows, hash_texts
 from recordmill.formats.lists import Distinct, columns_of, only_columns, values_of, with_columns
+from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.manifest import ExampleFacts, class_names
 from recordmill.sources.files.decoding import FileExample, new_examples
 from recordmill.sources.files.table import (
@@ -117,6 +118,9 @@ def index_of_files(
         **{name: it for name, it in columns_of(files).items() if name.startswith(KINDS)},
         **{name: it for name, it in _content_links(examples, context) if it.any()},
     }
+    if context.schema.name_of(ClassMask) and not context.schema.name_of(Boxes):
+        boxes = [it.facts and it.facts.mask_boxes for it in examples]
+        columns["boxes"] = pa.array(boxes, pa.binary())
     return pa.record_batch(columns)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, RunError
 from recordmill.features.kinds import codec_for
@@ -57,6 +58,7 @@ class StoredTargets(NamedTuple):
     masks: Sequence[bytes] = ()
     mask: bytes = b""
     mask_ids: tuple[int, ...] | None = None
+    mask_boxes: bytes | None = None
     misfits: int = 0
 
 
@@ -105,7 +107,7 @@ class Annotator:
         return (
             self._with_mask(stored, mask, placer)
             if draws
-            else stored._replace(mask_ids=facts.mask_ids)
+            else stored._replace(mask_ids=facts.mask_ids, mask_boxes=facts.mask_boxes)
         )
 
     def columns(self, examples: Sequence[StoredTargets | None]) -> dict[str, pa.Array]:
@@ -130,7 +132,8 @@ class Annotator:
         ids = [feature.ignore if it is None else it for it in (None, *mask.ids)]
         pixels = np.array(ids, feature.dtype)[np.searchsorted([-1, *mask.survey.values], values)]
         found = tuple(codec_for(feature).class_ids(pixels))
-        return stored._replace(mask=png_bytes(pixels[..., None]), mask_ids=found)
+        boxes = np.array([_box_around(pixels == id_) for id_ in found], np.float16).tobytes()
+        return stored._replace(mask=png_bytes(pixels[..., None]), mask_ids=found, mask_boxes=boxes)
 
 
 def findings_of_annotations(
@@ -170,6 +173,16 @@ def by_object(
     """Return a list for each example, with the values of all its objects."""
     lists = [it and [v for each in it.objects for v in values(each, it)] for it in examples]
     return pa.array(lists, pa.list_(kind))
+
+
+def _box_around(mask: NDArray[np.bool_]) -> list[float]:
+    (height, width), rows, columns = mask.shape, *(np.flatnonzero(mask.any(it)) for it in (1, 0))
+    return [
+        rows[0] / height,
+        columns[0] / width,
+        (rows[-1] + 1) / height,
+        (columns[-1] + 1) / width,
+    ]
 
 
 def _drawn(placer: Placer, found: Object, frame: Frame, file: str) -> bytes:

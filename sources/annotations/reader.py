@@ -220,7 +220,9 @@ class AnnotatedReader(ImageReader):
                 yield Reject.of(example.input, str(error), classes=example.classes)
                 continue
             if stored and example.facts:
-                example.facts = replace(example.facts, mask_ids=stored.mask_ids)
+                example.facts = replace(
+                    example.facts, mask_ids=stored.mask_ids, mask_boxes=stored.mask_boxes
+                )
             rows.append(row)
             targets.append(stored)
         valid = [examples[row] for row in rows]

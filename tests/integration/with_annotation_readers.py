@@ -67,7 +67,8 @@ def boxes(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def masks(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("masks"), everything(9), **EVERYTHING, val_ratio=0.4)
+    folder = tmp_path_factory.mktemp("masks")
+    return build(folder, everything(9), **EVERYTHING, val_ratio=0.4, allow_leaks=True)
 
 
 @pytest.mark.parametrize(

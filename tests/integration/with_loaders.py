@@ -33,7 +33,8 @@ pytestmark = pytest.mark.usefixtures("in_sequence")
 @pytest.fixture(scope="module")
 def kinds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kinds")
-    return build_kinds(folder) | {"annotated": build(folder / "a", everything(), **EVERYTHING)}
+    annotated = build(folder / "a", everything(), **EVERYTHING, allow_leaks=True)
+    return build_kinds(folder) | {"annotated": annotated}
 
 
 def as_numpy(value, has_channels):

@@ -9,7 +9,7 @@ import pytest
 from PIL import ImageDraw
 
 import recordmill
-from annotation_support import yolo
+from annotation_support import mask_file, yolo
 from cleaning_support import ALTERED, copy_of, jpeg, scene, scenes, splits_of
 from recordmill import DataError, Images, Table
 from support import keys_of, write
@@ -154,6 +154,24 @@ def test_images_whose_objects_differ_are_no_copies(nights):
     summary = nights.run(near_duplicates="drop").summary
     assert nights.rejects() == {"small.jpg": "a near-duplicate of 7.jpg"}
     assert summary.splits == {"train": 32, "val": 9}
+
+
+def test_images_whose_masks_differ_are_no_copies(nights):
+    def add(name, position, image=None):
+        mask, left, top = np.zeros((80, 120), int), 10 * (position % 10), 10 * (position // 10)
+        mask[top : top + 4, left : left + 4] = 255
+        image = image or board(position)[f"{position}.jpg"]
+        write(nights.source, {f"{name}.jpg": image, f"{name}_mask.png": mask_file(mask)})
+
+    add("val/0", 0)
+    add("train/21", 21)
+    assert nights.run(Images(nights.source)).summary.splits == {"train": 1, "val": 1}
+    add("train/32", 32)
+    add("train/copy", 0, copy_of(0))
+    assert nights.run(Images(nights.source)).summary.splits == {"train": 2, "val": 1}
+    assert nights.rejects() == {
+        "train/copy.jpg": "it has nearly the same image as val/0.jpg in val"
+    }
 
 
 @pytest.mark.parametrize("flag", [{"dedupe": True}, {"near_duplicates": "drop"}])
