@@ -96,7 +96,7 @@ def overhead(source: Path, work: Path, repeats: int) -> None:
         print(title)
         build = ["images", folder, work / "output", *flags]
         commands = {
-            "report": [*BUILD, *build],
+            "group": [*BUILD, *build],
             "off": [*BUILD, *build, "--near-duplicates=off"],
         }
         searching, off = side_by_side(commands, work / "output", repeats).values()
@@ -131,7 +131,7 @@ def scaling(source: Path, work: Path, repeats: int) -> None:
         for path in paths[:count]:
             (some / path.name).hardlink_to(path)
         build = [*BUILD, "arrays", some, output, "--image=x"]
-        commands = {"report": build, "off": [*build, "--near-duplicates=off"]}
+        commands = {"group": build, "off": [*build, "--near-duplicates=off"]}
         on, off = side_by_side(commands, output, repeats).values()
         seconds.append((on.seconds, on.seconds - off.seconds))
         run_once(build)
