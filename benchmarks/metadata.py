@@ -5,17 +5,17 @@ import sys
 from pathlib import Path
 
 from measure import parsed, report, side_by_side
-from photos import make_photos
+from photos import make_photos, originals_in
 
 COUNT = 12_000
 COLUMNS = "age,sex,diameter,site"
 
 
-def write_table(photos: Path, path: Path) -> None:
-    """Describe each photo as a medical set would, with a patient for every four."""
+def write_table(photos: Path, path: Path, patients: int) -> None:
+    """Describe each photo as a medical set would. Those made of one original share a patient."""
     rows = (
-        f"{file.relative_to(photos)},{file.parent.name},IP_{n // 4},{20 + n % 60},"
-        f"{['male', 'female'][n // 4 % 2]},{n % 97 / 8},site {n % 7}\n"
+        f"{file.relative_to(photos)},{file.parent.name},IP_{int(file.stem) % patients},"
+        f"{20 + n % 60},{['male', 'female'][n // 4 % 2]},{n % 97 / 8},site {n % 7}\n"
         for n, file in enumerate(sorted(photos.rglob("*.jpg")))
     )
     path.write_text("file,label,patient_id,age,sex,diameter,site\n" + "".join(rows))
@@ -28,7 +28,7 @@ def main() -> None:
         work = arguments.work
         photos = make_photos(arguments.photos, work / f"photos-{COUNT}", COUNT)
         table, output = work / "photos.csv", work / "output"
-        write_table(photos, table)
+        write_table(photos, table, len(originals_in(arguments.photos)))
         build = [sys.executable, "-m", "recordmill"]
         images, group = (
             [*build, "images", photos, output, "--size", 208],

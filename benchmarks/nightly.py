@@ -1,7 +1,7 @@
 """Later builds beside the first, and the memory of planning. See docs/benchmarks.md."""
 
 import argparse
-import io
+import hashlib
 import os
 import shutil
 import statistics
@@ -122,11 +122,10 @@ def one_cell(titanic: Path, work: Path, count: int, repeats: int) -> None:
 
 def draw_tiny(folder: Path, numbers: range, classes: int = 1000) -> Path:
     """Write a distinct 8x8 photo for each number."""
-    Image.new("RGB", (8, 8)).save(tiny := io.BytesIO(), "JPEG")
     for number in numbers:
         path = _tiny_path(folder, number, classes)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(tiny.getvalue() + b"%d" % number)
+        Image.frombytes("RGB", (8, 8), hashlib.shake_128(b"%d" % number).digest(192)).save(path)
     return folder
 
 

@@ -7,11 +7,15 @@ from pathlib import Path
 from PIL import Image, JpegImagePlugin
 
 
+def originals_in(source: Path) -> list[Path]:
+    return sorted(p for p in source.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+
+
 def make_photos(source: Path, folder: Path, count: int) -> Path:
     """Fill `folder` with `count` JPEGs in two class folders, unless an earlier run has."""
     done = folder / ".done"
     if not done.exists():
-        originals = sorted(p for p in source.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+        originals = originals_in(source)
         if not originals:
             raise SystemExit(f"{source} holds no JPEG files.")
         jobs = [
