@@ -55,7 +55,7 @@ class Sample(NamedTuple):
         """Return the sample of some rows."""
         lowest = np.sort(pc.unique(hashes[hashes > 0]).to_numpy())[:_SAMPLED]
         rows = np.flatnonzero((hashes > 0) & (hashes <= lowest.max(initial=0)))
-        labels, inputs = facts.labels[rows], facts.inputs[rows] / 2**64
+        labels, inputs = facts.labels[rows], facts.inputs[rows] / 2.0**64
         sums = np.stack([np.ones(len(rows)), labels, labels**2, inputs, inputs**2], axis=1)
         cells = np.zeros((len(rows), 0), np.int32) if cells is None else cells[rows]
         return cls(hashes[rows], sums, cells).merged()
@@ -103,7 +103,7 @@ def label_numbers(labels: pa.Array) -> Numbers:
     if pa.types.is_floating(labels.type) or pa.types.is_integer(labels.type):
         numbers = labels.to_numpy(zero_copy_only=False).astype(np.float64)
         return np.where(np.abs(numbers) < 1e100, numbers, 0)
-    return np.asarray(hash_rows([("", labels)], len(labels), 1)[0] / 2**64)
+    return np.asarray(hash_rows([("", labels)], len(labels), 1)[0] / 2.0**64)
 
 
 def count_steps(name: str, times: pa.Array, labels: Numbers) -> Counter[tuple[str, str]]:
