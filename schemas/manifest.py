@@ -66,7 +66,7 @@ class ExampleFacts(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     mask_ids: tuple[int, ...] | None = None
     """The class ids in its stored mask."""
     mask_boxes: bytes | None = None
-    """A box around each of those classes, as the index holds boxes."""
+    """Where its classes other than 0 lie, as the index holds boxes."""
 
 
 Label = str | tuple[str | int | float, ...] | int | float | None

@@ -132,7 +132,7 @@ class Annotator:
         ids = [feature.ignore if it is None else it for it in (None, *mask.ids)]
         pixels = np.array(ids, feature.dtype)[np.searchsorted([-1, *mask.survey.values], values)]
         found = tuple(codec_for(feature).class_ids(pixels))
-        boxes = np.array([_box_around(pixels == id_) for id_ in found], np.float16).tobytes()
+        boxes = _mask_boxes(pixels, feature.ignore)
         return stored._replace(mask=png_bytes(pixels[..., None]), mask_ids=found, mask_boxes=boxes)
 
 
@@ -175,14 +175,30 @@ def by_object(
     return pa.array(lists, pa.list_(kind))
 
 
-def _box_around(mask: NDArray[np.bool_]) -> list[float]:
-    (height, width), rows, columns = mask.shape, *(np.flatnonzero(mask.any(it)) for it in (1, 0))
-    return [
-        rows[0] / height,
-        columns[0] / width,
-        (rows[-1] + 1) / height,
-        (columns[-1] + 1) / width,
-    ]
+def _mask_boxes(mask: NDArray[Any], ignore: int | None) -> bytes | None:
+    """Return where the classes other than 0 lie: a box for the odd ids, and one for the even.
+
+    A resized or cropped copy may lack a class of a few pixels. So there are always two boxes, each
+    has the centre and spread of its pixels, and the other's pixels count a little too.
+    """
+    foreground = (mask != 0) & (mask != ignore)
+    if not foreground.any():
+        return None
+    odd = foreground & (mask & 1 == 1)
+    rows, columns = (np.stack([odd.sum(axis), (foreground & ~odd).sum(axis)]) for axis in (1, 0))
+    boxes: list[float] = []
+    for weights in np.array([[20, 1], [1, 20]]):
+        (top, bottom), (left, right) = _extent(weights @ rows), _extent(weights @ columns)
+        boxes += top, left, bottom, right
+    return np.array(boxes, np.float16).tobytes()
+
+
+def _extent(counts: NDArray[Any]) -> tuple[float, float]:
+    places = np.arange(len(counts)) + 0.5
+    centre = np.average(places, weights=counts)
+    # A run of n pixels has a variance of (n * n - 1) / 12.
+    length = np.sqrt(12 * np.average((places - centre) ** 2, weights=counts) + 1)
+    return (centre - length / 2) / len(counts), (centre + length / 2) / len(counts)
 
 
 def _drawn(placer: Placer, found: Object, frame: Frame, file: str) -> bytes:

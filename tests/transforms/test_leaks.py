@@ -174,6 +174,19 @@ def test_images_whose_masks_differ_are_no_copies(nights):
     }
 
 
+def test_a_speck_in_one_mask_hides_no_copy(nights):
+    mask = np.zeros((80, 120), int)
+    mask[20:50, 30:70] = 1
+    with_speck = mask.copy()
+    with_speck[78, 118] = 2
+    write(nights.source, {"val/0.jpg": jpeg(scene(0)), "val/0_mask.png": mask_file(with_speck)})
+    for name, image in {"copy": copy_of(0), "1": jpeg(scene(1)), "2": jpeg(scene(2))}.items():
+        files = {f"train/{name}.jpg": image, f"train/{name}_mask.png": mask_file(mask)}
+        write(nights.source, files)
+    nights.run(Images(nights.source))
+    assert list(nights.rejects()) == ["train/copy.jpg"]
+
+
 @pytest.mark.parametrize("flag", [{"dedupe": True}, {"near_duplicates": "drop"}])
 def test_no_copy_is_dropped_whose_label_or_caption_differs(nights, flag):
     captions = {"cat/0.txt": "one", "cat/a.txt": "two", "cat/b.txt": "one", "dog/c.txt": "one"}
