@@ -9,8 +9,8 @@ import msgspec
 
 from recordmill.errors import DataError
 from recordmill.formats.record_files import detect_compression
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.summary import Summary
 from recordmill.sources import listing
 from recordmill.sources.examples.plan import infer_features

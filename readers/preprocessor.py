@@ -21,9 +21,9 @@ from recordmill.readers.requirements import require
 from recordmill.readers.values import decode_record
 from recordmill.readers.views import NUMPY, Viewer
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import checked
 from recordmill.sources.files.decoding import read_input
 from recordmill.sources.tables.single_row import convert_row

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import SourceSettings
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.corrections import Corrections
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.globs import Accept, but_for

@@ -6,7 +6,7 @@ from typing import Any
 
 from recordmill.errors import DataError, RunError
 from recordmill.schemas.custom import Source
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.memory import blocks_of_dicts
 from recordmill.sources.examples.reader import WholeFileReader
 from recordmill.sources.examples.stats import Loaded

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recordmill.errors import UsageError
 from recordmill.reporting.findings import FILES_LISTED, Finding, Increment
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources import listing
 from recordmill.sources.archives import (
     WHOLE,

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from recordmill.errors import DataError, RunError, UsageError
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, Question
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.split_names import (
     PLAIN_NAMES,

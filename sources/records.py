@@ -15,7 +15,7 @@ from recordmill.formats.record_files import detect_compression, read_records
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.arrays import Records
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.specs import Spec
 from recordmill.sources.examples.elements import Element, as_text_if_it_is, into_blocks
 from recordmill.sources.examples.reader import WholeFileReader

@@ -10,7 +10,7 @@ import pyarrow as pa
 from recordmill.formats.checksums import digest
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Stats
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.base import S, SourceReader
 from recordmill.sources.row_blocks import ExampleBatch
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from recordmill.errors import DataError
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.globs import Accept
 from recordmill.sources.listing import Branch, file_at, open_folder
 from recordmill.sources.split_names import split_word

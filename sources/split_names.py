@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from typing import NamedTuple
 
 from recordmill.reporting.findings import Code, DatasetWarning, Finding, Guess, Question
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.settings import SPLIT_NAMES
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.folder_names import may_be_class
 from recordmill.storage.files import concurrently
 from recordmill.store.codes import SPLIT_BY_NAME

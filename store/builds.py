@@ -14,11 +14,11 @@ from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.changes import stores_alike
 from recordmill.schemas.features import Feature, Preprocessing
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import ShardInfo
 from recordmill.schemas.recipe import MAX_FOLDS, Recipe, split_ratios
 from recordmill.schemas.recipe_file import to_toml
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.store import links, runs
 from recordmill.store.codes import TYPES_REJECT_ROWS, codes_of
 from recordmill.store.corrections import corrections_code

@@ -7,7 +7,7 @@ import shutil
 
 from recordmill.formats.checksums import digest
 from recordmill.reporting import events
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import is_remote, read_file, write_file
 from recordmill.store.parts import file_digest

@@ -13,8 +13,8 @@ from recordmill.formats.checksums import checksum, crc32c, digest
 from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.reporting.findings import Finding, Findings, Part
 from recordmill.reporting.rejects import Faults, Reject, RejectedRows
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import FileInfo, SourceRecord
+from recordmill.schemas.source_file import SourceFile
 from recordmill.storage.base import UNREADABLE, R
 from recordmill.storage.files import (
     concurrently,

@@ -14,8 +14,8 @@ from PIL import Image
 from recordmill.formats.scratch import INLINE
 from recordmill.reporting.findings import Finding, Findings
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
+from recordmill.schemas.source_file import SourceFile
 from recordmill.store.builds import BuildContext
 from recordmill.store.staging import Staging
 

@@ -15,7 +15,7 @@ from isal import isal_zlib
 
 from recordmill.formats.scratch import INLINE, Blob, stage_bytes
 from recordmill.reporting import events
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.grouping import KV
 from recordmill.transforms.beam_internals import Stateless
 from recordmill.transforms.stages import Composite

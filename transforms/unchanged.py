@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from recordmill.reporting.findings import PROCESSED, Code, Finding, Increment, Part
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import SourceRecord
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.base import FilesRead
 from recordmill.sources.grouping import bucket_of
 from recordmill.sources.kinds import row_reader

@@ -3,7 +3,7 @@
 import hashlib
 
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, sniff, suffix
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.storage.files import new_path, write_file
 
 

@@ -14,8 +14,8 @@ from recordmill.reporting.findings import ANNOTATIONS_READ, Code, Finding, Guess
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import Location
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources import listing
 from recordmill.sources.annotations import formats, mask_runs, paths, yolo, yolo_names
 from recordmill.sources.annotations.image_names import Origin

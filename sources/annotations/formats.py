@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from recordmill.errors import BadInputError, DataError
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Question
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import (
     box_table,
     coco,

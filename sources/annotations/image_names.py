@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import msgspec
 
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import paths
 from recordmill.sources.files.join import Mention
 from recordmill.sources.files.labels import normalized

@@ -15,7 +15,7 @@ from recordmill.formats.images.mask_files import distinct_values, read_mask
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import MAX_FILE_BYTES
+from recordmill.schemas.source_file import MAX_FILE_BYTES
 from recordmill.sources import listing
 from recordmill.sources.annotations import formats, mask_runs, paths, yolo
 from recordmill.sources.folder_names import may_be_class

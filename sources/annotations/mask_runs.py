@@ -14,7 +14,7 @@ from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.schemas.annotation_features import ClassMask
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import formats, paths
 from recordmill.sources.annotations.image_names import Origin
 from recordmill.sources.annotations.mask_survey import MaskFile, Survey

@@ -12,7 +12,7 @@ from recordmill.formats.images.mask_files import distinct_values, read_mask, was
 from recordmill.formats.images.outlines import Runs
 from recordmill.reporting.findings import Finding, Part, Question
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations.image_names import OfImage
 from recordmill.sources.annotations.texts import read_whole
 from recordmill.storage.files import concurrently

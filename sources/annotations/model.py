@@ -9,7 +9,7 @@ import msgspec
 from recordmill.errors import BadInputError
 from recordmill.formats.images.outlines import Rle
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.repairs import Repair
 from recordmill.sources.files.names import FileIndex

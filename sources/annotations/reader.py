@@ -27,8 +27,8 @@ from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import coco, mask_runs, voc, yolo
 from recordmill.sources.annotations.finding import Finder, Page, read_page
 from recordmill.sources.annotations.loading import Annotator, StoredTargets, findings_of_annotations

@@ -20,8 +20,8 @@ from recordmill.reporting.stats import Stats
 from recordmill.schemas.annotation_features import Boxes, InstanceMasks, Keypoints, ObjectFlag
 from recordmill.schemas.features import ClassLabel, Feature
 from recordmill.schemas.images import Images
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import mask_runs, voc, yolo
 from recordmill.sources.annotations.model import (
     Declared,

@@ -10,7 +10,7 @@ import msgspec
 from recordmill.errors import DataError
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import paths
 from recordmill.sources.annotations.image_names import shared_end
 from recordmill.sources.annotations.mask_survey import MaskFile

@@ -11,7 +11,7 @@ from recordmill.errors import BadInputError, DataError
 from recordmill.features.class_ids import MAX_CLASSES
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Finding
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations import paths, yolo
 from recordmill.sources.annotations.model import Declared
 from recordmill.sources.annotations.texts import class_name, load_yaml, read_text

@@ -18,7 +18,7 @@ import numpy as np
 
 from recordmill.errors import BadInputError, DataError
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.specs import DTYPES, Spec
 from recordmill.sources.archives import allowance
 from recordmill.sources.arrays.objects import named_arrays

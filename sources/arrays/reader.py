@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.arrays.files import (
     array_filter,
     describe_file,

@@ -17,8 +17,8 @@ from recordmill.reporting.findings import (
     Question,
 )
 from recordmill.schemas.arrays import Arrays
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.settings import SPLIT_NAMES
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.objects import PAIR

@@ -10,7 +10,7 @@ import numpy as np
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.specs import MAX_EXAMPLE_BYTES
 from recordmill.sources.arrays.files import ArrayFile
 from recordmill.sources.arrays.stored import Strided

@@ -8,7 +8,7 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding, result_of
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.arrays import Tensors
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.converting import convert_block, survey_block
 from recordmill.sources.examples.plan import ExamplePlan, plan_examples
 from recordmill.sources.examples.splits import by_split

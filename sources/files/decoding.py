@@ -15,9 +15,9 @@ from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.checksums import digest
 from recordmill.formats.lists import values_of
 from recordmill.reporting import crashes
-from recordmill.schemas.inputs import MAX_FILE_BYTES, SourceFile
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, class_names
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import MAX_FILE_BYTES, SourceFile
 from recordmill.sources.files.cells import arrow_type, cell_columns
 from recordmill.sources.files.table import (
     FileTable,

@@ -11,7 +11,7 @@ from recordmill.errors import DataError
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.lists import is_list
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.names import FileIndex, file_name, split_named_by
 from recordmill.sources.globs import Selection

@@ -13,7 +13,7 @@ from recordmill.reporting import crashes
 from recordmill.reporting.findings import CountedWarning, Finding, Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature, Image
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.decoding import open_input, read_input
 from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.sources.images.questions import choose_depth, with_questions

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from recordmill.formats.scratch import Blob, stage_bytes
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.names import FileIndex, bucket_for
 from recordmill.sources.grouping import KV
 

@@ -12,10 +12,10 @@ from recordmill.errors import DataError, UsageError
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import group_names
 from recordmill.sources.files.join import Mention
 from recordmill.sources.files.kept_columns import convert_columns

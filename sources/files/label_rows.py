@@ -11,9 +11,9 @@ from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import class_names
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import differing, encode_rows
 from recordmill.sources.files.join import Joined
 from recordmill.sources.files.label_file import LabelRow

@@ -19,8 +19,8 @@ from recordmill.reporting.findings import (
     Question,
     with_findings,
 )
-from recordmill.schemas.inputs import MAX_FILE_BYTES
 from recordmill.schemas.labels import LabelledFiles
+from recordmill.schemas.source_file import MAX_FILE_BYTES
 from recordmill.sources.delimited import Row
 from recordmill.sources.encodings import held_encodings
 from recordmill.sources.files.column_names import is_header

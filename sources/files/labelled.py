@@ -20,9 +20,9 @@ from recordmill.formats.lists import Distinct, Mask, mask_of, values_of, with_co
 from recordmill.reporting.findings import CountedWarning, Finding
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.features import Feature, Text
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.schema import Schema, SourceColumn
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.captions import (
     CAPTION,
     Caption,

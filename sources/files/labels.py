@@ -15,9 +15,9 @@ from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.formats.lists import Distinct, with_columns
 from recordmill.reporting.findings import Finding, Question
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Label
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.table import (
     FileTable,
     decode_labels,

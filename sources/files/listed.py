@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 
 from recordmill.reporting.findings import Code, CountedWarning, Finding, Guess
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.recipe import Recipe
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.annotations.image_names import OfImage, Origin
 from recordmill.sources.annotations.texts import MAX_BYTES, read_text
 from recordmill.sources.files.join import Joined

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from recordmill.errors import DataError
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.labels import normalized
 from recordmill.sources.grouping import bucket_of
 from recordmill.text import printable, quoted, some

@@ -13,9 +13,9 @@ from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.features import Feature
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.schemas.settings import setting_of
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import encode_rows, group_names
 from recordmill.sources.files.links import encode_ids
 from recordmill.sources.files.table import FileTable, encode_labels, files_column, to_table

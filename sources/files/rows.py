@@ -13,7 +13,7 @@ from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.tables import Table
 from recordmill.sources.base import FilesRead
 from recordmill.sources.corrections import Parse, label_parser

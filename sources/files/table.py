@@ -18,8 +18,8 @@ from recordmill.formats.checksums import digest
 from recordmill.formats.lists import Mask, mask_of, values_of
 from recordmill.formats.scratch import Blob
 from recordmill.reporting.rejects import Reject
-from recordmill.schemas.inputs import MAX_FILE_BYTES, SourceFile
 from recordmill.schemas.manifest import Label, class_names
+from recordmill.schemas.source_file import MAX_FILE_BYTES, SourceFile
 from recordmill.store.downloads import digest_and_keep
 from recordmill.store.parts import for_each_file, joint_digest
 

@@ -13,9 +13,9 @@ from recordmill.formats.lists import values_of
 from recordmill.reporting.findings import Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Waveform
-from recordmill.schemas.inputs import SourceFile
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import setting_of
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.decoding import open_input, plain_columns
 from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.storage.base import UNREADABLE

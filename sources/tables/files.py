@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding, Guess, NamedWarning
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import GUESSED, sample_of, stated
 from recordmill.sources.globs import Accept, named_or

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from recordmill import Arrays, DataError
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.arrays.files import describe_file, unpacked
 from support import assert_same, noise, npy
 

@@ -1,5 +1,5 @@
 from recordmill.formats.lists import with_columns
-from recordmill.schemas.inputs import SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.table import files_by_feature, files_column, files_in, to_table
 from support import an_input
 
