@@ -323,7 +323,7 @@ class Recipe(Settings):
     @property
     def predefined(self) -> set[str]:
         """The splits that are given by a path or by a table of their own."""
-        return {*self.splits, *getattr(self.source, "split_tables", ())}
+        return {*self.splits, *(setting_of(self.source, "split_tables") or ())}
 
     @property
     def nameable_splits(self) -> tuple[str, ...]:
