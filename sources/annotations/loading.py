@@ -175,7 +175,7 @@ def by_object(
     return pa.array(lists, pa.list_(kind))
 
 
-def _mask_boxes(mask: NDArray[Any], ignore: int | None) -> bytes | None:
+def _mask_boxes(mask: NDArray[Any], ignore: int) -> bytes | None:
     """Return where the classes other than 0 lie: a box for the odd ids, and one for the even.
 
     A resized or cropped copy may lack a class of a few pixels. So there are always two boxes, each
@@ -185,7 +185,8 @@ def _mask_boxes(mask: NDArray[Any], ignore: int | None) -> bytes | None:
     if not foreground.any():
         return None
     odd = foreground & (mask & 1 == 1)
-    rows, columns = (np.stack([odd.sum(axis), (foreground & ~odd).sum(axis)]) for axis in (1, 0))
+    even = foreground & ~odd
+    rows, columns = (np.stack([odd.sum(axis), even.sum(axis)]) for axis in (1, 0))
     boxes: list[float] = []
     for weights in np.array([[20, 1], [1, 20]]):
         (top, bottom), (left, right) = _extent(weights @ rows), _extent(weights @ columns)
