@@ -38,6 +38,11 @@ class Selection(NamedTuple):
             pattern = [glob.escape(name)]
         return cls(storage.resolve(folder), tuple(pattern))
 
+    @property
+    def is_glob(self) -> bool:
+        """Whether it is neither a folder nor one file."""
+        return any(map(glob.has_magic, self.pattern))
+
     def match(self, relative: str) -> bool | None:
         """Whether a path under the folder is selected, or None if only what is below may be."""
         return _match(self.pattern, relative.split("/")) if self.pattern else True

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from recordmill.errors import DataError
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.globs import Accept
+from recordmill.sources.globs import Accept, Selection
 from recordmill.sources.listing import Branch, file_at, open_folder
 from recordmill.sources.split_names import split_word
 from recordmill.storage.files import read_file
@@ -29,6 +29,8 @@ _SAMPLED_BYTES, _SAMPLED_LINES = 2**12, 5
 
 def find_lists(root: Branch, folder: str = "") -> Iterator[SourceFile]:
     """Yield the lists at the top of a source, and in the folders where they are usually kept."""
+    if root.selection.is_glob:  # One such as `*/*.wav` is written for the inputs alone.
+        root = root._replace(selection=Selection(root.selection.folder))
     files, folders = list[str](), list[str]()
     for page in open_folder(root, folder) or ():
         files += (posixpath.join(folder, it.name) for it in page if it.kind == "file")
@@ -66,8 +68,8 @@ def refuse_lists(root: Branch, accept: Accept, splits: Collection[str]) -> None:
         if any(_is_input(name, root, accept) for name in names_in(text)[:_SAMPLED_LINES]):
             raise DataError(
                 f"{printable(item.key)} lists the files of {split}, but lists give splits only to "
-                f"`images` and `audio`. Move it out of SOURCE, and pass --split {split}=PATH with "
-                "a file, a folder or a glob."
+                "`images` and `audio`. Move it out of SOURCE's folder, and pass --split "
+                f"{split}=PATH with a file, a folder or a glob."
             )
 
 

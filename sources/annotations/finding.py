@@ -38,7 +38,7 @@ from recordmill.sources.annotations.texts import read_text
 from recordmill.sources.files.listed import Listed, read_lists
 from recordmill.sources.globs import Accept, Selection, but_for
 from recordmill.sources.records import is_record_file
-from recordmill.sources.split_lists import LIST_FILE
+from recordmill.sources.split_lists import LIST_FILE, find_lists
 from recordmill.storage.files import concurrently
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import UNLISTED_FILES
@@ -107,7 +107,11 @@ class Finder:
         }
         if source.path not in listings:
             listings[source.path] = self._list(source.path, only_lists=True)
-        lists = {it.path: it for each in listings.values() for it in each if _is_list(it)}
+        (photos, *_) = self._selections(source.path)
+        unmatched = find_lists(listing.Branch(photos, ())) if photos.is_glob else ()
+        lists = {
+            it.path: it for each in (unmatched, *listings.values()) for it in each if _is_list(it)
+        }
         named, folders = list[tuple[SourceFile, str]](), dict[str, str]()
         files: dict[str, AnnotationFile] = {}
         for path in source.annotation_sources:

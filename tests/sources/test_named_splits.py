@@ -295,6 +295,31 @@ def test_lists_give_photos_their_splits(run, name, line, has_train):
     assert not [it for it in recordmill.open("out").summary.warnings if "list" in it]
 
 
+@pytest.mark.parametrize("source", ["in/*/*.jpg", "in/**/*.jpg", "in/[cd]*"])
+@pytest.mark.parametrize("name", ["val.txt", "meta/val.txt"])
+def test_a_glob_need_not_match_the_lists(run, source, name):
+    keys, val = add("{}"), add("{}", count=1)
+    write("in", {name: "\n".join(val)})
+    run("images", source, "out")
+    assert built() == placed("train", keys) | placed("val", val)
+
+
+def test_a_listed_file_outside_a_glob_is_not_taken_for_its_namesake(run):
+    keys = add("{}")
+    add("{}", classes=["ant"])
+    write("in", {"val.txt": "ant/1.jpg\ncat/0.jpg\ndog/0.jpg"})
+    run("images", "in/[cd]*/*.jpg", "out")
+    assert built() == placed("train", keys) | placed("val", add("{}", count=1))
+
+
+def test_a_glob_of_annotated_photos_need_not_match_the_lists(run):
+    add("{}", classes=["photos"])
+    write("boxes", {f"{n}.xml": voc([CAT]) for n in range(5)})
+    write("in", {"test.txt": "0\n1\n"})
+    run("images", "in/*/*.jpg", "out", "--annotations", "boxes", "--val-ratio", 0)
+    assert sizes() == {"train": 3, "test": 2}
+
+
 def test_an_edited_list_is_noticed(run):
     keys = add("{}")
     run("images", write("in", {"test.txt": "cat/0.jpg\n"}), "out", "--val-ratio", 0)
@@ -330,10 +355,11 @@ def test_lines_without_a_file_and_lists_out_of_reach_are_reported(run):
 
 @pytest.mark.parametrize(("kind", "suffix"), [("table", "csv"), ("arrays", "npz")])
 @pytest.mark.parametrize("line", ["parts/b.{}", "parts/b"])
-def test_a_list_of_files_of_rows_stops(run, kind, suffix, line):
+@pytest.mark.parametrize("source", ["in", "in/*/*"])
+def test_a_list_of_files_of_rows_stops(run, kind, suffix, line, source):
     files = {name: a_file(name) for name in (f"parts/a.{suffix}", f"parts/b.{suffix}")}
     write("in", files | {"val.txt": line.format(suffix)})
-    assert "val.txt lists the files of val" in run(kind, "in", "out", status=1)[1]
+    assert "val.txt lists the files of val" in run(kind, source, "out", status=1)[1]
 
 
 def test_tables_that_are_named_like_lists_are_tables(run):
