@@ -149,7 +149,7 @@ def judge_columns(found: SplitColumns, context: BuildContext) -> Iterator[Findin
         is_settled = name in found.taken and "train" in values
         if _may_be_split(name, values) and not is_settled:
             question = Question(_question(name, values, recipe))
-            yield question if _may_take(context) else NamedWarning(_NOT_TAKEN, name)
+            yield NamedWarning(_NOT_TAKEN, name) if context.previous else question
 
 
 def divide_rows(

@@ -91,6 +91,16 @@ def test_a_plain_schema_takes_images_optional_features_and_predefined_splits(tmp
         assert each["note_present"] == (each["n"] % 2 == 0)
 
 
+def test_an_entry_that_looks_like_splits_stops_a_first_build(tmp_path):
+    elements = [{"n": n, "split": "test" if n < 5 else "train"} for n in range(25)]
+    with pytest.raises(Exception, match="'split' holds test, train"):
+        written(tmp_path / "asked", elements)
+    obeyed = written(tmp_path / "obeyed", elements, split_column="split")
+    assert sorted(each["n"] for each in obeyed["test"]) == [0, 1, 2, 3, 4]
+    mixed = written(tmp_path / "mixed", elements, split_by_name=False)
+    assert mixed.summary.splits == {"train": 20, "val": 5}
+
+
 def test_a_schema_is_inferred(tmp_path):
     elements = [{"n": n, "x": n / 2 if n else 0, "words": ["a"] * (n + 1)} for n in range(5)]
     data = written(tmp_path, elements, val_ratio=0)
