@@ -257,7 +257,7 @@ def _examples(
 ) -> tuple[str, Iterable[dict[str, Any]], Schema, Summary]:
     """Return a split's name, its examples without what they lack, its schema, and a summary."""
     from recordmill.readers.dataset import open
-    from recordmill.readers.values import decode_record, without_missing
+    from recordmill.readers.values import read_examples
 
     if foreign := _foreign(dataset):
         splits = foreign.summary.splits
@@ -266,10 +266,7 @@ def _examples(
         return split, foreign.examples(split), foreign.schema, foreign.summary
     data = open(dataset)
     chosen = data[split or next(iter(data))]
-    decoded = (
-        decode_record(it, chosen.schema, where, lazily=True) for where, it in chosen.records()
-    )
-    examples = (without_missing(example, chosen.schema) for example in decoded)
+    examples = read_examples(chosen.reader.blocks(), chosen.schema, fill=False, lazily=True)
     return chosen.name, examples, chosen.schema, data.summary
 
 

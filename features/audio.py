@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, DataError
-from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_tensor
+from recordmill.features.base import Ids, Json, MediaCodec, tfds_tensor
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats import audio
-from recordmill.formats.example_parser import Values
 from recordmill.schemas.base_feature import Shape, fits
 from recordmill.schemas.features import Waveform
 from recordmill.schemas.manifest import FileFacts
@@ -101,9 +100,9 @@ class AudioCodec(MediaCodec[Waveform], FileCodec[Waveform]):
             name, [StoredFile(it, FileFacts()) if it else None for it in files]
         )
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+    def decode(self, value: Any) -> Any:
         feature = self.feature
-        samples, rate = audio.decode_wav(*take(stored, name, "bytes_list"))
+        samples, rate = audio.decode_wav(value)
         if rate != feature.sample_rate or not fits(samples.shape, feature.shape):
             raise ValueError(
                 f"found shape {samples.shape} at {rate:,} Hz, expected {feature.shape} at "

@@ -6,6 +6,7 @@ import it themselves, here and in each kind's module.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -14,7 +15,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.example_decoder import Lists
+from recordmill.formats.ranges import Positions, running_total
 from recordmill.schemas.base_feature import ClassName, Shape, fits
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Statistics
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Feature)
 Json = dict[str, Any]
+Stored = dict[str, Lists]
+"""The features of some records, by name."""
 Ids = Sequence[ClassName] | None
 """The class of each id, if a source's values are ids and not names."""
 
@@ -100,12 +104,60 @@ class FeatureCodec(Generic[F]):
 
     # Reading
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        """Remove the feature's lists from a parsed record, and return its NumPy value.
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
+        """Remove the feature's lists, and return an array with a value for each record that has it.
 
-        Raises ValueError with what was found and what was expected.
+        Values whose shape varies are objects. So are files, which wait for `decode`. Raises
+        ValueError with what was found and what was expected.
         """
         raise NotImplementedError
+
+    def decode(self, value: Any) -> Any:
+        """Return one of the values from `read` as readers give it. Raises ValueError."""
+        return value.copy()  # A view would keep all of its neighbours in memory.
+
+    def decode_lazily(self, value: Any) -> Any:
+        """Like `decode`, but a value that is many large arrays may give them one at a time."""
+        return self.decode(value)
+
+    def _take_shapes(self, name: str, stored: Stored, rows: Positions) -> Positions:
+        """Return the shape of each value, from the records if they hold it."""
+        feature = self.feature
+        if not feature.stores_shape:
+            return np.broadcast_to(feature.empty_shape, (len(rows), len(feature.shape)))
+        found = take(stored, f"{name}/shape", "int64_list", len(feature.shape))
+        if not np.array_equal(found.rows, rows):
+            raise ValueError("found a shape without a value, or a value without a shape")
+        shapes = found.items.reshape(len(rows), -1)
+        for bound in shapes.min(0), shapes.max(0):
+            self._check_shape(tuple(bound.tolist()))
+        return shapes
+
+    def _take_tensors(self, name: str, stored: Stored) -> NDArray[Any]:
+        """Return values that are each stored as their little-endian bytes."""
+        found, dtype = take(stored, name, "bytes_list"), np.dtype(self.feature.dtype)
+        shapes = self._take_shapes(name, stored, found.rows)
+        counts, sizes = shapes.prod(1, np.int64), np.fromiter(map(len, found.items), np.int64)
+        for row in np.flatnonzero(sizes != counts * dtype.itemsize):
+            raise ValueError(
+                f"found {sizes[row]:,} bytes, expected {counts[row] * dtype.itemsize:,} for "
+                f"{dtype} {tuple(shapes[row].tolist())}"
+            )
+        items = np.frombuffer(bytearray().join(found.items), dtype.newbyteorder("<"))
+        return self._shaped(items.astype(dtype, copy=False), counts, shapes)
+
+    def _shaped(
+        self, items: NDArray[Any], counts: Positions, shapes: Positions | None = None
+    ) -> NDArray[Any]:
+        """Cut items into values. Without `shapes`, only their first axis may vary."""
+        shape = self.feature.shape
+        if None not in shape:
+            return items.reshape(len(counts), *self.feature.empty_shape)
+        parts = (items[a:b] for a, b in itertools.pairwise(running_total(counts).tolist()))
+        if len(shape) > 1:
+            each: Any = itertools.repeat((-1, *shape[1:])) if shapes is None else shapes.tolist()
+            parts = (part.reshape(it) for part, it in zip(parts, each, strict=False))
+        return np.fromiter(parts, object, len(counts))
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
         if not fits(shape, self.feature.shape) or min(shape) < 0:
@@ -191,9 +243,25 @@ class FeatureCodec(Generic[F]):
         """Return Arrow's name for the type of one item."""
         return self.feature.dtype
 
-    def export_value(self, name: str, value: Any, record: bytes) -> Any:
-        """Return a value that was decoded from `record`, as pyarrow or a file takes it."""
-        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    def export_column(self, values: NDArray[Any]) -> pa.Array:
+        """Return some of the values from `read` as a column of a Parquet file."""
+        import pyarrow as pa
+
+        shape = self.feature.shape
+        if None in shape and len(values):
+            shapes = np.array([it.shape for it in values])
+            values = np.concatenate(list(values), axis=None)
+        else:
+            shapes = np.broadcast_to(self.feature.empty_shape, (len(values), len(shape)))
+        column = pa.array(values.ravel() if values.size else [], self._arrow_type())
+        for axis in reversed(range(len(shape))):
+            sizes = shapes[:, axis].repeat(shapes[:, :axis].prod(1))
+            column = pa.ListArray.from_arrays(pa.array(running_total(sizes), pa.int32()), column)
+        return column
+
+    def export_file(self, value: Any) -> Any:
+        """Return one of the values from `read` as a file's bytes, if the feature holds files."""
+        return value
 
     def snippet_call(self, data: str) -> str:
         """Return TensorFlow code that decodes the expression `data`, if that holds a file."""
@@ -209,10 +277,6 @@ class FeatureCodec(Generic[F]):
         optional = feature.optional and None not in shape
         return tfds_tensor(feature.dtype, shape, "bytes" if feature.packed else "none", optional)
 
-    def decode_lazily(self, name: str, stored: dict[str, Values]) -> Any:
-        """Like `decode`, but a value that is many large arrays may give them one at a time."""
-        return self.decode(name, stored)
-
     def tfdv_domain(self) -> dict[str, Any]:
         """Return the field that tells TensorFlow Data Validation which values are allowed."""
         return {}
@@ -220,6 +284,11 @@ class FeatureCodec(Generic[F]):
 
 class MediaCodec(FeatureCodec[F]):
     """For images, masks and recordings. A table shows their shape, and an export has their file."""
+
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
+        if self.feature.is_file:
+            return take(stored, name, "bytes_list").items
+        return self._take_tensors(name, stored)
 
     def plain_value(self, value: Any) -> Any:
         return {"dtype": self.feature.dtype, "shape": value.shape}
@@ -229,20 +298,22 @@ class MediaCodec(FeatureCodec[F]):
 
         return pa.binary()
 
-    def export_value(self, name: str, value: Any, record: bytes) -> Any:
-        return bytes(parse_example(record)[name].items[0])
+    def export_column(self, values: NDArray[Any]) -> pa.Array:
+        import pyarrow as pa
+
+        return pa.array(list(map(self.export_file, values)), self.parquet_type())
 
 
-def take(stored: dict[str, Values], name: str, kind: str, count: int | None = 1) -> list[Any]:
-    """Remove one list from a parsed record, and return its items. Raises ValueError."""
+def take(stored: Stored, name: str, kind: str, count: int | None = 1) -> Lists:
+    """Remove one feature from those of some records, and return it. Raises ValueError."""
     if name not in stored:
         raise ValueError(f"found no {name!r}, expected a {kind}")
-    found, items = stored.pop(name)
-    if found != kind:
-        raise ValueError(f"found a {found or 'feature of no kind'}, expected a {kind}")
-    if count not in (None, len(items)):
-        raise ValueError(f"found {len(items)} values, expected {count}")
-    return list(items)
+    found = stored.pop(name)
+    if found.kind != kind:
+        raise ValueError(f"found a {found.kind or 'feature of no kind'}, expected a {kind}")
+    for other in () if count is None else found.counts[found.counts != count]:
+        raise ValueError(f"found {other} values, expected {count}")
+    return found
 
 
 def if_still_int64(feature: F, dtype: str, shape: Shape) -> F | None:

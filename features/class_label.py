@@ -11,13 +11,13 @@ from recordmill.features.base import (
     FeatureCodec,
     Ids,
     Json,
+    Stored,
     count_classes,
     if_still_int64,
     take,
     tfds_connector,
     tfds_sequence,
 )
-from recordmill.formats.example_parser import Values
 from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.features import ClassLabel
@@ -82,13 +82,12 @@ class ClassLabelCodec(FeatureCodec[ClassLabel]):
             raise ValueError(f"The schema lacks the class {names.filter(ids.is_null())[0]}.")
         return {name: with_items(column, ids)}
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
         shape, count = self.feature.shape, len(self.feature.classes)
-        ids = take(stored, name, "int64_list", shape[0] if shape else 1)
-        for id_ in ids:
-            if not 0 <= id_ < count:
-                raise ValueError(f"found the class id {id_}, expected 0 to {count - 1}")
-        return np.array(ids, np.int64) if shape else np.int64(ids[0])
+        _, _, counts, ids = take(stored, name, "int64_list", shape[0] if shape else 1)
+        for id_ in ids[(ids < 0) | (ids >= count)]:
+            raise ValueError(f"found the class id {id_}, expected 0 to {count - 1}")
+        return self._shaped(ids, counts)
 
     def count(self, name: str, columns: Columns, is_label: bool) -> dict[Any, int]:
         from recordmill.formats.lists import items

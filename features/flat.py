@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recordmill.features.kinds import codec_for
-from recordmill.formats.byte_rows import binary, running_total
+from recordmill.formats.byte_rows import binary
+from recordmill.formats.ranges import running_total
 from recordmill.schemas.features import Feature
 
 

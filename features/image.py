@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
-from recordmill.features.base import Ids, Json, MediaCodec, take, tfds_image
+from recordmill.features.base import Ids, Json, MediaCodec, tfds_image
 from recordmill.features.files import FileCodec, StoredFile
-from recordmill.formats.example_parser import Values
 from recordmill.formats.images.headers import Header, read_header
 from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
@@ -170,18 +169,10 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
             columns[f"{name}/shape"] = flat.lists(shapes.ravel(), np.full(len(shapes), 3))
         return columns
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        feature = self.feature
-        (data,) = take(stored, name, "bytes_list")
-        if feature.is_file:
-            pixels = decode_stored(data, feature.shape[2], feature.dtype)
-        else:
-            shape: Any = feature.shape
-            if feature.stores_shape:
-                shape = tuple(take(stored, f"{name}/shape", "int64_list", 3))
-            if len(data) != math.prod(shape) * np.dtype(feature.dtype).itemsize:
-                raise ValueError(f"found {len(data):,} bytes, expected pixels of shape {shape}")
-            pixels = np.frombuffer(data, feature.dtype).reshape(shape).copy()
+    def decode(self, value: Any) -> Any:
+        if not self.feature.is_file:
+            return super().decode(value)
+        pixels = decode_stored(value, self.feature.shape[2], self.feature.dtype)
         self._check_shape(pixels.shape)
         return pixels
 
@@ -214,11 +205,9 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         channels = ("mean", found.channel_means), ("std", found.channel_stds)
         return [f"{name} {', '.join(f'{v:.1f}' for v in each)}" for name, each in channels if each]
 
-    def export_value(self, name: str, value: Any, record: bytes) -> bytes:
-        """Return the stored file, or a PNG of raw pixels."""
-        if self.feature.is_file:  # Earlier releases stored a photo's metadata too.
-            return without_metadata(super().export_value(name, value, record))
-        return png_bytes(value)
+    def export_file(self, value: Any) -> bytes:
+        # Earlier releases stored a photo's metadata too.
+        return without_metadata(value) if self.feature.is_file else png_bytes(value)
 
     def snippet_call(self, data: str) -> str:
         if self.feature.dtype == "uint16":

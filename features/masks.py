@@ -13,13 +13,13 @@ from recordmill.features.base import (
     Ids,
     Json,
     MediaCodec,
+    Stored,
     count_classes,
     describe_array,
     take,
     tfds_image,
     tfds_sequence,
 )
-from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.images.stored import decode_stored, png_bytes
 from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
 from recordmill.schemas.base_feature import Shape
@@ -47,13 +47,13 @@ class MaskFiles:
     """An image's instance masks, decoded one at a time. All of a large photo's take gigabytes."""
 
     def __init__(self, files: Sequence[bytes], shape: tuple[int, ...]) -> None:
-        self._files, self.shape = files, shape
+        self.files, self.shape = files, shape
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self.files)
 
     def __getitem__(self, number: int) -> NDArray[Any]:
-        mask = decode_stored(self._files[number], 1)[..., 0]
+        mask = decode_stored(self.files[number], 1)[..., 0]
         if mask.shape != self.shape[1:]:
             raise ValueError(f"found a mask of shape {mask.shape}, expected {self.shape[1:]}")
         return mask
@@ -99,9 +99,8 @@ class MaskCodec(MediaCodec[ClassMask]):
             f"{name}/ids": pa.array(ids, pa.list_(pa.int64())),
         }
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        (data,) = take(stored, name, "bytes_list")
-        mask = decode_stored(data, 1, self.feature.dtype)
+    def decode(self, value: Any) -> Any:
+        mask = decode_stored(value, 1, self.feature.dtype)
         self._check_shape(mask.shape)
         return mask
 
@@ -147,31 +146,28 @@ class InstanceMasksCodec(MediaCodec[InstanceMasks]):
             f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
         }
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        return np.asarray(self._files(name, stored))
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
+        _, rows, counts, files = take(stored, name, "bytes_list", None)
+        sides = self._take_shapes(name, stored, rows)[:, 1:].tolist()
+        parts = zip(np.split(files, counts.cumsum()[:-1]), sides, strict=True)
+        masks = (MaskFiles(list(it), (len(it), *size)) for it, size in parts)
+        return np.fromiter(masks, object, len(rows))
 
-    def decode_lazily(self, name: str, stored: dict[str, Values]) -> Any:
-        masks = self._files(name, stored)
-        for _ in masks:  # Damage must show now, while the caller can say which record has it.
+    def decode(self, value: Any) -> Any:
+        return np.asarray(value)
+
+    def decode_lazily(self, value: Any) -> Any:
+        for _ in value:  # Damage must show now, while the caller can say which record has it.
             pass
-        return masks
-
-    def _files(self, name: str, stored: dict[str, Values]) -> MaskFiles:
-        _, height, width = self.feature.empty_shape
-        if self.feature.stores_shape:
-            _, height, width = take(stored, f"{name}/shape", "int64_list", 3)
-        files = take(stored, name, "bytes_list", None)
-        shape = len(files), int(height), int(width)
-        self._check_shape(shape)
-        return MaskFiles(files, shape)
+        return value
 
     def parquet_type(self) -> pa.DataType:
         import pyarrow as pa
 
         return pa.list_(pa.binary())
 
-    def export_value(self, name: str, value: Any, record: bytes) -> list[bytes]:
-        return list(parse_example(record)[name].items)
+    def export_file(self, value: Any) -> Any:
+        return value.files
 
     def snippet_call(self, data: str) -> str:
         return f"decode_masks({data}, {self.feature.empty_shape})"

@@ -6,10 +6,10 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordmill.features.base import F, FeatureCodec, Ids, take
+from recordmill.features.base import F, FeatureCodec, Ids, Stored, take
 from recordmill.features.value_stats import ValueStats, number_stats
-from recordmill.formats.example_parser import Values
 from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
@@ -51,27 +51,20 @@ class NumberCodec(FeatureCodec[F]):
             stored[name] = column if column.type == kind else column.cast(kind, safe=exact)
         return stored
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        feature = self.feature
-        shape: Any = feature.shape
-        if feature.stores_shape:
-            shape = tuple(take(stored, f"{name}/shape", "int64_list", len(shape)))
-            self._check_shape(shape)
-        count, dtype = None if None in shape else math.prod(shape), np.dtype(feature.dtype)
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
+        feature, dtype = self.feature, np.dtype(self.feature.dtype)
         if feature.packed:
-            (data,) = take(stored, name, "bytes_list")
-            if len(data) != (size := (count or 0) * dtype.itemsize):
-                raise ValueError(
-                    f"found {len(data):,} bytes, expected {size:,} for {dtype} {shape}"
-                )
-            values = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype)
-        elif dtype == np.float32:
-            values = np.array(take(stored, name, "float_list", count), dtype)
-        else:
-            wide = np.array(take(stored, name, "int64_list", count), np.int64)
-            if ((values := wide.astype(dtype)) != wide).any():
-                raise ValueError(f"found {wide[values != wide][0]}, which does not fit in {dtype}")
-        return values if count is None else values.reshape(shape)[()]
+            return self._take_tensors(name, stored)
+        count = None if None in feature.shape else math.prod(feature.empty_shape)
+        found = take(stored, name, "float_list" if dtype == np.float32 else "int64_list", count)
+        values, shapes = found.items.astype(dtype, copy=False), None
+        for other in () if values is found.items else found.items[values != found.items]:
+            raise ValueError(f"found {other}, which does not fit in {dtype}")
+        if feature.stores_shape:
+            shapes = self._take_shapes(name, stored, found.rows)
+            for row in np.flatnonzero(shapes.prod(1) != found.counts):
+                raise ValueError(f"found {found.counts[row]} values, expected {shapes[row].prod()}")
+        return self._shaped(values, found.counts, shapes)
 
     def value_stats(self, column: pa.Array, chosen: pa.Array) -> ValueStats:
         from recordmill.formats.byte_rows import offsets_of
@@ -109,12 +102,6 @@ class NumberCodec(FeatureCodec[F]):
         ends = () if found.histogram else ("min", "max")  # A histogram's axis shows them.
         values = ((name, getattr(found, name)) for name in (*self._shown_statistics, *ends))
         return [f"{name} {self.number_text(v, found)}" for name, v in values if v is not None]
-
-    def export_value(self, name: str, value: Any, record: bytes) -> Any:
-        if self.feature.dtype != "float16":
-            return super().export_value(name, value, record)
-        # pyarrow 17 takes these only as NumPy's own.
-        return [self.export_value(name, v, record) for v in value] if np.ndim(value) else value
 
     def tfdv_domain(self) -> dict[str, Any]:
         dtype = self.feature.dtype

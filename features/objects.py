@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from recordmill.features.base import FeatureCodec, Ids, Json, take, tfds_connector, tfds_sequence
-from recordmill.formats.example_parser import Values
+from recordmill.features.base import (
+    FeatureCodec,
+    Ids,
+    Json,
+    Stored,
+    take,
+    tfds_connector,
+    tfds_sequence,
+)
 from recordmill.schemas.annotation_features import Boxes, Keypoints, ObjectFlag
 from recordmill.schemas.base_feature import Shape
 from recordmill.text import counted
@@ -36,14 +44,12 @@ class ObjectsCodec(FeatureCodec[P]):
         is_float = self.feature.dtype == "float32"
         return {name: flat.column(flat.items.astype(np.float32 if is_float else np.int64))}
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
-        dtype, each = self.feature.dtype, self.feature.empty_shape[1:]
-        values = take(stored, name, "float_list" if dtype == "float32" else "int64_list", None)
-        if len(values) % math.prod(each):
-            raise ValueError(
-                f"found {len(values)} values, expected {math.prod(each)} for each object"
-            )
-        return np.array(values, dtype).reshape(-1, *each)
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
+        dtype, each = self.feature.dtype, math.prod(self.feature.empty_shape[1:])
+        found = take(stored, name, "float_list" if dtype == "float32" else "int64_list", None)
+        for count in found.counts[found.counts % each > 0]:
+            raise ValueError(f"found {count} values, expected {each} for each object")
+        return self._shaped(found.items.astype(dtype), found.counts)
 
     def _plain_item(self, item: Any) -> Any:
         return float(str(item)) if self.feature.dtype == "float32" else bool(item)

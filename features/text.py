@@ -18,6 +18,7 @@ from recordmill.features.base import (
     FeatureCodec,
     Ids,
     Json,
+    Stored,
     describe_array,
     take,
     tfds_connector,
@@ -25,7 +26,6 @@ from recordmill.features.base import (
 from recordmill.features.files import FileCodec
 from recordmill.features.histograms import count_in_bins
 from recordmill.features.value_stats import MAX_VOCABULARY, ValueStats
-from recordmill.formats.example_parser import Values
 from recordmill.formats.images.decoding import decode_image
 from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.features import Bytes, Preprocessing, Text
@@ -56,10 +56,14 @@ class _StringCodec(FeatureCodec[F]):
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         return {name: flat.column(flat.items.tolist(), self._arrow_type())}
 
-    def decode(self, name: str, stored: dict[str, Values]) -> Any:
+    def read(self, name: str, stored: Stored) -> NDArray[Any]:
         shape = self.feature.shape
-        items = take(stored, name, "bytes_list", shape[0] if shape else 1)
-        return np.array([self._item(i) for i in items], object) if shape else self._item(items[0])
+        found = take(stored, name, "bytes_list", shape[0] if shape else 1)
+        return self._shaped(self._items(found.items), found.counts)
+
+    def _items(self, strings: NDArray[Any]) -> NDArray[Any]:
+        """Return stored bytes as this feature's kind of string."""
+        return strings
 
     def filler(self) -> Any:
         return np.full(self.feature.empty_shape, self._item(""), object)[()]
@@ -96,6 +100,9 @@ class TextCodec(_StringCodec[Text]):
 
     def _item(self, string: str | bytes) -> str:
         return string if isinstance(string, str) else string.decode()
+
+    def _items(self, strings: NDArray[Any]) -> NDArray[Any]:
+        return np.fromiter(map(bytes.decode, strings.tolist()), object, len(strings))
 
     def after_function(self, dtype: str, shape: Shape) -> Text | None:
         is_alike = (

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recordmill.formats.ranges import running_total
+
 Sizes = NDArray[np.int64]
 
 _SMALL_TABLE = 4096
@@ -85,13 +87,6 @@ def join_rows(*pieces: Lookup) -> pa.Array:
         columns = (p.table if p.indices is None else _looked_up([p], rows) for p in pieces)
         return pc.binary_join_element_wise(*columns, pa.scalar(b"", pa.large_binary()))
     return _looked_up(pieces, rows)
-
-
-def running_total(sizes: NDArray[Any]) -> Sizes:
-    """Return 0, and then the sum up to and including each size."""
-    totals = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=totals[1:])
-    return totals
 
 
 def _looked_up(pieces: Sequence[Lookup], rows: int) -> pa.Array:

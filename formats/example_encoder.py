@@ -21,8 +21,8 @@ from recordmill.formats.byte_rows import (
     bytes_column,
     join_rows,
     merged,
-    running_total,
 )
+from recordmill.formats.ranges import running_total
 
 # Field numbers in TensorFlow's example.proto and feature.proto.
 _FEATURES = _ENTRY = _NAME = _VALUES = _BYTES_LIST = 1

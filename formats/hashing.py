@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draw, mix
-from recordmill.formats.lists import Positions, is_list, items, lengths
+from recordmill.formats.lists import is_list, items, lengths
+from recordmill.formats.ranges import Positions
 
 _LANES = np.array([[0x9E3779B97F4A7C15], [0xD1B54A32D192ED03]], np.uint64)
 _TAIL_MASKS = np.array([2**64 - 1, *(2 ** (8 * n) - 1 for n in range(1, 8))], np.uint64)

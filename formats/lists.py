@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recordmill.formats.byte_rows import Sizes, running_total
+from recordmill.formats.byte_rows import Sizes
+from recordmill.formats.ranges import Positions, running_total
 
 Mask = NDArray[np.bool_]
-Positions = NDArray[np.int64]
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
 

@@ -1,16 +1,11 @@
-"""Finding all records in some members of a shard at once, without a loop over the records."""
-
-from collections.abc import Sequence
+"""Where the records of an uncompressed shard start, for tools that seek to them."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
-from recordmill.formats.byte_rows import binary
-from recordmill.formats.lists import Positions
 from recordmill.formats.members import Index
-from recordmill.formats.tfrecord import FOOTER_BYTES, HEADER_BYTES
+from recordmill.formats.ranges import Positions
 
 _FRAMING = 16
 _AS_WORDS = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
@@ -28,15 +23,6 @@ def record_starts(data: bytes, ends: Positions) -> Positions:
         places = places + length_at[places].clip(0, None) + _FRAMING
         places, ends = places[places < ends], ends[places < ends]
     return np.sort(np.concatenate(found))
-
-
-def records_in(members: Sequence[bytes]) -> pa.Array:
-    """Return the records in some plain members, without their framing."""
-    data = b"".join(members)
-    starts = record_starts(data, np.cumsum([len(member) for member in members]))
-    return pc.binary_slice(
-        binary(data, np.diff(starts, append=len(data))), HEADER_BYTES, -FOOTER_BYTES
-    )
 
 
 def offset_lines(data: bytes, members: Index, base: int) -> bytes:

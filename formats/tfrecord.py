@@ -46,3 +46,15 @@ def unframe(stream: bytes) -> Iterator[bytes]:
         if _CRC.unpack_from(stream, start + length)[0] != masked(crc32c(record)):
             raise ValueError("it fails its checksum")
         yield record
+
+
+def records_in(member: bytes) -> list[bytes]:
+    """Like `unframe`, for bytes that have passed a checksum of their own."""
+    records, position, last, length_at = [], 0, len(member) - _HEADER.size, _LENGTH.unpack_from
+    while position < last:
+        end = position + 12 + length_at(member, position)[0]
+        records.append(member[position + 12 : end])
+        position = end + 4
+    if position != len(member):
+        raise ValueError("it is cut short")
+    return records

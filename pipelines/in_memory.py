@@ -5,7 +5,7 @@ from typing import Any
 
 from recordmill.pipelines.job import Job
 from recordmill.readers.split import Split
-from recordmill.readers.values import without_missing
+from recordmill.readers.values import read_examples
 from recordmill.schemas.arrays import Examples
 from recordmill.sources.examples.memory import kept_schema, spool
 
@@ -21,5 +21,5 @@ def with_data(job: Job, data: Any, scratch: str) -> Job:
     if kept.annotations:
         source = dataclasses.replace(source, label=kept.label)
         job = job.with_context(recipe=dataclasses.replace(job.recipe, source=source))
-    examples = (without_missing(example, split.schema) for example in split)
+    examples = read_examples(split.reader.blocks(), split.schema, fill=False)
     return job.with_context(given=spool(examples, scratch), features=kept.features)

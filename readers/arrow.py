@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordmill.features.kinds import codec_for
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import storage_for
-from recordmill.store.split_reader import Placed
+from recordmill.store.split_reader import SplitReader
 
-_BATCH_BYTES = 32 * 2**20
+_GROUP_BYTES = 16 * 2**20
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:
@@ -20,22 +20,29 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     return pa.schema([(name, codec_for(it).parquet_type()) for name, it in schema.features.items()])
 
 
-def arrow_batches(records: Iterable[Placed], schema: Schema) -> Iterator[pa.RecordBatch]:
-    """Yield records in batches of a few megabytes. There is always at least one."""
-    codecs = {name: codec_for(feature) for name, feature in schema.features.items()}
-    columns, rows, size = arrow_schema(schema), [], 0
-    for where, record in records:
-        present = without_missing(decode_record(record, schema, where), schema)
-        rows.append({n: codecs[n].export_value(n, value, record) for n, value in present.items()})
-        if (size := size + 8 * len(record)) > _BATCH_BYTES:  # Python's objects take more room.
-            yield pa.RecordBatch.from_pylist(rows, columns)
-            rows, size = [], 0
-    yield pa.RecordBatch.from_pylist(rows, columns)
+def arrow_batches(reader: SplitReader, schema: Schema) -> Iterator[pa.RecordBatch]:
+    """Yield a reader's examples in batches of a few megabytes."""
+    for records in reader.blocks():
+        columns, arrays = ExampleColumns(records, schema), []
+        for name, values in columns.values.items():
+            has, codec = columns.has(name), codec_for(schema[name])
+            if has.all():
+                arrays.append(codec.export_column(values))
+            else:
+                places = pa.array(has.cumsum() - 1, mask=~has)
+                arrays.append(codec.export_column(values[has]).take(places))
+        yield pa.record_batch(arrays, names=list(schema.features))
 
 
 def write_parquet(path: str, columns: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Write a Parquet file with a row group for each batch."""
+    """Write a Parquet file with row groups of some tens of megabytes."""
     file: Any
     with storage_for(path).create(path) as file, pq.ParquetWriter(file, columns) as writer:
+        group, size = [], 0
         for batch in batches:
-            writer.write_batch(batch)
+            group.append(batch)
+            if (size := size + batch.nbytes) > _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group, columns))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group, columns))

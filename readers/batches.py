@@ -1,69 +1,65 @@
 """Examples as NumPy batches, without TensorFlow."""
 
-import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from recordmill.readers.values import Example, blank_example, decode_record
+from recordmill.readers.values import ExampleColumns, blank_example
 from recordmill.readers.views import NUMPY, Viewer, map_leaves
 from recordmill.schemas.base_feature import padding_for
 from recordmill.schemas.schema import Schema
-from recordmill.store.split_reader import Placed, SplitReader
+from recordmill.store.split_reader import Records, SplitReader
 
-_THREADS = 4
-_AT_ONCE = 256
-
-
-def decode_records(records: Iterable[Placed], schema: Schema, viewer: Viewer) -> list[Example]:
-    """Return the features that a viewer needs of each record."""
-    wanted = viewer.schema.features
-
-    def decode(placed: Placed) -> Example:
-        return decode_record(placed.record, schema, placed.where, wanted)
-
-    if not any(feature.is_file for feature in wanted.values()):
-        return list(map(decode, records))
-    with ThreadPoolExecutor(_THREADS) as pool:  # Decoders release the GIL.
-        return list(pool.map(decode, records))
+THREADS = 4
 
 
-def as_batch(examples: list[Example], viewer: Viewer, ragged: bool = False) -> Any:
+def as_batch(columns: ExampleColumns, viewer: Viewer, ragged: bool = False) -> Any:
     """View examples as one batch. What varies in shape is padded, or else an array of arrays."""
-    schema = viewer.schema
-    if not examples:
-        one = as_batch([blank_example(schema)], viewer, ragged=True)
-        return map_leaves(lambda values: values[:0], one)
+    schema, batch = viewer.schema, columns.values | columns.flags
+    for name in (name for name, feature in schema.features.items() if feature.is_file):
+        with ThreadPoolExecutor(THREADS) as pool:  # Decoders release the GIL.
+            batch[name] = decode_files(columns, name, pool.map)
     if not any(None in feature.shape for feature in schema.features.values()):
-        return viewer.apply(map_leaves(_stacked, *examples), NUMPY)
-    viewed = [viewer.apply(example, NUMPY) for example in examples]
+        return viewer.apply(batch, NUMPY)
     # A missing value has no size along an axis that varies, and so shows which do.
     blank = viewer.apply(blank_example(schema), NUMPY)
+    examples = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+    viewed = [viewer.apply(example, NUMPY) for example in examples]
 
     def combine(like: Any, padding: Any, *values: Any) -> Any:
         if 0 not in np.shape(like):
-            return _stacked(*values)
-        return np.fromiter(values, object) if ragged else padded(values, like, padding)
+            return _stacked(*values) if values else _stacked(like)[:0]
+        return (
+            np.fromiter(values, object) if ragged or not values else padded(values, like, padding)
+        )
 
     batch = map_leaves(combine, blank, viewer.padding(blank), *viewed)
-    if not ragged and viewer.has_fractions:
+    if examples and not ragged and viewer.has_fractions:
         return viewer.fitted(batch, np.array([viewer.sides(it, NUMPY) for it in examples]), NUMPY)
     return batch
 
 
+def decode_files(columns: ExampleColumns, name: str, each: Callable[..., Any] = map) -> Any:
+    """Return a feature's decoded files as one array, which holds objects if their shapes vary."""
+    feature, decode = columns.schema[name], columns.decoder(name)
+    kind = object if None in feature.shape else (feature.dtype, feature.empty_shape)
+    return np.fromiter(each(decode, range(len(columns))), np.dtype(kind), len(columns))
+
+
 def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:
     """Return a whole split. What varies in shape is an array of arrays."""
-    count, records = len(reader), reader.records(range(len(reader)))
-    whole = map_leaves(
-        lambda part: np.empty((count, *part.shape[1:]), part.dtype), as_batch([], viewer)
-    )
-    for start in range(0, count, _AT_ONCE):
-        examples = decode_records(list(itertools.islice(records, _AT_ONCE)), schema, viewer)
-        rows = map_leaves(operator.itemgetter(slice(start, start + _AT_ONCE)), whole)
-        map_leaves(np.copyto, rows, as_batch(examples, viewer, ragged=True))
+
+    def batch(records: Records) -> Any:
+        return as_batch(ExampleColumns(records, schema, viewer.schema.features), viewer, True)
+
+    count, empty = len(reader), batch(reader.take([]))
+    whole = map_leaves(lambda part: np.empty((count, *part.shape[1:]), part.dtype), empty)
+    for records in reader.blocks():
+        rows = operator.itemgetter(slice(records.positions[0], records.positions[-1] + 1))
+        map_leaves(np.copyto, map_leaves(rows, whole), batch(records))
     return whole
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.features.kinds import codec_for
-from recordmill.readers.values import decode_record
+from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.manifest import class_names
 from recordmill.schemas.schema import FOLD, Schema
 from recordmill.store.index import ListedFile
@@ -47,5 +47,10 @@ def _listed(reader: SplitReader, schema: Schema) -> list[ListedFile] | None:
 
 
 def _scan(reader: SplitReader, schema: Schema, name: str) -> Iterator[Any]:
-    for where, record in reader.records(range(len(reader))):
-        yield decode_record(record, schema, where, [name])[name]
+    for records in reader.blocks():
+        columns = ExampleColumns(records, schema, [name])
+        yield from (
+            map(columns.decoder(name), range(len(columns)))
+            if schema[name].shape
+            else columns.values[name]
+        )

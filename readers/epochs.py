@@ -7,9 +7,10 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import UsageError
-from recordmill.readers.batches import as_batch, decode_records
+from recordmill.readers.batches import as_batch
 from recordmill.readers.keras_distribution import keras_divides_batches
 from recordmill.readers.orders import Order
+from recordmill.readers.values import ExampleColumns
 from recordmill.readers.views import Viewer
 from recordmill.schemas.read_options import Feed
 from recordmill.schemas.schema import Schema
@@ -76,8 +77,14 @@ class Batches(Iterator[Any]):
 
     def _from_step(self, start: int) -> Iterator[Any]:
         """Yield batches without end."""
-        for step, records in enumerate(self._order.batches(start), start):
-            batch = as_batch(decode_records(records, self._schema, self._viewer), self._viewer)
+        wanted = self._viewer.schema.features
+
+        def read(epoch: int, skipped: int) -> Iterator[ExampleColumns]:
+            blocks = self._order.records(epoch, skipped)
+            return (ExampleColumns(it, self._schema, wanted) for it in blocks)
+
+        for step, parts in enumerate(self._order.batched(read, start), start):
+            batch = as_batch(ExampleColumns.concat(parts), self._viewer)
             self._order.step = step + 1
             yield batch
 

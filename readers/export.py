@@ -105,7 +105,7 @@ def _to_pickle(split: Split, folder: str) -> Iterator[str]:
 
 
 def _to_parquet(split: Split, folder: str) -> Iterator[str]:
-    batches = arrow_batches(split.records(), split.schema)
+    batches = arrow_batches(split.reader, split.schema)
     write_parquet(f"{folder}/{split.name}.parquet", arrow_schema(split.schema), batches)
     yield f"{split.name}.parquet"
 

@@ -16,9 +16,9 @@ from recordmill.formats.images.outlines import encode_rle
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.images.stored import png_bytes
 from recordmill.readers.box_formats import from_stored
-from recordmill.readers.export_files import file_suffix, with_records
+from recordmill.readers.export_files import file_suffix
 from recordmill.readers.split import Split
-from recordmill.readers.values import annotations_by_kind
+from recordmill.readers.values import ExampleColumns, annotations_by_kind
 from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.read_options import BoxFormat
@@ -146,8 +146,10 @@ def _write_images(
 ) -> Iterator[_Exported]:
     """Write each image under its own name, or with a number if that is `taken` by another."""
     schema, image = split.schema, next(iter(split.schema.images))
-    for record, example in with_records(split):
-        data = codec_for(schema[image]).export_value(image, example[image], record)
+    blocks = (ExampleColumns(it, schema) for it in split.reader.blocks())
+    pairs = (zip(it.values[image], it.examples(lazily=True), strict=True) for it in blocks)
+    for stored, example in itertools.chain.from_iterable(pairs):
+        data = codec_for(schema[image]).export_file(stored)
         key = str(example[schema.key]) if schema.key else str(len(taken))
         stem = _UNSAFE.sub("_", stem_of(key)).encode()[:_NAME_BYTES].decode(errors="ignore").strip()
         stem = stem or "_"

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.formats.formulas import guarded
 from recordmill.readers.split import Split
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import Example, read_examples
 from recordmill.schemas.features import Feature, Waveform
 from recordmill.storage.files import concurrently, write_file
 
@@ -45,12 +44,6 @@ def file_suffix(data: bytes) -> str:
     return _SUFFIXES.get(data[:2], "png")
 
 
-def with_records(split: Split) -> Iterator[tuple[bytes, dict[str, Any]]]:
-    """Yield each serialized record beside its example."""
-    for where, record in split.records():
-        yield record, decode_record(record, split.schema, where, lazily=True)
-
-
 def _to_files(split: Split, folder: str, main: str) -> list[str]:
     """Write the feature `main` by class, and any other files in a folder for each feature."""
     schema, classes = split.schema, split.schema.classes
@@ -66,16 +59,15 @@ def _to_files(split: Split, folder: str, main: str) -> list[str]:
     names = [*filter(None, [schema.label]), *list(files)[1:], *cells]
     table = [["file", *map(guarded, names)]]
 
-    def write(numbered: tuple[int, tuple[bytes, dict[str, Any]]]) -> list[str]:
-        row, (record, example) = numbered
-        example = without_missing(example, schema)
+    def write(numbered: tuple[int, Example]) -> list[str]:
+        row, example = numbered
         key = str(example[schema.key]).rpartition("/")[2].rsplit(".", 1)[0] if schema.key else ""
         stem = "-".join(filter(None, [f"{row:0{len(str(len(split)))}d}", key and _file_name(key)]))
         values = np.ravel(example[schema.label]).tolist() if schema.label else []
         stem = f"{folders[values[0]]}/{stem}" if by_class else stem
         paths = dict.fromkeys(files, "")
         for name in filter(example.__contains__, files):
-            data = codec_for(schema[name]).export_value(name, example[name], record)
+            data = codec_for(schema[name]).export_file(example[name])
             ending = file_suffix(data) if schema[name].is_media else "bin"
             paths[name] = f"{files[name]}{stem}.{ending}"
             write_file(f"{folder}/{paths[name]}", data, durable=False)
@@ -85,7 +77,8 @@ def _to_files(split: Split, folder: str, main: str) -> list[str]:
         texts = [_cell(example.get(name), each) for name, each in cells.items()]
         return [file.removeprefix(files[main]), *labels, *others, *texts]
 
-    table += concurrently(write, enumerate(with_records(split)), folder)
+    examples = read_examples(split.reader.blocks(), schema, fill=False, decode=False)
+    table += concurrently(write, enumerate(examples), folder)
     if len(names) > (1 if by_class else 0):  # The folders do not say it all.
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(table)
         write_file(f"{folder}/{split.name}.csv", text.getvalue().encode())

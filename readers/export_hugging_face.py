@@ -25,7 +25,7 @@ def to_hugging_face(splits: Sequence[Split], schema: Schema, folder: str) -> lis
     columns, names = columns.with_metadata({"huggingface": json.dumps(info)}), []
     for split in splits:
         for name, _, part in in_shards(split, "parquet"):
-            batches = (_converted(it, columns) for it in arrow_batches(part.records(), part.schema))
+            batches = (_converted(it, columns) for it in arrow_batches(part.reader, part.schema))
             write_parquet(f"{folder}/data/{name}", columns, batches)
             names.append(f"data/{name}")
     return names

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from recordmill.features.kinds import codec_for
-from recordmill.readers.export_files import file_suffix, with_records
+from recordmill.readers.export_files import file_suffix
 from recordmill.readers.requirements import require
 from recordmill.readers.split import Split
-from recordmill.readers.values import without_missing
+from recordmill.readers.values import read_examples
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import storage_for
 
@@ -54,21 +54,22 @@ def to_webdataset(split: Split, folder: str) -> Iterator[str]:
             storage_for(folder).create(f"{folder}/{name}") as file,
             tarfile.open(fileobj=file, mode="w|") as archive,
         ):
-            for position, (record, example) in enumerate(with_records(part), start):
-                for suffix, data in _members(example, record, split.schema).items():
+            examples = read_examples(part.reader.blocks(), part.schema, fill=False, decode=False)
+            for position, example in enumerate(examples, start):
+                for suffix, data in _members(example, split.schema).items():
                     member = tarfile.TarInfo(f"{position:09d}.{suffix}")
                     member.size = len(data)
                     archive.addfile(member, io.BytesIO(data))
         yield name
 
 
-def _members(example: dict[str, Any], record: bytes, schema: Schema) -> dict[str, bytes]:
+def _members(example: dict[str, Any], schema: Schema) -> dict[str, bytes]:
     """Return an example's files by their suffixes, which tell WebDataset how to decode them."""
     members, plain, media = {}, {}, [n for n, it in schema.features.items() if it.is_media]
-    for name, value in without_missing(example, schema).items():
+    for name, value in example.items():
         feature, stem = schema[name], _stem(name, schema)
         if feature.is_media:
-            data = codec_for(feature).export_value(name, value, record)
+            data = codec_for(feature).export_file(value)
             members[file_suffix(data) if media == [name] else f"{stem}.{file_suffix(data)}"] = data
         elif isinstance(value, bytes):
             members[f"{stem}.bin"] = value

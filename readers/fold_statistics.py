@@ -1,18 +1,15 @@
 """The statistics of one fold's train, which no schema holds. They are measured when first used."""
 
-import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from recordmill.features.value_stats import ValueStats, number_stats
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.schema import Schema, Statistics
 from recordmill.store.split_reader import SplitReader
-
-_VALUES_AT_ONCE = 2**20
-_ROWS_AT_ONCE = 4096
 
 _measured: dict[tuple[str, str], Statistics] = {}
 """By records and feature, so that a fold's train, val and test take one pass between them."""
@@ -41,18 +38,14 @@ def _column_stats(
     for name in names:
         stored = schema.statistics[name]
         totals[name] = [ValueStats() for _ in stored.channel_means or stored.elements or [stored]]
-    chosen = replace(schema, features={n: schema[n] for n in names}, label=None, key=None)
-    examples = (
-        without_missing(decode_record(record, chosen, where, names), chosen)
-        for where, record in train.records(range(len(train)))
-    )
-    for first in examples:
-        count = min(_VALUES_AT_ONCE // (1 + sum(it.size for it in first.values())), _ROWS_AT_ONCE)
-        batch = [first, *itertools.islice(examples, count)]
+    for records in train.blocks():
+        found = ExampleColumns(records, schema, names)
         for name, columns in totals.items():
-            if values := [example[name] for example in batch if name in example]:
-                rows = np.concatenate(values, axis=None).reshape(-1, len(columns))
-                for total, column in zip(columns, rows.T, strict=True):
+            parts: Any = [found.values[name][has := found.has(name)]]
+            if parts[0].dtype == object:  # Files are decoded one at a time, as they may be large.
+                parts = map(found.decoder(name), np.flatnonzero(has).tolist())
+            for part in parts:
+                for total, column in zip(columns, part.reshape(-1, len(columns)).T, strict=True):
                     total.update(number_stats(np.ascontiguousarray(column)))
     return totals
 

@@ -5,17 +5,16 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from recordmill.errors import SchemaError, UsageError
+from recordmill.formats.ranges import Positions
 from recordmill.readers.columns import read_class_ids
 from recordmill.schemas.read_options import Feed
 from recordmill.schemas.schema import Schema
-from recordmill.store.split_reader import Placed, Positions, SplitReader
-
-T = TypeVar("T")
+from recordmill.store.split_reader import Records, SplitReader
 
 
 class Order:
@@ -60,25 +59,46 @@ class Order:
 
     def positions(self, step: int) -> Iterator[list[int]]:
         """Yield the positions of each batch from a step on, without end."""
-        return self._batched(self.epoch_positions, step)
+        return (np.concatenate(it).tolist() for it in self.batched(self.epoch_positions, step))
 
-    def batches(self, step: int) -> Iterator[list[Placed]]:
-        """Yield the records of each batch from a step on, without end."""
-        return self._batched(self.records, step)
-
-    def epoch_positions(self, epoch: int, skipped: int = 0) -> Iterator[int]:
+    def epoch_positions(self, epoch: int, skipped: int = 0) -> Iterator[Positions]:
         """Yield the positions of one epoch's examples, but for the first that are `skipped`."""
         for window in self._windows(epoch, skipped):
-            yield from (window if self._share is None else self._share[window]).tolist()
+            yield window if self._share is None else self._share[window]
 
-    def records(self, epoch: int, skipped: int = 0) -> Iterator[Placed]:
+    def records(self, epoch: int, skipped: int = 0) -> Iterator[Records]:
         """Like `epoch_positions`, but yield the records. The skipped ones are not read."""
         pool, size = self._pool, self.feed.batch_size or 1
         if self.feed.shuffle:
             return pool.read(self._windows(epoch, skipped))
         # A long range is read megabytes ahead, which is waste if only one batch is wanted.
         rest = range(skipped, len(pool))
-        return itertools.chain(pool.records(rest[:size]), pool.records(rest[size:]))
+        return itertools.chain(pool.blocks(rest[:size]), pool.blocks(rest[size:]))
+
+    def batched(self, read: Callable[[int, int], Iterator[Any]], step: int) -> Iterator[list[Any]]:
+        """Yield the parts of each batch from a step on, without end.
+
+        They are slices of what `read(epoch, skipped)` yields.
+        """
+        examples, size = len(self.reader), self.feed.batch_size or 1
+        count = self.feed.count(examples)
+        last = count - 1 if self.feed.cuts_last_batch(examples) else None
+
+        def examples_before(step: int) -> int:
+            return last if last and step == self.steps_per_epoch - 1 else min(step * size, count)
+
+        first_epoch, first = divmod(step, self.steps_per_epoch)
+        for epoch in itertools.count(first_epoch):
+            blocks, block, used = read(epoch, examples_before(first)), list[Any](), 0
+            for at in range(first, self.steps_per_epoch):
+                parts, left = [], examples_before(at + 1) - examples_before(at)
+                while left:
+                    while used == len(block):
+                        block, used = next(blocks), 0
+                    parts.append(block[used : used + left])
+                    used, left = used + len(parts[-1]), left - len(parts[-1])
+                yield parts
+            first = 0
 
     def state_dict(self) -> dict[str, Any]:
         """Return how far training has got, as plain values."""
@@ -111,20 +131,6 @@ class Order:
             "global_batch_size": (feed.batch_size or 1) * feed.worker_count,
             "workers_with_own_order": 1 if feed.shuffle == "global" else feed.worker_count,
         }
-
-    def _batched(self, read: Callable[[int, int], Iterator[T]], step: int) -> Iterator[list[T]]:
-        examples, size = len(self.reader), self.feed.batch_size or 1
-        last = self.feed.count(examples) - 1 if self.feed.cuts_last_batch(examples) else None
-
-        def examples_before(step: int) -> int:
-            return last if last and step == self.steps_per_epoch - 1 else step * size
-
-        first_epoch, first = divmod(step, self.steps_per_epoch)
-        for epoch in itertools.count(first_epoch):
-            found = read(epoch, examples_before(first))
-            for at in range(first, self.steps_per_epoch):
-                yield list(itertools.islice(found, examples_before(at + 1) - examples_before(at)))
-            first = 0
 
     def _windows(self, epoch: int, skipped: int) -> Iterator[Positions]:
         feed, windows, first, stride = self.feed, self._in_order(epoch), skipped, 1

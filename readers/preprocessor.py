@@ -1,11 +1,14 @@
 """A new photo, row or array to what the model saw in training."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, DataError, SchemaError, UsageError
 from recordmill.features.contents import stored_columns
@@ -14,11 +17,12 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.resizing import resize_axes
-from recordmill.readers.batches import as_batch
+from recordmill.formats.lists import values_of
+from recordmill.readers.batches import THREADS, as_batch
 from recordmill.readers.box_formats import STORED, from_stored, to_stored
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
-from recordmill.readers.values import decode_record
+from recordmill.readers.values import ExampleColumns
 from recordmill.readers.views import NUMPY, Viewer
 from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
@@ -26,8 +30,9 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import checked
 from recordmill.sources.files.decoding import read_input
-from recordmill.sources.tables.single_row import convert_row
+from recordmill.sources.tables.given_rows import convert_rows
 from recordmill.storage.files import absolute, storage_for
+from recordmill.store.split_reader import Records
 from recordmill.store.versions import open_version, read_schema_file
 from recordmill.text import find_column, folded, printable, quoted, some
 
@@ -86,9 +91,9 @@ class Preprocessor:
         Raises DataError if a build would have rejected any of it.
         """
         if (rows := self._rows(value)) is None:
-            return self._viewer.inputs(self._example(value, "The input"), NUMPY)
-        examples = [self._example(row, f"Row {number}") for number, row in enumerate(rows)]
-        return as_batch(examples, self._viewer)
+            columns = self._read([value], lambda _: "The input")
+            return self._viewer.inputs(next(columns.examples()), NUMPY)
+        return as_batch(self._read(rows, "Row {}".format), self._viewer)
 
     def to_keras(self) -> Any:
         """Return a `keras.Model` of built-in layers that does the same for a table's features.
@@ -148,7 +153,7 @@ class Preprocessor:
         if isinstance(value, pa.Table | pa.RecordBatch):
             return list(value.to_pylist())
         if hasattr(value, "itertuples"):  # A DataFrame.
-            return list(value.to_dict("records"))
+            return _rows_of({name: cells.tolist() for name, cells in value.items()})
         if isinstance(value, list | tuple):
             kinds = Mapping | str | bytes | os.PathLike if schema.files else Mapping
             return value if all(isinstance(each, kinds) for each in value) else None
@@ -161,34 +166,60 @@ class Preprocessor:
                 f"The input: found columns of {some(sizes)} cells, expected all columns to have "
                 "the same length."
             )
-        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+        return _rows_of(value)
 
-    def _example(self, value: Any, name: str) -> dict[str, Any]:
-        name = printable(os.fspath(value)) if isinstance(value, str | os.PathLike) else name
+    def _read(self, rows: Sequence[Any], describe: Callable[[int], str]) -> ExampleColumns:
+        # By way of records, so that nothing can differ from training.
+        records = Records(self._records(rows, 0, describe), np.arange(len(rows)), describe)
+        columns = ExampleColumns(records, self._schema)
+        for name, known in self._spellings.items():
+            columns.values[name] = _respelled(columns.values[name], cache(partial(_known, known)))
+        return columns
+
+    def _records(
+        self, rows: Sequence[Any], first: int, describe: Callable[[int], str]
+    ) -> list[bytes]:
+        """Encode rows all at once or, if that fails, each half, down to the row that is wrong."""
         try:
-            # By way of a record, so that nothing can differ from training.
-            (record,) = encode_examples(stored_columns(self._columns(value), self._schema))
+            columns = rows and stored_columns(self._columns(rows), self._schema)
+            return values_of(encode_examples(columns)) if columns else []
         except BadInputError as error:
-            raise DataError(f"{name}: {error}.") from None
-        example = decode_record(record.as_py(), self._schema, name)
-        return example | {n: _respelled(example[n], known) for n, known in self._spellings.items()}
+            if len(rows) == 1:
+                is_path = isinstance(rows[0], str | os.PathLike)
+                name = printable(os.fspath(rows[0])) if is_path else describe(first)
+                raise DataError(f"{name}: {error}.") from None
+        half = len(rows) // 2
+        records = self._records(rows[:half], first, describe)
+        return records + self._records(rows[half:], first + half, describe)
 
-    def _columns(self, value: Any) -> dict[str, pa.Array]:
+    def _columns(self, rows: Sequence[Any]) -> dict[str, pa.Array]:
         schema, files, cells = self._schema, self._schema.files, self._schema.cells
-        if not hasattr(value, "keys") and self._viewer.takes_one_value:
-            value = dict.fromkeys(schema.features, value)
-        elif not hasattr(value, "keys") and (files or not cells):
+        if self._viewer.takes_one_value:
+            rows = [
+                it if hasattr(it, "keys") else dict.fromkeys(schema.features, it) for it in rows
+            ]
+        elif (files or not cells) and not all(hasattr(it, "keys") for it in rows):
             raise BadInputError(f"expected a dict of {some(map(quoted, schema.features))}")
-        columns = convert_row(value, schema) if cells else {}
+        columns = convert_rows(rows, schema) if cells else {}
         for name, feature in schema.features.items():
             if name in files:
                 column = schema.columns[name].name if name in schema.columns else name
-                given = value.get(find_column(column, list(map(str, value.keys()))) or name)
-                columns |= file_codec(feature).file_columns(name, [_stored(name, given, feature)])
+                given = (
+                    it.get(find_column(column, list(map(str, it.keys()))) or name) for it in rows
+                )
+                # Decoders release the GIL. A file's own pixels may be large, and are not needed.
+                with ThreadPoolExecutor(THREADS) as pool:
+                    found = pool.map(partial(_stored, name, feature=feature), given)
+                    stored = [it and replace(it, decoded=None) for it in found]
+                columns |= file_codec(feature).file_columns(name, stored)
             elif name not in columns:
-                array = checked({name: value.get(name)}, {name: feature}).get(name)
-                columns |= codec_for(feature).to_columns(name, Flat([array], feature), None)
+                arrays = [checked({name: it.get(name)}, {name: feature}).get(name) for it in rows]
+                columns |= codec_for(feature).to_columns(name, Flat(arrays, feature), None)
         return columns
+
+
+def _rows_of(columns: Mapping[Any, Any]) -> list[dict[Any, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _spellings(vocabulary: Sequence[str]) -> dict[str, str | None]:
@@ -200,12 +231,16 @@ def _spellings(vocabulary: Sequence[str]) -> dict[str, str | None]:
     return words
 
 
-def _respelled(value: Any, spellings: dict[str, str | None]) -> Any:
+def _known(spellings: dict[str, str | None], word: str) -> str:
     """Return the known word that a new one is but for its case, or the zeros that pandas drops."""
-    if isinstance(value, np.ndarray):
-        return np.array([_respelled(word, spellings) for word in value], object)
-    known = spellings.get(_plain(value))
-    return value if known is None else known
+    return word if (known := spellings.get(_plain(word))) is None else known
+
+
+def _respelled(words: Any, respell: Callable[[str], str]) -> Any:
+    if isinstance(words, str):
+        return respell(words)
+    found = (_respelled(each, respell) for each in words.flat)
+    return np.fromiter(found, object, words.size).reshape(words.shape)
 
 
 def _plain(word: str) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from recordmill.errors import SchemaError, SelectionError, UsageError
+from recordmill.formats.ranges import Positions
 from recordmill.readers.columns import read_folds
-from recordmill.store.split_reader import Positions, SplitReader
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 from recordmill.text import counted, quoted
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from recordmill.readers.predictions import (
 )
 from recordmill.readers.requirements import require
 from recordmill.readers.selection import positions_of
-from recordmill.readers.values import Example, decode_record
+from recordmill.readers.values import Example, read_examples
 from recordmill.readers.views import Viewer
 from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, Shuffle, View
-from recordmill.store.split_reader import Placed, SplitReader, Stretch, read_stretch
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 from recordmill.text import counted, quoted, suggest
 
@@ -32,6 +32,13 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from recordmill.readers.torch_data.dataset import TorchDataset
+
+
+class Placed(NamedTuple):
+    """A serialized record, and where it is."""
+
+    where: str
+    record: bytes
 
 
 class Split:
@@ -90,8 +97,7 @@ class Split:
                 f"{self.name} has {counted(len(self), 'example')}, so index {index} is out of "
                 "range."
             )
-        where, record = self.reader.record(position % len(self))
-        return decode_record(record, self.schema, where)
+        return next(read_examples([self.reader.take([position % len(self)])], self.schema))
 
     def __contains__(self, key: object) -> bool:
         if not isinstance(key, str):  # `split[17]` goes by position, so 17 could mean either.
@@ -101,7 +107,7 @@ class Split:
         return key in self._positions or key in self.features
 
     def __iter__(self) -> Iterator[Example]:
-        return (decode_record(record, self.schema, where) for where, record in self.records())
+        return read_examples(self.reader.blocks(), self.schema)
 
     def __repr__(self) -> str:
         return f"<recordmill.Split {self.name}: {counted(len(self), 'example')}>"
@@ -188,9 +194,11 @@ class Split:
         """
         import pyarrow as pa
 
-        from recordmill.readers.arrow import arrow_batches
+        from recordmill.readers.arrow import arrow_batches, arrow_schema
 
-        return pa.Table.from_batches(arrow_batches(self.records(), self.schema))
+        return pa.Table.from_batches(
+            arrow_batches(self.reader, self.schema), arrow_schema(self.schema)
+        )
 
     def to_pandas(self) -> Any:
         """Like `to_arrow`, but return a DataFrame."""
@@ -253,17 +261,15 @@ class Split:
 
     def records(self, shard: int | None = None) -> Iterator[Placed]:
         """Yield (description, bytes) for each serialized record of all shards, or of one shard."""
-        if shard is None:
-            return self.reader.records(range(len(self)))
-        chosen = self.reader.shards[shard]
-        return read_stretch(Stretch(chosen, range(chosen.info.records)))
+        reader = self.reader if shard is None else self.reader.of_shard(self.reader.shards[shard])
+        for data, positions, describe in reader.blocks():
+            yield from map(Placed, map(describe, positions.tolist()), data)
 
     def check(self) -> None:
         """Check the shards' sizes and ends, and the first record. `verify` checks every byte."""
         self.reader.check_ends()
         if len(self):
-            where, record = self.reader.record(0)
-            decode_record(record, self.schema, where, lazily=True)
+            next(read_examples([self.reader.take([0])], self.schema, lazily=True))
 
     def _column(self, name: str) -> Any:
         values = self.to_numpy(features=[name])

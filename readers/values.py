@@ -1,51 +1,160 @@
-"""A record to NumPy values, checked against the schema."""
+"""Records to NumPy values, a column at a time, checked against the schema."""
 
-from collections.abc import Iterable
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordmill.errors import SchemaError
+from recordmill.features.base import Stored
 from recordmill.features.kinds import codec_for
-from recordmill.formats.example_parser import parse_example
-from recordmill.schemas.features import Feature
+from recordmill.formats.example_decoder import decode_examples
 from recordmill.schemas.schema import Schema
+from recordmill.store.split_reader import Records
 from recordmill.text import some
 
 Example = dict[str, Any]
 
 
-def decode_record(
-    record: bytes,
-    schema: Schema,
-    where: str,
-    only: Iterable[str] | None = None,
-    *,
-    lazily: bool = False,
-) -> Example:
-    """Return a record's values by name. Raises SchemaError unless it has exactly those features.
+class ExampleColumns:
+    """Some records as an array for each feature. Files are decoded only when they are asked for.
 
-    With `only`, the other features are neither decoded nor checked. With `lazily`, instance masks
-    are decoded only as each is asked for.
+    Raises SchemaError unless each record has exactly the schema's features. With `only`, the other
+    features are neither read nor checked.
     """
-    place = where
-    try:
-        stored = parse_example(record)
-        example = {}
-        for name in schema.features if only is None else only:
-            codec = codec_for(feature := schema[name])
-            place, is_there = f"{where}, feature {name!r}", name in stored
-            if is_there or not feature.optional or schema.is_target(name):
-                example[name] = (codec.decode_lazily if lazily else codec.decode)(name, stored)
-            else:
-                example[name] = codec.filler()
-            if feature.optional and (flag := schema.presence(name)):
-                example[flag] = np.bool_(is_there)
-    except ValueError as error:
-        raise SchemaError(f"{place}: {error}.") from None
-    if stored and only is None:
-        raise SchemaError(f"{where}: found {some(sorted(stored))}, which the schema does not have.")
-    return example
+
+    def __init__(
+        self, records: Records, schema: Schema, only: Collection[str] | None = None
+    ) -> None:
+        self.schema, self.positions, self._describe = schema, records.positions, records.describe
+        self.values: dict[str, NDArray[Any]] = {}
+        """What each feature's codec has read, with a filler wherever a record lacks it."""
+        self.present: dict[str, NDArray[np.bool_]] = {}
+        """Which records have each optional feature."""
+        try:
+            self._read(records.data, only)
+        except ValueError as error:
+            if len(self) > 1:  # The half with the first wrong record raises in turn.
+                for half in slice(len(self) // 2), slice(len(self) // 2, None):
+                    part = records._replace(data=records.data[half], positions=self.positions[half])
+                    ExampleColumns(part, schema, only)
+            raise SchemaError(f"{self._describe(self.positions[0])}{error}.") from None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: slice) -> "ExampleColumns":
+        return self._joined([self], lambda parts: parts[0][rows])
+
+    @classmethod
+    def concat(cls, parts: Sequence["ExampleColumns"]) -> "ExampleColumns":
+        """Return a copy of the rows of several, which are from one reader."""
+        return cls._joined(parts, np.concatenate)
+
+    def examples(
+        self, *, fill: bool = True, decode: bool = True, lazily: bool = False
+    ) -> Iterator[Example]:
+        """Yield each record's values by name.
+
+        Without `fill`, an example has only the features that its record has. Without `decode`,
+        files stay bytes. With `lazily`, instance masks are decoded only as each is asked for.
+        """
+        columns: dict[str, Iterable[Any]] = {**self.values, **(self.flags if fill else {})}
+        for name in self.values:
+            if decode and self.schema[name].shape:
+                columns[name] = map(self.decoder(name, lazily), range(len(self)))
+        gaps = {} if fill else {it: self.has(it).tolist() for it in self.present}
+        for row, values in enumerate(zip(self.positions, *columns.values(), strict=True)):
+            example = dict(zip(columns, values[1:], strict=True))
+            for name, is_there in gaps.items():
+                if not is_there[row]:
+                    del example[name]
+            yield example
+
+    @property
+    def flags(self) -> dict[str, NDArray[np.bool_]]:
+        """The arrays with which readers tell whether a feature is there, by their names."""
+        flags = ((self.schema.presence(name), it) for name, it in self.present.items())
+        return {flag: it for flag, it in flags if flag}
+
+    def has(self, name: str) -> NDArray[np.bool_]:
+        """Tell which records have a value of a feature. Where it has no flag, NaN is none."""
+        if name not in self.present:
+            return np.full(len(self), True)
+        has_nan = self.values[name].dtype.kind == "f" and not self.schema[name].shape
+        return ~np.isnan(self.values[name]) if has_nan else self.present[name]
+
+    def decoder(self, name: str, lazily: bool = False) -> Callable[[int], Any]:
+        """Return a function from a row to its value of a feature that has a shape."""
+        codec, values = codec_for(self.schema[name]), self.values[name]
+
+        def decode(row: int) -> Any:
+            if (value := values[row]) is None:
+                return codec.filler()
+            try:
+                return codec.decode_lazily(value) if lazily else codec.decode(value)
+            except ValueError as error:
+                where = self._describe(self.positions[row])
+                raise SchemaError(f"{where}, feature {name!r}: {error}.") from None
+
+        return decode
+
+    def _read(self, records: Sequence[bytes], only: Collection[str] | None) -> None:
+        schema, place = self.schema, ""
+        try:
+            wanted = only and {each for it in only for each in (it, f"{it}/shape")}
+            stored = decode_examples(records, wanted)
+            for name in schema.features if only is None else only:
+                place = f", feature {name!r}"
+                self.values[name] = self._read_feature(name, stored)
+        except ValueError as error:
+            raise ValueError(f"{place}: {error}") from None
+        if stored and only is None:
+            raise ValueError(f": found {some(sorted(stored))}, which the schema does not have")
+
+    def _read_feature(self, name: str, stored: Stored) -> NDArray[Any]:
+        codec, rows = codec_for(feature := self.schema[name]), stored.get(name)
+        may_lack = feature.optional and not self.schema.is_target(name)
+        found = codec.read(name, stored) if rows or (len(self) and not may_lack) else None
+        if feature.optional:
+            self.present[name] = np.full(len(self), False)
+            self.present[name][rows.rows if rows else []] = True
+        if found is not None and len(found) == len(self):
+            return found
+        if len(self) and not may_lack:
+            raise ValueError("found it missing")
+        is_object = feature.is_file or None in feature.shape or feature.dtype == "string"
+        shape = () if feature.is_file or None in feature.shape else feature.empty_shape
+        values = np.empty((len(self), *shape), object if is_object else feature.dtype)
+        if not feature.is_file:  # An array that varies is one object.
+            values[:] = (
+                np.fromiter([codec.filler()], object) if is_object and not shape else codec.filler()
+            )
+        if rows:
+            values[rows.rows] = found
+        return values
+
+    @staticmethod
+    def _joined(
+        parts: Sequence["ExampleColumns"], join: Callable[[list[Any]], Any]
+    ) -> "ExampleColumns":
+        whole = copy.copy(parts[0])
+        whole.positions = join([it.positions for it in parts])
+        whole.values = {name: join([it.values[name] for it in parts]) for name in whole.values}
+        whole.present = {name: join([it.present[name] for it in parts]) for name in whole.present}
+        return whole
+
+
+def read_examples(
+    blocks: Iterable[Records], schema: Schema, only: Collection[str] | None = None, **how: bool
+) -> Iterator[Example]:
+    """Yield the examples in some records. `how` is as for `ExampleColumns.examples`."""
+    read = functools.partial(ExampleColumns, schema=schema, only=only)
+    return itertools.chain.from_iterable(it.examples(**how) for it in map(read, blocks))
 
 
 def blank_example(schema: Schema) -> Example:
@@ -59,18 +168,3 @@ def annotations_by_kind(example: Example, schema: Schema) -> dict[Any, Any]:
     """Return an example's annotations by their feature's class or, for flags, their meaning."""
     features = schema.annotations.items()
     return {getattr(it, "meaning", type(it)): example[name] for name, it in features}
-
-
-def without_missing(example: Example, schema: Schema) -> Example:
-    """Return an example with only the features that its record has."""
-
-    def is_there(name: str, feature: Feature) -> bool:
-        if flag := schema.presence(name):
-            return bool(example[flag])
-        # An empty list of boxes is an image without objects, and is not missing.
-        may_be_nan = (
-            feature.optional and feature.dtype.startswith("float") and not feature.per_object
-        )
-        return not (may_be_nan and np.isnan(example[name]).all())
-
-    return {name: example[name] for name, each in schema.features.items() if is_there(name, each)}

@@ -1,10 +1,13 @@
 """Checking every byte and record of a dataset."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+
+import numpy as np
 
 from recordmill.errors import CorruptDataError, SchemaError
 from recordmill.features.kinds import codec_for
@@ -12,12 +15,11 @@ from recordmill.readers.dataset import Expect, open_expected, read_expected
 from recordmill.readers.foreign import open_foreign
 from recordmill.readers.leaks import with_leaks
 from recordmill.readers.split import Split
-from recordmill.readers.values import decode_record
+from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.expectations import check_expected
-from recordmill.schemas.manifest import ShardInfo
 from recordmill.schemas.summary import Summary, summarize
 from recordmill.storage.files import storage_for
-from recordmill.store.shard_reader import ShardReader, check_whole
+from recordmill.store.shard_reader import check_whole
 from recordmill.store.versions import Version, check_size, is_dataset, read_checked
 from recordmill.text import counted, printable
 
@@ -58,7 +60,7 @@ def _problems(version: Version) -> Iterator[_Problem]:
     shards = [shard for split in splits.values() for shard in split.shards]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         for name, split in splits.items():
-            checks = [partial(_verify_shard, version, name, shard) for shard in split.shards]
+            checks = [partial(_verify_shard, version, name, it) for it in range(len(split.shards))]
             results = list(pool.map(_attempt, checks))
             problems = [result for result in results if isinstance(result, _Problem)]
             yield from problems
@@ -85,18 +87,24 @@ def _problems(version: Version) -> Iterator[_Problem]:
             )
 
 
-def _verify_shard(version: Version, split: str, info: ShardInfo) -> Counter[int]:
+def _verify_shard(version: Version, name: str, number: int) -> Counter[int]:
     """Check one shard, and count its class ids."""
-    reader, schema = ShardReader(version, info), Split(version, split).schema
-    label = version.schema.label if version.split(split).class_counts else None
-    counts: Counter[int] = Counter()
-    check_size(version.path, info)
+    split, counts = Split(version, name), Counter[int]()
+    label = version.schema.label if version.split(name).class_counts else None
+    shard, schema = split.reader.shards[number], split.schema
+    files = [name for name, feature in schema.features.items() if feature.is_file]
+    check_size(version.path, shard.info)
     # Records first, because their errors can say where the damage is.
-    for number, record in enumerate(reader.records()):
-        example = decode_record(record, schema, reader.where(number), lazily=True)
-        counts.update(codec_for(schema[label]).class_ids(example[label]) if label else ())
-    reader.check_ends()
-    check_whole(version.path, info)
+    for records in split.reader.of_shard(shard).blocks():
+        columns = ExampleColumns(records, schema)
+        for each, row in itertools.product(files, range(len(columns))):
+            value = columns.decoder(each, lazily=True)(row)
+            counts.update(codec_for(schema[each]).class_ids(value) if each == label else ())
+        if label and label not in files:
+            ids = columns.values[label]
+            counts.update((np.concatenate(ids) if schema[label].shape else ids).tolist())
+    shard.check_ends()
+    check_whole(version.path, shard.info)
     return counts
 
 

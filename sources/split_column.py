@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordmill.errors import DataError, UsageError
-from recordmill.formats.lists import Positions
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import (
     IGNORED,
     Code,

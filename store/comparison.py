@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.hashing import hash_rows, pair_rows
-from recordmill.formats.lists import Positions, concat_batches, repeated, with_columns
+from recordmill.formats.lists import concat_batches, repeated, with_columns
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.changes import Changes, ExampleChange, shared_features, stores_alike
 from recordmill.schemas.manifest import ShardInfo, label_text
@@ -147,7 +148,8 @@ def _unshared(ours: Version, theirs: Version) -> list[ShardInfo]:
 def _read(readers: Sequence[ShardReader], rows: Positions) -> Iterator[bytes]:
     starts = np.cumsum([0, *(it.info.records for it in readers)])
     for reader, (start, end) in zip(readers, itertools.pairwise(starts), strict=True):
-        yield from reader.records_at(rows[(rows >= start) & (rows < end)] - start)
+        for run in reader.runs(rows[(rows >= start) & (rows < end)] - start):
+            yield from reader.take(run)
 
 
 def _hash(examples: Examples, *names: str) -> Hashes:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
 from recordmill.formats.checksums import crc32c
 from recordmill.formats.members import INDEX_ROW, Index, inflate_member
+from recordmill.formats.ranges import Positions
 from recordmill.formats.record_files import read_records
-from recordmill.formats.tfrecord import unframe
+from recordmill.formats.tfrecord import records_in
 from recordmill.schemas.manifest import FileInfo, ShardInfo
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, read_file
@@ -101,7 +101,7 @@ class ShardReader:
         self.compressed = version.manifest.compression == "gzip"
         self._folder = version.path
         self._rows: Index | None = None
-        self._counts: NDArray[np.int64] | None = None
+        self._counts: Positions | None = None
 
     def where(self, number: int) -> str:
         """Name a record for a message."""
@@ -114,51 +114,54 @@ class ShardReader:
         check_checksum(self.path, fingerprint(self.path, info.size), info.fingerprint)
         start = max(info.members.size - INDEX_ROW.itemsize, 0)
         last = read_file(check_size(self._folder, info.members), start).ljust(INDEX_ROW.itemsize)
-        size, records, _ = np.frombuffer(last, INDEX_ROW)[0].item()
-        if (size, records) != (info.size, info.records):
+        self._check_last(np.frombuffer(last, INDEX_ROW))
+
+    def _check_last(self, rows: Index) -> Index:
+        size, records, _ = rows[-1].item()
+        if (size, records) != (self.info.size, self.info.records):
             raise CorruptDataError(
                 f"{self.path}: its index has {records:,} records in {size:,} bytes, but the "
-                f"manifest has {info.records:,} in {info.size:,}. {RESTORE}"
+                f"manifest has {self.info.records:,} in {self.info.size:,}. {RESTORE}"
             )
+        return rows
 
     def record(self, number: int) -> bytes:
         """Return one record, reading only the member that holds it."""
-        (record,) = self.records(range(number, number + 1))
-        return record
+        return self.take(np.array([number]))[0]
 
-    def records(self, numbers: range | None = None) -> Iterator[bytes]:
-        """Yield consecutive records, or all, reading only the members that hold them."""
-        numbers = range(self.info.records) if numbers is None else numbers
-        members, ends = self._members(numbers), self._index["end"]
-        first, skipped = members.start, numbers.start - self._start(members.start)[1]
-        left = len(numbers)
-        while first < members.stop:
-            full = self._start(first)[0] + _READ_BYTES
-            stop = bisect.bisect_left(ends, full, first, members.stop - 1) + 1
-            for record in itertools.islice(self._read(first, stop), skipped, skipped + left):
-                left -= 1
-                yield record
-            first, skipped = stop, 0
+    def take(self, numbers: Positions) -> list[bytes]:
+        """Return records that lie close together, given their numbers in order."""
+        members = list(self.members(range(numbers[0], numbers[-1] + 1)))
+        records = list(itertools.chain.from_iterable(map(self.unpack, members)))
+        places = numbers - members[0].numbers.start
+        return records if len(places) == len(records) else [records[n] for n in places.tolist()]
 
-    def records_at(self, numbers: NDArray[np.int64]) -> Iterator[bytes]:
-        """Yield some records, given their numbers in order. No member is read twice."""
-        gaps = np.flatnonzero(np.diff(self.members_of(numbers)) > 1) + 1
-        for run in filter(len, np.split(numbers, gaps)):
-            span = np.arange(run[0], run[-1] + 1)
-            records = self.records(range(span[0], span[-1] + 1))
-            yield from itertools.compress(records, np.isin(span, run))
+    def runs(self, numbers: Positions) -> list[Positions]:
+        """Cut numbers that are in order into runs for `take`. No member is in two of them."""
+        members = self.members_of(numbers)
+        parts = self._index["end"][members] // _READ_BYTES
+        cuts = np.flatnonzero((np.diff(members) > 1) | (np.diff(parts) > 0)) + 1
+        return np.split(numbers, cuts) if len(numbers) else []
+
+    def unpack(self, member: Member) -> list[bytes]:
+        """Return the records in a member."""
+        with member.checked():
+            records = records_in(inflate_member(member.data, member.crc, self.compressed))
+            if len(records) != len(member.numbers):
+                raise ValueError(f"found {len(records)} records in that part of the shard")
+        return records
 
     def members(self, numbers: range) -> Iterator[Member]:
         """Yield the members that hold some consecutive records."""
         found = self._members(numbers)
         return self._read_members(found.start, found.stop)
 
-    def member_bounds(self, numbers: range) -> NDArray[np.int64]:
+    def member_bounds(self, numbers: range) -> Positions:
         """Return where these records start, pass from one member to the next, and end."""
         inner = self._index["records"][self._members(numbers)[:-1]].astype(np.int64)
         return np.concatenate([[numbers.start], inner, [numbers.stop]])
 
-    def members_of(self, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    def members_of(self, numbers: Positions) -> Positions:
         """Return which member holds each of some records."""
         if self._counts is None:  # NumPy would copy this column of the index for each search.
             self._counts = self._index["records"].astype(np.int64)
@@ -168,7 +171,8 @@ class ShardReader:
     def _index(self) -> Index:
         # Not `cached_property`, whose lock a fork can leave held.
         if self._rows is None:
-            self._rows = np.frombuffer(read_checked(self._folder, self.info.members), INDEX_ROW)
+            data = read_checked(self._folder, self.info.members)
+            self._rows = self._check_last(np.frombuffer(data, INDEX_ROW))
         return self._rows
 
     def _members(self, numbers: range) -> range:
@@ -181,14 +185,6 @@ class ShardReader:
     def _start(self, member: int) -> tuple[int, int]:
         offset, records, _ = self._index[member - 1].item() if member else (0, 0, 0)
         return offset, records
-
-    def _read(self, first: int, stop: int) -> Iterator[bytes]:
-        for member in self._read_members(first, stop):
-            with member.checked():
-                records = list(unframe(inflate_member(member.data, member.crc, self.compressed)))
-                if len(records) != len(member.numbers):
-                    raise ValueError(f"found {len(records)} records in that part of the shard")
-            yield from records
 
     def _read_members(self, first: int, stop: int) -> Iterator[Member]:
         rows = self._index[first:stop].tolist()

@@ -3,7 +3,7 @@
 import bisect
 import copy
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -12,24 +12,25 @@ from numpy.typing import NDArray
 
 from recordmill.formats.checksums import crc32c
 from recordmill.formats.members import INDEX_ROW
+from recordmill.formats.ranges import Positions, joined_ranges
 from recordmill.storage.files import concurrently
 from recordmill.store.index import ListedFile, listed_files
 from recordmill.store.shard_reader import ShardReader
 from recordmill.store.versions import Version
 
-Positions = NDArray[np.int64]
-
 _MIXED_MEMBERS = 1024
-_MEMBERS_AT_ONCE = 64
+_MEMBERS_AT_ONCE = 32
+_BYTES_AT_ONCE = 4 * 2**20
 _MOST_RUNS = 16
 _THREADS = 16
 
 
-class Placed(NamedTuple):
-    """A serialized record, and where it is."""
+class Records(NamedTuple):
+    """Serialized records, their positions, and what names a position in a message."""
 
-    where: str
-    record: bytes
+    data: Sequence[bytes]
+    positions: Positions
+    describe: Callable[[int], str]
 
 
 class Stretch(NamedTuple):
@@ -73,6 +74,11 @@ class SplitReader:
         stored = self._stored[positions]
         return self._with(_as_array(stored) if getattr(stored, "step", 1) != 1 else stored, name)
 
+    def of_shard(self, shard: ShardReader) -> "SplitReader":
+        """Return a reader of all records in one of its shards."""
+        index = self._all.index(shard)
+        return self._with(range(*self._starts[index : index + 2]), shard.info.name)
+
     def joined(self, others: Sequence["SplitReader"], name: str) -> "SplitReader":
         """Return a reader of these records, followed by others of the same version."""
         reader = self._with(np.concatenate([_as_array(it._stored) for it in (self, *others)]), name)
@@ -111,36 +117,42 @@ class SplitReader:
             )
         return [found[position] for position in stored.tolist()]
 
-    def record(self, position: int) -> Placed:
-        """Return one record, reading only the member that holds it."""
+    def describe(self, position: int) -> str:
+        """Name a record for a message."""
         index, number = self._locate(position)
-        return Placed(self._all[index].where(number), self._all[index].record(number))
+        return self._all[index].where(number)
 
-    def records(self, positions: range) -> Iterator[Placed]:
-        """Yield consecutive records."""
-        if not self.is_scattered:
-            return itertools.chain.from_iterable(map(read_stretch, self.stretches(positions)))
-        size = _MEMBERS_AT_ONCE * self._records_a_member
-        return self.read(
-            _as_array(positions[at : at + size]) for at in range(0, len(positions), size)
-        )
+    def blocks(self, positions: range | None = None) -> Iterator[Records]:
+        """Yield consecutive records, or all, a few megabytes at a time."""
+        positions, size = range(len(self)) if positions is None else positions, self._block_size
+        starts = range(0, len(positions), size)
+        return (self.take(_as_array(positions[at : at + size])) for at in starts)
 
-    def read(self, windows: Iterable[Positions]) -> Iterator[Placed]:
-        """Yield the records at some positions, holding no more than one window of them."""
-        if self._records_a_member < 4:  # Large records gain nothing from being read together.
-            return concurrently(self.record, itertools.chain.from_iterable(windows), self._folder)
-        return itertools.chain.from_iterable(map(self.take, windows))
+    def read(self, windows: Iterable[Positions]) -> Iterator[Records]:
+        """Like `blocks`, for any positions. It holds no more than one window of them."""
+        size = self._block_size
+        for window in windows:
+            # Large records gain nothing from being read together.
+            whole = self.take(window).data if self._records_a_member >= 4 else None
+            for at in range(0, len(window), size):
+                part = window[at : at + size]
+                yield (
+                    Records(whole[at : at + size], part, self.describe)
+                    if whole
+                    else self.take(part)
+                )
 
-    def take(self, positions: Positions) -> list[Placed]:
+    def take(self, positions: Sequence[int] | Positions) -> Records:
         """Return the records at some positions, reading each member that holds any of them once."""
-        wanted, places = np.unique(self._in_version(positions), return_inverse=True)
-        runs = (
-            (shard, run.tolist())
-            for shard, numbers in self._by_shard(wanted)
-            for run in _cut(numbers, np.diff(shard.members_of(numbers)) > 1)
-        )
-        found = [it for each in concurrently(_read_run, runs, self._folder) for it in each]
-        return [found[place] for place in places.tolist()]
+        positions = np.asarray(positions, np.int64)
+        stored = self._in_version(positions)
+        in_order = (np.diff(stored) > 0).all()
+        wanted, places = (stored, None) if in_order else np.unique(stored, return_inverse=True)
+        runs = ((it, run) for it, numbers in self._by_shard(wanted) for run in it.runs(numbers))
+        parts = concurrently(lambda it: ShardReader.take(*it), runs, self._folder)
+        found = list(itertools.chain.from_iterable(parts))
+        found = found if places is None else [found[place] for place in places.tolist()]
+        return Records(found, positions, self.describe)
 
     def stretches(self, positions: range) -> list[Stretch]:
         """Return the parts of shards that hold these positions, in order."""
@@ -165,13 +177,22 @@ class SplitReader:
         for some in (
             drawn[at : at + _MIXED_MEMBERS] for at in range(0, len(drawn), _MIXED_MEMBERS)
         ):
-            window = np.concatenate([*map(np.arange, bounds[some], bounds[some + 1])])
+            window = joined_ranges(bounds[some], bounds[some + 1] - bounds[some])
             yield window[random.permutation(len(window))]
 
     @property
+    def _members(self) -> int:
+        return max(sum(it.info.members.size for it in self.shards) // INDEX_ROW.itemsize, 1)
+
+    @property
     def _records_a_member(self) -> int:
-        members = sum(shard.info.members.size for shard in self.shards) // INDEX_ROW.itemsize
-        return max(sum(shard.info.records for shard in self.shards) // max(members, 1), 1)
+        return max(sum(it.info.records for it in self.shards) // self._members, 1)
+
+    @property
+    def _block_size(self) -> int:
+        member_bytes = sum(it.info.size for it in self.shards) // self._members + 1
+        members = min(_MEMBERS_AT_ONCE, _BYTES_AT_ONCE // member_bytes + 1)
+        return members * self._records_a_member
 
     def _with(self, stored: range | Positions, name: str) -> "SplitReader":
         reader = copy.copy(self)
@@ -212,18 +233,6 @@ class SplitReader:
                 ends = (np.diff(shard.members_of(numbers)) != 0) | (np.diff(numbers) <= 0)
                 sizes.append(np.diff(np.flatnonzero(np.r_[True, ends, True])))
         return np.cumsum(np.concatenate([[positions.start], *sizes]))
-
-
-def read_stretch(stretch: Stretch) -> Iterator[Placed]:
-    """Yield the records of a stretch."""
-    shard, numbers = stretch
-    return map(Placed, map(shard.where, numbers), shard.records(numbers))
-
-
-def _read_run(run: tuple[ShardReader, list[int]]) -> list[Placed]:
-    shard, numbers = run
-    records = list(shard.records(range(numbers[0], numbers[-1] + 1)))
-    return [Placed(shard.where(number), records[number - numbers[0]]) for number in numbers]
 
 
 def _as_array(positions: range | Positions) -> Positions:

@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 
 from recordmill.formats.draws import Hashes, draw, draw_each, draws
 from recordmill.formats.hashing import hash_rows, places_among
-from recordmill.formats.lists import Positions, values_of
+from recordmill.formats.lists import values_of
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import Part
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, FileInfo, Label, Pixels
 from recordmill.store.layout import DRAWN_SPLITS, REMOVED

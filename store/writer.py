@@ -12,19 +12,17 @@ from msgspec.structs import replace
 from recordmill.formats.arrow_blobs import load_each
 from recordmill.formats.byte_rows import Lookup, bytes_column
 from recordmill.formats.checksums import checksum
-from recordmill.formats.lists import Positions
 from recordmill.formats.members import (
     INDEX_ROW,
     Index,
     Packing,
     ShardWriter,
-    inflate_member,
     without_padding,
 )
-from recordmill.formats.offsets import offset_lines, records_in
+from recordmill.formats.offsets import offset_lines
 from recordmill.formats.packing import Members, pack_members
+from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
-from recordmill.formats.tfrecord import unframe
 from recordmill.schemas.documents import to_json
 from recordmill.schemas.manifest import Compression, FileInfo, ShardInfo
 from recordmill.schemas.schema import Schema
@@ -134,16 +132,6 @@ def link_shard(
     return WrittenShard(place.split, info)
 
 
-def read_records(reader: ShardReader, numbers: Positions) -> pa.Array:
-    """Return some records that lie close together in a shard, given their numbers in order."""
-    members = list(reader.members(range(numbers[0], numbers[-1] + 1)))
-    inflated = []
-    for member in members:
-        with member.checked():
-            inflated.append(inflate_member(member.data, member.crc, reader.compressed))
-    return records_in(inflated).take(numbers - members[0].numbers.start)
-
-
 def rewrite_members(
     reader: ShardReader, numbers: Positions, new: Mapping[int, bytes], packing: Packing
 ) -> Members:
@@ -160,8 +148,7 @@ def rewrite_members(
             data.append(without_padding(member.data) if reader.compressed else member.data)
             counts.append(len(staying))
         elif len(staying):
-            with member.checked():
-                found = list(unframe(inflate_member(member.data, member.crc, reader.compressed)))
+            found = reader.unpack(member)
             old = [found[number - member.numbers.start] for number in staying.tolist()]
             records = list(map(new.get, staying.tolist(), old))
             packed = pack_members([Lookup(bytes_column(records))], packing)

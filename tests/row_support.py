@@ -13,7 +13,7 @@ import recordmill
 from recordmill.pipelines import building
 from recordmill.pipelines.api import run_recipe
 from recordmill.readers.cells import plain_value
-from recordmill.readers.values import without_missing
+from recordmill.readers.values import read_examples
 from recordmill.schemas.recipe import Recipe
 from support import write
 
@@ -63,7 +63,7 @@ class Built(NamedTuple):
 def plain_rows(split):
     """Return a split's rows as Python values, with dates and classes as they were written."""
     schema = split.schema
-    present = (without_missing(each, schema) for each in split)
+    present = read_examples(split.reader.blocks(), schema, fill=False)
     rows = (
         {n: plain_value(each.get(n), f) for n, f in schema.features.items()} for each in present
     )

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.arrow_blobs import load, load_each, stage
-from recordmill.formats.byte_rows import Lookup, join_rows, running_total
+from recordmill.formats.byte_rows import Lookup, join_rows
 from recordmill.formats.lists import concat_batches
 from recordmill.formats.packing import Members, pack_members
+from recordmill.formats.ranges import running_total
 from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.sources.files.decoding import FILES

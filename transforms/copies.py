@@ -8,7 +8,8 @@ from apache_beam.pvalue import PCollection
 
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import repeats, tied
-from recordmill.formats.lists import Distinct, Mask, Positions
+from recordmill.formats.lists import Distinct, Mask
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import (
     CONFLICT,
     DUPLICATE_ACROSS_SPLITS,

@@ -5,9 +5,10 @@ its PCollection, which WriteDataset finds by going back through the graph.
 """
 
 import dataclasses
+import functools
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -23,12 +24,11 @@ from recordmill.errors import DataError, UsageError
 from recordmill.features.contents import count_contents, describe_split
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.draws import draw
-from recordmill.formats.example_parser import parse_example
 from recordmill.formats.images.pixels import with_jpeg
 from recordmill.formats.lists import columns_of
 from recordmill.readers.dataset import Expect, open
 from recordmill.readers.split import Split
-from recordmill.readers.values import Example, decode_record, without_missing
+from recordmill.readers.values import Example, ExampleColumns
 from recordmill.reporting.findings import Findings
 from recordmill.reporting.logs import log_source
 from recordmill.reporting.stats import Merged
@@ -45,7 +45,7 @@ from recordmill.transforms.batches import Batch
 from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import ReadSource
 from recordmill.transforms.describe import Description
-from recordmill.transforms.function import records_of
+from recordmill.transforms.function import examples_of
 from recordmill.transforms.stages import AllFindings, all_findings, flat_map, once, summed
 
 _OF_READING = {
@@ -137,6 +137,7 @@ def find_upstream(elements: PCollection[Any]) -> list[Upstream]:
     return found
 
 
+@functools.cache
 def timestamp_of(split: str) -> int:
     """Return the timestamp of a split's examples. A Map that makes new dicts keeps it."""
     return draw(0, "timestamp", split) % 2**32
@@ -175,16 +176,17 @@ def judge_source(
 def read_batch(batch: Batch, context: BuildContext, read: Read) -> Iterator[Any]:
     """Yield a batch's examples."""
     splits = _splits_of(batch).to_pylist()
-    for (record, schema), split in zip(records_of(batch, context), splits, strict=True):
-        yield _element(record, schema, batch.name, split, read.splits)
+    for columns in examples_of(batch, context):
+        yield from _elements(columns, splits.__getitem__, read.splits)
 
 
 def read_part(part: int, split: Split) -> Iterator[Any]:
     """Yield one of as many equal parts of a split as it has shards."""
     start, stop = (n * len(split) // len(split.files) for n in (part, part + 1))
     reader = split.reader
-    for position, (where, record) in enumerate(reader.records(range(start, stop)), start):
-        yield _element(record, split.schema, where, reader.place(position)[0], reader.splits)
+    for records in reader.blocks(range(start, stop)):
+        columns = ExampleColumns(records, split.schema)
+        yield from _elements(columns, lambda it: reader.place(it)[0], reader.splits)
 
 
 def discard_scratch(context: BuildContext, after: object) -> Iterator[None]:
@@ -197,16 +199,17 @@ def _splits_of(batch: Batch) -> pa.Array:
     return load(batch.index)["predefined"].cast(pa.string()).fill_null("train")
 
 
-def _element(
-    record: bytes, schema: Schema, where: str, split: str, splits: Collection[str]
-) -> TimestampedValue[Example]:
-    example = without_missing(decode_record(record, schema, where), schema)
-    for name in schema.images.keys() & example:
-        if schema[name].is_file:
-            example[name] = with_jpeg(example[name], bytes(parse_example(record)[name].items[0]))
-    if splits != {"train"}:
-        example[SPLIT] = np.str_(split)
-    return TimestampedValue(example, timestamp_of(split))
+def _elements(
+    columns: ExampleColumns, split_at: Callable[[int], str], splits: Collection[str]
+) -> Iterator[TimestampedValue[Example]]:
+    files = {name for name, feature in columns.schema.images.items() if feature.is_file}
+    for row, example in enumerate(columns.examples(fill=False)):
+        for name in files & example.keys():
+            example[name] = with_jpeg(example[name], columns.values[name][row])
+        split = split_at(columns.positions[row]) if len(splits) > 1 else next(iter(splits))
+        if splits != {"train"}:
+            example[SPLIT] = np.str_(split)
+        yield TimestampedValue(example, timestamp_of(split))
 
 
 def _leaving(upstream: Upstream, examples: PCollection[Any]) -> PCollection[Any]:

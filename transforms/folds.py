@@ -11,7 +11,8 @@ from apache_beam.pvalue import AsSingleton, PCollection
 from numpy.typing import NDArray
 
 from recordmill.errors import DataError
-from recordmill.formats.lists import Mask, Positions, mask_of, with_columns
+from recordmill.formats.lists import Mask, mask_of, with_columns
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged

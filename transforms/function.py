@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from recordmill.features.kinds import codec_for
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.lists import columns_of, only_columns
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import ExampleColumns
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
@@ -32,6 +33,7 @@ from recordmill.sources.files.decoding import FILES
 from recordmill.sources.origin import Origin
 from recordmill.store.builds import BuildContext, Function, Totals
 from recordmill.store.parts import stage_rejects
+from recordmill.store.split_reader import Records
 from recordmill.text import printable
 from recordmill.transforms.batches import Batch, SourceExamples, stage_batch
 from recordmill.transforms.encode import with_files
@@ -64,8 +66,8 @@ class MapExamples(Composite):
         return SourceExamples(converted.main, ended.main, (*examples.findings, mapped.findings))
 
 
-def records_of(batch: Batch, context: BuildContext) -> Iterator[tuple[bytes, Schema]]:
-    """Yield each example's record, and the schema that reads it: with or without the label."""
+def examples_of(batch: Batch, context: BuildContext) -> Iterator[ExampleColumns]:
+    """Yield a batch's examples as readers would have them, in runs with or without the label."""
     values, features = batch.load_values(), context.schema.features
     features = {
         name: replace(it, optional=not context.schema.is_target(name))
@@ -73,12 +75,15 @@ def records_of(batch: Batch, context: BuildContext) -> Iterator[tuple[bytes, Sch
     }
     labelled = replace(context.schema, features=features)
     unlabelled, label = labelled.without_label(), labelled.label
+    describe = Index.of(load(batch.index)).key
     step = rows_in_a_block(context.totals.size // context.totals.rows)
     for start in range(0, len(values), step):
         columns = with_files(values.slice(start, step), context)
         records = encode_examples(stored_columns(columns, labelled)).to_pylist()
-        for row, record in enumerate(records):
-            yield record, labelled if not label or columns[label][row].is_valid else unlabelled
+        has_label = np.asarray(columns[label].is_valid()) if label else np.full(len(records), True)
+        for rows in np.split(np.arange(len(records)), np.flatnonzero(np.diff(has_label)) + 1):
+            run = Records(records[rows[0] : rows[-1] + 1], rows + start, describe)
+            yield ExampleColumns(run, labelled if has_label[rows[0]] else unlabelled)
 
 
 def map_batch(
@@ -91,8 +96,9 @@ def map_batch(
     index, rejects = Index.of(load(batch.index)), []
 
     def results() -> Iterator[tuple[int, Element]]:
-        for row, (record, schema) in enumerate(records_of(batch, context)):
-            example = without_missing(decode_record(record, schema, index.key(row)), schema)
+        runs = examples_of(batch, context)
+        found = ((it.schema, example) for it in runs for example in it.examples(fill=False))
+        for row, (schema, example) in enumerate(found):
             name = str(example.get(schema.key or "", index.key(row)))
             try:
                 result = function(example)

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes, draws
 from recordmill.formats.hashing import places_among, tied
-from recordmill.formats.lists import Distinct, Mask, Positions, is_list, items, lengths
+from recordmill.formats.lists import Distinct, Mask, is_list, items, lengths
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import CountedWarning, counted_warnings
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.profile import LISTED

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from recordmill.formats.arrow_blobs import load, part_count, scatter, stage
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
-from recordmill.formats.lists import Distinct, Mask, Positions, columns_of
+from recordmill.formats.lists import Distinct, Mask, columns_of
+from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext

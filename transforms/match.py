@@ -16,15 +16,8 @@ from recordmill.formats.arrow_blobs import load, load_each, scatter
 from recordmill.formats.draws import Hashes, mix
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.hashing import hash_texts, pair_rows, places_among, tied
-from recordmill.formats.lists import (
-    Distinct,
-    Mask,
-    Positions,
-    columns_of,
-    concat_batches,
-    mask_of,
-    repeated,
-)
+from recordmill.formats.lists import Distinct, Mask, columns_of, concat_batches, mask_of, repeated
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import (
     CARRIED,
     CountedWarning,

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 
 from recordmill.formats.arrow_blobs import scatter
 from recordmill.formats.draws import Hashes, draws
-from recordmill.formats.lists import Distinct, Mask, Positions
+from recordmill.formats.lists import Distinct, Mask
+from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.manifest import ShardInfo

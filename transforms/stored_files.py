@@ -14,14 +14,8 @@ from apache_beam.pvalue import PCollection, TaggedOutput
 from recordmill.formats.arrow_blobs import load, scatter
 from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.hashing import hash_texts, places_among
-from recordmill.formats.lists import (
-    Positions,
-    columns_of,
-    mask_of,
-    only_columns,
-    values_of,
-    with_columns,
-)
+from recordmill.formats.lists import columns_of, mask_of, only_columns, values_of, with_columns
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import Guess
 from recordmill.reporting.stats import Merged
 from recordmill.sources.files.table import FileSlice, FileTable, read_digests

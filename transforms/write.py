@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton, PCollection, TaggedOutput
 
+from recordmill.formats.byte_rows import bytes_column
 from recordmill.formats.lists import Distinct
 from recordmill.reporting import events
 from recordmill.reporting.stats import Merged
@@ -22,7 +23,6 @@ from recordmill.store.writer import (
     WrittenChunk,
     WrittenShard,
     link_shard,
-    read_records,
     write_shard,
 )
 from recordmill.transforms.attach import AssignedBatch, with_places
@@ -156,7 +156,7 @@ def reuse_records(
         linked = link_shard(context.version, shard.info, plan.place(shard), context.staging, rows)
         yield TaggedOutput("linked", linked)
         return
-    records = read_records(ShardReader(context.version, shard.info), index["old_record"])
+    records = bytes_column(ShardReader(context.version, shard.info).take(index["old_record"]))
     index = index.with_columns(bytes=pc.binary_length(records).cast(pa.int32()))
     yield from slice_by_range(index, pa.record_batch({RECORDS: records}), plan.ranges, context)
 

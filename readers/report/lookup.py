@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from recordmill.formats.example_parser import parse_example
+from recordmill.formats.example_decoder import decode_examples
 from recordmill.formats.images.fingerprints import image_hash
 from recordmill.readers.cells import plain_value
 from recordmill.readers.columns import read_class_ids, read_keys
-from recordmill.readers.values import decode_record
+from recordmill.readers.values import ExampleColumns
 from recordmill.store.index import ListedFile, listed_files
-from recordmill.store.split_reader import SplitReader
+from recordmill.store.split_reader import Records, SplitReader
 from recordmill.store.versions import Version
 
 _SCANNED_NAMES = 2_000_000
@@ -67,9 +67,13 @@ def _named(version: Version) -> Iterator[tuple[str, Position]]:
             yield from ((it.key, Position(name, n)) for n, it in listed_sources(version, name))
             continue
         scanned = range(min(info.records, _SCANNED_RECORDS) if schema.key or image else 0)
-        for number, (where, record) in enumerate(SplitReader(version, name).records(scanned)):
-            if schema.key:
-                key = decode_record(record, schema, where, [schema.key])[schema.key]
-                yield str(plain_value(key, schema[schema.key])), Position(name, number)
-            if stored := parse_example(record).get(image) if image else None:
-                yield f"{image_hash(stored.items[0]):016x}", Position(name, number)
+        for data, positions, describe in SplitReader(version, name).blocks(scanned):
+            places = [Position(name, it) for it in positions.tolist()]
+            if key := schema.key:
+                keys = ExampleColumns(Records(data, positions, describe), schema, [key]).values[key]
+                yield from zip(
+                    (str(plain_value(it, schema[key])) for it in keys), places, strict=True
+                )
+            for found in decode_examples(data, [image]).values() if image else ():
+                for row, file in zip(found.rows, found.items, strict=True):
+                    yield f"{image_hash(file):016x}", places[row]

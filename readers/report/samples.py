@@ -2,9 +2,8 @@
 
 import base64
 import io
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,8 @@ from recordmill.readers.cells import cell_text, class_ids, label_and_key
 from recordmill.readers.pictures import picture_in
 from recordmill.readers.report.lookup import find_positions, listed_sources
 from recordmill.readers.split import Split
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import Example, read_examples
 from recordmill.schemas.annotation_features import Boxes
-from recordmill.store.split_reader import Placed
 from recordmill.store.versions import Version
 
 MAX_COLUMNS = 40
@@ -92,12 +90,14 @@ def sample_groups(version: Version, classes: int, each: int, loose: int) -> list
             wanted = {
                 id_: min(n, each - len(chosen[id_]) - saved[id_]) for id_, n in counts.items()
             }
-            for id_, placed in _find_classes(version, split, +Counter(wanted)):
-                chosen[id_].append(_sample(split, placed, room))
+            found = list(_find_classes(version, split, +Counter(wanted)))
+            samples = _samples(split, [position for _, position in found], room)
+            for (id_, _), sample in zip(found, samples, strict=True):
+                chosen[id_].append(sample)
         else:
-            first = split.reader.records(range(min(loose, len(split))))
+            first = _samples(split, range(min(loose, len(split))), room)
             title = f"{name}, unlabelled" if version.schema.label and not info.labelled else name
-            others.append(Group(title, len(split), [_sample(split, it, room) for it in first]))
+            others.append(Group(title, len(split), list(first)))
     titles, unit = version.schema.classes, "object" if version.schema.name_of(Boxes) else "example"
     return [Group(str(titles[id_]), n, chosen[id_], unit) for id_, n in totals.items()] + others
 
@@ -107,48 +107,53 @@ def find_samples(version: Version, names: Collection[str]) -> dict[str, Sample]:
     splits = {name: Split(version, name) for name in version.manifest.splits}
     room = _Room(_SIDE, _REVIEWED_BYTES, 0)
     return {
-        name: _sample(splits[split], splits[split].reader.record(number), room)
+        name: next(_samples(splits[split], [number], room))
         for name, (split, number) in find_positions(version, names).items()
     }
 
 
 def _find_classes(
     version: Version, split: Split, wanted: Counter[int]
-) -> Iterator[tuple[int, Placed]]:
-    """Yield records of the wanted classes, until there are enough or the search has been long."""
+) -> Iterator[tuple[int, int]]:
+    """Yield the wanted classes and positions, until there are enough or the search is long."""
     by_name = version.lists_files and not version.schema.transformed
     if not (left := wanted.total()):
         return
     for ids, place in _listed_ids(version, split) if by_name else _stored_ids(split):
         for id_ in filter(wanted.get, ids):
-            yield id_, split.reader.record(place) if isinstance(place, int) else place
+            yield id_, place
             wanted[id_], left = wanted[id_] - 1, left - 1
         if not left:
             return
 
 
-def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int | Placed]]:
+def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int]]:
     ids: dict[object, int] = {str(name): id_ for id_, name in enumerate(version.schema.classes)}
     for position, source in listed_sources(version, split.name):
         names = source.label if isinstance(source.label, tuple) else [source.label]
         yield [ids[name] for name in names if name in ids], position
 
 
-def _stored_ids(split: Split) -> Iterator[tuple[list[int], int | Placed]]:
+def _stored_ids(split: Split) -> Iterator[tuple[list[int], int]]:
     # At random, as a split may be sorted by class.
     windows = split.reader.shuffled(range(len(split)), np.random.default_rng(0))
-    records, schema, size = split.reader.read(windows), split.schema, 0
-    for placed in itertools.islice(records, _SCANNED_RECORDS):
-        if (size := size + len(placed.record)) > _SCANNED_BYTES:
+    schema, count, size = split.schema, 0, 0
+    for records in split.reader.read(windows):
+        examples = read_examples([records], schema, [str(schema.label)])
+        yield from zip((class_ids(it, schema) for it in examples), records.positions, strict=True)
+        count, size = count + len(records.data), size + sum(map(len, records.data))
+        if count >= _SCANNED_RECORDS or size > _SCANNED_BYTES:
             return
-        example = decode_record(placed.record, schema, placed.where, [str(schema.label)])
-        yield class_ids(example, schema), placed
 
 
-def _sample(split: Split, placed: Placed, room: _Room) -> Sample:
+def _samples(split: Split, positions: Sequence[int], room: _Room) -> Iterator[Sample]:
+    blocks = split.reader.read([np.array(positions, np.int64)])
+    examples = read_examples(blocks, split.schema, fill=False, lazily=True)
+    return (_sample(split, example, room) for example in examples)
+
+
+def _sample(split: Split, example: Example, room: _Room) -> Sample:
     schema = split.schema
-    example = decode_record(placed.record, schema, placed.where, lazily=True)
-    example = without_missing(example, schema)
     pixels = picture_in(example, schema)
     label, key = label_and_key(example, schema)
     shown = [name for name in schema.features if name != schema.label][:MAX_COLUMNS]

@@ -123,11 +123,11 @@ def read_shards(reader: SplitReader, feed: Feed, tuning: Tuning, shuffle: bool) 
 def read_in_order(order: Order) -> RecordStream:
     """Return this worker's records as `batches` has them, for what TensorFlow cannot choose."""
     count, epochs = order.feed.count(len(order.reader)), itertools.count()
-    size = len(order.reader.record(0).record) if count else 1
+    size = len(order.reader.take([0]).data[0]) if count else 1
     records = RecordStream(None, True, max(size, 1))
 
     def blocks() -> Iterator[Any]:
-        found = (placed.record for placed in order.records(next(epochs)))
+        found = itertools.chain.from_iterable(it.data for it in order.records(next(epochs)))
         with _as_tensorflow_error():
             while block := list(itertools.islice(found, records.block_size)):
                 yield np.array(block, object)
@@ -154,7 +154,7 @@ def _fetched_blocks(
     def fetch(number: int, start: int) -> Any:
         reader, numbers = parts[number]
         with _as_tensorflow_error():
-            return np.array(list(reader.records(numbers[start : start + size])), object)
+            return np.array(reader.take(np.array(numbers[start : start + size])), object)
 
     def load(start: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.numpy_function(fetch, [shard["number"], start], "string"), [None])

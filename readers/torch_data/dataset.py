@@ -14,11 +14,10 @@ from recordmill.readers.predictions import Predictions, note_order
 from recordmill.readers.selection import positions_of
 from recordmill.readers.torch_data.loader import Loader, make_loader
 from recordmill.readers.torch_data.targets import torchvision_target, with_tv_images, with_tv_types
-from recordmill.readers.values import decode_record
+from recordmill.readers.values import Example, ExampleColumns
 from recordmill.readers.views import NUMPY, map_leaves
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.read_options import Feed, View
-from recordmill.store.split_reader import Placed
 from recordmill.text import some
 
 if TYPE_CHECKING:
@@ -37,7 +36,9 @@ class TorchDataset(torch.utils.data.Dataset):
         self._viewer = viewer = split._viewer(view, bare=True)
         self._media = [name for name, each in viewer.schema.features.items() if each.is_media]
         self._images = list(viewer.schema.images)
-        self._read = [*viewer.schema.features, *filter(schema.is_target, schema.features)]
+        self._read = dict.fromkeys(
+            [*viewer.schema.features, *filter(schema.is_target, schema.features)]
+        )
         if (transform or schema.annotations) and not self._images:
             raise UsageError(f"{reader.where}: found no image among the inputs, to transform.")
 
@@ -54,7 +55,8 @@ class TorchDataset(torch.utils.data.Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         positions = np.asarray(positions_of(indices, len(self), self._reader.where))
-        return list(map(self._item, self._reader.take(positions), positions.tolist()))
+        columns = ExampleColumns(self._reader.take(positions), self._schema, self._read)
+        return list(map(self._item, columns.examples(), positions.tolist()))
 
     def collate(self, items: Sequence[Any]) -> Any:
         """Join items into a batch. Pass it as `collate_fn` to a DataLoader of your own."""
@@ -102,9 +104,8 @@ class TorchDataset(torch.utils.data.Dataset):
         with torch.no_grad():
             return self._split._paired(model(it[0] if self._schema.label else it) for it in batches)
 
-    def _item(self, placed: Placed, position: int) -> Any:
+    def _item(self, example: Example, position: int) -> Any:
         schema, viewer = self._schema, self._viewer
-        example = decode_record(placed.record, schema, placed.where, self._read)
         target = None
         if schema.annotations:  # An example has one id in every selection, and in the exports.
             target = torchvision_target(example, schema, self._reader.place(position)[1])

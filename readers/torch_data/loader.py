@@ -29,7 +29,7 @@ class _EpochSampler(DistributedSampler):
         self.order = order
 
     def __iter__(self) -> Iterator[int]:
-        return self.order.epoch_positions(self.epoch)
+        return (it for part in self.order.epoch_positions(self.epoch) for it in part.tolist())
 
 
 class _Share:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordmill.formats.lists import Positions
+from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Stats
 from recordmill.sources.examples.stats import Loaded, Values

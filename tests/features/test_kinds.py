@@ -6,7 +6,6 @@ import typing
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from kinds_support import assert_equal_values
@@ -16,7 +15,7 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.readers.cells import cell_text
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.annotation_features import (
     Boxes,
     ClassMask,
@@ -36,6 +35,7 @@ from recordmill.schemas.features import (
 )
 from recordmill.schemas.schema import Schema
 from recordmill.sources.examples.elements import checked
+from recordmill.store.split_reader import Records
 
 DEEP = np.arange(18, dtype=np.uint16).reshape(2, 3, 3) * 3001
 SOUND = np.float32([[0, -1], [0.5, 2**-15], [-0.25, 0]])
@@ -121,6 +121,10 @@ def records_of(values, schema):
     return encode_examples(stored_columns(columns, schema)).to_pylist()
 
 
+def columns_of(records, schema):
+    return ExampleColumns(Records(records, np.arange(len(records)), str), schema)
+
+
 def test_the_tables_here_have_every_kind():
     for table in ROUND_TRIPS + ANNOTATIONS, REFUSED:
         assert {type(row[0]) for row in table} == set(typing.get_args(Feature))
@@ -129,20 +133,23 @@ def test_the_tables_here_have_every_kind():
 @pytest.mark.parametrize(("feature", "given", "expected", "shown"), ROUND_TRIPS)
 def test_a_value_comes_back_and_a_missing_one_stays_missing(feature, given, expected, shown):
     schema = Schema(features={"x": msgspec.structs.replace(feature, optional=True)})
-    records = records_of([None, given], schema)
-    missing, found = (without_missing(decode_record(r, schema, "here"), schema) for r in records)
+    columns = columns_of(records_of([None, given], schema), schema)
+    missing, found = columns.examples(fill=False)
     assert missing == {}
     assert type(found["x"]) is type(expected)
     np.testing.assert_array_equal(found["x"], expected, strict=True)
     assert cell_text(found["x"], feature) == shown
     codec = codec_for(feature)
-    pa.array([codec.export_value("x", found["x"], records[1])], codec.parquet_type()).validate()
+    exported = codec.export_column(columns.values["x"][1:])
+    exported.validate(full=True)
+    assert (exported.type, len(exported)) == (codec.parquet_type(), 1)
 
 
 @pytest.mark.parametrize(("feature", "given", "expected"), ANNOTATIONS)
 def test_an_annotation_comes_back(feature, given, expected):
-    (record,) = records_of([given], schema := Schema(features={"x": feature}))
-    np.testing.assert_array_equal(decode_record(record, schema, "here")["x"], expected, strict=True)
+    records = records_of([given], schema := Schema(features={"x": feature}))
+    (found,) = columns_of(records, schema).examples()
+    np.testing.assert_array_equal(found["x"], expected, strict=True)
 
 
 @pytest.mark.parametrize(

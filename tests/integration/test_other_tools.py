@@ -13,7 +13,7 @@ import tensorflow as tf
 from annotation_support import EVERYTHING, build, everything
 from installing import python_with
 from kinds_support import assert_equal_values, build_kinds
-from recordmill.readers.values import without_missing
+from recordmill.readers.values import read_examples
 from support import assert_alike, write
 
 
@@ -63,8 +63,10 @@ def test_tfds_gives_the_splits_classes_and_values(plain, from_tfds, kind):
     assert found["classes"] == {data.schema.label: data.classes}
     assert found["half"] == pytest.approx(len(data["train"]) / 2, abs=0.5)
     for name, split in data.items():
-        for theirs, ours in zip(found["splits"][name], split, strict=True):
-            present = without_missing(ours, split.schema)
+        filled = zip(
+            split, read_examples(split.reader.blocks(), split.schema, fill=False), strict=True
+        )
+        for theirs, (ours, present) in zip(found["splits"][name], filled, strict=True):
             for feature in present if split.schema.label else ["image/encoded"]:
                 value, within = theirs[feature], 16 * data.schema[feature].is_file
                 if feature in ("clip", "echo"):

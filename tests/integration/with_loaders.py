@@ -23,7 +23,8 @@ import recordmill
 from annotation_support import CAT, EVERYTHING, HEIGHT, WIDTH, build, drawn, everything
 from kinds_support import build_kinds
 from recordmill.errors import UsageError
-from recordmill.readers.values import decode_record, without_missing
+from recordmill.readers.values import read_examples
+from recordmill.store.split_reader import Records
 from support import assert_alike, write
 
 KINDS = ["photos", "tagged", "garden", "table", "files", "tensors", "annotated"]
@@ -221,7 +222,7 @@ def test_pandas_has_the_values_and_the_preprocessor_takes_them(kinds):
 
 
 def present(split):
-    return [without_missing(example, split.schema) for example in split]
+    return list(read_examples(split.reader.blocks(), split.schema, fill=False))
 
 
 @pytest.mark.parametrize("kind", ["photos", "table"])
@@ -230,7 +231,8 @@ def test_grain_reads_array_records(kinds, tmp_path, kind):
     source = grain.sources.ArrayRecordDataSource(
         recordmill.export(kinds[kind], tmp_path / "e", to="arrayrecord", split="train")
     )
-    examples = grain.MapDataset.source(source).map(lambda it: decode_record(it, split.schema, ""))
+    records = list(grain.MapDataset.source(source))
+    examples = read_examples([Records(records, np.arange(len(records)), str)], split.schema)
     assert_alike(list(examples), list(split))
 
 

@@ -13,7 +13,8 @@ from recordmill.errors import RunError
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.hashing import hash_texts
 from recordmill.formats.images.fingerprints import similarity
-from recordmill.formats.lists import Positions, concat_batches
+from recordmill.formats.lists import concat_batches
+from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import (
     NEAR_DUPLICATES_ACROSS_SPLITS,
