@@ -1,8 +1,7 @@
 """Examples as NumPy batches, without TensorFlow."""
 
 import operator
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,11 @@ THREADS = 4
 def as_batch(columns: ExampleColumns, viewer: Viewer, ragged: bool = False) -> Any:
     """View examples as one batch. What varies in shape is padded, or else an array of arrays."""
     schema, batch = viewer.schema, columns.values | columns.flags
-    for name in (name for name, feature in schema.features.items() if feature.is_file):
-        with ThreadPoolExecutor(THREADS) as pool:  # Decoders release the GIL.
-            batch[name] = decode_files(columns, name, pool.map)
+    for name, feature in schema.features.items():
+        if feature.is_file:
+            kind: Any = (object, ()) if None in feature.shape else (feature.dtype, feature.shape)
+            batch[name] = np.empty((len(columns), *kind[1]), kind[0])
+            columns.decode_into(batch[name], name, THREADS)
     if not any(None in feature.shape for feature in schema.features.values()):
         return viewer.apply(batch, NUMPY)
     # A missing value has no size along an axis that varies, and so shows which do.
@@ -40,13 +41,6 @@ def as_batch(columns: ExampleColumns, viewer: Viewer, ragged: bool = False) -> A
     if examples and not ragged and viewer.has_fractions:
         return viewer.fitted(batch, np.array([viewer.sides(it, NUMPY) for it in examples]), NUMPY)
     return batch
-
-
-def decode_files(columns: ExampleColumns, name: str, each: Callable[..., Any] = map) -> Any:
-    """Return a feature's decoded files as one array, which holds objects if their shapes vary."""
-    feature, decode = columns.schema[name], columns.decoder(name)
-    kind = object if None in feature.shape else (feature.dtype, feature.empty_shape)
-    return np.fromiter(each(decode, range(len(columns))), np.dtype(kind), len(columns))
 
 
 def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -31,6 +30,7 @@ from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import checked
 from recordmill.sources.files.decoding import read_input
 from recordmill.sources.tables.given_rows import convert_rows
+from recordmill.storage.base import in_threads
 from recordmill.storage.files import absolute, storage_for
 from recordmill.store.split_reader import Records
 from recordmill.store.versions import open_version, read_schema_file
@@ -208,9 +208,8 @@ class Preprocessor:
                     it.get(find_column(column, list(map(str, it.keys()))) or name) for it in rows
                 )
                 # Decoders release the GIL. A file's own pixels may be large, and are not needed.
-                with ThreadPoolExecutor(THREADS) as pool:
-                    found = pool.map(partial(_stored, name, feature=feature), given)
-                    stored = [it and replace(it, decoded=None) for it in found]
+                found = in_threads(partial(_stored, name, feature=feature), given, THREADS)
+                stored = [it and replace(it, decoded=None) for it in found]
                 columns |= file_codec(feature).file_columns(name, stored)
             elif name not in columns:
                 arrays = [checked({name: it.get(name)}, {name: feature}).get(name) for it in rows]

@@ -97,7 +97,9 @@ class Split:
                 f"{self.name} has {counted(len(self), 'example')}, so index {index} is out of "
                 "range."
             )
-        return next(read_examples([self.reader.take([position % len(self)])], self.schema))
+        return next(
+            read_examples([self.reader.take([position % len(self)], again=True)], self.schema)
+        )
 
     def __contains__(self, key: object) -> bool:
         if not isinstance(key, str):  # `split[17]` goes by position, so 17 could mean either.

@@ -14,6 +14,7 @@ from recordmill.features.base import Stored
 from recordmill.features.kinds import codec_for
 from recordmill.formats.example_decoder import decode_examples
 from recordmill.schemas.schema import Schema
+from recordmill.storage.base import in_threads
 from recordmill.store.split_reader import Records
 from recordmill.text import some
 
@@ -102,6 +103,15 @@ class ExampleColumns:
                 raise SchemaError(f"{where}, feature {name!r}: {error}.") from None
 
         return decode
+
+    def decode_into(self, batch: NDArray[Any], name: str, threads: int = 1) -> None:
+        """Fill an array that has a row for each example with a feature's decoded values."""
+        decode = self.decoder(name)
+
+        def fill(row: int) -> None:
+            batch[row] = decode(row)
+
+        list(in_threads(fill, range(len(self)), threads))  # Decoders release the GIL.
 
     def _read(self, records: Sequence[bytes], only: Collection[str] | None) -> None:
         schema, place = self.schema, ""

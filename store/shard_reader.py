@@ -20,6 +20,7 @@ from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, read_file
 from recordmill.store.versions import RESTORE, Version, check_checksum, check_size, read_checked
 
+RECENT_MEMBERS = 1024
 _END_BYTES = 4096
 _READ_BYTES = 4 * 2**20
 
@@ -136,6 +137,11 @@ class ShardReader:
         places = numbers - members[0].numbers.start
         return records if len(places) == len(records) else [records[n] for n in places.tolist()]
 
+    def take_again(self, numbers: Positions) -> list[bytes]:
+        """Return any records, and keep their members in memory for the calls that follow."""
+        pairs = zip(self.members_of(numbers).tolist(), numbers.tolist(), strict=True)
+        return [_recent_member(self, member)[number] for member, number in pairs]
+
     def runs(self, numbers: Positions) -> list[Positions]:
         """Cut numbers that are in order into runs for `take`. No member is in two of them."""
         members = self.members_of(numbers)
@@ -196,3 +202,9 @@ class ShardReader:
         for end, total, crc in rows:
             yield Member(self.path, range(number, total), data[start - base : end - base], crc)
             start, number = end, total
+
+
+@functools.lru_cache(RECENT_MEMBERS)
+def _recent_member(shard: ShardReader, number: int) -> dict[int, bytes]:
+    (member,) = shard._read_members(number, number + 1)
+    return dict(zip(member.numbers, shard.unpack(member), strict=True))

@@ -15,10 +15,9 @@ from recordmill.formats.members import INDEX_ROW
 from recordmill.formats.ranges import Positions, joined_ranges
 from recordmill.storage.files import concurrently
 from recordmill.store.index import ListedFile, listed_files
-from recordmill.store.shard_reader import ShardReader
+from recordmill.store.shard_reader import RECENT_MEMBERS, ShardReader
 from recordmill.store.versions import Version
 
-_MIXED_MEMBERS = 1024
 _MEMBERS_AT_ONCE = 32
 _BYTES_AT_ONCE = 4 * 2**20
 _MOST_RUNS = 16
@@ -63,6 +62,7 @@ class SplitReader:
         self.is_selection = False
         self.is_scattered = False
         """Whether its records are so far from consecutive that `stretches` would be tiny."""
+        self._measure()
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -132,8 +132,7 @@ class SplitReader:
         """Like `blocks`, for any positions. It holds no more than one window of them."""
         size = self._block_size
         for window in windows:
-            # Large records gain nothing from being read together.
-            whole = self.take(window).data if self._records_a_member >= 4 else None
+            whole = self.take(window).data if self._has_small_records else None
             for at in range(0, len(window), size):
                 part = window[at : at + size]
                 yield (
@@ -142,14 +141,21 @@ class SplitReader:
                     else self.take(part)
                 )
 
-    def take(self, positions: Sequence[int] | Positions) -> Records:
-        """Return the records at some positions, reading each member that holds any of them once."""
+    def take(self, positions: Sequence[int] | Positions, again: bool = False) -> Records:
+        """Return the records at some positions, reading each member that holds any of them once.
+
+        With `again`, the next calls are likely to want others from the same members.
+        """
         positions = np.asarray(positions, np.int64)
         stored = self._in_version(positions)
-        in_order = (np.diff(stored) > 0).all()
+        in_order = (stored[1:] > stored[:-1]).all()
         wanted, places = (stored, None) if in_order else np.unique(stored, return_inverse=True)
-        runs = ((it, run) for it, numbers in self._by_shard(wanted) for run in it.runs(numbers))
-        parts = concurrently(lambda it: ShardReader.take(*it), runs, self._folder)
+        parts: Iterable[list[bytes]]
+        if again and self._has_small_records:
+            parts = itertools.starmap(ShardReader.take_again, self._by_shard(wanted))
+        else:
+            runs = ((it, run) for it, numbers in self._by_shard(wanted) for run in it.runs(numbers))
+            parts = concurrently(lambda it: ShardReader.take(*it), runs, self._folder)
         found = list(itertools.chain.from_iterable(parts))
         found = found if places is None else [found[place] for place in places.tolist()]
         return Records(found, positions, self.describe)
@@ -175,24 +181,19 @@ class SplitReader:
         bounds = self._member_bounds(positions)
         drawn = random.permutation(len(bounds) - 1)
         for some in (
-            drawn[at : at + _MIXED_MEMBERS] for at in range(0, len(drawn), _MIXED_MEMBERS)
+            drawn[at : at + RECENT_MEMBERS] for at in range(0, len(drawn), RECENT_MEMBERS)
         ):
             window = joined_ranges(bounds[some], bounds[some + 1] - bounds[some])
             yield window[random.permutation(len(window))]
 
-    @property
-    def _members(self) -> int:
-        return max(sum(it.info.members.size for it in self.shards) // INDEX_ROW.itemsize, 1)
-
-    @property
-    def _records_a_member(self) -> int:
-        return max(sum(it.info.records for it in self.shards) // self._members, 1)
-
-    @property
-    def _block_size(self) -> int:
-        member_bytes = sum(it.info.size for it in self.shards) // self._members + 1
-        members = min(_MEMBERS_AT_ONCE, _BYTES_AT_ONCE // member_bytes + 1)
-        return members * self._records_a_member
+    def _measure(self) -> None:
+        """Choose how to read, from what the members of its shards hold on average."""
+        infos = [shard.info for shard in self.shards]
+        members = max(sum(it.members.size for it in infos) // INDEX_ROW.itemsize, 1)
+        records = max(sum(it.records for it in infos) // members, 1)
+        at_once = _BYTES_AT_ONCE * members // (sum(it.size for it in infos) + 1) + 1
+        self._block_size = min(at_once, _MEMBERS_AT_ONCE) * records
+        self._has_small_records = records >= 4  # Large ones gain nothing from being read together.
 
     def _with(self, stored: range | Positions, name: str) -> "SplitReader":
         reader = copy.copy(self)
@@ -202,6 +203,7 @@ class SplitReader:
         else:
             reader.shards = [self._all[n] for n in np.unique(self._shards_of(stored)).tolist()]
             reader.is_scattered = bool(np.count_nonzero(np.diff(stored) != 1) > _MOST_RUNS)
+        reader._measure()
         return reader
 
     def _in_version(self, positions: Positions) -> Positions:

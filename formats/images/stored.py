@@ -92,11 +92,14 @@ def png_bytes(pixels: Pixels) -> bytes:
 def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> Pixels:
     """Return the pixels of a stored image file, as TensorFlow decodes them."""
     try:
-        format_, image = open_image(data, MAX_STORED_BYTES)
-        if dtype == "uint16":
-            return read_16_bits(image, data)
-        if format_ != "JPEG":
+        if dtype == "uint16" or not data.startswith(b"\xff\xd8"):
+            _, image = open_image(data, MAX_STORED_BYTES)
+            if dtype == "uint16":
+                return read_16_bits(image, data)
             return np.array(to_pixels(image.convert(MODES[channels])))
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        if height * width > MAX_STORED_BYTES:
+            raise ValueError(f"{width}x{height} is more than a build stores")
         pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else MODES[channels])
     except (BadInputError, OSError, SyntaxError, ValueError) as error:
         raise ValueError(f"found bytes that do not decode ({error})") from None

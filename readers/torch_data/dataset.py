@@ -12,7 +12,7 @@ from recordmill.readers.batches import padded
 from recordmill.readers.orders import Order
 from recordmill.readers.predictions import Predictions, note_order
 from recordmill.readers.selection import positions_of
-from recordmill.readers.torch_data.loader import Loader, make_loader
+from recordmill.readers.torch_data.loader import Loader, WholeBatch, make_loader
 from recordmill.readers.torch_data.targets import torchvision_target, with_tv_images, with_tv_types
 from recordmill.readers.values import Example, ExampleColumns
 from recordmill.readers.views import NUMPY, map_leaves
@@ -22,6 +22,8 @@ from recordmill.text import some
 
 if TYPE_CHECKING:
     from recordmill.readers.split import Split
+
+_SMALL_BYTES = 2**18
 
 
 class TorchDataset(torch.utils.data.Dataset):
@@ -41,6 +43,8 @@ class TorchDataset(torch.utils.data.Dataset):
         )
         if (transform or schema.annotations) and not self._images:
             raise UsageError(f"{reader.where}: found no image among the inputs, to transform.")
+        varies = any(None in schema[name].shape for name in self._read)
+        self._items_are_alike = not (varies or transform or schema.annotations)
 
     def __len__(self) -> int:
         return len(self._reader)
@@ -55,11 +59,17 @@ class TorchDataset(torch.utils.data.Dataset):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         positions = np.asarray(positions_of(indices, len(self), self._reader.where))
-        columns = ExampleColumns(self._reader.take(positions), self._schema, self._read)
+        columns = ExampleColumns(self._reader.take(positions, again=True), self._schema, self._read)
+        if self._items_are_alike and isinstance(indices, WholeBatch):
+            return WholeBatch([self._batch(columns, in_shared_memory=_is_worker())])
+        if self._items_are_alike and len(columns) > 1:
+            return list(_rows(self._batch(columns, in_shared_memory=False)))
         return list(map(self._item, columns.examples(), positions.tolist()))
 
     def collate(self, items: Sequence[Any]) -> Any:
         """Join items into a batch. Pass it as `collate_fn` to a DataLoader of your own."""
+        if isinstance(items, WholeBatch):
+            return map_leaves(_for_sending, items[0])
         if self._schema.name_of(Boxes):
             return tuple(map(list, zip(*items, strict=True)))
         inputs = items[0][0] if self._schema.label else items[0]
@@ -67,7 +77,7 @@ class TorchDataset(torch.utils.data.Dataset):
         if self._schema.label:
             is_mask = self._schema.annotations and not self._viewer.view.one_hot
             paddings = paddings, self._schema[self._schema.label].padding if is_mask else None
-        return map_leaves(_batched, paddings, *items)
+        return map_leaves(_for_sending, map_leaves(_batched, paddings, *items))
 
     def loader(
         self,
@@ -104,6 +114,33 @@ class TorchDataset(torch.utils.data.Dataset):
         with torch.no_grad():
             return self._split._paired(model(it[0] if self._schema.label else it) for it in batches)
 
+    def _batch(self, columns: ExampleColumns, in_shared_memory: bool) -> Any:
+        """Return what collating the items would, without making each alone."""
+        schema, viewer, batch = self._schema, self._viewer, columns.values | columns.flags
+        for name in self._media:
+            *sides, channels = schema[name].empty_shape
+            values = _tensor(np.empty((len(columns), channels, *sides), schema[name].dtype))
+            if in_shared_memory and not viewer.view.normalize:  # Or sending it would copy it there.
+                values.share_memory_()
+            pixels = np.moveaxis(values.numpy(), 1, -1)
+            columns.decode_into(pixels, name, torch.get_num_threads())
+            batch[name] = pixels if viewer.view.normalize else values
+        inputs = self._inputs(batch, 1)
+        if not schema.label:
+            return inputs
+        return inputs, _tensor(viewer.target(batch[schema.label], NUMPY))
+
+    def _inputs(self, example: Example, channels_at: int) -> Any:
+        def tensor(value: Any, is_media: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                return value
+            return _tensor(np.moveaxis(value, -1, channels_at) if is_media else value)
+
+        inputs = self._viewer.inputs(example, NUMPY)
+        if not isinstance(inputs, dict):
+            return tensor(inputs, self._media)
+        return {name: tensor(value, name in self._media) for name, value in inputs.items()}
+
     def _item(self, example: Example, position: int) -> Any:
         schema, viewer = self._schema, self._viewer
         target = None
@@ -112,11 +149,7 @@ class TorchDataset(torch.utils.data.Dataset):
         if self.transform:
             images, target = self._transformed({n: example[n] for n in self._images}, target)
             example |= images
-        inputs = viewer.inputs(example, NUMPY)
-        if isinstance(inputs, dict):
-            inputs = {name: _tensor(it, name in self._media) for name, it in inputs.items()}
-        else:
-            inputs = _tensor(inputs, bool(self._media))
+        inputs = self._inputs(example, 0)
         if schema.label and target is None:
             target = _tensor(viewer.target(example[schema.label], NUMPY))
         elif viewer.view.one_hot and target is not None:
@@ -159,6 +192,31 @@ def _tensor(value: Any, has_channels: bool = False) -> Any:
         return value.tolist() if isinstance(value, np.ndarray) else value
     value = np.require(value, requirements="W")
     return torch.from_numpy(np.moveaxis(value, -1, 0) if has_channels else value)
+
+
+class _SmallTensor(torch.Tensor):
+    """It is pickled by value. To pass on shared memory takes a millisecond, whatever its size."""
+
+    __torch_function__ = torch.nn.Parameter.__torch_function__  # Its results are plain tensors.
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return torch.from_numpy, (self.numpy(),)
+
+
+def _for_sending(value: Any) -> Any:
+    is_small = isinstance(value, torch.Tensor) and value.nbytes < _SMALL_BYTES
+    return value.as_subclass(_SmallTensor) if is_small and _is_worker() else value
+
+
+def _is_worker() -> bool:
+    return torch.utils.data.get_worker_info() is not None
+
+
+def _rows(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        rows = zip(*map(_rows, batch.values()), strict=True)
+        return [dict(zip(batch, row, strict=True)) for row in rows]
+    return zip(*map(_rows, batch), strict=True) if isinstance(batch, tuple) else batch
 
 
 def _batched(padding: Any, *values: Any) -> Any:

@@ -21,6 +21,10 @@ from recordmill.readers.predictions import note_order
 _OWN_OPTIONS = {"drop_last": "drop_remainder", "sampler": "balance", "batch_sampler": "balance"}
 
 
+class WholeBatch(list[Any]):
+    """The positions of a batch that need not be made item by item, and then that batch alone."""
+
+
 class _EpochSampler(DistributedSampler):
     """Gives all positions of the epoch that `set_epoch` has named."""
 
@@ -35,8 +39,8 @@ class _EpochSampler(DistributedSampler):
 class _Share:
     """Gives one process's batches of a loop. A DataLoader may start on it twice."""
 
-    def __init__(self, order: Order) -> None:
-        self.order = order
+    def __init__(self, order: Order, kind: type[list[Any]]) -> None:
+        self.order, self._kind = order, kind
         self.loop: tuple[int, int | None] = 0, order.loop_length
 
     def __len__(self) -> int:
@@ -44,7 +48,7 @@ class _Share:
 
     def __iter__(self) -> Iterator[list[int]]:
         start, count = self.loop
-        return itertools.islice(self.order.positions(start), count)
+        return map(self._kind, itertools.islice(self.order.positions(start), count))
 
 
 class Loader(DataLoader):
@@ -84,7 +88,8 @@ class Loader(DataLoader):
         is_distributed = group.is_available() and group.is_initialized()
         index, count = (group.get_rank(), group.get_world_size()) if is_distributed else (0, 1)
         if self._share is None or self._share.order.feed.worker_count != count:
-            self._share = _Share(self.sampler.order.for_worker(index, count))
+            kind = WholeBatch if self.collate_fn == self.dataset.collate else list
+            self._share = _Share(self.sampler.order.for_worker(index, count), kind)
             note_order(order := self._share.order, order.reader, order.feed)
             self._iterator = None  # Persistent workers would keep to the old share.
         return self._share
