@@ -1,45 +1,101 @@
-"""Times whole commands side by side, with the memory of all their processes."""
+"""Times commands and functions side by side, and prints each as a ratio to the fastest peer."""
 
-import argparse
 import contextlib
-import math
 import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-_ENVIRONMENT = {
-    "NO_GCE_CHECK": "true",
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "NO_ALBUMENTATIONS_UPDATE": "1",
-    "WANDB_MODE": "disabled",
-}
+sys.path.append(str(Path(__file__).parents[1] / "tests/integration"))
+from installing import python_with
+
+PEERS = Path(__file__).parent / "peers"
+PYTHON = os.environ.setdefault("BENCHMARK_PYTHON", sys.executable)
+"""The one that started the benchmarks. A part may run in another, which has more installed."""
+RECORDMILL = PYTHON, "-m", "recordmill"
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.update(
+    NO_GCE_CHECK="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
+    HF_HUB_OFFLINE="1",
+    TF_CPP_MIN_LOG_LEVEL="3",
+)
 
 
 class Run(NamedTuple):
     seconds: float
-    megabytes: float
-    """The peak memory of the command and its descendants. A page that they share counts once."""
-    output_bytes: int
-    """What it wrote, less any cache for later builds."""
+    megabytes: float = 0
+    """The peak memory of a command and its descendants. A page that they share counts once."""
+    output_bytes: int = 0
 
 
-def run(command: Sequence[object], output: Path) -> Run:
-    """Run a command that writes to `output`, which is empty before and removed after."""
-    shutil.rmtree(output, ignore_errors=True)
-    measured = run_once(command)
-    files = (file for file in output.rglob("*") if ".recordmill" not in file.parts)
-    size = sum(file.stat().st_size for file in files if file.is_file())
-    shutil.rmtree(output, ignore_errors=True)
-    return measured._replace(output_bytes=size)
+class Bench(NamedTuple):
+    data: Path
+    """The real sets that the inputs are made of."""
+    work: Path
+    repeats: int
+
+    @property
+    def output(self) -> Path:
+        return self.work / "output"
+
+    def build(self, kind: str, source: Path, *flags: object) -> list[object]:
+        return [*RECORDMILL, kind, source, self.output, *flags]
+
+    def peer(self, script: str, *arguments: object, group: str | None = None) -> list[object]:
+        """Return the command of a peer, which may need a dependency group of its own."""
+        return [python_with(group) if group else PYTHON, PEERS / script, *arguments]
+
+    def run(self, command: Sequence[object]) -> Run:
+        """Run a command that writes to `output`, which is empty before and removed after."""
+        shutil.rmtree(self.output, ignore_errors=True)
+        measured = run_once(command)
+        files = (file for file in self.output.rglob("*") if file.is_file())
+        size = sum(file.stat().st_size for file in files)
+        shutil.rmtree(self.output, ignore_errors=True)
+        return measured._replace(output_bytes=size)
+
+    def compare(
+        self, title: str, ways: Mapping[str, Sequence[object] | Callable[[], object]]
+    ) -> dict[str, Run]:
+        """Time commands or functions in turn, and print how each compares with the first."""
+        runs = {name: [] for name in ways}
+        for _ in range(self.repeats):
+            for name, way in ways.items():
+                runs[name].append(timed(way) if callable(way) else self.run(way))
+        return show(title, runs)
+
+
+def timed(function: Callable[[], object]) -> Run:
+    started = time.perf_counter()
+    function()
+    return Run(time.perf_counter() - started)
+
+
+def show(title: str, runs: Mapping[str, Sequence[Run]]) -> dict[str, Run]:
+    """Print and return the medians of some runs. The ratios are to the time of the first."""
+    medians = {
+        name: Run(*map(statistics.median, zip(*each, strict=True))) for name, each in runs.items()
+    }
+    print(title)
+    for name, (seconds, megabytes, size) in medians.items():
+        ratio = seconds / next(iter(medians.values())).seconds
+        memory = f"{megabytes:6.0f} MB" if megabytes else ""
+        wrote = f"  wrote {size / 1e6:,.0f} MB" if size else ""
+        each = " ".join(f"{run.seconds:.2f}" for run in runs[name])
+        print(f"  {name:40}{ratio:6.2f} x {seconds:7.2f} s {memory}{wrote}  ({each})", flush=True)
+    return medians
 
 
 def run_once(command: Sequence[object]) -> Run:
@@ -51,7 +107,6 @@ def run_once(command: Sequence[object]) -> Run:
             [*map(str, command)],
             stdout=log,
             stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT,
         )
         samples, stop = [0], threading.Event()
         sampler = threading.Thread(target=_sample, args=(process, samples, stop))
@@ -63,27 +118,7 @@ def run_once(command: Sequence[object]) -> Run:
         if status:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read()}")
-    return Run(seconds, max(samples) / 1e6, 0)
-
-
-def side_by_side(
-    commands: Mapping[str, Sequence[object]], output: Path, repeats: int
-) -> dict[str, Run]:
-    """Run the commands in turn, `repeats` times over, and return each one's medians."""
-    runs = {name: [] for name in commands}
-    for _ in range(repeats):
-        for name, command in commands.items():
-            runs[name].append(run(command, output))
-    medians = {}
-    for name, results in runs.items():
-        median = medians[name] = Run(*map(statistics.median, zip(*results, strict=True)))
-        each = " ".join(f"{result.seconds:.1f}" for result in results)
-        print(
-            f"  {name:28}{median.seconds:7.2f} s {median.megabytes:6.0f} MB"
-            f"  wrote {median.output_bytes / 1e6:7.1f} MB  ({each})",
-            flush=True,
-        )
-    return medians
+    return Run(seconds, max(samples) / 1e6)
 
 
 def _sample(process: psutil.Process, samples: list[int], stop: threading.Event) -> None:
@@ -91,22 +126,3 @@ def _sample(process: psutil.Process, samples: list[int], stop: threading.Event) 
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             samples.append(sum(member.memory_full_info().pss for member in family))
-
-
-@contextlib.contextmanager
-def parsed(parser: argparse.ArgumentParser, repeats: int = 3) -> Iterator[argparse.Namespace]:
-    """Give a benchmark's arguments, with those that all have. `work` is always a folder."""
-    parser.add_argument("--repeats", type=int, default=repeats)
-    parser.add_argument("--work", type=Path, help="a folder that keeps the inputs between runs")
-    arguments = parser.parse_args()
-    print(f"On {os.cpu_count()} cores")
-    with tempfile.TemporaryDirectory() as scratch:
-        arguments.work = arguments.work or Path(scratch)
-        arguments.work.mkdir(parents=True, exist_ok=True)
-        yield arguments
-
-
-def report(unit: str, value: float, at_least: float = 0, at_most: float = math.inf) -> None:
-    target = f"at least {at_least}" if at_least else f"at most {at_most}"
-    verdict = "met" if at_least <= value <= at_most else "MISSED"
-    print(f"  => {value:.2f} {unit} ({target}: {verdict})", flush=True)

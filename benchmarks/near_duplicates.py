@@ -1,19 +1,16 @@
-"""Near-duplicates: accuracy beside pHash, and what the search costs. See docs/benchmarks.md."""
+"""Near-duplicates: accuracy beside pHash, and what the search costs."""
 
-import argparse
 import json
 import shutil
-import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import inputs
 import numpy as np
-from measure import parsed, report, run_once, side_by_side
-from photos import link_some, make_photos, make_thumbnails
+from measure import Bench, run_once
 from PIL import Image, ImageEnhance, ImageOps
 
-BUILD = [sys.executable, "-m", "recordmill"]
 ALTERED: dict[str, Callable[[Image.Image], Image.Image]] = {
     "recompressed": lambda it: it,
     "rescaled": lambda it: it.resize((it.width // 2, it.height // 2)),
@@ -49,16 +46,16 @@ def pairs_in(output: Path) -> set[frozenset[str]]:
     return {frozenset((it["a"], it["b"])) for it in map(json.loads, lines)}
 
 
-def accuracy(source: Path, work: Path) -> None:
+def accuracy(bench: Bench) -> None:
     """A folder holds a photo and its copies. Any pair from two folders counts as false."""
-    photos, folder, output = sorted(source.rglob("*.jpg")), work / "altered", work / "output"
+    photos, folder, output = inputs.originals(bench), bench.work / "altered", bench.output
     with ProcessPoolExecutor() as pool:
         if not folder.exists():
             list(pool.map(alter, photos, [folder] * len(photos), chunksize=50))
         files = sorted(folder.glob("*/*.jpg"))
         bits = np.array(list(pool.map(phash, files, chunksize=200)))
     shutil.rmtree(output, ignore_errors=True)
-    run_once([*BUILD, "images", folder, output, "--size=64", "--labels=none"])
+    run_once(bench.build("images", folder, "--size=64", "--labels=none"))
     found, keys = {"Recordmill": pairs_in(output)}, [str(it.relative_to(folder)) for it in files]
     for most in PHASH_DISTANCES:
         near = ((a, np.flatnonzero(bits[:a] @ bits[a] >= 64 - 2 * most)) for a in range(len(keys)))
@@ -80,85 +77,17 @@ def accuracy(source: Path, work: Path) -> None:
             print(f"  {name:22}{len(wanted & pairs) / len(wanted):8.2%}")
 
 
-def overhead(source: Path, work: Path, repeats: int) -> None:
-    distinct = ["--size=208", "--labels=none"]
-    many = make_photos(source, work / "photos-12000", 12_000)
-    for title, folder, flags in (
-        ("The given photos", source, distinct),
-        ("200 photos", link_some(many, work / "photos-200", 200), distinct),
-        ("12,000 photos, each with five near-duplicates", many, distinct),
+def run(bench: Bench) -> None:
+    accuracy(bench)
+    for title, folder, *flags in (
         (
-            "60,000 JPEGs of 32x32",
-            make_thumbnails(source, work / "thumbnails-jpg", 60_000, "jpg"),
-            [],
+            "12,000 photos with five near-duplicates each",
+            inputs.photos(bench, 12_000),
+            "--size=208",
         ),
+        ("50,000 near-identical frames", inputs.frames(bench, 50_000), "--val-ratio=0"),
     ):
-        print(title)
-        build = ["images", folder, work / "output", *flags]
-        commands = {
-            "group": [*BUILD, *build],
-            "off": [*BUILD, *build, "--near-duplicates=off"],
-        }
-        searching, off = side_by_side(commands, work / "output", repeats).values()
-        report("times the time of off", searching.seconds / off.seconds, at_most=1.1)
-
-
-def draw_crops(photos: list[Path], seed: int, path: Path) -> None:
-    """Save 10,000 random crops at 32x32. The last 100 are the first 100, cropped by 5% a side."""
-    random, crops, copies = np.random.default_rng(seed), [], []
-    for photo in random.choice(photos, 500):
-        image = Image.open(photo).convert("L").resize((256, 256))
-        for _ in range(20):
-            width, height = random.uniform(64, 160, 2)
-            left, top = random.uniform(0, 256 - width), random.uniform(0, 256 - height)
-            crops.append(image.resize((32, 32), box=(left, top, left + width, top + height)))
-            inner = left + width / 20, top + height / 20, left + width * 0.95, top + height * 0.95
-            copies += [image.resize((32, 32), box=inner)] if len(copies) < 100 else []
-    np.savez(path, x=np.stack(crops[:-100] + copies))
-
-
-def scaling(source: Path, work: Path, repeats: int) -> None:
-    photos, output, seconds = sorted(source.rglob("*.jpg")), work / "output", []
-    (folder := work / "crops").mkdir(exist_ok=True)
-    paths = [folder / f"{n:03d}.npz" for n in range(101)]
-    with ProcessPoolExecutor() as pool:
-        if not paths[-1].exists():
-            list(pool.map(draw_crops, [photos] * 101, range(101), paths))
-    for count in 1, 10, 100:
-        print(f"{count * 10_000:,} images")
-        shutil.rmtree(some := work / "some", ignore_errors=True)
-        some.mkdir()
-        for path in paths[:count]:
-            (some / path.name).hardlink_to(path)
-        build = [*BUILD, "arrays", some, output, "--image=x"]
-        commands = {"group": build, "off": [*build, "--near-duplicates=off"]}
-        on, off = side_by_side(commands, output, repeats).values()
-        seconds.append((on.seconds, on.seconds - off.seconds))
-        run_once(build)
-        planted = {
-            frozenset((f"{it.name}:{n}", f"{it.name}:{9900 + n}"))
-            for it in paths[:count]
-            for n in range(100)
-        }
-        print(f"  found {len(planted & pairs_in(output)) / len(planted):.2%} of the planted copies")
-    (some / paths[-1].name).hardlink_to(paths[-1])
-    print(f"  1% more on a later night: {run_once(build).seconds:.1f} s")
-    for what, small, large in zip(("the build", "the search alone"), *seconds[1:], strict=True):
-        report(f"times the time of {what}, from 100,000 to a million", large / small, at_most=15)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["accuracy", "overhead", "scaling"])
-    parser.add_argument("photos", type=Path, help="a folder of distinct JPEG photos")
-    with parsed(parser) as it:
-        if it.part == "accuracy":
-            accuracy(it.photos, it.work)
-        elif it.part == "overhead":
-            overhead(it.photos, it.work, it.repeats)
-        else:
-            scaling(it.photos, it.work, it.repeats)
-
-
-if __name__ == "__main__":
-    main()
+        build = bench.build("images", folder, *flags)
+        bench.compare(
+            title, {"With the search": build, "Without": [*build, "--near-duplicates=off"]}
+        )

@@ -1,70 +1,46 @@
-"""Makes any number of distinct photos from a folder of them, with about the same sizes."""
+"""Photos to JPEGs of 208x208, beside Hugging Face datasets, Daft, LitData and a bare pool."""
 
-import itertools
-from concurrent.futures import ProcessPoolExecutor
+import tempfile
 from pathlib import Path
 
-from PIL import Image, JpegImagePlugin
+import inputs
+import numpy as np
+from measure import PYTHON, Bench
+from PIL import Image, ImageOps
+
+import recordmill
+
+SIDE = 208
+RIVALS = {"Hugging Face datasets": "hugging_face", "Daft": "daft", "LitData": "litdata"}
 
 
-def originals_in(source: Path) -> list[Path]:
-    return sorted(p for p in source.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+def run(bench: Bench) -> None:
+    many, large = inputs.photos(bench, 12_000), inputs.photos(bench, 200, "large_photos")
+    for title, folder in ("12,000 photos", many), ("200 photos of 12 megapixels", large):
+        # The large ones are all near-duplicates of two, and so cannot be split without a leak.
+        flags = ["--val-ratio=0"] if folder == large else []
+        ways = {"Recordmill": bench.build("images", folder, "--size", SIDE, *flags)}
+        for name, script in RIVALS.items():
+            ways[name] = bench.peer(f"run_{script}.py", folder, bench.output, group="rivals")
+        bench.compare(title, ways | {"A bare pool": bench.peer("bare_pool.py", folder)})
+    sizes = {f"{n:,} photos": inputs.photos(bench, n) for n in (200, 1200)}
+    ways = {name: bench.build("images", it, "--size", SIDE) for name, it in sizes.items()}
+    bench.compare("Fewer photos", {"Importing Beam": [PYTHON, "-c", "import apache_beam"]} | ways)
+    for folder in many, bench.data / "large_photos":
+        print(f"The worst photo of {folder.name}, against Pillow: {worst_psnr(folder):.1f} dB")
 
 
-def make_photos(source: Path, folder: Path, count: int) -> Path:
-    """Fill `folder` with `count` JPEGs in two class folders, unless an earlier run has."""
-    done = folder / ".done"
-    if not done.exists():
-        originals = originals_in(source)
-        if not originals:
-            raise SystemExit(f"{source} holds no JPEG files.")
-        jobs = [
-            (original, number // len(originals), folder / "ab"[number % 2] / f"{number}.jpg")
-            for number, original in zip(range(count), itertools.cycle(originals))
-        ]
-        with ProcessPoolExecutor() as pool:
-            list(pool.map(_vary, *zip(*jobs, strict=True), chunksize=100))
-        done.touch()
-    return folder
+def worst_psnr(photos: Path) -> float:
+    """Compare raw stored pixels with Pillow's full-size decode and bicubic resize."""
+    with tempfile.TemporaryDirectory() as output:
+        source = recordmill.Images(photos, size=SIDE, encoding="raw", labels="none")
+        examples = recordmill.build(source, output, val_ratio=0, max_rejects=0)["train"]
+        return min(_psnr(each["image"], photos / each["key"]) for each in examples)
 
 
-def link_some(source: Path, folder: Path, count: int) -> Path:
-    """Fill `folder` with `count` of the photos that `make_photos` made, evenly spread."""
-    photos = sorted(source.glob("*/*.jpg"))
-    for photo in photos[:: len(photos) // count][:count]:
-        link = folder / photo.relative_to(source)
-        link.parent.mkdir(parents=True, exist_ok=True)
-        if not link.exists():
-            link.hardlink_to(photo)
-    return folder
-
-
-def _vary(original: Path, variant: int, target: Path) -> None:
-    """Save a slightly cropped, maybe mirrored copy, at the original's own JPEG quality."""
-    with Image.open(original) as photo:
-        settings = {
-            "qtables": photo.quantization,
-            "subsampling": JpegImagePlugin.get_sampling(photo),
-        }
-        # Cropping by whole JPEG blocks keeps the file's size close to the original's.
-        left = min(variant // 2 % 3 * 16, photo.width // 2)
-        bottom = photo.height - min(variant // 6, photo.height // 2)
-        copy = photo.crop((left, 0, photo.width, bottom))
-    copy = copy.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if variant % 2 else copy
-    target.parent.mkdir(parents=True, exist_ok=True)
-    copy.save(target, **settings)
-
-
-def make_thumbnails(source: Path, folder: Path, count: int, suffix: str) -> Path:
-    """Fill `folder` with `count` distinct 32x32 crops in ten class folders, like CIFAR-10."""
-    done = folder / ".done"
-    if not done.exists():
-        photos = sorted(source.rglob("*.jpg"))
-        small = [Image.open(photo).convert("RGB").resize((48, 48)) for photo in photos]
-        for number in range(count):
-            top, left = divmod(number // len(small) * 7 % 17**2, 17)
-            path = folder / f"class{number % 10}" / f"{number}.{suffix}"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            small[number % len(small)].crop((left, top, left + 32, top + 32)).save(path)
-        done.touch()
-    return folder
+def _psnr(pixels: np.ndarray, path: Path) -> float:
+    with Image.open(path) as photo:
+        upright = ImageOps.exif_transpose(photo).convert("RGB")
+    reference = np.asarray(upright.resize(pixels.shape[1::-1], Image.Resampling.BICUBIC))
+    error = np.mean((pixels.astype(np.float32) - reference) ** 2)
+    return 10 * np.log10(255**2 / error) if error else np.inf

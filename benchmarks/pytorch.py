@@ -1,15 +1,13 @@
-"""An epoch in PyTorch, beside torchvision's ImageFolder and WebDataset. See docs/benchmarks.md."""
+"""An epoch in PyTorch, beside torchvision's ImageFolder and WebDataset."""
 
-import argparse
-import statistics
-import time
+import functools
 from pathlib import Path
 
+import inputs
 import torch
 import torchvision
 import webdataset
-from measure import parsed, report
-from photos import make_photos
+from measure import Bench
 from torchvision.transforms import v2
 
 import recordmill
@@ -20,7 +18,7 @@ SIDE, BATCH = 208, 32
 def loaders(photos: Path, work: Path, workers: int) -> dict[str, torch.utils.data.DataLoader]:
     """Each gives shuffled batches of uint8 images with channels first, and their labels."""
     data = recordmill.build(
-        recordmill.Images(photos, size=SIDE), work / "for-torch", val_ratio=0, shards=4
+        recordmill.Images(photos, size=SIDE), work / "built-photos", val_ratio=0, shards=4
     )
     if not (exported := work / "webdataset").exists():
         recordmill.export(data, exported, to="webdataset")
@@ -46,27 +44,12 @@ def loaders(photos: Path, work: Path, workers: int) -> dict[str, torch.utils.dat
     }
 
 
-def epoch_seconds(loader: torch.utils.data.DataLoader, count: int) -> float:
-    started = time.perf_counter()
+def epoch(loader: torch.utils.data.DataLoader) -> None:
     shapes = [images.shape for images, _ in loader]
-    seconds = time.perf_counter() - started
-    assert (sum(it[0] for it in shapes), shapes[0][1:]) == (count, (3, SIDE, SIDE))
-    return seconds
+    assert (sum(it[0] for it in shapes), shapes[0][1:]) == (12_000, (3, SIDE, SIDE))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of distinct JPEG photos")
-    with parsed(parser) as it:
-        photos = make_photos(it.photos, it.work / "photos-12000", 12_000)
-        ways = loaders(photos, it.work, workers=2)
-        runs = [[epoch_seconds(way, 12_000) for way in ways.values()] for _ in range(it.repeats)]
-        seconds = dict(zip(ways, map(statistics.median, zip(*runs, strict=True)), strict=True))
-        print(f"  Recordmill: {(ours := seconds.pop('Recordmill')):.2f} s")
-        for name, theirs in seconds.items():
-            least = 2.5 if name == "ImageFolder" else 1
-            report(f"times as fast as {name}, {theirs:.2f} s", theirs / ours, at_least=least)
-
-
-if __name__ == "__main__":
-    main()
+def run(bench: Bench) -> None:
+    ways = loaders(inputs.photos(bench, 12_000), bench.work, workers=2)
+    title = "A shuffled epoch of 12,000 photos in PyTorch"
+    bench.compare(title, {name: functools.partial(epoch, it) for name, it in ways.items()})

@@ -22,7 +22,7 @@ BICUBIC = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.catmull_
 def prepare(path):
     data = path.read_bytes()
     hashlib.sha256(data).hexdigest()
-    pixels = simplejpeg.decode_jpeg(data)
+    pixels = simplejpeg.decode_jpeg(data, min_height=3 * SIDE, min_width=3 * SIDE, min_factor=2)
     height, width, _ = pixels.shape
     source = simd.ImageData(width, height, simd.PixelType.U8x3, pixels.tobytes())
     result = simd.ImageData(SIDE, SIDE, simd.PixelType.U8x3)
@@ -33,4 +33,4 @@ def prepare(path):
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        print(sum(pool.map(prepare, Path(sys.argv[1]).glob("*/*.jpg"), chunksize=64)))
+        print(sum(pool.map(prepare, Path(sys.argv[1]).glob("*/*.jpg"), chunksize=16)))

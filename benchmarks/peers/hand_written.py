@@ -56,9 +56,3 @@ def tuned_rows(files, spec, batch_size, shuffle):
             num_parallel_calls=AUTOTUNE,
         )
     return batches.map(lambda batch: tf.io.parse_example(batch, spec), AUTOTUNE).prefetch(AUTOTUNE)
-
-
-def single_rows(files, spec, batch_size):
-    records = tf.data.TFRecordDataset(files, "GZIP")
-    rows = records.map(lambda record: tf.io.parse_single_example(record, spec), AUTOTUNE)
-    return rows.batch(batch_size).prefetch(AUTOTUNE)

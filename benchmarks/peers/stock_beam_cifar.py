@@ -2,7 +2,7 @@
 
     python stock_beam_cifar.py FOLDER OUTPUT multi_threading|multi_processing
 
-Like the peer for photos, it builds each Example without importing TensorFlow.
+It builds each Example without importing TensorFlow, which would take seconds.
 """
 
 import os
