@@ -46,7 +46,10 @@ class Flat:
         else:
             self.shapes = np.tile(np.array(values.shape[1:], np.int64), (len(values), 1))
             self.sizes = np.full(len(values), math.prod(values.shape[1:]))
-            items = values.reshape(-1)
+            items = np.ma.compressed(values)
+            if np.ma.is_masked(values):
+                self.missing = np.ma.getmaskarray(values)
+                self.sizes[self.missing] = 0
         dtype = np.dtype(feature.dtype) if codec_for(feature).is_numeric else items.dtype
         self.items = np.ascontiguousarray(items, dtype.newbyteorder("<"))
 

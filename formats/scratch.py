@@ -23,7 +23,15 @@ _PLAIN_TYPES = {
     "collections": {"Counter"},
     "fractions": {"Fraction"},
     "msgspec": {"_rebuild", "rebuild", "UNSET"},
-    "numpy": {"_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar"},
+    "numpy": {
+        "_reconstruct",
+        "_frombuffer",
+        "ndarray",
+        "dtype",
+        "scalar",
+        "_mareconstruct",
+        "MaskedArray",
+    },
     "pyarrow": {"_restore_array", "py_buffer", "type_for_alias", "timestamp"},
 }
 

@@ -27,7 +27,7 @@ from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.examples.elements import checked
+from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
 from recordmill.sources.tables.given_rows import convert_rows
 from recordmill.storage.base import in_threads
@@ -213,7 +213,8 @@ class Preprocessor:
                 columns |= file_codec(feature).file_columns(name, stored)
             elif name not in columns:
                 arrays = [checked({name: it.get(name)}, {name: feature}).get(name) for it in rows]
-                columns |= codec_for(feature).to_columns(name, Flat(arrays, feature), None)
+                flat = Flat([None if it is None else as_array(it) for it in arrays], feature)
+                columns |= codec_for(feature).to_columns(name, flat, None)
         return columns
 
 

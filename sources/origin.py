@@ -3,11 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from recordmill.errors import DataError
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
 from recordmill.store.parts import stage_rejects
 from recordmill.text import natural_order, printable
+
+FILE_LINES = 2**32
 
 
 class Origin(NamedTuple):
@@ -16,11 +21,28 @@ class Origin(NamedTuple):
     file: str
     line: int
     split: str | None = None
+    others: tuple[str, ...] = ()
+    """Any further files in the block. The lines of the nth are numbered from n * FILE_LINES."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The keys of all its files."""
+        return self.file, *self.others
+
+    def locate(self, line: int) -> tuple[str, int]:
+        """Return the file that one of the block's lines is in, and its number there."""
+        number, line = divmod(int(line), FILE_LINES) if self.others else (0, line)
+        return self.others[number - 1] if number else self.file, line
+
+    def locate_all(self, lines: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Like `locate`, but return each file as its place in `files`."""
+        return np.divmod(lines, FILE_LINES) if self.others else (np.zeros_like(lines), lines)
 
     @property
     def order(self) -> str:
         """What blocks sort by, to be in the order of the source. No two blocks share it."""
-        return f"{natural_order(self.file)}\0{self.line:020d}"
+        file, line = self.locate(self.line)
+        return f"{natural_order(file)}\0{line:020d}"
 
     @property
     def held_out(self) -> bool:
@@ -28,8 +50,8 @@ class Origin(NamedTuple):
         return self.split not in (None, "train")
 
     def key(self, line: int) -> str:
-        """Return the name of one of the file's rows, for messages and rejects.jsonl."""
-        return f"{self.file}:{line}"
+        """Return the name of one of the block's rows, for messages and rejects.jsonl."""
+        return "{}:{}".format(*self.locate(line))
 
     def reject(
         self,

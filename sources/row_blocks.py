@@ -22,7 +22,7 @@ from recordmill.store.corrections import Corrected
 
 
 class ExampleBatch(NamedTuple):
-    """Consecutive examples of one file: their index, and a column for each feature."""
+    """Consecutive examples: their index, and a column for each feature."""
 
     origin: Origin
     index: pa.RecordBatch
@@ -93,9 +93,11 @@ def index_rows(
         if values.null_count
         for row in pc.indices_nonzero(values.is_null()).to_pylist()
     }
-    more |= yield from link_rows(origin, columns, schema, hints)
+    more |= yield from link_rows(origin, lines, columns, schema, hints)
     cells = pa.record_batch(columns)
-    index = pa.record_batch({"line": lines, "id": ids, "class_ids": labels, **more})
+    files, in_file = origin.locate_all(lines)
+    more["file"] = pa.DictionaryArray.from_arrays(files.astype(np.int32), origin.files)
+    index = pa.record_batch({"line": in_file, "id": ids, "class_ids": labels, **more})
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():
         reasons = {int(lines[row]): why for row, why in faults.items()}
@@ -113,7 +115,9 @@ def row_keys(
 ) -> pa.Array:
     """Return what people call each row: its key as `head` shows it, or else its file and line."""
     if not schema.key:
-        return pc.binary_join_element_wise(origin.file, pa.array(lines).cast(pa.string()), ":")
+        files, lines = origin.locate_all(lines)
+        names = pa.array(origin.files).take(files)
+        return pc.binary_join_element_wise(names, pa.array(lines).cast(pa.string()), ":")
     keys, feature = columns[schema.key], schema[schema.key]
     if pa.types.is_string(keys.type):
         return keys

@@ -10,6 +10,7 @@ import pyarrow as pa
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import is_list, items, with_items
+from recordmill.formats.ranges import Positions
 from recordmill.schemas.features import Time
 from recordmill.schemas.schema import Schema
 from recordmill.sources.link_stats import Facts, LinkStats, Sample, count_steps, label_numbers
@@ -31,10 +32,10 @@ class Hints(NamedTuple):
 
 
 def link_rows(
-    origin: Origin, columns: Mapping[str, pa.Array], schema: Schema, hints: Hints
+    origin: Origin, lines: Positions, columns: Mapping[str, pa.Array], schema: Schema, hints: Hints
 ) -> Generator[LinkStats, None, dict[str, Hashes]]:
     """Return those columns of the index, and yield their stats."""
-    count = len(next(iter(columns.values())))
+    count, files = len(lines), origin.locate_all(lines)[0]
     # A column such as `label/shape` is part of the feature that it is named for.
     features = {it: it if it in schema.features else it.rpartition("/")[0] for it in columns}
     inputs = {n: it for n, it in columns.items() if features[n] not in (schema.key, schema.label)}
@@ -48,7 +49,7 @@ def link_rows(
             is_whole = pa.types.is_integer(column.type)
             cells.append((np.asarray(column.fill_null(0)) if is_whole else hashes).astype(np.int32))
 
-    links = {n: np.repeat(it, count) for n, it in path_links(pa.array([origin.file])) if it.any()}
+    links = {n: it[files] for n, it in path_links(pa.array(origin.files)) if it.any()}
     links.pop(ID, None)  # --group-by takes no pattern for the files of rows.
     # A pipeline's examples may be files, whose keys are their paths.
     keys = columns.get(schema.key or "", pa.nulls(count))

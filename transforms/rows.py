@@ -202,7 +202,7 @@ def _converted(
         predefined = (
             repeated(str(origin.split), len(index)) if origin.held_out else pa.nulls(len(index))
         )
-        index = with_columns(index, file=repeated(origin.file, len(index)), predefined=predefined)
+        index = with_columns(index, predefined=predefined)
         index = with_columns(index, file_set=repeated(file_set, len(index))) if file_set else index
         batch = yield from stage_batch(origin.order, index, values, context, context.scratch)
         yield batch._replace(file_set=file_set)

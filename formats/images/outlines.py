@@ -1,6 +1,5 @@
 """Polygons and COCO's run-length encoding (RLE) to pixels and back, by way of pycocotools."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from pycocotools import mask as coco
 
 from recordmill.errors import BadInputError
+from recordmill.formats.images.patches import Patch
 
 Runs = Sequence[tuple[int, str]]
 """Each class id with its runs as Kaggle writes them: the first pixel and the length of each."""
@@ -23,13 +23,13 @@ class Rle(msgspec.Struct, frozen=True, gc=False):
     counts: str | list[int]
 
 
-def fill_polygons(polygons: Sequence[NDArray[Any]], height: int, width: int) -> NDArray[np.uint8]:
+def fill_polygons(polygons: Sequence[NDArray[Any]], height: int, width: int) -> Patch:
     """Return the union of polygons, each an array of three or more rows of x and y."""
     encoded = coco.frPyObjects([each.ravel().tolist() for each in polygons], height, width)
     return _decoded(coco.merge(encoded))
 
 
-def decode_rle(rle: Rle, max_pixels: int) -> NDArray[np.uint8]:
+def decode_rle(rle: Rle, max_pixels: int) -> Patch:
     """Return the pixels of an RLE. Raises BadInputError."""
     return _decoded(_checked(rle, max_pixels))
 
@@ -90,6 +90,10 @@ def _runs(text: str) -> list[int]:
     return runs
 
 
-def _decoded(encoded: Any) -> NDArray[np.uint8]:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # From NumPy 2.
-        return np.ascontiguousarray(coco.decode(encoded))
+def _decoded(encoded: Any) -> Patch:
+    """Decode only the columns that the mask covers."""
+    (height, width), edges = encoded["size"], np.cumsum(_runs(encoded["counts"].decode()))
+    left, top, across, down = map(int, coco.toBbox(encoded))
+    lengths = np.diff(edges.clip(left * height, (left + across) * height), prepend=left * height)
+    columns = (np.arange(len(lengths)) & 1).astype(np.uint8).repeat(lengths).reshape(across, height)
+    return Patch((height, width), columns.T[top : top + down], top, left)

@@ -76,11 +76,13 @@ def png_of_16_bits(pixels: Deep) -> bytes:
     rows = pixels.astype(">u2", order="C").view(np.uint8).reshape(height, -1)
     # The filter 2 holds each row as its difference from the one above.
     filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, 2, axis=1)
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, COLOR_TYPES[channels], 0, 0, 0),
-        b"IDAT" + zlib.compress(filtered.tobytes(), 3),
-        b"IEND",
-    )
+    return png_file(zlib.compress(filtered.tobytes(), 3), width, height, 16, channels)
+
+
+def png_file(deflated: bytes, width: int, height: int, depth: int, channels: int) -> bytes:
+    """Return a PNG file, given the zlib stream of its filtered rows."""
+    header = struct.pack(">IIBBBBB", width, height, depth, COLOR_TYPES[channels], 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + deflated, b"IEND"
     framed = ((len(each) - 4).to_bytes(4) + each + zlib.crc32(each).to_bytes(4) for each in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 

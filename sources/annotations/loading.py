@@ -204,7 +204,7 @@ def _extent(counts: NDArray[Any]) -> tuple[float, float]:
 
 def _drawn(placer: Placer, found: Object, frame: Frame, file: str) -> bytes:
     try:
-        return png_bytes(placer.draw(found, frame)[..., None])
+        return placer.draw(found, frame)
     except BadInputError as error:
         raise BadInputError(f"{file}, {found.where}: {error}") from None
 

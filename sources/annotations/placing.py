@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
-from recordmill.formats.images.orientation import TURNS, turn, turned_size
+from recordmill.formats.images.orientation import TURNS, turned_size
 from recordmill.formats.images.outlines import Runs, decode_rle, fill_polygons, fill_runs
+from recordmill.formats.images.patches import Patch, png_of_patches
 from recordmill.formats.images.resizing import Axis, resize_axes
 from recordmill.schemas.features import Preprocessing
 from recordmill.schemas.manifest import Pixels
@@ -133,15 +134,14 @@ class Placer:
         points = self._keypoints(found.keypoints, frame, repairs) if found.keypoints else {}
         return PlacedObject(found, (y1, x1, y2, x2), points), repairs
 
-    def draw(self, found: Object, frame: Frame) -> NDArray[np.uint8]:
-        """Return an object's mask. Raises BadInputError."""
-        across, down = self.across, self.down
-        mask = np.zeros((down.stored, across.stored), np.uint8)
+    def draw(self, found: Object, frame: Frame) -> bytes:
+        """Return an object's mask as a PNG. Raises BadInputError."""
+        across, down, what = self.across, self.down, "its RLE is for an image"
+        patches = [self._resampled(decode_rle(it, self._max_pixels), what) for it in found.rles]
         if polygons := [self._polygon(each, frame) for each in found.polygons if len(each) >= 6]:
-            self._inside(mask)[:] = fill_polygons(polygons, down.size, across.size)
-        for rle in found.rles:
-            mask |= self.resample(decode_rle(rle, self._max_pixels), 0, "its RLE is for an image")
-        return mask
+            _, pixels, top, left = fill_polygons(polygons, down.size, across.size)
+            patches.append(self._padded(pixels, top, left))
+        return png_of_patches(patches, down.stored, across.stored)
 
     def from_runs(self, runs: Runs) -> NDArray[np.int32]:
         """Return the mask of runs, which do not say how large their photo is."""
@@ -149,18 +149,24 @@ class Placer:
 
     def resample(self, values: NDArray[Any], padding: int, what: str) -> NDArray[Any]:
         """Return a mask of the photo as one of the stored image, by the nearest pixel."""
-        frame = self.frame_of_pixels(values.shape[1], values.shape[0], what)
-        values = turn(values, frame.orientation)
-        (width, height), (rows, columns) = self._photo.original, values.shape
-        stored = np.full((self.down.stored, self.across.stored), padding, values.dtype)
-        chosen = values[_nearest(self.down, rows, height)]
-        self._inside(stored)[:] = chosen[:, _nearest(self.across, columns, width)]
+        patch = self._resampled(Patch(values.shape, values), what)
+        stored = np.full(patch.shape, padding, values.dtype)
+        patch.within(stored)[:] = patch.pixels
         return stored
 
-    def _inside(self, stored: NDArray[Any]) -> NDArray[Any]:
-        """Return a view of all but the padding."""
-        rows, columns = (slice(it.offset, it.offset + it.size) for it in (self.down, self.across))
-        return stored[rows, columns]
+    def _resampled(self, patch: Patch, what: str) -> Patch:
+        frame = self.frame_of_pixels(*patch.shape[::-1], what)
+        shape, pixels, *corner = patch.turned(frame.orientation)
+        for n, axis in enumerate((self.down, self.across)):
+            nearest = _nearest(axis, shape[n], self._photo.original[1 - n]) - corner[n]
+            corner[n], stop = nearest.searchsorted((0, pixels.shape[n])).tolist()
+            pixels = pixels.take(nearest[corner[n] : stop], n)
+        return self._padded(pixels, *corner)
+
+    def _padded(self, pixels: NDArray[Any], top: int, left: int) -> Patch:
+        """Return a part of the stored image, given where it is if there were no padding."""
+        down, across = self.down, self.across
+        return Patch((down.stored, across.stored), pixels, top + down.offset, left + across.offset)
 
     def _polygon(self, flat: Sequence[float], frame: Frame) -> NDArray[np.float64]:
         """Return a polygon in the pixels of the stored image less its padding."""

@@ -11,13 +11,17 @@ from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.schemas.features import Feature
+from recordmill.schemas.features import Bytes, Feature, Number, Text
 from recordmill.schemas.specs import DTYPES, MAX_EXAMPLE_BYTES, plain_feature
-from recordmill.sources.examples.stats import BLOCK_BYTES, BLOCK_ROWS, Loaded, dtype_of
+from recordmill.sources.examples.stats import BLOCK_BYTES, BLOCK_ROWS, Loaded, Values, dtype_of
 from recordmill.text import quoted, some
 
-Element = dict[str, NDArray[Any]]
+Element = dict[str, Any]
+"""Arrays, and single values that need no converting. As arrays, they take ten times as long."""
 
+_SINGLES = {float: "float64", bool: "bool"} | {np.dtype(it).type: it for it in DTYPES}
+_LONGEST_SINGLE = 2**16
+_SURROGATES = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile(r"[\0-\x08\x0e-\x1f]")
 
 
@@ -65,7 +69,7 @@ def as_text_if_it_is(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
-    """Return an element's values as arrays, less any that are None. Raises BadInputError.
+    """Return an element's values, less any that are None. Raises BadInputError.
 
     Without `features`, any numbers and strings will do.
     """
@@ -76,6 +80,9 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
     result = {}
     for name in element if features is None else features:
         value, feature = element.get(name), features and features[name]
+        if (dtype := _single_dtype(value)) and (not feature or dtype == _takes_as_it_is(feature)):
+            result[name] = value
+            continue
         try:
             if value is not None:
                 array = as_array(value).copy()  # A program may fill one buffer again and again.
@@ -87,7 +94,7 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
             raise BadInputError(
                 f"feature {quoted(name)}: found {error}, expected {expected}"
             ) from None
-    if (size := sum(map(_size, result.values()))) > MAX_EXAMPLE_BYTES:
+    if (size := _size(result)) > MAX_EXAMPLE_BYTES:
         raise BadInputError(f"its {size:,} bytes are over the limit of {MAX_EXAMPLE_BYTES:,}")
     return result
 
@@ -96,7 +103,7 @@ def checked_result(result: Any, before: Mapping[str, Feature]) -> Element:
     """Check what a user's code has made of an example. A class must still be one of its classes."""
     element = checked(result, None)
     for name in element.keys() & before.keys():
-        codec_for(before[name]).check_result(name, element[name])
+        codec_for(before[name]).check_result(name, np.asarray(element[name]))
     classes = {n: f for n, f in before.items() if f.class_names is not None and n in element}
     return element | checked({name: element[name] for name in classes}, classes)
 
@@ -107,7 +114,14 @@ def checked_like(element: Any, seen: dict[str, Feature]) -> Element:
     A feature keeps the dtype and the number of axes that it first had, except that int64 may
     become float64: a program writes 0 as readily as 0.0.
     """
-    arrays = checked(element, None)
+    values = checked(element, None)
+    arrays = {
+        name: as_array(value)
+        for name, value in values.items()
+        if name not in seen or not (it := _single_dtype(value)) or it != _takes_as_it_is(seen[name])
+    }
+    if not arrays:
+        return values
     for name, array in arrays.items():
         if name in seen and seen[name].dtype == "int64" and array.dtype.name == "float64":
             seen[name] = msgspec.structs.replace(seen[name], dtype="float64")
@@ -117,8 +131,8 @@ def checked_like(element: Any, seen: dict[str, Feature]) -> Element:
             except UsageError as error:
                 raise BadInputError(str(error)) from None
             seen[name] = msgspec.structs.replace(feature, optional=True)
-    known = checked({name: element[name] for name in arrays.keys() & seen.keys()}, seen)
-    return arrays | known
+    known = {name: seen[name] for name in seen if name in arrays}
+    return values | checked({name: values[name] for name in known}, known)
 
 
 def into_blocks(
@@ -129,7 +143,7 @@ def into_blocks(
     size, rejects = 0, {} if rejects is None else rejects
     for line, element in elements:
         block[line] = element
-        size += sum(map(_size, element.values())) + 128 * len(element)
+        size += _size(element) + 128 * len(element)
         if size >= BLOCK_BYTES or len(block) == BLOCK_ROWS:
             yield _loaded(block, rejects)
             block, size = {}, 0
@@ -140,13 +154,49 @@ def into_blocks(
 
 def _loaded(block: Mapping[int, Element], rejects: dict[int, str]) -> Loaded:
     names = dict.fromkeys(name for element in block.values() for name in element)
-    values = {name: [element.get(name) for element in block.values()] for name in names}
+    values = {name: _column([element.get(name) for element in block.values()]) for name in names}
     return Loaded(np.array(list(block), np.int64), values, rejects=rejects.copy())
 
 
-def _size(array: NDArray[Any]) -> int:
-    return sum(map(len, array.flat)) if array.dtype == object else array.nbytes
+def _column(values: list[Any]) -> Values:
+    """Return one feature's values as one array, if they are all single and of one type."""
+    kinds = set(map(type, values)) - {type(None)}
+    first = next(it for it in values if it is not None)
+    if len(kinds) > 1 or isinstance(first, np.ndarray):
+        return [it if it is None or isinstance(it, np.ndarray) else as_array(it) for it in values]
+    dtype = object if isinstance(first, str | bytes) else _single_dtype(first)
+    column = np.array([first if it is None else it for it in values], dtype)
+    missing = [it is None for it in values]
+    return np.ma.MaskedArray(column, missing) if any(missing) else column
+
+
+def _single_dtype(value: Any) -> str | None:
+    """Return what `dtype_of` would, for a value that cannot change and needs no checking."""
+    if (kind := type(value)) is int:
+        return "int64" if -(2**63) <= value < 2**63 else None
+    if kind is str:
+        return "text" if len(value) < _LONGEST_SINGLE and _is_unicode(value) else None
+    return "bytes" if kind is bytes and len(value) < _LONGEST_SINGLE else _SINGLES.get(kind)
+
+
+def _takes_as_it_is(feature: Feature) -> str | None:
+    """Return the dtype of which any single value suits a feature."""
+    kind = type(feature)
+    dtype = (
+        "text" if kind is Text else "bytes" if kind is Bytes else kind is Number and feature.dtype
+    )
+    return dtype if dtype and not feature.shape else None
+
+
+def _size(element: Element) -> int:
+    size = 0
+    for value in element.values():
+        if isinstance(value, np.ndarray):
+            size += sum(map(len, value.flat)) if value.dtype == object else value.nbytes
+        elif isinstance(value, (str, bytes)):
+            size += len(value)
+    return size
 
 
 def _is_unicode(text: str) -> bool:
-    return text.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in text)
+    return text.isascii() or not _SURROGATES.search(text)

@@ -46,7 +46,7 @@ def _single_texts(values: Values) -> pa.Array | None:
 
 
 def _text(value: Any) -> str | None:
-    if value is None or not np.size(value):
+    if value is None or value is np.ma.masked or not np.size(value):
         return None
     cell = np.ravel(value)[0]
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

@@ -25,7 +25,7 @@ _SMALL_INTEGERS = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32
 Values = NDArray[Any] | list[NDArray[Any] | None]
 """One feature of consecutive examples. In a list shapes may vary, and None is a missing value.
 
-Text and bytes are arrays of objects.
+Text and bytes are arrays of objects. An array of single values is masked if any is missing.
 """
 
 
@@ -174,7 +174,9 @@ class ExampleStats(Stats):
                 return
             sizes, flat = set(map(len, found)), np.concatenate(found)
         else:
-            sizes, flat = {math.prod(values.shape[1:])}, values.ravel()
+            sizes, flat = {math.prod(values.shape[1:])}, np.ma.compressed(values)
+            if values.size and not flat.size:
+                return
         distinct = None
         if max(sizes) <= 1:
             distinct = set((flat if flat.dtype == object else np.unique(flat)).tolist())
@@ -190,7 +192,7 @@ def stats_of_block(origin: Origin, loaded: Loaded, label: str | None) -> Example
         if isinstance(values, list):
             found = {(dtype_of(each), each.shape) for each in values if each is not None}
         else:
-            found = {(dtype_of(values), values.shape[1:])}
+            found = {(dtype_of(np.asarray(values)), values.shape[1:])}
         for dtype, shape in sorted(found):
             stats.add(
                 name, Kind(dtype, shape, (origin.order, position), origin.file, loaded.roles.widens)

@@ -25,7 +25,7 @@ _UNORDERED = [(0, 0), (0, 0)]
 def find_counters(cells: Cells) -> dict[str, Ranges]:
     """Return the ranges of a block's columns that are named as a counter is."""
     return {
-        name: _ranges(column)
+        name: _ranges_by_file(column, cells)
         for position, (name, column) in enumerate(cells.columns.items())
         if len(column)
         and (_NAMES.fullmatch(name) or (not position and name in {*cells.unnamed, "index"}))
@@ -62,6 +62,13 @@ def choose_key(
             f"({type_flag(name, 'int64')} makes it an input).",
         )
     return key
+
+
+def _ranges_by_file(column: pa.Array, cells: Cells) -> Ranges:
+    files = cells.origin.locate_all(cells.lines)[0]
+    bounds = itertools.pairwise([0, *(np.flatnonzero(np.diff(files)) + 1).tolist(), len(files)])
+    found = [_ranges(column[start:end]) for start, end in bounds]
+    return None if None in found else [it for each in found for it in each or ()]
 
 
 def _ranges(column: pa.Array) -> Ranges:

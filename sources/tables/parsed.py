@@ -17,7 +17,7 @@ SHEET = "\x1f"
 
 
 class Cells(NamedTuple):
-    """Consecutive rows of one file. A blank cell is null."""
+    """Consecutive rows of one file, or of some small ones. A blank cell is null."""
 
     origin: Origin
     style: str

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from recordmill.reporting.findings import (
     Question,
 )
 from recordmill.reporting.stats import Merged, Stats
+from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.tables import Table
 from recordmill.sources.encodings import held_encodings
 from recordmill.sources.globs import Accept
@@ -31,6 +32,7 @@ from recordmill.sources.tables.ids import StagedIds, stage_ids, with_id_key
 from recordmill.sources.tables.parsed import Cells, TablePart
 from recordmill.sources.tables.partitions import with_partitions
 from recordmill.sources.tables.plan import TablePlan, plan_table
+from recordmill.sources.tables.small_files import SMALL_BYTES, Parts, file_sets
 from recordmill.sources.tables.splits import by_split
 from recordmill.sources.tables.stacks import with_stacks
 from recordmill.sources.tables.stats import ParsedBlock, TableStats, parse_cells
@@ -61,6 +63,13 @@ class TableReader(RowReader[Table]):
                     "a glob."
                 )
 
+    def file_group(self, item: SourceFile) -> str:
+        folder = item.key.rpartition("/")[0]
+        return f"{folder}/\0{item.split}" if item.size <= SMALL_BYTES else item.key
+
+    def divide(self, files: list[SourceFile], earlier: Mapping[str, str]) -> Iterator[FileSet]:
+        return file_sets(files, earlier)
+
     def cut(self, file_set: FileSet) -> Iterator[TablePart | Finding]:
         held, encodings = self._held
         table = self.source
@@ -72,8 +81,15 @@ class TableReader(RowReader[Table]):
             table = dataclasses.replace(table, sheet=held.sheet)
         if table.sheet:
             yield from (Code(_SHEET_CHOSEN), Guess({"sheet": table.sheet}))
+        parts = []
         for item in file_set.files:
-            yield from cut_file(item, table, self.context.scratch, held, encodings)
+            for found in cut_file(item, table, self.context.scratch, held, encodings):
+                if isinstance(found, Finding) or len(file_set.files) == 1:
+                    yield found
+                else:
+                    parts.append(found)
+        if parts:
+            yield Parts(parts)
 
     def parse(self, part: TablePart) -> Iterator[ParsedBlock | Stats | Finding]:
         for cells in part.read():

@@ -29,7 +29,7 @@ from recordmill.text import find_column, printable
 
 
 class ParsedBlock(NamedTuple):
-    """Consecutive rows of one file, staged as they were parsed."""
+    """Consecutive rows, staged as they were parsed."""
 
     origin: Origin
     style: str
@@ -135,7 +135,7 @@ def stats_of(cells: Cells, table: Table, held: Table | None) -> TableStats:
     file = FileColumns(split, positions, cells.header if table.names else (), style == JSON)
     stats = TableStats(
         rows=len(cells.lines),
-        files={origin.file: file},
+        files=dict.fromkeys(origin.files, file),
         profiles={
             (name, style): profile_column(
                 cells, name, None if name in mapped else asked.get(name), table

@@ -34,7 +34,7 @@ from recordmill.schemas.features import (
     Waveform,
 )
 from recordmill.schemas.schema import Schema
-from recordmill.sources.examples.elements import checked
+from recordmill.sources.examples.elements import as_array, checked
 from recordmill.store.split_reader import Records
 
 DEEP = np.arange(18, dtype=np.uint16).reshape(2, 3, 3) * 3001
@@ -117,6 +117,7 @@ REFUSED = [
 def records_of(values, schema):
     feature = schema["x"]
     arrays = [checked({"x": value}, schema.features).get("x") for value in values]
+    arrays = [None if it is None else as_array(it) for it in arrays]
     columns = codec_for(feature).to_columns("x", Flat(arrays, feature), feature.class_names)
     return encode_examples(stored_columns(columns, schema)).to_pylist()
 

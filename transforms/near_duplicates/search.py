@@ -11,10 +11,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.arrow_blobs import load, part_count
 from recordmill.formats.draws import draws
+from recordmill.formats.hashing import places_among
 from recordmill.formats.images.fingerprints import (
     BLANK,
     MIRROR,
@@ -39,6 +41,7 @@ _ENTRY = np.dtype(
     [("code", "u4"), ("id", "u8"), ("is_new", "?"), ("is_symbol", "?"), ("view", "i1", TERMS)]
 )
 _ODD = MIRROR < 0
+_INFINITY = np.float32("inf").view(np.uint32)
 
 
 class NewCells(Stats):
@@ -162,27 +165,48 @@ def _staged(
 
 
 def _alike(entries: NDArray[Any], least: float) -> NDArray[Any]:
-    """Return the pairs within each run of some entries that score `least`, and have a new image."""
+    """Return each entry's closest pairs in its run that score `least`, and have a new image."""
     vectors = unit_vectors(np.pad(entries["view"], ((0, -len(entries) % _RUN), (0, 0))))
     runs = vectors.reshape(-1, _RUN, TERMS)
-    cosines = (runs @ np.ascontiguousarray(runs.swapaxes(1, 2))).reshape(-1)
+    cosines = (runs @ np.ascontiguousarray(runs.swapaxes(1, 2))).reshape(-1, _RUN)
     cosines.reshape(len(runs), -1)[:, :: _RUN + 1] = 0
     least -= 1e-4  # Scores are rounded.
-    found = np.flatnonzero(cosines >= least)
-    rows = found // _RUN
-    others = rows - rows % _RUN + found % _RUN
-    ids, is_new, is_symbol = (entries[name].copy() for name in ("id", "is_new", "is_symbol"))
-    distances = (1 - cosines[found]) * strictness(is_symbol[rows] & is_symbol[others])
-    kept = (ids[rows] < ids[others]) & (is_new[rows] | is_new[others]) & (distances <= 1 - least)
-    columns = ids[rows[kept]], ids[others[kept]], distances[kept]
-    return _closest(np.rec.fromarrays(columns, CANDIDATE).view(np.ndarray))
+    rows = np.flatnonzero(cosines.max(axis=1) >= least)
+    ids, is_new, is_symbol = (
+        np.pad(entries[name], (0, len(vectors) - len(entries)))
+        for name in ("id", "is_new", "is_symbol")
+    )
+
+    def of_run(values: NDArray[Any]) -> Any:
+        return values.reshape(-1, _RUN)[rows // _RUN]
+
+    distances = np.abs(1 - cosines[rows])
+    if is_symbol.any():
+        distances *= strictness(is_symbol[rows, None] & of_run(is_symbol))
+    is_wanted = (ids[rows, None] < of_run(ids)) & (is_new[rows, None] | of_run(is_new))
+    # Positive floats sort as their bits do. With its column in the lowest, none is tied.
+    keys = distances.view(np.uint32) & ~np.uint32(_RUN - 1) | np.arange(_RUN, dtype=np.uint32)
+    keys |= ~is_wanted * _INFINITY
+    keys = np.sort(keys)[:, :MOST_PAIRS]
+    near, nth = np.nonzero(keys <= np.float32(1 - least).view(np.uint32))
+    rows, keys = rows[near], keys[near, nth]
+    columns = ids[rows], ids[rows - rows % _RUN + keys % _RUN], (keys - keys % _RUN).view("f4")
+    return np.rec.fromarrays(columns, CANDIDATE).view(np.ndarray)
 
 
 def _closest(pairs: NDArray[Any]) -> NDArray[Any]:
     """Return each pair once, and only the closest of those that share their first image."""
-    pairs = _take(pairs, np.lexsort((pairs["distance"], pairs["b"], pairs["a"])))
-    repeats = (pairs["a"][1:] == pairs["a"][:-1]) & (pairs["b"][1:] == pairs["b"][:-1])
-    pairs = np.delete(pairs, np.flatnonzero(repeats) + 1)
-    pairs = _take(pairs, np.lexsort((pairs["distance"], pairs["a"])))
-    places = np.arange(len(pairs)) - pairs["a"].searchsorted(pairs["a"])
-    return _take(pairs, np.flatnonzero(places < MOST_PAIRS))
+    ids = np.sort(pc.unique(ends := np.concatenate([pairs["a"], pairs["b"]])))
+    a, b = places_among(ends, ids).reshape(2, -1)
+    # Sorting one number for each pair is twenty times as fast as sorting by three.
+    wide = len(ids).bit_length()
+    fine = min(63 - 2 * wide, 31)
+    distances = pairs["distance"].view(np.int32) >> 31 - fine
+    keys = np.sort((a << wide | b) << fine | distances)
+    keys = keys[np.diff(keys >> fine, prepend=-1) > 0]
+    a, b, distances = keys >> fine + wide, keys >> fine & 2**wide - 1, keys & 2**fine - 1
+    keys = np.sort((a << fine | distances) << wide | b)
+    keys = keys[np.append(np.full(MOST_PAIRS, -1), a)[: len(a)] != a]
+    distances = ((keys >> wide & 2**fine - 1) << 31 - fine).astype(np.int32).view("f4")
+    columns = ids[keys >> fine + wide], ids[keys & 2**wide - 1], distances
+    return np.rec.fromarrays(columns, CANDIDATE).view(np.ndarray)
