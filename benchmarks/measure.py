@@ -100,6 +100,9 @@ def show(title: str, runs: Mapping[str, Sequence[Run]]) -> dict[str, Run]:
 
 def run_once(command: Sequence[object]) -> Run:
     """Run a command, and leave what it writes."""
+    for path in (it for it in command[1:] if isinstance(it, Path)):  # No run finds them cold.
+        for file in filter(Path.is_file, (path, *path.rglob("*"))):
+            file.read_bytes()
     os.sync()  # So that no run pays for what the last one left unwritten.
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()

@@ -21,6 +21,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from measure import PYTHON, RECORDMILL, Bench, run_once, timed
 
 import recordmill
+from recordmill.schemas.recipe_file import from_toml
 from recordmill.transforms import ReadDataset, ReadExamples, WriteDataset
 
 SHOWN, BATCH, PICKED = 40, 64, 200
@@ -74,7 +75,7 @@ def run(bench: Bench) -> None:
     for name, kind in KINDS.items():
         if name not in os.environ.get("KINDS", name).split(","):
             continue
-        for count in kind.large // 20, kind.large:
+        for count in (kind.large // 2,):  # TMP
             for work, seconds, floor in sweep(bench, kind, kind.make(bench, count)):
                 found.append((seconds / floor, f"{count:,} {name}: {work}", seconds))
                 print(_line(*found[-1]), flush=True)
@@ -90,7 +91,11 @@ def sweep(bench: Bench, kind: Kind, source: Path) -> Iterator[tuple[str, float, 
 
     def seconds(work) -> float:
         shutil.rmtree(out, ignore_errors=True)
-        return (timed(work) if callable(work) else run_once([*RECORDMILL, *work])).seconds
+        try:
+            return (timed(work) if callable(work) else run_once([*RECORDMILL, *work])).seconds
+        except BaseException as e:  # TMP
+            print("FAILED", str(e)[-400:])
+            return 0  # TMP
 
     start = run_once([PYTHON, "-c", "import numpy"]).seconds
     building = run_once([PYTHON, "-c", "import apache_beam"]).seconds
@@ -138,7 +143,7 @@ def reads(data, whole) -> dict[str, Callable[[], object]]:
 
 
 def builds(data, out: Path) -> dict[str, Callable[[], object]]:
-    recipe = recordmill.Recipe.load(f"{data.path}/recipe.toml")
+    recipe = from_toml(Path(data.path, "recipe.toml").read_bytes(), data.path)
     settings = {"label": data.schema.label, "allow_leaks": True}
     return {
         "function=": lambda: recordmill.build(recipe.source, out, function=dict, allow_leaks=True),

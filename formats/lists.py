@@ -105,14 +105,33 @@ class Distinct(NamedTuple):
     @classmethod
     def by(cls, *columns: Any) -> "Distinct":
         """Return the kinds of rows. Null is a value like any other."""
-        of_row = _numbered(columns[0])
-        for numbers in map(_numbered, columns[1:]):
-            of_row = _numbered(of_row * (numbers.max(initial=0) + 1) + numbers)
-        is_first = np.diff(np.maximum.accumulate(of_row), prepend=-1) > 0
-        return cls(np.flatnonzero(is_first), of_row, np.bincount(of_row).tolist())
+        kinds, size = np.zeros(len(columns[0]), np.int64), 1
+        for numbers, count in map(_numbered, columns):
+            if count > 1:
+                kinds, size = kinds * count + numbers, size * count
+            if size > len(kinds):
+                kinds, size = _hashed(kinds)
+        firsts = np.full(size, len(kinds))
+        np.minimum.at(firsts, kinds, np.arange(len(kinds)))
+        found = np.argsort(firsts)[: np.count_nonzero(firsts < len(kinds))]
+        ranks = np.empty(size, np.int64)
+        ranks[found] = np.arange(len(found))
+        return cls(firsts[found], ranks[kinds], np.bincount(kinds)[found].tolist())
 
 
-def _numbered(values: Any) -> Positions:
-    values = values if isinstance(values, pa.Array) else pa.array(values)
-    values = values.indices if pa.types.is_dictionary(values.type) else values
-    return np.asarray(values.dictionary_encode("encode").indices, np.int64)
+def _numbered(values: Any) -> tuple[Positions, int]:
+    """Return a number for each value, and what all are below. Small integers need no hashing."""
+    if isinstance(values, pa.DictionaryArray):
+        values = values.indices.fill_null(-1).to_numpy()
+    if isinstance(values, np.ndarray) and values.dtype.kind == "i" and len(values):
+        least = int(values.min())
+        if (count := int(values.max()) - least + 1) <= len(values):
+            return values.astype(np.int64) - least, count
+    return _hashed(values)
+
+
+def _hashed(values: Any) -> tuple[Positions, int]:
+    encoded = (values if isinstance(values, pa.Array) else pa.array(values)).dictionary_encode(
+        "encode"
+    )
+    return np.asarray(encoded.indices, np.int64), len(encoded.dictionary)

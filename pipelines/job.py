@@ -24,7 +24,7 @@ class Job(NamedTuple):
     """The user's function for each example, pickled."""
     listing: SourceListing | None = None
     folder: str | None = None
-    """Its temporary folder, if it has one before it is launched."""
+    """Its temporary folder, once it is about to be launched."""
 
     @property
     def recipe(self) -> Recipe:

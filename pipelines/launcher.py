@@ -19,10 +19,10 @@ from collections.abc import Callable, Iterator
 
 from recordmill.errors import RecordmillError, RunError, UsageError
 from recordmill.pipelines.job import Job
-from recordmill.pipelines.temporary import temporary_folder
 from recordmill.reporting import crashes, events
 from recordmill.text import printable
 
+Process = subprocess.Popen[bytes]
 OnEvent = Callable[[events.Event], None]
 
 _LOG = logging.getLogger("recordmill.job")
@@ -36,23 +36,20 @@ ALLOCATOR = {
 }
 
 
-def launch(job: Job, on_event: OnEvent) -> None:
+def launch(job: Job, child: Process, on_event: OnEvent) -> None:
     """Run a job to its end. If this raises, nothing was published, unless a note says so."""
-    if os.name != "posix":
-        raise UsageError(
-            "Building needs Linux, macOS or WSL. On Windows, Recordmill can only read a dataset."
-        )
-    folder = contextlib.nullcontext(job.folder) if job.folder else temporary_folder()
+    scratch = str(job.folder)
     try:
-        with folder as scratch, _start(scratch, job) as child:
+        try:
             with contextlib.suppress(BrokenPipeError):  # Its exit status will say more.
                 _hand_over(job, child)
-            try:
-                _watch(child, scratch, on_event)
-            except KeyboardInterrupt:
-                if job.runner.name:
-                    _cancel(child, scratch)
-                raise
+            _watch(child, scratch, on_event)
+        except KeyboardInterrupt:
+            if job.runner.name:
+                _cancel(child, scratch)
+            raise
+        finally:
+            _end(child)
     except (RunError, KeyboardInterrupt) as error:
         try:
             if job.staging.call_off():
@@ -67,7 +64,7 @@ def launch(job: Job, on_event: OnEvent) -> None:
         raise
 
 
-def _cancel(child: "subprocess.Popen[bytes]", scratch: str) -> None:
+def _cancel(child: Process, scratch: str) -> None:
     """Give the child some time to cancel its job on a cluster."""
     child.terminate()
     patience = threading.Timer(_CANCEL_SECONDS, child.kill)
@@ -80,7 +77,13 @@ def _cancel(child: "subprocess.Popen[bytes]", scratch: str) -> None:
 
 
 @contextlib.contextmanager
-def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
+def job_process(job: Job) -> Iterator[Process]:
+    """Start the process for a job. It imports Beam while it waits for `launch`."""
+    if os.name != "posix":
+        raise UsageError(
+            "Building needs Linux, macOS or WSL. On Windows, Recordmill can only read a dataset."
+        )
+    scratch, is_own = str(job.folder), not (job.runner.name or job.runs_users_code)
     environment = {
         **ALLOCATOR,
         **os.environ,
@@ -100,7 +103,7 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
     }
     try:
         child = subprocess.Popen(
-            [sys.executable, "-m", "recordmill.pipelines.process"],
+            [sys.executable, "-m", "recordmill.pipelines.process", *(["own"] if is_own else [])],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -114,8 +117,15 @@ def _start(scratch: str, job: Job) -> Iterator["subprocess.Popen[bytes]"]:
         try:
             yield child
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
+            _end(child)
+
+
+def _end(child: Process) -> None:
+    if child.stdin and not child.stdin.closed:  # Later, its id may be another process's.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.stdin.close()
+        child.wait()
 
 
 def _unproxied() -> str:
@@ -129,14 +139,14 @@ def _import_paths() -> list[str]:
     return [path for path in paths if path != os.getcwd() or path == installed]
 
 
-def _hand_over(job: Job, child: "subprocess.Popen[bytes]") -> None:
+def _hand_over(job: Job, child: Process) -> None:
     assert child.stdin is not None
     # The pipe stays open: the child ends itself when it closes, however this process dies.
     with open(child.stdin.fileno(), "wb", closefd=False) as pipe:
         pickle.dump(job, pipe)
 
 
-def _watch(child: "subprocess.Popen[bytes]", scratch: str, on_event: OnEvent) -> None:
+def _watch(child: Process, scratch: str, on_event: OnEvent) -> None:
     last_words: collections.deque[str] = collections.deque(maxlen=5)
     for line in _lines(child):
         event = events.parse(line)
@@ -156,7 +166,7 @@ def _watch(child: "subprocess.Popen[bytes]", scratch: str, on_event: OnEvent) ->
     raise RunError(f"A worker could not start, or ended early with status {status}.{said}")
 
 
-def _lines(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
+def _lines(child: Process) -> Iterator[bytes]:
     """Yield the child's output until it ends, even if its own children hold the pipe open."""
     assert child.stdout is not None
     pending, ended = b"", False

@@ -11,22 +11,26 @@ import threading
 
 from recordmill.pipelines.temporary import remove_abandoned
 from recordmill.reporting import events
-from recordmill.transforms.beam_internals import CONNECTOR_MODULES
+from recordmill.transforms.beam_internals import CONNECTOR_MODULES, stop_counting
 
 
 def main() -> None:
     """Run the job, and report how it ended. The launcher then ends this process."""
     gc.disable()  # Importing Beam makes no garbage, yet collecting would take a third of its time.
-    job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_launcher, daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if not (job.runner.name or job.runs_users_code):
+    if is_own := sys.argv[1:] == ["own"]:  # It runs locally, and none of the user's code.
         sys.modules.update(dict.fromkeys(CONNECTOR_MODULES))  # type: ignore[arg-type]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         logging.disable(logging.WARNING)  # Beam warns of cloud libraries that a job may not need.
         from recordmill.pipelines.running import run_job
 
         logging.disable(logging.NOTSET)
+        if is_own:
+            stop_counting()
+        if not sys.stdin.buffer.peek():  # type: ignore[union-attr]
+            _end_with_launcher()
+        job = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_end_with_launcher, daemon=True).start()
         gc.freeze()
         gc.set_threshold(50_000)
         gc.enable()

@@ -9,8 +9,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 _DELIMITERS = "\t;,| "
 _LIMIT_LOCK = threading.Lock()
+_SEPARATOR = re.compile(r"(?i)sep=.?")
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 2**18
 _NUMBER = re.compile(
@@ -18,7 +21,7 @@ _NUMBER = re.compile(
 )
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, gc=False):
     """A row that is not blank, with the spaces around its cells removed."""
 
     line: int
@@ -50,27 +53,29 @@ def guess_delimiter(text: str, quote: str | None, name: str) -> str | None:
     return best.delimiter if best else None
 
 
-def parse_rows(text: str, delimiter: str, quote: str | None) -> Iterator[Row]:
+def parse_rows(text: str, delimiter: str, quote: str | None, first_line: int = 1) -> Iterator[Row]:
     """Yield the rows that are not blank. A space stands for any run of spaces and tabs."""
     lines: Iterator[str] = io.StringIO(text, newline="")
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     quoting: dict[str, Any] = {"quotechar": quote} if quote else {"quoting": csv.QUOTE_NONE}
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **quoting)
-    line = 1
-    while (cells := _next_cells(reader)) is not None:
-        cells = [cell.strip() for cell in cells]
-        if any(cells) and not re.fullmatch(r"sep=.?", cells[0], re.IGNORECASE):
-            yield Row(line, cells, reader.line_num + 1)
-        line = reader.line_num + 1
+    line, count = first_line, 1
+    while rows := _next_rows(reader, count):
+        for found, lines_read in rows:
+            cells = [*map(str.strip, found)]
+            if any(cells) and not (cells[0][3:4] == "=" and _SEPARATOR.fullmatch(cells[0])):
+                yield Row(line, cells, first_line + lines_read)
+            line = first_line + lines_read
+        count = min(2 * count, _SAMPLE_ROWS)
 
 
-def _next_cells(reader: Iterator[list[str]]) -> list[str] | None:
-    """Read a row of any size. The limit is the whole process's, which may be a user's program."""
+def _next_rows(reader: Any, count: int) -> list[tuple[list[str], int]]:
+    """Read rows of any size. The limit is the whole process's, which may be a user's program."""
     with _LIMIT_LOCK:
         limit = csv.field_size_limit(2**31 - 1)
         try:
-            return next(reader, None)
+            return [(cells, reader.line_num) for cells in itertools.islice(reader, count)]
         finally:
             csv.field_size_limit(limit)
 

@@ -75,7 +75,9 @@ def path_links(paths: pa.Array) -> Iterator[tuple[str, Hashes]]:
     """Yield the links in paths, such as `ill/patient_03/1.jpg`."""
 
     def part(pattern: str) -> pa.Array:
-        return pc.struct_field(pc.extract_regex(distinct.dictionary, pattern), "name")
+        texts = distinct.dictionary  # Matching is several times as quick as extracting.
+        matching = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+        return pc.struct_field(pc.extract_regex(matching, pattern), "name")
 
     def hashed(parts: pa.Array) -> Hashes:
         return np.asarray(hash_texts(parts)[distinct.indices])

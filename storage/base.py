@@ -61,6 +61,9 @@ class Storage(Protocol):
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
         """Return a file's bytes from `start`: all that follow, or at most `size`."""
 
+    def read_soon(self, path: str) -> None:
+        """Start fetching a file, if that takes no thread. It never raises."""
+
     def create(self, path: str, *, durable: bool = True) -> AbstractContextManager[Writer]:
         """Write a file that appears whole when the block ends, or not at all if it raises.
 

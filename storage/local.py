@@ -39,6 +39,15 @@ class LocalStorage:
                 loops = entry.kind == "folder" and item.is_symlink() and _leads_back(item.path)
                 yield Entry(item.name, "special") if loops else entry
 
+    def read_soon(self, path: str) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with contextlib.suppress(OSError):
+                descriptor = os.open(path, _READING | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(descriptor, 0, _READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
         # Not `open`, whose extra system calls each make this thread wait for the GIL again.
         descriptor = os.open(path, _READING)
@@ -195,6 +204,7 @@ class LocalStorage:
             os.rmdir(folder)
 
 
+_READ_AHEAD_BYTES = 2**23
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows would otherwise change line ends.
 _LOCK_SCOPE = ".lock-scope"
 _WRITE_BYTES = 128 * 1024

@@ -76,6 +76,9 @@ class ObjectStorage:
             if entry.name != prefix:
                 yield entry._replace(name=entry.name[len(prefix) :].removesuffix("/"))
 
+    def read_soon(self, path: str) -> None:
+        """Requests take threads, which `concurrently` has."""
+
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
         return b"" if size == 0 else self._bucket.get(self._key(path), start, size)
 

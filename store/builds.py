@@ -1,6 +1,7 @@
 """What every step of a build knows: the recipe, the run, and the previous version."""
 
 import functools
+import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -57,6 +58,15 @@ class SourcePlan(NamedTuple):
     file_count: int = 0
     annotation_bytes: int = 0
     """How much those files carry with them until they are decoded."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_plan, (pickle.dumps(tuple(self), pickle.HIGHEST_PROTOCOL),)
+
+
+@functools.lru_cache(2)
+def _unpickled_plan(data: bytes) -> SourcePlan:
+    """Every stage gets the plan anew, and that of a wide table takes long to unpickle."""
+    return SourcePlan(*pickle.loads(data))
 
 
 class Totals(Stats):

@@ -103,6 +103,13 @@ def serve_runner(address: str, worker_id: str) -> None:
     SdkHarness(address, worker_id=worker_id).run()
 
 
+def stop_counting() -> None:
+    """Keep this process and its forks from reporting metrics, which takes 5% of a small job."""
+    from apache_beam.runners.worker.bundle_processor import BundleProcessor
+
+    BundleProcessor.monitoring_infos = lambda self: []
+
+
 def has_dataflow() -> bool:
     """Whether the libraries that DataflowRunner needs are installed."""
     try:

@@ -175,6 +175,10 @@ def decode_examples(
 ) -> Generator[Finding, None, Blob]:
     """Fill in what decoding some examples shows, and return the file of what is to be stored."""
     codecs = list(map(file_codec, context.schema.files.values()))
+    for path in (
+        file.path for it in examples for file in it.source_files if file and not file.start
+    ):
+        storage_for(path).read_soon(path)  # Or a cold disk would leave the cores idle.
     read = for_each_file(functools.partial(read_files, codecs=codecs), examples)
     path, size, crc = new_path(scratch, "blobs"), 0, 0
     images, thumbnails = [], []

@@ -33,7 +33,7 @@ from recordmill.transforms.attach import AssignedBatch
 from recordmill.transforms.index import Index, split_names
 from recordmill.transforms.shard_plan import WritePlan
 from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
-from recordmill.transforms.suspect_columns import flag_columns, merge_samples, sample_rows
+from recordmill.transforms.suspect_columns import flag_columns, sample_rows
 from recordmill.transforms.unchanged import noting
 
 
@@ -43,7 +43,7 @@ class Description(Stats):
     rows: Counter[str] = msgspec.field(default_factory=Counter)
     contents: dict[str, Counter[Any]] = {}
     train: dict[str, ValueStats] = {}
-    samples: dict[str, Blob] = {}
+    samples: dict[str, list[Blob]] = {}
     """Some rows of each split, if they are from a table."""
 
     def update(self, other: "Description") -> None:
@@ -52,10 +52,8 @@ class Description(Stats):
             self.contents.setdefault(split, Counter()).update(contents)
         for name, stats in other.train.items():
             self.train.setdefault(name, ValueStats()).update(stats)
-        for split, rows in other.samples.items():
-            self.samples[split] = (
-                merge_samples(self.samples[split], rows) if split in self.samples else rows
-            )
+        for split, blobs in other.samples.items():
+            self.samples.setdefault(split, []).extend(blobs)
 
 
 class Described(NamedTuple):
@@ -129,7 +127,7 @@ def _descriptions(
             }
         if schema.columns and not schema.transformed:
             found.samples[split] = sample_rows(
-                columns, splits == number, index["shuffle_key"], schema, plan.sizes[split]
+                columns, splits == number, index["shuffle_key"], plan.sizes[split], context
             )
         yield found
 

@@ -6,7 +6,6 @@ the same however the rows were cut into blocks, or added over several nights.
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,11 +16,12 @@ from numpy.typing import NDArray
 from recordmill.features.contents import Columns
 from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.draws import Hashes
-from recordmill.formats.lists import Mask, is_list, one_batch
-from recordmill.formats.scratch import INLINE, Blob
+from recordmill.formats.lists import Mask, is_list
+from recordmill.formats.scratch import Blob
 from recordmill.reporting.findings import Finding, Increment, Part, flagged
 from recordmill.schemas.flaws import Flag, Suspect
 from recordmill.schemas.schema import Schema
+from recordmill.store.builds import BuildContext
 from recordmill.store.layout import SUSPECTS
 from recordmill.text import find_column, quoted
 
@@ -32,44 +32,36 @@ _CHARACTERS = 64
 
 
 def sample_rows(
-    columns: Columns, chosen: Mask, shuffle_keys: Hashes, schema: Schema, total: int
-) -> Blob:
-    """Return the sample of some of a split's `total` rows, in the columns of single values."""
-    names = [name for name in columns if _is_single(name, columns[name], schema)]
+    columns: Columns, chosen: Mask, keys: Hashes, total: int, context: BuildContext
+) -> list[Blob]:
+    """Stage those of some rows that may be in the sample of a split of `total` rows."""
+    names = [name for name in columns if _is_single(name, columns[name], context.schema)]
     # Rows with higher keys than these have next to no chance to be in the whole split's sample.
-    rows = np.flatnonzero(chosen & (shuffle_keys <= 2.0**64 * 2 * _MOST_ROWS / total))
-    rows = rows[_lowest(shuffle_keys[rows], len(names))]
-    sample = pa.record_batch({**{n: columns[n] for n in names}, _ORDER: shuffle_keys}).take(rows)
+    rows = np.flatnonzero(chosen & (keys <= 2.0**64 * 2 * _sample_size(len(names)) / total))
+    if not len(rows):
+        return []
+    sample = pa.record_batch({**{n: columns[n] for n in names}, _ORDER: keys}).take(rows)
     return stage(
-        [pa.record_batch([*map(_shortened, sample.columns)], schema=sample.schema)], INLINE
-    )[0]
-
-
-def merge_samples(ours: Blob, theirs: Blob) -> Blob:
-    """Return the sample of the rows of two others."""
-    # One block may have whole numbers as labels, and another fractions.
-    tables = [pa.Table.from_batches([load(each)]) for each in (ours, theirs)]
-    rows = pa.concat_tables(tables, promote_options="permissive")
-    rows = rows.take(_lowest(rows[_ORDER].to_numpy(), rows.num_columns - 1))
-    return stage([one_batch(rows)], INLINE)[0]
+        [pa.record_batch([*map(_shortened, sample.columns)], schema=sample.schema)], context.scratch
+    )
 
 
 def flag_columns(
-    samples: Mapping[str, Blob], schema: Schema, group: str | None
+    samples: Mapping[str, list[Blob]], schema: Schema, group: str | None
 ) -> Iterator[Finding]:
     """Yield the lines of suspects.jsonl for the columns of a table, and their counts."""
-    if not schema.columns or "train" not in samples:
+    if not (schema.columns and samples.get("train")):
         return
-    by_split = {split: load(blob) for split, blob in sorted(samples.items())}
-    by_split = {split: rows for split, rows in by_split.items() if len(rows) or split == "train"}
+    by_split = {split: _sample(blobs) for split, blobs in sorted(samples.items()) if blobs}
     label = schema.label
     # Rows of one group are expected to share their label and their split.
     skipped = {_ORDER, label, group and find_column(group, schema.columns)}
     names = [name for name in by_split["train"].schema.names if name not in skipped]
+    labels = _ranks(by_split["train"][label]) if label in by_split["train"].schema.names else None
     lines = [
         Suspect(column=name, flag=flag, reason=reason)
         for name in names
-        for flag, reason in _flaws(name, label, by_split, schema)
+        for flag, reason in _flaws(name, labels, by_split, schema)
     ]
     yield Part(SUSPECTS, "", msgspec.json.Encoder().encode_lines(lines))
     yield from (Increment(flagged(line.flag)) for line in lines)
@@ -85,13 +77,20 @@ def _shortened(column: pa.Array) -> pa.Array:
     return pc.utf8_slice_codeunits(column, 0, _CHARACTERS) if is_text else column
 
 
-def _lowest(keys: Hashes, columns: int) -> NDArray[Any]:
-    count = min(max(_MOST_CELLS // max(columns, 1), _LEAST_ROWS), _MOST_ROWS)
-    return np.argsort(keys)[:count]
+def _sample_size(columns: int) -> int:
+    return min(max(_MOST_CELLS // max(columns, 1), _LEAST_ROWS), _MOST_ROWS)
+
+
+def _sample(blobs: list[Blob]) -> pa.RecordBatch:
+    rows = load(*blobs)
+    return rows.take(np.argsort(rows[_ORDER].to_numpy())[: _sample_size(rows.num_columns - 1)])
 
 
 def _flaws(
-    name: str, label: str | None, by_split: Mapping[str, pa.RecordBatch], schema: Schema
+    name: str,
+    labels: NDArray[np.int64] | None,
+    by_split: Mapping[str, pa.RecordBatch],
+    schema: Schema,
 ) -> Iterator[tuple[Flag, str]]:
     train, found = by_split["train"], schema.statistics.get(name)
     if found and found.count > 1 and not train[name].null_count:
@@ -99,8 +98,8 @@ def _flaws(
         if len(words) == 1 or (found.min is not None and found.min == found.max):
             value = quoted(words[0]) if words else "the same value"
             yield "constant", f"every row of train has {value}"
-    if label in train.schema.names:
-        labels = _ranks(train[label])[np.argsort(_ranks(train[name]), kind="stable")]
+    if labels is not None and (label := schema.label):
+        labels = labels[np.argsort(_ranks(train[name]), kind="stable")]
         if _follows(labels, is_class=bool(schema.classes) or pa.types.is_string(train[label].type)):
             yield "label_leak", f"it alone predicts {quoted(label)} almost without error"
     for split, other in by_split.items():

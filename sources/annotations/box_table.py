@@ -73,8 +73,9 @@ def read(file: AnnotationFile, options: Options) -> Iterator[Annotation | Findin
     class_at = yield from _class_column(table, source, file_at, [*box_at, *size_at])
     numbers = yield from _numbers(table, [*box_at, *size_at], source.decimal)
     images: dict[str, Annotation] = {}
-    for (line, cells, _), (x, y, a, b, *size) in zip(table.rows, numbers, strict=True):
-        name, where = cells[file_at[0]], f"line {line}"
+    for row, (x, y, a, b, *size) in zip(table.rows, numbers, strict=True):
+        cells = row.cells
+        name, where = cells[file_at[0]], f"line {row.line}"
         found = images.get(name) or images.setdefault(name, Annotation(name, file.origin, NAME))
         try:
             if size:

@@ -99,7 +99,8 @@ def _rows(item: SourceFile, text: str) -> Iterator[_Row]:
         )
     class_at = find_named(header, _CLASS)
     is_joined = re.fullmatch(_IMAGE_AND_CLASS, plain_name(header[image_at]))
-    for line, cells, _ in (it for it in rows if it.cells != header):
+    for row in (it for it in rows if it.cells != header):
+        line, cells = row.line, row.cells
         cells += [""] * (len(header) - len(cells))
         image, name = cells[image_at], "1" if class_at is None else cells[class_at]
         if is_joined:

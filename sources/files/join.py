@@ -59,7 +59,7 @@ def into_buckets(items: Iterable[Any], scratch: str) -> Iterator[Any]:
         return [(bucket, Staged(number, kind, blob)) for (bucket, kind), blob in places]
 
     for item in items:
-        if not isinstance(item, SourceFile | Mention):
+        if not isinstance(item, (SourceFile, Mention)):
             yield item
             continue
         name, data = item.key if isinstance(item, SourceFile) else item.name, encode(item)

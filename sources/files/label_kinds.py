@@ -43,16 +43,21 @@ def parse_labels(
     texts: list[str], column: str, source: LabelledFiles, where: Where
 ) -> Generator[Finding, None, ParsedLabels]:
     """Read a column's cells. The source's task and separator override the guesses."""
-    cells, missing = list(enumerate(texts)), _missing_words(texts, source)
+
+    def by_row(labels: list[Label]) -> list[Label]:
+        return list(map(dict(zip(firsts, labels, strict=True)).__getitem__, texts))
+
+    firsts = dict(zip(reversed(texts), reversed(range(len(texts))), strict=True))
+    cells, missing = [(row, text) for text, row in firsts.items()], _missing_words(texts, source)
     if all(_WHOLE.fullmatch(text) or text in missing for _, text in cells):
         # pandas writes 1 as 1.0.
         cells = [(row, text if text in missing else text.partition(".")[0]) for row, text in cells]
-    lines = {text: line for line, text in reversed(cells) if text not in missing}
+    lines = {text: line for line, text in sorted(cells, reverse=True) if text not in missing}
     wants_classes = source.classes or source.label_separator not in (None, "none")
     task = source.task or ("classify" if wants_classes else None)
     numbers = {} if task == "classify" else _numbers(lines, task, source.decimal, where)
     if task == "regress" or (numbers and not are_class_ids(list(numbers.values()))):
-        labels: list[Label] = [numbers.get(text) for _, text in cells]
+        labels = by_row([numbers.get(text) for _, text in cells])
         yield from _ask_about_marker(labels, source)
         hint = "" if source.task else " (--task classify makes them classes)"
         return ParsedLabels(labels, {"task": "regress"}, f"a number to regress on{hint}")
@@ -63,9 +68,11 @@ def parse_labels(
     settings = {"task": "classify", "label_separator": separator}
     if separator == "none":
         hint = " (--task regress keeps them numbers)" if numbers else ""
-        labels = [class_key(text) if text in lines else None for _, text in cells]
+        labels = by_row([class_key(text) if text in lines else None for _, text in cells])
         return ParsedLabels(labels, settings, f"one class{hint}")
-    labels = [split_tags(it, separator) if it in lines or not it else None for _, it in cells]
+    labels = by_row(
+        [split_tags(it, separator) if it in lines or not it else None for _, it in cells]
+    )
     hint = "" if source.label_separator else " (--label-separator none keeps each cell whole)"
     return ParsedLabels(labels, settings, f"classes separated by {separator!r}{hint}")
 

@@ -1,6 +1,8 @@
 """What the rows of a source's tables give the files that they have found."""
 
+import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable
 
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.compute as pc
 
 from recordmill.errors import DataError
 from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, counted_warnings
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.labels import LabelledFiles
@@ -62,12 +64,16 @@ def with_rows(files: FileTable, joined: Joined) -> Generator[Stats | Finding, No
     by_file = joined.found[LabelRow]
     if any(file.split == "test" for file in joined.files.by_key.values()):
         yield _find_strays(list(itertools.chain(*by_file.values())), joined.files)
+    unmatched = defaultdict[str, list[str]](list)
     for row in by_file.get(None, ()):
         if row.split not in (None, "train", "val", LEFT_OUT):  # It is owed a prediction.
             why = f"{row.table}, line {row.line}: there is no such file"
             yield Reject(row.name, why, split=row.split)
         elif row.split != LEFT_OUT:
-            yield CountedWarning(f"Rows of {row.table} that name no file", row.name)
+            unmatched[row.where].append(row.name)
+    for where, names in unmatched.items():
+        topic = f"Rows of {where.rpartition('/')[2]} that name no file"
+        yield from counted_warnings(topic, heapq.nsmallest(3, names), len(names))
     rows, cells, stays = [], [], []
     for key in values_of(files["key"]):
         own = [_NO_ROW]

@@ -123,14 +123,14 @@ def _read(
         if isinstance(found, CsvPart):
             if found.origin.file != sheet:  # Rows are told apart by their lines, so those count on.
                 sheet, above = found.origin.file, rows[-1].line if rows else 0
-            rows += (it._replace(line=above + it.line) if above else it for it in found.rows())
+            rows += (Row(above + it.line, it.cells) if above else it for it in found.rows())
             layout = found.layout
         elif isinstance(found, Finding):
             yield from _for_labels(found)
         else:
             blocks += found.read()
     for row in rows:
-        if max(map(len, row.cells)) > _MAX_CELL:
+        if len("".join(row.cells)) > _MAX_CELL and max(map(len, row.cells)) > _MAX_CELL:
             raise DataError(f"{where}, line {row.line}: a cell is over {_MAX_CELL:,} characters.")
     return _from_text(rows, layout, source, where) if layout and rows else _as_text(blocks, where)
 
@@ -149,7 +149,7 @@ def _from_text(rows: list[Row], layout: CsvLayout, source: LabelledFiles, where:
             f"--names gives {len(header)} names, but {where} has {len(first)} columns."
         )
     width = max((n + 1 for n, name in enumerate(header) if name), default=len(header))
-    for row in rows:
+    for row in rows if width < len(first) else ():
         if any(row.cells[width:]):
             raise DataError(
                 f"{where}, line {row.line}: found more cells than the header's {width}. "
@@ -206,15 +206,21 @@ def _without_margins(rows: list[Row]) -> tuple[list[Row], int]:
     rows = [row for row in rows if not row.cells[0].startswith("# ")]
     if not rows:
         return rows, 0
-    filled = [[n for n, cell in enumerate(row.cells) if cell] for row in rows]
     # A title fills one cell, where the header of a real table fills several.
-    first = next((n for n, columns in enumerate(filled) if len(columns) > 1), 0)
+    first = next((n for n, row in enumerate(rows) if len(row.cells) - row.cells.count("") > 1), 0)
     titles = list(itertools.takewhile(_is_title, rows[:first]))
     if titles and len(titles[-1].cells) == 2 and not titles[-1].cells[0]:
         titles.pop()  # It is the header of one column and a nameless index.
-    rows, filled = rows[len(titles) :], filled[len(titles) :]
-    start, stop = min(columns[0] for columns in filled), max(columns[-1] for columns in filled) + 1
-    return [Row(line, (cells + [""] * stop)[start:stop]) for line, cells, _ in rows], start
+    rows = rows[len(titles) :]
+    columns = range(max(len(row.cells) for row in rows))
+    start, last = (
+        next(n for n in each if any(n < len(row.cells) and row.cells[n] for row in rows))
+        for each in (columns, reversed(columns))
+    )
+    for row in rows:
+        if start or len(row.cells) != last + 1:
+            row.cells = (row.cells + [""] * last)[start : last + 1]
+    return rows, start
 
 
 def _is_title(row: Row) -> bool:

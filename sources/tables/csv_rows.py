@@ -118,8 +118,7 @@ class CsvPart(NamedTuple):
             widths = range(2, max(len(layout.names) + layout.trailing, 2) + 1)
             scan = Scan(text, layout.syntax).trimmed()
             check_quotes(scan, line, widths, printable(self.origin.file), strict=True)
-        for row in parse_rows(text.decode(), *layout.syntax):
-            yield Row(line + row.line - 1, row.cells)
+        return parse_rows(text.decode(), *layout.syntax, line)
 
     def _misquoted(self, scan: Scan) -> list[int]:
         rows = scan.misquoted_rows()

@@ -88,7 +88,7 @@ def load_pairs(
     new = np.frombuffer(b"".join(map(Blob.read, candidates)), CANDIDATE)
     old = _previous_ids(context) if continues_search(context) else np.zeros((2, 0), np.uint64)
     ids = np.concatenate([np.stack([new["a"], new["b"]]), old], axis=1)
-    images = _images_among(np.unique(ids), slices)
+    images = _images_among(np.sort(pc.unique(ids.ravel())), slices)
     rows = pc.index_in(ids.ravel(), images["id"]).fill_null(-1).to_numpy().reshape(ids.shape)
     is_as_it_was = np.asarray(images["was_compared"]) & ~np.asarray(images["dropped"])
     holds = np.append(is_as_it_was, False)[rows].all(axis=0)
@@ -99,7 +99,7 @@ def load_pairs(
             "again."
         )
     lower, higher = np.sort(rows[:, holds].astype(np.int64), axis=0)
-    first, second = np.divmod(np.unique(lower << 32 | higher), 2**32)
+    first, second = np.divmod(np.sort(pc.unique(lower << 32 | higher)), 2**32)
     found, scores = fingerprints_in(images), np.zeros(len(first))
     for some in (slice(at, at + _AT_ONCE) for at in range(0, len(first), _AT_ONCE)):
         scores[some] = similarity(found[first[some]], found[second[some]])
