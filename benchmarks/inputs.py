@@ -192,8 +192,9 @@ def crops(bench, folder, count):
 def records(bench, folder, count):
     """The shards of `rows`, with nothing that says what they hold."""
     source = recordmill.Table(rows(bench, count), label="Survived")
-    for file in recordmill.build(source, val_ratio=0, shards=4)["train"].files:
+    for file in recordmill.build(source, folder / "built", val_ratio=0, shards=4)["train"].files:
         shutil.copy(file, folder)
+    shutil.rmtree(folder / "built")
 
 
 @kept

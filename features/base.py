@@ -310,7 +310,7 @@ def take(stored: Stored, name: str, kind: str, count: int | None = 1) -> Lists:
         raise ValueError(f"found no {name!r}, expected a {kind}")
     found = stored.pop(name)
     if found.kind != kind:
-        raise ValueError(f"found a {found.kind or 'feature of no kind'}, expected a {kind}")
+        raise ValueError(f"found a {found.kind}, expected a {kind}")
     for other in () if count is None else found.counts[found.counts != count]:
         raise ValueError(f"found {other} values, expected {count}")
     return found

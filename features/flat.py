@@ -48,7 +48,7 @@ class Flat:
             self.sizes = np.full(len(values), math.prod(values.shape[1:]))
             items = np.ma.compressed(values)
             if np.ma.is_masked(values):
-                self.missing = np.ma.getmaskarray(values)
+                self.missing = np.ma.getmaskarray(values).ravel()
                 self.sizes[self.missing] = 0
         dtype = np.dtype(feature.dtype) if codec_for(feature).is_numeric else items.dtype
         self.items = np.ascontiguousarray(items, dtype.newbyteorder("<"))
@@ -107,8 +107,15 @@ class Flat:
             return self.singles(
                 pa.array(numbers.tolist(), pa.binary()) if is_object else pa.array(numbers)
             )
-        digests = []
-        for values, shape in zip(self.parts(), self.shapes, strict=True):
-            data = "".join(map(repr, values)).encode() if is_object else values.data
-            digests.append(hashlib.sha256(data).digest()[:16] + shape.tobytes())
-        return pa.array(digests, pa.binary(), mask=self.missing)
+        bounds = itertools.pairwise(running_total(self.sizes).tolist())
+        parts: Iterator[Any]
+        if is_object:
+            texts = list(map(repr, self.items.tolist()))
+            parts = ("".join(texts[start:end]).encode() for start, end in bounds)
+        else:
+            data = self.items.data
+            parts = (data[start:end] for start, end in bounds)
+        digests = np.frombuffer(b"".join([hashlib.sha256(it).digest() for it in parts]), np.int64)
+        rows = np.column_stack([digests.reshape(-1, 4)[:, :2], self.shapes])
+        hashes = binary(rows, np.full(len(rows), 8 * rows.shape[1])).cast(pa.binary())
+        return hashes if self.missing is None else self.singles(hashes.filter(~self.missing))

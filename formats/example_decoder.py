@@ -1,7 +1,7 @@
 """Serialized `tf.train.Example`s to NumPy columns: the inverse of example_encoder.py.
 
 Each step reads one field of every record at once. Numbers must be packed, as all releases and
-protobuf write them. example_parser.py reads one record of any writer.
+protobuf write them. example_parser.py reads one record of any writer, and can pack its numbers.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from recordmill.formats.ranges import Positions, joined_ranges, running_total
 
-_KINDS = {0: None, 0x0A: "bytes_list", 0x12: "float_list", 0x1A: "int64_list"}
+_KINDS = {0x0A: "bytes_list", 0x12: "float_list", 0x1A: "int64_list"}
 """By the tag of a Feature's only field."""
 _FIRST, _SECOND = 0x0A, 0x12
 _LONGEST_SIZE, _LONGEST_NUMBER = 5, 10
@@ -25,7 +25,7 @@ _NO_EXAMPLE = "it is not a tf.train.Example"
 class Lists(NamedTuple):
     """One feature of some records. `kind` is bytes_list, float_list or int64_list."""
 
-    kind: str | None
+    kind: str
     rows: Positions
     """The records that have it."""
     counts: Positions
@@ -36,24 +36,30 @@ class Lists(NamedTuple):
 def decode_examples(
     records: Sequence[bytes], only: Collection[str] | None = None
 ) -> dict[str, Lists]:
-    """Return the features of some records by name. Raises ValueError if one is no Example."""
+    """Return the features of some records, in the order in which they first occur.
+
+    A feature of no kind is absent, as it is to TensorFlow. Raises ValueError if a record is no
+    Example.
+    """
     wire, sizes = _Wire(b"".join([*records, bytes(8)])), np.fromiter(map(len, records), np.int64)
-    ends = sizes.cumsum()
-    counts, starts, entry_ends = wire.repeated(*wire.repeated(ends - sizes, ends)[1:])
-    rows = np.flatnonzero(sizes).repeat(counts)
-    _, starts, ends = wire.fields(starts, entry_ends, _FIRST)
-    groups = wire.group_texts(starts, ends)
+    outer, *features = wire.repeated(sizes.cumsum() - sizes, sizes.cumsum())
+    counts, starts, ends = wire.repeated(*features)
+    _, *names = wire.fields(starts, ends, _FIRST)
+    _, starts, ends = wire.fields(names[1], ends, _SECOND)
+    filled, rows = _where(starts < ends), np.arange(len(records)).repeat(outer).repeat(counts)
+    groups = wire.group_texts(names[0][filled], names[1][filled])
     groups = {name: it for name, it in groups.items() if only is None or name in only}
     if not groups:
         return {}
     order = np.concatenate(list(groups.values()))
-    _, starts, ends = wire.fields(ends[order], entry_ends[order], _SECOND)
-    tags, filled = np.zeros(len(order), np.uint8), _where(starts < ends)
-    tags[filled], starts[filled], _ = wire.fields(starts[filled], ends[filled])
+    rows, limits = rows[filled][order], ends[filled][order]
+    tags, starts, ends = wire.fields(starts[filled][order], limits)
+    if np.count_nonzero(ends != limits):
+        raise ValueError(_NO_EXAMPLE)
     bounds = running_total([len(it) for it in groups.values()])
     if (tags != tags[bounds[:-1]].repeat(np.diff(bounds))).any():
         raise ValueError("found a feature of several kinds")
-    rows, found = rows[order], {}
+    found = {}
     for tag in np.unique(tags[bounds[:-1]]).tolist():  # All features of a kind are read at once.
         chosen, first = _where(tags == tag), 0
         counts, items = wire.lists(tag, starts[chosen], ends[chosen])
@@ -64,7 +70,7 @@ def decode_examples(
                 own = items[totals[first] : totals[last]]
                 found[name] = Lists(_KINDS[tag], rows[start:end], counts[first:last], own)
                 first = last
-    return found
+    return {name: found[name] for name in groups}
 
 
 class _Wire:
@@ -128,15 +134,8 @@ class _Wire:
         distinct = np.append(distinct[:1], distinct[1:][distinct[1:] != distinct[:-1]])
         numbers = distinct.searchsorted(hashes).astype(np.min_scalar_type(len(distinct)))
         order, bounds = numbers.argsort(kind="stable"), running_total(np.bincount(numbers))
-        firsts = order[bounds[:-1]]
-        return {
-            name.decode(): order[start:end]
-            for name, (start, end) in zip(
-                self._strings(starts[firsts], ends[firsts]),
-                itertools.pairwise(bounds.tolist()),
-                strict=True,
-            )
-        }
+        parts = sorted(np.split(order, bounds[1:-1]) if len(order) else [], key=lambda it: it[0])
+        return {self._data[starts[it[0]] : ends[it[0]]].decode(): it for it in parts}
 
     def lists(self, tag: int, starts: Positions, ends: Positions) -> tuple[Positions, NDArray[Any]]:
         """Return the lengths of some lists of one kind, and their items."""
@@ -146,6 +145,8 @@ class _Wire:
         if _KINDS[tag] == "int64_list":
             totals, items = self._varints(starts, ends - starts)
         elif _KINDS[tag] == "float_list":
+            if np.count_nonzero((ends - starts) & 3):
+                raise ValueError(_NO_EXAMPLE)
             totals = running_total(sizes := (ends - starts) // 4)
             items = self._at_every_byte("<f4")[joined_ranges(starts, sizes, 4)]
         else:
@@ -157,12 +158,13 @@ class _Wire:
         is_last = digits < 0x80
         lasts = is_last.nonzero()[0]
         widths, values = np.diff(lasts, prepend=-1), digits[lasts].astype(np.uint64)
-        if widths.max(initial=0) > _LONGEST_NUMBER:
+        ends = running_total(sizes)
+        if widths.max(initial=0) > _LONGEST_NUMBER or not is_last[ends[1:][sizes > 0] - 1].all():
             raise ValueError(_NO_EXAMPLE)
         for place in range(1, widths.max(initial=0)):  # The last digit is the highest.
             at = _where(widths > place)
             values[at] = values[at] << np.uint64(7) | digits[lasts[at] - place] & 0x7F
-        return running_total(is_last)[running_total(sizes)], values.view(np.int64)
+        return running_total(is_last)[ends], values.view(np.int64)
 
     def _strings(self, starts: Positions, ends: Positions) -> list[bytes]:
         data = self._data

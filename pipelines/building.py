@@ -11,7 +11,7 @@ import msgspec
 
 from recordmill.errors import RecordmillError, RunError, describe
 from recordmill.pipelines.job import Job, plan_job
-from recordmill.pipelines.launcher import OnEvent, Process, job_process, launch
+from recordmill.pipelines.launcher import Launch, OnEvent, launcher
 from recordmill.pipelines.temporary import temporary_folder
 from recordmill.pipelines.up_to_date import is_up_to_date, mark_up_to_date
 from recordmill.reporting import events
@@ -48,8 +48,8 @@ def preview(recipe: Recipe, data: Any, function: bytes | None) -> Summary:
     seen: list[events.Event] = []
     with temporary_folder() as scratch:
         job = plan_job(recipe, dry_run=True, function=function, scratch=scratch)
-        with job_process(job := job._replace(folder=scratch)) as process:
-            launch(_with_data(job.listed(), data, scratch), process, seen.append)
+        with launcher(job := job._replace(folder=scratch)) as launch:
+            launch(_with_data(job.listed(), data, scratch), seen.append)
     return next(event.summary for event in seen if isinstance(event, events.Previewed))
 
 
@@ -60,8 +60,8 @@ def detach(job: Job) -> Submission:
         job = job._replace(context=announced(job.context))
         write_file(staging.permit, b"")
     try:
-        with temporary_folder() as folder, job_process(job := job._replace(folder=folder)) as it:
-            launch(job, it, seen.append)
+        with temporary_folder() as folder, launcher(job := job._replace(folder=folder)) as launch:
+            launch(job, seen.append)
     except BaseException:
         if stages:
             staging.discard()
@@ -74,9 +74,9 @@ def build_version(job: Job, asked: Recipe, data: Any, on_event: OnEvent) -> Outc
     """Bring a dataset up to date. `asked` is the job's recipe before any guess was filled in."""
     staging = job.staging
     asked, processed = asked.with_paths(absolute), 0
-    with temporary_folder() as folder, job_process(job := job._replace(folder=folder)) as process:
+    with temporary_folder() as folder, launcher(job := job._replace(folder=folder)) as launch:
         if runs_job := not is_up_to_date(job := job.listed(), asked):
-            processed = _run(job, data, process, on_event)
+            processed = _run(job, data, launch, on_event)
     changed = staging.is_published()
     version = open_version(staging.target if changed else str(staging.parent))
     summary = summarize(*version)
@@ -107,27 +107,27 @@ def _with_changes(summary: Summary, parent: str, version: Version) -> Summary:
     return summary
 
 
-def _run(job: Job, data: Any, process: Process, on_event: OnEvent) -> int:
+def _run(job: Job, data: Any, launch: Launch, on_event: OnEvent) -> int:
     """Run a job. If it had nothing to publish, return how many files it processed."""
     output = job.staging.output
     resumes = runs.best_to_resume(output, job.resume_key)
     runs.sweep(output, but=resumes)
     try:
-        return _attempt(job.with_context(resumes=resumes), data, process, on_event)
+        return _attempt(job.with_context(resumes=resumes), data, launch, on_event)
     except RunError as error:
         if not (
             resumes and any(os.strerror(n) in str(error) for n in (errno.ENOSPC, errno.EDQUOT))
         ):
             raise
         runs.sweep(output)  # What the dead run left may be all that is in the way.
-        with job_process(job) as another:
+        with launcher(job) as another:
             return _attempt(job, data, another, on_event)
 
 
-def _attempt(job: Job, data: Any, process: Process, on_event: OnEvent) -> int:
+def _attempt(job: Job, data: Any, launch: Launch, on_event: OnEvent) -> int:
     with _staged(job):
         scratch = job.context.scratch_folder or str(job.folder)
-        launch(_with_data(job, data, scratch), process, on_event)
+        launch(_with_data(job, data, scratch), on_event)
         try:
             return 0 if job.staging.is_published() else int(read_file(job.staging.verdict))
         except FileNotFoundError:

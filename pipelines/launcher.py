@@ -6,6 +6,7 @@ outside, a crash in a decoder or a Ctrl-C ends with a clear error and no process
 
 import collections
 import contextlib
+import functools
 import logging
 import os
 import pickle
@@ -24,6 +25,7 @@ from recordmill.text import printable
 
 Process = subprocess.Popen[bytes]
 OnEvent = Callable[[events.Event], None]
+Launch = Callable[[Job, OnEvent], None]
 
 _LOG = logging.getLogger("recordmill.job")
 _CANCEL_SECONDS = 30
@@ -36,7 +38,14 @@ ALLOCATOR = {
 }
 
 
-def launch(job: Job, child: Process, on_event: OnEvent) -> None:
+@contextlib.contextmanager
+def launcher(job: Job) -> Iterator[Launch]:
+    """Start a job's process, which imports Beam meanwhile, and yield what then runs the job."""
+    with _start(job) as child:
+        yield functools.partial(_launch, child)
+
+
+def _launch(child: Process, job: Job, on_event: OnEvent) -> None:
     """Run a job to its end. If this raises, nothing was published, unless a note says so."""
     scratch = str(job.folder)
     try:
@@ -77,8 +86,7 @@ def _cancel(child: Process, scratch: str) -> None:
 
 
 @contextlib.contextmanager
-def job_process(job: Job) -> Iterator[Process]:
-    """Start the process for a job. It imports Beam while it waits for `launch`."""
+def _start(job: Job) -> Iterator[Process]:
     if os.name != "posix":
         raise UsageError(
             "Building needs Linux, macOS or WSL. On Windows, Recordmill can only read a dataset."

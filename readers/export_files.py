@@ -77,7 +77,7 @@ def _to_files(split: Split, folder: str, main: str) -> list[str]:
         texts = [_cell(example.get(name), each) for name, each in cells.items()]
         return [file.removeprefix(files[main]), *labels, *others, *texts]
 
-    examples = read_examples(split.reader.blocks(), schema, fill=False, decode=False)
+    examples = read_examples(split.reader.blocks(), schema, fill=False, media=False)
     table += concurrently(write, enumerate(examples), folder)
     if len(names) > (1 if by_class else 0):  # The folders do not say it all.
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(table)

@@ -50,16 +50,14 @@ def to_webdataset(split: Split, folder: str) -> Iterator[str]:
     """Write tar files in which the members of an example are named for its position."""
     file: Any
     for name, start, part in in_shards(split, "tar"):
-        with (
-            storage_for(folder).create(f"{folder}/{name}") as file,
-            tarfile.open(fileobj=file, mode="w|") as archive,
-        ):
-            examples = read_examples(part.reader.blocks(), part.schema, fill=False, decode=False)
+        with storage_for(folder).create(f"{folder}/{name}") as file:
+            examples = read_examples(part.reader.blocks(), part.schema, fill=False, media=False)
             for position, example in enumerate(examples, start):
                 for suffix, data in _members(example, split.schema).items():
                     member = tarfile.TarInfo(f"{position:09d}.{suffix}")
-                    member.size = len(data)
-                    archive.addfile(member, io.BytesIO(data))
+                    member.size = len(data)  # TarFile would keep every member in memory.
+                    file.write(member.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE))
+            file.write(bytes(2 * tarfile.BLOCKSIZE))
         yield name
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from recordmill.errors import DataError
 from recordmill.formats.record_files import detect_compression
@@ -14,7 +15,7 @@ from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.summary import Summary
 from recordmill.sources import listing
 from recordmill.sources.examples.plan import infer_features
-from recordmill.sources.examples.stats import ExampleStats, stats_of_block
+from recordmill.sources.examples.stats import ExampleStats, are_present, stats_of_block
 from recordmill.sources.origin import Origin
 from recordmill.sources.records import is_record_file, read_blocks
 from recordmill.storage.files import absolute
@@ -35,13 +36,12 @@ class Foreign(NamedTuple):
         """Yield a split's examples, without the features that they lack."""
         files = (file for file in self.files if (file.split or ALL) == split)
         for block in itertools.chain.from_iterable(read_blocks(file, {}) for file in files):
+            present = {name: are_present(values) for name, values in block.values.items()}
             for row in range(len(block.lines)):
-                found = ((name, values[row]) for name, values in block.values.items())
-                yield {
-                    name: value if self.schema[name].shape else value[0]
-                    for name, value in found
-                    if value is not None
-                }
+                found = (
+                    (n, np.asarray(it[row])) for n, it in block.values.items() if present[n][row]
+                )
+                yield {name: it if self.schema[name].shape else it[0] for name, it in found}
 
 
 def open_foreign(path: str) -> Foreign | None:
@@ -64,7 +64,7 @@ def open_foreign(path: str) -> Foreign | None:
         for block in read_blocks(file, {}):
             inventory.update(stats_of_block(Origin(file.key, block.first_line), block, None))
             for name, values in block.values.items():
-                present[name] += sum(value is not None for value in values)
+                present[name] += int(are_present(values).sum())
         records[file.split or ALL] += inventory.rows - before
         per_file[file.key] += inventory.rows - before
     missing = {

@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from recordmill.store.split_reader import Records
 from recordmill.text import some
 
 Example = dict[str, Any]
+
+_WORTH_A_THREAD = 2**14
 
 
 class ExampleColumns:
@@ -57,16 +60,17 @@ class ExampleColumns:
         return cls._joined(parts, np.concatenate)
 
     def examples(
-        self, *, fill: bool = True, decode: bool = True, lazily: bool = False
+        self, *, fill: bool = True, media: bool = True, lazily: bool = False
     ) -> Iterator[Example]:
         """Yield each record's values by name.
 
-        Without `fill`, an example has only the features that its record has. Without `decode`,
-        files stay bytes. With `lazily`, instance masks are decoded only as each is asked for.
+        Without `fill`, an example has only the features that its record has. Without `media`,
+        images and recordings stay as they are stored. With `lazily`,
+        instance masks are decoded only as each is asked for.
         """
         columns: dict[str, Iterable[Any]] = {**self.values, **(self.flags if fill else {})}
         for name in self.values:
-            if decode and self.schema[name].shape:
+            if self.schema[name].shape and (media or not self.schema[name].is_media):
                 columns[name] = map(self.decoder(name, lazily), range(len(self)))
         gaps = {} if fill else {it: self.has(it).tolist() for it in self.present}
         for row, values in enumerate(zip(self.positions, *columns.values(), strict=True)):
@@ -108,10 +112,15 @@ class ExampleColumns:
         """Fill an array that has a row for each example with a feature's decoded values."""
         decode = self.decoder(name)
 
-        def fill(row: int) -> None:
-            batch[row] = decode(row)
+        def fill(first: int) -> None:
+            for row in range(first, len(self), threads):
+                batch[row] = decode(row)
 
-        list(in_threads(fill, range(len(self)), threads))  # Decoders release the GIL.
+        # Decoders release the GIL, but for a small file that costs more than it gains.
+        feature = self.schema[name]
+        is_small = None not in feature.shape and math.prod(feature.empty_shape) < _WORTH_A_THREAD
+        threads = 1 if is_small or not feature.is_file else threads
+        list(in_threads(fill, range(threads), threads))
 
     def _read(self, records: Sequence[bytes], only: Collection[str] | None) -> None:
         schema, place = self.schema, ""

@@ -10,16 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
-from recordmill.formats.example_parser import Values, parse_example
+from recordmill.formats.example_decoder import Lists, decode_examples
+from recordmill.formats.example_parser import Values, parse_example, rewritten
+from recordmill.formats.ranges import Positions
 from recordmill.formats.record_files import detect_compression, read_records
 from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.arrays import Records
 from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.specs import Spec
-from recordmill.sources.examples.elements import Element, as_text_if_it_is, into_blocks
+from recordmill.sources.examples.elements import as_text_if_it_is
 from recordmill.sources.examples.reader import WholeFileReader
-from recordmill.sources.examples.stats import Loaded, Roles
+from recordmill.sources.examples.stats import BLOCK_BYTES, BLOCK_ROWS, Loaded, Roles, take_rows
+from recordmill.sources.examples.stats import Values as BlockValues
 from recordmill.sources.globs import Accept
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
@@ -29,7 +32,6 @@ from recordmill.text import printable, quoted
 _NAMES = re.compile(
     r"\.(tfrecords?|records?|tfrec|tfr)(-\d+-of-\d+)?(\.gz|\.zz)?$|-\d{5}-of-\d{5}(\.gz)?$"
 )
-_DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
 
 
 class RecordReader(WholeFileReader[Records]):
@@ -73,39 +75,98 @@ def read_blocks(item: SourceFile, specs: Mapping[str, str]) -> Iterator[Loaded]:
     Raises CorruptDataError at a damaged record, since those after it cannot be found.
     """
     parsed = {name: Spec.parse(name, text) for name, text in specs.items()}
-    rejects: dict[int, str] = {}
-
-    def elements() -> Iterator[tuple[int, Element]]:
-        for number, features in enumerate(read_examples(item)):
-            try:
-                yield (
-                    number,
-                    {n: _array(n, v, parsed.get(n)) for n, v in features.items() if v.kind},
-                )
-            except ValueError as error:
-                rejects[number] = str(error)
-
-    for block in into_blocks(elements(), rejects):
-        yield block._replace(roles=Roles(flat=frozenset(block.values.keys() - specs.keys())))
+    first, records, size = 0, list[bytes](), 0
+    for record in _records(item):
+        records.append(record)
+        if (size := size + len(record)) >= BLOCK_BYTES // 2 or len(records) == BLOCK_ROWS:
+            yield from _blocks(records, first, parsed, item.key)
+            first, records, size = first + len(records), [], 0
+    if records:
+        yield from _blocks(records, first, parsed, item.key)
 
 
 def read_examples(item: SourceFile) -> Iterator[dict[str, Values]]:
     """Yield the features of each record. Raises CorruptDataError."""
+    for number, record in enumerate(_records(item)):
+        with _naming(item.key, number):
+            features = parse_example(record, strict=True)
+        yield features
+
+
+def _records(item: SourceFile) -> Iterator[bytes]:
     number = 0
     try:
         if (compression := detect_compression(item.path)) is None:
             raise ValueError("it does not start as a TFRecord file does, plain or compressed")
         for record in read_records(item.path, compression):
-            yield parse_example(record, strict=True)
+            yield record
             number += 1
+    except ValueError:
+        with _naming(item.key, number):
+            raise
+
+
+@contextlib.contextmanager
+def _naming(key: str, number: int) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
-        raise CorruptDataError(f"{printable(item.key)}, record {number}: {error}.") from None
+        raise CorruptDataError(f"{printable(key)}, record {number}: {error}.") from None
 
 
-def _array(name: str, values: Values, spec: Spec | None) -> NDArray[Any]:
-    items = np.array(list(values.items), _DTYPES[str(values.kind)])
-    if spec is None:
-        return as_text_if_it_is(items)
+def _blocks(
+    records: list[bytes], first: int, specs: Mapping[str, Spec], key: str
+) -> Iterator[Loaded]:
+    """Yield one block or, if a feature's kind changes on the way, several."""
+    try:
+        features = _decoded(records, first, key)
+    except ValueError:
+        if len(records) == 1:
+            with _naming(key, first):
+                raise
+        half = len(records) // 2
+        yield from _blocks(records[:half], first, specs, key)
+        yield from _blocks(records[half:], first + half, specs, key)
+        return
+    lines, rejects = np.arange(first, first + len(records)), dict[int, str]()
+    values = {n: _column(n, it, lines, specs.get(n), rejects) for n, it in features.items()}
+    if rejects:
+        rows = np.flatnonzero(~np.isin(lines, list(rejects)))
+        lines, values = lines[rows], {name: take_rows(it, rows) for name, it in values.items()}
+    yield Loaded(lines, values, Roles(flat=frozenset(values.keys() - specs.keys())), rejects)
+
+
+def _decoded(records: list[bytes], first: int, key: str) -> dict[str, Lists]:
+    with contextlib.suppress(ValueError):
+        return decode_examples(records)
+    for row, record in enumerate(records):
+        with _naming(key, first + row):
+            records[row] = rewritten(record)
+    return decode_examples(records)
+
+
+def _column(
+    name: str, found: Lists, lines: Positions, spec: Spec | None, rejects: dict[int, str]
+) -> BlockValues:
+    """Return one feature's values, as one array where they are all alike."""
+    _, rows, counts, items = found
+    whole, width = items if spec else as_text_if_it_is(items), counts[0]
+    is_alike = width and (counts == width).all() and (np.diff(rows) > 0).all()
+    may_mix = whole is items and items.dtype == object  # Some records' bytes may still be text.
+    if is_alike and not (spec or may_mix) and (width == 1 or len(rows) == len(lines)):
+        places = rows.searchsorted(np.arange(len(lines))).clip(max=len(rows) - 1)
+        values, missing = whole.reshape(-1, width)[places], rows[places] != np.arange(len(lines))
+        return np.ma.MaskedArray(values, missing[:, None]) if missing.any() else values
+    listed: list[NDArray[Any] | None] = [None] * len(lines)
+    for row, own in zip(rows.tolist(), np.split(items, counts.cumsum()[:-1]), strict=True):
+        try:
+            listed[row] = _tensor(name, own, spec) if spec else as_text_if_it_is(own)
+        except ValueError as error:
+            rejects.setdefault(int(lines[row]), str(error))
+    return listed
+
+
+def _tensor(name: str, items: NDArray[Any], spec: Spec) -> NDArray[Any]:
     size, expected = math.prod(spec.shape), f"{spec.dtype} {spec.shape}"
     if items.dtype == object:
         dtype, data = np.dtype(spec.dtype).newbyteorder("<"), b"".join(items)

@@ -42,7 +42,8 @@ def _launching_by(name):
     import job_support
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("recordmill.pipelines.building.launch", getattr(job_support, name))
+        launcher = job_support.launching_by(getattr(job_support, name))
+        patch.setattr("recordmill.pipelines.building.launcher", launcher)
         yield
 
 

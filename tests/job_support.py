@@ -1,5 +1,6 @@
 """Running a job in the test's own process, which saves starting Python and importing Beam."""
 
+import contextlib
 import functools
 import inspect
 import tempfile
@@ -16,8 +17,13 @@ from runner_support import run_in_sequence
 _PAIR = beam.typehints.KV[beam.typehints.Any, beam.typehints.Any]  # Combining asks for one.
 
 
+def launching_by(launch):
+    """Return a stand-in for `launcher` that starts no process."""
+    return lambda job: contextlib.nullcontext(launch)
+
+
 def launch_in_sequence(job, on_event):
-    """Stand in for `launcher.launch`, without FnApiRunner's half second."""
+    """Run a job in this process, without FnApiRunner's half second."""
     launch_here(job, on_event, lambda job: run_in_sequence(_graph_of(job)))
 
 
@@ -60,7 +66,7 @@ def _once_for_each_method(inspection):
 
 
 def launch_here(job, on_event, run_job=run_job):
-    """Stand in for `launcher.launch`."""
+    """Run a job in this process."""
     seen = []
     with (
         tempfile.TemporaryDirectory() as scratch,

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import recordmill
-from job_support import launch_here, launch_in_sequence
+from job_support import launch_here, launch_in_sequence, launching_by
 from recordmill.features import image
 from recordmill.pipelines import building
 from recordmill.pipelines.api import make_recipe, run_recipe
@@ -31,7 +31,7 @@ class Nights:
             return prepare(data, steps)
 
         patch.setattr(image, "prepare_image", counting)
-        patch.setattr(building, "launch", self._launch)
+        patch.setattr(building, "launcher", launching_by(self._launch))
 
     def add(self, *names):
         """Write a photo that has not been seen before under each name."""

@@ -22,9 +22,9 @@ RECIPE_KEYS = {field.name for field in dataclasses.fields(Recipe)}
 
 def build_here(source, output, **settings):
     """Build as `recordmill.build` does, but in this process, and return the version's folder."""
-    from job_support import launch_in_sequence
+    from job_support import launch_in_sequence, launching_by
 
-    with mock.patch.object(building, "launch", launch_in_sequence):
+    with mock.patch.object(building, "launcher", launching_by(launch_in_sequence)):
         return run_recipe(Recipe(source, output, workers=1, **settings)).summary.path
 
 

@@ -62,8 +62,8 @@ def as_text_if_it_is(values: NDArray[Any]) -> NDArray[Any]:
     """Return bytes that are all readable UTF-8 as text. Python 2 and Example know only bytes."""
     if values.dtype == object and values.size and isinstance(values.flat[0], bytes):
         with contextlib.suppress(UnicodeDecodeError):
-            texts = [each.decode() for each in values.flat]
-            if not any(map(_CONTROLS.search, texts)):
+            texts = list(map(bytes.decode, values.ravel().tolist()))
+            if not _CONTROLS.search("".join(texts)):
                 return np.array(texts, object).reshape(values.shape)
     return values
 
@@ -102,7 +102,7 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
 def checked_result(result: Any, before: Mapping[str, Feature]) -> Element:
     """Check what a user's code has made of an example. A class must still be one of its classes."""
     element = checked(result, None)
-    for name in element.keys() & before.keys():
+    for name in (name for name in element if name in before and before[name].shape):
         codec_for(before[name]).check_result(name, np.asarray(element[name]))
     classes = {n: f for n, f in before.items() if f.class_names is not None and n in element}
     return element | checked({name: element[name] for name in classes}, classes)

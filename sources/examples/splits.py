@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Stats
-from recordmill.sources.examples.stats import Loaded, Values
+from recordmill.sources.examples.stats import Loaded, Values, take_rows
 from recordmill.sources.origin import Origin
 from recordmill.sources.split_column import BlockColumns, divide_block
 from recordmill.store.builds import BuildContext
@@ -29,7 +28,7 @@ def by_split(
     rejects = {**loaded.rejects, **found.faults}
     blocks = [(origin, Loaded(lines[:0], {}, roles, rejects))] if rejects else []
     for split, rows in found.splits.items():
-        values = {name: _take(each, rows) for name, each in block.columns.items()}
+        values = {name: take_rows(each, rows) for name, each in block.columns.items()}
         start = origin._replace(line=int(lines[rows[0]]), split=split)
         blocks.append((start, Loaded(lines[rows], values, roles, folds=folds and folds.take(rows))))
     return blocks
@@ -46,11 +45,7 @@ def _single_texts(values: Values) -> pa.Array | None:
 
 
 def _text(value: Any) -> str | None:
-    if value is None or value is np.ma.masked or not np.size(value):
+    if value is None or np.ma.is_masked(value) or not np.size(value):
         return None
     cell = np.ravel(value)[0]
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-
-
-def _take(values: Values, rows: Positions) -> Values:
-    return [values[row] for row in rows] if isinstance(values, list) else values[rows]

@@ -202,6 +202,22 @@ def stats_of_block(origin: Origin, loaded: Loaded, label: str | None) -> Example
     return stats
 
 
+def take_rows(values: Values, rows: NDArray[np.int64]) -> Values:
+    """Return the values of some examples."""
+    return [values[row] for row in rows] if isinstance(values, list) else values[rows]
+
+
+def are_present(values: Values) -> NDArray[np.bool_]:
+    """Tell which examples have a value."""
+    if isinstance(values, list):
+        return np.array([it is not None for it in values], bool)
+    return (
+        ~np.ma.getmaskarray(values).ravel()
+        if np.ma.is_masked(values)
+        else np.full(len(values), True)
+    )
+
+
 def dtype_of(values: NDArray[Any]) -> str:
     """Return the name of an array's dtype. An empty array of objects has none."""
     if values.dtype != object:

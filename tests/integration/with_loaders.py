@@ -275,3 +275,19 @@ def test_hugging_face_loads_images_and_class_names(kinds, tmp_path, kind):
                     np.ravel(np.array(row[name], object)).tolist()
                     == np.ravel(np.array(value, object)).tolist()
                 )
+
+
+@pytest.mark.parametrize("kind", ["photos", "tagged", "files", "tensors"])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_whole_batch_is_what_its_items_collate_to(kinds, kind, workers):
+    dataset = kinds[kind]["train"].to_torch()
+    expected = dataset.collate([dataset[n] for n in range(5)])
+    own = torch.utils.data.DataLoader(dataset, 5, num_workers=workers, collate_fn=dataset.collate)
+    for loader in own, dataset.loader(5, num_workers=workers):
+        found = torch.utils._pytree.tree_leaves(next(iter(loader)))
+        for ours, theirs in zip(found, torch.utils._pytree.tree_leaves(expected), strict=True):
+            assert type(ours) is type(theirs)
+            if isinstance(ours, torch.Tensor):
+                torch.testing.assert_close(ours, theirs, equal_nan=True, check_stride=True)
+            else:
+                assert ours == theirs

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("in_process")
 
 @pytest.fixture
 def own_process(monkeypatch):
-    monkeypatch.setattr(building, "launch", launcher.launch)
+    monkeypatch.setattr(building, "launcher", launcher.launcher)
 
 
 def lines(path):

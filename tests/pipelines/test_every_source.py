@@ -13,7 +13,7 @@ import tensorflow as tf
 from PIL import Image
 
 import recordmill
-from job_support import launch_here, launch_in_sequence
+from job_support import launch_here, launch_in_sequence, launching_by
 from recordmill.features import image
 from recordmill.formats import audio
 from recordmill.pipelines import building
@@ -129,7 +129,7 @@ def project(request, tmp_path, monkeypatch):
         is_real = job.staging.output == str(tmp_path / "out")
         (launch_here if is_real else launch_in_sequence)(job, on_event)
 
-    monkeypatch.setattr(building, "launch", launch)
+    monkeypatch.setattr(building, "launcher", launching_by(launch))
     project = Project(tmp_path, request.param)
     project.add("a", range(60))
     project.add("b", range(60, 93))

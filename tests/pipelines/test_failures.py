@@ -123,7 +123,7 @@ def test_a_crash_in_a_decoder_names_the_file(crash, mode, start, pets, tmp_path)
 @pytest.mark.parametrize(
     ("site", "mode"),
     [
-        ("if sys.orig_argv[-1].endswith('pipelines.process'): os._exit(3)", []),
+        ("if 'recordmill.pipelines.process' in sys.orig_argv: os._exit(3)", []),
         ("os.register_at_fork(after_in_child=lambda: os._exit(3))", PROCESSES),
     ],
     ids=["the job's process", "a worker's process"],

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import recordmill
+from job_support import launching_by
 from night_support import photo
 from recordmill import DataError, Images, SchemaError
 from recordmill.pipelines import building
@@ -326,7 +327,7 @@ def test_a_night_gives_the_same_in_many_buckets_as_in_one(pets, tmp_path, monkey
 
 def test_a_link_that_led_elsewhere_during_a_build_is_noticed_once_it_is_back(nights, monkeypatch):
     nights.add("old/a/1.jpg", "old/b/1.jpg", "new/a/2.jpg", "new/b/2.jpg")
-    link, launch = nights.source / "current", building.launch
+    link = nights.source / "current"
 
     def point(target):
         link.unlink(missing_ok=True)
@@ -334,7 +335,8 @@ def test_a_link_that_led_elsewhere_during_a_build_is_noticed_once_it_is_back(nig
 
     point("old")
     with monkeypatch.context() as patch:
-        patch.setattr(building, "launch", lambda *given: point("new") or launch(*given))
+        launcher = launching_by(lambda *given: point("new") or nights._launch(*given))
+        patch.setattr(building, "launcher", launcher)
         nights.run(Images(link, size=8), val_ratio=0)
     point("old")
     nights.run(Images(link, size=8), val_ratio=0)

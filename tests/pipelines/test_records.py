@@ -161,3 +161,26 @@ def test_a_label_with_several_values_stays_a_list_in_later_versions(tmp_path):
     assert "as a list of numbers, not as classes" in data.summary.warnings[0]
     labelled(tmp_path / "a", labels[:-1])
     assert labels_in(recordmill.build(source, tmp_path / "out")) == dict(enumerate(labels[:-1]))
+
+
+def test_numbers_that_are_not_packed_and_features_of_no_kind_are_read_as_tensorflow_does(tmp_path):
+    def field(number, data):
+        return bytes([number << 3 | 2, len(data)]) + data
+
+    def record(n):
+        unpacked = field(3, bytes([8, n, 8, n + 1]))
+        gap = field(3, field(1, bytes([n]))) if n % 2 else b""
+        entries = (field(1, name) + field(2, it) for name, it in ((b"a", unpacked), (b"b", gap)))
+        return field(1, b"".join(field(1, it) for it in entries))
+
+    records = list(map(record, range(6)))
+    with tf.io.TFRecordWriter(path := str(tmp_path / "a.tfrecord")) as writer:
+        for each in records:
+            writer.write(each)
+    spec = {"a": tf.io.FixedLenFeature([2], tf.int64), "b": tf.io.FixedLenFeature([], tf.int64, 0)}
+    theirs = tf.io.parse_example(records, spec)
+    data = recordmill.build(recordmill.Records(path), tmp_path / "o", val_ratio=0, shuffle=False)
+    ours = data["train"].to_numpy()
+    assert_same(ours["a"], theirs["a"].numpy())
+    assert_same(ours["b"], theirs["b"].numpy())
+    assert ours["b_present"].tolist() == [False, True] * 3

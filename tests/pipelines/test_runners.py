@@ -6,6 +6,7 @@ import pytest
 from apache_beam.metrics import MetricsFilter
 
 import recordmill
+from job_support import launching_by
 from recordmill import DataError, RunError, UsageError
 from recordmill.cli.main import main
 from recordmill.features import image
@@ -110,7 +111,7 @@ def test_workers_of_another_release_refuse_the_job(monkeypatch):
 
 
 def test_a_runner_that_reports_success_without_a_version_fails(pets, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "launch", lambda job, on_event: None)
+    monkeypatch.setattr(building, "launcher", launching_by(lambda job, on_event: None))
     with pytest.raises(RunError, match="reported success, but the job left nothing"):
         recordmill.build(recordmill.Images(pets), tmp_path)
 
@@ -150,7 +151,9 @@ def test_counts_are_beam_metrics(nights):
 def test_the_graph_does_not_grow_with_the_files(nights, monkeypatch):
     def size(source, output):
         with monkeypatch.context() as patch:
-            patch.setattr(building, "launch", lambda job, on_event: jobs.append(job))
+            patch.setattr(
+                building, "launcher", launching_by(lambda job, on_event: jobs.append(job))
+            )
             with pytest.raises(RunError, match="left nothing"):
                 recordmill.build(source, output, workers=1)
         return jobs[-1].context.reuses_files, make_graph(jobs[-1]).to_runner_api().ByteSize()

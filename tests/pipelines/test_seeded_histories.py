@@ -14,7 +14,7 @@ import pytest
 
 import history_support as kinds
 import recordmill
-from job_support import launch_here, launch_in_sequence
+from job_support import launch_here, launch_in_sequence, launching_by
 from recordmill.pipelines.api import make_recipe, run_recipe
 from recordmill.transforms import BuildDataset
 from runner_support import shrink
@@ -85,7 +85,9 @@ class History:
         before, processed = self.version, self._build(source, settings | once)
         self.version = now = Version(self.output)
         assert not any(recordmill.verify(self.output).leaks.values())
-        self.patch.setattr("recordmill.pipelines.building.launch", launch_in_sequence)
+        self.patch.setattr(
+            "recordmill.pipelines.building.launcher", launching_by(launch_in_sequence)
+        )
         if before:
             self._check_against_fresh_build(now, source, settings)
             self._check_against_rebuild(now, source, settings)
@@ -104,7 +106,7 @@ class History:
         if not self.in_own_pipeline:
             # Other tests make first builds on the real runner.
             launch = self.launch if self.version else launch_in_sequence
-            self.patch.setattr("recordmill.pipelines.building.launch", launch)
+            self.patch.setattr("recordmill.pipelines.building.launcher", launching_by(launch))
             return run_recipe(recipe).summary.processed
         with beam.Pipeline("FnApiRunner") as pipeline:
             pipeline | BuildDataset(recipe)

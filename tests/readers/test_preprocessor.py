@@ -142,3 +142,21 @@ def test_cells_lose_their_spaces_as_in_the_file(table):
 def test_a_nested_row_is_flattened_and_keeps_its_spaces(table):
     data = table('{"o": {"a": 1, "b": "x"}}\n', "t.jsonl").data
     assert data.preprocess({"o": {"a": 2, "b": " y"}}) == {"o.a": 2, "o.b": " y"}
+
+
+def test_a_batch_of_rows_is_each_row_alone_whatever_its_cells_types(table):
+    data = table(TABLE, **SETTINGS).data
+    first, second, third = csv.DictReader(io.StringIO(TABLE), delimiter=";")
+    typed = {"cost": 2, "Day": datetime.date(1970, 1, 3), "sex": "male", "port": None}
+    rows = [first, {**typed, "kids": 2.0, "note": 5}, second, {**third, "note": 1.5, "kids": 1}] * 3
+    batch, alone = data.preprocess(rows), list(map(data.preprocess, rows))
+    for name, values in batch.items():
+        np.testing.assert_array_equal(values, [row[name] for row in alone])
+    assert batch["note"][:4].tolist() == ["", "5", "x", "1.5"]
+
+
+def test_the_first_wrong_row_of_a_batch_is_named(table):
+    rows = [{"x": n} for n in range(100)]
+    rows[70]["x"] = rows[37]["x"] = "many"
+    with pytest.raises(DataError, match=r"^Row 37: x: found 'many'"):
+        table("x,y\n1,a\n2,b\n", label="y").data.preprocess(rows)
