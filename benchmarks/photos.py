@@ -15,8 +15,8 @@ RIVALS = {"Hugging Face datasets": "hugging_face", "Daft": "daft", "LitData": "l
 
 
 def run(bench: Bench) -> None:
-    many, large = inputs.photos(bench, 12_000), inputs.photos(bench, 200, "large_photos")
-    for title, folder in ("12,000 photos", many), ("200 photos of 12 megapixels", large):
+    many, large = inputs.photos(bench, 12_000), inputs.photos(bench, 100, "large_photos")
+    for title, folder in ("12,000 photos", many), ("100 photos of 12 megapixels", large):
         # The large ones are all near-duplicates of two, and so cannot be split without a leak.
         flags = ["--val-ratio=0"] if folder == large else []
         ways = {"Recordmill": bench.build("images", folder, "--size", SIDE, *flags)}

@@ -8,7 +8,6 @@ A command's floor also has the time that Python takes to import NumPy. Each is r
 import collections
 import functools
 import logging
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -38,33 +37,33 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "rows": Kind("table", inputs.rows, 100_000, ("--label=Survived",), ("npz",)),
-    "wide rows": Kind("table", lambda b, n: inputs.numbers(b, 500, 500 * n), 4000, ("--label=x0",)),
-    "lists": Kind("table", inputs.lists, 40_000, ("--label=label",)),
+    "rows": Kind("table", inputs.rows, 50_000, ("--label=Survived",), ("npz",)),
+    "wide rows": Kind("table", lambda b, n: inputs.numbers(b, 500, 500 * n), 2000, ("--label=x0",)),
+    "lists": Kind("table", inputs.lists, 20_000, ("--label=label",)),
     "arrays": Kind(
         "arrays",
         lambda b, n: inputs.crops(b, n) / "crops.npz",
-        20_000,
+        10_000,
         ("--label=y", "--image=x"),
         ("npz", "images"),
     ),
-    "records": Kind("records", inputs.records, 100_000, ("--label=Survived",)),
+    "records": Kind("records", inputs.records, 50_000, ("--label=Survived",)),
     "photos": Kind(
-        "images", inputs.photos, 3000, ("--size=160",), ("npz", "images", "arrayrecord")
+        "images", inputs.photos, 1500, ("--size=160",), ("npz", "images", "arrayrecord")
     ),
     "boxes": Kind(
         "images",
         lambda b, n: inputs.boxes(b, n) / "voc",
-        1000,
+        500,
         ("--size=320",),
         ("coco", "voc", "yolo"),
     ),
-    "masks": Kind("images", inputs.masks, 1000, ("--size=160",)),
+    "masks": Kind("images", inputs.masks, 500, ("--size=160",)),
     "instance masks": Kind(
-        "images", inputs.polygons, 1000, ("--size=160", "--instance-masks"), ("coco",)
+        "images", inputs.polygons, 500, ("--size=160", "--instance-masks"), ("coco",)
     ),
     "audio": Kind(
-        "audio", lambda b, n: inputs.clips(b, n, "flac"), 200, ("--sample-rate=16000",), ("audio",)
+        "audio", lambda b, n: inputs.clips(b, n, "flac"), 100, ("--sample-rate=16000",), ("audio",)
     ),
 }
 
@@ -73,9 +72,7 @@ def run(bench: Bench) -> None:
     logging.disable(logging.WARNING)
     found = []
     for name, kind in KINDS.items():
-        if name not in os.environ.get("KINDS", name).split(","):
-            continue
-        for count in (kind.large // 2,):  # TMP
+        for count in kind.large // 20, kind.large:
             for work, seconds, floor in sweep(bench, kind, kind.make(bench, count)):
                 found.append((seconds / floor, f"{count:,} {name}: {work}", seconds))
                 print(_line(*found[-1]), flush=True)
@@ -91,11 +88,7 @@ def sweep(bench: Bench, kind: Kind, source: Path) -> Iterator[tuple[str, float, 
 
     def seconds(work) -> float:
         shutil.rmtree(out, ignore_errors=True)
-        try:
-            return (timed(work) if callable(work) else run_once([*RECORDMILL, *work])).seconds
-        except BaseException as e:  # TMP
-            print("FAILED", str(e)[-400:])
-            return 0  # TMP
+        return (timed(work) if callable(work) else run_once([*RECORDMILL, *work])).seconds
 
     start = run_once([PYTHON, "-c", "import numpy"]).seconds
     building = run_once([PYTHON, "-c", "import apache_beam"]).seconds

@@ -1,6 +1,7 @@
 """Examples as Arrow rows: a missing value is null, and an image or recording is a file's bytes."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -37,12 +38,24 @@ def arrow_batches(reader: SplitReader, schema: Schema) -> Iterator[pa.RecordBatc
 def write_parquet(path: str, columns: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Write a Parquet file with row groups of some tens of megabytes."""
     file: Any
-    with storage_for(path).create(path) as file, pq.ParquetWriter(file, columns) as writer:
-        group, size = [], 0
-        for batch in batches:
-            group.append(batch)
-            if (size := size + batch.nbytes) > _GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group, columns))
-                group, size = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group, columns))
+    with (
+        storage_for(path).create(path) as file,
+        pq.ParquetWriter(file, columns) as writer,
+        ThreadPoolExecutor(1) as pool,  # One group is written while the next is read.
+    ):
+        written = pool.submit(int)
+        for table in _row_groups(batches, columns):
+            written.result()
+            written = pool.submit(writer.write_table, table)
+        written.result()
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch], columns: pa.Schema) -> Iterator[pa.Table]:
+    group, size = [], 0
+    for batch in batches:
+        group.append(batch)
+        if (size := size + batch.nbytes) > _GROUP_BYTES:
+            yield pa.Table.from_batches(group, columns)
+            group, size = [], 0
+    if group:
+        yield pa.Table.from_batches(group, columns)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recordmill.formats.draws import Hashes
@@ -53,7 +52,8 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, hashes: Hashes, facts: Facts, cells: NDArray[Any] | None = None) -> "Sample":
         """Return the sample of some rows."""
-        lowest = np.sort(pc.unique(hashes[hashes > 0]).to_numpy())[:_SAMPLED]
+        ordered = np.sort(hashes)
+        lowest = ordered[np.diff(ordered, prepend=np.uint64(0)) > 0][:_SAMPLED]
         rows = np.flatnonzero((hashes > 0) & (hashes <= lowest.max(initial=0)))
         labels, inputs = facts.labels[rows], facts.inputs[rows] / 2.0**64
         sums = np.stack([np.ones(len(rows)), labels, labels**2, inputs, inputs**2], axis=1)

@@ -1,5 +1,7 @@
 """From SOURCE to the files in it: their predefined splits, and what to ignore."""
 
+import contextlib
+import contextvars
 import functools
 import itertools
 import posixpath
@@ -33,6 +35,8 @@ PAGE = 4096
 """How many entries of a folder are handled at once."""
 _JUDGED_AT_ONCE = 32
 _PEEKED = 1000
+_MOST_REMEMBERED = 64
+_LISTED = contextvars.ContextVar[dict[str, Iterator[Entry]]]("listed")
 T = TypeVar("T")
 _IN_OUTPUT = "Inputs that were not read, because they are in OUTPUT"
 _DATASETS = "Datasets that Recordmill built, which are inside SOURCE and were not read"
@@ -91,6 +95,16 @@ def find_branches(
             by_top.get(path.partition("/")[0], by_top[""])[path] = each
         yield from (branch._replace(named=by_top[branch.top]) for branch in branches)
         taken += (selection,)
+
+
+@contextlib.contextmanager
+def listing_once() -> Iterator[None]:
+    """Remember the listings in this block. Several guesses each look at the top of a source."""
+    token = _LISTED.set({})
+    try:
+        yield
+    finally:
+        _LISTED.reset(token)
 
 
 def list_branch(branch: Branch, accept: Accept) -> Iterator[SourceFile | Finding]:
@@ -224,7 +238,7 @@ def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:
         return not any(other.holds(path) for other in branch.excluded)
 
     try:
-        entries = storage.list(folder)
+        entries = _entries(folder)
         while page := list(itertools.islice(entries, PAGE)):
             yield [
                 Entry(entry.name, "special") if is_hidden(entry.name) else entry
@@ -233,6 +247,14 @@ def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:
             ]
     except UNREADABLE as error:
         raise DataError(f"Cannot list {printable(folder)}: {error.strerror}.") from None
+
+
+def _entries(folder: str) -> Iterator[Entry]:
+    listed = _LISTED.get(None)
+    if listed is None or (folder not in listed and len(listed) >= _MOST_REMEMBERED):
+        return storage_for(folder).list(folder)
+    listed[folder], entries = itertools.tee(listed.get(folder) or storage_for(folder).list(folder))
+    return entries
 
 
 def _is_version(folder: str, first_names: list[str]) -> bool:

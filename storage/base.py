@@ -1,6 +1,7 @@
 """The one interface through which Recordmill touches files, wherever they are."""
 
 import collections
+import contextvars
 import errno
 import itertools
 import os
@@ -123,7 +124,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], ahead: int) -> It
     # A pool of its own, since a shared one would deadlock when nested, and not survive a fork.
     with ThreadPoolExecutor(ahead) as pool:
         for item in itertools.chain(first, items):
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
             if len(pending) == ahead:
                 yield pending.popleft().result()
         while pending:

@@ -6,6 +6,7 @@ removed from the source. docs/reference/format.md describes them all.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -45,6 +46,7 @@ COLUMNS = (
     *("facts", "reason"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
 )
+_GROUP_ROWS = 2**17
 _REPETITIVE = ["split", "fold", "fold_name", "class_ids", "file_set", "file", "label", "label_hash"]
 
 
@@ -71,13 +73,14 @@ def write_table(folder: str, name: str, batches: Iterable[pa.RecordBatch]) -> Fi
     codecs = {it.name: "none" if pa.types.is_integer(it.type) else "zstd" for it in table.schema}
     pq.write_table(
         table,
-        data := pa.BufferOutputStream(),
+        data := io.BytesIO(),
+        row_group_size=_GROUP_ROWS,
         compression=codecs,
         use_dictionary=_REPETITIVE,
         column_encoding={"line": "DELTA_BINARY_PACKED"},
         write_statistics=False,
     )
-    return write_small_file(folder, name, data.getvalue().to_pybytes())
+    return write_small_file(folder, name, data.getvalue())
 
 
 def read_table(

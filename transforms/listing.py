@@ -10,6 +10,7 @@ from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Merged
 from recordmill.sources.grouping import KV
 from recordmill.sources.kinds import reader_for
+from recordmill.sources.listing import listing_once
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.grouping import GroupItems
 from recordmill.transforms.stages import AllFindings, Composite, Result, flat_map, once
@@ -37,6 +38,11 @@ class ListFiles(Composite):
 
 def open_source(context: BuildContext) -> Iterator[KV | TaggedOutput | Finding]:
     """Yield the parts of the source that can each be listed alone, and the context."""
+    with listing_once():
+        return iter(list(_opened(context)))
+
+
+def _opened(context: BuildContext) -> Iterator[KV | TaggedOutput | Finding]:
     context = yield from reader_for(context).open()
     yield from reader_for(context).start()
     yield TaggedOutput("context", context)

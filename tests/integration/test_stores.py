@@ -245,7 +245,7 @@ def test_each_photo_is_read_once_and_folders_are_listed_a_few_times(
     bucket, proxy, command, tmp_path
 ):
     # The first night also reads one header. Later, new files are hashed before they are decoded.
-    for numbers, reads, listings in (range(10), 11, 21), (range(10, 14), 4, 18):
+    for numbers, reads, listings in (range(10), 11, 14), (range(10, 14), 4, 14):
         bucket.put({f"in/{'ab'[n % 2]}/{n}.jpg": photo(n).ljust(9999) for n in numbers})
         proxy.requests.clear()
         assert command("images", f"{bucket.url}/in", tmp_path / "out")["processed"] == len(numbers)
