@@ -1,7 +1,7 @@
 """Serialized `tf.train.Example`s to NumPy columns: the inverse of example_encoder.py.
 
 Each step reads one field of every record at once. Numbers must be packed, as all releases and
-protobuf write them. example_parser.py reads one record of any writer, and can pack its numbers.
+protobuf write them. example_parser.py reads one record of any writer.
 """
 
 import itertools

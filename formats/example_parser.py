@@ -24,31 +24,17 @@ def parse_example(record: bytes, strict: bool = False) -> dict[str, Values]:
 
     If `strict`, so does any field that an Example lacks, which protobuf would pass over.
     """
-    example = _parsed(record, strict)
-    features = {}
-    for entry in example.features.entry:
-        kind = entry.feature.WhichOneof("kind")
-        features[entry.name] = Values(kind, getattr(entry.feature, kind).value if kind else ())
-    return features
-
-
-def rewritten(record: bytes) -> bytes:
-    """Return an Example of any writer as protobuf writes it. Raises ValueError if it is none."""
-    example = _parsed(record, strict=True)
-    example.DiscardUnknownFields()
-    for entry in example.features.entry:
-        entry.feature.SetInParent()
-    return bytes(example.SerializeToString())
-
-
-def _parsed(record: bytes, strict: bool) -> Any:
     try:
         example = EXAMPLE.FromString(record)
     except message.DecodeError:
         raise ValueError("it is not a tf.train.Example") from None
     if strict and len(unknown_fields.UnknownFieldSet(example)):
         raise ValueError("it is a SequenceExample or another message, not a tf.train.Example")
-    return example
+    features = {}
+    for entry in example.features.entry:
+        kind = entry.feature.WhichOneof("kind")
+        features[entry.name] = Values(kind, getattr(entry.feature, kind).value if kind else ())
+    return features
 
 
 def _example_class() -> Any:

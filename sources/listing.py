@@ -36,7 +36,7 @@ PAGE = 4096
 _JUDGED_AT_ONCE = 32
 _PEEKED = 1000
 _MOST_REMEMBERED = 64
-_LISTED = contextvars.ContextVar[dict[str, Iterator[Entry]]]("listed")
+_LISTED = contextvars.ContextVar[dict[str, list[Entry]]]("listed")
 T = TypeVar("T")
 _IN_OUTPUT = "Inputs that were not read, because they are in OUTPUT"
 _DATASETS = "Datasets that Recordmill built, which are inside SOURCE and were not read"
@@ -99,7 +99,7 @@ def find_branches(
 
 @contextlib.contextmanager
 def listing_once() -> Iterator[None]:
-    """Remember the listings in this block. Several guesses each look at the top of a source."""
+    """Remember the first page of each listing in this block, in which several guesses look."""
     token = _LISTED.set({})
     try:
         yield
@@ -250,11 +250,21 @@ def _children(branch: Branch, parent: str) -> Iterator[list[Entry]]:
 
 
 def _entries(folder: str) -> Iterator[Entry]:
-    listed = _LISTED.get(None)
+    listed, storage = _LISTED.get(None), storage_for(folder)
     if listed is None or (folder not in listed and len(listed) >= _MOST_REMEMBERED):
-        return storage_for(folder).list(folder)
-    listed[folder], entries = itertools.tee(listed.get(folder) or storage_for(folder).list(folder))
-    return entries
+        yield from storage.list(folder)
+        return
+    rest: Iterator[Entry] = iter(())
+    if folder not in listed:
+        listed[folder] = list(itertools.islice(rest := storage.list(folder), PAGE))
+    elif len(listed[folder]) == PAGE:
+        rest = _other_entries(folder, listed[folder])
+    yield from itertools.chain(listed[folder], rest)
+
+
+def _other_entries(folder: str, known: list[Entry]) -> Iterator[Entry]:
+    seen = {entry[:2] for entry in known}
+    yield from (entry for entry in storage_for(folder).list(folder) if entry[:2] not in seen)
 
 
 def _is_version(folder: str, first_names: list[str]) -> bool:

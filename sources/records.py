@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import CorruptDataError
 from recordmill.formats.example_decoder import Lists, decode_examples
-from recordmill.formats.example_parser import Values, parse_example, rewritten
+from recordmill.formats.example_parser import Values, parse_example
 from recordmill.formats.ranges import Positions
 from recordmill.formats.record_files import detect_compression, read_records
 from recordmill.reporting.findings import Finding, Guess
@@ -32,6 +33,8 @@ from recordmill.text import printable, quoted
 _NAMES = re.compile(
     r"\.(tfrecords?|records?|tfrec|tfr)(-\d+-of-\d+)?(\.gz|\.zz)?$|-\d{5}-of-\d{5}(\.gz)?$"
 )
+_DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
+_ByRow = dict[int, NDArray[Any]]
 
 
 class RecordReader(WholeFileReader[Records]):
@@ -79,10 +82,10 @@ def read_blocks(item: SourceFile, specs: Mapping[str, str]) -> Iterator[Loaded]:
     for record in _records(item):
         records.append(record)
         if (size := size + len(record)) >= BLOCK_BYTES // 2 or len(records) == BLOCK_ROWS:
-            yield from _blocks(records, first, parsed, item.key)
+            yield _block(records, first, parsed, item.key)
             first, records, size = first + len(records), [], 0
     if records:
-        yield from _blocks(records, first, parsed, item.key)
+        yield _block(records, first, parsed, item.key)
 
 
 def read_examples(item: SourceFile) -> Iterator[dict[str, Values]]:
@@ -114,56 +117,59 @@ def _naming(key: str, number: int) -> Iterator[None]:
         raise CorruptDataError(f"{printable(key)}, record {number}: {error}.") from None
 
 
-def _blocks(
-    records: list[bytes], first: int, specs: Mapping[str, Spec], key: str
-) -> Iterator[Loaded]:
-    """Yield one block or, if a feature's kind changes on the way, several."""
-    try:
-        features = _decoded(records, first, key)
-    except ValueError:
-        if len(records) == 1:
-            with _naming(key, first):
-                raise
-        half = len(records) // 2
-        yield from _blocks(records[:half], first, specs, key)
-        yield from _blocks(records[half:], first + half, specs, key)
-        return
+def _block(records: list[bytes], first: int, specs: Mapping[str, Spec], key: str) -> Loaded:
     lines, rejects = np.arange(first, first + len(records)), dict[int, str]()
-    values = {n: _column(n, it, lines, specs.get(n), rejects) for n, it in features.items()}
+    values = {
+        name: _column(name, found, lines, specs.get(name), rejects)
+        for name, found in _features(records, first, key).items()
+    }
     if rejects:
         rows = np.flatnonzero(~np.isin(lines, list(rejects)))
         lines, values = lines[rows], {name: take_rows(it, rows) for name, it in values.items()}
-    yield Loaded(lines, values, Roles(flat=frozenset(values.keys() - specs.keys())), rejects)
+    return Loaded(lines, values, Roles(flat=frozenset(values.keys() - specs.keys())), rejects)
 
 
-def _decoded(records: list[bytes], first: int, key: str) -> dict[str, Lists]:
+def _features(records: list[bytes], first: int, key: str) -> Mapping[str, Lists | _ByRow]:
     with contextlib.suppress(ValueError):
         return decode_examples(records)
+    # A feature's kind changes on the way, or some record is unusual or wrong.
+    found = defaultdict[str, _ByRow](dict)
     for row, record in enumerate(records):
         with _naming(key, first + row):
-            records[row] = rewritten(record)
-    return decode_examples(records)
+            for name, (kind, items) in parse_example(record, strict=True).items():
+                if kind:
+                    found[name][row] = np.array(list(items), _DTYPES[kind])
+    return found
 
 
 def _column(
-    name: str, found: Lists, lines: Positions, spec: Spec | None, rejects: dict[int, str]
+    name: str, found: Lists | _ByRow, lines: Positions, spec: Spec | None, rejects: dict[int, str]
 ) -> BlockValues:
-    """Return one feature's values, as one array where they are all alike."""
-    _, rows, counts, items = found
-    whole, width = items if spec else as_text_if_it_is(items), counts[0]
-    is_alike = width and (counts == width).all() and (np.diff(rows) > 0).all()
-    may_mix = whole is items and items.dtype == object  # Some records' bytes may still be text.
-    if is_alike and not (spec or may_mix) and (width == 1 or len(rows) == len(lines)):
-        places = rows.searchsorted(np.arange(len(lines))).clip(max=len(rows) - 1)
-        values, missing = whole.reshape(-1, width)[places], rows[places] != np.arange(len(lines))
-        return np.ma.MaskedArray(values, missing[:, None]) if missing.any() else values
+    if isinstance(found, Lists):
+        if not spec and (values := _as_one_array(found, len(lines))) is not None:
+            return values
+        parts = np.split(found.items, found.counts.cumsum()[:-1])
+        found = dict(zip(found.rows.tolist(), parts, strict=True))
     listed: list[NDArray[Any] | None] = [None] * len(lines)
-    for row, own in zip(rows.tolist(), np.split(items, counts.cumsum()[:-1]), strict=True):
+    for row, items in found.items():
         try:
-            listed[row] = _tensor(name, own, spec) if spec else as_text_if_it_is(own)
+            listed[row] = _tensor(name, items, spec) if spec else as_text_if_it_is(items)
         except ValueError as error:
             rejects.setdefault(int(lines[row]), str(error))
     return listed
+
+
+def _as_one_array(found: Lists, count: int) -> NDArray[Any] | None:
+    """Return a feature's values as one array, if they are all alike."""
+    _, rows, counts, items = found
+    is_alike = (width := counts[0]) and (counts == width).all() and (np.diff(rows) > 0).all()
+    if not is_alike or (width > 1 and len(rows) < count):
+        return None
+    if items.dtype == object and (items := as_text_if_it_is(items)) is found.items:
+        return None  # Some records' bytes may still be text.
+    places = rows.searchsorted(np.arange(count)).clip(max=len(rows) - 1)
+    values, missing = items.reshape(-1, width)[places], rows[places] != np.arange(count)
+    return np.ma.MaskedArray(values, missing[:, None]) if missing.any() else values
 
 
 def _tensor(name: str, items: NDArray[Any], spec: Spec) -> NDArray[Any]:

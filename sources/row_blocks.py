@@ -96,7 +96,7 @@ def index_rows(
     more |= yield from link_rows(origin, lines, columns, schema, hints)
     cells = pa.record_batch(columns)
     files, in_file = origin.locate_all(lines)
-    more["file"] = pa.DictionaryArray.from_arrays(files.astype(np.int32), origin.files)
+    more["file"] = pa.array(origin.files).dictionary_encode().take(files)
     index = pa.record_batch({"line": in_file, "id": ids, "class_ids": labels, **more})
     faults = {row: why for row, why in {**lacking, **faults}.items() if stays[row]}
     if faults or not stays.all():

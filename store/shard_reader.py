@@ -139,8 +139,11 @@ class ShardReader:
 
     def take_again(self, numbers: Positions) -> list[bytes]:
         """Return any records, and keep their members in memory for the calls that follow."""
-        pairs = zip(self.members_of(numbers).tolist(), numbers.tolist(), strict=True)
-        return [_recent_member(self, member)[number] for member, number in pairs]
+        members = self.members_of(numbers).tolist()
+        wanted = dict.fromkeys(members)
+        read = concurrently(functools.partial(_recent_member, self), wanted, self.path)
+        found = dict(zip(wanted, read, strict=True))
+        return [found[it][number] for it, number in zip(members, numbers.tolist(), strict=True)]
 
     def runs(self, numbers: Positions) -> list[Positions]:
         """Cut numbers that are in order into runs for `take`. No member is in two of them."""

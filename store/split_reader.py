@@ -18,6 +18,7 @@ from recordmill.store.index import ListedFile, listed_files
 from recordmill.store.shard_reader import RECENT_MEMBERS, ShardReader
 from recordmill.store.versions import Version
 
+_MIXED_MEMBERS = RECENT_MEMBERS
 _MEMBERS_AT_ONCE = 32
 _BYTES_AT_ONCE = 4 * 2**20
 _MOST_RUNS = 16
@@ -181,7 +182,7 @@ class SplitReader:
         bounds = self._member_bounds(positions)
         drawn = random.permutation(len(bounds) - 1)
         for some in (
-            drawn[at : at + RECENT_MEMBERS] for at in range(0, len(drawn), RECENT_MEMBERS)
+            drawn[at : at + _MIXED_MEMBERS] for at in range(0, len(drawn), _MIXED_MEMBERS)
         ):
             window = joined_ranges(bounds[some], bounds[some + 1] - bounds[some])
             yield window[random.permutation(len(window))]

@@ -93,7 +93,14 @@ def _runs(text: str) -> list[int]:
 def _decoded(encoded: Any) -> Patch:
     """Decode only the columns that the mask covers."""
     (height, width), edges = encoded["size"], np.cumsum(_runs(encoded["counts"].decode()))
-    left, top, across, down = map(int, coco.toBbox(encoded))
+    # Not `toBbox`, which a run of no pixels misleads.
+    runs = edges[: len(edges) // 2 * 2].reshape(-1, 2)
+    runs = runs[runs[:, 0] < runs[:, 1]]
+    if not len(runs):
+        return Patch((height, width), np.zeros((0, 0), np.uint8))
+    left = int(runs[0, 0] // height)
+    across = int((runs[-1, 1] - 1) // height) + 1 - left
     lengths = np.diff(edges.clip(left * height, (left + across) * height), prepend=left * height)
     columns = (np.arange(len(lengths)) & 1).astype(np.uint8).repeat(lengths).reshape(across, height)
-    return Patch((height, width), columns.T[top : top + down], top, left)
+    rows = np.flatnonzero(columns.any(axis=0))
+    return Patch((height, width), columns.T[rows[0] : rows[-1] + 1], int(rows[0]), left)

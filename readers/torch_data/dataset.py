@@ -44,7 +44,7 @@ class TorchDataset(torch.utils.data.Dataset):
         if (transform or schema.annotations) and not self._images:
             raise UsageError(f"{reader.where}: found no image among the inputs, to transform.")
         varies = any(None in schema[name].shape for name in self._read)
-        self._items_are_alike = not (varies or transform or schema.annotations)
+        self._items_are_alike = not (varies or schema.annotations)
 
     def __len__(self) -> int:
         return len(self._reader)
@@ -60,10 +60,11 @@ class TorchDataset(torch.utils.data.Dataset):
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         positions = np.asarray(positions_of(indices, len(self), self._reader.where))
         columns = ExampleColumns(self._reader.take(positions, again=True), self._schema, self._read)
-        if self._items_are_alike and isinstance(indices, WholeBatch):
-            return WholeBatch([self._batch(columns, in_shared_memory=_is_worker())])
-        if self._items_are_alike and len(columns) > 1:
-            return list(_rows(self._batch(columns, in_shared_memory=False)))
+        if self._items_are_alike and not self.transform:
+            if isinstance(indices, WholeBatch):
+                return WholeBatch([self._batch(columns, in_shared_memory=_is_worker())])
+            if len(columns) > 1:
+                return list(_rows(self._batch(columns, in_shared_memory=False)))
         return list(map(self._item, columns.examples(), positions.tolist()))
 
     def collate(self, items: Sequence[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,16 @@ def _flat(row: Any) -> dict[str, Any]:
         raise BadInputError(str(error)) from None
 
 
+def _kind(cell: Any) -> Any:
+    """Return what cells must share for Arrow to keep each as it would alone."""
+    if (kind := type(cell)) in _PLAIN:
+        return kind
+    if isinstance(cell, list | tuple) or (kind is np.ndarray and cell.dtype == object):
+        return kind, frozenset(map(_kind, np.ravel(cell) if kind is np.ndarray else cell))
+    digits = cell.as_tuple().exponent if kind is Decimal else None
+    return kind, digits, *(getattr(cell, it, None) for it in ("dtype", "ndim", "tzinfo"))
+
+
 def _grouped(kinds: Iterable[Hashable]) -> list[list[int]]:
     groups = defaultdict(list)
     for row, kind in enumerate(kinds):
@@ -71,9 +82,8 @@ def _convert_rows(rows: list[dict[str, Any]], name: str, schema: Schema) -> pa.A
         names = [_find(each, rows[0]) for each in source.stacked or [source.name]]
         cells = [[row[each] for each in names] for row in rows]
     cells = [_numbers(cell, source) for cell in cells] if source.stacked else cells
-    # Among cells of other types, Arrow would change a cell's own.
     return _in_groups(
-        cells, _grouped(map(type, cells)), partial(_convert, name=name, schema=schema)
+        cells, _grouped(map(_kind, cells)), partial(_convert, name=name, schema=schema)
     )
 
 

@@ -291,3 +291,10 @@ def test_a_whole_batch_is_what_its_items_collate_to(kinds, kind, workers):
                 torch.testing.assert_close(ours, theirs, equal_nan=True, check_stride=True)
             else:
                 assert ours == theirs
+
+
+def test_a_transform_that_is_set_later_applies_to_batches(kinds):
+    dataset = kinds["photos"]["train"].to_torch()
+    dataset.transform = torch.zeros_like
+    for loader in dataset.loader(4), torch.utils.data.DataLoader(dataset, 4):
+        assert not next(iter(loader))[0].any()

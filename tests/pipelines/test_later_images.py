@@ -304,7 +304,7 @@ def test_a_folder_is_listed_a_few_times_however_many_pages_it_has(nights, monkey
     monkeypatch.setattr(LocalStorage, "list", lambda *it: seen.append(it[1]) or list_folder(*it))
     nights.add(*(f"train/{name}" for name in PETS))
     # In full before, in and after the job. The others are first looks, for labels and splits.
-    assert sorted(listings()) == [5, 6]
+    assert sorted(listings()) == [4, 4]
     nights.add("test/1.jpg")
     assert sorted(listings()) == [4, 5]
     assert listings() == [1, 1]

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 import recordmill
 from recordmill.cli.main import main
+from recordmill.schemas.source_file import SourceFile
+from recordmill.sources.records import read_blocks
 from support import assert_same, noise, tf_read
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -184,3 +186,10 @@ def test_numbers_that_are_not_packed_and_features_of_no_kind_are_read_as_tensorf
     assert_same(ours["a"], theirs["a"].numpy())
     assert_same(ours["b"], theirs["b"].numpy())
     assert ours["b_present"].tolist() == [False, True] * 3
+
+
+def test_a_gap_may_be_an_empty_list_of_another_kind(tmp_path):
+    records = [example("bytes_list", n=[n], x=[n / 2] * (n % 2)) for n in range(400)]
+    file = SourceFile("a", write_records(tmp_path / "a.tfrecord", records), "a", 0, 0)
+    (block,) = read_blocks(file, {})
+    assert [it.tolist() for it in block.values["x"][:4]] == [[], [0.5], [], [1.5]]

@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import shutil
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -160,3 +161,9 @@ def test_the_first_wrong_row_of_a_batch_is_named(table):
     rows[70]["x"] = rows[37]["x"] = "many"
     with pytest.raises(DataError, match=r"^Row 37: x: found 'many'"):
         table("x,y\n1,a\n2,b\n", label="y").data.preprocess(rows)
+
+
+def test_a_cell_is_not_spelled_like_its_neighbours(table):
+    data = table("x,l,y\nsome,1,a\nother,2,b\n", label="y").data
+    rows = [{"x": Decimal(it), "l": 1} for it in ("1.5", "1.25")]
+    assert data.preprocess(rows)["x"].tolist() == ["1.5", "1.25"]

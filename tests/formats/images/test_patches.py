@@ -7,7 +7,7 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from recordmill.formats.images.orientation import turn
-from recordmill.formats.images.outlines import decode_rle, encode_rle, fill_polygons
+from recordmill.formats.images.outlines import Rle, decode_rle, encode_rle, fill_polygons
 from recordmill.formats.images.patches import Patch, png_of_patches
 
 
@@ -50,3 +50,9 @@ def test_runs_and_polygons_have_the_pixels_of_pycocotools(seed):
     corners = np.random.default_rng(seed).uniform(-10, 50, (4, 2))
     (theirs,) = coco.frPyObjects([corners.ravel().tolist()], 40, 30)
     assert encode_rle(whole(fill_polygons([corners], 40, 30))).counts == theirs["counts"].decode()
+
+
+@pytest.mark.parametrize("counts", [[12], [12, 0], [8, 0, 4], [0, 0, 1, 2, 0, 0, 9], [3, 2, 7, 0]])
+def test_a_run_may_have_no_pixels(counts):
+    expected = np.repeat(np.arange(len(counts)) % 2, counts).reshape(3, 4).T
+    np.testing.assert_array_equal(whole(decode_rle(Rle((4, 3), counts), 100)), expected)
