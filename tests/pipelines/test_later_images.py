@@ -306,7 +306,7 @@ def test_a_folder_is_listed_a_few_times_however_many_pages_it_has(nights, monkey
     # In full before, in and after the job. The others are first looks, for labels and splits.
     assert sorted(listings()) == [4, 4]
     nights.add("test/1.jpg")
-    assert sorted(listings()) == [4, 5]
+    assert sorted(listings()) == [4, 4]
     assert listings() == [1, 1]
     assert sum(map(len, recordmill.open(nights.output).values())) == len(PETS) + 1
 

@@ -72,7 +72,7 @@ def test_a_split_takes_slices_lists_masks_keys_and_features(people, ids):
 
 def test_a_photo_is_found_by_its_key_without_reading_the_others(pets_dataset, bytes_read):
     train = recordmill.open(pets_dataset)["train"]
-    key = train[31]["key"]
+    key = train["key"][31]
     bytes_read.clear()
     assert train[key]["key"] == key
     assert len(bytes_read) == 1
