@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from recordmill.cli.app import app
 from recordmill.cli.flags import HEADINGS, PathText, flag_fields, parameter, read_settings
-from recordmill.schemas.flags import RUN, flag_name
+from recordmill.schemas.flags import COMMON, RUN, flag_name
 from recordmill.schemas.recipe import SOURCES, Recipe
 from recordmill.text import counted
 
@@ -22,6 +22,10 @@ DryRun = Annotated[
     bool, Parameter(group=HEADINGS[RUN], help="Show what the build would do, and write nothing.")
 ]
 Json = Annotated[bool, Parameter(group=HEADINGS[RUN], help="Print the result as JSON.")]
+AllowFunction = Annotated[
+    bool,
+    Parameter(group=HEADINGS[RUN], help="Import and run the --function that the recipe names."),
+]
 BeamArgs = Annotated[tuple[str, ...], Parameter(parse=False)]
 
 _EPILOGUE = (
@@ -43,14 +47,18 @@ _FOR_FILES = {
 }
 
 
+def _common(*names: str) -> dict[str, Parameter]:
+    return dict.fromkeys(names, Parameter(group=HEADINGS[COMMON]))
+
+
 def _add_command(
     name: str, function: Callable[..., None], changes: Mapping[str, Parameter], sort_key: int
 ) -> None:
     """Add a command whose `**flags` are the settings of a recipe, and of any source of its name."""
     fields = flag_fields(SOURCES[name]) if name in SOURCES else []
     flags = [parameter(it, changes.get(it.name)) for it in fields + flag_fields(Recipe)]
-    *paths, dry_run, json, beam_args, _ = inspect.signature(function).parameters.values()
-    signature = inspect.Signature([*paths, *flags, dry_run, json, beam_args])
+    *own, _ = inspect.signature(function).parameters.values()
+    signature = inspect.Signature(sorted([*flags, *own], key=lambda it: it.kind))
     function.__signature__ = signature  # type: ignore[attr-defined]
     app.command(function, name=name, sort_key=sort_key, help_epilogue=_EPILOGUE)
 
@@ -75,7 +83,7 @@ def _add_source(kind: str, changes: Mapping[str, Parameter], help: str) -> None:
 
 _add_source(
     "images",
-    _FOR_FILES,
+    _FOR_FILES | _common("size", "resize", "labels", "annotations", "val_ratio", "test_ratio"),
     """Build a dataset from images, with their labels, boxes or masks.
 
     For example:
@@ -86,7 +94,9 @@ _add_source(
 )
 _add_source(
     "audio",
-    _FOR_FILES | _WITHOUT_IMAGES,
+    _FOR_FILES
+    | _WITHOUT_IMAGES
+    | _common("sample_rate", "duration", "labels", "val_ratio", "test_ratio"),
     """Build a dataset from WAV, FLAC, OGG or MP3 files.
 
     For example:
@@ -130,6 +140,7 @@ def run(
     recipe: PathText,
     /,
     *,
+    allow_function: AllowFunction = False,
     dry_run: DryRun = False,
     json: Json = False,
     beam_args: BeamArgs = (),
@@ -147,7 +158,12 @@ def run(
     """
     from recordmill.pipelines.api import make_recipe
 
-    _build(make_recipe(recipe, **read_settings(Recipe, flags)), beam_args, dry_run, json)
+    _build(
+        make_recipe(recipe, None, allow_function, **read_settings(Recipe, flags)),
+        beam_args,
+        dry_run,
+        json,
+    )
 
 
 _add_command("run", run, _FOR_FILES, sort_key=5)
@@ -181,6 +197,7 @@ def _build(recipe: Recipe, beam_args: tuple[str, ...], dry_run: bool, json: bool
     if dry_run:
         title = f"A build would publish {path}"
         title += ", if anything has changed" if summary.version != 1 else ""
+        title += ". These examples have not been through the function" if recipe.function else ""
         title += ". The counts may include damaged files" if not summary.processed else ""
     elif summary.version != 1:
         read = counted(summary.processed, "file")

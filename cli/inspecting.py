@@ -19,12 +19,24 @@ from recordmill.text import printable
 if TYPE_CHECKING:
     from recordmill.readers.foreign import Foreign
 
-Dataset = Annotated[PathText, Parameter(help="A dataset's folder, or one version's folder in it.")]
+Dataset = Annotated[
+    PathText, Parameter(help="A dataset's folder, one version's folder in it, or FOLDER@TAG.")
+]
 AnyRecords = Annotated[
     PathText,
     Parameter(help="A dataset's folder, one version's folder in it, or any TFRecord files."),
 ]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+Splits = Annotated[
+    str | None,
+    Parameter(metavar="NAME", help="Only this split, or an expression such as 'train[:10%]+val'."),
+]
+Where = Annotated[
+    str | None,
+    Parameter(
+        metavar="CONDITION", help="Only the examples that meet this, such as \"label = 'cat'\"."
+    ),
+]
 Output = Annotated[PathText, Parameter(alias="-o")]
 
 _QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
@@ -44,6 +56,7 @@ def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -
     """
     from recordmill.cli import printing
     from recordmill.store.split_reader import SplitReader
+    from recordmill.store.tags import tags_of
     from recordmill.store.versions import open_version
 
     if foreign := _foreign(dataset, "--snippet" if snippet else None):
@@ -58,7 +71,9 @@ def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -
         code = reading_snippet(version)
         printing.print_result(code.splitlines(), summarize(*version), json, snippet=code)
     else:
-        printing.print_summary(summarize(*version), printing.shown(version.path), json)
+        tags = tags_of(version)
+        title = printing.shown(version.path) + "".join(f" @{it}" for it in tags)
+        printing.print_summary(summarize(*version), title, json, tags=tags)
 
 
 @app.command(sort_key=7)
@@ -66,7 +81,8 @@ def head(
     dataset: AnyRecords,
     /,
     *,
-    split: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    split: Splits = None,
+    where: Where = None,
     count: Annotated[int | None, Parameter(alias="-n", metavar="N")] = None,
     image: Annotated[PathText | None, Parameter(metavar="FILE")] = None,
     augment: Annotated[
@@ -74,14 +90,13 @@ def head(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Show the first examples of a split.
+    """Show the first examples of train, or of any selection.
 
     For example:
       recordmill head fruit-64 --split val --count 3
       recordmill head fruit-64 --image grid.png
 
     Args:
-        split: Which split to show. By default the first, which is usually train.
         count: How many to show. 10 by default, 24 with --image, and 6 with --augment.
         image: Draw the examples, with their labels, in this .png or .jpg file.
         augment: With --image, also draw five augmented copies of each, as by flip,rotation=15.
@@ -94,7 +109,7 @@ def head(
         count = 10 if image is None else 24 if augment is None else 6
     elif count < 1:
         refuse("count", count, "at least 1")
-    split, examples, schema, summary = _examples(dataset, split)
+    split, examples, schema, summary = _examples(dataset, split, where)
     examples = itertools.islice(examples, count)
     if image is None:
         printing.print_examples(examples, split, schema, summary, json)
@@ -141,6 +156,8 @@ def report(
     /,
     output: Output = "report.html",
     *,
+    split: Splits = None,
+    where: Where = None,
     predictions: Annotated[PathText | None, Parameter(metavar="FILE")] = None,
     json: Json = False,
 ) -> None:
@@ -160,7 +177,7 @@ def report(
 
     _foreign(dataset, "report")
     version = open_version(dataset)
-    path = report(version.path, output, predictions=predictions)
+    path = report(version.path, output, split=split, where=where, predictions=predictions)
     printing.print_written([path], summarize(*version), json)
 
 
@@ -171,7 +188,9 @@ def export(
     output: Output = "export",
     *,
     to: ExportFormat,
-    split: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    split: Splits = None,
+    where: Where = None,
+    originals: bool = False,
     json: Json = False,
 ) -> None:
     """Write a dataset in another format.
@@ -183,15 +202,16 @@ def export(
     Args:
         output: A new or empty folder to write to. By default it is named export.
         to: The format to write.
-        split: Write only this split.
+        originals: Write the source's images at their own sizes, with annotations to match.
     """
     from recordmill.cli import printing
+    from recordmill.pipelines.exporting import export
     from recordmill.readers.dataset import open
-    from recordmill.readers.export import export
 
     _foreign(dataset, "export")
     data = open(dataset)
-    printing.print_written(export(data.path, output, to=to, split=split), data.summary, json)
+    written = export(data, output, to=to, split=split, where=where, originals=originals)
+    printing.print_written(written, data.summary, json)
 
 
 @app.command(sort_key=11)
@@ -219,55 +239,48 @@ def diff(dataset: PathText, other: PathText | None = None, /, *, json: Json = Fa
 
 
 @app.command(sort_key=12)
-def prune(
-    dataset: PathText,
-    /,
-    *,
-    keep: Annotated[int, Parameter(metavar="N")],
-    dry_run: bool = False,
-    json: Json = False,
-) -> None:
-    """Delete old versions, and the temporary files of crashed builds.
+def card(dataset: Dataset, /, output: Output = "card.md", *, json: Json = False) -> None:
+    """Write a Markdown page that describes a dataset.
 
     For example:
-      recordmill prune fruit-64 --keep 3 --dry-run
-      recordmill prune fruit-64 --keep 3
+      recordmill card fruit-64
+      recordmill card fruit-64/v0001 first.md
 
     Args:
-        dataset: A dataset's folder.
-        keep: How many of the newest versions to keep.
-        dry_run: Show what would be deleted, and delete nothing.
+        output: The file to write. card.md by default.
     """
     from recordmill.cli import printing
-    from recordmill.storage.files import absolute
-    from recordmill.store.pruning import prune
-    from recordmill.store.versions import newest_version, open_version
+    from recordmill.readers.card import card
+    from recordmill.store.versions import open_version
 
-    removed = prune(dataset, keep=keep, dry_run=dry_run)
-    lines = [
-        f"{'Would remove' if dry_run else 'Removed'} {printing.shown(path)}" for path in removed
-    ]
-    newest = newest_version(absolute(dataset))
-    summary = summarize(*open_version(newest)) if newest else None
-    printing.print_result(lines or ["Nothing to remove."], summary, json, removed=removed)
+    _foreign(dataset, "card")
+    printing.print_written([card(dataset, output)], summarize(*open_version(dataset)), json)
 
 
 def _examples(
-    dataset: PathText, split: str | None
+    dataset: PathText, split: str | None, where: str | None
 ) -> tuple[str, Iterable[dict[str, Any]], Schema, Summary]:
     """Return a split's name, its examples without what they lack, its schema, and a summary."""
     from recordmill.readers.dataset import open
     from recordmill.readers.values import read_examples
 
-    if foreign := _foreign(dataset):
+    if foreign := _foreign(dataset, None if where is None else "--where"):
         splits = foreign.summary.splits
         if (split := split or next(iter(splits))) not in splits:
             refuse("split", split, f"one of {', '.join(splits)}")
         return split, foreign.examples(split), foreign.schema, foreign.summary
-    data = open(dataset)
-    chosen = data[split or next(iter(data))]
-    examples = read_examples(chosen.reader.blocks(), chosen.schema, fill=False, lazily=True)
-    return chosen.name, examples, chosen.schema, data.summary
+    data = open(dataset, where=where)
+    # What meets a condition is looked for in every split.
+    names = [split] if split else list(data) if where else list(data)[:1]
+    chosen = map(data.__getitem__, names)
+    read = (read_examples(it.reader.blocks(), it.schema, fill=False, lazily=True) for it in chosen)
+    first = data[names[0]]
+    return (
+        "+".join(names),
+        itertools.chain.from_iterable(read),
+        first.schema,
+        summarize(*first.reader.version),
+    )
 
 
 def _foreign(path: PathText, refused_by: str | None = None) -> "Foreign | None":

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError, MissingArgumentError, UnknownOptionError, UnusedCliTokensError
 
-from recordmill.cli import building, inspecting, shell_completion  # noqa: F401  # Their commands.
+from recordmill.cli import building, inspecting, managing, shell_completion  # noqa: F401  # Their commands.
 from recordmill.cli.app import app
 from recordmill.errors import RecordmillError, UnknownSplitError, UsageError, describe
 from recordmill.text import printable, some

@@ -123,7 +123,9 @@ def print_examples(
         _print_json(summary, split=split, examples=rows)
     else:
         cells = [[cell_text(e.get(n), kind) for n, kind in features.items()] for e in examples]
-        _print_lines(table([list(features), *cells], left=len(features)))
+        _print_lines(
+            table([list(features), *cells], left=len(features)) if cells else ["No examples."]
+        )
 
 
 def _splits(summary: Summary) -> list[str]:
@@ -173,7 +175,12 @@ def _facts(summary: Summary) -> list[str]:
         compression = (
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")
         )
-        facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
+        digest = f" Digest {summary.digest}." if summary.digest else ""
+        facts.append(f"{in_bytes(summary.size)} in {compression} shards.{digest}")
+    for erasure in summary.erasures or ():
+        facts.append(
+            f"Altered on {erasure.time[:10]}: {counted(erasure.records, 'record')} erased."
+        )
     facts += _flaws(summary)
     where = _see(summary, REJECTS) if summary.rejected else ""
     copies = f", {counted(summary.duplicates, 'duplicate')} found" if summary.duplicates else ""

@@ -16,7 +16,10 @@ import recordmill
 from recordmill import transforms
 from recordmill.cli.flags import Repeated
 from recordmill.cli.main import app
+from recordmill.pipelines.erasing import ErasedExamples
+from recordmill.readers.detections import Detections
 from recordmill.readers.diff import Difference
+from recordmill.readers.history import History
 from recordmill.readers.predictions import Predictions
 
 DOCS = Path(__file__).parent
@@ -26,7 +29,7 @@ SECTIONS = {
     "Building": "build dry_run Recipe Images Audio Table Arrays Records Source",
     "Reading": "load Augment open Dataset Split Schema Summary",
     "Predicting": "Preprocessor",
-    "Inspecting and managing": "report verify diff export prune",
+    "Inspecting and managing": "report verify diff history card export tag prune erase",
     "Errors": "RecordmillError UsageError DataError RunError SchemaError CorruptDataError",
 }
 TRANSFORMS = "BuildDataset WriteDataset ReadDataset ReadExamples"
@@ -42,12 +45,13 @@ COMMANDS = {
 """The command that has a flag for each of a class's settings."""
 MEMBERS = {
     "Source": "read",
-    "Dataset": "path version schema classes summary class_weights preprocess check",
-    "Split": "features files batches to_numpy to_torch to_arrow to_pandas predict "
+    "Dataset": "path version digest schema classes summary class_weights preprocess check",
+    "Split": "features files image_ids where batches to_numpy to_torch to_arrow to_pandas predict "
     "decode_predictions records check",
     "Schema": "classes vocabulary",
-    "Preprocessor": "dense_columns to_keras original_boxes",
+    "Preprocessor": "dense_columns to_torch to_keras original_boxes",
     "Predictions": "to_csv",
+    "Detections": "to_coco",
 }
 
 
@@ -85,7 +89,7 @@ def python_page() -> Iterator[str]:
         for name in names.split():
             yield from entry(getattr(recordmill, name))
     yield "## Returned objects\n\nYou get these from the functions above, and need not import them."
-    for kind in Predictions, Difference:
+    for kind in Predictions, Detections, Difference, History, ErasedExamples:
         yield from entry(kind)
     yield "## Beam transforms\n\nThese are in `recordmill.transforms`."
     for name in TRANSFORMS.split():

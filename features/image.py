@@ -143,7 +143,7 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         # Its steps are applied again, and `fit` would undo a change of size.
         if found and shape == feature.shape and feature.steps.resize != "fit":
             return feature
-        return found and replace(found, encoding=feature.encoding)
+        return found and (replace(found, encoding=feature.encoding) if shape[2] != 4 else found)
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
         import pyarrow as pa

@@ -52,9 +52,10 @@ def records_in(member: bytes) -> list[bytes]:
     """Like `unframe`, for bytes that have passed a checksum of their own."""
     records, position, last, length_at = [], 0, len(member) - _HEADER.size, _LENGTH.unpack_from
     while position < last:
-        end = position + 12 + length_at(member, position)[0]
-        records.append(member[position + 12 : end])
-        position = end + 4
+        start = position + HEADER_BYTES
+        end = start + length_at(member, position)[0]
+        records.append(member[start:end])
+        position = end + FOOTER_BYTES
     if position != len(member):
         raise ValueError("it is cut short")
     return records

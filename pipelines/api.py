@@ -1,27 +1,27 @@
 """Building a dataset from Python."""
 
-import contextlib
 import dataclasses
 import os
-import pickle
 import posixpath
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from recordmill.errors import CorruptDataError, SchemaError, UsageError
+from recordmill.errors import CorruptDataError, UsageError
 from recordmill.pipelines.building import Outcome, Submission, build_version, detach, preview
 from recordmill.pipelines.job import plan_job
 from recordmill.pipelines.launcher import OnEvent
+from recordmill.pipelines.runners import runner_of
 from recordmill.reporting.logs import log_findings
 from recordmill.schemas.arrays import Examples
 from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.recipe_file import from_toml
 from recordmill.schemas.summary import Summary
+from recordmill.sources.functions import Function, pickled, with_function
 from recordmill.storage.files import absolute, read_file, storage_for
-from recordmill.store.builds import Function
 from recordmill.store.last_build import last_recipe_file
 from recordmill.store.layout import RECIPE, is_version_name
-from recordmill.store.versions import is_dataset, newest_published, open_version
+from recordmill.store.versions import is_dataset, newest_published, without_tag
 from recordmill.text import printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ def build(
     source: Buildable,
     output: Path | None = None,
     *,
-    function: Function | None = None,
+    function: Function | str | None = None,
+    allow_function: bool = False,
     **settings: Any,
 ) -> "Dataset":
     """Build the next version of a dataset, and return it as `open` would.
@@ -51,19 +52,21 @@ def build(
             a dataset to build again, a dict of arrays, an iterable of dicts, or a `Split`, whose
             types and class names are kept.
         output: The dataset's folder. A recipe names its own.
-        function: Takes each example as a dict, and returns the dict to store, or None to leave the
-            example out.
+        function: Takes each example as a dict, and returns the dict to store, a list of several, or
+            None to leave the example out. It may also be a class, or `"MODULE:NAME"`. A later build
+            calls it only for new or changed examples.
+        allow_function: Imports and runs the function that a recipe file or a dataset names.
         **settings: Any setting of `Recipe`, such as `val_ratio`. Arrays and dicts in memory also
             take `label`, `task`, `classes`, `key` and `drop`, as `Arrays` does.
     """
     from recordmill.readers.dataset import open_unchecked
 
-    recipe = make_recipe(source, output, bool(function), **settings)
+    recipe = make_recipe(source, output, allow_function or bool(function), **settings)
     summary, changed = run_recipe(recipe, data=source, function=function)
     if changed:
         log_findings(summary)
     # Unlike `open`, this does not keep the next build's `keep` from pruning it, until it is read.
-    dataset = open_unchecked(summary.path, None, None)
+    dataset = open_unchecked(summary.path)
     dataset.check()
     return dataset
 
@@ -71,20 +74,29 @@ def build(
 def dry_run(source: Buildable, output: Path | None = None, **settings: Any) -> Summary:
     """Return the `Summary` of what `build` would make, and write nothing to `output`.
 
-    It decodes no new image or recording, so its counts may include damaged files.
+    It decodes no new image or recording, so its counts may include damaged files. It calls no
+    function.
     """
-    return run_recipe(make_recipe(source, output, **settings), data=source, dry_run=True).summary
+    function, is_allowed = settings.pop("function", None), settings.pop("allow_function", False)
+    recipe = make_recipe(source, output, is_allowed or bool(function), **settings)
+    return run_recipe(recipe, data=source, function=function, dry_run=True).summary
 
 
 def make_recipe(
-    source: Buildable, output: Path | None = None, has_function: bool = False, /, **settings: Any
+    source: Buildable, output: Path | None = None, may_import: bool = False, /, **settings: Any
 ) -> Recipe:
     """Return the recipe that the arguments of `build` spell."""
     if isinstance(source, str | os.PathLike):
-        path = absolute(source)
-        if earlier := _recipe_of_dataset(path, has_function):
+        path = without_tag(absolute(source))
+        if earlier := _recipe_of_dataset(path):
             settings |= _added_to(earlier, settings)
         source = earlier or _read_recipe(path)
+        if source.function and not (may_import or settings.get("function")):
+            name = printable(shlex.quote(source.function))
+            raise UsageError(
+                f"{printable(path)} names the function {name}, and no file may run code by itself. "
+                f"If you trust it, pass --function {name} or --allow-function."
+            )
     if isinstance(source, Recipe):
         return dataclasses.replace(source, output=output or source.output, **settings)
     if output is None:
@@ -99,15 +111,15 @@ def run_recipe(
     recipe: Recipe,
     *,
     data: Any = None,
-    function: Function | None = None,
+    function: Function | str | None = None,
     dry_run: bool = False,
     on_event: OnEvent | None = None,
 ) -> Outcome:
     """Run a recipe. `data` is the examples of a source that is in memory."""
-    pickled = _pickled(function) if function else None
+    recipe, code = _with_code(recipe, function)
     if dry_run:
-        return Outcome(preview(recipe, data, pickled), changed=False)
-    job = plan_job(recipe, function=pickled)
+        return Outcome(preview(recipe, data), changed=False)
+    job = plan_job(recipe, function=code)
     if job.runner.detached:
         raise UsageError(
             "recordmill.build waits for its dataset, so it cannot take Beam's --dry_run, "
@@ -118,35 +130,24 @@ def run_recipe(
 
 def submit(recipe: Recipe) -> Submission:
     """Hand a recipe's job to its runner, and do not wait for it."""
-    return detach(plan_job(recipe))
+    recipe, code = _with_code(recipe, None)
+    return detach(plan_job(recipe, function=code))
 
 
-def _pickled(function: Function) -> bytes:
-    import cloudpickle
-
-    try:
-        return bytes(cloudpickle.dumps(function))
-    except (TypeError, pickle.PicklingError) as error:
-        raise UsageError(
-            f"The function runs in other processes, but cannot be pickled: {error}."
-        ) from None
+def _with_code(recipe: Recipe, given: Function | str | None) -> tuple[Recipe, bytes | None]:
+    recipe, function = with_function(recipe, given)
+    return recipe, pickled(function, runner_of(recipe.beam_args).elsewhere) if function else None
 
 
-def _recipe_of_dataset(path: str, has_function: bool) -> Recipe | None:
+def _recipe_of_dataset(path: str) -> Recipe | None:
     """Return the recipe of a dataset's last build, or of one version, if `path` is either."""
     output, name = posixpath.split(path)
     if version := newest_published(path):
         output, file = path, last_recipe_file(path, version)
     elif is_version_name(name) and is_dataset(path):
-        version, file = path, f"{path}/{RECIPE}"
+        file = f"{path}/{RECIPE}"
     else:
         return None
-    with contextlib.suppress(CorruptDataError, SchemaError):  # --rebuild can repair those.
-        if open_version(version).schema.transformed and not has_function:
-            raise UsageError(
-                f"{printable(version)} was built with a function=, which no recipe records. Run "
-                "the Python program that built it."
-            )
     if not storage_for(file).stat(file):
         raise CorruptDataError(
             f"{printable(file)} is missing. Repeat the command that built it, with --rebuild."

@@ -43,11 +43,11 @@ class Submission(NamedTuple):
     version: int
 
 
-def preview(recipe: Recipe, data: Any, function: bytes | None) -> Summary:
+def preview(recipe: Recipe, data: Any) -> Summary:
     """Run a dry job, and describe the version that it would publish."""
     seen: list[events.Event] = []
     with temporary_folder() as scratch:
-        job = plan_job(recipe, dry_run=True, function=function, scratch=scratch)
+        job = plan_job(recipe, dry_run=True, scratch=scratch)
         with launcher(job := job._replace(folder=scratch)) as launch:
             launch(_with_data(job.listed(), data, scratch), seen.append)
     return next(event.summary for event in seen if isinstance(event, events.Previewed))

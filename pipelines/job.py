@@ -61,17 +61,24 @@ class Job(NamedTuple):
 
 
 def plan_job(
-    recipe: Recipe, dry_run: bool = False, function: bytes | None = None, scratch: str | None = None
+    recipe: Recipe,
+    dry_run: bool = False,
+    function: bytes | None = None,
+    scratch: str | None = None,
+    parent: str | None = None,
 ) -> Job:
-    """Check a recipe against its output folder. A dry run writes only to `scratch`."""
+    """Check a recipe against its output folder. A dry run writes only to `scratch`.
+
+    `parent` is a version somewhere else to build on.
+    """
     runner = runner_of(recipe.beam_args)
     runner = Runner() if dry_run else runner
     inputs = recipe.input_paths if recipe.source.has_files else []
     check_paths(recipe, runner, [*inputs, str(recipe.output)])
     recipe = recipe.with_paths(_supported)
     staging = Staging.begin(recipe.output, dry_run=dry_run or runner.rehearses)
-    staging = staging._replace(needs_permit=bool(runner.name))
-    job = Job(begin_build(recipe, staging, bool(function), scratch), runner, function)
+    staging = staging._replace(needs_permit=bool(runner.name), parent=parent or staging.parent)
+    job = Job(begin_build(recipe, staging, scratch=scratch), runner, function)
     if dry_run:
         return job.with_context(dry_run=True, scratch_folder=None)
     # A bucket is slow, so local workers keep what waits between steps on their own disk.

@@ -9,9 +9,10 @@ import msgspec
 from recordmill.errors import RunError, UsageError
 from recordmill.formats.checksums import digest
 from recordmill.pipelines.api import build
-from recordmill.readers.dataset import Expect, open_unchecked, read_expected
+from recordmill.readers.dataset import Expect, Openable, open_unchecked, read_expected
 from recordmill.readers.predictions import note_order
 from recordmill.readers.requirements import require
+from recordmill.readers.split import Split
 from recordmill.readers.views import Viewer
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.expectations import check_expected
@@ -63,9 +64,10 @@ _OF_SOURCES = (
 
 
 def load(
-    dataset: str | os.PathLike[str] | AnySource,
+    dataset: Openable | AnySource,
     split: str = "train",
     *,
+    where: str | None = None,
     batch_size: int | None = None,
     drop_remainder: bool = False,
     shuffle: Shuffle = False,
@@ -99,8 +101,10 @@ def load(
 
     Args:
         dataset: A dataset's folder, which means its newest version, or one version's folder. It may
-            also be a source such as `Images(...)`, which is then built in a cache.
+            also be a `Split`, which is read whole, or a source such as `Images(...)`, which is then
+            built in a cache.
         split: A split's name, or an expression such as `"train[:10%]"` or `"train+val"`.
+        where: Keeps only the examples that meet a condition such as `"label = 'cat'"`.
         batch_size: How many examples are in a batch. Values that vary in size are padded.
         drop_remainder: Leaves out the last batch if it is short.
         shuffle: True gives another order in each epoch. `"global"` does too, and gives each step
@@ -163,7 +167,7 @@ def load(
             'cache repeats the first epoch, but balance and shuffle="global" draw every epoch '
             "anew. Leave out cache, or those options."
         )
-    reader, schema, train = _open(dataset, split, fold, expect, settings)
+    reader, schema, train = _open(dataset, split, where, fold, expect, settings)
     if (dense or category_ids) and expect is not None:
         expected = read_expected(expect)
         if isinstance(expected, Schema):
@@ -184,6 +188,7 @@ def load(
 def _open(
     dataset: Any,
     split: str,
+    where: str | None,
     fold: int | None,
     expect: Expect,
     settings: dict[str, Any],
@@ -194,12 +199,16 @@ def _open(
         settings = {"seed" if name == "split_seed" else name: v for name, v in settings.items()}
         recipe = Recipe(dataset, cache_folder(), **settings).with_paths(absolute)
         dataset = _build_cached(recipe)
-    elif not isinstance(dataset, str | os.PathLike):
+    elif not isinstance(dataset, str | os.PathLike | Split):
         raise UsageError(
             f"Found {type(dataset).__name__}, expected a dataset's path, such as data.path, or a "
             "source such as recordmill.Images(...)."
         )
-    examples = open_unchecked(dataset, expect, fold)[split]
+    data = open_unchecked(dataset, expect, fold, where=where)
+    if isinstance(dataset, Split) and split == "train" and fold is None:
+        examples = dataset if where is None else dataset.where(where)
+    else:
+        examples = data[split]
     examples.check()
     return examples.reader, examples.schema, examples.fold_train
 

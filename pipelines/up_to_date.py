@@ -17,6 +17,7 @@ def is_up_to_date(job: Job, asked: Recipe) -> bool:
     if (
         not (job.listing and context.reuses_files)
         or asked.forget_removed
+        or asked.retire_empty_classes
         or retypes(asked, context.version)
     ):
         return False
@@ -30,12 +31,8 @@ def is_up_to_date(job: Job, asked: Recipe) -> bool:
 
 def mark_up_to_date(job: Job, asked: Recipe, version: Version) -> None:
     """Leave what `is_up_to_date` looks for, after a job."""
-    # No listing shows that such files have changed, or that a function has.
-    if (
-        not job.listing
-        or job.function
-        or codes_of(version.manifest) & {UNLISTED_FILES, UNREADABLE_FILES}
-    ):
+    # No listing shows that such files have changed.
+    if not job.listing or codes_of(version.manifest) & {UNLISTED_FILES, UNREADABLE_FILES}:
         return
     if job.listed().listing == job.listing:  # Otherwise the job may have seen either.
         write_file(f"{asked.output}/{STAMP}", _stamp(job.listing, asked, version))

@@ -1,6 +1,6 @@
 """Examples as Arrow rows: a missing value is null, and an image or recording is a file's bytes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,18 +21,22 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     return pa.schema([(name, codec_for(it).parquet_type()) for name, it in schema.features.items()])
 
 
-def arrow_batches(reader: SplitReader, schema: Schema) -> Iterator[pa.RecordBatch]:
-    """Yield a reader's examples in batches of a few megabytes."""
+def arrow_batches(
+    reader: SplitReader, schema: Schema, only: Collection[str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yield a reader's examples, or only some of their features, in batches of a few megabytes."""
     for records in reader.blocks():
-        columns, arrays = ExampleColumns(records, schema), []
-        for name, values in columns.values.items():
-            has, codec = columns.has(name), codec_for(schema[name])
-            if has.all():
-                arrays.append(codec.export_column(values))
-            else:
-                places = pa.array(has.cumsum() - 1, mask=~has)
-                arrays.append(codec.export_column(values[has]).take(places))
-        yield pa.record_batch(arrays, names=list(schema.features))
+        columns = ExampleColumns(records, schema, only)
+        columns.check_files()
+        yield pa.record_batch({name: arrow_column(columns, name) for name in columns.values})
+
+
+def arrow_column(columns: ExampleColumns, name: str) -> pa.Array:
+    """Return one feature of some records."""
+    values, has, codec = columns.values[name], columns.has(name), codec_for(columns.schema[name])
+    if has.all():
+        return codec.export_column(values)
+    return codec.export_column(values[has]).take(pa.array(has.cumsum() - 1, mask=~has))
 
 
 def write_parquet(path: str, columns: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

@@ -7,9 +7,11 @@ import msgspec
 
 from recordmill.errors import DataError
 from recordmill.readers.drift import ClassDrift, FeatureDrift, class_drift, feature_drift
+from recordmill.readers.edits import changed_values
 from recordmill.schemas.changes import ExampleChange, SchemaChange, schema_changes
 from recordmill.store.comparison import compare_versions
 from recordmill.store.layout import is_version_name, version_name
+from recordmill.store.tags import read_tags
 from recordmill.store.versions import Version, is_version, open_version
 
 
@@ -44,12 +46,12 @@ def diff(
 
     Args:
         dataset: A dataset's folder, which means its newest version, or one version's folder.
-        newer: Another version's folder, or its name, such as `"v0001"`. Of two versions of one
-            dataset, the older comes first. Without it, `dataset` is compared with the version
+        newer: Another version's folder, its tag, or its name, such as `"v0001"`. Of two versions of
+            one dataset, the older comes first. Without it, `dataset` is compared with the version
             before it.
     """
     old, new = _versions(open_version(dataset), newer)
-    changes = compare_versions(old, new)
+    changes = compare_versions(old, new, details=changed_values)
     assert changes
     return Difference(
         old=old.path,
@@ -66,8 +68,8 @@ def _versions(first: Version, other: str | os.PathLike[str] | None) -> tuple[Ver
         return version_before(first), first
     name = os.fspath(other).rstrip("/")
     folder = posixpath.dirname(first.path)
-    is_name = is_version_name(name) and not os.path.exists(name)
-    second = open_version(f"{folder}/{name}" if is_name else other)
+    is_name = (is_version_name(name) or name in read_tags(folder)) and not os.path.exists(name)
+    second = open_version(f"{folder}@{name}" if is_name else other)
     if (
         posixpath.dirname(second.path) == folder
         and second.manifest.version < first.manifest.version

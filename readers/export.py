@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from recordmill.errors import UnknownSplitError, UsageError
+from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.readers.arrow import arrow_batches, arrow_schema, write_parquet
-from recordmill.readers.dataset import open
+from recordmill.readers.card import card_text
+from recordmill.readers.dataset import Dataset
 from recordmill.readers.export_annotations import to_coco, to_voc, to_yolo
 from recordmill.readers.export_files import to_audio, to_images
-from recordmill.readers.export_hugging_face import to_hugging_face
+from recordmill.readers.export_hugging_face import LOADING, to_hugging_face
 from recordmill.readers.export_shards import to_array_record, to_webdataset
 from recordmill.readers.split import Split
 from recordmill.schemas.export_formats import ExportFormat
@@ -23,40 +24,34 @@ from recordmill.schemas.settings import refuse
 from recordmill.storage.base import CLAIM
 from recordmill.storage.files import absolute, read_file, storage_for, write_file
 from recordmill.store.layout import SCHEMA
-from recordmill.text import printable, quoted, suggest
+from recordmill.text import printable, quoted
 
 _Writer = Callable[[Sequence[Split], Schema, str], list[str]]
 
 
-def export(
-    dataset: str | os.PathLike[str],
-    output: str | os.PathLike[str] = "export",
-    *,
-    to: ExportFormat,
-    split: str | None = None,
-) -> list[str]:
-    """Write a dataset in another format, and return the paths that were written.
-
-    Args:
-        dataset: A dataset's folder, which means its newest version, or one version's folder.
-        output: A new or empty folder to write to.
-        to: The format, as for `recordmill export --to`.
-        split: The only split to write.
-    """
+def check_export(to: ExportFormat, output: str | os.PathLike[str]) -> None:
+    """Raise unless there is such a format, and a new or empty folder to write to."""
     if to not in _WRITERS:
         refuse("to", to, f"one of {', '.join(_WRITERS)}")
-    data, output = open(dataset), absolute(output)
-    if split and split not in list(data):  # An expression would make no name for a file.
-        raise UnknownSplitError(f"{data.path} has no split {split!r}. {suggest(split, data)}")
-    storage = storage_for(output)
+    storage = storage_for(output := absolute(output))
     if (found := storage.stat(output)) and (found.kind != "folder" or any(storage.list(output))):
         raise UsageError(
             f"{printable(output)} exists. Expected a new or empty folder to export to."
         )
+
+
+def write_export(
+    data: Dataset, splits: Sequence[Split], to: ExportFormat, output: str | os.PathLike[str]
+) -> list[str]:
+    """Write some splits, and return the paths that were written. A card describes `data`."""
+    storage = storage_for(output := absolute(output))
     draft = f"{output}.{os.urandom(8).hex()}.draft"
     try:
-        names = _WRITERS[to]([data[split]] if split else list(data.values()), data.schema, draft)
-        write_file(f"{draft}/{SCHEMA}", read_file(f"{data.path}/{SCHEMA}"))
+        version = splits[0].reader.version
+        names = _WRITERS[to](splits, version.schema, draft)
+        if to == "huggingface":
+            write_file(f"{draft}/README.md", card_text(data, LOADING).encode())
+        write_file(f"{draft}/{SCHEMA}", read_file(f"{version.path}/{SCHEMA}"))
         if not storage.publish(draft, output, SCHEMA):
             raise UsageError(
                 f"{printable(output)} was filled by something else during the export. Export to a "

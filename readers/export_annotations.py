@@ -64,7 +64,7 @@ class _Exported(NamedTuple):
 def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     """Write images/SPLIT/ and annotations/instances_SPLIT.json.
 
-    As in `to_torch`, an image's id is its position in its split, and category ids are from 1.
+    As in `to_torch`, an image's id is its place in its stored split. Category ids are from 1.
     """
     _require_boxes(schema, "coco")
     names, ids = set[str](), itertools.count(1)
@@ -74,7 +74,7 @@ def to_coco(splits: Sequence[Split], schema: Schema, folder: str) -> list[str]:
     for split in splits:
         images, annotations = [], []
         written = _write_images(split, f"{folder}/images/{split.name}", names)
-        for position, image in enumerate(written):
+        for position, image in zip(split.image_ids, written, strict=True):
             entry = {"id": position, "file_name": image.name, "key": image.key}
             images.append(entry | {"width": image.width, "height": image.height})
             for each in _coco_objects(image):  # As JSON at once, which takes far less memory.

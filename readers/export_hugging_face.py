@@ -14,6 +14,9 @@ from recordmill.readers.split import Split
 from recordmill.schemas.features import Feature, Waveform
 from recordmill.schemas.schema import Schema
 
+LOADING = """import datasets
+
+data = datasets.load_dataset("path/to/this/folder")"""
 _FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 

@@ -34,15 +34,28 @@ class KerasOperations(Operations):
         return keras.ops.concatenate(parts, axis=-1)
 
 
-def preprocessing_model(viewer: Viewer) -> Any:
-    """Return a model from the features that a viewer needs to the inputs that it makes of them."""
-    schema, kinds = viewer.schema, {}
+def preprocessing_model(viewer: Viewer, has_flags: bool) -> Any:
+    """Return a model from the features that a viewer needs to the inputs that it makes of them.
+
+    Unless it `has_flags` among its inputs, it tells a missing value by NaN or an empty text.
+    """
+    schema, ops = viewer.schema, KerasOperations()
+    inputs, values = {}, {}
+
+    def given(name: str, shape: Any, dtype: str) -> Any:
+        inputs[name] = keras.Input(shape, dtype=dtype, name=name.replace("/", "_"))
+        return inputs[name]
+
     for name, feature in schema.features.items():
-        kinds[name] = feature.shape, feature.dtype
-        if flag := schema.presence(name):
-            kinds[flag] = (), "bool"
-    inputs = {
-        name: keras.Input(shape, dtype=dtype, name=name.replace("/", "_"))
-        for name, (shape, dtype) in kinds.items()
-    }
-    return keras.Model(inputs, viewer.inputs(inputs, KerasOperations()), name="preprocessing")
+        flag, is_text = schema.presence(name), feature.dtype == "string"
+        may_be_nan = flag and not (has_flags or is_text)
+        values[name] = given(name, feature.shape, "float64" if may_be_nan else feature.dtype)
+        if flag and has_flags:
+            values[flag] = given(flag, (), "bool")
+        elif flag:
+            lacks = ops.lookup(values[name], {"": 1}) if is_text else keras.ops.isnan(values[name])
+            has = keras.ops.logical_not(lacks)
+            values[flag] = ops.any(ops.flatten(has, feature.shape), -1)
+            if may_be_nan:
+                values[name] = ops.cast(ops.where(has, values[name], 0.0), feature.dtype)
+    return keras.Model(inputs, viewer.inputs(values, ops), name="preprocessing")

@@ -33,7 +33,7 @@ def with_leaks(summary: Summary, version: Version) -> Summary:
             return summary
         names = [links.GROUP, links.BYTES]
     leaks, warnings = {}, []
-    for split in (it for it in summary.splits if it != "train"):
+    for split in (it for it in summary.splits if it != "train" and summary.splits[it]):
         held_out = concat_batches(list(_tables(version, split, [*names, *_NAMING])))
         found = {name: np.full(len(held_out), False) for name in names}
         for train in _tables(version, "train", names):

@@ -143,8 +143,7 @@ def decode_outputs(
     """Return the Predictions that a row of outputs for each key stands for."""
     if schema.annotations:
         raise UsageError(
-            f"{where} has boxes or masks, which Predictions cannot hold. Take each batch's keys "
-            "from the batch, and move boxes back with Preprocessor.original_boxes."
+            f"{where} has masks, which Predictions cannot hold. Take the keys from each batch."
         )
     _check_distinct(keys, where)
     if len(outputs) != len(keys):
@@ -201,7 +200,7 @@ def probabilities(scores: NDArray[Any], each_alone: bool = False) -> NDArray[np.
 
 def joined(outputs: Iterable[Any], where: str) -> NDArray[Any]:
     """Return a model's outputs for each batch as one array."""
-    arrays = list(map(_as_array, outputs))
+    arrays = list(map(as_array, outputs))
     if any(each.dtype.kind not in "biuf" or not each.ndim for each in arrays):
         raise UsageError(
             f"{where}: expected the outputs to be one array of numbers. If the model returns "
@@ -210,7 +209,8 @@ def joined(outputs: Iterable[Any], where: str) -> NDArray[Any]:
     return np.concatenate(arrays) if arrays else np.zeros(0, int)
 
 
-def _as_array(outputs: Any) -> NDArray[Any]:
+def as_array(outputs: Any) -> NDArray[Any]:
+    """Return any library's tensor as an array, or else an array that holds None."""
     if hasattr(outputs, "detach"):  # A PyTorch tensor. NumPy has no bfloat16.
         outputs = (outputs.float() if outputs.is_floating_point() else outputs).detach().cpu()
     try:

@@ -1,5 +1,6 @@
 """A new photo, row or array to what the model saw in training."""
 
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -15,13 +16,14 @@ from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
+from recordmill.formats.images.pixels import JpegPixels, with_jpeg
 from recordmill.formats.images.resizing import resize_axes
 from recordmill.formats.lists import values_of
 from recordmill.readers.batches import THREADS, as_batch
 from recordmill.readers.box_formats import STORED, from_stored, to_stored
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
-from recordmill.readers.values import ExampleColumns
+from recordmill.readers.values import Example, ExampleColumns
 from recordmill.readers.views import NUMPY, Viewer
 from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
@@ -29,6 +31,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
+from recordmill.sources.functions import Caller, Function, find_function
 from recordmill.sources.tables.given_rows import convert_rows
 from recordmill.storage.base import in_threads
 from recordmill.storage.files import absolute, storage_for
@@ -47,12 +50,14 @@ class Preprocessor:
     Args:
         schema: A `Dataset`, its folder, its `Schema`, or the path of its schema.json, which is all
             that is read. A Dataset that was opened with `fold` gives that fold's statistics.
+        function: The function that the dataset was built with, if any. It gets no label.
     """
 
     def __init__(
         self,
         schema: Schema | str | os.PathLike[str],
         *,
+        function: Function | str | None = None,
         features: Sequence[str] | None = None,
         dense: bool = False,
         normalize: Normalize | None = None,
@@ -65,11 +70,14 @@ class Preprocessor:
         where = "The schema" if isinstance(schema, Schema) else absolute(schema)
         train = schema.fold_train if isinstance(schema, Dataset) else None
         schema = schema if isinstance(schema, Schema) else _read_schema(where)
-        if schema.transformed:
+        if schema.transformed and not (function and schema.source):
             raise SchemaError(
-                f"{where} describes the results of a function=, but the function is not stored "
-                "with it. Apply that function to new inputs yourself."
+                f"{where} describes the results of a function, and no file may run code by itself. "
+                f"{'Pass' if schema.source else 'Build the dataset again, and pass'} function=."
             )
+        if function and not schema.source:
+            raise UsageError(f"{where} was built without a function, so leave out function=.")
+        self._step = _Step(schema.as_read, function) if function else None
         self._as_trained = Viewer(schema, view, where, bare=True, train=train)
         self._viewer = self._as_trained.allowing_gaps()
         self._schema = self._viewer.schema
@@ -90,16 +98,25 @@ class Preprocessor:
         A list of rows or of files, a dict of columns, a DataFrame or an Arrow table gives a batch.
         Raises DataError if a build would have rejected any of it.
         """
-        if (rows := self._rows(value)) is None:
-            columns = self._read([value], lambda _: "The input")
-            return self._viewer.inputs(next(columns.examples()), NUMPY)
-        return as_batch(self._read(rows, "Row {}".format), self._viewer)
+        return self._inputs(value)[0]
 
-    def to_keras(self) -> Any:
+    def to_torch(self, value: Any) -> Any:
+        """Like a call, but return tensors with channels first, as `Split.to_torch` gives them."""
+        require("torch", "to_torch")
+        from recordmill.readers.torch_data.dataset import as_tensors
+
+        inputs, is_batch = self._inputs(value)
+        media = [name for name, it in self._schema.features.items() if it.is_media]
+        return as_tensors(inputs, media, int(is_batch))
+
+    def to_keras(self, *, present_flags: bool = False) -> Any:
         """Return a `keras.Model` of built-in layers that does the same for a table's features.
 
-        It takes a dict of batches as `load` gives them, and is saved with any model that uses it.
+        It takes a dict of batches, in which NaN or an empty text is a missing value, and is saved
+        with any model that uses it. With `present_flags`, it takes them as `load` gives them.
         """
+        if self._step:
+            raise SchemaError("to_keras cannot make layers of a function.")
         if others := [
             *self._schema.files,
             *(n for n, it in self._schema.features.items() if None in it.shape),
@@ -111,7 +128,7 @@ class Preprocessor:
         require("Keras", "to_keras")
         from recordmill.readers.keras_layers import preprocessing_model
 
-        return preprocessing_model(self._as_trained)
+        return preprocessing_model(self._as_trained, present_flags)
 
     def original_boxes(self, boxes: Any, photo: Any, *, box_format: BoxFormat = STORED) -> Any:
         """Convert boxes from the resized image that a model saw to the original, upright photo.
@@ -120,6 +137,8 @@ class Preprocessor:
         `"yxyx"` or `"xyxy"` for pixels. Rows of -1, which pad a batch, stay as they are.
         """
         View(box_format=box_format)
+        if self._step:
+            raise SchemaError("original_boxes cannot tell how a function has moved the image.")
         boxes, images = np.asarray(boxes, np.float64), self._schema.images
         if boxes.shape[-1:] != (4,) and boxes.size:
             raise UsageError(f"boxes: found the shape {boxes.shape}, expected (n, 4).")
@@ -146,6 +165,17 @@ class Preprocessor:
         moved = (to_stored(boxes, box_format, stored) * stored - shift) / scale / sides
         found = from_stored(moved.clip(0, 1), box_format, sides)
         return np.where((boxes == -1).all(-1, keepdims=True), -1, found).astype(np.float32)
+
+    def _inputs(self, value: Any) -> tuple[Any, bool]:
+        """Return a model's inputs, and whether they are a batch."""
+        rows, is_batch = self._step(value) if self._step else self._listed(value)
+        columns = self._read(rows, "Row {}".format if is_batch else lambda _: "The input")
+        if is_batch:
+            return as_batch(columns, self._viewer), True
+        return self._viewer.inputs(next(columns.examples()), NUMPY), False
+
+    def _listed(self, value: Any) -> tuple[Sequence[Any], bool]:
+        return ([value], False) if (rows := self._rows(value)) is None else (rows, True)
 
     def _rows(self, value: Any) -> Sequence[Any] | None:
         """Return the inputs that a value holds, if it holds any number of them."""
@@ -193,7 +223,9 @@ class Preprocessor:
         return records + self._records(rows[half:], first + half, describe)
 
     def _columns(self, rows: Sequence[Any]) -> dict[str, pa.Array]:
-        schema, files, cells = self._schema, self._schema.files, self._schema.cells
+        schema = self._schema
+        # A function's results are stored as they are.
+        files, cells = ({}, {}) if self._step else (schema.files, schema.cells)
         if self._viewer.takes_one_value:
             rows = [
                 it if hasattr(it, "keys") else dict.fromkeys(schema.features, it) for it in rows
@@ -213,9 +245,71 @@ class Preprocessor:
                 columns |= file_codec(feature).file_columns(name, stored)
             elif name not in columns:
                 arrays = [checked({name: it.get(name)}, {name: feature}).get(name) for it in rows]
-                flat = Flat([None if it is None else as_array(it) for it in arrays], feature)
-                columns |= codec_for(feature).to_columns(name, flat, None)
+                jpegs = {
+                    n: it[name].jpeg
+                    for n, it in enumerate(rows)
+                    if isinstance(it.get(name), JpegPixels)
+                }
+                flat = Flat([None if it is None else as_array(it) for it in arrays], feature, jpegs)
+                columns |= codec_for(feature).to_columns(
+                    name, flat, feature.class_names if self._step else None
+                )
         return columns
+
+
+class _Step:
+    """New inputs to what a function makes of them, when it gets them as it would in a build."""
+
+    def __init__(self, source: Schema, function: Function | str) -> None:
+        given = [*source.files, *source.cells] or list(source.features)
+        names = [it for it in given if not source.is_target(it) and it != source.key]
+        self._source, self._before = source, Preprocessor(source, features=names)
+        self._caller = Caller(find_function(function))
+
+    def __call__(self, value: Any) -> tuple[Sequence[Any], bool]:
+        rows, is_batch = self._before._listed(value)
+        names = [f"row {n}" for n in range(len(rows))] if is_batch else ["the input"]
+        columns = self._before._read(rows, lambda row: names[row].capitalize())
+        examples = map(
+            self._completed,
+            columns.examples(fill=False),
+            rows,
+            itertools.repeat(columns),
+            range(len(rows)),
+        )
+        found = []
+        for name, result in zip(
+            names, self._caller(zip(names, examples, strict=True)), strict=True
+        ):
+            if result is None:
+                raise DataError(
+                    f"The function returned None for {name}, so a build would leave it out."
+                )
+            found += (
+                [it for it in result if it is not None] if isinstance(result, list) else [result]
+            )
+            is_batch |= isinstance(result, list)
+        return found, is_batch
+
+    def _completed(
+        self, example: Example, given: Any, columns: ExampleColumns, row: int
+    ) -> Example:
+        """Add what a build would: a key, and the size of a photo."""
+        source, about = self._source, dict[str, Any]()
+        for name in source.images.keys() & example.keys():
+            if source[name].is_file:
+                example[name] = with_jpeg(example[name], columns.values[name][row])
+            about = dict(zip(("height", "width"), np.array(example[name].shape), strict=False))
+        if key := source.key:
+            own = given.get(key) if isinstance(given, Mapping) else given
+            about[key] = (
+                os.fspath(own)
+                if isinstance(own, os.PathLike)
+                else own
+                if isinstance(own, str | int | np.integer)
+                else codec_for(source[key]).filler()
+            )
+        return {name: it for name, it in about.items() if name in source.features} | example
 
 
 def _rows_of(columns: Mapping[Any, Any]) -> list[dict[Any, Any]]:

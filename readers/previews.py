@@ -12,8 +12,8 @@ MARK = "Drawn by Recordmill"
 
 _START_BYTES = 512
 _OWN = re.compile(
-    rb'\Z|(<!doctype html>.*"generator" content="|\x89PNG.*tEXtSoftware\0|\xff\xd8.*\xff\xfe..)'
-    + MARK.encode(),
+    rb'\Z|(<!doctype html>.*"generator" content="|\x89PNG.*tEXtSoftware\0|'
+    rb"\xff\xd8.*\xff\xfe..|---\n# )" + MARK.encode(),
     re.DOTALL,
 )
 """The start of a file that is empty, or that has the mark."""

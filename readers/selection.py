@@ -68,7 +68,7 @@ def divide_by_fold(version: Version, fold: int) -> dict[str, SplitReader]:
         SplitReader(version, name) for name in version.manifest.splits if name in ("train", "val")
     )
     both = first.joined(others, "train+val")
-    folds = read_folds(both, version.schema)
+    folds = read_folds(both)
     chosen = {"train": (folds != fold) & (folds >= 0), "val": folds == fold}
     return {
         name: both.select(np.flatnonzero(mask), f"{name} of fold {fold}")

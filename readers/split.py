@@ -1,15 +1,20 @@
 """A split, or a selection of examples, as NumPy values. Neither TensorFlow nor Beam is imported."""
 
 import functools
+import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from recordmill.errors import SelectionError, UsageError
+from recordmill.formats.ranges import Positions
 from recordmill.readers.batches import load_whole
-from recordmill.readers.columns import read_keys
+from recordmill.readers.box_formats import in_pixels
+from recordmill.readers.columns import matching, read_class_ids, read_keys
+from recordmill.readers.detections import Detections, found_in, with_corners
 from recordmill.readers.epochs import Batches
 from recordmill.readers.predictions import (
     Predictions,
@@ -22,7 +27,9 @@ from recordmill.readers.requirements import require
 from recordmill.readers.selection import positions_of
 from recordmill.readers.values import Example, read_examples
 from recordmill.readers.views import Viewer
-from recordmill.schemas.features import Feature
+from recordmill.schemas.annotation_features import Boxes
+from recordmill.schemas.features import Feature, Number
+from recordmill.schemas.manifest import SplitInfo
 from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, Shuffle, View
 from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
@@ -59,8 +66,9 @@ class Split:
         name: str,
         reader: SplitReader | None = None,
         train: SplitReader | None = None,
+        fold: int | None = None,
     ) -> None:
-        self.name, self._version = name, version
+        self.name, self._version, self.fold = name, version, fold
         self.fold_train = train
         """With a fold, its train: the examples that statistics come from."""
         self.reader = SplitReader(version, name) if reader is None else reader
@@ -90,8 +98,7 @@ class Split:
         try:
             position = operator.index(index)
         except TypeError:
-            name, chosen = f"{self.name}[...]", positions_of(index, len(self), self.name)
-            return Split(self._version, name, self.reader.select(chosen, name), self.fold_train)
+            return self._select(positions_of(index, len(self), self.name), f"{self.name}[...]")
         if not -len(self) <= position < len(self):
             raise SelectionError(
                 f"{self.name} has {counted(len(self), 'example')}, so index {index} is out of "
@@ -113,6 +120,25 @@ class Split:
 
     def __repr__(self) -> str:
         return f"<recordmill.Split {self.name}: {counted(len(self), 'example')}>"
+
+    def where(self, condition: str) -> "Split":
+        """Return the examples that meet a condition in SQL's syntax, such as `"age > 30"`."""
+        from recordmill.readers.conditions import Condition
+
+        return self._select(np.flatnonzero(matching(self.reader, Condition(condition))), self.name)
+
+    def _info(self) -> SplitInfo:
+        """Return what a manifest would say of these examples, but for their missing values."""
+        if not self.reader.is_selection:
+            return self._version.split(self.name)
+        ids = read_class_ids(self.reader, self.schema) if self.schema.classes else []
+        counts = Counter(itertools.chain.from_iterable(ids))
+        return SplitInfo(
+            records=len(self),
+            labelled=bool(self.schema.label),
+            class_counts=tuple(counts[id_] for id_ in range(len(self.schema.classes))),
+            shards=tuple(shard.info for shard in self.reader.shards),
+        )
 
     def to_numpy(
         self,
@@ -165,6 +191,7 @@ class Split:
     def to_torch(
         self,
         *,
+        where: str | None = None,
         transform: Callable[..., Any] | None = None,
         features: Sequence[str] | None = None,
         dense: bool = False,
@@ -187,7 +214,7 @@ class Split:
         require("torch", "to_torch")
         from recordmill.readers.torch_data.dataset import TorchDataset
 
-        return TorchDataset(self, view, transform)
+        return TorchDataset(self if where is None else self.where(where), view, transform)
 
     def to_arrow(self) -> "pa.Table":
         """Return all examples in memory, as an Arrow table with a column for each feature.
@@ -217,7 +244,8 @@ class Split:
         normalize: Normalize | None = None,
         category_ids: bool = False,
         missing_indicators: bool = False,
-    ) -> Predictions:
+        box_format: BoxFormat | None = None,
+    ) -> Predictions | Detections:
         """Run a model on every example, and return `Predictions`: the label of each, by key.
 
         Give it the same options that `load` had in training.
@@ -225,37 +253,79 @@ class Split:
         Args:
             model: A function from a batch of inputs, as NumPy arrays, to their outputs, such as
                 Keras's `model.predict_on_batch` or scikit-learn's `model.predict_proba`.
+            box_format: That of a detector's boxes. It then returns `Detections`.
         """
-        viewer = self._viewer(View.among(locals()), bare=True)
+        viewer = self._viewer(View.among(locals() | {"box_format": None}), bare=True)
+        if box_format and not in_pixels(box_format) and None in self._image.shape:
+            batch_size = 1  # Fractions of a padded image are not those of its own.
         batches = Batches(self.reader, self.schema, viewer, Feed(batch_size=batch_size or 0))
-        return self._paired(map(model, batches))
+        return self._paired(map(model, batches), box_format=box_format)
 
-    def decode_predictions(self, outputs: Any, keys: Any = None) -> Predictions:
+    def decode_predictions(
+        self, outputs: Any, keys: Any = None, *, box_format: BoxFormat | None = None
+    ) -> Predictions | Detections:
         """Like `predict`, for outputs that you have computed yourself.
 
         Args:
             outputs: A row for each example. A row has a score for each class, or a class id, or the
-                predicted numbers of a regression.
+                predicted numbers of a regression. For boxes, the outputs are torchvision's list
+                of dicts, or Keras's dict of batches.
             keys: The key of each row. Without them, the rows must be in the split's order, and are
                 refused if they may have come from a reader that shuffles it.
+            box_format: That of a detector's boxes. Keras's need it, and torchvision's are `"xyxy"`.
         """
         if keys is None:
             check_order(self.reader)
-            return self._paired([outputs])
+            return self._paired([outputs], box_format=box_format)
         given = np.asarray(keys, object).ravel()
         places = [self._position(it.decode() if isinstance(it, bytes) else str(it)) for it in given]
-        rows = joined([outputs], self.reader.where)
+        return self._paired([outputs], places, box_format)
+
+    @functools.cached_property
+    def image_ids(self) -> list[int]:
+        """Each example's `image_id` in `to_torch`, in COCO's export and in its results."""
+        return list(self.reader.ids.tolist())
+
+    def _select(self, positions: slice | Positions, name: str) -> "Split":
+        reader = self.reader.select(positions, name)
+        return Split(self._version, name, reader, self.fold_train, self.fold)
+
+    def _paired(
+        self,
+        outputs: Iterable[Any],
+        places: list[int] | None = None,
+        box_format: BoxFormat | None = None,
+    ) -> Predictions | Detections:
+        """Decode batches of outputs. `places` says whose each row is, if they are not in order."""
+        schema, where = self._version.schema, self.reader.where
+        keys, has_boxes = read_keys(self.reader, self.schema), schema.name_of(Boxes)
+        rows: Any = (
+            list(found_in(outputs, box_format, len(schema.classes)))
+            if has_boxes
+            else joined(outputs, where)
+        )
+        if places is None and not has_boxes:
+            return decode_outputs(rows, keys, schema, where)
+        places = list(range(len(self))) if places is None else places
         if not len(rows) == len(places) == len(set(places)) == len(self):
             raise UsageError(
-                f"{self.reader.where}: found {len(set(places)):,} different keys for {len(rows):,} "
+                f"{where}: found {len(set(places)):,} different keys for {len(rows):,} "
                 f"rows of outputs, expected a key and a row for each of {len(self):,} examples."
             )
-        return self._paired([rows[np.argsort(places)]])
+        if not has_boxes:
+            return decode_outputs(rows[np.argsort(places)], keys, schema, where)
+        sizes: Iterable[Any] = itertools.repeat(self._image.shape)
+        if box_format and not in_pixels(box_format) and None in self._image.shape:
+            sizes = (
+                it[next(iter(schema.images))].shape
+                for it in read_examples(self.reader.blocks(), self.schema, schema.images)
+            )
+        found = map(with_corners, (rows[it] for it in np.argsort(places)), sizes)
+        return Detections(dict(zip(keys, found, strict=True)), self.image_ids, schema.classes)
 
-    def _paired(self, outputs: Iterable[Any]) -> Predictions:
-        """Return the Predictions for batches of outputs that are in the split's order."""
-        keys, where = read_keys(self.reader, self.schema), self.reader.where
-        return decode_outputs(joined(outputs, where), keys, self._version.schema, where)
+    @property
+    def _image(self) -> Feature:
+        return next(iter(self.schema.images.values()), Number(dtype="uint8"))
 
     def _viewer(self, view: View, bare: bool = False) -> Viewer:
         """Return what applies a view to these examples."""

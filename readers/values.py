@@ -1,5 +1,6 @@
 """Records to NumPy values, a column at a time, checked against the schema."""
 
+import collections
 import copy
 import functools
 import itertools
@@ -68,6 +69,8 @@ class ExampleColumns:
         images and recordings stay as they are stored. With `lazily`,
         instance masks are decoded only as each is asked for.
         """
+        if not media:
+            self.check_files()
         columns: dict[str, Iterable[Any]] = {**self.values, **(self.flags if fill else {})}
         for name in self.values:
             if self.schema[name].shape and (media or not self.schema[name].is_media):
@@ -107,6 +110,15 @@ class ExampleColumns:
                 raise SchemaError(f"{where}, feature {name!r}: {error}.") from None
 
         return decode
+
+    def decoded_files(self) -> Iterator[tuple[str, Any]]:
+        """Yield each file's feature and value. Raises SchemaError at one that does not decode."""
+        for name in (it for it in self.values if self.schema[it].is_file):
+            yield from ((name, it) for it in map(self.decoder(name, True), range(len(self))))
+
+    def check_files(self) -> None:
+        """Decode every file, so that a bad one is not passed on as it is stored."""
+        collections.deque(self.decoded_files(), 0)
 
     def decode_into(self, batch: NDArray[Any], name: str, threads: int = 1) -> None:
         """Fill an array that has a row for each example with a feature's decoded values."""

@@ -1,6 +1,5 @@
 """Checking every byte and record of a dataset."""
 
-import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -92,15 +91,14 @@ def _verify_shard(version: Version, name: str, number: int) -> Counter[int]:
     split, counts = Split(version, name), Counter[int]()
     label = version.schema.label if version.split(name).class_counts else None
     shard, schema = split.reader.shards[number], split.schema
-    files = [name for name, feature in schema.features.items() if feature.is_file]
     check_size(version.path, shard.info)
+    shard.checks_records = True
     # Records first, because their errors can say where the damage is.
     for records in split.reader.of_shard(shard).blocks():
         columns = ExampleColumns(records, schema)
-        for each, row in itertools.product(files, range(len(columns))):
-            value = columns.decoder(each, lazily=True)(row)
+        for each, value in columns.decoded_files():
             counts.update(codec_for(schema[each]).class_ids(value) if each == label else ())
-        if label and label not in files:
+        if label and not schema[label].is_file:
             ids = columns.values[label]
             counts.update((np.concatenate(ids) if schema[label].shape else ids).tolist())
     shard.check_ends()

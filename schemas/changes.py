@@ -1,11 +1,14 @@
 """How one version differs from another: in its examples, and in ways that would break a reader."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from recordmill.schemas.schema import Schema
-from recordmill.text import quoted
+from recordmill.text import quoted, shortened
+
+_DETAILS = 4
 
 
 class ExampleChange(msgspec.Struct, frozen=True):
@@ -21,16 +24,32 @@ class ExampleChange(msgspec.Struct, frozen=True):
     cause: str | None = None
     """Why one was removed: `deleted`, or its cause in rejects.jsonl. None if that is unknown."""
     reason: str | None = None
+    cells: dict[str, tuple[Any, Any]] = {}
+    """From `diff`: the old and the new value of each feature that differs, but for the label."""
+    boxes: dict[str, list[dict[str, Any]]] = {}
+    """From `diff`: the boxes that were `added` and `removed`, each a `label` and a `box`."""
 
     def __str__(self) -> str:
         words = {
             "key": f"was {self.old_key}",
             "label": f"label {self.old_label or 'none'} -> {self.label or 'none'}",
         }
+        details = {
+            "content": [f"{n} {_shown(a)} -> {_shown(b)}" for n, (a, b) in self.cells.items()],
+            "annotations": [
+                f"{how} {it['label']} at {it['box']}"
+                for how, each in self.boxes.items()
+                for it in each
+            ],
+        }
         said = [
             None if self.key.startswith(f"{self.split}[") else self.split,
             None if "label" in self.how else self.label or self.old_label,
-            *(words.get(each, f"new {each}") for each in self.how),
+            *(words.get(it, f"new {it}") for it in self.how if not details.get(it)),
+            *(it for each in details.values() for it in each[:_DETAILS]),
+            f"and {more:,} more"
+            if (more := sum(len(it[_DETAILS:]) for it in details.values()))
+            else None,
         ]
         name = f"{self.key} ({', '.join(filter(None, said))})" if any(said) else self.key
         is_fault = self.cause in ("invalid", "unreadable")
@@ -117,6 +136,16 @@ def stores_alike(old: Schema, new: Schema) -> bool:
         return schema.label, schema.folds, features
 
     return stored(old) == stored(new) and old.classes == new.classes[: len(old.classes)]
+
+
+def _shown(value: object) -> str:
+    return (
+        "missing"
+        if value is None
+        else quoted(value, 30)
+        if isinstance(value, str)
+        else shortened(value, 30)
+    )
 
 
 def _describe(schema: Schema, name: str) -> str | None:

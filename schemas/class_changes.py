@@ -22,6 +22,7 @@ class ClassChanges(NamedTuple):
     renamed: Mapping[str, str] = {}
     dropped: frozenset[str] = frozenset()
     retired: frozenset[str] = frozenset()
+    retires_empty: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.renamed or self.dropped or self.retired)

@@ -116,10 +116,18 @@ def _code_digest(kind: type) -> str:
         code = function.__code__
         linecache.checkcache(code.co_filename)
         # What was typed at a prompt has no text.
-        texts.add("".join(linecache.getlines(code.co_filename)) or _compiled(code))
+        texts.add("".join(linecache.getlines(code.co_filename)) or compiled(code))
     return hashlib.sha256(ascii(sorted(texts)).encode()).hexdigest()[:16]
 
 
-def _compiled(code: types.CodeType) -> str:
-    constants = [_compiled(each) if inspect.iscode(each) else each for each in code.co_consts]
+def compiled(code: types.CodeType) -> str:
+    """Return what a function does, without its file or its lines."""
+    constants = [
+        compiled(it)
+        if inspect.iscode(it)
+        else sorted(map(repr, it))
+        if type(it) is frozenset
+        else it
+        for it in code.co_consts
+    ]
     return repr((code.co_code, code.co_names, constants))

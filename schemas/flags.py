@@ -5,18 +5,19 @@ import functools
 from typing import Any, NamedTuple
 
 GROUPS = (
+    COMMON := "Most used",
     LABELS := "Labels",
+    PIXELS := "Images",
+    SOUND := "Recordings",
     BOXES := "Boxes and masks",
     COLUMNS := "Columns",
     FEATURES := "Features",
-    FILES := "Reading the files",
-    PIXELS := "Images",
-    SOUND := "Recordings",
     SPLITS := "Splits",
     CLEANING := "Cleaning",
     OUTPUT := "Output",
     LATER := "Later builds",
     RUN := "Running",
+    FILES := "Reading the files",
 )
 """The headings in the help, in their order."""
 

@@ -1,5 +1,6 @@
 """manifest.json: which files make up a version, and how it came to be."""
 
+import hashlib
 from typing import Annotated, Literal
 
 import msgspec
@@ -133,6 +134,14 @@ class AnnotationCounts(msgspec.Struct, frozen=True):
     dropped: Count = 0
 
 
+class Erasure(msgspec.Struct, frozen=True):
+    """That `erase` altered a version: when, how many records it lost, and its digest before."""
+
+    time: str
+    records: Count
+    old_digest: str
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """A version's table of contents. A folder is a version once it holds one."""
 
@@ -152,6 +161,15 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     codes: tuple[str, ...] | None = None
     """What later builds must know of the guesses and warnings. Release 0.1 recorded none."""
+    erasures: tuple[Erasure, ...] | msgspec.UnsetType = msgspec.UNSET
+    is_erasing: bool | msgspec.UnsetType = msgspec.UNSET
+    """Whether its files are being replaced, so that readers must go to its folder `erasing`."""
+
+    @property
+    def digest(self) -> str:
+        """A short hash of the schema and the records. A copy or an exact rebuild has the same."""
+        shards = [(s.name, s.size, s.checksum) for it in self.splits.values() for s in it.shards]
+        return hashlib.sha256(msgspec.json.encode([self.schema_digest, shards])).hexdigest()[:12]
 
     def all_files(self) -> list[FileInfo]:
         """Return every file of the version but this one and the schema."""

@@ -62,6 +62,7 @@ class Recipe(Settings):
         splits: The files of predefined splits, such as `{"test": "test.csv"}`.
         group_by: A column or feature, or a pattern to search for in files' paths. Examples with the
             same value stay in the same split.
+        function_code: A hash of the function's code, which a build fills in.
         shuffle: False stores every split in the source's order.
         beam_args: Options for Apache Beam, such as `["--runner=FlinkRunner"]`.
     """
@@ -193,6 +194,19 @@ class Recipe(Settings):
         "repeated.",
         default=(),
     )
+    retire_empty_classes: bool = switch(
+        CLEANING,
+        "Do so for every class that has no examples left, in this build only.",
+        default=False,
+    )
+    function: Filled | None = flag(
+        OUTPUT,
+        "MODULE:NAME",
+        "Store what a Python function makes of each example, such as steps:add_size in steps.py.",
+    )
+    function_code: str | None = dataclasses.field(default=None, repr=False)
+    description: Filled | None = flag(OUTPUT, "TEXT", "What the dataset is, for its card.")
+    license: Filled | None = flag(OUTPUT, "NAME", "Its license, such as cc-by-4.0, for its card.")
     shuffle: bool = switch(OUTPUT, "Store every split in the source's order.", default=True)
     feature_names: Literal["model-garden"] | None = flag(
         OUTPUT,
@@ -301,7 +315,7 @@ class Recipe(Settings):
         """What is to be done to the source's classes."""
         renamed = {str(old): str(new) for old, new in self.map_class.items()}
         dropped, retired = (frozenset(map(str, it)) for it in (self.drop_class, self.retire_class))
-        return ClassChanges(renamed, dropped, retired)
+        return ClassChanges(renamed, dropped, retired, self.retire_empty_classes)
 
     @property
     def joins_near_duplicates(self) -> bool:

@@ -18,6 +18,7 @@ _OF_ONE_RUN = (
     "allow_shrink",
     "allow_recipe_change",
     "forget_removed",
+    "retire_empty_classes",
     "keep",
     "workers",
     "shared_disk",

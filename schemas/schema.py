@@ -87,6 +87,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         columns: For features from a table, the source column and how it was read.
         transformed: Whether the examples are the results of a user's function.
         folds: How many folds there are, if the dataset was built with any.
+        source: With a function, the `Schema` of the examples that it was given.
     """
 
     format_version: int = 1
@@ -97,6 +98,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     columns: dict[str, SourceColumn] = {}
     transformed: bool = False
     folds: int | msgspec.UnsetType = msgspec.UNSET
+    source: "Schema | msgspec.UnsetType" = msgspec.UNSET
 
     def __post_init__(self) -> None:
         for role, name in ("label", self.label), ("key", self.key):
@@ -111,6 +113,11 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """The label's classes in id order. Empty unless the label is a class."""
         label = self.features.get(self.label or "")
         return list(label.class_names or ()) if label else []
+
+    @property
+    def as_read(self) -> "Schema":
+        """The schema of the source's examples, before any function."""
+        return self.source or self
 
     @property
     def images(self) -> dict[str, Image]:

@@ -5,7 +5,7 @@ import msgspec
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.changes import Changes
 from recordmill.schemas.features import Feature
-from recordmill.schemas.manifest import AnnotationCounts, Manifest
+from recordmill.schemas.manifest import AnnotationCounts, Erasure, Manifest
 from recordmill.schemas.schema import Schema
 
 
@@ -15,6 +15,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     Attributes:
         path: The version's folder.
         version: Its number, or None for TFRecords that another tool wrote.
+        digest: A short hash of its schema and records, for a training run to log.
         splits: How many examples each split has.
         classes: The names of the classes, by id.
         rejected: How many inputs were left out, and are listed in rejects.jsonl.
@@ -42,12 +43,15 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         changes: Only from a later build or its dry run: how many examples were `added`, `changed`
             and `removed`, and under `examples` the first ten of each. It is left out if there was
             too much to compare.
+        erasures: Only if `erase` has altered the version: for each time, the `time`, how many
+            `records` it lost, and its `old_digest`.
         leaks: Only from `verify`: for each split but train, how many of its examples have a copy,
             their person or their group in train.
     """
 
     path: str
     version: int | None
+    digest: str | None = None
     splits: dict[str, int]
     classes: list[ClassName] = []
     rejected: int = 0
@@ -70,6 +74,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     guesses: tuple[str, ...]
     warnings: tuple[str, ...] = ()
     changes: Changes | msgspec.UnsetType = msgspec.UNSET
+    erasures: tuple[Erasure, ...] | msgspec.UnsetType = msgspec.UNSET
     leaks: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -79,6 +84,7 @@ def summarize(path: str, manifest: Manifest, schema: Schema) -> Summary:
     return Summary(
         path=path,
         version=manifest.version,
+        digest=manifest.digest if all(it.shards for it in splits.values()) else None,
         splits={name: split.records for name, split in splits.items()},
         classes=schema.classes,
         **msgspec.structs.asdict(manifest.inputs),
@@ -96,4 +102,5 @@ def summarize(path: str, manifest: Manifest, schema: Schema) -> Summary:
         label=schema.label,
         guesses=manifest.guesses,
         warnings=manifest.warnings,
+        erasures=manifest.erasures,
     )

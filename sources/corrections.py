@@ -17,6 +17,7 @@ from recordmill.reporting.findings import (
     Code,
     Expected,
     Finding,
+    Guess,
     Increment,
     Matched,
     Part,
@@ -129,7 +130,11 @@ class Corrections(NamedTuple):
         # A class also keeps its id if an earlier renaming of it is changed, or taken back.
         again = {then: now.get(old, old) for old, then in self.earlier.renamed.items()}
         again = {then: new for then, new in again.items() if then not in used and new in used}
-        return self.in_place(previous, again)
+        kept = self.in_place(previous, again)
+        if self.changes.retires_empty and (empty := set(map(class_key, kept)) - used):
+            yield Guess({"retire_class": tuple(sorted(empty | self.changes.retired))})
+            return [name for name in kept if class_key(name) not in empty]
+        return kept
 
     def _typos(self, classes: set[str], earlier: frozenset[str]) -> Iterator[Expected]:
         """Expect the source to have each corrected label that is almost another class."""

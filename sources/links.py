@@ -75,7 +75,7 @@ def path_links(paths: pa.Array) -> Iterator[tuple[str, Hashes]]:
     """Yield the links in paths, such as `ill/patient_03/1.jpg`."""
 
     def part(pattern: str) -> pa.Array:
-        texts = distinct.dictionary  # Matching is several times as quick as extracting.
+        texts = distinct.dictionary  # Matching is quicker than extracting.
         matching = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
         return pc.struct_field(pc.extract_regex(matching, pattern), "name")
 

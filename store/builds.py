@@ -4,7 +4,7 @@ import functools
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -37,8 +37,6 @@ from recordmill.store.versions import Version, open_version
 from recordmill.text import folded, natural_order
 from recordmill.version import VERSION
 
-Function = Callable[[dict[str, Any]], Mapping[str, Any] | None]
-"""A user's function for each example."""
 _OF_SHARDS = {"compression", "shards", "shuffle"}
 
 
@@ -177,10 +175,12 @@ class BuildContext(NamedTuple):
     @property
     def keeps_records(self) -> bool:
         """Whether the previous version's record of an unchanged example can stay as it is."""
-        if not self.previous or self.recipe.rebuild or self.transformed:
+        if not self.previous or self.recipe.rebuild:
             return False
         before = self.version.schema
-        if before.transformed or (self.recipe.source.file_features and not self.reuses_files):
+        if before.transformed != self.transformed or (
+            self.recipe.source.file_features and not self.reuses_files
+        ):
             return False
         return stores_alike(before, self.record_schema)
 
@@ -231,7 +231,7 @@ class BuildContext(NamedTuple):
         if not recipe.source.has_files:
             return None
         flags = recipe.rebuild, recipe.resplit, recipe.allow_schema_change, self.transformed
-        facts = VERSION, flags, self.staging.parent, self.corrections_code
+        facts = VERSION, flags, self.staging.parent, self.corrections_code, self.staging.erasures
         return digest(to_toml(recipe) + repr(facts).encode())
 
 
@@ -248,7 +248,7 @@ def begin_build(
         recipe,
         staging,
         staging.folder,
-        transformed=transformed,
+        transformed=transformed or bool(recipe.function),
         previous=previous,
         corrections_code=corrections_code(recipe.corrections),
     )
@@ -257,15 +257,18 @@ def begin_build(
     version = context.version
     recipe = with_held_guesses(recipe, version)
     changed = changed_settings(recipe, version)
-    reuses = source.has_files and not (recipe.rebuild or transformed or version.schema.transformed)
+    then = version.schema.as_read
+    reuses = source.has_files and not (recipe.rebuild or transformed or then.transformed)
     if source.file_features:
-        then = version.schema
         files = {
             then.columns[n].name if n in then.columns else "": f for n, f in then.files.items()
         }
         reuses &= _are_made_alike(source.file_features, files)
     else:
-        reuses &= not (changed - {"compression", "shards"} or retypes(recipe, version))
+        reuses &= not (
+            changed - {"compression", "shards", "description", "license"}
+            or retypes(recipe, version)
+        )
         # Another release may read the same cells in another way.
         reuses &= version.manifest.created_by == f"recordmill {VERSION}"
         codes = {code for code in codes_of(version.manifest) if code.startswith("corrections:")}

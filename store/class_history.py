@@ -23,7 +23,7 @@ def warn_of_classes(
     emptied = before.keys() - class_sizes(schema, splits.values())
     if names := [name for name in now if name in emptied]:
         is_mask = schema[str(schema.label)].is_annotation
-        advice = "" if is_mask else " --retire-class NAME removes a class."
+        advice = "" if is_mask else " --retire-empty-classes removes them."
         lost = f"Classes that have lost all their examples, and keep their ids: {some(names)}."
         yield lost + advice
     if retired := [name for name in then if name in changes.retired]:

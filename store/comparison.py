@@ -4,11 +4,12 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.example_parser import Values, parse_example
@@ -51,13 +52,19 @@ class Examples(NamedTuple):
         return "key" in self.rows.schema.names and not self.schema.transformed
 
 
-def compare_versions(old: Version, new: Version, listed: int | None = None) -> Changes | None:
+Details = Callable[[Examples, Positions, Examples, Positions], Iterable[dict[str, Any]]]
+"""From the old and the new rows of some examples to more fields of their ExampleChanges."""
+
+
+def compare_versions(
+    old: Version, new: Version, listed: int | None = None, details: Details | None = None
+) -> Changes | None:
     """Compare two versions, without reading the shards that they share. See `compare`."""
     unshared = _unshared(old, new), _unshared(new, old)
     if listed and any(sum(it.records for it in each) > MOST_EXAMPLES for each in unshared):
         return None
     before, after = map(examples_of, (old, new), unshared)
-    return compare(before, after, read_rejects(new), listed)
+    return compare(before, after, read_rejects(new), listed, details)
 
 
 def examples_of(version: Version, shards: Sequence[ShardInfo]) -> Examples:
@@ -76,7 +83,11 @@ def examples_of(version: Version, shards: Sequence[ShardInfo]) -> Examples:
 
 
 def compare(
-    old: Examples, new: Examples, rejects: Iterable[Reject], listed: int | None = None
+    old: Examples,
+    new: Examples,
+    rejects: Iterable[Reject],
+    listed: int | None = None,
+    details: Details | None = None,
 ) -> Changes | None:
     """Count the examples that differ, and list them all or only the first.
 
@@ -122,6 +133,11 @@ def compare(
             for key, split, label in _named(old, removed)
         ],
     }
+    edited = [n for n, it in enumerate(found["changed"]) if {"content", "annotations"} & {*it.how}]
+    if details and edited:
+        rows = paired[changed[edited]]
+        for n, more in zip(edited, details(old, places[rows], new, rows), strict=True):
+            found["changed"][n] = replace(found["changed"][n], **more)
     firsts = {
         kind: sorted(each, key=lambda it: natural_order(it.key))[:listed]
         for kind, each in found.items()
@@ -198,15 +214,21 @@ def _named(examples: Examples, rows: Positions) -> list[tuple[str, str, str | No
     if examples.are_files:
         files = zip(files_of(chosen), splits, strict=True)
         return [(it.key, split, label_text(it.label) or None) for it, split in files]
-    in_order, is_plain = np.sort(rows), schema.label and not schema[schema.label].packed
-    records = dict(zip(in_order.tolist(), examples.records(in_order), strict=True))
-    named = []
-    for row, split, place in zip(rows.tolist(), splits, chosen["place"].to_pylist(), strict=True):
-        features = parse_example(records[row])
+    named, is_plain = [], schema.label and not schema[schema.label].packed
+    for record, split, place in zip(
+        _records(examples, rows), splits, chosen["place"].to_pylist(), strict=True
+    ):
+        features = parse_example(record)
         label = _label(features, schema)[:LISTED] if is_plain else []
         shown = ", ".join(f"{it:g}" if isinstance(it, float) else str(it) for it in label)
         named.append((_key(features, schema) or place, split, shown or None))
     return named
+
+
+def _records(examples: Examples, rows: Positions) -> list[bytes]:
+    in_order = np.sort(rows)
+    records = dict(zip(in_order.tolist(), examples.records(in_order), strict=True))
+    return [records[row] for row in rows.tolist()]
 
 
 def _key(features: dict[str, Values], schema: Schema) -> str:

@@ -19,7 +19,7 @@ def outdated(version: Version, facts: list[bytes | None]) -> list[bool]:
     """Tell which of a version's examples today's decoders may make something else of."""
     if DECODERS in codes_of(version.manifest):
         return [False] * len(facts)
-    codecs = list(map(file_codec, version.schema.files.values()))
+    codecs = list(map(file_codec, version.schema.as_read.files.values()))
 
     def is_outdated(data: bytes) -> bool:
         files = zip(codecs, msgspec.json.decode(data, type=ExampleFacts).files, strict=False)

@@ -16,7 +16,8 @@ from recordmill.schemas.schema import Schema
 from recordmill.schemas.tables import Table
 from recordmill.store.class_history import SMALL_CLASS, class_sizes
 from recordmill.store.corrections import from_csv
-from recordmill.store.layout import CORRECTED, CORRECTIONS, SOURCES
+from recordmill.store.erased import read_erased
+from recordmill.store.layout import CORRECTED, CORRECTIONS, IDENTITY, SOURCES
 from recordmill.store.parts import parse_sources
 from recordmill.store.recorded import is_predefined, recorded_settings
 from recordmill.store.reject_limits import check_boxes
@@ -43,10 +44,13 @@ def check_changes(
     previous: Version | None,
 ) -> None:
     """Raise at any change that stops a build, and that the recipe does not allow."""
+    if recipe.function and not schema.transformed:  # A dry run does not call it.
+        return
     check_gates(schema, {name: split.records for name, split in splits.items()}, recipe, previous)
     _check_classes(schema, splits, findings, recipe, previous)
     check_boxes(findings, recipe, previous)
     _check_corrected_lines(findings, recipe, previous)
+    _check_erased(findings, recipe, previous)
 
 
 def check_gates(
@@ -57,8 +61,8 @@ def check_gates(
         return
     if previous.schema.transformed and not (schema.transformed or recipe.allow_recipe_change):
         raise UsageError(
-            f"{previous.path} was built with a function=, but this build has none. Pass it again "
-            "or, if that is meant, allow_recipe_change=True (--allow-recipe-change)."
+            f"{previous.path} was built with a function, but this build has none. Pass --function "
+            "(function=) again or, if that is meant, --allow-recipe-change."
         )
     if not recipe.allow_shrink:
         _check_size(counts, recipe, previous)
@@ -155,6 +159,19 @@ def _check_corrected_lines(findings: Findings, recipe: Recipe, previous: Version
                 f"--corrections names lines of {printable(source.key)}, which has changed since "
                 f"{previous.path}. Check that they are still the same rows, and then pass "
                 "--allow-recipe-change once."
+            )
+
+
+def _check_erased(findings: Findings, recipe: Recipe, previous: Version | None) -> None:
+    """Raise if rows are hashed in another way, so that erased ones would not be recognised."""
+    may_differ = (recipe.resplit or recipe.allow_schema_change) and not recipe.allow_recipe_change
+    if may_differ and previous and previous.has(IDENTITY) and read_erased(str(recipe.output)).ids:
+        now = b"".join(part.data for part in findings.parts if part.name == IDENTITY)
+        if now != previous.read(IDENTITY):
+            raise DataError(
+                f"Rows were erased from {printable(recipe.output)}, and this build would not "
+                "recognise them, as it tells rows apart by other columns or types. Make sure that "
+                "the source no longer has them, and pass --allow-recipe-change."
             )
 
 

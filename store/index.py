@@ -24,6 +24,7 @@ HASHES = (
     "id",  # What later builds know it by: a file's bytes, or a row's key or values.
     "content",  # A second hash: of a row's key, or of the cells of a row that names files.
     "key_hash",
+    "name_hash",  # Of a removed row's key as text, for `history`.
     "group",
     "split",
     "was_predefined",
@@ -34,6 +35,12 @@ HASHES = (
 """What is kept of a removed example. No name or value can be read from these."""
 OF_IMAGES = ("fingerprint", "boxes")
 """What else is kept of one outside train, so that its near-duplicates stay out of train."""
+VALUE = "value:"
+"""Starts the columns that hold the key and the label, if no other column does."""
+
+BESIDE = "beside:"
+"""Starts those that go with a file that a function gave, such as its moments."""
+
 COLUMNS = (
     *HASHES,
     *OF_IMAGES,
@@ -45,6 +52,8 @@ COLUMNS = (
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.
     *("facts", "reason"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.
+    VALUE,  # For conditions.
+    *("input", "part", "result_hash", "refusal", BESIDE),  # To reuse a function's results.
 )
 _GROUP_ROWS = 2**17
 _REPETITIVE = ["split", "fold", "fold_name", "class_ids", "file_set", "file", "label", "label_hash"]

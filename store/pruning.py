@@ -14,13 +14,15 @@ from recordmill.storage.files import absolute, read_file, storage_for
 from recordmill.store import runs
 from recordmill.store.layout import LATEST, MANIFEST, SCHEMA, SCRATCH, version_name
 from recordmill.store.shard_reader import check_files
-from recordmill.store.staging import finish_publishing
+from recordmill.store.staging import finish_publishing, finished_erasures
+from recordmill.store.tags import read_tags
 from recordmill.store.versions import (
     Version,
     claimed_numbers,
     is_dataset,
     is_version,
     open_version,
+    without_tag,
 )
 from recordmill.text import printable
 
@@ -31,8 +33,8 @@ _DOOMED = re.compile(r"removing-(v[0-9]+)\.json")
 def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) -> list[str]:
     """Delete old versions and the temporary files of crashed builds, and return those folders.
 
-    A version stays if a running job builds on it, or if a program on this disk has it open. So does
-    any file that no build wrote.
+    A version stays if it has a tag, if a running job builds on it, or if a program on this disk has
+    it open. So does any file that no build wrote.
 
     Args:
         dataset: The dataset's folder.
@@ -44,14 +46,16 @@ def prune(dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False) 
         refuse("keep", keep, "at least 1")
     if not is_dataset(output):
         raise DataError(f"{printable(output)} holds no version. Expected the OUTPUT of a build.")
+    finished_erasures(output)
     if not dry_run:
         finish_publishing(output)
     folders = (f"{output}/{version_name(number)}" for number in claimed_numbers(output))
     versions = list(filter(is_version, folders))
-    if not versions and is_version(output):
+    if not versions and is_version(without_tag(output)):
         raise UsageError(f"{printable(output)} is one version. Expected the folder above it.")
     found = list(runs.list_runs(output))
     needed = {posixpath.basename(run.claim.parent or "") for run in found if run.alive}
+    needed |= set(read_tags(output).values()) if versions[keep:] else set()
     old = [each for each in reversed(versions[keep:]) if posixpath.basename(each) not in needed]
     for version in [it for it in old if storage_for(it).is_in_use(f"{it}/{MANIFEST}")]:
         _LOG.warning("Left %s, as a program is reading it.", printable(version))

@@ -16,6 +16,7 @@ from recordmill.reporting.findings import (
     CONFLICT,
     DUPLICATE_ACROSS_SPLITS,
     DUPLICATES,
+    ERASED,
     IGNORED,
     LEAKS,
     NEAR_DUPLICATES_ACROSS_SPLITS,
@@ -217,7 +218,9 @@ def _draft_manifest(
         warnings += _unlike_before(previous.schema, schema)
         if not recipe.resplit:
             warnings += warn_of_classes(previous, schema, splits, recipe.class_changes)
-    codes = set(findings.codes)
+    codes, guesses = set(findings.codes), {it.text for it in findings.guesses if it.text}
+    if erased := findings.counters[ERASED]:
+        guesses.add(f"Left out {counted(erased, 'erased example')}, which the source still has.")
     if recipe.resplit and staging.parent:
         warnings.append("--resplit: metrics are no longer comparable with earlier versions'.")
         codes.add(RESPLIT)
@@ -243,7 +246,7 @@ def _draft_manifest(
             suspects={it: n for it in FLAG_WORDS if (n := findings.counters[flagged(it)])},
         ),
         annotations=_annotation_counts(findings) if schema.annotations else msgspec.UNSET,
-        guesses=tuple(sorted({guess.text for guess in findings.guesses if guess.text})),
+        guesses=tuple(sorted(guesses)),
         warnings=tuple(warnings),
         codes=tuple(sorted(codes)),
     )

@@ -194,12 +194,12 @@ def with_held_guesses(recipe: Recipe, previous: Version) -> Recipe:
     How a table's cells are read is held file by file, as they are parsed.
     """
     then, now = recorded_settings(previous), _flat(to_toml(recipe))
-    names = [*_OF_FILES, *_ANSWERS, "key"]
+    names = [*_OF_FILES, *_ANSWERS, "key", "description", "license"]
     if recipe.split_by_name is not False:
         names.append("split_column")
     if "annotations" in then or "masks" in then:  # With those, these are never guesses.
         names += ["only_listed", "names", "decimal", *_OF_TEXT]
-    if any(column.short_years for column in previous.schema.columns.values()):
+    if any(column.short_years for column in previous.schema.as_read.columns.values()):
         names.append("date_order")  # It was given, and two-digit years are read only then.
     held = _held_paths(then, now)  # First, as the settings of a label file need it.
     held |= {name: then[name] for name in names if name in then and name not in now}
@@ -280,7 +280,11 @@ def changed_settings(recipe: Recipe, previous: Version) -> set[str]:
         each["labels"] = each.get("labels") in LABEL_RULES and each["labels"]
     now.setdefault("retire_class", then.get("retire_class"))  # Once is enough.
     paths = "path", "files_in", "output", "corrections", *ANNOTATION_PATHS
-    names = {*then, *now} - {*paths, "max_rejects"}
+    names = {*then, *now} - {
+        *paths,
+        "max_rejects",
+        "function",
+    }  # Its code counts, and not its name.
     return {name for name in names if then.get(name) != now.get(name)}
 
 

@@ -14,7 +14,7 @@ from recordmill.formats.checksums import crc32c
 from recordmill.formats.members import INDEX_ROW, Index, inflate_member
 from recordmill.formats.ranges import Positions
 from recordmill.formats.record_files import read_records
-from recordmill.formats.tfrecord import records_in
+from recordmill.formats.tfrecord import records_in, unframe
 from recordmill.schemas.manifest import FileInfo, ShardInfo
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import concurrently, read_file
@@ -100,6 +100,8 @@ class ShardReader:
         self.info = info
         self.path = f"{version.path}/{info.name}"
         self.compressed = version.manifest.compression == "gzip"
+        self.checks_records = False
+        """Whether to check each record's own checksums, besides its member's."""
         self._folder = version.path
         self._rows: Index | None = None
         self._counts: Positions | None = None
@@ -155,7 +157,8 @@ class ShardReader:
     def unpack(self, member: Member) -> list[bytes]:
         """Return the records in a member."""
         with member.checked():
-            records = records_in(inflate_member(member.data, member.crc, self.compressed))
+            framed = inflate_member(member.data, member.crc, self.compressed)
+            records = list(unframe(framed)) if self.checks_records else records_in(framed)
             if len(records) != len(member.numbers):
                 raise ValueError(f"found {len(records)} records in that part of the shard")
         return records

@@ -14,7 +14,6 @@ from recordmill.formats.checksums import crc32c
 from recordmill.formats.members import INDEX_ROW
 from recordmill.formats.ranges import Positions, joined_ranges
 from recordmill.storage.files import concurrently
-from recordmill.store.index import ListedFile, listed_files
 from recordmill.store.shard_reader import RECENT_MEMBERS, ShardReader
 from recordmill.store.versions import Version
 
@@ -49,7 +48,7 @@ class SplitReader:
 
     def __init__(self, version: Version, name: str) -> None:
         version.split(name)
-        self._version = version  # While it lives, pruning spares an OpenVersion in use.
+        self.version = version  # While it lives, pruning spares an OpenVersion in use.
         self.where, self._folder = f"{version.path}: {name}", version.path
         self._split_of = [split for split, _ in version.shards]
         self._all = [ShardReader(version, info) for _, info in version.shards]
@@ -107,16 +106,31 @@ class SplitReader:
         split = self._split_of[self._locate(position)[0]]
         return split, int(self._stored[position]) - self._starts[self._split_of.index(split)]
 
-    def sources(self) -> list[ListedFile] | None:
-        """Return the file that each record was made of, if the shards list those."""
-        if not self._version.lists_files:
-            return None
-        stored, found = _as_array(self._stored), dict[int, ListedFile]()
-        for index in np.unique(self._shards_of(stored)).tolist():
-            found.update(
-                enumerate(listed_files(self._version, self._all[index].info), self._starts[index])
-            )
-        return [found[position] for position in stored.tolist()]
+    @property
+    def numbers(self) -> Positions:
+        """Where each record is in its shard."""
+        stored = _as_array(self._stored)
+        return stored - np.array(self._starts, np.int64).take(self._shards_of(stored))
+
+    @property
+    def ids(self) -> Positions:
+        """Where each record is in its split or, if they are of several splits, in the version."""
+        first = self._split_of.index(min(self.splits)) if len(self.splits) == 1 else 0
+        return _as_array(self._stored) - self._starts[first]
+
+    def by_shard(self) -> Iterator[tuple[Positions, "SplitReader"]]:
+        """Yield the positions of the records of each shard, as it has them, and their reader."""
+        stored = _as_array(self._stored)
+        order = np.argsort(stored, kind="stable")
+        for places in filter(len, _cut(order, np.diff(self._shards_of(stored[order])) != 0)):
+            yield places, self._with(stored[places], "a shard")
+
+    def among(self, other: "SplitReader", name: str) -> "SplitReader":
+        """Return a reader of those of these records that another has too."""
+        stored = _as_array(self._stored)
+        reader = self._with(stored[np.isin(stored, _as_array(other._stored))], name)
+        reader.splits = self.splits & other.splits
+        return reader
 
     def describe(self, position: int) -> str:
         """Name a record for a message."""

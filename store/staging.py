@@ -7,8 +7,15 @@ from typing import NamedTuple
 
 from recordmill.errors import RunError, UsageError
 from recordmill.storage.files import absolute, storage_for
+from recordmill.store.erased import read_erased
 from recordmill.store.layout import DRAFT, LATEST, MANIFEST, RECOVERED, SCRATCH, version_name
-from recordmill.store.versions import claimed_numbers, is_version, newest_published, open_version
+from recordmill.store.versions import (
+    claimed_numbers,
+    is_version,
+    newest_published,
+    open_version,
+    without_tag,
+)
 
 
 class Staging(NamedTuple):
@@ -21,6 +28,8 @@ class Staging(NamedTuple):
     """The folder of the version that was newest when the run began."""
     needs_permit: bool = False
     """Whether it may publish only while its `permit` exists, as a job on a cluster runs on."""
+    erasures: int = 0
+    """How often examples had been erased when it began."""
 
     @classmethod
     def begin(cls, output: str | os.PathLike[str], *, dry_run: bool = False) -> "Staging":
@@ -34,12 +43,12 @@ class Staging(NamedTuple):
         # Before the parent: if a rival publishes in between, this run then loses, as it should.
         number = max(claimed_numbers(output), default=0) + 1
         parent = newest_published(output)
-        if parent is None and is_version(output):
+        if parent is None and is_version(without_tag(output)):
             raise UsageError(
                 f"OUTPUT {output} holds a manifest.json, as a version's own folder does. "
                 "Expected the folder above it, or a new one."
             )
-        return cls(output, os.urandom(8).hex(), number, parent)
+        return cls(output, os.urandom(8).hex(), number, parent, erasures=finished_erasures(output))
 
     @property
     def folder(self) -> str:
@@ -92,6 +101,8 @@ class Staging(NamedTuple):
             # Once pruned, this run's number is free again, though a later version stands.
             if self.is_overtaken():
                 raise self.lost_race()
+            if read_erased(self.output).erasures != self.erasures:
+                raise RunError("Examples were erased while this build ran. Run it again.")
             if self.needs_permit and not storage.stat(self.permit):
                 raise RunError("This run was cancelled, so it publishes nothing.")
         if not (self.is_published() or storage.publish(self.draft, self.target, MANIFEST)):
@@ -112,6 +123,16 @@ class Staging(NamedTuple):
             storage_for(self.output).remove(f"{self.output}/{RECOVERED}")
         if published or not self.has_claimed():
             storage_for(self.output).remove(self.folder)
+
+
+def finished_erasures(output: str) -> int:
+    """Return how often examples were erased from a dataset. Raises unless that is over."""
+    if (erased := read_erased(output)).unfinished:
+        raise RunError(
+            f"Erasing examples from {output} has not finished. If it was interrupted, run the same "
+            "`recordmill erase` again."
+        )
+    return erased.erasures
 
 
 def finish_publishing(output: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from typing import NamedTuple
 
 from recordmill.errors import (
@@ -19,11 +20,16 @@ from recordmill.schemas.schema import Schema
 from recordmill.storage.files import absolute, read_file, storage_for
 from recordmill.store.codes import LISTS_FILES, codes_of
 from recordmill.store.layout import (
+    ERASING,
+    LATEST,
     MANIFEST,
     RECIPE,
     RECOVERED,
     SCHEMA,
     SCRATCH,
+    TAG_NAME,
+    TAGS,
+    is_version_name,
     parse_shard_name,
     version_name,
     version_number,
@@ -146,14 +152,59 @@ def is_version(folder: str) -> bool:
 
 def is_dataset(path: str | os.PathLike[str]) -> bool:
     """Whether Recordmill wrote a folder, even if that has since lost its manifest."""
-    path = absolute(path)
+    path = without_tag(absolute(path))
     own = (f"{path}/{name}" for name in (MANIFEST, RECIPE, SCRATCH))
     return any(map(storage_for(path).stat, own)) or bool(claimed_numbers(path))
 
 
+def all_versions(output: str) -> list[Version]:
+    """Open the versions in a dataset's folder, the newest first."""
+    folders = (f"{output}/{version_name(number)}" for number in claimed_numbers(output))
+    return list(map(open_version, filter(is_version, folders)))
+
+
+def output_of(dataset: str | os.PathLike[str]) -> str:
+    """Return the full path of a dataset's folder. Raises if it is anything else."""
+    if not newest_version(output := absolute(dataset)):
+        path = open_version(dataset).path
+        raise UsageError(f"{printable(path)} is one version. Expected the folder above it.")
+    return storage_for(output).resolve(output)
+
+
+def without_tag(path: str) -> str:
+    """Return the version's folder that `OUTPUT@NAME` means. A folder of that name comes first."""
+    output, _, name = path.rpartition("@")
+    output = output.rstrip("/")
+    if not (output and re.fullmatch(TAG_NAME, name)) or storage_for(path).stat(path):
+        return path
+    if is_version_name(name) or not claimed_numbers(output):
+        return output if name == LATEST else f"{output}/{name}" if is_version_name(name) else path
+    version, run = read_tag(output, name)
+    folder = f"{output}/{version}"
+    if (
+        not (is_version_name(version) and is_version(folder))
+        or open_version(folder).manifest.run != run
+    ):
+        raise DataError(f"The tag {name!r} names {printable(folder)}, which has been deleted.")
+    return folder
+
+
+def read_tag(output: str, name: str) -> tuple[str, str]:
+    """Return the name of a tag's version, and the run that published that."""
+    try:
+        version, _, run = (
+            read_file(f"{output}/{TAGS}/{name}", 0, 100).decode(errors="replace").partition(" ")
+        )
+    except FileNotFoundError:
+        raise DataError(
+            f"{printable(output)} has no tag {name!r}. `recordmill info` lists them."
+        ) from None
+    return version, run.strip()
+
+
 def open_version(dataset: str | os.PathLike[str]) -> Version:
     """Open a version's folder, or the newest version in an output folder."""
-    given = absolute(dataset)
+    given = without_tag(absolute(dataset))
     storage = storage_for(given)
     found = newest_version(given) or (given if is_version(given) else None)
     if found is None:
@@ -164,6 +215,8 @@ def open_version(dataset: str | os.PathLike[str]) -> Version:
     path = storage.resolve(found)  # A reader must not follow `latest` to another version.
     where = f"{path}/{MANIFEST}"
     manifest = _parse(read_file(where), Manifest, where, CorruptDataError)
+    if manifest.is_erasing and not path.endswith(f"/{ERASING}"):
+        return open_version(f"{path}/{ERASING}")
     version = Version(path, manifest, _read_schema(f"{path}/{SCHEMA}", manifest))
     for name, split in manifest.splits.items():
         total = sum(shard.records for shard in split.shards)

@@ -28,7 +28,7 @@ from recordmill.schemas.manifest import Compression, FileInfo, ShardInfo
 from recordmill.schemas.schema import Schema
 from recordmill.storage.files import concurrently, new_path, read_file, storage_for
 from recordmill.store.index import write_table
-from recordmill.store.layout import CHUNKS, Place, shard_names
+from recordmill.store.layout import CHUNKS, Place, ShardNames, shard_names
 from recordmill.store.parts import write_small_file
 from recordmill.store.shard_reader import ShardReader, fingerprint
 from recordmill.store.staging import Staging
@@ -157,16 +157,14 @@ def rewrite_members(
     return Members.of(data, counts)
 
 
-def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardInfo:
-    names, is_plain = shard_names(*chunks[0].place[:3], compression), compression == "none"
-    path, offsets = f"{folder}/{names.shard}", []
-    with ThreadPoolExecutor(1) as pool, storage_for(path).create(path) as file:
-        # At the end of a job, most cores have nothing else to do.
-        index = pool.submit(
-            lambda: write_table(folder, names.index, load_each([it.index for it in chunks]))
-        )
+def write_members(
+    chunks: Iterable[tuple[bytes, Index]], folder: str, names: ShardNames
+) -> ShardInfo:
+    """Write a shard of some members, with all of its files but its index."""
+    path, offsets, is_plain = f"{folder}/{names.shard}", [], not names.shard.endswith(".gz")
+    with storage_for(path).create(path) as file:
         shard = ShardWriter(file, compressed=not is_plain)
-        for data, rows in concurrently(lambda chunk: chunk.load(), chunks, folder):
+        for data, rows in chunks:
             offsets.append(offset_lines(data, rows, shard.size) if is_plain else b"")
             shard.add(data, rows)
         members = shard.finish()
@@ -177,6 +175,16 @@ def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardIn
         records=shard.records,
         fingerprint=checksum(fingerprint(path, shard.size)),
         members=write_small_file(folder, names.members, members.tobytes()),
-        index=index.result(),
         offsets=write_small_file(folder, names.offsets, b"".join(offsets)) if is_plain else None,
     )
+
+
+def _join(chunks: list[Chunk], folder: str, compression: Compression) -> ShardInfo:
+    names = shard_names(*chunks[0].place[:3], compression)
+    with ThreadPoolExecutor(1) as pool:
+        # At the end of a job, most cores have nothing else to do.
+        index = pool.submit(
+            lambda: write_table(folder, names.index, load_each([it.index for it in chunks]))
+        )
+        info = write_members(concurrently(lambda it: it.load(), chunks, folder), folder, names)
+    return replace(info, index=index.result())

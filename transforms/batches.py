@@ -10,17 +10,23 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import PCollection
 
 from recordmill.errors import UsageError
+from recordmill.features.kinds import codec_for
 from recordmill.formats.arrow_blobs import load, stage
-from recordmill.formats.lists import items, repeated, with_columns
+from recordmill.formats.lists import Mask, columns_of, items, repeated, with_columns
 from recordmill.formats.scratch import Blob, load_value
-from recordmill.reporting.findings import Code, Finding, Findings, with_findings
+from recordmill.reporting.findings import ERASED, Code, Finding, Findings, Increment, with_findings
 from recordmill.reporting.stats import Merged
+from recordmill.schemas.features import Text
+from recordmill.schemas.schema import Schema
 from recordmill.sources.link_stats import LinkStats, judge_links
 from recordmill.sources.listing import confirm_unchanged
 from recordmill.store.builds import BuildContext, Totals
+from recordmill.store.erased import erased_before
+from recordmill.store.index import VALUE
 from recordmill.store.links import CODE, KINDS
 from recordmill.store.parts import for_each_file
 from recordmill.transforms.folds import check_fold_names, with_fold_names
+from recordmill.transforms.index import Index
 from recordmill.transforms.near_duplicates.objects import with_annotations
 from recordmill.transforms.stages import AllFindings
 from recordmill.transforms.times import with_times
@@ -71,10 +77,19 @@ class SourceExamples(NamedTuple):
 def stage_batch(
     name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext, scratch: str
 ) -> Generator[Totals | Finding, None, Batch]:
-    """Stage examples, and yield their totals."""
+    """Stage a source's examples with all that they are split by, and yield their totals."""
     index, values = yield from with_times(name, index, values, context)
     index, values, folds = yield from with_fold_names(name, index, values, context)
+    yield Totals(folds=folds)
     index = with_annotations(index, values, context)
+    return (yield from stage_examples(name, index, values, context, scratch))
+
+
+def stage_examples(
+    name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext, scratch: str
+) -> Generator[Totals, None, Batch]:
+    """Stage examples as they are, and yield their totals."""
+    index = _with_values(index, values, context.schema)
     if "stored_size" in index.schema.names:
         size = stored_size = int(index["stored_size"].to_numpy().sum())
     else:
@@ -94,10 +109,20 @@ def stage_batch(
         predefined,
         Counter(dict(zip(ids.tolist(), counts.tolist(), strict=True))),
         {name for name in index.schema.names if name.startswith(KINDS)},
-        folds,
     )
     staged_index, staged_values = stage([index, values], scratch)
     return Batch(name, staged_index, staged_values)
+
+
+def are_erased(index: pa.RecordBatch, context: BuildContext) -> Generator[Finding, None, Mask]:
+    """Tell which examples must be left out, without a word of what they are called."""
+    found = np.full(len(index), False)
+    if context.staging.erasures:
+        erased, rows = erased_before(context.staging.output, context.staging.run), Index.of(index)
+        found |= np.isin(rows["id"] + rows["content"], np.array(erased.ids, np.uint64))
+        found |= np.isin(rows["key_hash"], np.array(erased.keys, np.uint64))
+        yield Increment(ERASED, int(found.sum()))
+    return found
 
 
 def check_source(
@@ -120,3 +145,20 @@ def check_source(
             "--map-class, --drop-class and --retire-class need labels that are classes."
         )
     yield context
+
+
+def _with_values(index: pa.RecordBatch, values: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
+    """Return an index with the key and a label that is a number, for conditions to read."""
+    columns = {n: it for n, it in columns_of(index).items() if not n.startswith(VALUE)}
+    for role in "key", "label":
+        if (name := getattr(schema, role)) not in values.schema.names or schema[name].shape:
+            continue
+        column, codec = values[name], codec_for(schema[name])
+        is_number = codec.is_plain_number and pa.types.is_primitive(column.type)
+        if schema.transformed and role == "label" and schema.classes:
+            columns[VALUE + role] = column
+        elif is_number or (role == "key" and isinstance(schema[name], Text)):
+            column = column.cast(codec.parquet_type(), safe=False)
+            if role not in columns or schema.transformed or not column.equals(columns[role]):
+                columns[VALUE + role] = column
+    return pa.record_batch(columns)

@@ -104,7 +104,7 @@ def serve_runner(address: str, worker_id: str) -> None:
 
 
 def stop_counting() -> None:
-    """Keep this process and its forks from reporting metrics, which takes 5% of a small job."""
+    """Keep this process and its forks from reporting metrics, which slows a small job."""
     from apache_beam.runners.worker.bundle_processor import BundleProcessor
 
     BundleProcessor.monitoring_infos = lambda self: []

@@ -3,13 +3,14 @@
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import PBegin, PCollection
+from apache_beam.pvalue import AsSingleton, PBegin, PCollection
 
 from recordmill.errors import UsageError
 from recordmill.formats.draws import Hashes
 from recordmill.schemas.recipe import Recipe
+from recordmill.sources.functions import Function, with_function
 from recordmill.storage.files import absolute
-from recordmill.store.builds import BuildContext, Function
+from recordmill.store.builds import BuildContext
 from recordmill.transforms.attach import AttachSplits
 from recordmill.transforms.batches import SourceExamples
 from recordmill.transforms.begin import BeginBuild
@@ -24,11 +25,12 @@ from recordmill.transforms.links import LinkExamples
 from recordmill.transforms.listing import ListFiles
 from recordmill.transforms.match import MatchPrevious
 from recordmill.transforms.near_duplicates.stages import FindNearDuplicates, ReviewImages
+from recordmill.transforms.parts import FollowFirstParts, set_later_parts_aside
 from recordmill.transforms.publish import PreviewVersion, PublishVersion, TidyUp
 from recordmill.transforms.rows import ListGiven, ParseRows, ReadRows
 from recordmill.transforms.shard_plan import PlanShards
 from recordmill.transforms.splits import AssignSplits
-from recordmill.transforms.stages import Composite, Result
+from recordmill.transforms.stages import Composite, Result, flat_map
 from recordmill.transforms.times import SplitByTime
 from recordmill.transforms.write import WriteShards
 
@@ -61,6 +63,9 @@ class SplitExamples(Composite):
     def expand(self, examples: SourceExamples) -> Result[Index]:
         recipe, context, pairs = self._recipe, examples.context, None
         index: Result[Index] = examples | MatchPrevious()
+        if recipe.function:
+            parts = index.elements | flat_map(set_later_parts_aside, AsSingleton(context))
+            index = index._replace(elements=parts.main)
         if recipe.allow_schema_change or recipe.rebuild:
             # Rows may have been matched by their records.
             index = index.then("ById" >> Regroup(context, _ids))
@@ -79,7 +84,8 @@ class SplitExamples(Composite):
         findings = (*index.findings, *(index.elements | ReportCopies(context)))
         if recipe.source.may_have_images:
             findings += index.elements | ReviewImages(context, pairs)
-        return Result(index.elements, findings)
+        index = Result(index.elements, findings)
+        return index.then(FollowFirstParts(context, parts["later"])) if recipe.function else index
 
 
 class StoreExamples(Composite):
@@ -114,19 +120,18 @@ class BuildDataset(beam.PTransform):
     Args:
         recipe: What to build. Its `workers` and `beam_args` have no effect, as the pipeline has its
             own runner.
-        function: Takes each example as a dict, and returns the dict to store, or None to leave the
-            example out.
+        function: A step of your own for each example, as for `build`.
     """
 
-    def __init__(self, recipe: Recipe, *, function: Function | None = None) -> None:
+    def __init__(self, recipe: Recipe, *, function: Function | str | None = None) -> None:
         super().__init__()
         if not (isinstance(recipe, Recipe) and recipe.source.has_files):
             raise UsageError(f"Found {recipe!r}, expected recordmill.Recipe(source, output).")
-        self._recipe, self._function = recipe.with_paths(absolute), function
+        self._recipe, self._function = with_function(recipe.with_paths(absolute), function)
 
     def expand(self, begin: PBegin) -> PCollection[str]:
         recipe, function = self._recipe, self._function
-        begun = begin | BeginBuild(recipe, transformed=function is not None)
+        begun = begin | BeginBuild(recipe)
         return begun | ReadSource(recipe, function) | StoreExamples(recipe) | TidyUp(begun.elements)
 
 

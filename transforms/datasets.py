@@ -27,7 +27,7 @@ from recordmill.transforms.publish import TidyUp
 from recordmill.transforms.rows import ParseRows, Parts, Work
 from recordmill.transforms.stages import flat_map, once
 
-_NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args")
+_NOT_FOR_A_PCOLLECTION = ("splits", "shuffle", "workers", "beam_args", "function")
 
 
 class WriteDataset(beam.PTransform):
@@ -47,8 +47,8 @@ class WriteDataset(beam.PTransform):
         key: A feature that holds a unique id for each example.
         split_column: The entry of an element that names its split, such as `"test"`. Elements
             without one are split by ratio.
-        **settings: Settings of `Recipe`, such as `val_ratio`, except `splits`, `shuffle`, `workers`
-            and `beam_args`.
+        **settings: Settings of `Recipe`, such as `val_ratio`, except `splits`, `shuffle`,
+            `function`, `workers` and `beam_args`.
     """
 
     def __init__(

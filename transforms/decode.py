@@ -51,6 +51,7 @@ from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
     digests_of,
+    read_digests,
     state_of,
 )
 from recordmill.sources.kinds import file_reader
@@ -61,8 +62,14 @@ from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.gates import check_gates
 from recordmill.store.parts import for_each_file
 from recordmill.store.versions import open_version
-from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
-from recordmill.transforms.file_index import index_of_files, known_examples
+from recordmill.transforms.batches import (
+    Batch,
+    SourceExamples,
+    are_erased,
+    check_source,
+    stage_batch,
+)
+from recordmill.transforms.file_index import identities, index_of_files, known_examples
 from recordmill.transforms.index import Index
 from recordmill.transforms.label import Labelled
 from recordmill.transforms.resume import resumed
@@ -124,6 +131,12 @@ def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext
     """Yield a batch of files as examples, and another of those that are rejected."""
     name, slices = group
     files = load(*(it.blob for it in slices))
+    if context.staging.erasures:
+        unread = read_digests(files, np.asarray(files["digest"].is_null()))
+        files = with_columns(files, digest=pc.coalesce(files["digest"], unread))
+        known_by = pa.record_batch({**identities(files), "key_hash": files["key_hash"]})
+        if not (files := files.filter(~(yield from are_erased(known_by, context)))):
+            return
     scratch = context.scratch if context.dry_run else context.staging.folder
     results = _decoded(name, files, context, scratch)
     yield from resumed(context, ("decode", state_of(files), context.schema), results, scratch)

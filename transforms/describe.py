@@ -91,10 +91,9 @@ def describe_batch(
         _descriptions(index, values, context, plan), assigned.batch.file_set, "described", context
     )
     if FILES in values.schema.names:
-        splits = split_names(index["split"][~index["dropped"]], context).to_pylist()
-        yield from reader_for(context).review(
-            values.select([FILES]).filter(~index["dropped"]), splits
-        )
+        chosen = ~index["dropped"] & (index["part"] == 0)
+        splits = split_names(index["split"][chosen], context).to_pylist()
+        yield from reader_for(context).review(values.select([FILES]).filter(chosen), splits)
 
 
 def _descriptions(

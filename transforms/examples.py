@@ -46,6 +46,7 @@ from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.build import ReadSource
 from recordmill.transforms.describe import Description
 from recordmill.transforms.function import examples_of
+from recordmill.transforms.index import Index
 from recordmill.transforms.stages import AllFindings, all_findings, flat_map, once, summed
 
 _OF_READING = {
@@ -176,7 +177,7 @@ def judge_source(
 def read_batch(batch: Batch, context: BuildContext, read: Read) -> Iterator[Any]:
     """Yield a batch's examples."""
     splits = _splits_of(batch).to_pylist()
-    for columns in examples_of(batch, context):
+    for columns, _ in examples_of(batch.load_values(), Index.of(load(batch.index)), context):
         yield from _elements(columns, splits.__getitem__, read.splits)
 
 

@@ -45,11 +45,12 @@ def known_examples(files: FileTable, context: BuildContext) -> list[FileExample]
     if "facts" not in known:
         return examples
     dtypes = [it.dtype for it in context.schema.files.values()]
-    has_same_depth = dtypes == [it.dtype for it in context.version.schema.files.values()]
+    before = context.version.schema
+    has_same_depth = dtypes == [it.dtype for it in before.as_read.files.values()]
     is_stored = (
         (known["record_hash"] == _record_hashes(files))
         & (known["old_shard"] >= 0)
-        & context.keeps_records
+        & (context.keeps_records and not (context.transformed or before.transformed))
     )
     texts = (
         values_of(known.column(name)) for name in ("facts", "fingerprint", "reason", "old_key")
@@ -70,7 +71,7 @@ def known_examples(files: FileTable, context: BuildContext) -> list[FileExample]
                 fingerprint or all(it.content and not it.pixels for it in found.files if it)
             ):
                 example.facts, example.fingerprint, example.is_stored = found, fingerprint, stored
-                example.record = place if place[0] >= 0 else None
+                example.record = place if place[0] >= 0 and not before.transformed else None
     return examples
 
 
@@ -80,7 +81,8 @@ def index_of_files(
     """Return the index of a table of files, once they are decoded as `examples`."""
     inputs = [it.input for it in examples]
     files = with_columns(files, **columns_from(inputs, {"digest": pa.string(), "size": pa.int64()}))
-    ids, distinct = file_ids(files), Distinct.by(files["label"])
+    known_by, distinct = identities(files), Distinct.by(files["label"])
+    ids = known_by["id"]
     labels = decode_labels(files["label"].take(distinct.firsts))
     class_ids = {str(name): id_ for id_, name in enumerate(context.schema.classes)}
     classes = [[class_ids[name] for name in class_names(it) if name in class_ids] for it in labels]
@@ -88,13 +90,10 @@ def index_of_files(
         draw(0, "group", group) if group else id_
         for group, id_ in zip(values_of(files["group"]), ids.tolist(), strict=True)
     ]
-    # Rows that name the same files are copies only if their other cells are the same too.
-    of_rows = [(name, files[name]) for name in ("cells", "label") if are_rows(files)]
     texts = pa.array([msgspec.json.encode(it).decode() for it in labels])
     columns = {
         **columns_of(only_columns(files, (*_DESCRIBING, *_HISTORY))),
-        "id": ids,
-        "content": hash_rows(of_rows, len(files))[0],
+        **known_by,
         "record_hash": _record_hashes(files),
         "group": np.array(groups, np.uint64),
         "group_name": files["group"],
@@ -122,6 +121,13 @@ def index_of_files(
         boxes = [it.facts and it.facts.mask_boxes for it in examples]
         columns["boxes"] = pa.array(boxes, pa.binary())
     return pa.record_batch(columns)
+
+
+def identities(files: FileTable) -> dict[str, Hashes]:
+    """Return the `id` and the `content` of files that have their digests."""
+    # Rows that name the same files are copies only if their other cells are the same too.
+    of_rows = [(name, files[name]) for name in ("cells", "label") if are_rows(files)]
+    return {"id": file_ids(files), "content": hash_rows(of_rows, len(files))[0]}
 
 
 def _content_links(

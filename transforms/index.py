@@ -23,7 +23,7 @@ from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
 from recordmill.schemas.manifest import Label, label_text
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import COLUMNS
+from recordmill.store.index import COLUMNS, VALUE
 from recordmill.store.layout import REMOVED
 from recordmill.store.links import KINDS, is_among
 from recordmill.transforms.stages import Result, Stage, flat_map
@@ -32,8 +32,9 @@ _NO, _NONE, _ZERO = np.False_, np.int16(-1), np.uint64(0)
 _DEFAULTS: dict[str, Any] = {
     # Stored columns that some sources lack.
     **dict.fromkeys(("id", "content", "group", "record_hash", "key_hash"), _ZERO),
+    **dict.fromkeys(("name_hash", "input", "result_hash", "parent"), _ZERO),
     **dict.fromkeys(("inputs_hash", "label_hash", "details", *KINDS), _ZERO),
-    **dict.fromkeys(("line", "size"), np.int32(0)),
+    **dict.fromkeys(("line", "size", "part"), np.int32(0)),
     # From the source. `batch` and `row` also say where its values are, unless its file was skipped.
     "predefined": _NONE,  # Its predefined split, other than train.
     "rejected": _NO,  # Its files are invalid.
@@ -192,6 +193,10 @@ class Index:
         if self.lists_files:
             return str(self.column("key")[row])
         return f"{self.column('file')[row]}:{self.column('line')[row]}"
+
+    def name(self, row: int) -> str:
+        """Like `key`, but a row of a table that has a key is called by that."""
+        return str(self.column(f"{VALUE}key")[row]) if f"{VALUE}key" in self else self.key(row)
 
     def label_texts(self, classes: Sequence[object]) -> pa.Array:
         """Return each example's label as people read it, or an empty text."""

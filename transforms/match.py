@@ -13,10 +13,18 @@ from numpy.typing import NDArray
 from recordmill.errors import DataError
 from recordmill.features.contents import stored_columns
 from recordmill.formats.arrow_blobs import load, load_each, scatter
-from recordmill.formats.draws import Hashes, mix
+from recordmill.formats.draws import Hashes, draw_each, mix
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.hashing import hash_texts, pair_rows, places_among, tied
-from recordmill.formats.lists import Distinct, Mask, columns_of, concat_batches, mask_of, repeated
+from recordmill.formats.lists import (
+    Distinct,
+    Mask,
+    columns_of,
+    concat_batches,
+    mask_of,
+    repeated,
+    values_of,
+)
 from recordmill.formats.ranges import Positions
 from recordmill.reporting.findings import (
     CARRIED,
@@ -26,7 +34,7 @@ from recordmill.reporting.findings import (
     Increment,
 )
 from recordmill.store.builds import BuildContext
-from recordmill.store.index import HASHES, OF_IMAGES
+from recordmill.store.index import HASHES, OF_IMAGES, VALUE
 from recordmill.store.links import KINDS
 from recordmill.transforms.batches import Batch, SourceExamples
 from recordmill.transforms.index import (
@@ -55,7 +63,7 @@ _UNMATCHED = (
 _MOSTLY = 0.9
 _JOINT = {
     "place": ("file", "line", "key_hash"),
-    "record": ("record_hash", "content", "inputs_hash", "label_hash", "fold_name"),
+    "record": ("record_hash", "content", "inputs_hash", "label_hash", "fold_name", "result_hash"),
 }
 _RULES = (
     ("match", "record", "predefined", "place"),
@@ -103,7 +111,7 @@ def slice_batch(batch: Batch, context: BuildContext) -> Iterator[tuple[int, Inde
         row=np.arange(len(index), dtype=np.int32),
         predefined=split_numbers(index.column("predefined"), context),
     )
-    if matches_records(context):
+    if matches_records(context) and batch.values:
         records = encode_examples(stored_columns(columns_of(batch.load_values()), context.schema))
         index = index.with_columns(match=record_hashes(records.to_pylist(), context))
     return slices_by_key(
@@ -161,9 +169,10 @@ def match_bucket(
             parts.insert(0, _with_history(new, old, places, context).select())
         if not context.recipe.forget_removed:
             gone = old.take(
-                is_left & (old["previous_split"] >= 0) & (old["id"] != 0),
-                (*HASHES, *OF_IMAGES, *_HISTORY, "was_stored"),
+                is_left & (old["previous_split"] >= 0) & (old["id"] != 0) & (old["part"] == 0),
+                (*HASHES, *OF_IMAGES, *_HISTORY, "was_stored", f"{VALUE}key"),
             )
+            gone = _with_name_hashes(gone)
             in_train = gone["previous_split"] == context.splits.index("train")
             rows = pa.array(np.arange(len(gone)), mask=in_train)
             images = {it: gone.column(it).take(rows) for it in gone.names(OF_IMAGES)}
@@ -171,6 +180,18 @@ def match_bucket(
     if any(map(len, parts)):
         index = Index.of(concat_batches(parts), group[0])
         yield index.with_columns(dropped=index["rejected"] | index["gone"]).staged(context.scratch)
+
+
+def _with_name_hashes(gone: Index) -> Index:
+    """Return rows with a hash of any key in its place."""
+    if (name := f"{VALUE}key") not in gone:
+        return gone
+    keys = gone.column(name).cast(pa.string())
+    hashes = draw_each(0, "key", values_of(keys.fill_null("")))
+    hashes = np.where(keys.is_valid(), hashes, gone["name_hash"])
+    return Index.of(
+        gone.with_columns(name_hash=hashes).select({*gone.names(), "name_hash"} - {name})
+    )
 
 
 def _with_history(new: Index, old: Index, places: Positions, context: BuildContext) -> Index:
@@ -200,7 +221,7 @@ def _with_history(new: Index, old: Index, places: Positions, context: BuildConte
         same_place=same_place,
         same_index=same_record
         & same_place
-        & is_same("file_set", "revision", "group", "predefined", *KINDS),
+        & is_same("file_set", "revision", "group", "predefined", "input", *KINDS),
     )
 
 
@@ -219,12 +240,12 @@ def _of_originals(new: Index, old: Index, chosen: Mask) -> dict[str, NDArray[Any
 def _hashes(index: Index, names: Sequence[str]) -> Hashes:
     """Return a hash of some columns, or of those that a name in `_JOINT` stands for.
 
-    `match` is the example's id or, where ids have changed, a hash of its record.
+    `match` is the example's id or, where ids have changed, a hash of its record, with its `part`.
     """
     total = np.zeros(len(index), np.uint64)
     for name in names:
         if name == "match":
-            total += index["match" if "match" in index else "id"]
+            total += index["match" if "match" in index else "id"] + _hashes(index, ["part"])
         elif name in _JOINT:
             total += _hashes(index, _JOINT[name])
         elif name in ("file", "file_set", "fold_name"):

@@ -71,7 +71,9 @@ def shuffled(hashes: Hashes, context: BuildContext) -> Hashes:
 
 def shuffle_keys(index: Index, context: BuildContext) -> Hashes:
     """Return each example's place in the shuffled order."""
-    return shuffled(index.get("key_hash", index.own_hashes), context)
+    return shuffled(
+        index.get("key_hash", index.own_hashes) + index["part"].astype(np.uint64), context
+    )
 
 
 def range_of(keys: Hashes, count: int) -> Positions:
@@ -100,6 +102,7 @@ def source_order(index: Index) -> Positions:
     names, of_row = source_names(index)
     return np.lexsort(
         (
+            index["part"],
             index["line"],
             np.asarray(pc.rank(pa.array(names, pa.string()), tiebreaker="dense"))[of_row],
         )

@@ -17,7 +17,13 @@ from recordmill.sources.row_blocks import ExampleBatch
 from recordmill.sources.rows import FileSet
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
-from recordmill.transforms.batches import Batch, SourceExamples, check_source, stage_batch
+from recordmill.transforms.batches import (
+    Batch,
+    SourceExamples,
+    are_erased,
+    check_source,
+    stage_batch,
+)
 from recordmill.transforms.listing import Listed
 from recordmill.transforms.plan import PlanSource
 from recordmill.transforms.resume import resumed
@@ -199,6 +205,10 @@ def _converted(
             yield found
             continue
         origin, index, values = found
+        if (erased := (yield from are_erased(index, context))).any():
+            index, values = index.filter(~erased), values.filter(~erased)
+        if not index:
+            continue
         predefined = (
             repeated(str(origin.split), len(index)) if origin.held_out else pa.nulls(len(index))
         )

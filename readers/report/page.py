@@ -12,7 +12,7 @@ import jinja2
 import markupsafe
 
 from recordmill.formats.formulas import BEFORE_SIGN, CODE
-from recordmill.readers.dataset import Dataset, open_expected
+from recordmill.readers.dataset import Dataset, Openable, open
 from recordmill.readers.overlay import class_color
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.previews import MARK, replaceable, write_preview
@@ -27,12 +27,10 @@ from recordmill.readers.report.sizes import plot_sizes
 from recordmill.schemas.flaws import FLAG_WORDS
 from recordmill.schemas.profile import LISTED
 from recordmill.schemas.schema import Schema
-from recordmill.schemas.summary import summarize
 from recordmill.sources.corrections import plain_key
 from recordmill.store.layout import NEAR_DUPLICATES, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import recorded_settings
-from recordmill.store.versions import Version
 from recordmill.text import counted, in_bytes, printable
 
 _CLASSES = _FEATURES = 1000
@@ -42,21 +40,25 @@ _IN_A_NOTEBOOK = 12
 
 
 def report(
-    dataset: str | os.PathLike[str],
+    dataset: Openable,
     output: str | os.PathLike[str] = "report.html",
     *,
+    split: str | None = None,
+    where: str | None = None,
     predictions: str | os.PathLike[str] | None = None,
 ) -> str:
     """Write one self-contained HTML page about a dataset, and return the page's path.
 
     Args:
-        dataset: A dataset's folder, which means its newest version, or one version's folder.
+        dataset: A dataset's folder, one version's folder, or a `Split`.
         output: The file to write.
+        split: Shows only this split, or the examples of an expression such as `"train[:10%]"`.
+        where: Shows only the examples that meet a condition such as `"label = 'cat'"`.
         predictions: A CSV file of a model's scores for each example. The page then shows the labels
             that are most likely wrong.
     """
-    output, version = replaceable(output), open_expected(dataset, None)
-    Dataset(version).check()
+    output, data = replaceable(output), open(dataset, split=split, where=where)
+    version = data._version
     schema, profile = version.schema, read_profile(version)
     sizes, before, settings = profile.original_sizes, profile.previous, recorded_settings(version)
     is_pictured, classes = bool(picture_names(schema)), max(len(schema.classes), 1)
@@ -73,9 +75,9 @@ def report(
     script = _read("review.js")
     template = _templates().get_template("report.html")
     page = template.render(
-        _overview(version),
+        _overview(data),
         mark=MARK,
-        groups=sample_groups(version, shown, each, loose=20 if is_pictured else 5),
+        groups=sample_groups(data, shown, each, loose=20 if is_pictured else 5),
         sampled=shown,
         classes=list(enumerate(schema.classes[:_CLASSES])),
         plot=plot_sizes(sizes, stored) if sizes.rough else None,
@@ -84,7 +86,7 @@ def report(
         profile=profile,
         totals={
             name: sum(split.class_counts) if profile.object_sizes else split.records
-            for name, split in version.manifest.splits.items()
+            for name, split in data._described().manifest.splits.items()
         },
         repairs=repairs_by_cause(version),
         listed=LISTED,
@@ -94,7 +96,7 @@ def report(
         originals=find_samples(version, worst[:_PICTURED_DUPLICATES]),
         changes=changes,
         judged=judged,
-        review=review_of(version, changes.difference if changes else None, judged),
+        review=review_of(data, changes.difference if changes else None, judged),
         searched=version.has(NEAR_DUPLICATES),
         labels=_label_choices(schema),
         script=markupsafe.Markup(script),
@@ -104,21 +106,23 @@ def report(
     return write_preview(output, page.encode())
 
 
-def notebook_view(version: Version) -> str:
+def notebook_view(data: Dataset) -> str:
     """Return HTML with a dataset's counts, features and a few samples."""
-    each = 8 if picture_names(version.schema) else 2
-    groups = sample_groups(version, _IN_A_NOTEBOOK, each, loose=each)
-    return _templates().get_template("notebook.html").render(_overview(version), groups=groups)
+    each = 8 if picture_names(data.schema) else 2
+    groups = sample_groups(data, _IN_A_NOTEBOOK, each, loose=each)
+    return _templates().get_template("notebook.html").render(_overview(data), groups=groups)
 
 
-def _overview(version: Version) -> dict[str, Any]:
+def _overview(data: Dataset) -> dict[str, Any]:
+    version = data._version
     schema, (output, own) = version.schema, posixpath.split(version.path)
     number = version_name(version.manifest.version)
     return {
         "name": posixpath.basename(output) if own == number else own,
         "number": number,
         "manifest": version.manifest,
-        "summary": summarize(*version),
+        "summary": data.summary,
+        "is_narrowed": data._is_narrowed,
         "columns": [name for name in schema.features if name != schema.label][:MAX_COLUMNS],
     }
 

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from recordmill.readers.columns import read_keys, read_values
+from recordmill.readers.dataset import Dataset
 from recordmill.readers.diff import Difference
 from recordmill.readers.pictures import picture_names
 from recordmill.readers.report.listed import first_lines
@@ -15,7 +17,6 @@ from recordmill.schemas.flaws import FLAG_WORDS, NearDuplicate, Suspect
 from recordmill.schemas.schema import Schema
 from recordmill.store.corrections import Correction, from_csv
 from recordmill.store.layout import CORRECTIONS, NEAR_DUPLICATES, SUSPECTS
-from recordmill.store.versions import Version
 
 _MOST, _OF_A_FLAG = 100, 50
 
@@ -42,13 +43,26 @@ class Review(NamedTuple):
     corrections: list[Correction]
 
 
-def review_of(version: Version, difference: Difference | None, judged: Judged | None) -> Review:
+def review_of(data: Dataset, difference: Difference | None, judged: Judged | None) -> Review:
     """Return the cards of a version."""
-    suspects = first_lines(version, SUSPECTS, Suspect)
+    suspects = first_lines(version := data._version, SUSPECTS, Suspect)
+    pairs = first_lines(version, NEAR_DUPLICATES, NearDuplicate)
     added, changed = (difference.added, difference.changed) if difference else ([], [])
+    if data._is_narrowed:
+        keys = {it for split in data.values() for it in read_values(split.reader, "key")}
+        keys = {
+            *map(str, keys),
+            *(it for split in data.values() for it in read_keys(split.reader, split.schema)),
+        }
+        suspects = [it for it in suspects if it.column or it.key in keys]
+        pairs = [it for it in pairs if it.a in keys or it.b in keys]
+        added, changed = ([it for it in each if it.key in keys] for each in (added, changed))
+        judged = judged and judged._replace(
+            disputed=[it for it in judged.disputed if it.key in keys]
+        )
     relabelled = [it for it in changed if {"label", "annotations"} & set(it.how)]
     cards = [
-        *_pair_cards(first_lines(version, NEAR_DUPLICATES, NearDuplicate)),
+        *_pair_cards(pairs),
         *_suspect_cards(suspects),
         *(_disputed_cards(judged, version.schema) if judged else ()),
         *_change_cards(added, "added", version.schema),

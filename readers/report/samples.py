@@ -11,8 +11,10 @@ import numpy as np
 from recordmill.features.kinds import codec_for
 from recordmill.formats.images.pixels import Pixels, to_image
 from recordmill.readers.cells import cell_text, class_ids, label_and_key
+from recordmill.readers.columns import read_class_ids
+from recordmill.readers.dataset import Dataset
 from recordmill.readers.pictures import picture_in
-from recordmill.readers.report.lookup import find_positions, listed_sources
+from recordmill.readers.report.lookup import find_positions
 from recordmill.readers.split import Split
 from recordmill.readers.values import Example, read_examples
 from recordmill.schemas.annotation_features import Boxes
@@ -71,9 +73,9 @@ class _Room(NamedTuple):
     sound_bytes: int
 
 
-def sample_groups(version: Version, classes: int, each: int, loose: int) -> list[Group]:
+def sample_groups(data: Dataset, classes: int, each: int, loose: int) -> list[Group]:
     """Return `each` samples of the first `classes`, and `loose` ones of a split without any."""
-    totals: Counter[int] = Counter()
+    version, totals = data._described(), Counter[int]()
     chosen: defaultdict[int, list[Sample]] = defaultdict(list)
     others, splits = [], version.manifest.splits
     count = min(classes, len(version.schema.classes)) * each + loose * len(splits) or 1
@@ -82,7 +84,7 @@ def sample_groups(version: Version, classes: int, each: int, loose: int) -> list
     )
     later = [info.class_counts for info in splits.values()]
     for name, info in splits.items():
-        split, counts = Split(version, name), dict(enumerate(later.pop(0)[:classes]))
+        split, counts = data[name], dict(enumerate(later.pop(0)[:classes]))
         totals.update(counts)
         if counts:
             # Each later split is left a quarter, so that a filter by split finds some.
@@ -116,10 +118,10 @@ def _find_classes(
     version: Version, split: Split, wanted: Counter[int]
 ) -> Iterator[tuple[int, int]]:
     """Yield the wanted classes and positions, until there are enough or the search is long."""
-    by_name = version.lists_files and not version.schema.transformed
+    is_listed = version.lists_files and not version.schema.annotations
     if not (left := wanted.total()):
         return
-    for ids, place in _listed_ids(version, split) if by_name else _stored_ids(split):
+    for ids, place in _listed_ids(split) if is_listed else _stored_ids(split):
         for id_ in filter(wanted.get, ids):
             yield id_, place
             wanted[id_], left = wanted[id_] - 1, left - 1
@@ -127,11 +129,9 @@ def _find_classes(
             return
 
 
-def _listed_ids(version: Version, split: Split) -> Iterator[tuple[list[int], int]]:
-    ids: dict[object, int] = {str(name): id_ for id_, name in enumerate(version.schema.classes)}
-    for position, source in listed_sources(version, split.name):
-        names = source.label if isinstance(source.label, tuple) else [source.label]
-        yield [ids[name] for name in names if name in ids], position
+def _listed_ids(split: Split) -> Iterator[tuple[list[int], int]]:
+    for places, part in split.reader.by_shard():
+        yield from zip(read_class_ids(part, split.schema), places.tolist(), strict=True)
 
 
 def _stored_ids(split: Split) -> Iterator[tuple[list[int], int]]:

@@ -9,6 +9,7 @@ import torch
 
 from recordmill.errors import SelectionError, UsageError
 from recordmill.readers.batches import padded
+from recordmill.readers.detections import Detections
 from recordmill.readers.orders import Order
 from recordmill.readers.predictions import Predictions, note_order
 from recordmill.readers.selection import positions_of
@@ -73,6 +74,8 @@ class TorchDataset(torch.utils.data.Dataset):
             return map_leaves(_for_sending, items[0])
         if self._schema.name_of(Boxes):
             return tuple(map(list, zip(*items, strict=True)))
+        if self._reader.version.schema.name_of(Boxes):  # A detector takes a list, with or without.
+            return list(items)
         inputs = items[0][0] if self._schema.label else items[0]
         paddings = self._viewer.padding(inputs)
         if self._schema.label:
@@ -107,7 +110,7 @@ class TorchDataset(torch.utils.data.Dataset):
 
     def predict(
         self, model: Callable[[Any], Any], *, batch_size: int = 32, num_workers: int = 0
-    ) -> Predictions:
+    ) -> Predictions | Detections:
         """Run a function of a batch of inputs on every example, and return the labels by key."""
         batches = torch.utils.data.DataLoader(
             self, batch_size, num_workers=num_workers, collate_fn=self.collate
@@ -132,21 +135,13 @@ class TorchDataset(torch.utils.data.Dataset):
         return inputs, _tensor(viewer.target(batch[schema.label], NUMPY))
 
     def _inputs(self, example: Example, channels_at: int) -> Any:
-        def tensor(value: Any, is_media: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                return value
-            return _tensor(np.moveaxis(value, -1, channels_at) if is_media else value)
-
-        inputs = self._viewer.inputs(example, NUMPY)
-        if not isinstance(inputs, dict):
-            return tensor(inputs, self._media)
-        return {name: tensor(value, name in self._media) for name, value in inputs.items()}
+        return as_tensors(self._viewer.inputs(example, NUMPY), self._media, channels_at)
 
     def _item(self, example: Example, position: int) -> Any:
         schema, viewer = self._schema, self._viewer
         target = None
         if schema.annotations:  # An example has one id in every selection, and in the exports.
-            target = torchvision_target(example, schema, self._reader.place(position)[1])
+            target = torchvision_target(example, schema, self._split.image_ids[position])
         if self.transform:
             images, target = self._transformed({n: example[n] for n in self._images}, target)
             example |= images
@@ -187,6 +182,19 @@ class TorchDataset(torch.utils.data.Dataset):
         return result
 
 
+def as_tensors(inputs: Any, media: Sequence[str], channels_at: int) -> Any:
+    """Return a model's inputs as tensors, with the channels of any `media` on another axis."""
+
+    def tensor(value: Any, is_media: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value
+        return _tensor(np.moveaxis(value, -1, channels_at) if is_media else value)
+
+    if not isinstance(inputs, dict):
+        return tensor(inputs, media)
+    return {name: tensor(value, name in media) for name, value in inputs.items()}
+
+
 def _tensor(value: Any, has_channels: bool = False) -> Any:
     """Return a value as a tensor, unless it is text. Channels move from last to first."""
     if isinstance(value, str | bytes) or value.dtype == object:
@@ -196,7 +204,7 @@ def _tensor(value: Any, has_channels: bool = False) -> Any:
 
 
 class _SmallTensor(torch.Tensor):
-    """It is pickled by value. To pass on shared memory takes a millisecond, whatever its size."""
+    """It is pickled by value. To pass on shared memory has a high cost, whatever its size."""
 
     __torch_function__ = torch.nn.Parameter.__torch_function__  # Its results are plain tensors.
 

@@ -222,7 +222,9 @@ class Finder:
         table, masks = (yield from self._mask_table(listed)), self._mask_files(listed)
         if not masks:
             before = (
-                self._context.version.schema.find(ClassMask) if self._context.previous else None
+                self._context.version.schema.as_read.find(ClassMask)
+                if self._context.previous
+                else None
             )
             masks, table = yield from mask_runs.read_tables(listed, table, before, self._source)
         yield MaskValues(table=table)

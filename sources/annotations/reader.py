@@ -123,7 +123,7 @@ class AnnotatedReader(ImageReader):
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         context, source, found = self.context, self.source, stats[AnnotationStats]
-        before = context.version.schema if context.previous else Schema(features={})
+        before = context.version.schema.as_read if context.previous else Schema(features={})
         base = yield from super().plan(stats)
         self._check_found(found, base.file_count)
         features: dict[str, Feature] = {}

@@ -17,7 +17,7 @@ from recordmill.sources.examples.stats import BLOCK_BYTES, BLOCK_ROWS, Loaded, V
 from recordmill.text import quoted, some
 
 Element = dict[str, Any]
-"""Arrays, and single values that need no converting. As arrays, they take ten times as long."""
+"""Arrays, and single values that need no converting. Those would be slow as arrays."""
 
 _SINGLES = {float: "float64", bool: "bool"} | {np.dtype(it).type: it for it in DTYPES}
 _LONGEST_SINGLE = 2**16

@@ -135,7 +135,7 @@ def _has_blank_labels(stats: ExampleStats, source: Tensors, previous: str | None
     sizes = {size for _, size in stats.label_sizes}
     if source.label not in stats.roles.flat or sizes != {0, 1}:
         return False
-    before = open_version(previous).schema if previous else None
+    before = open_version(previous).schema.as_read if previous else None
     was_list = before and before.label and before[before.label].shape
     return not was_list or source.task == "classify"
 

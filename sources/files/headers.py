@@ -47,7 +47,7 @@ def read_headers(files: FileTable, is_decoded: Mask, context: BuildContext) -> I
             continue
         own = list(zip(is_decoded, by_feature[number], strict=True))
         if reused := next((file for is_old, file in own if is_old and file), None):
-            before = list(context.version.schema.files.values())[number]
+            before = list(context.version.schema.as_read.files.values())[number]
             headers.add(name, file_codec(before).header(), reused)
         if new := [file for is_old, file in own if file and not is_old]:
             headers.add(name, first := _read(new[0], codec), new[0])
@@ -63,7 +63,7 @@ def settle_files(
 ) -> Generator[Finding, None, dict[str, Feature]]:
     """Return the features of the files, as their headers have them."""
     features, drafts = {}, context.plan.schema.files
-    earlier = context.version.schema.files if context.previous else {}
+    earlier = context.version.schema.as_read.files if context.previous else {}
     before = dict(zip(drafts, earlier.values(), strict=False))
     for name, draft in drafts.items():
         found = headers.found.get(name, {})

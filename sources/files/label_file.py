@@ -244,7 +244,7 @@ class _LabelFiles:
         return [it or "" for it in found]
 
     def _was_list(self) -> bool:
-        before = self._context.version.schema if self._context.previous else None
+        before = self._context.version.schema.as_read if self._context.previous else None
         return bool(before and before.classes and before[str(before.label)].shape)
 
     def _read_groups(self) -> None:

@@ -341,7 +341,7 @@ class LabelledReader(FileReader[L]):
     def _draft(self, kept: Schema, differing: set[int]) -> Schema:
         """Return the features of the file and its cells. A column that was a list stays one."""
         context, source = self.context, self.source
-        before = context.version.schema if context.previous else Schema(features={})
+        before = context.version.schema.as_read if context.previous else Schema(features={})
         lists = {before.columns[n].name for n, it in before.cells.items() if it.shape == (None,)}
         features, columns = {source.feature: source.file_features[""]}, {}
         if source.captions:

@@ -42,7 +42,7 @@ class ImageReader(LabelledReader[Images]):
     def open(self) -> Generator[Finding, None, BuildContext]:
         context = yield from super().open()
         is_annotated = cast(Images, context.recipe.source).is_annotated
-        if is_annotated and context.previous and not context.version.schema.annotations:
+        if is_annotated and context.previous and not context.version.schema.as_read.annotations:
             # Its records may not say how their photos were turned.
             return context._replace(reuses_files=False)
         return context

@@ -42,7 +42,7 @@ def choose_key(
     before: Collection[str] = counters
     inputs: Collection[str] = ()
     if previous:
-        schema = open_version(previous).schema
+        schema = open_version(previous).schema.as_read
         before = {column.name for column in schema.columns.values()}
         inputs = {column.name for name, column in schema.columns.items() if name != schema.key}
     key = None

@@ -84,7 +84,7 @@ def with_id_key(
     ]
     used = [chosen.group or "", *table.type, *table.map, *table.default]
     if context.staging.parent and not recipe.allow_schema_change:  # Its models may need the input.
-        before = open_version(context.staging.parent).schema
+        before = open_version(context.staging.parent).schema.as_read
         used += (it.name for name, it in before.columns.items() if name != before.key)
     inference = Inference(cells.profiles, table, None, ())
     for name in inputs if inputs[1:] else ():  # A model needs some input.

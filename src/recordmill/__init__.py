@@ -15,10 +15,13 @@ from recordmill.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from recordmill.pipelines.api import build, dry_run
+    from recordmill.pipelines.erasing import erase
+    from recordmill.pipelines.exporting import export
     from recordmill.pipelines.loading import load
+    from recordmill.readers.card import card
     from recordmill.readers.dataset import Dataset, open
     from recordmill.readers.diff import diff
-    from recordmill.readers.export import export
+    from recordmill.readers.history import history
     from recordmill.readers.preprocessor import Preprocessor
     from recordmill.readers.report.page import report
     from recordmill.readers.split import Split
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
     from recordmill.schemas.summary import Summary
     from recordmill.schemas.tables import Table
     from recordmill.store.pruning import prune
+    from recordmill.store.tags import tag
 
 __all__ = [
     "Arrays",
@@ -56,13 +60,17 @@ __all__ = [
     "UsageError",
     "__version__",
     "build",
+    "card",
     "diff",
     "dry_run",
+    "erase",
     "export",
+    "history",
     "load",
     "open",
     "prune",
     "report",
+    "tag",
     "verify",
 ]
 
@@ -82,13 +90,17 @@ _HOMES = {
     "Summary": "schemas.summary",
     "Table": "schemas.tables",
     "build": "pipelines.api",
+    "card": "readers.card",
     "diff": "readers.diff",
     "dry_run": "pipelines.api",
-    "export": "readers.export",
+    "erase": "pipelines.erasing",
+    "export": "pipelines.exporting",
+    "history": "readers.history",
     "load": "pipelines.loading",
     "open": "readers.dataset",
     "prune": "store.pruning",
     "report": "readers.report.page",
+    "tag": "store.tags",
     "verify": "readers.verification",
 }
 

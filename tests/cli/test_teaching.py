@@ -115,7 +115,7 @@ def test_run_repairs_a_dataset_that_lost_its_manifest(run):
 def test_run_refuses_what_it_cannot_repeat(run):
     assert "Expected a recipe file, a dataset's folder" in run("run photos", status=2)
     recordmill.build(recordmill.Images("photos", size=8), "out", function=dict)
-    assert "was built with a function=" in run("run out", status=2)
+    assert "no file may run code" in run("run out", status=2)
     assert recordmill.build("out", function=dict).schema["image"].shape == (8, 8, 3)
     assert "run cannot change --size" in run("run out --size=9", status=2)
     assert "Did you mean --seed" in run("run out --sed 9", status=2)
@@ -191,3 +191,11 @@ def test_diff_takes_a_versions_name_and_puts_the_older_first(run):
         assert run(f"diff {arguments}").startswith(f"From out/v000{old} to out/v000{new}\n")
     assert [it.key for it in recordmill.diff("out", "v0002").added] == ["cat/new-2.jpg"]
     assert "out/v0009 does not exist" in run("diff out v0009", status=1)
+
+
+def test_the_help_has_the_common_flags_first_and_the_parsing_flags_last(run):
+    text = run("images --help")
+    places = [
+        text.index(f"│ {it} ") for it in ("--size", "--labels", "--task", "--keep", "--delimiter")
+    ]
+    assert places == sorted(places)

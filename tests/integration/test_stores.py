@@ -83,6 +83,38 @@ def test_every_command_on_photos(bucket, pets, pets_dataset, command, tmp_path):
     assert_alike(*(np.load(file)["image"] for file in exported))
 
 
+def test_the_daily_work_around_a_dataset(bucket, pets, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    code = "def step(it):\n    print(it['key'], file=open(%r, 'a'))\n    return it | {'n': 1}"
+    (tmp_path / "bucket_steps.py").write_text(code % str(tmp_path / "calls"))
+    source, out = bucket.upload(pets, "pets"), f"{bucket.url}/out"
+    build = ["images", source, out, "--size", 16, "--function", "bucket_steps:step"]
+    command(*build)
+    command("tag", out, "first")
+    bucket.put({"pets/dog/new.jpg": photo(1)})
+    command(*build, "--keep", 1)
+    assert (tmp_path / "calls").read_text().splitlines()[50:] == ["dog/new.jpg"]
+    assert command("info", f"{out}@first")["version"] == 1
+    found = command("history", out, f"{source}/dog/new.jpg")["versions"]
+    assert [it["label"] for it in found] == [None, "dog"]
+    assert len(command("head", out, "--where", "key LIKE 'dog/1%'", "-n", 99)["examples"]) == 11
+    command("card", out, f"{bucket.url}/card.md")
+    assert b"bucket_steps:step" in bucket.get("card.md")
+
+    command("erase", out, "--where", "key LIKE 'dog/1%'", "--yes")
+    assert [sum(command("verify", it)["splits"].values()) for it in (f"{out}@first", out)] == [
+        39,
+        40,
+    ]
+    assert not [key for key in bucket.keys("out/") if "erasing" in key or "run-" in key]
+    assert sum(command(*build, "--rebuild", "--allow-shrink")["splits"].values()) == 40
+
+    command("images", source, f"{bucket.url}/plain", "--size", 16)
+    command("export", f"{bucket.url}/plain", "own", "--to", "images", "--originals")
+    assert next(tmp_path.glob("own/*/dog/*-new.jpg")).read_bytes() == photo(1)
+
+
 SOURCES = {
     "table": ({"a.csv": rows(0, 300), "b.csv": rows(300, 400)}, "", "--label kind"),
     "arrays": (

@@ -298,3 +298,37 @@ def test_a_transform_that_is_set_later_applies_to_batches(kinds):
     dataset.transform = torch.zeros_like
     for loader in dataset.loader(4), torch.utils.data.DataLoader(dataset, 4):
         assert not next(iter(loader))[0].any()
+
+
+def test_a_condition_narrows_the_dataset_and_the_preprocessor_gives_its_tensors(pets, pets_dataset):
+    val = recordmill.open(pets_dataset)["val"]
+    dogs = val.to_torch(where="label = 'dog'", normalize="imagenet")
+    images, labels = next(iter(dogs.loader(99)))
+    paths = [pets / it["key"] for it in val if it["label"] == 1]
+    prepare = recordmill.Preprocessor(pets_dataset, normalize="imagenet")
+    assert labels.tolist() == [1] * 4
+    torch.testing.assert_close(prepare.to_torch(paths), images)
+    torch.testing.assert_close(prepare.to_torch(paths[0]), dogs[0][0])
+
+
+def test_a_detectors_predictions_score_against_the_export(kinds, tmp_path):
+    from pycocotools.coco import COCO
+
+    train = kinds["annotated"]["train"].where("key <> '0.png'")
+    targets = iter(target for _, target in train.to_torch())
+
+    def model(images):
+        found = [next(targets) for _ in images]
+        return [it | {"scores": torch.ones(len(it["labels"]))} for it in found]
+
+    train.to_torch().predict(model, batch_size=2).to_coco(tmp_path / "found.json")
+    recordmill.export(train, tmp_path / "e", to="coco")
+    truth = COCO(tmp_path / "e/annotations/instances_train.json")
+    found, expected = (
+        [
+            (it["image_id"], it["category_id"], np.round(it["bbox"]).tolist())
+            for it in each.anns.values()
+        ]
+        for each in (truth.loadRes(str(tmp_path / "found.json")), truth)
+    )
+    assert found == expected != []

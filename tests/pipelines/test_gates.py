@@ -64,7 +64,7 @@ def test_a_flag_that_cleaned_the_data_cannot_be_forgotten(run, flags):
 def test_nor_can_a_function_or_a_label_file(run):
     source = recordmill.Table(write("in", {"t.csv": rows(0, 20)}), label="kind")
     recordmill.build(source, "rows", function=lambda row: row if row["id"] else None)
-    with pytest.raises(recordmill.UsageError, match="built with a function="):
+    with pytest.raises(recordmill.UsageError, match="built with a function, but"):
         recordmill.build(source, "rows")
 
     write(".", {"l.csv": "file,y\n" + "".join(f"{it},{it[4] < '3'}\n" for it in PETS)})

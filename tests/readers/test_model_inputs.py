@@ -157,7 +157,8 @@ def test_the_preprocessor_takes_a_list_of_photos(pets, pets_dataset):
 
 
 @pytest.mark.filterwarnings("ignore:When providing `inputs` as a dict")  # For the name a/b.
-def test_a_saved_model_prepares_rows_without_recordmill(table, tmp_path):
+@pytest.mark.parametrize("flags", [False, True])
+def test_a_saved_model_prepares_rows_without_recordmill(table, tmp_path, flags):
     header, *rows = TOWNS.splitlines()
     more = (f"{row},{'xy'[n % 2]},2024-01-01 00:00:0{n},{n > 2}" for n, row in enumerate(rows))
     data = table("\n".join([f"{header},a/b,when,paid", *more]), min_count=2, **CATEGORY).data
@@ -167,8 +168,13 @@ def test_a_saved_model_prepares_rows_without_recordmill(table, tmp_path):
         "category_ids": True,
         "missing_indicators": True,
     }
-    recordmill.Preprocessor(data, **options).to_keras().save(tmp_path / "model.keras")
+    recordmill.Preprocessor(data, **options).to_keras(present_flags=flags).save(
+        tmp_path / "model.keras"
+    )
     inputs, _ = data["train"].to_numpy(as_supervised=True)
+    if not flags:
+        inputs["rooms"] = np.where(inputs.pop("rooms_present"), inputs["rooms"], np.nan)
+        del inputs["town_present"]
     np.savez(
         tmp_path / "inputs.npz",
         **{

@@ -123,7 +123,7 @@ def test_an_array_becomes_what_training_saw(arrays):
 
 def test_the_results_of_a_function_cannot_be_repeated(tmp_path):
     data = recordmill.build({"x": np.arange(5.0)}, tmp_path, function=lambda e: {"x": e["x"] * 2})
-    with pytest.raises(SchemaError, match="results of a function="):
+    with pytest.raises(SchemaError, match="Pass function="):
         data.preprocess(1.0)
 
 

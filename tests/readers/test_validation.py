@@ -215,3 +215,20 @@ def test_verify_lists_every_damaged_or_stray_file(version):
     ]
     lines = str(error.value).splitlines()
     assert all(text in line for text, line in zip(expected, lines, strict=True))
+
+
+def test_verify_checks_the_checksum_of_each_record(table, monkeypatch):
+    monkeypatch.setattr("recordmill.formats.packing.masked", lambda crc: crc)
+    data = table("x\n1\n2\n", val_ratio=0).data
+    with pytest.raises(tf.errors.DataLossError):
+        list(tf.data.TFRecordDataset(data["train"].files, "GZIP"))
+    with pytest.raises(CorruptDataError, match="records 0 to 1: it fails its checksum"):
+        recordmill.verify(data)
+
+
+@pytest.mark.parametrize("to", ["parquet", "images", "webdataset"])
+def test_an_export_passes_on_no_image_that_does_not_decode(version, to, tmp_path, monkeypatch):
+    edit_schema(version, lambda it: it["features"]["image"].update(shape=[41, 50, 3]))
+    monkeypatch.setattr(recordmill.Split, "check", lambda self: None)
+    with pytest.raises(SchemaError, match=r"record 0, feature 'image': found shape \(40, 50, 3\)"):
+        recordmill.export(version, tmp_path / "export", to=to)

@@ -84,3 +84,11 @@ def test_a_later_build_keeps_its_examples_splits_and_ids(kind, tmp_path, monkeyp
     assert new.classes[: len(old.classes)] == old.classes
     for name, split in old.items():
         assert all(each in as_kept(new[name]) for each in as_kept(split))
+
+    if old.schema.key:  # What is erased leaves the version in the older format too.
+        first, *rest = as_kept(old["train"])
+        key = str(old["train"][0][old.schema.key])
+        recordmill.erase(nights.output, f"key = '{key}'", yes=True)
+        assert as_kept(recordmill.open(old.path)["train"]) == rest
+        assert recordmill.verify(old.path).erasures
+        assert first not in as_kept(recordmill.open(nights.output)["train"])

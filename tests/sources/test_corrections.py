@@ -271,3 +271,24 @@ def test_a_class_keeps_its_id_through_one_renaming_after_another(nights, classes
         summary = nights.run(source, map_class=renamed, allow_recipe_change=not renamed).summary
         found.append((summary.classes.index(name), len(summary.classes)))
     assert found == [(1, 3)] * 4
+
+
+def test_one_flag_retires_every_empty_class(nights, tmp_path):
+    nights.add(*PETS)
+    nights.run()
+    mapping = {"dgo": "dog", "cat": "eel"}
+    assert "--retire-empty-classes" in "".join(nights.run(map_class=mapping).summary.warnings)
+    summary = nights.run(map_class=mapping, retire_empty_classes=True).summary
+    assert (summary.classes, nights.decoded) == (["dog", "eel"], 0)
+    assert summary.warnings[0].startswith("Retired cat, dgo. These classes get new ids")
+    assert not nights.run(map_class=mapping).changed
+    recordmill.verify(nights.output)
+
+    rows = [f"{n},{'abcd'[n % 4]}\n" for n in range(16)]
+    source, found = recordmill.Table(tmp_path / "t.csv", label="y"), []
+    for kept, retires in (rows, False), (rows[1::2], False), (rows[1::2], True):
+        (tmp_path / "t.csv").write_text("x,y\n" + "".join(kept))
+        settings = {"allow_shrink": True, "retire_empty_classes": retires}
+        found.append(nights.run(source, output=tmp_path / "rows", **settings).summary.classes)
+    assert found == [list("abcd"), list("abcd"), list("bd")]
+    assert recordmill.verify(tmp_path / "rows").class_counts

@@ -198,7 +198,7 @@ def _closest(pairs: NDArray[Any]) -> NDArray[Any]:
     """Return each pair once, and only the closest of those that share their first image."""
     ids = np.sort(pc.unique(ends := np.concatenate([pairs["a"], pairs["b"]])))
     a, b = places_among(ends, ids).reshape(2, -1)
-    # Sorting one number for each pair is twenty times as fast as sorting by three.
+    # Sorting one number for each pair is far quicker than sorting by three.
     wide = len(ids).bit_length()
     fine = min(63 - 2 * wide, 31)
     distances = pairs["distance"].view(np.int32) >> 31 - fine
