@@ -73,6 +73,7 @@ def info(dataset: AnyRecords, /, *, snippet: bool = False, json: Json = False) -
     else:
         tags = tags_of(version)
         title = printing.shown(version.path) + "".join(f" @{it}" for it in tags)
+        title += f", digest {version.manifest.digest}"
         printing.print_summary(summarize(*version), title, json, tags=tags)
 
 

@@ -175,8 +175,7 @@ def _facts(summary: Summary) -> list[str]:
         compression = (
             summary.compression.upper().replace("NONE", "uncompressed").replace("AND", "and")
         )
-        digest = f" Digest {summary.digest}." if summary.digest else ""
-        facts.append(f"{in_bytes(summary.size)} in {compression} shards.{digest}")
+        facts.append(f"{in_bytes(summary.size)} in {compression} shards.")
     for erasure in summary.erasures or ():
         facts.append(
             f"Altered on {erasure.time[:10]}: {counted(erasure.records, 'record')} erased."

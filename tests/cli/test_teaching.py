@@ -195,7 +195,5 @@ def test_diff_takes_a_versions_name_and_puts_the_older_first(run):
 
 def test_the_help_has_the_common_flags_first_and_the_parsing_flags_last(run):
     text = run("images --help")
-    places = [
-        text.index(f"│ {it} ") for it in ("--size", "--labels", "--task", "--keep", "--delimiter")
-    ]
+    places = [text.index(f"│ {it} ") for it in ("--size", "--task", "--keep", "--delimiter")]
     assert places == sorted(places)

@@ -92,7 +92,7 @@ def test_a_tag_opens_its_version_anywhere_and_pruning_spares_it(first, run):
     assert recordmill.Preprocessor(name)("photos/cat/0.jpg").shape == (8, 8, 3)
     for command in "head", "verify", "report", "card":
         assert json.loads(run(command, name, "--json")[0])["version"] == 1
-    assert run("info", name)[0].startswith("out/v0001 @paper-1.0\n")
+    assert run("info", name)[0].startswith("out/v0001 @paper-1.0, ")
     assert (
         len(recordmill.diff("out", "paper-1.0").added)
         == len(recordmill.diff(name, "out").added)
@@ -123,7 +123,7 @@ def test_a_tag_never_comes_to_mean_other_data(first):
 
 def test_the_digest_follows_the_content(first, run):
     digest = recordmill.open(first).digest
-    assert f"Digest {digest}." in run("info", "out")[0]
+    assert f", digest {digest}\n" in run("info", "out")[0]
     assert recordmill.build(Images("photos", size=8), "other").summary.digest == digest
     assert build(rebuild=True).digest == digest
     Path("photos/cat/0.jpg").rename("photos/dog/was-a-cat.jpg")

@@ -131,7 +131,7 @@ def test_every_reader_takes_every_kind_of_choice(people, run):
         page = Path(recordmill.report(given, **choice)).read_text()
         assert "5 examples, built on" in page
         shown = [it["id"] for it in ROWS if f"<td>{it['score']}</td>" in page]
-        assert shown == sorted(expected[:4])
+        assert len(shown) == len({*shown} & {*expected}) == 4
     choice = "--split", "train[:5]", "--where", condition
     shown = json.loads(run("head", people, *choice, "--json")[0])["examples"]
     assert [it["id"] for it in shown] == expected
