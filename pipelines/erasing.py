@@ -5,6 +5,7 @@ import datetime
 import functools
 import os
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -82,18 +83,15 @@ class _Eraser:
 
     def __init__(self, versions: list[Version], condition: Condition) -> None:
         self.ids, self.keys, self.lasting_keys = set[int](), set[str](), set[str]()
-        self._met = {it.path: self._find(it, condition) for it in _knowing(versions, condition)}
-        self._gone: dict[str, dict[str, tuple[Listing, Mask]]] = {it.path: {} for it in versions}
-        self._versions = versions
-        for version in versions:
-            met, names = self._met.get(version.path, {}), self.lasting_keys
-            for listing in listings(version):
-                gone = listing.has(self.ids, names) | met.get(listing.file.name, False)
-                if gone.any():
-                    self._gone[version.path][listing.file.name] = listing, gone
-        for version in versions:  # Its copies, and its other names.
-            for listing, gone in self._gone[version.path].values():
-                self._note(version, listing, gone)
+        self._versions, self._links = versions, set[int]()
+        self._met: dict[str, dict[str, Mask]] = {it.path: {} for it in versions}
+        for version in _knowing(versions, condition):
+            # A line's number means one row: that of the newest version which has it.
+            if not self.ids or has_lasting_keys(version) or not _names_a_line(condition, version):
+                self._find(version, condition)
+        known = None
+        while known != (known := (len(self.ids), len(self.lasting_keys))):  # Copies, other names.
+            self._gone = {it.path: dict(self._follow(it)) for it in versions}
 
     def result(self) -> ErasedExamples:
         counts = {
@@ -149,31 +147,38 @@ class _Eraser:
         )
         return None if new == old else (new, data)
 
-    def _find(self, version: Version, condition: Condition) -> dict[str, Mask]:
-        """Return which examples of each shard or table meet the condition, if it can tell."""
-        met = {}
+    def _find(self, version: Version, condition: Condition) -> None:
+        """Note which examples of each shard or table meet the condition."""
         for listing in listings(version):
-            with contextlib.suppress(UnknownColumnError):
-                met[listing.file.name] = (
-                    matching(listing.reader, condition)
-                    if listing.reader
-                    else condition.test(listing.features, listing.size)
-                )
-                self._note(version, listing, met[listing.file.name])
+            try:
+                met = _meeting(listing, condition, version)
+            except UnknownColumnError:  # Its values are not kept. It goes with what it leaked to.
+                links = np.fromiter(self._links, np.uint64)
+                met = np.asarray(np.isin(listing.links, links).any(axis=0))
+            self._links.update(filter(None, listing.links[:, met].ravel().tolist()))
+            self._met[version.path][listing.file.name] = met
+            self._note(version, listing, met)
         if version.lists_files and (keys := [it.key for it in read_rejects(version)]):
             with contextlib.suppress(UnknownColumnError):
                 column = pa.array(keys)
                 rejected = column.filter(condition.test({"key": column}, len(keys))).to_pylist()
                 self.keys.update(rejected)
                 self.lasting_keys.update(rejected if has_lasting_keys(version) else ())
-        return met
+
+    def _follow(self, version: Version) -> Iterator[tuple[str, tuple[Listing, Mask]]]:
+        for listing in listings(version):
+            met = self._met[version.path].get(listing.file.name, False)
+            if (gone := listing.has(self.ids, self.lasting_keys) | met).any():
+                self._note(version, listing, gone)
+                yield listing.file.name, (listing, gone)
 
     def _note(self, version: Version, listing: Listing, chosen: Mask) -> None:
-        if chosen.any():
-            self.ids.update(filter(None, listing.ids[chosen].tolist()))
-            names = _names(listing, chosen)
-            self.keys |= names
-            self.lasting_keys |= names if has_lasting_keys(version) else set()
+        if has_lasting_keys(version):
+            self.lasting_keys |= _names(listing, chosen)
+        else:  # A row that has moved is named once.
+            self.keys |= _names(listing, chosen & ~listing.has(self.ids, ()))
+        self.keys |= self.lasting_keys
+        self.ids.update(filter(None, listing.ids[chosen].tolist()))
 
     def _names_in(self, version: Version) -> set[str]:
         """Return what a version calls the examples, and the files that lose all of their rows."""
@@ -231,6 +236,25 @@ def _knowing(versions: list[Version], condition: Condition) -> list[Version]:
     if not knowing:
         condition.columns_among(column_names(versions[0].schema))
     return knowing
+
+
+def _names_a_line(condition: Condition, version: Version) -> bool:
+    is_on_key = "key" in condition.columns_among(column_names(version.schema)).values()
+    return is_on_key and bool(re.search(r":\d", condition.text))
+
+
+def _meeting(listing: Listing, condition: Condition, version: Version) -> Mask:
+    """A function's result also meets a condition on the key that its example had."""
+    met = []
+    for names in listing.names if version.schema.transformed else ():
+        with contextlib.suppress(UsageError):
+            keys = dict.fromkeys(("key", version.schema.key or "key"), names)
+            met.append(condition.test(keys, listing.size))
+    if met:
+        return np.asarray(np.any(met, axis=0))
+    if listing.reader:
+        return matching(listing.reader, condition)
+    return condition.test(listing.features, listing.size)
 
 
 def _names(listing: Listing, chosen: Mask) -> set[str]:

@@ -27,7 +27,8 @@ from recordmill.store.split_reader import SplitReader
 from recordmill.store.tags import read_tags
 from recordmill.store.versions import Version, all_versions, output_of
 
-_COLUMNS = (*INDEXED, "id", "content", "key_hash", "name_hash", "split")
+_LINKS = "group", "inputs_hash"
+_COLUMNS = (*INDEXED, "id", "content", "key_hash", "name_hash", "split", "part", *_LINKS)
 
 
 class Listing(NamedTuple):
@@ -50,7 +51,15 @@ class Listing(NamedTuple):
     def names(self) -> list[pa.Array]:
         """Each example's key as text, and the source's, which a function may have changed."""
         found = self.features.get("key"), self.columns.get("key")
-        return [it.cast(pa.string()) for it in found if it is not None]
+        names = [it.cast(pa.string()) for it in found if it is not None]
+        if len(names) == 1 and "part" in self.columns:
+            names.append(pc.replace_substring_regex(names[0], r"#\d+$", ""))
+        return names
+
+    @property
+    def links(self) -> Hashes:
+        """A row for each hash that can make one example a leak of another."""
+        return np.stack([self._hashes(name) for name in _LINKS])
 
     def has(self, ids: Collection[int], names: Collection[str]) -> Mask:
         """Tell which examples have one of some ids or names."""

@@ -180,6 +180,14 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         features = {**self.features, FOLD: Number(dtype="int64")}
         return msgspec.structs.replace(self, features=features, folds=count)
 
+    def with_optional(self, names: Iterable[str]) -> "Schema":
+        """Return the schema in which some features may be missing, but never the label."""
+        optional = {
+            name: msgspec.structs.replace(self[name], optional=not self.is_target(name))
+            for name in names
+        }
+        return msgspec.structs.replace(self, features=self.features | optional)
+
     def without_label(self) -> "Schema":
         """Return the schema of a split that has no labels."""
         features = {name: each for name, each in self.features.items() if not self.is_target(name)}

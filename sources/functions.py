@@ -1,10 +1,11 @@
 """A user's function for each example: finding it by name, noticing a change, and calling it."""
 
+import ast
 import contextlib
 import dataclasses
 import functools
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import itertools
 import os
@@ -56,6 +57,9 @@ def find_function(given: Function | str) -> Function:
     try:
         importlib.invalidate_caches()
         module = importlib.import_module(match[2] or match[3])
+        found = os.path.realpath(getattr(module, "__file__", None) or module.__name__)
+        if match[2] and found != os.path.realpath(f"{folder}/{match[2]}.py"):
+            raise ImportError(f"that name already means {printable(found)}. Rename the file")
         function = functools.reduce(getattr, match[4].split("."), module)
     except Exception as error:
         raise UsageError(
@@ -154,7 +158,7 @@ def _parts(value: Any) -> list[Any]:
     """Return what a module, a class or a function depends on."""
     if inspect.ismodule(value):
         text = _own_text(value) if value.__name__ != "__main__" else None
-        return [text, *filter(None, map(_home, vars(value).values()))] if text else []
+        return [text, *_imported(text, value.__package__)] if text else []
     module = sys.modules.get(value.__module__)
     if module and value.__module__ != "__main__" and "<" not in value.__qualname__:
         return [module]  # Workers import it.
@@ -176,10 +180,15 @@ def _names_in(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*map(_names_in, filter(inspect.iscode, code.co_consts)))
 
 
-def _home(value: Any) -> types.ModuleType | None:
-    """Return the module of a module, a class or a function."""
-    is_code = isinstance(value, types.FunctionType | types.ModuleType | type)
-    return inspect.getmodule(value) if is_code else None
+def _imported(text: bytes, package: str | None) -> Iterator[types.ModuleType]:
+    """Yield the modules that a module's source imports at its top."""
+    tops = (it for it in ast.parse(text).body if not isinstance(it, ast.FunctionDef | ast.ClassDef))
+    for node in itertools.chain.from_iterable(map(ast.walk, tops)):
+        names = [it.name for it in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom) and (package or not node.level):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = [base, *(f"{base}.{it.name}" for it in node.names)]
+        yield from filter(None, map(sys.modules.get, names))
 
 
 def _own_text(module: types.ModuleType) -> bytes | None:

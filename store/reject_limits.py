@@ -35,6 +35,8 @@ def judge(
     records = sum(split.records for split in splits.values())
     faults = _new_faults(findings, previous if records else None)
     if not records + faults.count:
+        if recipe.function and findings.rejected_rows:
+            return "The function returned None for every example, so the dataset would be empty."
         ignored = findings.examples.get(IGNORED)
         aside = (
             f" Ignored {findings.counts[IGNORED]:,}, such as {some(ignored)}. "

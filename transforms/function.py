@@ -8,7 +8,6 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
-from msgspec.structs import replace
 
 from recordmill.errors import BadInputError
 from recordmill.features.contents import Columns, stored_columns
@@ -66,11 +65,7 @@ def examples_of(
 
     Each run comes with its columns as they would be stored.
     """
-    features = {
-        name: replace(it, optional=not context.schema.is_target(name))
-        for name, it in context.schema.features.items()
-    }
-    labelled = replace(context.schema, features=features)
+    labelled = context.schema.with_optional(context.schema.features)
     unlabelled, label = labelled.without_label(), labelled.label
     step = rows_in_a_block(context.totals.size // context.totals.rows)
     for start in range(0, len(values), step):

@@ -32,7 +32,7 @@ from recordmill.sources.examples.stats import (
 from recordmill.sources.files.decoding import FILES
 from recordmill.sources.origin import Origin
 from recordmill.store.builds import BuildContext, Totals
-from recordmill.store.index import BESIDE
+from recordmill.store.index import BESIDE, VALUE
 from recordmill.store.parts import stage_rejects
 from recordmill.text import quoted
 from recordmill.transforms.batches import Batch, stage_examples
@@ -130,7 +130,10 @@ def plan_results(context: BuildContext, stats: Merged) -> Iterator[ExamplePlan]:
     beside = before.features.keys() - before.columns.keys() - before.files.keys()
     listed = [name for name in features if name not in beside and before.files and before.columns]
     columns = {name: SourceColumn(name=name, type=features[name].dtype) for name in listed}
-    schema = Schema(features=features, columns=columns, transformed=True, source=before, **roles)
+    source = before.with_optional(
+        before.columns.keys() & before.features.keys() - before.files.keys()
+    )
+    schema = Schema(features=features, columns=columns, transformed=True, source=source, **roles)
     ids = {n: f.class_names for n, f in features.items() if f.class_names is not None}
     yield ExamplePlan(schema, list(features), ids)
 
@@ -139,10 +142,11 @@ def convert_results(
     results: Results | Batch, context: BuildContext, plan: ExamplePlan
 ) -> Iterator[Any]:
     """Yield results as a Batch."""
-    if isinstance(results, Batch):
-        yield results
-        return
     index, schema = Index.of(load(results.index)), plan.schema
+    if isinstance(results, Batch):
+        rows = _with_keys_as_in(schema, index).select()
+        yield results._replace(index=stage([rows], context.scratch)[0])
+        return
     values = feature_columns(flatten(results.values.load(), plan), plan)
     for name, kept in columns_of(load(results.kept)).items():
         if name in schema.features and not schema[name].is_file:
@@ -171,6 +175,15 @@ def convert_results(
             results.name, rows, pa.record_batch(values), context, context.scratch
         )
     )
+
+
+def _with_keys_as_in(schema: Schema, index: Index) -> Index:
+    """Return examples without results, with no column whose type the results may have changed."""
+    key, own = f"{VALUE}key", schema.key and codec_for(schema[schema.key]).parquet_type()
+    rows = index.take(np.arange(len(index)), set(index.names()) - set(index.names([VALUE])))
+    if key in index and own in (index.column(key).type, pa.string()):
+        return rows.with_columns(**{key: index.column(key).cast(own)})
+    return rows
 
 
 def end_mapping(context: BuildContext, plan: ExamplePlan, stats: Merged) -> Iterator[BuildContext]:

@@ -255,3 +255,38 @@ def test_what_it_refuses(run):
     ]:
         with pytest.raises(UsageError, match=message):
             recordmill.erase(dataset, condition, yes=True)
+
+
+def test_rows_that_were_left_out_as_a_persons_leaks_go_too():
+    rows = "".join(f"n{n},p{n},{n},{'ab'[n % 2]}\n" for n in range(30))
+    hers = "".join(f"alice{n},her,{n + 50},a\n" for n in range(3))
+    header = "name,patient,x,y\n"
+    test = header + "alice9,her,70,a\nn99,p99,71,b\n"
+    write("s", {"train.csv": header + rows + hers, "test.csv": test})
+    source = Table("s", label="y", key="name")
+    recordmill.build(source, "out", group_by="patient")
+    assert len(recordmill.erase("out", "patient = 'her'", yes=True).keys) == 4
+    write("s", {"train.csv": header + rows + hers + "n40,p40,40,a\n"})
+    recordmill.build(source, "out", group_by="patient")
+    assert files_that_say("alice") == []
+
+
+def test_a_line_names_one_row_although_lines_have_moved():
+    rows = [f"{n},{'ab'[n % 2]}\n" for n in range(30)]
+    for kept in rows, rows[1:]:
+        write(".", {"t.csv": "x,y\n" + "".join(kept)})
+        recordmill.build(Table("t.csv", label="y"), "out")
+    erased = recordmill.erase("out", "key = 't.csv:10'", yes=True)
+    assert (erased.keys, [*erased.versions.values()]) == (["t.csv:10"], [1, 1])
+    assert not any(len(recordmill.open(it, where="x = 9")["train+val"]) for it in versions())
+
+
+def test_a_file_that_was_edited_and_then_renamed_is_followed_back():
+    folder = draw_photos("photos", [f"{c}/{n}.jpg" for c in ("cat", "dog") for n in range(6)])
+    for seed in 98, 99:
+        write(folder, {"dog/alice.jpg": encoded(picture(seed=seed), "JPEG")})
+        recordmill.build(Images(folder, size=16), "out")
+    (folder / "dog/alice.jpg").rename(folder / "dog/p07.jpg")
+    recordmill.build(Images(folder, size=16), "out")
+    assert [*recordmill.erase("out", "key = 'dog/p07.jpg'", yes=True).versions.values()] == [1] * 3
+    assert files_that_say("alice") == []

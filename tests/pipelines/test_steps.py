@@ -310,3 +310,48 @@ def test_the_preprocessor_gives_several_results_as_a_batch():
         3,
         9,
     ]
+
+
+def numbered_rows():
+    rows = "".join(f"{1000 + n},{n if n % 3 else ''},{n},{'ab'[n % 2]}\n" for n in range(30))
+    write(".", {"t.csv": "id,age,x,y\n" + rows})
+    return Table("t.csv", label="y", key="id")
+
+
+def test_parts_are_known_by_the_number_that_was_their_key():
+    recordmill.build(
+        numbered_rows(), "out", function=lambda it: None if it["id"] == 1003 else [it, it]
+    )
+    assert sorted(it.key for it in recordmill.history("out", "1005").versions) == [
+        "1005#0",
+        "1005#1",
+    ]
+    assert [*recordmill.erase("out", "id = 1005").versions.values()] == [2]
+
+
+def test_the_preprocessor_takes_a_missing_value_that_training_had():
+    recordmill.build(numbered_rows(), "out", function=dict)
+    recordmill.build(numbered_rows(), "plain")
+    row = {"id": 1, "age": None, "x": 3}
+    assert_same(
+        recordmill.Preprocessor("out", function=dict)(row), recordmill.Preprocessor("plain")(row)
+    )
+
+
+def test_an_imported_constant_counts_as_its_code(steps):
+    for value in 1, 22:
+        steps(f"T = {value}", "helpers")
+        steps("from helpers import T\ndef add(row): return row | {'t': T}")
+        recordmill.build(numbered_rows(), "out", function="steps:add")
+        assert recordmill.open("out")["train"][0]["t"] == value
+
+
+def test_a_file_cannot_stand_for_another_module_of_its_name():
+    write("lib", {"token.py": "ISEOF = dict"})
+    with pytest.raises(UsageError, match=r"that name already means .*token.py. Rename"):
+        recordmill.build(numbered_rows(), "out", function="lib/token.py:ISEOF")
+
+
+def test_a_function_that_keeps_nothing():
+    with pytest.raises(recordmill.DataError, match="returned None for every example"):
+        recordmill.build(numbered_rows(), "out", function=lambda _: None)
