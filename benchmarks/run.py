@@ -12,11 +12,12 @@ from measure import Bench, python_with
 
 PARTS = (
     *("photos", "rows", "arrays", "annotations", "audio", "near_duplicates", "nightly", "cloud"),
-    *("reading", "pytorch", "sweep"),
+    *("reading", "pytorch", "viewing", "labels", "sweep"),
 )
 SLOW = "annotations", "near_duplicates", "nightly", "cloud"
 """These run once, unless --repeats says otherwise."""
-NEED_PYTORCH_OR_PANDAS = "reading", "pytorch", "sweep"
+GROUPS = dict.fromkeys(("reading", "pytorch", "sweep"), "loaders") | {"labels": "embedding"}
+"""The dependency groups that some parts need."""
 
 
 def main() -> None:
@@ -34,9 +35,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (work := (it.work or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
         for part in it.only:  # Each has a process of its own, so none pays for another's imports.
-            python = sys.executable
-            if part in NEED_PYTORCH_OR_PANDAS:
-                python = python_with("loaders", with_recordmill=True)
+            group = GROUPS.get(part)
+            python = python_with(group, with_recordmill=True) if group else sys.executable
             repeats = it.repeats or (1 if part in SLOW else 3)
             options = "--here", f"--only={part}", f"--work={work}", f"--repeats={repeats}"
             if subprocess.run([python, __file__, it.data.resolve(), *options]).returncode:

@@ -37,7 +37,9 @@ _EPILOGUE = (
 _HIDDEN = Parameter(show=False)
 _FOR_TABLES = {"feature_names": _HIDDEN}
 _FOR_ARRAYS = _FOR_TABLES | {"min_size": _HIDDEN}
-_WITHOUT_IMAGES = _FOR_ARRAYS | {"near_duplicates": _HIDDEN, "near_duplicate_threshold": _HIDDEN}
+_WITHOUT_IMAGES = _FOR_ARRAYS | dict.fromkeys(
+    ("near_duplicates", "near_duplicate_threshold", "embed"), _HIDDEN
+)
 _FOR_FILES = {
     "group_by": Parameter(
         metavar="COLUMN|REGEX",

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,6 +39,13 @@ Where = Annotated[
     ),
 ]
 Output = Annotated[PathText, Parameter(alias="-o")]
+Predictions = Annotated[
+    PathText | None,
+    Parameter(
+        metavar="FILE",
+        help="A CSV file of a model's scores, to show which labels are likely wrong.",
+    ),
+]
 
 _QUIET_TENSORFLOW = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
@@ -151,6 +159,45 @@ def verify(
     printing.print_verified(verify(dataset, expect=expect), json)
 
 
+@app.command(sort_key=8.5)
+def view(
+    dataset: Dataset,
+    /,
+    *,
+    split: Splits = None,
+    where: Where = None,
+    predictions: Predictions = None,
+    corrections: Annotated[PathText | None, Parameter(metavar="FILE")] = None,
+    port: Annotated[int, Parameter(metavar="N")] = 0,
+    no_browser: bool = False,
+) -> None:
+    """Look at every example in a browser, and exclude or relabel some.
+
+    For example:
+      recordmill view fruit-64
+      recordmill view fruit-64 --port 8080 --no-browser
+
+    Args:
+        corrections: The CSV file to save changes in. By default, the one that the last build
+            read, or else corrections.csv in the dataset's folder.
+        port: The port to listen on, for this machine only. By default, a free one.
+        no_browser: Only print the address.
+    """
+    import webbrowser
+
+    from recordmill.readers.dataset import open
+    from recordmill.readers.report.page import Page
+    from recordmill.readers.report.server import listen
+
+    _foreign(dataset, "view")
+    page = Page(open(dataset, split=split, where=where), predictions)
+    server, address = listen(page, port, os.fspath(corrections) if corrections else None)
+    print(address, flush=True)
+    if not no_browser:  # A browser in the terminal would not return.
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.serve_forever()
+
+
 @app.command(sort_key=9)
 def report(
     dataset: Dataset,
@@ -159,10 +206,10 @@ def report(
     *,
     split: Splits = None,
     where: Where = None,
-    predictions: Annotated[PathText | None, Parameter(metavar="FILE")] = None,
+    predictions: Predictions = None,
     json: Json = False,
 ) -> None:
-    """Write an HTML page for looking at a dataset and correcting its labels.
+    """Write the page of `view` as one file, to send to someone.
 
     For example:
       recordmill report fruit-64
@@ -170,10 +217,9 @@ def report(
 
     Args:
         output: The file to write. report.html by default.
-        predictions: A CSV file of a model's scores, to show which labels are likely wrong.
     """
     from recordmill.cli import printing
-    from recordmill.readers.report.page import report
+    from recordmill.readers.report.saving import report
     from recordmill.store.versions import open_version
 
     _foreign(dataset, "report")

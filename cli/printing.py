@@ -69,7 +69,7 @@ def print_next_step(summary: Summary, dry_run: bool) -> None:
         [
             "",
             "Next, look at the examples, or load them in Python:",
-            f"  {shlex.join([command, 'report', dataset])}",
+            f"  {shlex.join([command, 'view', dataset])}",
             f"  recordmill.load({dataset!r}, {split!r}, batch_size=32, shuffle=True{pairs})",
         ]
     )

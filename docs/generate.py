@@ -46,8 +46,8 @@ COMMANDS = {
 MEMBERS = {
     "Source": "read",
     "Dataset": "path version digest schema classes summary class_weights preprocess check",
-    "Split": "features files image_ids where batches to_numpy to_torch to_arrow to_pandas predict "
-    "decode_predictions records check",
+    "Split": "features files image_ids where batches to_numpy to_torch to_arrow to_pandas "
+    "embeddings predict decode_predictions records check",
     "Schema": "classes vocabulary",
     "Preprocessor": "dense_columns to_torch to_keras original_boxes",
     "Predictions": "to_csv",

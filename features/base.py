@@ -212,6 +212,14 @@ class FeatureCodec(Generic[F]):
         """Return the pixels to show for a value, if `may_be_picture` and it is one."""
         return np.atleast_3d(value) if value.size else None
 
+    def browser_file(self, stored: Any) -> bytes | None:
+        """Return a stored value as a file that a browser shows as its `picture`, if it is one."""
+        return None
+
+    def reduced(self, stored: Any, side: int) -> NDArray[np.uint8] | None:
+        """Return a stored value's `picture` with as few as `side` rows, if that is quicker."""
+        return None
+
     def sound(self, value: Any, most_bytes: int) -> bytes | None:
         """Return a WAV file of a value's start, if it is a recording."""
         return None

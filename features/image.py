@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from recordmill.features.contents import Columns
     from recordmill.features.flat import Flat
 
+_IN_BROWSERS = b"\xff\xd8", b"\x89PNG"
 _CHANNELS = [(1,), (3,), (4,)]
 _SNIPPET_FUNCTION = """\
 def decode_image(data, channels):
@@ -200,6 +202,17 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         if value.dtype == np.uint16:  # Many use so little of their range that they would be black.
             value = (value * (255 / max(value.max(initial=0), 1))).round().astype(np.uint8)
         return super().picture(value)
+
+    def browser_file(self, stored: Any) -> bytes | None:
+        is_plain = self.feature.is_file and self.feature.dtype == "uint8"
+        return self.export_file(stored) if is_plain and stored.startswith(_IN_BROWSERS) else None
+
+    def reduced(self, stored: Any, side: int) -> NDArray[np.uint8] | None:
+        if not (self.feature.is_file and stored.startswith(_IN_BROWSERS[0])):
+            return None
+        with contextlib.suppress(ValueError):  # Decoding it whole will say why.
+            return decode_stored(stored, self.feature.shape[2], side=side)
+        return None
 
     def describe_statistics(self, found: Statistics) -> list[str]:
         channels = ("mean", found.channel_means), ("std", found.channel_stds)

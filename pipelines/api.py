@@ -18,6 +18,7 @@ from recordmill.schemas.recipe import AnySource, Recipe
 from recordmill.schemas.recipe_file import from_toml
 from recordmill.schemas.summary import Summary
 from recordmill.sources.functions import Function, pickled, with_function
+from recordmill.sources.pretrained import with_model
 from recordmill.storage.files import absolute, read_file, storage_for
 from recordmill.store.last_build import last_recipe_file
 from recordmill.store.layout import RECIPE, is_version_name
@@ -135,7 +136,7 @@ def submit(recipe: Recipe) -> Submission:
 
 
 def _with_code(recipe: Recipe, given: Function | str | None) -> tuple[Recipe, bytes | None]:
-    recipe, function = with_function(recipe, given)
+    recipe, function = with_function(with_model(recipe), given)
     return recipe, pickled(function, runner_of(recipe.beam_args).elsewhere) if function else None
 
 

@@ -26,7 +26,7 @@ from recordmill.readers.split import Split
 from recordmill.readers.values import ExampleColumns
 from recordmill.schemas.documents import FORMAT_VERSION, to_json
 from recordmill.schemas.manifest import Erasure, FileInfo, Manifest, ShardInfo, SplitInfo
-from recordmill.storage.files import read_file, storage_for
+from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store import layout, runs
 from recordmill.store.altering import Alteration, finish_altering
 from recordmill.store.erased import Erased, read_erased
@@ -216,6 +216,9 @@ class _Eraser:
         if found := self._gone[version.path].get(file.name):
             is_shard = isinstance(file, ShardInfo)
             return (alteration.shard if is_shard else alteration.table)(file, found[1])  # type: ignore[arg-type]
+        for shard, (listing, gone) in self._gone[version.path].items():
+            if listing.reader and file.name == layout.embeddings_name(shard):
+                return alteration.table(file, gone)
         if file.name in _NAMING:
             return alteration.edit(file, functools.partial(redactor.file, file.name))
         return file
@@ -298,6 +301,9 @@ def _commit(output: str, eraser: _Eraser, newest: Version) -> None:
         {*before.keys, *draw_each(0, "key", eraser.lasting_keys).tolist()},
     )
     Erased(before.erasures + 1, sorted(ids), sorted(keys), unfinished).write(output)
+    with contextlib.suppress(FileNotFoundError, ValueError):  # The file of `view`, as it wrote it.
+        data = read_file(path := f"{output}/{layout.CORRECTIONS}")
+        write_file(path, Redactor(eraser.keys).file(layout.CORRECTIONS, data))
     if newest_version(output) != newest.path:
         raise RunError(f"A build has just added a version to {printable(output)}. Erase again.")
 

@@ -26,6 +26,7 @@ _WITH_ALL: dict[str, Any] = {
     ),
     "near_duplicates": "off",
     "dedupe": False,
+    "embed": None,
     "max_rejects": "100%",
     "rebuild": True,
     "beam_args": (),

@@ -30,8 +30,13 @@ def column_names(schema: Schema) -> dict[str, str]:
     return {name: it for name, it in roles.items() if it} | {it: it for it in schema.features}
 
 
-def read_columns(reader: SplitReader, names: Collection[str]) -> Iterator[dict[str, pa.Array]]:
-    """Yield some of `column_names` for a reader of one shard, and `split`. A class is its name."""
+def read_columns(
+    reader: SplitReader, names: Collection[str], index: pa.RecordBatch | None = None
+) -> Iterator[dict[str, pa.Array]]:
+    """Yield some of `column_names` for a reader of one shard, and `split`. A class is its name.
+
+    `index` is the shard's, if it has been read.
+    """
     import pyarrow as pa
 
     from recordmill.formats.lists import columns_of, repeated
@@ -39,7 +44,7 @@ def read_columns(reader: SplitReader, names: Collection[str]) -> Iterator[dict[s
 
     version, (split, _) = reader.version, reader.place(0)
     schema, meant = version.schema, column_names(version.schema)
-    index = shard_index(version, reader.shards[0].info, INDEXED)
+    index = index or shard_index(version, reader.shards[0].info, INDEXED)
     known = {"key": pa.nulls(len(reader), pa.string())} if "key" not in schema.features else {}
     known |= indexed_columns(index.take(reader.numbers), schema) if index else {}
     known |= {} if "split" in schema.features else {"split": repeated(split, len(reader))}

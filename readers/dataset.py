@@ -156,7 +156,7 @@ class Dataset(Mapping[str, Split]):
         return f"<recordmill.Dataset {self.path}: {counts}>"
 
     def _repr_html_(self) -> str:
-        from recordmill.readers.report.page import notebook_view
+        from recordmill.readers.report.saving import notebook_view
 
         return notebook_view(self)
 

@@ -1,7 +1,7 @@
 """Following an example through the versions of a dataset, by its key or by its bytes."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -148,7 +148,19 @@ def history(dataset: str | os.PathLike[str], key: str | os.PathLike[str]) -> His
     )
     source = recorded_settings(versions[0])["path"]
     names, ids = {name, absolute(name).removeprefix(f"{source}/")}, _ids_of_file(absolute(name))
-    found = (it.ids[it.has((), names)] for version in versions for it in listings(version))
+    return follow(output, versions, names, ids)
+
+
+def follow(
+    output: str,
+    versions: Sequence[Version],
+    names: set[str],
+    ids: set[int],
+    of: Version | None = None,
+) -> History:
+    """The same for the example with some ids, or with names in the newest version or in `of`."""
+    named_in = [of] if of else versions
+    found = (it.ids[it.has((), names)] for version in named_in for it in listings(version))
     ids |= set(next(filter(np.any, found), np.zeros(0, np.uint64)).tolist())
     names = names if has_lasting_keys(versions[0]) else set()
     tags, entries, removed_from = read_tags(output), [], None

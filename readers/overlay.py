@@ -1,7 +1,8 @@
 """Drawing an example's boxes, masks and keypoints on its image."""
 
 import colorsys
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from recordmill.schemas.schema import Schema
 SIDE = 320
 """The longer side of such a picture. Lines are drawn at this size, so that they stay thin."""
 
+Marked = tuple[Sequence[float], bool]
+"""A box that was repaired, and whether it was dropped."""
+
+_REPAIRED, _DROPPED = (255, 255, 255), (255, 0, 0)
+_BACKGROUND = re.compile(r"(?i)back_?ground|^(bg|0|#0{6}|void|none|unlabell?ed|unknown)$")
 _TINT = 110
 _LINE = 13
 _MOST_NAMED = 24
@@ -35,22 +41,34 @@ def fitted_size(pixels: Pixels, side: int) -> tuple[int, int]:
 
 def with_annotations(pixels: Pixels, example: Mapping[str, Any], schema: Schema) -> Pixels:
     """Return an image with whichever annotations the example has."""
+    size = fitted_size(pixels, SIDE)
+    image = to_image(pixels).convert("RGB").resize(size, Image.Resampling.BICUBIC)
+    image.paste(layer := annotation_layer(size, example, schema), mask=layer)
+    return to_pixels(image)
+
+
+def annotation_layer(
+    size: tuple[int, int], example: Mapping[str, Any], schema: Schema, marked: Iterable[Marked] = ()
+) -> Image.Image:
+    """Return an example's annotations on a transparent ground."""
     boxes, masks, points, mask = (
         example.get(schema.name_of(kind) or "", ())
         for kind in (Boxes, InstanceMasks, Keypoints, ClassMask)
     )
     labels = example[str(schema.label)].tolist() if len(boxes) else []
-    size = fitted_size(pixels, SIDE)
-    image = to_image(pixels).convert("RGB").resize(size, Image.Resampling.BICUBIC)
+    image = Image.new("RGBA", size)
     if len(mask) and (feature := schema.find(ClassMask)):
         for id_ in np.unique(mask).tolist():
-            if id_ not in (0, feature.ignore):  # Class 0 is most often the background.
+            if id_ != feature.ignore and not _is_background(feature, id_):
                 _tint(image, mask[..., 0] == id_, id_)
     for id_, own in zip(labels, masks, strict=False):
         _tint(image, own > 0, id_)
     pen = ImageDraw.Draw(image)
+    for box, is_dropped in marked:
+        corners = np.clip(np.add(_corners(box, size), [[-5], [5]]), 0, np.subtract(size, 1))
+        pen.rectangle(corners.ravel().tolist(), None, _DROPPED if is_dropped else _REPAIRED, 4)
     for id_, box in zip(labels, boxes, strict=False):
-        corners = np.sort(box.reshape(2, 2), axis=0)[:, ::-1] * np.subtract(size, 1)
+        corners = _corners(box, size)
         pen.rectangle(corners.ravel().tolist(), None, class_color(id_), 2)
         left, top = corners[0]
         if len(boxes) <= _MOST_NAMED:
@@ -66,11 +84,18 @@ def with_annotations(pixels: Pixels, example: Mapping[str, Any], schema: Schema)
                 "white" if visibility > 1 else "gray",
                 "black",
             )
-    return to_pixels(image)
+    return image
+
+
+def _is_background(feature: ClassMask, id_: int) -> bool:
+    """A class 0 that is only known by its number most often is."""
+    return id_ == 0 and bool(_BACKGROUND.search(str(next(iter(feature.class_names or ()), 0))))
+
+
+def _corners(box: Any, size: tuple[int, int]) -> Any:
+    return np.sort(np.reshape(box, (2, 2)), axis=0)[:, ::-1] * np.subtract(size, 1)
 
 
 def _tint(image: Image.Image, where: Pixels, id_: int) -> None:
-    alpha = Image.fromarray(where.astype(np.uint8) * _TINT).resize(
-        image.size, Image.Resampling.NEAREST
-    )
-    image.paste(class_color(id_), mask=alpha)
+    inside = Image.fromarray(where).resize(image.size, Image.Resampling.NEAREST)
+    image.paste((*class_color(id_), _TINT), mask=inside)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordmill.errors import SelectionError, UsageError
 from recordmill.formats.ranges import Positions
@@ -15,6 +16,7 @@ from recordmill.readers.batches import load_whole
 from recordmill.readers.box_formats import in_pixels
 from recordmill.readers.columns import matching, read_class_ids, read_keys
 from recordmill.readers.detections import Detections, found_in, with_corners
+from recordmill.readers.embeddings import read_embeddings
 from recordmill.readers.epochs import Batches
 from recordmill.readers.predictions import (
     Predictions,
@@ -228,6 +230,10 @@ class Split:
         return pa.Table.from_batches(
             arrow_batches(self.reader, self.schema), arrow_schema(self.schema)
         )
+
+    def embeddings(self) -> NDArray[np.floating]:
+        """Return what `--embed` computed, as float32 with a row for each example."""
+        return read_embeddings(self.reader)
 
     def to_pandas(self) -> Any:
         """Like `to_arrow`, but return a DataFrame."""

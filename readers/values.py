@@ -60,6 +60,13 @@ class ExampleColumns:
         """Return a copy of the rows of several, which are from one reader."""
         return cls._joined(parts, np.concatenate)
 
+    def only(self, names: Collection[str]) -> "ExampleColumns":
+        """Return the same records with fewer features."""
+        part = copy.copy(self)
+        part.values = {name: it for name, it in self.values.items() if name in names}
+        part.present = {name: it for name, it in self.present.items() if name in names}
+        return part
+
     def examples(
         self, *, fill: bool = True, media: bool = True, lazily: bool = False
     ) -> Iterator[Example]:

@@ -5,7 +5,17 @@ from typing import Literal
 import msgspec
 
 Flag = Literal[
-    "blank", "dark", "bright", "blurred", "tiny", "odd_shape", "label_leak", "constant", "drift"
+    "blank",
+    "dark",
+    "bright",
+    "blurred",
+    "tiny",
+    "odd_shape",
+    "wrong_label",
+    "outlier",
+    "label_leak",
+    "constant",
+    "drift",
 ]
 FLAG_WORDS: dict[str, str] = {
     "blank": "blank",
@@ -14,6 +24,8 @@ FLAG_WORDS: dict[str, str] = {
     "blurred": "blurred",
     "tiny": "tiny",
     "odd_shape": "oddly shaped",
+    "wrong_label": "likely mislabelled",
+    "outlier": "unlike the others",
     "label_leak": "giving the label away",
     "constant": "constant",
     "drift": "differing between splits",
@@ -48,3 +60,5 @@ class Suspect(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     split: str | None = None
     label: str | None = None
     hash: str | None = None
+    score: float | None = None
+    suggested: str | None = None

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -43,6 +44,7 @@ SOURCES: dict[str, type[AnySource]] = {
 
 MAX_SHARDS = 99_999
 MAX_FOLDS = 100
+DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_RATIOS = {"val": 0.2, "test": 0.0}
 _RECORDED_IF_SET = (
     *("near_duplicates", "near_duplicate_threshold"),
@@ -62,6 +64,7 @@ class Recipe(Settings):
         splits: The files of predefined splits, such as `{"test": "test.csv"}`.
         group_by: A column or feature, or a pattern to search for in files' paths. Examples with the
             same value stay in the same split.
+        embed_digest: A hash of the files of `embed`, which a build fills in.
         function_code: A hash of the function's code, which a build fills in.
         shuffle: False stores every split in the source's order.
         beam_args: Options for Apache Beam, such as `["--runner=FlinkRunner"]`.
@@ -167,6 +170,13 @@ class Recipe(Settings):
         "How alike two images must be to count as near-duplicates, from 0.7 to 1. 0.87 by default.",
         default=0.87,
     )
+    embed: Filled | None = flag(
+        CLEANING,
+        "MODEL",
+        "Find wrong labels and outliers with a pretrained image model: a name on Hugging Face, a "
+        f"folder, or default, which is {DEFAULT_MODEL}.",
+    )
+    embed_digest: str | None = dataclasses.field(default=None, repr=False)
     min_size: int | str | None = flag(
         CLEANING,
         "WxH",
@@ -175,8 +185,7 @@ class Recipe(Settings):
     corrections: Location | None = flag(
         CLEANING,
         "FILE",
-        "Relabel or exclude the examples that this CSV file lists. The report can write it for "
-        "you.",
+        "Relabel or exclude the examples that this CSV file lists. `view` can write it for you.",
     )
     map_class: Mapping[Value, Value] = flag(
         CLEANING,
@@ -406,6 +415,12 @@ class Recipe(Settings):
             raise UsageError("--min-size needs image files, or a table's column of them.")
         if self.near_duplicates == "drop" and not self.source.may_have_images:
             raise UsageError("--near-duplicates drop needs images.")
+        if self.embed and not self.source.may_have_images:
+            raise UsageError("--embed needs images.")
+        if self.embed == "default":
+            self._set("embed", DEFAULT_MODEL)
+        elif self.embed and os.path.isdir(self.embed):
+            self._set("embed", os.path.abspath(self.embed))
 
     def _suit_model_garden(self) -> None:
         source = self.source

@@ -13,6 +13,7 @@ from recordmill.formats.draws import Hashes
 from recordmill.formats.lists import items, rows_of
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.class_changes import class_key
+from recordmill.schemas.manifest import label_text
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
 from recordmill.sources.link_stats import LinkStats
@@ -58,10 +59,14 @@ def index_rows(
         corrected, stays = yield from _corrected(
             keys, columns, schema, labelled, corrections, scratch
         )
-        columns |= corrected
         if corrections.rows:  # Even a key may be only the number of a row.
-            hashes = map("{:x}".format, ids.tolist())
-            yield from corrections.follow(map(Corrected, keys, hashes), by_line=True)
+            given = columns[str(schema.label)].to_pylist() if corrected else [None] * len(keys)
+            examples = (
+                Corrected(key, f"{id_:x}", label=None if isinstance(it, bytes) else label_text(it))
+                for key, id_, it in zip(keys, ids.tolist(), given, strict=True)
+            )
+            yield from corrections.follow(examples, by_line=True)
+        columns |= corrected
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
     if folds is not None:

@@ -33,6 +33,8 @@ class Corrected(msgspec.Struct, frozen=True, omit_defaults=True):
     hash: str
     size: int | None = None
     """That of its file."""
+    label: str | None = None
+    """The source's."""
 
 
 def corrected_part(examples: Sequence[Corrected]) -> Part:

@@ -7,9 +7,10 @@ a new test folder or another delimiter. It also misses a build that found nothin
 import posixpath
 
 from recordmill.schemas.recipe import Recipe
-from recordmill.schemas.recipe_file import to_toml
+from recordmill.schemas.recipe_file import from_toml, to_toml
 from recordmill.storage.files import read_file, storage_for, write_file
 from recordmill.store.layout import LAST_BUILD, RECIPE
+from recordmill.store.versions import newest_version
 
 
 def record_last_build(recipe: Recipe, newest: str) -> None:
@@ -23,6 +24,15 @@ def last_recipe_file(output: str, newest: str) -> str:
     """Return the path of that note or, if it is gone or outdated, of the version's own recipe."""
     path = f"{output}/{LAST_BUILD}"
     return path if _read(path).startswith(_heading(newest)) else f"{newest}/{RECIPE}"
+
+
+def last_corrections(output: str) -> str | None:
+    """Return the corrections file that `run` would read."""
+    if not (newest := newest_version(output)):
+        return None
+    path = last_recipe_file(output, newest)
+    found = from_toml(read_file(path), path).corrections
+    return str(found) if found else None
 
 
 def _heading(newest: str) -> bytes:

@@ -24,6 +24,7 @@ FILE_SETS = "index/file_sets.jsonl"
 NOTES = "index/notes"
 LEFT_OUT = "index/left_out"
 REMOVED = "index/removed"
+EMBEDDINGS = "embeddings/"
 MASKS = "index/masks.jsonl"
 CLASSES = "index/classes.json"
 CORRECTED = "index/corrected.jsonl"
@@ -83,6 +84,11 @@ def parse_shard_name(name: str) -> ShardNames | None:
     if match is None:
         return None
     return shard_names(match[1], int(match[2]), int(match[3]), "gzip" if match[4] else "none")
+
+
+def embeddings_name(shard: str) -> str:
+    """Return the name of the file that has a shard's embeddings."""
+    return f"{EMBEDDINGS}{shard.partition('.')[0]}.parquet"
 
 
 def split_order(name: str) -> tuple[int, str]:

@@ -177,7 +177,7 @@ def _with_shards(
 def _repeats(
     previous: Version, manifest: Manifest, recipe: Recipe, findings: Findings, staging: Staging
 ) -> bool:
-    compared: tuple[str, ...] = layout.CORRECTIONS, layout.CORRECTED
+    compared: tuple[str, ...] = layout.CORRECTIONS, layout.CORRECTED, layout.EMBEDDINGS
     compared += (layout.REMOVED, *RULE_FILES) if recipe.forget_removed else ()
 
     def substance(of: Manifest) -> object:

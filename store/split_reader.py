@@ -132,6 +132,14 @@ class SplitReader:
         reader.splits = self.splits & other.splits
         return reader
 
+    def positions_of(self, other: "SplitReader", positions: Positions) -> Positions:
+        """Return where among these records some of another reader's are, or else -1."""
+        own = np.full(self._starts[-1], -1)
+        own[_as_array(self._stored)] = np.arange(len(self))
+        found = np.full(len(positions), -1)
+        found[positions < len(other)] = own[other._in_version(positions[positions < len(other)])]
+        return found
+
     def describe(self, position: int) -> str:
         """Name a record for a message."""
         index, number = self._locate(position)

@@ -20,6 +20,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.storage.files import absolute, read_file, storage_for
 from recordmill.store.codes import LISTS_FILES, codes_of
 from recordmill.store.layout import (
+    EMBEDDINGS,
     ERASING,
     LATEST,
     MANIFEST,
@@ -71,6 +72,11 @@ class Version(NamedTuple):
     def tables(self, *names: str) -> list[FileInfo]:
         """Return the files that some of the index's tables are divided into."""
         return [file for file in self.manifest.files if file.name.rpartition("-")[0] in names]
+
+    @property
+    def embeddings(self) -> dict[str, FileInfo]:
+        """The files that `--embed` wrote, by name."""
+        return {it.name: it for it in self.manifest.files if it.name.startswith(EMBEDDINGS)}
 
     def has(self, name: str) -> bool:
         """Whether the manifest lists a small file."""

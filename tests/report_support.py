@@ -1,8 +1,19 @@
-"""A dataset with everything wrong that a report shows."""
+"""A dataset with everything wrong that a report shows, and ways to look at its page."""
 
+import base64
+import contextlib
+import io
+import json
+import re
 import shutil
+import threading
+
+import numpy as np
+from PIL import Image
 
 import recordmill
+from recordmill.readers.report.page import Page
+from recordmill.readers.report.server import listen
 from support import draw_photos, encoded, picture, write
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\u202e"
@@ -27,3 +38,27 @@ def build_untidy(folder):
     draw_photos(photos, [f"train/cat/new{MARKUP}.jpg"])
     recordmill.build(source, folder / "pets", val_ratio=0, allow_leaks=True)
     return folder / "pets"
+
+
+def examples_in(page):
+    """The examples that a report holds."""
+    return json.loads(re.search('id="settings">(.*?)</script>', page)[1])["examples"]
+
+
+def file_in(url):
+    return base64.b64decode(url.partition(",")[2])
+
+
+def pixels_in(url):
+    return np.asarray(Image.open(io.BytesIO(file_in(url))))
+
+
+@contextlib.contextmanager
+def serving(dataset, corrections=None, predictions=None):
+    """Yields the address of `view`."""
+    server, address = listen(Page(recordmill.open(dataset), predictions), 0, corrections)
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    try:
+        yield address
+    finally:
+        server.shutdown()

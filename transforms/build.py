@@ -9,6 +9,7 @@ from recordmill.errors import UsageError
 from recordmill.formats.draws import Hashes
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.functions import Function, with_function
+from recordmill.sources.pretrained import Model, with_model
 from recordmill.storage.files import absolute
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.attach import AttachSplits
@@ -17,6 +18,7 @@ from recordmill.transforms.begin import BeginBuild
 from recordmill.transforms.copies import FindCopies, ReportCopies
 from recordmill.transforms.decode import DecodeFiles
 from recordmill.transforms.describe import DescribeExamples
+from recordmill.transforms.embed import EmbedImages
 from recordmill.transforms.folds import AssignFolds
 from recordmill.transforms.function import MapExamples
 from recordmill.transforms.index import Index, Regroup
@@ -107,6 +109,9 @@ class StoreExamples(Composite):
         if self._dry_run:
             return assigned.batches | PreviewVersion(context, described.elements, findings)
         shards = index.elements | WriteShards(context, plan.elements, assigned.batches)
+        if name := self._recipe.embed:
+            model = Model(name, self._recipe.embed_digest or "")
+            shards = shards.then(EmbedImages(context, described.elements, model))
         return shards.elements | PublishVersion(
             context, described.elements, (*findings, *shards.findings)
         )
@@ -127,7 +132,9 @@ class BuildDataset(beam.PTransform):
         super().__init__()
         if not (isinstance(recipe, Recipe) and recipe.source.has_files):
             raise UsageError(f"Found {recipe!r}, expected recordmill.Recipe(source, output).")
-        self._recipe, self._function = with_function(recipe.with_paths(absolute), function)
+        self._recipe, self._function = with_function(
+            with_model(recipe.with_paths(absolute)), function
+        )
 
     def expand(self, begin: PBegin) -> PCollection[str]:
         recipe, function = self._recipe, self._function

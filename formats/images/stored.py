@@ -89,8 +89,11 @@ def png_bytes(pixels: Pixels) -> bytes:
     return buffer.getvalue()
 
 
-def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> Pixels:
-    """Return the pixels of a stored image file, as TensorFlow decodes them."""
+def decode_stored(data: bytes, channels: int, dtype: str = "uint8", side: int = 0) -> Pixels:
+    """Return the pixels of a stored image file, as TensorFlow decodes them.
+
+    With a `side`, a JPEG may come at a smaller size that is at least that high.
+    """
     try:
         if dtype == "uint16" or not data.startswith(b"\xff\xd8"):
             _, image = open_image(data, MAX_STORED_BYTES)
@@ -100,7 +103,8 @@ def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> Pixels:
         height, width, *_ = simplejpeg.decode_jpeg_header(data)
         if height * width > MAX_STORED_BYTES:
             raise ValueError(f"{width}x{height} is more than a build stores")
-        pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else MODES[channels])
+        mode = "GRAY" if channels == 1 else MODES[channels]
+        pixels: Pixels = simplejpeg.decode_jpeg(data, mode, min_height=side)
     except (BadInputError, OSError, SyntaxError, ValueError) as error:
         raise ValueError(f"found bytes that do not decode ({error})") from None
     return pixels

@@ -7,9 +7,10 @@ import numpy as np
 
 from recordmill.features.kinds import codec_for
 from recordmill.features.value_stats import number_stats
-from recordmill.readers.report.lookup import listed_sources
+from recordmill.readers.columns import read_values
 from recordmill.schemas.features import Feature
 from recordmill.schemas.schema import Histogram, Statistics
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 
 _WORDS = 8
@@ -45,7 +46,7 @@ def feature_card(version: Version, name: str) -> Card:
     codec = codec_for(feature)
     role = "label" if name == schema.label else "key" if name == schema.key else ""
     if role == "label" and codec.is_plain_number and name not in schema.statistics:
-        labels = [source.label for _, source in listed_sources(version, "train")]
+        labels = read_values(SplitReader(version, "train"), name) if "train" in splits else []
         found = number_stats(np.ravel(np.array(labels, float)), binned=True).statistics()
     missing = sum(split.missing.get(name, 0) for split in splits.values())
     bars, axis, figures = list[Bar](), None, codec.describe_statistics(found)

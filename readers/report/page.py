@@ -1,137 +1,163 @@
-"""The report, and the shorter view that a notebook shows."""
+"""The page that `report` writes and `view` serves, and the shorter one that a notebook shows."""
 
 import base64
 import functools
 import hashlib
 import os
 import posixpath
+import re
+import threading
 from importlib import resources
 from typing import Any
 
 import jinja2
 import markupsafe
+import msgspec
 
+from recordmill.formats.checksums import digest
 from recordmill.formats.formulas import BEFORE_SIGN, CODE
-from recordmill.readers.dataset import Dataset, Openable, open
+from recordmill.readers.dataset import Dataset
 from recordmill.readers.overlay import class_color
-from recordmill.readers.pictures import picture_names
-from recordmill.readers.previews import MARK, replaceable, write_preview
-from recordmill.readers.report.annotations import repairs_by_cause
-from recordmill.readers.report.changes import changes_since
+from recordmill.readers.previews import MARK
+from recordmill.readers.report.catalog import Catalog
+from recordmill.readers.report.changes import Changes, changes_since
 from recordmill.readers.report.columns import feature_card
+from recordmill.readers.report.editing import corrections_in_use
+from recordmill.readers.report.flags import (
+    WORDS,
+    Repair,
+    changed_flags,
+    disputed_flags,
+    stored_flags,
+)
+from recordmill.readers.report.items import MAX_COLUMNS, Items
+from recordmill.readers.report.listed import by_cause, first_lines
 from recordmill.readers.report.predictions import judge_labels
 from recordmill.readers.report.rejects import rejects_by_cause
-from recordmill.readers.report.review import review_of
-from recordmill.readers.report.samples import MAX_COLUMNS, find_samples, sample_groups
 from recordmill.readers.report.sizes import plot_sizes
-from recordmill.schemas.flaws import FLAG_WORDS
+from recordmill.schemas.flaws import Suspect
 from recordmill.schemas.profile import LISTED
-from recordmill.schemas.schema import Schema
-from recordmill.sources.corrections import plain_key
-from recordmill.store.layout import NEAR_DUPLICATES, version_name
+from recordmill.schemas.summary import Summary
+from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, SUSPECTS, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import recorded_settings
 from recordmill.text import counted, in_bytes, printable
 
 _CLASSES = _FEATURES = 1000
-_PICTURES, _ROWS = 1200, 60
-_PICTURED_DUPLICATES = 60
-_IN_A_NOTEBOOK = 12
+_SCRIPTS = ("sources.js", "marks.js", "cards.js", "grid.js", "enlarged.js", "page.js")
 
 
-def report(
-    dataset: Openable,
-    output: str | os.PathLike[str] = "report.html",
-    *,
-    split: str | None = None,
-    where: str | None = None,
-    predictions: str | os.PathLike[str] | None = None,
-) -> str:
-    """Write one self-contained HTML page about a dataset, and return the page's path.
+class Page:
+    """All that is shown of a dataset. `report` and `view` differ only in how examples get there."""
 
-    Args:
-        dataset: A dataset's folder, one version's folder, or a `Split`.
-        output: The file to write.
-        split: Shows only this split, or the examples of an expression such as `"train[:10%]"`.
-        where: Shows only the examples that meet a condition such as `"label = 'cat'"`.
-        predictions: A CSV file of a model's scores for each example. The page then shows the labels
-            that are most likely wrong.
-    """
-    output, data = replaceable(output), open(dataset, split=split, where=where)
-    version = data._version
-    schema, profile = version.schema, read_profile(version)
-    sizes, before, settings = profile.original_sizes, profile.previous, recorded_settings(version)
-    is_pictured, classes = bool(picture_names(schema)), max(len(schema.classes), 1)
-    if schema.annotations:  # Their pictures are larger.
-        shown, each = _CLASSES // 4, min(max(_PICTURES // 4 // classes, 1), 8)
-    elif is_pictured:
-        shown, each = _CLASSES, min(max(_PICTURES // classes, 1), 20 if classes > 3 else 40)
-    else:
-        shown, each = _ROWS, min(max(_ROWS // classes, 1), 4)
-    judged = judge_labels(version, os.fspath(predictions)) if predictions else None
-    changes = before and changes_since(version, before)
-    stored = (settings["width"], settings["height"]) if "width" in settings else None
-    worst = [pair.original.key for pair in profile.duplicates if pair.kind != "plain"]
-    script = _read("review.js")
-    template = _templates().get_template("report.html")
-    page = template.render(
-        _overview(data),
-        mark=MARK,
-        groups=sample_groups(data, shown, each, loose=20 if is_pictured else 5),
-        sampled=shown,
-        classes=list(enumerate(schema.classes[:_CLASSES])),
-        plot=plot_sizes(sizes, stored) if sizes.rough else None,
-        cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
-        causes=rejects_by_cause(version),
-        profile=profile,
-        totals={
-            name: sum(split.class_counts) if profile.object_sizes else split.records
-            for name, split in data._described().manifest.splits.items()
-        },
-        repairs=repairs_by_cause(version),
-        listed=LISTED,
-        deduped=settings.get("dedupe"),
-        is_table=settings["kind"] == "table" and not schema.files,
-        has_key=bool(schema.key),
-        originals=find_samples(version, worst[:_PICTURED_DUPLICATES]),
-        changes=changes,
-        judged=judged,
-        review=review_of(data, changes.difference if changes else None, judged),
-        searched=version.has(NEAR_DUPLICATES),
-        labels=_label_choices(schema),
-        script=markupsafe.Markup(script),
-        # By this hash, the page's policy lets that script run and no other.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-    return write_preview(output, page.encode())
+    def __init__(self, data: Dataset, predictions: str | os.PathLike[str] | None = None) -> None:
+        self.data, self.version, self._lock = data, data._version, threading.Lock()
+        self.output = re.sub(rf"/{version_name(data.version)}$", "", data.path)
+        self.catalog = Catalog(data)
+        self.items = Items(self.catalog)
+        self.catalog.add_flags(stored_flags(self.version))
+        self._judged = judge_labels(self.version, os.fspath(predictions)) if predictions else None
+        self.catalog.add_flags(disputed_flags(self._judged, data.schema) if self._judged else ())
+        self._changes: list[Changes | None] = []
 
+    def compare(self) -> Changes | None:
+        """Flag and return what has changed since the version before. It can take a while."""
+        with self._lock:
+            if not self._changes:
+                before = read_profile(self.version).previous
+                self._changes.append(
+                    changes := changes_since(self.version, before) if before else None
+                )
+                if changes and changes.difference:
+                    self.catalog.add_flags(changed_flags(changes.difference))
+        return self._changes[0]
 
-def notebook_view(data: Dataset) -> str:
-    """Return HTML with a dataset's counts, features and a few samples."""
-    each = 8 if picture_names(data.schema) else 2
-    groups = sample_groups(data, _IN_A_NOTEBOOK, each, loose=each)
-    return _templates().get_template("notebook.html").render(_overview(data), groups=groups)
+    def html(self, source: dict[str, Any], overview: str = "") -> str:
+        """Return the page. `source` has its examples or, for a server, the corrections' file."""
+        schema, items = self.data.schema, self.items
+        label = schema[schema.label] if schema.label and not schema.annotations else None
+        is_editable = label and (label.class_names is not None or not label.shape)
+        settings = {
+            "dataset": digest(self.output.encode())[-16:],
+            "total": len(self.catalog),
+            "pictures": items.pictures,
+            "media": items.media,
+            "columns": items.columns,
+            "sortable": [it for it in items.columns[:MAX_COLUMNS] if it in self.catalog.columns],
+            "label": schema.label,
+            "labels": ("several" if label.shape else "one" if schema.classes else "number")
+            if label and is_editable
+            else None,
+            "classes": list(map(str, schema.classes)),
+            "words": WORDS,
+            "hasSources": self.version.lists_files and bool(schema.as_read.images),
+            "hasEmbeddings": bool(self.version.embeddings),
+            "inUse": corrections_in_use(self.version),
+            "formula": [CODE.pattern, BEFORE_SIGN.pattern],
+        }
+        script = '"use strict";\n' + "\n".join(map(_read, _SCRIPTS))
+        return self.render(
+            "page.html",
+            mark=MARK,
+            overview=markupsafe.Markup(overview),
+            is_served="command" in source,
+            # In a script, nothing but a < could end the text.
+            settings=markupsafe.Markup(
+                msgspec.json.encode(settings | source).decode().replace("<", "\\u003c")
+            ),
+            script=markupsafe.Markup(script),
+            # By this hash, the page's policy lets that script run and no other.
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
 
+    def overview(self) -> str:
+        """Return the part of the page that has the figures."""
+        version, schema = self.version, self.data.schema
+        profile, settings = read_profile(version), recorded_settings(version)
+        stored = (settings["width"], settings["height"]) if "width" in settings else None
+        return self.render(
+            "overview.html",
+            changes=self.compare(),
+            flagged={name: len(ids) for name, ids in self.catalog.flagged.items()},
+            classes=list(enumerate(schema.classes[:_CLASSES])),
+            plot=plot_sizes(profile.original_sizes, stored)
+            if profile.original_sizes.rough
+            else None,
+            cards=[feature_card(version, name) for name in list(schema.features)[:_FEATURES]],
+            causes=rejects_by_cause(version),
+            profile=profile,
+            totals={
+                name: sum(split.class_counts) if profile.object_sizes else split.records
+                for name, split in self.data._described().manifest.splits.items()
+            },
+            repairs=by_cause(first_lines(version, ANNOTATIONS, Repair), lambda it: it.reason),
+            columns=[it for it in first_lines(version, SUSPECTS, Suspect) if it.column],
+            listed=LISTED,
+            deduped=settings.get("dedupe"),
+            is_table=settings["kind"] == "table" and not schema.files,
+            has_key=bool(schema.key),
+            judged=self._judged,
+            searched=version.has(NEAR_DUPLICATES),
+        )
 
-def _overview(data: Dataset) -> dict[str, Any]:
-    version = data._version
-    schema, (output, own) = version.schema, posixpath.split(version.path)
-    number = version_name(version.manifest.version)
-    return {
-        "name": posixpath.basename(output) if own == number else own,
-        "number": number,
-        "manifest": version.manifest,
-        "summary": data.summary,
-        "is_narrowed": data._is_narrowed,
-        "columns": [name for name in schema.features if name != schema.label][:MAX_COLUMNS],
-    }
+    def render(self, template: str, **values: Any) -> str:
+        """Fill in one of the templates."""
+        return (
+            _templates()
+            .get_template(template)
+            .render(
+                values,
+                name=posixpath.basename(self.output),
+                number=version_name(self.data.version),
+                manifest=self.version.manifest,
+                summary=self._summary,
+                is_narrowed=self.data._is_narrowed,
+            )
+        )
 
-
-def _label_choices(schema: Schema) -> list[str] | None:
-    """Return the classes to offer, or None if a correction cannot give this kind of label."""
-    label = schema[schema.label] if schema.label and not schema.annotations else None
-    is_editable = label and (label.class_names is not None or not label.shape)
-    return list(map(str, schema.classes[:_CLASSES])) if is_editable else None
+    @functools.cached_property
+    def _summary(self) -> Summary:
+        return self.data.summary
 
 
 def _read(name: str) -> str:
@@ -154,12 +180,10 @@ def _templates() -> jinja2.Environment:
         "in_bytes": in_bytes,
         "number": "{:,}".format,
         "percent": _percent,
-        "plain_key": plain_key,
         "signed": "{:+,}".format,
         "version_name": version_name,
     }
-    templates.globals["flag_words"] = FLAG_WORDS
-    templates.globals["formula"] = [CODE.pattern, BEFORE_SIGN.pattern]
+    templates.globals["flag_words"] = WORDS
     return templates
 
 

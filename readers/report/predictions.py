@@ -6,7 +6,7 @@ import math
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from recordmill.errors import DataError, UsageError
 from recordmill.formats.formulas import unguarded
+from recordmill.readers.columns import read_class_ids, read_keys
 from recordmill.readers.predictions import probabilities
-from recordmill.readers.report.lookup import Position, labelled_keys
 from recordmill.reporting.findings import result_of
 from recordmill.sources.corrections import plain_key
 from recordmill.sources.delimited import is_number
@@ -23,6 +23,7 @@ from recordmill.sources.files.column_names import find_named
 from recordmill.sources.files.label_table import LabelTable, read_named_columns
 from recordmill.storage.files import absolute, storage_for
 from recordmill.store.profile import counts_of
+from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 from recordmill.text import counted, folded, printable, quoted, some
 
@@ -39,7 +40,6 @@ class Disputed(NamedTuple):
     """An example whose label is not the class that the model predicts."""
 
     key: str
-    position: Position
     label: int
     predicted: int
     score: float
@@ -98,7 +98,7 @@ def judge_labels(version: Version, path: str) -> Judged:
     rows = _rows_by_key(table, column)
     scores = _scores(table, column, list(map(str, schema.classes)), empty)
     confusions, disputed = Counter[tuple[int, int]](), []
-    for key, position, label in labelled_keys(version):
+    for key, label in _labelled_keys(version):
         if (row := rows.pop(plain_key(key), None)) is None:
             continue
         predicted, best = int(scores.predicted[row]), float(scores.best[row])
@@ -106,10 +106,10 @@ def judge_labels(version: Version, path: str) -> Judged:
         if predicted != label:
             margin = best - (0 if scores.by_class is None else scores.by_class[row, label])
             disputed.append(
-                Disputed(key, position, label, predicted, best, 0 if math.isnan(best) else margin)
+                Disputed(key, label, predicted, best, 0 if math.isnan(best) else margin)
             )
     if not confusions:
-        usual = next((key for key, *_ in labelled_keys(version)), "")
+        usual = next((key for key, _ in _labelled_keys(version)), "")
         raise DataError(
             f"{table.where}: found the keys {some(map(quoted, rows), 2)}, expected "
             f"those of labelled examples, such as {quoted(usual)}."
@@ -118,6 +118,13 @@ def judge_labels(version: Version, path: str) -> Judged:
         message = "%s has %s whose key matches no labelled example (%s)."
         _LOG.warning(message, table.where, counted(len(rows), "row"), some(rows, 3))
     return Judged(confusions, sorted(disputed, key=lambda it: -it.margin), len(rows))
+
+
+def _labelled_keys(version: Version) -> Iterator[tuple[str, int]]:
+    """Yield every example that has a class: its key or else its place, and the class's id."""
+    for name in (name for name, split in version.manifest.splits.items() if split.labelled):
+        split = SplitReader(version, name), version.schema
+        yield from zip(read_keys(*split), (it[0] for it in read_class_ids(*split)), strict=True)
 
 
 def _key_column(table: LabelTable, name: str | None) -> int:

@@ -92,7 +92,8 @@ class Annotator:
                 if placed and self._has_masks and draws:
                     masks.append(_drawn(placer, each, frame, found.origin.key))
                 if repairs:
-                    repaired.append(Repaired(found.origin.key, each.where, each.name, repairs))
+                    box = placer.nearest_box(each, frame)
+                    repaired.append(Repaired(found.origin.key, each.where, each.name, repairs, box))
                     misfits += is_misfit(each, frame, repairs)
         size = pixels.width, pixels.height
         stored = StoredTargets(*size, objects, repaired, doubtful, masks, misfits=misfits)

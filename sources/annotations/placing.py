@@ -134,6 +134,13 @@ class Placer:
         points = self._keypoints(found.keypoints, frame, repairs) if found.keypoints else {}
         return PlacedObject(found, (y1, x1, y2, x2), points), repairs
 
+    def nearest_box(self, found: Object, frame: Frame) -> list[float]:
+        """Return where to point at an object, even if it lies outside the stored image."""
+        corners = np.nan_to_num(np.array(found.box, float)).reshape(2, 2).T
+        xs, ys = np.sort(np.clip(frame.upright(*corners), 0, 1)).tolist()
+        (x1, x2, _), (y1, y2, _) = self._x.span(*xs), self._y.span(*ys)
+        return [round(min(max(it, 0), 1), 4) for it in (y1, x1, y2, x2)]
+
     def draw(self, found: Object, frame: Frame) -> bytes:
         """Return an object's mask as a PNG. Raises BadInputError."""
         across, down, what = self.across, self.down, "its RLE is for an image"

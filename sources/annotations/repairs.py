@@ -73,17 +73,20 @@ class Repaired(NamedTuple):
     where: str
     name: str
     repairs: Sequence[Repair]
+    box: Sequence[float] = ()
+    """Where in the stored image an object is or, if it was dropped, would be."""
 
 
 def account_for(repaired: Mapping[str, Sequence[Repaired]], scratch: str) -> Iterator[Finding]:
     """Yield some images' lines of annotations.jsonl, their warnings, and how many were mended."""
     lines, keys = [], sorted(filter(repaired.get, repaired), key=natural_order)
     for key in keys:
-        for file, where, name, repairs in repaired[key]:
+        for file, where, name, repairs, box in repaired[key]:
             for repair in repairs:
                 outcome, reason = "dropped" if repair.drops else "mended", _REASONS[repair]
                 line = {"key": key, "file": file, "where": where, "class": name, "outcome": outcome}
-                lines.append(msgspec.json.encode(line | {"cause": repair.value, "reason": reason}))
+                line |= {"cause": repair.value, "reason": reason}
+                lines.append(msgspec.json.encode({**line, "box": box} if box else line))
                 done = "dropped" if repair.drops else "repaired"
                 yield CountedWarning(
                     f"Annotations {done} because {reason}", f"{file} {where}".strip()

@@ -15,6 +15,7 @@ from recordmill.features.kinds import file_codec
 from recordmill.formats.lists import Mask, values_of, with_columns
 from recordmill.reporting.findings import Code, CountedWarning, Finding, OriginalSize
 from recordmill.reporting.stats import Merged, Stats
+from recordmill.schemas.manifest import label_text
 from recordmill.schemas.schema import Schema
 from recordmill.sources.base import S, SourceReader
 from recordmill.sources.corrections import Parse
@@ -65,7 +66,7 @@ class FileReader(SourceReader[S]):
         if self.corrections.rows:
             sizes = values_of(files["size"])
             digests = read_digests(files, np.array(self.corrections.may_concern(keys, sizes), bool))
-            found = zip(keys, values_of(digests), sizes, strict=True)
+            found = zip(keys, values_of(digests), sizes, map(label_text, labels), strict=True)
             yield from self.corrections.follow(Corrected(*each) for each in found if each[1])
         labels, stays = yield from self.corrections.apply(keys, labels, parse, self.context.scratch)
         return with_columns(files, label=encode_labels(labels)).filter(pa.array(stays, pa.bool_()))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from recordmill.readers.diff import diff
     from recordmill.readers.history import history
     from recordmill.readers.preprocessor import Preprocessor
-    from recordmill.readers.report.page import report
+    from recordmill.readers.report.saving import report
     from recordmill.readers.split import Split
     from recordmill.readers.verification import verify
     from recordmill.schemas.arrays import Arrays, Records
@@ -99,7 +99,7 @@ _HOMES = {
     "load": "pipelines.loading",
     "open": "readers.dataset",
     "prune": "store.pruning",
-    "report": "readers.report.page",
+    "report": "readers.report.saving",
     "tag": "store.tags",
     "verify": "readers.verification",
 }

@@ -78,8 +78,8 @@ def test_a_flag_that_the_help_leaves_out_is_still_taken(run):
 @pytest.mark.parametrize(("output", "labels"), [("my 'set' $HOME", "folder"), ("./-odd", "none")])
 def test_a_build_ends_with_steps_that_work(run, output, labels):
     built = run(f"images photos {shlex.quote(output)} --size 8 --labels {labels}")
-    *_, report, load = built.splitlines()
-    assert run(report.strip().removeprefix("recordmill ")) == "Wrote report.html\n"
+    *_, view, load = built.splitlines()
+    assert run(view.replace("  recordmill view", "report")) == "Wrote report.html\n"
     batch = next(iter(eval(load, {"recordmill": recordmill})))
     assert batch[0 if labels == "folder" else "image"].shape == (4, 8, 8, 3)
 
@@ -87,7 +87,7 @@ def test_a_build_ends_with_steps_that_work(run, output, labels):
 def test_the_next_step_suits_the_script_and_a_dry_run(run, monkeypatch):
     assert run("images photos out --dry-run").endswith("To build it, leave out --dry-run.\n")
     monkeypatch.setenv("RECORDMILL_COMMAND", "./run_local.sh")
-    assert "\n  ./run_local.sh report out\n" in run("images photos out")
+    assert "\n  ./run_local.sh view out\n" in run("images photos out")
 
 
 def test_run_takes_a_dataset_or_a_version_and_builds_into_that_folder(run):

@@ -111,11 +111,18 @@ def gs_port(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """Chromium, without a network."""
-    offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+def browser(request):
+    """Chromium or, as a parameter, Firefox. Neither has a network."""
+    offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=installing.chromium(), args=offline)
+        if getattr(request, "param", None) == "firefox":
+            yield playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=installing.firefox(),
+                firefox_user_prefs={"network.dns.disabled": True},
+            )
+        else:
+            yield playwright.chromium.launch(executable_path=installing.chromium(), args=offline)
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ PRISM = "github.com/apache/beam/sdks/v2/go/cmd/prism@v2.78.0"
 _PROGRAMS = {
     "Chromium": ["chromium", "chromium-browser", "google-chrome"],
     "conda": ["micromamba", "mamba", "conda"],
+    "Firefox": ["firefox-esr", "firefox"],
     "fish": ["fish"],
     "Go": ["go"],
     "Java 17": ["java"],
@@ -27,7 +28,7 @@ _NEEDS = {
     "test_completion.py": ["fish", "zsh"],
     "test_documented_code.py": ["conda"],
     "test_object_storage.py": ["conda"],
-    "test_report_in_chromium.py": ["Chromium"],
+    "test_page_in_browsers.py": ["Chromium", "Firefox"],
     "test_runners.py": ["conda", "Go", "Java 17", "Maven"],
     "test_site.py": ["Chromium"],
     "test_stores.py": ["conda"],
@@ -131,6 +132,11 @@ def prism():
 def chromium():
     """Return the path of the browser, which is the system's to install."""
     return _program("Chromium")
+
+
+def firefox():
+    """Likewise."""
+    return _program("Firefox")
 
 
 def job_server(runner, main):

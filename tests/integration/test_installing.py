@@ -74,7 +74,7 @@ def test_only_load_and_augmenting_need_tensorflow(pets, tmp_path):
 
 @pytest.mark.parametrize("processes", ["0", "1"])
 def test_missing_programs_are_named_before_any_test_runs(processes, tmp_path):
-    files = [f"tests/integration/test_{name}.py" for name in ("report_in_chromium", "runners")]
+    files = [f"tests/integration/test_{name}.py" for name in ("page_in_browsers", "runners")]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "--numprocesses", processes, *files],
         cwd=installing.ROOT,

@@ -33,6 +33,7 @@ from recordmill.readers.overlay import class_color
 from recordmill.readers.snippet import reading_snippet
 from recordmill.schemas.read_options import BoxFormat
 from recordmill.store.versions import open_version
+from report_support import examples_in, pixels_in
 from support import assert_alike, assert_same, tf_read
 
 
@@ -242,7 +243,9 @@ def test_the_report_shows_sizes_and_what_was_mended(tmp_path):
         "</td> <", "</td><"
     )
     assert "Repaired because the box reaches outside its image" in section
-    assert section.count("data:image/jpeg") == 1
+    (example,) = examples_in(page)
+    assert [it["box"] for it in example["flags"]] == [[0, 0, round(50 / 60, 4), 1]]
+    assert pixels_in(example["media"]["layer"]).any()
 
 
 @pytest.mark.parametrize("command", [["verify"], ["head", "--image", "a.png"], ["report"]])

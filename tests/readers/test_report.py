@@ -1,6 +1,4 @@
-import base64
 import html
-import io
 import json
 import re
 import shutil
@@ -8,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import recordmill
 from kinds_support import TABLE
 from night_support import Nights, photo
 from recordmill.cli.main import main
-from recordmill.readers.report import rejects
-from report_support import MARKUP, SHOWN, build_untidy
+from recordmill.readers.report import rejects, saving
+from report_support import MARKUP, SHOWN, build_untidy, examples_in, pixels_in
 from support import noise, npz, rows, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -40,15 +37,14 @@ def text(markup):
 
 
 def pictures(markup):
-    found = re.findall('<img src="data:image/[a-z]+;base64,([^"]*)"', markup)
-    return [np.asarray(Image.open(io.BytesIO(base64.b64decode(each)))) for each in found]
+    return list(map(pixels_in, re.findall('src="(data:image/[^"]*)"', markup)))
 
 
-def test_samples_are_under_their_class(untidy, page):
-    _, red, cat = section(page(untidy), "samples").split("<h3>")
-    assert text(red).startswith(f"{SHOWN} 3 ")
-    assert [each.mean((0, 1)).round(-1).tolist() for each in pictures(red)] == [[250, 0, 0]] * 3
-    assert (text(cat).split()[:2], len(pictures(cat))) == (["cat", "28"], 28)
+def test_every_example_is_there_with_its_class(untidy, page):
+    found = examples_in(page(untidy))
+    assert {it["key"] for it in found} == set(recordmill.open(untidy)["train+test"]["key"])
+    reds = [pixels_in(it["media"]["picture0"]) for it in found if it["label"] == MARKUP]
+    assert [each.mean((0, 1)).tolist() for each in reds] == [[255, 0, 0]] * 3
 
 
 def test_what_the_page_says_of_photos(untidy, page):
@@ -88,7 +84,7 @@ def test_a_column_has_a_histogram_and_a_count_of_gaps(table, page):
     assert text(cards["age"]).endswith("0.25 14.75 mean 7.441 std 4.292 9 missing (15.0%)")
     assert "w0 12 w1 12 w2 12 w3 12 12 missing (20.0%)" in text(cards["a"])
     assert "2020-01-01 2020-01-28" in text(cards["born"])
-    assert text(section(found, "samples")).count("(été)") == 4
+    assert len(examples_in(found)) == 60
 
 
 def test_copies_of_rows_are_named_up_to_a_limit(table, page, tmp_path):
@@ -107,11 +103,13 @@ def test_rejects_are_grouped_by_cause(table, page):
     assert "And 15 more like these. t.csv:47 " in said
 
 
-def test_a_rare_class_of_sorted_arrays_is_found(arrays, page):
+def test_a_rare_class_of_sorted_arrays_is_found(arrays, page, monkeypatch):
+    monkeypatch.setattr(saving, "_MOST_PICTURES", 41)
     labels = np.repeat([0, 1], [3000, 1])
     pixels = np.broadcast_to(200 * labels[:, None, None], (3001, 4, 4)).astype(np.uint8)
     data = arrays(npz(x=pixels, y=labels), "a.npz", label="y").data
-    assert [int(each.max()) for each in pictures(page(data.path))] == [0] * 40 + [200]
+    found = (pixels_in(it["media"]["picture0"]).max() for it in examples_in(page(data.path)))
+    assert sorted(found) == [0] * 40 + [200]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +151,7 @@ def test_photos_with_numbers_long_names_and_broken_copies(tmp_path, page, monkey
     nights.run(recordmill.Images(nights.source, labels=labels), val_ratio=0)
     found = page(nights.output)
     assert "label float32 0.5 3.5 mean 2 std 1.118" in text(section(found, "features"))
-    assert "<figcaption>3.jpg<" in found
+    assert {it["key"]: it["label"] for it in examples_in(found)}[names[3]] == "3.5"
     assert "No two inputs are identical" in found
 
 
@@ -204,7 +202,7 @@ def test_a_damaged_dataset_has_no_report(version, page):
 def test_a_notebook_shows_a_dataset_and_keeps_its_own_style(untidy):
     style, shown = recordmill.open(untidy)._repr_html_().split("</style>")
     assert text(shown).startswith("pets v0002 train 29 test 2 classes 2")
-    assert (len(pictures(shown)), MARKUP[:10] in shown) == (11, False)
+    assert (len(pictures(shown)), MARKUP[:10] in shown) == (24, False)
     selectors = re.findall(r"^(.*?) \{", style, re.MULTILINE)
     assert selectors
     assert all(s.strip().startswith(".recordmill") for each in selectors for s in each.split(","))

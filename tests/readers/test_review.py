@@ -1,7 +1,6 @@
 """The parts of the report in which a person reviews examples. A browser test uses them."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,10 @@ from PIL import Image
 import recordmill
 from cleaning_support import copy_of, jpeg, scene, scenes
 from recordmill.errors import DataError, UsageError
-from recordmill.readers.report import samples
+from recordmill.readers.report.items import Room, picture_file
 from recordmill.readers.report.predictions import judge_labels
 from recordmill.store.versions import open_version
+from report_support import examples_in
 from row_support import build_here
 from support import noise, npz, rows, write
 
@@ -33,11 +33,10 @@ def dataset(tmp_path_factory):
     return build_here(source, folder / "out")
 
 
-def cards(page, section):
-    """Return the key and flag of each card that has a picture."""
-    markup = re.search(f'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
-    found = map(json.loads, re.findall(r"data-card='([^']*)'[^>]*>\s*<img", markup))
-    return [(it["key"], it["flag"]) for it in found]
+def flagged(page, flag):
+    """Return the keys of the examples that have a flag and a picture."""
+    found = (it for it in examples_in(page) if it["media"]["picture0"])
+    return sorted(it["key"] for it in found if flag in [each["name"] for each in it["flags"]])
 
 
 def page_of(dataset, folder, **settings):
@@ -48,14 +47,14 @@ def table_of(header, cells):
     return header + "\n" + "".join(f"{key},{cells(dog)}\n" for key, dog in DOG.items())
 
 
-def test_each_kind_of_card_has_its_picture(dataset, tmp_path):
+def test_each_kind_of_flag_finds_its_example(dataset, tmp_path):
     write(tmp_path, {"p.csv": table_of("key,cat,dog", lambda it: f"{1 - it},{it}")})
     page = page_of(dataset, tmp_path, predictions=tmp_path / "p.csv")
-    assert [key for key, _ in cards(page, "near-duplicates")] == ["cat/0.jpg", "cat/copy.jpg"]
-    assert cards(page, "suspects") == [("dog/black.jpg", "blank")]
-    assert [key for key, _ in cards(page, "predictions")] == ["dog/3.jpg", "cat/2.jpg"]
-    added = [("cat/copy.jpg", "added"), ("dog/black.jpg", "added")]
-    assert cards(page, "changes") == [*added, ("dog/4.jpg", "relabelled")]
+    assert flagged(page, "near_duplicate") == ["cat/0.jpg", "cat/copy.jpg"]
+    assert flagged(page, "blank") == ["dog/black.jpg"]
+    assert flagged(page, "disputed") == ["cat/2.jpg", "dog/3.jpg"]
+    assert flagged(page, "added") == ["cat/copy.jpg", "dog/black.jpg"]
+    assert flagged(page, "relabelled") == ["dog/4.jpg"]
     assert "The model agrees with 50.0% of 4 labels" in page
     assert "the model says cat (0.95)" in page
 
@@ -66,13 +65,12 @@ def test_arrays_without_keys_are_found_by_their_images(tmp_path):
     )
     source = recordmill.Arrays(write(tmp_path / "in", {"a.npz": npz(x=images)}), image="x")
     page = page_of(build_here(source, tmp_path / "out"), tmp_path)
-    assert [key for key, _ in cards(page, "near-duplicates")] == ["a.npz:3", "a.npz:9"]
+    assert flagged(page, "near_duplicate") == ["a.npz:3", "a.npz:9"]
 
 
 def test_a_picture_is_made_smaller_until_it_fits():
     for room in 500, 20_000:
-        url = samples._thumbnail(noise(600, 600, 4), samples._Room(352, room, 0)).url
-        assert room / 2 < len(url) * 3 / 4 < room + 30
+        assert room / 2 < len(picture_file(noise(600, 600, 4), Room(352, room))) <= room
 
 
 @pytest.mark.parametrize(
@@ -118,7 +116,8 @@ def test_predictions_for_rows(tmp_path, caplog):
     judged = judge_labels(open_version(data), str(source / "p.csv"))
     assert ([it.key for it in judged.disputed], judged.matrix()) == (["2"], {0: [0, 1], 1: [0, 1]})
     assert "has 1 row whose key matches no labelled example (99)" in caplog.text
-    assert "size: 0.5" in page_of(data, tmp_path, predictions=source / "p.csv")
+    found = examples_in(page_of(data, tmp_path, predictions=source / "p.csv"))
+    assert [(it["key"], it["cells"]) for it in found if it["flags"]] == [("2", [0.5])]
     data = build_here(recordmill.Table(source / "t.csv", label="size"), tmp_path / "b")
     with pytest.raises(UsageError, match="examples have one class each"):
         page_of(data, tmp_path, predictions=source / "p.csv")

@@ -9,6 +9,7 @@ import pytest
 import recordmill
 from recordmill import DataError, UsageError
 from recordmill.store.shard_reader import ShardReader
+from report_support import examples_in
 from support import tf_read, write
 
 pytestmark = pytest.mark.usefixtures("in_sequence", "here")
@@ -130,8 +131,7 @@ def test_every_reader_takes_every_kind_of_choice(people, run):
         assert pq.read_table(path)["id"].to_pylist() == opened["train"]["id"].tolist() == expected
         page = Path(recordmill.report(given, **choice)).read_text()
         assert "5 examples, built on" in page
-        shown = [it["id"] for it in ROWS if f"<td>{it['score']}</td>" in page]
-        assert len(shown) == len({*shown} & {*expected}) == 4
+        assert [int(it["key"]) for it in examples_in(page)] == expected
     choice = "--split", "train[:5]", "--where", condition
     shown = json.loads(run("head", people, *choice, "--json")[0])["examples"]
     assert [it["id"] for it in shown] == expected

@@ -1,7 +1,5 @@
 """Recordings as a source."""
 
-import base64
-import re
 import sys
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import tensorflow as tf
 
 import recordmill
 from recordmill import Audio, DataError, SchemaError, UsageError
+from report_support import examples_in, file_in
 from support import assert_alike, assert_same, recording, tf_read, tone
 
 IN_ORDER = {"val_ratio": 0, "shuffle": False}
@@ -75,8 +74,8 @@ def test_the_report_and_exports_hold_the_sound(project, tmp_path):
     data = project.build(Audio, MONO, labels="folder", duration=0.1, **IN_ORDER).data
     wavs = [record["audio"][0] for record in tf_read(data.path, "train")]
     page = Path(recordmill.report(data, tmp_path / "r.html")).read_text()
-    assert list(map(base64.b64decode, re.findall('<audio.*;base64,(.*?)"', page))) == wavs
-    assert page.count("<img") == 2
+    media = [it["media"] for it in examples_in(page)]
+    assert [file_in(it["sound0"]) for it in media if it["picture0"]] == wavs
     recordmill.export(data, tmp_path / "wav", to="audio")
     assert [path.read_bytes() for path in sorted(tmp_path.glob("wav/train/hum/*.wav"))] == wavs
     recordmill.export(data, tmp_path / "npz", to="npz")
