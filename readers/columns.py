@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 INDEXED = ("key", "file", "line", "class_ids", "fold", VALUE)
 """The columns of the index that `indexed_columns` reads."""
+SOURCE_KEYS = ("key", "given_key", "part")
+"""Those that `source_keys` reads."""
 
 
 def column_names(schema: Schema) -> dict[str, str]:
@@ -94,6 +96,15 @@ def indexed_columns(index: pa.RecordBatch, schema: Schema) -> dict[str, pa.Array
         for name, it in found.items()
         if not it.null_count and (name != schema.key or _is_typed(it, name, schema))
     }
+
+
+def source_keys(keys: pa.Array, index: Mapping[str, pa.Array]) -> pa.Array:
+    """Return the keys that some examples had before any function, which corrections name."""
+    import pyarrow.compute as pc
+
+    if found := index.get("key") or index.get("given_key"):
+        return found
+    return pc.replace_substring_regex(keys, r"#\d+$", "") if "part" in index else keys  # Of dates.
 
 
 def matching(reader: SplitReader, condition: Condition) -> Mask:

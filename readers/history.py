@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 from recordmill.formats.draws import Hashes, draw
 from recordmill.formats.lists import Mask, columns_of, mask_of
 from recordmill.readers.cells import class_ids, label_and_key
-from recordmill.readers.columns import INDEXED, indexed_columns, read_columns
+from recordmill.readers.columns import (
+    INDEXED,
+    SOURCE_KEYS,
+    indexed_columns,
+    read_columns,
+    source_keys,
+)
 from recordmill.readers.split import Split
 from recordmill.readers.values import read_examples
 from recordmill.schemas.manifest import FileInfo, label_text
@@ -28,7 +34,7 @@ from recordmill.store.tags import read_tags
 from recordmill.store.versions import Version, all_versions, output_of
 
 _LINKS = "group", "inputs_hash"
-_COLUMNS = (*INDEXED, "id", "content", "key_hash", "name_hash", "split", "part", *_LINKS)
+_COLUMNS = (*INDEXED, "id", "content", "key_hash", "name_hash", "split", *SOURCE_KEYS, *_LINKS)
 
 
 class Listing(NamedTuple):
@@ -50,11 +56,9 @@ class Listing(NamedTuple):
     @property
     def names(self) -> list[pa.Array]:
         """Each example's key as text, and the source's, which a function may have changed."""
-        found = self.features.get("key"), self.columns.get("key")
-        names = [it.cast(pa.string()) for it in found if it is not None]
-        if len(names) == 1 and "part" in self.columns:
-            names.append(pc.replace_substring_regex(names[0], r"#\d+$", ""))
-        return names
+        found = self.features.get("key") or self.columns.get("key")
+        keys = [found.cast(pa.string())] if found else []
+        return keys + [source_keys(it, self.columns) for it in keys if "part" in self.columns]
 
     @property
     def links(self) -> Hashes:

@@ -13,13 +13,12 @@ from recordmill.formats.draws import Hashes
 from recordmill.formats.lists import items, rows_of
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.class_changes import class_key
-from recordmill.schemas.manifest import label_text
 from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
 from recordmill.sources.link_stats import LinkStats
 from recordmill.sources.origin import Origin
 from recordmill.sources.row_links import Hints, link_rows
-from recordmill.store.corrections import Corrected
+from recordmill.store.corrections import Corrected, label_cell
 
 
 class ExampleBatch(NamedTuple):
@@ -62,7 +61,7 @@ def index_rows(
         if corrections.rows:  # Even a key may be only the number of a row.
             given = columns[str(schema.label)].to_pylist() if corrected else [None] * len(keys)
             examples = (
-                Corrected(key, f"{id_:x}", label=None if isinstance(it, bytes) else label_text(it))
+                Corrected(key, f"{id_:x}", label=label_cell(it))
                 for key, id_, it in zip(keys, ids.tolist(), given, strict=True)
             )
             yield from corrections.follow(examples, by_line=True)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,15 @@ class Corrected(msgspec.Struct, frozen=True, omit_defaults=True):
     """That of its file."""
     label: str | None = None
     """The source's."""
+
+
+def label_cell(label: object) -> str | None:
+    """Return a label as a correction would spell it."""
+    if not isinstance(label, list | tuple):
+        return None if isinstance(label, bytes | None) else str(label)
+    names = list(map(str, label))
+    is_plain = not any(re.search(r"[;,]|^\[", it) for it in names)
+    return ";".join(names) if is_plain else msgspec.json.encode(names).decode()
 
 
 def corrected_part(examples: Sequence[Corrected]) -> Part:

@@ -54,6 +54,7 @@ COLUMNS = (
     *("image_hash", "image_key"),  # To name the image of a row.
     VALUE,  # For conditions.
     *("input", "part", "result_hash", "refusal", BESIDE),  # To reuse a function's results.
+    "given_key",  # Of the row that a function was given.
     *("embedded", "embedding"),  # In the files of embeddings, which are such tables too.
 )
 _GROUP_ROWS = 2**17

@@ -40,7 +40,7 @@ _OF_THE_LABEL = ("task", "label_separator")
 _OF_TEXT = ("delimiter", "quote", "header", "skip_rows", "text_encoding")
 OF_CELLS = (*_OF_TEXT, "decimal", "date_order", "sheet")
 _GUESSED = (*_OF_FILES, *_OF_THE_LABEL, *OF_CELLS, "val_ratio", "test_ratio")
-_CLEANING = ("corrections", "dedupe", "near_duplicates", "min_size", "label_pattern")
+_CLEANING = ("corrections", "dedupe", "near_duplicates", "min_size", "label_pattern", "embed")
 _CLEANING_BY_NAME = ("drop", "map", "default", "drop_class", "map_class")
 
 

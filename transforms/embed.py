@@ -72,7 +72,9 @@ def embed_shard(
 ) -> Iterator[Any]:
     """Write the embeddings of a shard's first image feature, and yield their sums."""
     if not described.schema.images:
-        raise UsageError("--embed needs examples that have an image.")
+        raise UsageError(
+            "--embed needs examples that have an image. For arrays, pass --image NAME."
+        )
     reader = _reader(shard, context, described)
     hashes = draw_each(0, model.digest, _image_digests(reader))
     vectors = dict(_earlier_vectors(hashes, context))

@@ -168,6 +168,8 @@ def convert_results(
         np.arange(len(index)),
         {it for it in index.names() if not it.startswith(BESIDE)} - _OF_THE_INPUT,
     )
+    if f"{VALUE}key" in index:
+        beside["given_key"] = index.column(f"{VALUE}key").cast(pa.string())
     rows = rows.with_columns(result_hash=hashes, **beside).select()
     context = context._replace(schema=schema)
     yield (

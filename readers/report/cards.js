@@ -35,8 +35,8 @@ function player(item, name) {
 
 // The label as it will be, after what it replaces.
 function labelView(item) {
-  const [label, isChanged] = [labelOf(item).replaceAll(";", ", "), labelOf(item) !== item.label];
-  return make("span", { className: "label" }, isChanged && make("s", {}, printable(item.label.replaceAll(";", ", "))), make("b", { className: isChanged ? "changed" : "" }, printable(label)));
+  const [label, isChanged] = [labelOf(item), labelOf(item) !== item.label];
+  return make("span", { className: "label" }, isChanged && make("s", {}, labelText(item.label)), make("b", { className: isChanged ? "changed" : "" }, labelText(label)));
 }
 
 function flagView(item, preferred) {

@@ -14,7 +14,14 @@ import pyarrow.compute as pc
 from recordmill.errors import UsageError
 from recordmill.formats.lists import Mask, columns_of, is_list, lengths, mask_of
 from recordmill.formats.ranges import Positions, running_total
-from recordmill.readers.columns import INDEXED, matching, read_class_ids, read_columns
+from recordmill.readers.columns import (
+    INDEXED,
+    SOURCE_KEYS,
+    matching,
+    read_class_ids,
+    read_columns,
+    source_keys,
+)
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.embeddings import read_embeddings, similarities
 from recordmill.readers.report.flags import Flag
@@ -63,8 +70,11 @@ class Catalog:
         """The ids that have each flag, the highest score first."""
         self._class_ids = self.classes.flatten().to_numpy()
         self._owners = np.repeat(np.arange(len(self), dtype=np.int32), lengths(self.classes))
-        self._matching = functools.lru_cache(2)(self._matching_now)
-        self._order = functools.lru_cache(2)(self._order_now)
+        # Caches of its own methods would keep the version in use until the next garbage collection.
+        self._matching = functools.lru_cache(2)(
+            functools.partial(_matching, self.reader, self.keys)
+        )
+        self._sorted = functools.lru_cache(2)(functools.partial(_sorted, self.reader))
 
     def __len__(self) -> int:
         return len(self.reader)
@@ -170,17 +180,7 @@ class Catalog:
             else np.full(len(self), False)
         )
 
-    def _matching_now(self, search: str, where: str) -> Mask:
-        found = np.full(len(self), True)
-        if search:
-            found &= mask_of(pc.match_substring(self.keys, search, ignore_case=True))
-        if where:
-            from recordmill.readers.conditions import Condition
-
-            found &= matching(self.reader, Condition(where))
-        return found
-
-    def _order_now(self, sort: str, like: int | None) -> Positions | None:
+    def _order(self, sort: str, like: int | None) -> Positions | None:
         name = sort if sort in self.columns else sort.removeprefix("-")
         if like is not None:
             (own,) = read_embeddings(self.reader.select(np.array([like]), "an example"))
@@ -188,30 +188,20 @@ class Catalog:
         if name in self.flagged:
             first = self.flagged[name][:: -1 if name != sort else 1]
             return np.append(first, np.delete(np.arange(len(self)), first))
-        if not name:
-            return None
-        if name not in ("key", *self.columns):
+        if name not in ("", "key", *self.columns):
             raise UsageError(f"There is no column {name!r} to sort by.")
-        shards = list(self.reader.by_shard())
-        column = pa.chunked_array(
-            [it[name] for _, part in shards for it in read_columns(part, [name])]
-        )
-        ids = np.concatenate([places for places, _ in shards])
-        way = "ascending" if name == sort else "descending"
-        return np.asarray(ids.take(pc.array_sort_indices(column, way)))
+        return self._sorted(name, name != sort) if name and len(self) else None
 
     def _listed(self, part: SplitReader) -> tuple[pa.Array, pa.Array, pa.Array]:
         """Return the keys, the keys in the source and the class ids of records of one shard."""
         schema, version = self.schema, part.version
-        index = shard_index(version, part.shards[0].info, INDEXED)
+        index = shard_index(version, part.shards[0].info, (*INDEXED, *SOURCE_KEYS))
         known = columns_of(index.take(part.numbers)) if index else {}
         keys = pa.concat_arrays([it["key"] for it in read_columns(part, ["key"], index)]).cast(
             pa.string()
         )
         if keys.null_count:  # Older formats do not list the lines of rows.
             keys = pa.array("{}[{}]".format(*part.place(it)) for it in range(len(part)))
-        # A correction names what a function was given, and not one of its results.
-        of_source = pc.replace_substring_regex(keys, r"#\d+$", "") if schema.transformed else keys
         ids, label = known.get("class_ids"), schema.features.get(str(schema.label))
         if not (label and schema.classes and version.split(part.place(0)[0]).labelled):
             ids = pa.ListArray.from_arrays(
@@ -225,4 +215,22 @@ class Catalog:
             )
         elif not is_list(ids):
             ids = pa.ListArray.from_arrays(np.arange(len(part) + 1, dtype=np.int32), ids)
-        return keys, known.get("key", of_source), ids.cast(pa.list_(pa.int32()))
+        return keys, source_keys(keys, known), ids.cast(pa.list_(pa.int32()))
+
+
+def _matching(reader: SplitReader, keys: pa.Array, search: str, where: str) -> Mask:
+    found = np.full(len(reader), True)
+    if search:
+        found &= mask_of(pc.match_substring(keys, search, ignore_case=True))
+    if where:
+        from recordmill.readers.conditions import Condition
+
+        found &= matching(reader, Condition(where))
+    return found
+
+
+def _sorted(reader: SplitReader, name: str, descends: bool) -> Positions:
+    ids, parts = zip(*reader.by_shard(), strict=True)
+    column = pa.chunked_array([it[name] for part in parts for it in read_columns(part, [name])])
+    order = pc.array_sort_indices(column, "descending" if descends else "ascending")
+    return np.asarray(np.concatenate(ids).take(order))

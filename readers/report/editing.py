@@ -53,6 +53,10 @@ class CorrectionsFile:
                 f"{printable(self.path)} is not a CSV file of only key, label and exclude, so "
                 "saving it would lose something. Name another with --corrections."
             )
+        # A file from earlier must not undo what the builds have used meanwhile.
+        missing = [it for it in self._first if it.key not in self.rows()]
+        if missing and last not in (None, self.path):
+            self.change({key: Change(label, exclude) for key, label, exclude in missing})
 
     def rows(self) -> dict[str, Correction]:
         """Return the corrections by key. Until there is a file, they are the version's."""

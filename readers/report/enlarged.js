@@ -106,5 +106,10 @@ enlarged.element.onclose = () => {
   if (enlarged.element.open) return;
   enlarged.item = null;
   byId("enlarged-media").replaceChildren();
-  grid.element.focus();
+  refocus();
 };
+
+// A dialog says late that it has closed. By then the user may be typing elsewhere.
+function refocus() {
+  if (!document.activeElement.closest("#filters, #picker[open]")) (enlarged.element.open ? enlarged.element : grid.element).focus();
+}

@@ -17,7 +17,7 @@ from recordmill.readers.report.catalog import Catalog
 from recordmill.readers.values import Example, ExampleColumns
 from recordmill.schemas.features import Feature
 from recordmill.sources.corrections import plain_key
-from recordmill.store.corrections import parse_corrected
+from recordmill.store.corrections import label_cell, parse_corrected
 from recordmill.store.layout import CORRECTED
 from recordmill.text import shortened
 
@@ -103,13 +103,16 @@ class Items:
             if schema.label and not schema.classes
             else None
         )
+        is_list = bool(schema.label and schema[label].shape)
         return {
             "id": id_,
             "key": str(catalog.keys[id_]),
             "target": target,
             "split": catalog.split_of(id_),
             "isLabelled": label in example,
-            "label": ";".join(classes) if number is None else str(number),
+            "label": (label_cell(classes) if is_list else "".join(classes))
+            if number is None
+            else str(number),
             "sourceLabel": self._source_labels.get(target),
             "classes": classes,
             "colors": ["#" + bytes(class_color(it)).hex() for it in ids if schema.annotations],

@@ -5,7 +5,10 @@ let saving = Promise.resolve();
 
 const correctionOf = (item) => corrections.get(item.target) ?? UNMARKED;
 const sourceLabelOf = (item) => (inUse.get(item.target)?.label ? (item.sourceLabel ?? "?") : item.label);
-const labelOf = (item) => correctionOf(item).label || sourceLabelOf(item);
+// Once it is applied, a label is shown as it was stored, which a function or --map-class may change.
+const labelOf = (item) => (correctionOf(item).label === (inUse.get(item.target)?.label ?? "") ? item.label : correctionOf(item).label || sourceLabelOf(item));
+const classesIn = (label) => (label.startsWith('["') ? JSON.parse(label) : label.split(/[;,]/).map((it) => it.trim()).filter(Boolean));
+const labelText = (label) => printable(settings.labels === "several" || HAS_LAYER ? classesIn(label).join(", ") : label);
 const canRelabel = (item) => Boolean(settings.labels) && item.isLabelled;
 
 // Changes are saved one after another, and each is worked out from what the one before left.
@@ -46,19 +49,22 @@ function relabel(items, labelFor) {
   });
 }
 
-// An example with several classes gains one, or loses it if it has others.
-function withClass(item, name) {
-  if (settings.labels !== "several") return name;
-  const { label } = correctionOf(item);
-  const now = label.startsWith("[") ? JSON.parse(label) : labelOf(item) === item.label ? item.classes : labelOf(item).split(";");
-  const names = now.includes(name) && now.length > 1 ? now.filter((it) => it !== name) : [...new Set([...now, name])];
-  return names.some((it) => /[;,]|^\[/.test(it)) ? JSON.stringify(names) : names.join(";");
+// Examples with several classes gain one or, if all have it, lose it. None loses its last.
+function choosing(items, name) {
+  if (settings.labels !== "several") return () => name;
+  let loses;
+  return (item) => {
+    loses ??= items.every((it) => classesIn(labelOf(it)).includes(name));
+    const now = classesIn(labelOf(item));
+    const names = loses && now.length > 1 ? now.filter((it) => it !== name) : [...new Set([...now, name])];
+    return names.some((it) => /[;,]|^\[/.test(it)) ? JSON.stringify(names) : names.join(";");
+  };
 }
 
 function pickLabel(items, onward) {
   if (!(items = items.filter(canRelabel)).length) return;
   const [picker, text, list] = [byId("picker"), byId("picker-text"), byId("picker-choices")];
-  const isNumber = settings.labels === "number";
+  const isNumber = { number: /^-?\d+(\.\d+)?(e-?\d+)?$/, "whole number": /^-?\d+$/ }[settings.labels];
   const added = [...corrections.values()].map((it) => it.label).filter((it) => it && settings.labels === "one");
   const classes = [...new Set([...settings.classes, ...added])];
   let choices = [];
@@ -71,12 +77,12 @@ function pickLabel(items, onward) {
     const typed = text.value.trim().toLowerCase();
     const rank = (name) => (name.toLowerCase() === typed ? 0 : name.toLowerCase().startsWith(typed) ? 1 : 2);
     choices = classes.filter((it) => it.toLowerCase().includes(typed)).sort((a, b) => rank(a) - rank(b)).slice(0, 100);
-    if (isNumber) choices = /^-?\d+(\.\d+)?(e-?\d+)?$/.test(typed) ? [typed] : [];
+    if (isNumber) choices = isNumber.test(typed) ? [typed] : [];
     list.replaceChildren(
-      ...choices.map((name, n) => make("div", { role: "option", ariaSelected: String(n === chosen), onclick: () => finish((it) => withClass(it, name)) }, printable(name))),
+      ...choices.map((name, n) => make("div", { role: "option", ariaSelected: String(n === chosen), onclick: () => finish(choosing(items, name)) }, printable(name))),
     );
     list.children[chosen]?.scrollIntoView({ block: "nearest" });
-    byId("picker-new").hidden = isNumber || !typed || rank(choices[0] ?? "") === 0;
+    byId("picker-new").hidden = Boolean(isNumber) || !typed || rank(choices[0] ?? "") === 0;
     byId("picker-new").textContent = `Make a new class “${printable(text.value.trim())}”`;
   }
   text.oninput = () => ((chosen = 0), refresh());
@@ -90,18 +96,18 @@ function pickLabel(items, onward) {
       refresh();
     } else if (choices.length) {
       const name = choices[chosen];
-      finish((it) => withClass(it, name));
+      finish(choosing(items, name));
       if (goesOn) onward();
     }
   };
   byId("picker-new").onclick = () => {
     const name = text.value.trim();
-    finish((it) => withClass(it, name));
+    finish(choosing(items, name));
   };
   byId("picker-clear").onclick = () => finish(sourceLabelOf);
   byId("picker-close").onclick = () => picker.close();
   byId("picker-title").textContent = `Relabel ${items.length > 1 ? counted(items.length, "example") : printable(items[0].key)}`;
-  text.placeholder = isNumber ? "Type a number" : settings.labels === "one" ? "Find a class" : "Find a class to add or remove";
+  text.placeholder = isNumber ? `Type a ${settings.labels}${settings.hasFunction ? ", as the source would have it" : ""}` : settings.labels === "one" ? "Find a class" : "Find a class to add or remove";
   text.value = "";
   picker.showModal();
   refresh();

@@ -6,10 +6,11 @@ import re
 import numpy as np
 
 from recordmill.errors import BadInputError
+from recordmill.features.kinds import codec_for
 from recordmill.formats.checksums import digest
 from recordmill.formats.images.pixels import Pixels
 from recordmill.formats.images.stored import prepare_image
-from recordmill.schemas.features import Preprocessing
+from recordmill.schemas.features import Image, Preprocessing
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file, storage_for
 from recordmill.store.index import shard_index
@@ -42,7 +43,8 @@ def source_pixels(reader: SplitReader, position: int) -> Pixels | None:
             if entry and (entry.kind, entry.size) == ("file", row["size"]):
                 found = digest(data := read_file(path))
                 if row["digest"] in (found, joint_digest([found])):
-                    return prepare_image(data, Preprocessing(encoding="raw")).decoded
+                    pixels = prepare_image(data, Preprocessing(encoding="raw")).decoded
+                    return codec_for(Image(shape=(None, None, 3), encoding="raw")).picture(pixels)
         except (*UNREADABLE, BadInputError):
             continue
     return None

@@ -77,11 +77,11 @@ async function showCounts() {
 }
 
 function showCorrections() {
-  const differs = (key) => ["label", "exclude"].some((it) => (corrections.get(key) ?? UNMARKED)[it] !== (inUse.get(key) ?? UNMARKED)[it]);
-  const pending = [...new Set([...corrections.keys(), ...inUse.keys()])].filter(differs).length;
+  const differs = (key) => ["label", "exclude"].some((it) => (corrections.get(key) ?? UNMARKED)[it] !== (applied.get(key) ?? UNMARKED)[it]);
+  const pending = [...new Set([...corrections.keys(), ...applied.keys()])].filter(differs).length;
   byId("pending").hidden = !pending && !undoable.length;
-  byId("pending-note").textContent = !pending ? "No change to apply." : `${counted(pending, "change")} ${settings.command ? "saved. To apply:" : "marked. To apply, download them and run:"}`;
-  byId("command").textContent = pending ? printable(settings.command ?? "recordmill run DATASET --corrections corrections.csv") : "";
+  byId("pending-note").textContent = !pending ? "No change to apply." : `${counted(pending, "change")} ${settings.file ? "saved. To apply:" : "marked. To apply, download them and run:"}`;
+  byId("command").textContent = pending ? printable(settings.command) : "";
   byId("correction-count").textContent = corrections.size ? corrections.size.toLocaleString("en") : "";
   const listed = corrections.size > MOST_LISTED ? ` These are the first ${MOST_LISTED.toLocaleString("en")} of ${corrections.size.toLocaleString("en")}.` : "";
   byId("corrections-note").textContent = corrections.size ? (settings.file ? `They are saved in ${printable(settings.file)}.` : "The file that you download has all of them.") + listed : "There are none. Exclude or relabel an example to make one.";
@@ -208,7 +208,7 @@ byId("clear").onclick = attempt(() => (grid.element.focus(), go(Object.fromEntri
 byId("status").querySelector(".layers").hidden = !HAS_LAYER;
 byId("status").querySelector(".layers input").onchange = ({ target }) => showLayers(target.checked);
 byId("selection").querySelector("[data-action=relabel]").hidden = !settings.labels;
-byId("picker").onclose = () => byId("picker").open || (enlarged.element.open ? enlarged.element : grid.element).focus();
+byId("picker").onclose = refocus;
 if (settings.examples?.length < settings.total) {
   const held = settings.examples.length;
   const said = `This report holds ${held.toLocaleString("en")} of the ${counted(settings.total, "example")}, and leaves out ${(settings.total - held).toLocaleString("en")}. To see them all, run `;

@@ -6,6 +6,7 @@ import hashlib
 import os
 import posixpath
 import re
+import shlex
 import threading
 from importlib import resources
 from typing import Any
@@ -35,8 +36,10 @@ from recordmill.readers.report.listed import by_cause, first_lines
 from recordmill.readers.report.predictions import judge_labels
 from recordmill.readers.report.rejects import rejects_by_cause
 from recordmill.readers.report.sizes import plot_sizes
+from recordmill.schemas.features import Feature
 from recordmill.schemas.flaws import Suspect
 from recordmill.schemas.profile import LISTED
+from recordmill.schemas.recipe import SOURCES
 from recordmill.schemas.summary import Summary
 from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, SUSPECTS, version_name
 from recordmill.store.profile import read_profile
@@ -76,7 +79,8 @@ class Page:
         """Return the page. `source` has its examples or, for a server, the corrections' file."""
         schema, items = self.data.schema, self.items
         label = schema[schema.label] if schema.label and not schema.annotations else None
-        is_editable = label and (label.class_names is not None or not label.shape)
+        recorded = recorded_settings(self.version)
+        gone = {*recorded.get("map_class", ()), *recorded.get("drop_class", ())}
         settings = {
             "dataset": digest(self.output.encode())[-16:],
             "total": len(self.catalog),
@@ -85,10 +89,9 @@ class Page:
             "columns": items.columns,
             "sortable": [it for it in items.columns[:MAX_COLUMNS] if it in self.catalog.columns],
             "label": schema.label,
-            "labels": ("several" if label.shape else "one" if schema.classes else "number")
-            if label and is_editable
-            else None,
-            "classes": list(map(str, schema.classes)),
+            "labels": _kind_of_label(label) if label else None,
+            "classes": [it for it in map(str, schema.classes) if it not in gone],
+            "hasFunction": "function" in recorded,
             "words": WORDS,
             "hasSources": self.version.lists_files and bool(schema.as_read.images),
             "hasEmbeddings": bool(self.version.embeddings),
@@ -100,7 +103,7 @@ class Page:
             "page.html",
             mark=MARK,
             overview=markupsafe.Markup(overview),
-            is_served="command" in source,
+            is_served="file" in source,
             # In a script, nothing but a < could end the text.
             settings=markupsafe.Markup(
                 msgspec.json.encode(settings | source).decode().replace("<", "\\u003c")
@@ -109,6 +112,15 @@ class Page:
             # By this hash, the page's policy lets that script run and no other.
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
+
+    def command(self, dataset: str, corrections: str) -> str:
+        """Return what applies a file of corrections."""
+        recorded = recorded_settings(self.version)
+        if recorded["kind"] not in SOURCES:
+            return f"recordmill.build(..., corrections={corrections!r})"
+        words = [os.environ.get("RECORDMILL_COMMAND", "recordmill"), "run", dataset]
+        allowed = ["--allow-function"] if "function" in recorded else []
+        return shlex.join([*words, "--corrections", corrections, *allowed])
 
     def overview(self) -> str:
         """Return the part of the page that has the figures."""
@@ -158,6 +170,13 @@ class Page:
     @functools.cached_property
     def _summary(self) -> Summary:
         return self.data.summary
+
+
+def _kind_of_label(label: Feature) -> str | None:
+    """Return how the page lets a label be corrected, if at all."""
+    if label.class_names is not None:
+        return "several" if label.shape else "one"
+    return None if label.shape else "number" if "float" in label.dtype else "whole number"
 
 
 def _read(name: str) -> str:

@@ -54,9 +54,9 @@ def report(
     )
     examples = items.described(ids, text=min(_TEXT_BYTES // (count * columns), 10_000), room=room)
     flagged = {name: len(it) for name, it in page.catalog.flagged.items()}
-    return write_preview(
-        output, page.html({"examples": examples, "flagged": flagged}, overview).encode()
-    )
+    command = page.command("DATASET", "corrections.csv")
+    source = {"examples": examples, "flagged": flagged, "command": command}
+    return write_preview(output, page.html(source, overview).encode())
 
 
 def notebook_view(data: Dataset) -> str:

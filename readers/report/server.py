@@ -3,13 +3,11 @@
 import functools
 import hmac
 import logging
-import os
 import re
 import secrets
-import shlex
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import flask
@@ -20,14 +18,13 @@ import werkzeug.serving
 from recordmill.errors import RecordmillError, UsageError
 from recordmill.readers.history import follow
 from recordmill.readers.report.catalog import Query
-from recordmill.readers.report.editing import Change, CorrectionsFile
+from recordmill.readers.report.editing import Change, CorrectionsFile, corrections_in_use
 from recordmill.readers.report.items import Room, media_type, picture_file
 from recordmill.readers.report.originals import source_pixels
 from recordmill.readers.report.page import Page
 from recordmill.schemas.settings import Filled
 from recordmill.store.corrections import MAX_BYTES
-from recordmill.store.recorded import recorded_settings
-from recordmill.store.versions import all_versions
+from recordmill.store.versions import Version, all_versions
 
 T = TypeVar("T")
 
@@ -93,7 +90,7 @@ def _admit(token: str) -> None:
 class _Views:
     def __init__(self, page: Page, corrections: str | None) -> None:
         self._page, self._catalog, self._items = page, page.catalog, page.items
-        self._file = CorrectionsFile(page.version, page.output, corrections)
+        self._file = CorrectionsFile(self._versions()[0], page.output, corrections)
         self._found = functools.lru_cache(4)(
             lambda query, _: self._catalog.find(query, self._file.rows())
         )
@@ -116,10 +113,13 @@ class _Views:
         ]
 
     def _html(self) -> str:
-        words = [os.environ.get("RECORDMILL_COMMAND", "recordmill"), "run", self._page.output]
-        words += ["--corrections", self._file.path]
-        words += ["--allow-function"] if "function" in recorded_settings(self._page.version) else []
-        return self._page.html({"file": self._file.path, "command": shlex.join(words)})
+        file, applied = self._file.path, corrections_in_use(self._versions()[0])
+        command = self._page.command(self._page.output, file)
+        return self._page.html({"file": file, "command": command, "applied": applied})
+
+    def _versions(self) -> Sequence[Version]:
+        version, output = self._page.version, self._page.output
+        return [version] if output == version.path else all_versions(output)
 
     def _examples(self) -> flask.Response:
         part, query = _arguments(_Range), _arguments(Query)
@@ -138,9 +138,8 @@ class _Views:
 
     def _history(self, id_: int) -> flask.Response:
         key = str(self._catalog.source_keys[self._check(id_)])
-        version, output = self._page.version, self._page.output
-        versions = [version] if output == version.path else all_versions(output)
-        return _json(follow(output, versions, {key}, set(), version).versions)
+        found = follow(self._page.output, self._versions(), {key}, set(), self._page.version)
+        return _json(found.versions)
 
     def _media(self, id_: int, name: str) -> werkzeug.Response:
         room, file = _LARGE if "large" in flask.request.args else _SMALL, None

@@ -2,6 +2,7 @@
 const settings = JSON.parse(document.getElementById("settings").textContent);
 const asCorrections = (rows) => new Map(rows.map(([key, label, exclude]) => [key, { label, exclude }]));
 const inUse = asCorrections(settings.inUse);
+const applied = settings.applied ? asCorrections(settings.applied) : inUse; // In the newest version.
 const UNMARKED = { label: "", exclude: false };
 
 function servedSource() {
@@ -58,13 +59,19 @@ function savedSource() {
   // Marks are kept by dataset, and not by version. Each change reads them anew, for other tabs' sake.
   const storeName = `recordmill ${settings.dataset}`;
   let marks = new Map();
+  let isFirst = true;
   function current(changes = []) {
     try {
       marks = new Map(JSON.parse(localStorage.getItem(storeName)) ?? marks);
     } catch {} // A browser may give a local file no storage. Then marks last as long as the page.
     for (const [key, change] of changes) marks.set(key, { ...marks.get(key), ...change });
+    // A mark that was applied is forgotten, or it would return once its row is deleted.
+    const isApplied = ([key, mark]) => Object.keys(mark).every((it) => mark[it] === (inUse.get(key) ?? UNMARKED)[it]);
+    const done = isFirst ? [...marks].filter(isApplied) : [];
+    for (const [key] of done) marks.delete(key);
+    isFirst = false;
     try {
-      if (changes.length) localStorage.setItem(storeName, JSON.stringify([...marks]));
+      if (changes.length || done.length) localStorage.setItem(storeName, JSON.stringify([...marks]));
     } catch {}
     const found = new Map(inUse);
     for (const [key, mark] of marks) found.set(key, { ...UNMARKED, ...inUse.get(key), ...mark });

@@ -15,7 +15,6 @@ from recordmill.features.kinds import file_codec
 from recordmill.formats.lists import Mask, values_of, with_columns
 from recordmill.reporting.findings import Code, CountedWarning, Finding, OriginalSize
 from recordmill.reporting.stats import Merged, Stats
-from recordmill.schemas.manifest import label_text
 from recordmill.schemas.schema import Schema
 from recordmill.sources.base import S, SourceReader
 from recordmill.sources.corrections import Parse
@@ -31,7 +30,7 @@ from recordmill.sources.files.transcripts import CutClips, find_cut_clips
 from recordmill.sources.grouping import KV
 from recordmill.sources.images.questions import with_questions
 from recordmill.store.codes import LISTS_FILES
-from recordmill.store.corrections import Corrected
+from recordmill.store.corrections import Corrected, label_cell
 from recordmill.store.decoders import DECODERS
 
 Values = tuple[dict[str, pa.Array], list[FileExample]]
@@ -66,7 +65,7 @@ class FileReader(SourceReader[S]):
         if self.corrections.rows:
             sizes = values_of(files["size"])
             digests = read_digests(files, np.array(self.corrections.may_concern(keys, sizes), bool))
-            found = zip(keys, values_of(digests), sizes, map(label_text, labels), strict=True)
+            found = zip(keys, values_of(digests), sizes, map(label_cell, labels), strict=True)
             yield from self.corrections.follow(Corrected(*each) for each in found if each[1])
         labels, stays = yield from self.corrections.apply(keys, labels, parse, self.context.scratch)
         return with_columns(files, label=encode_labels(labels)).filter(pa.array(stays, pa.bool_()))

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 import recordmill
 from annotation_support import CAT, build, labelme, mask_file, photo
-from cleaning_support import copy_of, jpeg, scenes
+from cleaning_support import copy_of, jpeg, scene, scenes
 from kinds_support import HOSTILE
 from report_support import MARKUP, SHOWN, build_untidy, serving
 from row_support import build_files, build_here
@@ -268,6 +268,27 @@ def test_a_person_marks_in_two_tabs_builds_and_sees_it_gone(visit, tmp_path, wid
     relabelled = {key: label for key, label in found.items() if not key.startswith(label)}
     assert relabelled == {"dog/3.jpg": "cat", "dog/5.jpg": "cat", "dog/7.jpg": "fox"}
     assert all(("dog/3.jpg" in before[it]) == ("dog/3.jpg" in data[it]) for it in data)
+
+
+def test_a_selection_gains_a_class_and_the_sources_classes_come_back(visit, tmp_path):
+    write(tmp_path / "in", {f"{n}.jpg": jpeg(scene(n)) for n in range(3)})
+    labels = "file,tags\n0.jpg,big cat\n1.jpg,cat\n2.jpg,big dog\n"
+    write(tmp_path, {"l.csv": labels, "old.csv": "key,label\n0.jpg,cat\n"})
+    source = recordmill.Images(tmp_path / "in", labels=tmp_path / "l.csv", label_separator=" ")
+    page = visit(
+        build_here(
+            source, tmp_path / "out", corrections=tmp_path / "old.csv", val_ratio=0, shuffle=False
+        )
+    )
+    press(page, "l")
+    page.get_by_role("button", name="The source's label").click()
+    expect(page.locator(".card .label b")).to_have_text(["big, cat", "cat", "big, dog"])
+    press(page, "Control+a")
+    expect(page.locator("#selected")).to_have_text("3 selected")
+    press(page, "l", "b", "Enter")
+    expect(page.locator(".card .label b")).to_have_text(["big, cat", "cat, big", "big, dog"])
+    fixes = visit.corrections(page, tmp_path)
+    assert fixes.read_text().replace('"', "").split()[1:] == ["1.jpg,cat;big,"]
 
 
 def test_a_notebooks_view_leaves_the_page_around_it_alone(browser, datasets, tmp_path):

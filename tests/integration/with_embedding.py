@@ -59,6 +59,8 @@ def test_a_night_embeds_only_what_is_new(embedded):
     for version in "out/v0001", "out/v0002":
         recordmill.verify(version)
         assert_as_the_model_gives(recordmill.open(version)["val+train"][::-1], RESNET)
+    with pytest.raises(UsageError, match="was built with --embed"):
+        recordmill.build(source, "out", shards=2)
     data = recordmill.build(source, "out", embed="default", shards=2)
     assert embedded() == 9
     assert_as_the_model_gives(data["train"], DINO)

@@ -17,7 +17,7 @@ import recordmill
 from cleaning_support import copy_of, scenes
 from recordmill import Images, Table, UsageError
 from report_support import serving
-from support import write
+from support import encoded, noise, write
 
 pytestmark = pytest.mark.usefixtures("here", "in_sequence")
 
@@ -121,6 +121,10 @@ def test_it_edits_the_builds_file_unless_that_would_lose_a_column():
         with serving("out") as address:
             change(address, {"P2": {"exclude": True}})
         assert Path(saved).read_text().split() == ["key,label,exclude", "P1,,true", "P2,,true"]
+    write(".", {"notes.csv": "key,exclude,why\nP1,x,blurry\nP3,x,dark\n"})
+    recordmill.build("out")
+    with serving("out") as address:
+        assert [it[0] for it in ask(address, "corrections")] == ["P1", "P2", "P3"]
     assert "blurry" in Path("notes.csv").read_text()
     with pytest.raises(UsageError, match="would lose something"), serving("out", "notes.csv"):
         pass
@@ -136,6 +140,22 @@ def test_the_sources_pixels_are_shown_only_while_they_are_the_same():
         assert sizes == [(16, 16), Image.open("in/cat/copy.jpg").size]
         write("in", {"cat/copy.jpg": copy_of(2)})
         assert request(address, source) == (204, b"")
+
+
+def test_a_source_of_16_bits_is_shown():
+    write("in", {"a/1.png": encoded(Image.fromarray(noise(9, 9).astype("uint16") * 99), "PNG")})
+    recordmill.build(Images("in", channels=1), "out")
+    with serving("out") as address:
+        assert Image.open(io.BytesIO(request(address, "examples/0/source")[1])).size == (9, 9)
+
+
+@pytest.mark.parametrize("function", [dict, lambda row: [row, row]])
+def test_a_correction_names_the_row_that_a_function_was_given(function):
+    write(".", {"t.csv": "ticket,x\n" + "".join(f"order#{n},{n}\n" for n in range(5))})
+    recordmill.build(Table("t.csv", key="ticket"), "out", function=function)
+    with serving("out") as address:
+        items = ask(address, "examples", count=99)["items"]
+    assert {(it["target"], *it["cells"]) for it in items} == {(f"order#{n}", n) for n in range(5)}
 
 
 def test_the_command_prints_one_line_and_names_a_port_in_use(run):

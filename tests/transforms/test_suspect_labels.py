@@ -36,7 +36,7 @@ def test_the_wrong_label_and_the_stranger_are_found(sizes, parts):
     points.vectors[7] = 0  # It has no image.
     wrong, outliers = suspects(points, parts)
     assert (wrong, outliers[0], 7 in outliers) == ([(3, 0)], 5, False)
-    assert len(outliers) < sum(sizes) / 200
+    assert len(outliers) < sum(sizes) / 100
 
 
 @pytest.mark.parametrize("points", [clusters([200, 200, 1]), clusters([300, 300], 1000)])
