@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import inputs
@@ -29,15 +30,24 @@ def run(bench: Bench) -> None:
         ("2,000 cats and dogs", photos, RESNET),
         ("2,000 digits", digits, RESNET),
     ]:
-        vectors = compare(bench, f"{title}, {model}", bench.build(*build, f"--embed={model}"))
+        vectors = compare(bench, f"{title}, {model}", command(bench, *build, f"--embed={model}"))
+    scale(bench, digits[2:], vectors)
+
+
+def scale(bench: Bench, flags: tuple[str, ...], vectors: Points) -> None:
     runs = {}
     for count in 200, 2000:
         shutil.rmtree(bench.output, ignore_errors=True)
-        build = "arrays", mnist(bench, count), *digits[2:], f"--embed={RESNET}"
-        runs[f"{count:,} digits"] = [run_once(bench.build(*build))]
+        build = "arrays", mnist(bench, count), *flags, f"--embed={RESNET}"
+        runs[f"{count:,} digits"] = [run_once(command(bench, *build))]
     show("The whole build", runs)
     judging = {f"{it:,}": [judge(vectors, it)] for it in (20_000, 200_000)}
     show("Judging alone, of embeddings that are repeated with noise", judging)
+
+
+def command(bench: Bench, *arguments: object) -> list[object]:
+    """Only this Python has the extra."""
+    return [sys.executable, *bench.build(*arguments)[1:]]
 
 
 def compare(bench: Bench, title: str, build: list[object]) -> Points:

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from recordmill.schemas.recipe import Recipe
 from recordmill.text import needs_extra, printable, shortened
 
 _FILES = ["*.json", "*.safetensors"]
+_LOADING = threading.Lock()
+"""Two threads that import transformers at once may each find half of it."""
 _QUIET = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
@@ -30,7 +33,8 @@ class Model(NamedTuple):
 
     def embed(self, images: Sequence[Any]) -> Any:
         """Return a NumPy array with a row for each of some Pillow images."""
-        prepare, model = _loaded(self)
+        with _LOADING:
+            prepare, model = _loaded(self)
         with _explaining(self.name, "gives no embedding of an image"):
             inputs = prepare(images=[it.convert("RGB") for it in images], return_tensors="pt")
             return model(**inputs).pooler_output.flatten(1).numpy()

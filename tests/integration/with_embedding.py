@@ -3,6 +3,8 @@
 import itertools
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import huggingface_hub
@@ -64,6 +66,13 @@ def test_a_night_embeds_only_what_is_new(embedded):
     data = recordmill.build(source, "out", embed="default", shards=2)
     assert embedded() == 9
     assert_as_the_model_gives(data["train"], DINO)
+
+
+def test_the_command_loads_the_model_quietly_from_several_threads():
+    flags = "--size=32", "--shards=4", f"--embed={RESNET}"
+    command = sys.executable, "-m", "recordmill", "images", write("in", scenes(12)), "out", *flags
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_folder_is_a_model_too_and_arrays_are_images(embedded):
