@@ -1,6 +1,7 @@
 """Examples as the page takes them: their values as JSON, and their pictures and sounds as files."""
 
 import base64
+import functools
 import io
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from recordmill.readers.report.catalog import Catalog
 from recordmill.readers.values import Example, ExampleColumns
 from recordmill.schemas.features import Feature
 from recordmill.sources.corrections import plain_key
+from recordmill.storage.base import in_threads
 from recordmill.store.corrections import label_cell, parse_corrected
 from recordmill.store.layout import CORRECTED
 from recordmill.text import shortened
@@ -26,6 +28,7 @@ MAX_COLUMNS = 200
 _LAYER_SIDES = 320, 640
 """Between these, its lines are neither coarse nor too thin to see."""
 _SMALL_SIDE = 64
+_THREADS = 4
 _LARGEST_EXACT = 2**53
 _TYPES = {b"\xff\xd8": "image/jpeg", b"\x89P": "image/png", b"RI": "audio/wav"}
 
@@ -77,11 +80,12 @@ class Items:
             ids, None if room else [*names, str(self._schema.label)]
         ):
             plain = block.only([*names, str(self._schema.label)]).examples(fill=False)
-            for row, (id_, example) in enumerate(zip(own.tolist(), plain, strict=True)):
+            for id_, example in zip(own.tolist(), plain, strict=True):
                 found[id_] = self._described(id_, example, names, text)
-                if room:
-                    files = ((it, self._file(block, row, id_, it, room)) for it in self.media)
-                    found[id_]["media"] = {name: data_url(it) for name, it in files if it}
+            if room:
+                files = functools.partial(self._data_urls, block, own.tolist(), room)
+                for row, urls in enumerate(in_threads(files, range(len(own)), _THREADS)):
+                    found[own[row]]["media"] = urls
         return [found[it] for it in ids.tolist()]
 
     def file(self, id_: int, name: str, room: Room) -> bytes | None:
@@ -119,6 +123,12 @@ class Items:
             "cells": [_cell(example.get(it), schema[it], text) for it in names],
             "flags": catalog.flags.get(id_, [])[:50],
         }
+
+    def _data_urls(
+        self, block: ExampleColumns, ids: list[int], room: Room, row: int
+    ) -> dict[str, str]:
+        files = ((it, self._file(block, row, ids[row], it, room)) for it in self.media)
+        return {name: data_url(it) for name, it in files if it}
 
     def _file(
         self, block: ExampleColumns, row: int, id_: int, name: str, room: Room

@@ -1,5 +1,6 @@
 """The report: the page as one file, with as many examples as fit."""
 
+import math
 import os
 
 import numpy as np
@@ -15,7 +16,7 @@ from recordmill.readers.report.page import Page
 
 _MOST_PICTURES, _MOST_SOUNDS, _MOST_ROWS, _MOST_CELLS = 5000, 1000, 20_000, 400_000
 _MEDIA_BYTES, _TEXT_BYTES, _READ_BYTES = 24 * 2**20, 8 * 2**20, 2**31
-_SIDE, _SIDE_OF_MANY, _MANY = 400, 200, 1000
+_SIDE, _PIXELS_IN_A_BYTE = 400, 3
 _IN_A_NOTEBOOK = 24
 
 
@@ -48,10 +49,8 @@ def report(
     )
     ids = _chosen(page.catalog, max(min(most, _MOST_CELLS // columns, _READ_BYTES // size), 1))
     count = max(len(ids), 1)
-    room = Room(
-        _SIDE if count <= _MANY else _SIDE_OF_MANY,
-        _MEDIA_BYTES // (count * max(len(items.media) - len(items.sounds), 1)),
-    )
+    each = _MEDIA_BYTES // (count * max(len(items.media) - len(items.sounds), 1))
+    room = Room(min(_SIDE, math.isqrt(each * _PIXELS_IN_A_BYTE)), each)
     examples = items.described(ids, text=min(_TEXT_BYTES // (count * columns), 10_000), room=room)
     flagged = {name: len(it) for name, it in page.catalog.flagged.items()}
     command = page.command("DATASET", "corrections.csv")
@@ -65,7 +64,7 @@ def notebook_view(data: Dataset) -> str:
     ids = _chosen(
         page.catalog, _IN_A_NOTEBOOK if page.items.pictures else _IN_A_NOTEBOOK // 3, False
     )
-    examples = page.items.described(ids, 40, 60, Room(_SIDE_OF_MANY, 2**15))
+    examples = page.items.described(ids, 40, 60, Room(_SIDE // 2, 2**15))
     examples.sort(key=lambda it: it["label"])
     return page.render("notebook.html", examples=examples, columns=page.items.columns[:40])
 

@@ -51,6 +51,9 @@ def demo(samples, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.delenv("RECORDMILL_COMMAND", raising=False)
     monkeypatch.setenv("RECORDMILL_CACHE", str(tmp_path / "cache"))
+    # `view` starts as it does for a user, who then stops it at once.
+    monkeypatch.setattr("socketserver.BaseServer.serve_forever", lambda *_, **__: None)
+    monkeypatch.setattr("webbrowser.open", str)
 
 
 def commands(script):
