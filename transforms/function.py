@@ -50,12 +50,10 @@ class MapExamples(Composite):
         found = examples.batches | FindStoredResults(examples.context)
         context = AsSingleton(examples.context)
         called = found.new | beam.GroupByKey() | flat_map(call_function, context, self._caller)
-        steps = *found.stored, called
-        results = flatten("Results", *(it.main for it in steps))
-        batches, context = results | ConvertResults(examples.context, [it.stats for it in steps])
-        return SourceExamples(
-            batches, context, (*examples.findings, *(it.findings for it in steps))
-        )
+        results = flatten("Results", *found.stored, called.main)
+        batches, context = results | ConvertResults(examples.context, (*found.stats, called.stats))
+        findings = (*examples.findings, *found.findings, called.findings)
+        return SourceExamples(batches, context, findings)
 
 
 def examples_of(

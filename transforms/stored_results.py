@@ -16,6 +16,7 @@ from recordmill.formats.lists import Distinct, columns_of, repeated
 from recordmill.formats.ranges import joined_ranges
 from recordmill.readers.arrow import arrow_column
 from recordmill.readers.values import ExampleColumns
+from recordmill.reporting.stats import Merged
 from recordmill.schemas.schema import FOLD
 from recordmill.sources.examples.elements import as_array
 from recordmill.sources.examples.stats import Loaded, Values
@@ -30,17 +31,19 @@ from recordmill.transforms.index import Index, IndexSlice, buckets_of, slices_by
 from recordmill.transforms.order import old_runs
 from recordmill.transforms.previous import PreviousSlice, list_previous, read_previous
 from recordmill.transforms.results import refused, stage_results
-from recordmill.transforms.stages import Outputs, Stage, flat_map, flatten, once
+from recordmill.transforms.stages import AllFindings, Stage, flat_map, flatten, once
 
 _OF_RESULTS = ("part", "refusal", BESIDE)
 
 
 class FoundResults(NamedTuple):
-    """What is left to do, and the steps that give the Results which were found."""
+    """What is left to do, and the Results that were found."""
 
     new: PCollection[tuple[str, Batch | IndexSlice]]
     """Each batch under its name, and so are those of its rows that were not found."""
-    stored: tuple[Outputs, ...]
+    stored: tuple[PCollection[Any], ...]
+    stats: tuple[PCollection[Merged], ...]
+    findings: AllFindings
 
 
 class FindStoredResults(Stage):
@@ -55,7 +58,12 @@ class FindStoredResults(Stage):
         read = (
             matched["stored"] | "ByRun" >> beam.GroupByKey() | flat_map(read_results, self.context)
         )
-        return FoundResults(flatten("New", inputs["new"], matched["new"]), (matched, read))
+        return FoundResults(
+            flatten("New", inputs["new"], matched["new"]),
+            (matched.main, read.main),
+            (matched.stats, read.stats),
+            (matched.findings, read.findings),
+        )
 
 
 def slice_results(group: tuple[int, object], context: BuildContext) -> Iterator[Any]:
