@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -57,6 +56,6 @@ def _by_shard(reader: SplitReader) -> Iterator[tuple[Positions, Vectors]]:
     version = reader.version
     if not (files := version.embeddings):
         raise UsageError(f"{printable(version.path)} has no embeddings. Build it with --embed.")
-    read = functools.partial(stored_vectors, version)
     for places, part in reader.by_shard():
-        yield places, read(files[embeddings_name(part.shards[0].info.name)])[part.numbers]
+        file = files[embeddings_name(part.shards[0].info.name)]
+        yield places, stored_vectors(version, file)[part.numbers]

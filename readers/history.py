@@ -90,7 +90,7 @@ def listings(version: Version) -> Iterator[Listing]:
         for _, reader in SplitReader(version, split).by_shard():
             info = reader.shards[0].info
             index = shard_index(version, info, _COLUMNS) or pa.record_batch({})
-            keys = pa.concat_arrays([it["key"] for it in read_columns(reader, ["key"])])
+            keys = pa.concat_arrays([it["key"] for it in read_columns(reader, ["key"], index)])
             yield Listing(info, len(reader), columns_of(index), {"key": keys}, reader)
     for file in version.tables(LEFT_OUT, REMOVED):
         if index := read_table(version, file, _COLUMNS):

@@ -33,9 +33,9 @@ from recordmill.store.builds import BuildContext
 from recordmill.store.corrections import (
     Corrected,
     Correction,
+    corrected_in,
     corrected_part,
-    from_csv,
-    parse_corrected,
+    corrections_in_use,
     to_csv,
 )
 from recordmill.store.layout import CORRECTED, CORRECTIONS
@@ -377,8 +377,8 @@ def _earlier(context: BuildContext) -> _Earlier:
 @functools.lru_cache(1)
 def _earlier_in(path: str, run: str) -> _Earlier:
     version = open_version(path)
-    rows = from_csv(version.read(CORRECTIONS)) if version.has(CORRECTIONS) else []
-    examples = parse_corrected(version.read(CORRECTED)) if version.has(CORRECTED) else []
+    rows = corrections_in_use(version)
+    examples = corrected_in(version)
     return _Earlier(
         recorded_settings(version).get("map_class", {}),
         frozenset(row.key for row in rows),

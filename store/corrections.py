@@ -13,7 +13,8 @@ from recordmill.formats.formulas import guarded, unguarded
 from recordmill.reporting.findings import Part
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
-from recordmill.store.layout import CORRECTED
+from recordmill.store.layout import CORRECTED, CORRECTIONS
+from recordmill.store.versions import Version
 
 MAX_BYTES = 64 * 2**20
 HEADER = "key", "label", "exclude"
@@ -55,6 +56,16 @@ def corrected_part(examples: Sequence[Corrected]) -> Part:
 def parse_corrected(data: bytes) -> list[Corrected]:
     """Return the lines of that list."""
     return msgspec.json.Decoder(Corrected).decode_lines(data)
+
+
+def corrected_in(version: Version) -> list[Corrected]:
+    """Return a version's list."""
+    return parse_corrected(version.read(CORRECTED)) if version.has(CORRECTED) else []
+
+
+def corrections_in_use(version: Version) -> list[Correction]:
+    """Return those that a version was built with."""
+    return from_csv(version.read(CORRECTIONS)) if version.has(CORRECTIONS) else []
 
 
 def to_csv(corrections: Iterable[Correction]) -> bytes:

@@ -11,7 +11,7 @@ from recordmill.errors import RecordmillError, UsageError
 from recordmill.reporting.findings import NamedWarning, result_of, with_findings
 from recordmill.sources.corrections_file import read_corrections
 from recordmill.storage.files import absolute, storage_for, write_file
-from recordmill.store.corrections import Correction, from_csv, to_csv
+from recordmill.store.corrections import Correction, corrections_in_use, to_csv
 from recordmill.store.last_build import last_corrections
 from recordmill.store.layout import CORRECTIONS
 from recordmill.store.versions import Version
@@ -23,11 +23,6 @@ class Change(msgspec.Struct, frozen=True):
 
     label: str | None = None
     exclude: bool | None = None
-
-
-def corrections_in_use(version: Version) -> list[Correction]:
-    """Return those that a version was built with."""
-    return from_csv(version.read(CORRECTIONS)) if version.has(CORRECTIONS) else []
 
 
 class CorrectionsFile:

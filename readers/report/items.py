@@ -19,8 +19,7 @@ from recordmill.readers.values import Example, ExampleColumns
 from recordmill.schemas.features import Feature
 from recordmill.sources.corrections import plain_key
 from recordmill.storage.base import in_threads
-from recordmill.store.corrections import label_cell, parse_corrected
-from recordmill.store.layout import CORRECTED
+from recordmill.store.corrections import corrected_in, label_cell
 from recordmill.text import shortened
 
 LAYER = "layer"
@@ -57,8 +56,7 @@ class Items:
         self.sounds = [it for it in self.pictures if hasattr(schema[it], "sample_rate")]
         others = {*self.pictures, *schema.annotations, schema.label, schema.key}
         self.columns = [it for it in schema.features if it not in others]
-        corrected = parse_corrected(version.read(CORRECTED)) if version.has(CORRECTED) else []
-        self._source_labels = {it.key: it.label for it in corrected}
+        self._source_labels = {it.key: it.label for it in corrected_in(version)}
 
     @property
     def media(self) -> list[str]:

@@ -23,7 +23,6 @@ from recordmill.readers.previews import MARK
 from recordmill.readers.report.catalog import Catalog
 from recordmill.readers.report.changes import Changes, changes_since
 from recordmill.readers.report.columns import feature_card
-from recordmill.readers.report.editing import corrections_in_use
 from recordmill.readers.report.flags import (
     WORDS,
     Repair,
@@ -41,6 +40,7 @@ from recordmill.schemas.flaws import Suspect
 from recordmill.schemas.profile import LISTED
 from recordmill.schemas.recipe import SOURCES
 from recordmill.schemas.summary import Summary
+from recordmill.store.corrections import corrections_in_use
 from recordmill.store.layout import ANNOTATIONS, NEAR_DUPLICATES, SUSPECTS, version_name
 from recordmill.store.profile import read_profile
 from recordmill.store.recorded import recorded_settings
@@ -79,7 +79,7 @@ class Page:
         """Return the page. `source` has its examples or, for a server, the corrections' file."""
         schema, items = self.data.schema, self.items
         label = schema[schema.label] if schema.label and not schema.annotations else None
-        recorded = recorded_settings(self.version)
+        recorded, sortable = recorded_settings(self.version), set(self.catalog.columns)
         gone = {*recorded.get("map_class", ()), *recorded.get("drop_class", ())}
         settings = {
             "dataset": digest(self.output.encode())[-16:],
@@ -87,7 +87,7 @@ class Page:
             "pictures": items.pictures,
             "media": items.media,
             "columns": items.columns,
-            "sortable": [it for it in items.columns[:MAX_COLUMNS] if it in self.catalog.columns],
+            "sortable": [it for it in items.columns[:MAX_COLUMNS] if it in sortable],
             "label": schema.label,
             "labels": _kind_of_label(label) if label else None,
             "classes": [it for it in map(str, schema.classes) if it not in gone],

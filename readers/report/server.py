@@ -18,12 +18,12 @@ import werkzeug.serving
 from recordmill.errors import RecordmillError, UsageError
 from recordmill.readers.history import follow
 from recordmill.readers.report.catalog import Query
-from recordmill.readers.report.editing import Change, CorrectionsFile, corrections_in_use
+from recordmill.readers.report.editing import Change, CorrectionsFile
 from recordmill.readers.report.items import Room, media_type, picture_file
 from recordmill.readers.report.originals import source_pixels
 from recordmill.readers.report.page import Page
 from recordmill.schemas.settings import Filled
-from recordmill.store.corrections import MAX_BYTES
+from recordmill.store.corrections import MAX_BYTES, corrections_in_use
 from recordmill.store.versions import Version, all_versions
 
 T = TypeVar("T")
