@@ -277,3 +277,87 @@ def clips(bench, folder, count, suffix):
     starts = random.integers(len(speech) - lengths.max(), size=(count, 2))
     with ThreadPoolExecutor() as pool:
         list(pool.map(save, range(count), lengths, starts))
+
+
+@kept
+def videos(bench, folder, count, size="320x240", frames=150):
+    """H.264 with x264's defaults, at 25 frames a second, in which the view moves over a photo."""
+    photos = originals(bench)
+    names = (folder / f"{'ab'[n % 2]}/{n}.mp4" for n in range(count))
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(functools.partial(_pan, size=size, frames=frames), photos[:count], names))
+
+
+def _pan(photo: Path, path: Path, size: str, frames: int) -> None:
+    import av
+
+    width, height = map(int, size.split("x"))
+    scene = Image.open(photo).convert("RGB").resize((width * 3 // 2, height * 3 // 2))
+    path.parent.mkdir(exist_ok=True)
+    with av.open(path, "w") as file:
+        stream = file.add_stream("libx264", 25, {"preset": "fast"}, width=width, height=height)
+        for n in range(frames):
+            zoom, turn = 1.1 + 0.1 * np.sin(n / 17), (1 + np.sin(n / 40)) / 8
+            box = np.array([turn, turn, turn + zoom, turn + zoom]) * ([width, height] * 2)
+            frame = scene.resize((width, height), Image.Resampling.BILINEAR, tuple(box))
+            file.mux(stream.encode(av.VideoFrame.from_image(frame)))
+        file.mux(stream.encode())
+
+
+@kept
+def scans(bench, folder, count):
+    """Uncompressed slices of 512x512, with a real CT's header, and a photo with noise as pixels."""
+    import pydicom
+
+    data = pydicom.dcmread(bench.data / "dicom/wg04/RLE/CT1_RLE")
+    data.decompress()
+    random = np.random.default_rng(0)
+    for number, photo in enumerate(originals(bench)[:count]):
+        pixels = np.asarray(Image.open(photo).convert("L").resize((512, 512)), np.int16) * 8
+        data.PixelData = (pixels + random.integers(16, size=(512, 512), dtype=np.int16)).tobytes()
+        data.PatientID = str(number // 5)
+        (path := folder / f"{'ab'[number // 5 % 2]}/{number}.dcm").parent.mkdir(exist_ok=True)
+        data.save_as(path)
+
+
+def _texts(bench: Bench, count: int, words: int) -> list[str]:
+    """Distinct texts, each made of runs of four words from news articles."""
+    files = sorted((bench.data / "text/bbc").glob("*/*.txt"))
+    found = " ".join(it.read_text(errors="replace") for it in files).split()
+    runs = [" ".join(found[at : at + 4]) for at in range(0, len(found), 4)]
+    drawn = np.random.default_rng(0).integers(len(runs), size=(count, words // 4)).tolist()
+    return [" ".join(map(runs.__getitem__, each)) for each in drawn]
+
+
+@kept
+def articles(bench, folder, count):
+    """Text files of 400 words."""
+    for number, text in enumerate(_texts(bench, count, 400)):
+        write(folder / f"{'ab'[number % 2]}/{number}.txt", text.encode())
+
+
+@kept
+def posts(bench, folder, count):
+    """A table with a label and a text of 60 words."""
+    rows = ({"text": it, "label": n % 2} for n, it in enumerate(_texts(bench, count, 60)))
+    (folder / "posts.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@kept
+def chats(bench, folder, count):
+    """Conversations of four turns of 40 words."""
+    turns = zip(itertools.cycle(("user", "assistant")), _texts(bench, 4 * count, 40))
+    messages = [{"role": role, "content": text} for role, text in turns]
+    rows = ({"messages": messages[at : at + 4]} for at in range(0, len(messages), 4))
+    (folder / "chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@kept
+def series(bench, folder, count):
+    """Hourly weather of as many sites as it takes, each with 2,000 rows."""
+    real = pyarrow.csv.read_csv(bench.data / "series/nyc_weather/weather.csv")
+    real = real.select(["temp", "dewp", "humid", "wind_speed", "precip", "visib"]).drop_null()
+    rows = np.arange(count)
+    table = real.take(rows % len(real)).append_column("site", pa.array(rows // 2000))
+    times = (rows % 2000).astype("M8[h]").astype("M8[s]")
+    pyarrow.csv.write_csv(table.append_column("time", pa.array(times)), folder / "weather.csv")

@@ -11,8 +11,8 @@ from pathlib import Path
 from measure import Bench, python_with
 
 PARTS = (
-    *("photos", "rows", "arrays", "annotations", "audio", "near_duplicates", "nightly", "cloud"),
-    *("reading", "pytorch", "viewing", "labels", "sweep"),
+    *("photos", "rows", "arrays", "annotations", "audio", "video", "dicom", "text", "series"),
+    *("near_duplicates", "nightly", "cloud", "reading", "pytorch", "viewing", "labels", "sweep"),
 )
 SLOW = "annotations", "near_duplicates", "nightly", "cloud"
 """These run once, unless --repeats says otherwise."""

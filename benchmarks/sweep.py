@@ -8,6 +8,7 @@ A command's floor also has the time that Python takes to import NumPy. Each is r
 import collections
 import functools
 import logging
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -65,13 +66,21 @@ KINDS = {
     "audio": Kind(
         "audio", lambda b, n: inputs.clips(b, n, "flac"), 100, ("--sample-rate=16000",), ("audio",)
     ),
+    "video": Kind("video", inputs.videos, 200, ("--size=112",), ("npz",)),
+    "DICOM": Kind("images", inputs.scans, 500, ("--size=224",), ("npz", "images")),
+    "text": Kind("text", inputs.articles, 10_000),
+    "chats": Kind("table", inputs.chats, 20_000),
+    "series": Kind(
+        "table", inputs.series, 200_000, ("--label=temp", "--series=site", "--split-by-time=time")
+    ),
 }
 
 
 def run(bench: Bench) -> None:
     logging.disable(logging.WARNING)
     found = []
-    for name, kind in KINDS.items():
+    for name in os.environ.get("BENCHMARK_KINDS", ",".join(KINDS)).split(","):
+        kind = KINDS[name]
         for count in kind.large // 20, kind.large:
             for work, seconds, floor in sweep(bench, kind, kind.make(bench, count)):
                 found.append((seconds / floor, f"{count:,} {name}: {work}", seconds))

@@ -37,9 +37,8 @@ _EPILOGUE = (
 _HIDDEN = Parameter(show=False)
 _FOR_TABLES = {"feature_names": _HIDDEN}
 _FOR_ARRAYS = _FOR_TABLES | {"min_size": _HIDDEN}
-_WITHOUT_IMAGES = _FOR_ARRAYS | dict.fromkeys(
-    ("near_duplicates", "near_duplicate_threshold", "embed"), _HIDDEN
-)
+_WITHOUT_PHOTOS = _FOR_ARRAYS | {"embed": _HIDDEN}
+_FOR_SOUND = dict.fromkeys(("near_duplicates", "near_duplicate_threshold"), _HIDDEN)
 _FOR_FILES = {
     "group_by": Parameter(
         metavar="COLUMN|REGEX",
@@ -97,13 +96,34 @@ _add_source(
 _add_source(
     "audio",
     _FOR_FILES
-    | _WITHOUT_IMAGES
+    | _WITHOUT_PHOTOS
+    | _FOR_SOUND
     | _common("sample_rate", "duration", "labels", "val_ratio", "test_ratio"),
     """Build a dataset from WAV, FLAC, OGG or MP3 files.
 
     For example:
       recordmill audio calls calls-16k --sample-rate 16000 --duration 1
       recordmill audio calls by-name --sample-rate 8000 --label-pattern '^([a-z]+)_'
+    """,
+)
+_add_source(
+    "video",
+    _FOR_FILES | _WITHOUT_PHOTOS | _common("size", "frames", "labels", "val_ratio", "test_ratio"),
+    """Build a dataset from MP4, MOV, AVI, WebM or other video files.
+
+    For example:
+      recordmill video moves moves-32 --size 32 --frames 8
+      recordmill video moves moves-clips --size 32 --fps 8 --clip 0.5
+    """,
+)
+_add_source(
+    "text",
+    _FOR_FILES | _WITHOUT_PHOTOS | _common("labels", "tokenizer", "val_ratio", "test_ratio"),
+    """Build a dataset from text files. Each file is an example.
+
+    For example:
+      recordmill text reviews reviews-text
+      recordmill text reviews reviews-test --test-ratio 0.1 --near-duplicates drop
     """,
 )
 _add_source(
@@ -128,7 +148,7 @@ _add_source(
 )
 _add_source(
     "records",
-    _WITHOUT_IMAGES,
+    _WITHOUT_PHOTOS,
     """Build a dataset from TFRecords that another tool wrote.
 
     For example:
@@ -168,7 +188,7 @@ def run(
     )
 
 
-_add_command("run", run, _FOR_FILES, sort_key=5)
+_add_command("run", run, _FOR_FILES, sort_key=len(SOURCES))
 
 
 def is_source_flag(flag: str) -> bool:

@@ -55,7 +55,7 @@ def parameter(field: dataclasses.Field[Any], change: Parameter | None = None) ->
         metavar=metavar or None,
         help=help,
         choices=choices or None,
-        allow_leading_hyphen=name in ("na", "not_na"),
+        allow_leading_hyphen=name in ("na", "not_na", "dicom_window"),
     )
     annotation = Annotated[_flag_type(field), flag, change]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -26,7 +26,7 @@ DOCS = Path(__file__).parent
 NOTICE = "<!-- docs/generate.py writes this page from the code. Do not edit it. -->"
 
 SECTIONS = {
-    "Building": "build dry_run Recipe Images Audio Table Arrays Records Source",
+    "Building": "build dry_run Recipe Images Audio Video Texts Table Arrays Records Source",
     "Reading": "load Augment open Dataset Split Schema Summary",
     "Predicting": "Preprocessor",
     "Inspecting and managing": "report verify diff history card export tag prune erase",
@@ -39,6 +39,8 @@ COMMANDS = {
     "Recipe": "run",
     "Images": "images",
     "Audio": "audio",
+    "Video": "video",
+    "Texts": "text",
     "Table": "table",
     "Arrays": "arrays",
 }

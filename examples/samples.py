@@ -1,14 +1,17 @@
-"""Draws the sample files that the manual uses: fruit of three kinds, and bird calls.
+"""Draws the sample files that the manual uses: fruit of three kinds, and what goes with it.
 
 python examples/samples.py FOLDER
 """
 
 import csv
 import datetime
+import itertools
+import json
 import random
 import sys
 import wave
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -141,10 +144,112 @@ def arrays(path: Path, chance: random.Random) -> None:
     np.savez(path, x=np.stack(pixels), y=np.arange(150) % 3)
 
 
+def reviews(folder: Path, chance: random.Random) -> None:
+    """Text files in a folder for each class."""
+    usual = [
+        "the",
+        "a",
+        "this",
+        "fruit",
+        "apple",
+        "plum",
+        "box",
+        "was",
+        "is",
+        "very",
+        "quite",
+        "and",
+        "with",
+        "from",
+        "market",
+        "today",
+    ]
+    telling = {"bad": ["sour", "bruised", "stale"], "good": ["sweet", "crisp", "ripe"]}
+    for name, words in telling.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(1, 51):
+            text = " ".join(chance.choices(usual + 2 * words, k=30))
+            (folder / name / f"{number}.txt").write_text(f"{text.capitalize()}.\n")
+
+
+def chats(folder: Path, chance: random.Random) -> None:
+    """A conversation on each line."""
+    folder.mkdir()
+    with (folder / "chats.jsonl").open("w") as file:
+        for count in range(2, 22):
+            turns = {"user": f"What do {count} plums cost?", "assistant": f"{30 * count} cents."}
+            messages = [{"role": role, "content": text} for role, text in turns.items()]
+            print(json.dumps({"messages": messages}), file=file)
+
+
+def sales(folder: Path, chance: random.Random) -> None:
+    """What three shops sold on each of 200 days. They sell most at weekends."""
+    rows = []
+    for day in (datetime.date(2025, 1, 1) + datetime.timedelta(n) for n in range(200)):
+        for shop, usual in ("north", 4), ("south", 6), ("west", 5):
+            price = round(chance.uniform(2, 3), 2)
+            sold = usual + 3 * (day.weekday() > 4) - price + chance.gauss(0, 0.2)
+            rows.append([day, shop, price, round(sold, 1)])
+    write_table(folder / "sales.csv", "day,shop,price,sold", rows)
+
+
+def moves(folder: Path, chance: random.Random) -> None:
+    """Two seconds of a lemon that falls or rolls."""
+    import av
+
+    for name, number in itertools.product(("fall", "roll"), range(1, 16)):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        scene, (x, y) = background(chance), (chance.randint(0, 40), chance.randint(0, 20))
+        with av.open(folder / name / f"{number}.mp4", "w") as file:
+            stream = file.add_stream("libx264", 10, width=SIZE[0], height=SIZE[1])
+            for step in range(0, 80, 4):
+                left, top = (x, y + step) if name == "fall" else (x + step, y)
+                ImageDraw.Draw(frame := scene.copy()).ellipse(
+                    [left, top, left + 24, top + 24], COLORS["lemon"]
+                )
+                file.mux(stream.encode(av.VideoFrame.from_image(frame)))
+            file.mux(stream.encode())
+
+
+def scans(folder: Path, chance: random.Random) -> None:
+    """Four CT slices of each of 20 patients. Half have a dense spot."""
+    import pydicom
+
+    for patient, number in itertools.product(range(20), range(4)):
+        image, name = background(chance).convert("L"), ("clear", "spot")[patient % 2]
+        if name == "spot":
+            ImageDraw.Draw(image).ellipse(place(chance, 15), 255)
+        data = pydicom.Dataset()
+        data.SOPClassUID, data.Modality, data.PatientID = (
+            pydicom.uid.CTImageStorage,
+            "CT",
+            f"P{patient}",
+        )
+        data.set_pixel_data(np.asarray(image, np.uint16) * 6, "MONOCHROME2", 12)
+        data.RescaleSlope, data.RescaleIntercept = 1, -1024
+        data.SOPInstanceUID = f"2.25.{4 * patient + number + 1}"
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        data.save_as(folder / name / f"{4 * patient + number}.dcm", enforce_file_format=True)
+
+
 def draw_samples(folder: Path) -> None:
     """Draw each sample that is not there yet. The same files come out every time."""
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in fruit, market, messy, orchard, baskets, calls, harvest, arrays:
+    extras = [draw for draw, name in ((moves, "av"), (scans, "pydicom")) if find_spec(name)]
+    for draw in (
+        fruit,
+        market,
+        messy,
+        orchard,
+        baskets,
+        calls,
+        harvest,
+        arrays,
+        reviews,
+        chats,
+        sales,
+        *extras,
+    ):
         path = folder / ("fruit.npz" if draw is arrays else draw.__name__)
         if not path.exists():
             draw(path, random.Random(path.name))

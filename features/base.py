@@ -212,7 +212,7 @@ class FeatureCodec(Generic[F]):
         """Return the pixels to show for a value, if `may_be_picture` and it is one."""
         return np.atleast_3d(value) if value.size else None
 
-    def browser_file(self, stored: Any) -> bytes | None:
+    def browser_file(self, stored: Any, side: int) -> bytes | None:
         """Return a stored value as a file that a browser shows as its `picture`, if it is one."""
         return None
 

@@ -8,9 +8,10 @@ import msgspec
 import pyarrow as pa
 
 from recordmill.features.kinds import codec_for
+from recordmill.features.tokens import token_columns
 from recordmill.schemas.base_feature import ClassName
 from recordmill.schemas.manifest import SplitInfo
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import INPUT_IDS, Schema
 
 Contents = Counter[str | tuple[ClassName] | tuple[str, int]]
 """Counts over some examples, by:
@@ -26,6 +27,8 @@ Columns = Mapping[str, pa.Array]
 def stored_columns(columns: Columns, schema: Schema) -> dict[str, pa.Array]:
     """Return the features in the types of an Example, with classes as their ids."""
     stored: dict[str, pa.Array] = {}
+    if schema.tokenizer and INPUT_IDS not in columns:
+        columns = {**columns, **token_columns(columns, schema.tokenizer)}
     for name, feature in schema.features.items():
         stored |= codec_for(feature).stored_columns(name, columns)
     return stored
@@ -38,7 +41,7 @@ def count_contents(columns: Columns, schema: Schema) -> Contents:
     )
     for name, feature in schema.features.items():
         counts.update(codec_for(feature).count(name, columns, name == schema.label))
-    return +counts
+    return Counter({key: count for key, count in counts.items() if count})
 
 
 def describe_split(records: int, contents: Contents, schema: Schema) -> SplitInfo:

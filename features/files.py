@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from recordmill.errors import BadInputError
 from recordmill.features.base import F, FeatureCodec
 from recordmill.schemas.manifest import FileFacts
+from recordmill.schemas.source_file import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,6 +31,7 @@ class FileCodec(FeatureCodec[F]):
 
     suffixes: frozenset[str] = frozenset()
     """The usual extensions of its files, in lower case."""
+    max_bytes = MAX_FILE_BYTES
     needs_headers = False
     """Whether the feature depends on its files, whose headers must then be read beforehand."""
 
@@ -39,6 +41,18 @@ class FileCodec(FeatureCodec[F]):
     def prepare(self, data: bytes) -> StoredFile:
         """Return what to store for a file's bytes. Raises BadInputError."""
         return StoredFile(data, FileFacts())
+
+    def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
+        """Like `prepare`, for one clip or frame. Those of one file share an `identity`."""
+        raise NotImplementedError
+
+    def sample(self, file: StoredFile) -> Any:
+        """Return the little that a fingerprint is made of, if files of this kind have one."""
+        return None
+
+    def fingerprints(self, samples: list[Any]) -> Sequence[bytes | None]:
+        """Return what near-duplicates are found by. A batch is quicker than each alone."""
+        raise NotImplementedError
 
     def prepare_value(self, value: Any) -> StoredFile:
         """Like `prepare`, for what a program hands to a Preprocessor in place of a file."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +12,20 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError
-from recordmill.features.base import Ids, Json, MediaCodec, tfds_image
-from recordmill.features.files import FileCodec, StoredFile
+from recordmill.features.base import Ids, Json, tfds_image
+from recordmill.features.files import StoredFile
+from recordmill.features.pixels import PixelCodec
+from recordmill.formats.images.decoding import decode_dicom
 from recordmill.formats.images.headers import Header, read_header
 from recordmill.formats.images.metadata import without_metadata
 from recordmill.formats.images.moments import pixel_moments
-from recordmill.formats.images.signatures import CAMERA_RAW_SUFFIXES, IMAGE_SUFFIXES, suffix
+from recordmill.formats.images.pixels import in_8_bits
+from recordmill.formats.images.signatures import (
+    CAMERA_RAW_SUFFIXES,
+    IMAGE_SUFFIXES,
+    is_nifti,
+    suffix,
+)
 from recordmill.formats.images.stored import (
     Prepared,
     decode_stored,
@@ -29,12 +36,10 @@ from recordmill.formats.images.stored import (
 from recordmill.schemas.base_feature import Shape
 from recordmill.schemas.features import Image
 from recordmill.schemas.manifest import FileFacts, Pixels
-from recordmill.schemas.schema import Statistics
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from recordmill.features.contents import Columns
     from recordmill.features.flat import Flat
 
 _IN_BROWSERS = b"\xff\xd8", b"\x89PNG"
@@ -49,8 +54,8 @@ def decode_image(data, channels):
 """
 
 
-class ImageCodec(MediaCodec[Image], FileCodec[Image]):
-    """Its statistics come from a column NAME/moments, so that no image is decoded for them."""
+class ImageCodec(PixelCodec[Image]):
+    """A file is stored as it is wherever TensorFlow would decode it to the right pixels."""
 
     suffixes = IMAGE_SUFFIXES
     snippet_function = _SNIPPET_FUNCTION
@@ -59,16 +64,27 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
     def check_name(self, name: str) -> None:
         if suffix(name) in CAMERA_RAW_SUFFIXES:  # Read as TIFF, most give only their thumbnail.
             raise BadInputError("camera raw files are not supported; export it as JPEG or TIFF")
+        if is_nifti(name):
+            raise BadInputError(
+                "NIfTI volumes are not supported; save them as .npy, for `recordmill arrays`"
+            )
 
     def read_header(self, file: IO[bytes]) -> Header | None:
         return read_header(file)
 
     def may_matter(self, name: str, first: Header | None) -> bool:
         # One image of 8 bits settles the depth. Only TIFFs have pages.
-        return first is None or first.is_deep or name.lower().endswith((".tif", ".tiff"))
+        return (
+            first is None
+            or first.is_deep
+            or bool(first.dicom)
+            or name.lower().endswith((".tif", ".tiff"))
+        )
 
     def header(self) -> Header:
-        return Header(is_deep=self.feature.dtype == "uint16")
+        steps = self.feature.steps
+        is_gray_dicom = steps == steps.for_gray_dicom()
+        return Header(is_deep=steps.depth == 16, dicom="deep" if is_gray_dicom else "")
 
     def is_outdated(self, facts: FileFacts) -> bool:
         if not (pixels := facts.pixels):
@@ -86,6 +102,10 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
     def prepare(self, data: bytes) -> StoredFile:
         return self._stored(prepare_image(data, self.feature.steps))
 
+    def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
+        steps = self.feature.steps
+        return self._stored(prepare_image(b"", steps, decode_dicom(file, segment, steps)))
+
     def prepare_value(self, value: Any) -> StoredFile:
         if isinstance(value, PIL.Image.Image):  # As an array, a palette or CMYK would be misread.
             raise BadInputError(
@@ -99,17 +119,6 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
                 f"path, a file's bytes, or {dtype} pixels of shape (height, width, channels)"
             )
         return self._stored(prepare_pixels(pixels, self.feature))
-
-    def file_columns(self, name: str, files: Sequence[StoredFile | None]) -> dict[str, pa.Array]:
-        import pyarrow as pa
-
-        found = [file.facts.pixels if file else None for file in files]
-        shapes = [it and (it.height, it.width, self.feature.shape[2]) for it in found]
-        return {
-            **super().file_columns(name, files),
-            f"{name}/shape": pa.array(shapes, pa.list_(pa.int64())),
-            f"{name}/moments": pa.array([it and it.moments for it in found], pa.list_(pa.int64())),
-        }
 
     def _stored(self, image: Prepared) -> StoredFile:
         shape, (height, width, _) = (image.height, image.width, image.channels), self.feature.shape
@@ -164,7 +173,7 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         if len(rows) and (shapes[rows] == shapes[rows[0]]).all():
             moments = pixel_moments(flat.items.reshape(len(rows), *shapes[rows[0]]))
         else:
-            moments = np.array([pixel_moments(each[None]) for each in pixels], np.int64)
+            moments = np.array([pixel_moments(each[None]) for each in pixels])
         sizes = np.where(flat.sizes > 0, 1 + 2 * feature.shape[2], 0)
         columns = {name: flat.packed(), f"{name}/moments": flat.lists(moments.ravel(), sizes)}
         if feature.stores_shape:
@@ -178,32 +187,10 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         self._check_shape(pixels.shape)
         return pixels
 
-    def count(self, name: str, columns: Columns, is_label: bool) -> dict[Any, int]:
-        if f"{name}/moments" not in columns:
-            return {}
-        moments = columns[f"{name}/moments"].flatten().to_numpy()
-        # As Python's integers, since the squares of 16 bits soon add up to more than 64.
-        totals = moments.reshape(-1, 1 + 2 * self.feature.shape[2]).sum(0, object).tolist()
-        return {(name, number): total for number, total in enumerate(totals)}
-
-    def statistics_from_counts(self, name: str, train: Mapping[Any, int]) -> Statistics | None:
-        if not (pixels := train.get((name, 0))):
-            return None
-        channels = self.feature.shape[2]
-        totals = [train.get((name, 1 + n), 0) for n in range(2 * channels)]
-        pairs = list(zip(totals[:channels], totals[channels:], strict=True))
-        return Statistics(
-            count=pixels,
-            channel_means=tuple(total / pixels for total, _ in pairs),
-            channel_stds=tuple(math.sqrt(sq * pixels - t * t) / pixels for t, sq in pairs),
-        )
-
     def picture(self, value: Any) -> NDArray[np.uint8] | None:
-        if value.dtype == np.uint16:  # Many use so little of their range that they would be black.
-            value = (value * (255 / max(value.max(initial=0), 1))).round().astype(np.uint8)
-        return super().picture(value)
+        return super().picture(in_8_bits(value))
 
-    def browser_file(self, stored: Any) -> bytes | None:
+    def browser_file(self, stored: Any, side: int) -> bytes | None:
         is_plain = self.feature.is_file and self.feature.dtype == "uint8"
         return self.export_file(stored) if is_plain and stored.startswith(_IN_BROWSERS) else None
 
@@ -213,10 +200,6 @@ class ImageCodec(MediaCodec[Image], FileCodec[Image]):
         with contextlib.suppress(ValueError):  # Decoding it whole will say why.
             return decode_stored(stored, self.feature.shape[2], side=side)
         return None
-
-    def describe_statistics(self, found: Statistics) -> list[str]:
-        channels = ("mean", found.channel_means), ("std", found.channel_stds)
-        return [f"{name} {', '.join(f'{v:.1f}' for v in each)}" for name, each in channels if each]
 
     def export_file(self, value: Any) -> bytes:
         # Earlier releases stored a photo's metadata too.

@@ -7,6 +7,7 @@ from recordmill.pipelines.job import Job
 from recordmill.readers.split import Split
 from recordmill.readers.values import read_examples
 from recordmill.schemas.arrays import Examples
+from recordmill.sources.examples.elements import with_json_text
 from recordmill.sources.examples.memory import kept_schema, spool
 
 
@@ -22,4 +23,5 @@ def with_data(job: Job, data: Any, scratch: str) -> Job:
         source = dataclasses.replace(source, label=kept.label)
         job = job.with_context(recipe=dataclasses.replace(job.recipe, source=source))
     examples = read_examples(split.reader.blocks(), split.schema, fill=False)
+    examples = (with_json_text(it, kept.features) for it in examples)
     return job.with_context(given=spool(examples, scratch), features=kept.features)

@@ -1,7 +1,7 @@
 """`load`: from a dataset or a source to `tf.data`. TensorFlow is imported once all is checked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,12 +14,13 @@ from recordmill.readers.predictions import note_order
 from recordmill.readers.requirements import require
 from recordmill.readers.split import Split
 from recordmill.readers.views import Viewer
+from recordmill.readers.windows import Windows
 from recordmill.schemas.annotation_features import Boxes, ClassMask
 from recordmill.schemas.expectations import check_expected
-from recordmill.schemas.features import images_among
 from recordmill.schemas.read_options import (
     Augment,
     BoxFormat,
+    Cut,
     Feed,
     Normalize,
     Shuffle,
@@ -60,6 +61,10 @@ _OF_SOURCES = (
     "drop_class",
     "rename",
     "max_rejects",
+    "series",
+    "tokenizer",
+    "tokenize",
+    "max_tokens",
 )
 
 
@@ -83,6 +88,13 @@ def load(
     one_hot: bool = False,
     category_ids: bool = False,
     missing_indicators: bool = False,
+    padding: Mapping[str, Any] | None = None,
+    window: int | None = None,
+    horizon: int | None = None,
+    stride: int = 1,
+    gap: int = 0,
+    max_step: float = 1.5,
+    drop_missing: bool = True,
     augment: Augment | None = None,
     worker_index: int | None = None,
     worker_count: int = 1,
@@ -126,6 +138,14 @@ def load(
         category_ids: Gives each category column as integer ids, for an embedding.
         missing_indicators: With `dense`, adds a column for each input that has missing values,
             which is 1 where the value is missing.
+        padding: The value to pad each of some features with, such as `{"tags": -100}`.
+        window: Gives windows of this many consecutive rows of a time series, in place of examples.
+            The target of each is the label of the row after it. See docs/reference/series.md.
+        horizon: Gives this many targets for each window, as a vector.
+        stride: How many rows apart the windows start.
+        gap: How many rows at the end of each series are no targets, if a later split follows.
+        max_step: A step in time that is over this many times the series' usual one is a gap.
+        drop_missing: False keeps the windows in which a model's input has a missing value.
         augment: An `Augment`, with the random changes to make to each image.
         worker_index: Which of `worker_count` shares of the examples to read, from 0.
         worker_count: How many shares there are. Each is drawn from all over the split, and they
@@ -148,6 +168,7 @@ def load(
     given = dict(locals())
     require("TensorFlow", "recordmill.load", "read with recordmill.open, which gives NumPy arrays")
     view, feed, tuning = View.among(given), Feed.among(given), Tuning.among(given)
+    cut = Cut.among(given)
     for name in settings:
         if name not in _OF_SOURCES:
             raise UsageError(
@@ -168,6 +189,12 @@ def load(
             "anew. Leave out cache, or those options."
         )
     reader, schema, train = _open(dataset, split, where, fold, expect, settings)
+    if cut.window:
+        if augment:
+            raise UsageError("augment is for images, and cannot go with window.")
+        from recordmill.readers.tf_data.dataset import feed_windows
+
+        return feed_windows(Windows(reader, schema, view, cut), feed, tuning)
     if (dense or category_ids) and expect is not None:
         expected = read_expected(expect)
         if isinstance(expected, Schema):
@@ -243,14 +270,14 @@ def _check_augment(augment: Augment, schema: Schema, whole: Schema, where: str) 
     ]
     if of_objects and not schema.name_of(Boxes):  # They tell which objects a crop removes.
         raise UsageError(f"{where}: to augment {of_objects[0]!r}, features= needs the boxes too.")
-    images = images_among(schema.features)
+    images = {name: schema[name] for name in schema.with_pixels}
     if not images:
         raise UsageError(
             f"{where}: found no image to augment. If an array has the images, build the dataset "
             "with --image NAME."
         )
     for name, image in images.items():
-        if any(side and side < augment.crop for side in image.shape[:2]):
+        if any(side and side < augment.crop for side in image.shape[-3:-1]):
             raise UsageError(
                 f"{where}: crop={augment.crop} is larger than the image {name!r}, of shape "
                 f"{image.shape}."

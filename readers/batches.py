@@ -59,7 +59,8 @@ def load_whole(reader: SplitReader, schema: Schema, viewer: Viewer) -> Any:
 
 def _stacked(*values: Any) -> Any:
     # As objects, since NumPy's own strings drop NULs at their ends.
-    return np.array(values, object if isinstance(values[0], str | bytes) else None)
+    is_array = isinstance(values[0], np.ndarray | np.generic)
+    return np.array(values) if is_array else np.fromiter(values, object)
 
 
 def padded(values: Sequence[Any], like: Any, padding: Any) -> Any:

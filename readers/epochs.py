@@ -3,7 +3,7 @@
 import itertools
 import sys
 import threading
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 from recordmill.errors import UsageError
@@ -25,8 +25,9 @@ class Batches(Iterator[Any]):
 
     workers, use_multiprocessing, max_queue_size = 1, False, 10
 
-    def __init__(self, reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> None:
-        self._order, self._schema, self._viewer = Order(reader, schema, feed), schema, viewer
+    def __init__(self, order: Order, read: Callable[[Order, int], Iterator[Any]]) -> None:
+        """`read` yields the batches of an order from a step on, without end."""
+        self._order, self._read = order, read
         self.num_batches = self._order.loop_length
         """The length, or None if there is no end."""
         self._for_next: Generator[Any, None, None] | None = None
@@ -76,15 +77,7 @@ class Batches(Iterator[Any]):
         yield from itertools.islice(self._from_step(start), count)
 
     def _from_step(self, start: int) -> Iterator[Any]:
-        """Yield batches without end."""
-        wanted = self._viewer.schema.features
-
-        def read(epoch: int, skipped: int) -> Iterator[ExampleColumns]:
-            blocks = self._order.records(epoch, skipped)
-            return (ExampleColumns(it, self._schema, wanted) for it in blocks)
-
-        for step, parts in enumerate(self._order.batched(read, start), start):
-            batch = as_batch(ExampleColumns.concat(parts), self._viewer)
+        for step, batch in enumerate(self._read(self._order, start), start):
             self._order.step = step + 1
             yield batch
 
@@ -130,3 +123,16 @@ class Batches(Iterator[Any]):
             if self.num_batches and (self._served or 0) >= self.num_batches:
                 self._epoch_start += self.num_batches
                 self._order.step, self._served = self._epoch_start, None
+
+
+def example_batches(reader: SplitReader, schema: Schema, viewer: Viewer, feed: Feed) -> Batches:
+    """Return a reader's examples in batches."""
+
+    def read(order: Order, start: int) -> Iterator[Any]:
+        def blocks(epoch: int, skipped: int) -> Iterator[ExampleColumns]:
+            found = order.records(epoch, skipped)
+            return (ExampleColumns(it, schema, viewer.schema.features) for it in found)
+
+        return (as_batch(ExampleColumns.concat(it), viewer) for it in order.batched(blocks, start))
+
+    return Batches(Order(reader, schema, feed), read)

@@ -16,7 +16,7 @@ from recordmill.readers.values import Example, read_examples
 from recordmill.schemas.features import Feature, Waveform
 from recordmill.storage.files import concurrently, write_file
 
-_SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav"}
+_SUFFIXES = {b"\xff\xd8": "jpg", b"BM": "bmp", b"RI": "wav", b"II": "tif"}
 
 
 def to_images(split: Split, folder: str) -> list[str]:

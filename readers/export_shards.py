@@ -68,14 +68,15 @@ def _members(example: dict[str, Any], schema: Schema) -> dict[str, bytes]:
         feature, stem = schema[name], _stem(name, schema)
         if feature.is_media:
             data = codec_for(feature).export_file(value)
-            members[file_suffix(data) if media == [name] else f"{stem}.{file_suffix(data)}"] = data
+            suffix = "mjpeg" if feature.is_list_of_files else file_suffix(data)
+            members[suffix if media == [name] else f"{stem}.{suffix}"] = data
         elif isinstance(value, bytes):
             members[f"{stem}.bin"] = value
         elif feature.shape and feature.dtype != "string":
             np.save(array := io.BytesIO(), value, allow_pickle=False)
             members[f"{stem}.npy"] = array.getvalue()
         else:
-            plain[name] = np.asarray(value).tolist()
+            plain[name] = value.tolist() if hasattr(value, "tolist") else value
     if schema.classes and schema.label in plain:
         members["cls"] = b"%d" % plain[schema.label]
     text = json.dumps(plain, ensure_ascii=False, default=lambda it: b64encode(it).decode())

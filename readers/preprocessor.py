@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from recordmill.features.contents import stored_columns
 from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
+from recordmill.features.tokens import TOOLS
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.pixels import JpegPixels, with_jpeg
 from recordmill.formats.images.resizing import resize_axes
@@ -24,10 +26,10 @@ from recordmill.readers.box_formats import STORED, from_stored, to_stored
 from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
 from recordmill.readers.values import Example, ExampleColumns
-from recordmill.readers.views import NUMPY, Viewer
-from recordmill.schemas.features import Feature
+from recordmill.readers.views import NUMPY, Viewer, takes_one_value
+from recordmill.schemas.features import Feature, Nested, Text
 from recordmill.schemas.read_options import BoxFormat, Normalize, View
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import ATTENTION_MASK, INPUT_IDS, Schema
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
@@ -80,7 +82,19 @@ class Preprocessor:
         self._step = _Step(schema.as_read, function) if function else None
         self._as_trained = Viewer(schema, view, where, bare=True, train=train)
         self._viewer = self._as_trained.allowing_gaps()
-        self._schema = self._viewer.schema
+        self._schema = self._given = self._viewer.schema
+        if (tokenizer := schema.tokenizer) and self._schema.features.keys() & {
+            INPUT_IDS,
+            ATTENTION_MASK,
+        }:
+            given = {n: it for n, it in self._schema.features.items() if n not in schema.derived}
+            read = {
+                it: schema[it]
+                for it in (tokenizer.feature, *([TOOLS] if tokenizer.has_tools else ()))
+            }
+            self._given = replace(self._schema, features=read | given)
+        else:
+            self._schema = replace(self._schema, tokenizer=msgspec.UNSET)
         self._spellings = {
             name: _spellings(found.vocabulary)
             for name, found in self._schema.statistics.items()
@@ -179,7 +193,7 @@ class Preprocessor:
 
     def _rows(self, value: Any) -> Sequence[Any] | None:
         """Return the inputs that a value holds, if it holds any number of them."""
-        schema = self._schema
+        schema = self._given
         if isinstance(value, pa.Table | pa.RecordBatch):
             return list(value.to_pylist())
         if hasattr(value, "itertuples"):  # A DataFrame.
@@ -187,7 +201,7 @@ class Preprocessor:
         if isinstance(value, list | tuple):
             kinds = Mapping | str | bytes | os.PathLike if schema.files else Mapping
             return value if all(isinstance(each, kinds) for each in value) else None
-        singles = any(not feature.shape for feature in schema.cells.values())
+        singles = any(not (it.shape or isinstance(it, Nested)) for it in schema.cells.values())
         cells = value.items() if isinstance(value, Mapping) else ()
         if not (singles and cells and all(_is_column(cell) for _, cell in cells)):
             return None
@@ -223,10 +237,10 @@ class Preprocessor:
         return records + self._records(rows[half:], first + half, describe)
 
     def _columns(self, rows: Sequence[Any]) -> dict[str, pa.Array]:
-        schema = self._schema
+        schema = self._given
         # A function's results are stored as they are.
         files, cells = ({}, {}) if self._step else (schema.files, schema.cells)
-        if self._viewer.takes_one_value:
+        if takes_one_value(schema, list(schema.features)):
             rows = [
                 it if hasattr(it, "keys") else dict.fromkeys(schema.features, it) for it in rows
             ]
@@ -358,7 +372,7 @@ def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:
         given = given.get("bytes") or given.get("path")
     if given is None and not feature.optional:
         raise BadInputError(f"feature {quoted(name)}: found no value, expected {codec.expected()}")
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, os.PathLike if isinstance(feature, Text) else str | os.PathLike):
         path = absolute(given)
         given = read_input(SourceFile(path, path, path, size=0, revision=0), codec)
     if isinstance(given, bytes | bytearray | memoryview):

@@ -9,7 +9,7 @@ from recordmill.errors import SchemaError, UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.schemas.features import Feature
 from recordmill.schemas.read_options import View
-from recordmill.schemas.schema import FOLD, Schema, Statistics
+from recordmill.schemas.schema import Schema, Statistics
 from recordmill.text import counted, quoted
 
 Scale = tuple[Any, Any]
@@ -17,7 +17,7 @@ Scale = tuple[Any, Any]
 
 def plan_scales(schema: Schema, inputs: Sequence[str], view: View, where: str) -> dict[str, Scale]:
     """Return the scale of each input that is normalized."""
-    images, cells, how = schema.images, schema.cells, view.normalize
+    images, cells, how = schema.with_pixels, schema.cells, view.normalize
     needs_image = how == "per_image" or view.pixel_levels
     names = [name for name in inputs if name in images]
     if names:
@@ -26,9 +26,7 @@ def plan_scales(schema: Schema, inputs: Sequence[str], view: View, where: str) -
         names = [name for name in inputs if schema[name].dtype == "uint8" and schema[name].shape]
     elif how != "per_image":
         names = [name for name in inputs if _is_quantity(schema[name])]
-    names = [
-        name for name in names if name not in (schema.label, schema.key, schema.folds and FOLD)
-    ]
+    names = [name for name in names if name not in (schema.label, schema.key, *schema.derived)]
     if not names:
         what = "image" if needs_image else "image or number"
         raise UsageError(f"{where}: found no {what} for normalize={how!r}.")
@@ -45,9 +43,16 @@ def train_statistic(schema: Schema, name: str, field: str, where: str) -> Any:
 def _scale(schema: Schema, name: str, view: View, where: str) -> Scale:
     feature, how = schema[name], view.normalize
     if how != "train" and feature.shape and (feature.dtype == "uint8" or name in schema.files):
+        if feature.dtype == "float32" and how == "per_image":
+            return 0.0, 1.0
+        if feature.dtype == "float32":
+            raise UsageError(
+                f"{where}: {quoted(name)} is float32, with no agreed black and white. Pass "
+                'normalize="train" or "per_image", or build with --dicom-window.'
+            )
         white = float(np.iinfo(feature.dtype).max)
         mean, std = map(np.array, view.pixel_levels or (0.0, 1.0))
-        channels = feature.shape[2] if len(feature.shape) == 3 else 1
+        channels = feature.shape[-1] if len(feature.shape) == 3 or feature.has_pixels else 1
         if wrong := {mean.size, std.size} - {1, channels}:
             raise UsageError(
                 f"{where}: normalize={how!r} is for {counted(min(wrong), 'channel')}, but "

@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from recordmill.readers.box_formats import in_pixels
 from recordmill.readers.columns import matching, read_class_ids, read_keys
 from recordmill.readers.detections import Detections, found_in, with_corners
 from recordmill.readers.embeddings import read_embeddings
-from recordmill.readers.epochs import Batches
+from recordmill.readers.epochs import Batches, example_batches
 from recordmill.readers.predictions import (
     Predictions,
     check_order,
@@ -29,10 +29,11 @@ from recordmill.readers.requirements import require
 from recordmill.readers.selection import positions_of
 from recordmill.readers.values import Example, read_examples
 from recordmill.readers.views import Viewer
+from recordmill.readers.windows import Windows
 from recordmill.schemas.annotation_features import Boxes
 from recordmill.schemas.features import Feature, Number
 from recordmill.schemas.manifest import SplitInfo
-from recordmill.schemas.read_options import BoxFormat, Feed, Normalize, Shuffle, View
+from recordmill.schemas.read_options import BoxFormat, Cut, Feed, Normalize, Shuffle, View
 from recordmill.store.split_reader import SplitReader
 from recordmill.store.versions import Version
 from recordmill.text import counted, quoted, suggest
@@ -154,9 +155,20 @@ class Split:
         one_hot: bool = False,
         category_ids: bool = False,
         missing_indicators: bool = False,
+        window: int | None = None,
+        horizon: int | None = None,
+        stride: int = 1,
+        gap: int = 0,
+        max_step: float = 1.5,
+        drop_missing: bool = True,
     ) -> Any:
         """Return all examples in memory, as a dict of arrays. The options are those of `load`."""
-        return load_whole(self.reader, self.schema, self._viewer(View.among(locals())))
+        view, cut = View.among(locals()), Cut.among(locals())
+        if cut.window:
+            return (windows := Windows(self.reader, self.schema, view, cut)).take(
+                np.arange(len(windows))
+            )
+        return load_whole(self.reader, self.schema, self._viewer(view))
 
     def batches(
         self,
@@ -176,6 +188,13 @@ class Split:
         one_hot: bool = False,
         category_ids: bool = False,
         missing_indicators: bool = False,
+        padding: Mapping[str, Any] | None = None,
+        window: int | None = None,
+        horizon: int | None = None,
+        stride: int = 1,
+        gap: int = 0,
+        max_step: float = 1.5,
+        drop_missing: bool = True,
         worker_index: int | None = None,
         worker_count: int = 1,
     ) -> Batches:
@@ -185,8 +204,11 @@ class Split:
         Its `state_dict()` and `load_state_dict(state)` stop and resume in the middle of an epoch.
         """
         given = {**locals(), "batch_size": batch_size or 0}
-        viewer, feed = self._viewer(View.among(given)), Feed.among(given)
-        batches = Batches(self.reader, self.schema, viewer, feed)
+        view, feed, cut = View.among(given), Feed.among(given), Cut.among(given)
+        if cut.window:
+            windows = Windows(self.reader, self.schema, view, cut)
+            return Batches(windows.order(feed), windows.batches)
+        batches = example_batches(self.reader, self.schema, self._viewer(view), feed)
         note_order(batches, self.reader, feed)
         return batches
 
@@ -201,6 +223,13 @@ class Split:
         one_hot: bool = False,
         category_ids: bool = False,
         missing_indicators: bool = False,
+        padding: Mapping[str, Any] | None = None,
+        window: int | None = None,
+        horizon: int | None = None,
+        stride: int = 1,
+        gap: int = 0,
+        max_step: float = 1.5,
+        drop_missing: bool = True,
     ) -> "TorchDataset":
         """Return a PyTorch dataset of (inputs, label) pairs of tensors, with channels first.
 
@@ -212,11 +241,17 @@ class Split:
         `collate` is the `collate_fn` for one of your own. Its `predict(model)` is like this
         split's. See docs/guides/pytorch.md.
         """
-        view = View.among(locals())
+        view, cut = View.among(locals()), Cut.among(locals())
         require("torch", "to_torch")
         from recordmill.readers.torch_data.dataset import TorchDataset
+        from recordmill.readers.torch_data.windows import TorchWindows
 
-        return TorchDataset(self if where is None else self.where(where), view, transform)
+        split = self if where is None else self.where(where)
+        return (
+            TorchWindows(split, view, transform, cut)
+            if cut.window
+            else TorchDataset(split, view, transform)
+        )
 
     def to_arrow(self) -> "pa.Table":
         """Return all examples in memory, as an Arrow table with a column for each feature.
@@ -264,7 +299,9 @@ class Split:
         viewer = self._viewer(View.among(locals() | {"box_format": None}), bare=True)
         if box_format and not in_pixels(box_format) and None in self._image.shape:
             batch_size = 1  # Fractions of a padded image are not those of its own.
-        batches = Batches(self.reader, self.schema, viewer, Feed(batch_size=batch_size or 0))
+        batches = example_batches(
+            self.reader, self.schema, viewer, Feed(batch_size=batch_size or 0)
+        )
         return self._paired(map(model, batches), box_format=box_format)
 
     def decode_predictions(

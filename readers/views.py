@@ -4,6 +4,7 @@ The steps are written once, for one example or a batch, and run on NumPy or on T
 """
 
 import copy
+import dataclasses
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +15,10 @@ from msgspec.structs import replace
 
 from recordmill.errors import SchemaError, UsageError
 from recordmill.features.kinds import codec_for
+from recordmill.features.tokens import TOOLS
 from recordmill.readers.box_formats import STORED, from_stored, in_pixels
 from recordmill.readers.fold_statistics import with_statistics_of
+from recordmill.readers.padding import lengths_for, paddings_for
 from recordmill.readers.scales import plan_scales, train_statistic
 from recordmill.readers.values import Example
 from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
@@ -44,6 +47,10 @@ class Operations(Protocol):
     def sides(self, image: Any) -> Any:
         """Return one image's height, width, height and width as float32."""
         return np.array(image.shape[:2] * 2, np.float32)
+
+    def length(self, values: Any) -> Any:
+        """Return the size of one example's first axis, as int64."""
+        return np.int64(len(values))
 
     def max(self, values: Any, axis: int) -> Any:
         return values.max(axis)
@@ -102,7 +109,13 @@ class Viewer:
         bare: bool = False,
         train: SplitReader | None = None,
     ) -> None:
+        self.lengths = lengths_for(schema, view, bare or view.as_supervised or view.dense)
+        """The feature that each `NAME_length` is the length of."""
+        if view.features:
+            stored = dict.fromkeys(self.lengths.get(it, it) for it in view.features)
+            view = dataclasses.replace(view, features=list(stored))
         self.view, self._where = view, where
+        self.paddings = paddings_for(schema, view, where)
         _check_view(view, schema, where)
         self._is_paired = view.as_supervised or view.as_keras_dict
         self._whole, self._bare = schema, bare or self._is_paired or view.dense
@@ -145,13 +158,6 @@ class Viewer:
         return viewer
 
     @property
-    def takes_one_value(self) -> bool:
-        """Whether the only input is a file or an array. A table's plain columns come as a dict."""
-        first, *others = self._inputs
-        column = self._whole.columns.get(first)
-        return not others and (not column or bool(column.stacked) or first in self._files)
-
-    @property
     def dense_columns(self) -> list[str]:
         """The name of each column of the dense matrix."""
         names = []
@@ -185,7 +191,7 @@ class Viewer:
 
     def inputs(self, example: Example, ops: Operations) -> Any:
         """Like `apply`, but without pairing."""
-        values = {}
+        values = {length: ops.length(example[name]) for length, name in self.lengths.items()}
         for name in self._separate:
             if name in self._as_ids:
                 values[name] = ops.lookup(example[name], self._ids[name])
@@ -199,12 +205,12 @@ class Viewer:
             columns = [self._columns(name, example, ops) for name in self._in_matrix]
             matrix = ops.concat(columns + [self._gaps(n, example, ops) for n in self._indicated])
             return values | {_DENSE: matrix} if values else matrix
-        alone = self._bare and len(values) == 1 and self.takes_one_value
+        alone = self._bare and len(values) == 1 and takes_one_value(self._whole, self._inputs)
         return values[self._inputs[0]] if alone else values
 
     def padding(self, viewed: Any) -> Any:
         """Return a nest like a result of `apply`, with what pads annotations and ids, or None."""
-        own = {name: each.padding for name, each in self.schema.annotations.items()}
+        own = {name: each.padding for name, each in self.schema.annotations.items()} | self.paddings
         own |= dict.fromkeys(
             [*self._as_ids, *([str(self.schema.label)] if self.view.one_hot else ())], 0
         )
@@ -242,7 +248,9 @@ class Viewer:
         """Return a nest like a result of `apply`, with these values for features, or else None."""
 
         def of(part: Any) -> Any:
-            return {name: by_name.get(name) for name in part} if isinstance(part, dict) else None
+            if isinstance(part, dict):
+                return {name: by_name.get(name) for name in part}
+            return None if self._in_matrix else by_name.get(self._inputs[0])
 
         if not self._is_paired:
             return of(viewed)
@@ -270,12 +278,16 @@ class Viewer:
         names = list(view.features or schema.features)
         if not self._bare:
             return names
-        no_inputs = () if view.features else (schema.key, schema.folds and FOLD)
+        made = schema.tokenizer
+        tokenized = (made.feature, made.has_tools and TOOLS) if made else ()
+        no_inputs = () if view.features else (schema.key, schema.folds and FOLD, *tokenized)
         names = [name for name in names if not schema.is_target(name) and name not in no_inputs]
         files = [name for name in names if name in self._files]
         unfit: list[str] = []
         if files and not view.features and (schema.columns or not view.dense):
-            others = [name for name in names if name not in files and name not in schema.columns]
+            others = [
+                name for name in names if name not in (*files, *schema.columns, *schema.derived)
+            ]
             unfit = [name for name in others if not _ABOUT_THE_IMAGE.fullmatch(name)]
             names = [name for name in names if name not in others]
         if unfit:  # An array may be a second input, or a second label that gives the first away.
@@ -349,6 +361,13 @@ class Viewer:
         offset, scale = (np.asarray(each, dtype) for each in self._scales[name])
         values = ops.cast(values, dtype)
         return ops.cast((values - offset if offset.any() else values) / scale, "float32")
+
+
+def takes_one_value(schema: Schema, inputs: Sequence[str]) -> bool:
+    """Whether the only input is a file or an array. A table's plain columns come as a dict."""
+    first, *others = inputs
+    column = schema.columns.get(first)
+    return not others and (not column or bool(column.stacked) or first in schema.files)
 
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:

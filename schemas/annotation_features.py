@@ -56,6 +56,7 @@ class InstanceMasks(_OfObjects, frozen=True, kw_only=True, tag="instance_masks")
     dtype: Literal["uint8"] = "uint8"
     shape: tuple[None, int | None, int | None]
 
+    is_list_of_files = True
     packed = True
     is_file = True
 

@@ -61,6 +61,7 @@ class Audio(SoundSettings, LabelledFiles):
     kind: ClassVar[str] = "audio"
     unit: ClassVar[str] = "recordings"
     feature: ClassVar[str] = "audio"
+    nouns: ClassVar[str] = "audio|wav|clip|recording|utterance"
 
     _: dataclasses.KW_ONLY
     channels: Channels | None = flag(

@@ -18,6 +18,12 @@ class BaseFeature(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     is_media: ClassVar[bool] = False
     """Whether it is a picture or a sound, which a model takes as an input of its own."""
+    has_pixels: ClassVar[bool] = False
+    """Whether its last axes are height, width and channels."""
+    is_whole_file: ClassVar[bool] = False
+    """Whether each value is made of a file, though it is no picture or sound."""
+    is_list_of_files: ClassVar[bool] = False
+    """Whether a record holds a file for each entry of its first axis."""
     per_object: ClassVar[bool] = False
     """Whether its first axis has an entry for each object in the image."""
 

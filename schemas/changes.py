@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import INPUT_IDS, Schema
 from recordmill.text import quoted, shortened
 
 _DETAILS = 4
@@ -113,6 +113,8 @@ def changed_meanings(old: Schema, new: Schema) -> Iterator[SchemaChange]:
 def meaning(schema: Schema, name: str) -> dict[str, object]:
     """Return the settings that give a feature's values their meaning, by flag."""
     column, settings = schema.columns.get(name), schema[name].settings()
+    if name == INPUT_IDS and schema.tokenizer:
+        return {"--tokenizer": f"sha256:{schema.tokenizer.digest}"}
     return {"--map": column.map, **settings} if column and column.map else settings
 
 
@@ -133,7 +135,7 @@ def stores_alike(old: Schema, new: Schema) -> bool:
 
     def stored(schema: Schema) -> object:
         features = [(name, f.describe()) for name, f in schema.features.items()]
-        return schema.label, schema.folds, features
+        return schema.label, schema.folds, schema.tokenizer, features
 
     return stored(old) == stored(new) and old.classes == new.classes[: len(old.classes)]
 

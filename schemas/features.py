@@ -27,6 +27,7 @@ Encoding = Literal["auto", "jpeg", "png", "raw", "original"]
 Filter = Literal["bicubic", "bilinear", "lanczos", "box", "nearest"]
 Resize = Literal["stretch", "crop", "pad", "fit", "crop-or-pad"]
 
+_DEPTHS: dict[str, Literal[16, 32]] = {"uint16": 16, "float32": 32}
 DEFAULT_MAX_PIXELS = 250_000_000
 _SHORTER_THAN_A_WORD = 0.05
 """Seconds. An encoder may pad a recording by about as much."""
@@ -45,13 +46,15 @@ class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
     encoding: Encoding = "auto"
     quality: int = 95
     max_pixels: int = DEFAULT_MAX_PIXELS
-    depth: Literal[16] | msgspec.UnsetType = msgspec.UNSET
-    """Unset for 8 bits, so that such a schema stays one of format 1."""
+    depth: Literal[16, 32] | msgspec.UnsetType = msgspec.UNSET
+    """Unset for 8 bits, so that such a schema stays one of format 1. 32 is for DICOM's values."""
+    dicom_window: tuple[float, float] | Literal["auto"] | msgspec.UnsetType = msgspec.UNSET
+    """The center and the width of the values that become 0 to 255."""
 
     @property
-    def dtype(self) -> Literal["uint8", "uint16"]:
+    def dtype(self) -> Literal["uint8", "uint16", "float32"]:
         """The dtype of every result."""
-        return "uint16" if self.depth == 16 else "uint8"
+        return "float32" if self.depth == 32 else "uint16" if self.depth else "uint8"
 
     @property
     def shape(self) -> Shape:
@@ -64,6 +67,25 @@ class Preprocessing(msgspec.Struct, frozen=True, kw_only=True):
         """Return the same steps for results of uint16."""
         encoding = "png" if self.encoding == "auto" else self.encoding
         return msgspec.structs.replace(self, depth=16, encoding=encoding)
+
+    def for_gray_dicom(self) -> "Preprocessing":
+        """Return the same steps for one channel, of floats unless there is a window."""
+        floats = {} if self.dicom_window else {"depth": 32, "encoding": "raw"}
+        return msgspec.structs.replace(self, channels=1, **floats)
+
+
+class Sampling(msgspec.Struct, frozen=True, kw_only=True):
+    """How a video file becomes clips. It has either `frames` or `fps`. `clip` is in seconds."""
+
+    pixels: Preprocessing
+    frames: int | None = None
+    fps: float | None = None
+    clip: float | None = None
+
+    @property
+    def count(self) -> int | None:
+        """How many frames every result has, if they have one length."""
+        return max(round(self.clip * self.fps), 1) if self.clip and self.fps else self.frames
 
 
 class Resampling(msgspec.Struct, frozen=True, kw_only=True):
@@ -114,6 +136,23 @@ class Text(BaseFeature, frozen=True, kw_only=True, tag="text"):
         return self._shaped("category" if self.category else "text")
 
 
+class Document(Text, frozen=True, kw_only=True, tag="document"):
+    """The text of a file. `preprocessing` is the file's encoding, unless that is guessed."""
+
+    preprocessing: str | None = None
+
+    is_whole_file = True
+
+
+class Nested(BaseFeature, frozen=True, kw_only=True, tag="json"):
+    """Lists and objects of any shape, stored as JSON text."""
+
+    dtype: Literal["string"] = "string"
+
+    def describe(self) -> str:
+        return "JSON"
+
+
 class Bytes(BaseFeature, frozen=True, kw_only=True, tag="bytes"):
     """One string of any bytes or a list of them."""
 
@@ -154,12 +193,12 @@ class ClassLabel(BaseFeature, frozen=True, kw_only=True, tag="class"):
 class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
     """Pixels of shape (height, width, channels), stored as an image file's bytes or raw."""
 
-    dtype: Literal["uint8", "uint16"] = "uint8"
+    dtype: Literal["uint8", "uint16", "float32"] = "uint8"
     shape: tuple[int | None, int | None, Literal[1, 3, 4]]
     encoding: Encoding
     preprocessing: Preprocessing | None = None
 
-    is_media = True
+    is_media = has_pixels = True
     packed = True
 
     @classmethod
@@ -179,7 +218,7 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
         return self.preprocessing or Preprocessing(
             channels=self.shape[2],
             encoding=self.encoding,
-            depth=16 if self.dtype == "uint16" else msgspec.UNSET,
+            depth=_DEPTHS.get(self.dtype, msgspec.UNSET),
         )
 
     @property
@@ -199,7 +238,8 @@ class Image(BaseFeature, frozen=True, kw_only=True, tag="image"):
         )
 
     def settings(self) -> dict[str, object]:
-        return {"--resize": self.preprocessing.resize} if self.preprocessing else {}
+        window = {"--dicom-window": it} if (it := self.steps.dicom_window) else {}
+        return {"--resize": self.preprocessing.resize, **window} if self.preprocessing else {}
 
     def extra_names(self, name: str) -> list[str]:
         return [*super().extra_names(name), f"{name}/moments"]
@@ -243,7 +283,45 @@ class Waveform(BaseFeature, frozen=True, kw_only=True, tag="audio"):
         return super().can_replace(old) and old.settings() == self.settings()
 
 
-Feature = Number | Text | Bytes | Time | ClassLabel | Image | Waveform | AnnotationFeature
+class Frames(BaseFeature, frozen=True, kw_only=True, tag="video"):
+    """A clip of shape (frames, height, width, 3), stored as a JPEG file for each frame."""
+
+    dtype: Literal["uint8"] = "uint8"
+    shape: tuple[int | None, int | None, int | None, Literal[3]]
+    preprocessing: Sampling
+
+    packed = True
+    is_file = True
+    is_media = has_pixels = is_list_of_files = True
+
+    def describe(self) -> str:
+        frames, height, width, _ = ("not fixed" if n is None else n for n in self.shape)
+        return (
+            f"uint8 {self.shape}: frames {frames}, height {height}, width {width}; stored as JPEG"
+        )
+
+    def settings(self) -> dict[str, object]:
+        steps = self.preprocessing
+        given = {"--resize": steps.pixels.resize, "--fps": steps.fps, "--clip": steps.clip}
+        return {flag: value for flag, value in given.items() if value}
+
+    def extra_names(self, name: str) -> list[str]:
+        return [f"{name}/moments"]
+
+
+Feature = (
+    Number
+    | Text
+    | Document
+    | Nested
+    | Bytes
+    | Time
+    | ClassLabel
+    | Image
+    | Waveform
+    | Frames
+    | AnnotationFeature
+)
 
 
 def images_among(features: Mapping[str, Feature]) -> dict[str, Image]:

@@ -1,6 +1,7 @@
 """The settings of an image source."""
 
 import dataclasses
+import importlib.util
 from typing import ClassVar, Literal
 
 from recordmill.schemas.annotations import AnnotatedFiles
@@ -36,12 +37,24 @@ class Images(PixelSettings, AnnotatedFiles):  # type: ignore[misc]
     kind: ClassVar[str] = "images"
     unit: ClassVar[str] = "images"
     feature: ClassVar[str] = "image"
+    nouns: ClassVar[str] = "image|img|photo"
 
     _: dataclasses.KW_ONLY
-    channels: Literal[1, 3, 4] = flag(
-        PIXELS, "N", "1 for gray, 3 for RGB (the default) or 4 for RGBA.", default=3
+    channels: Literal[1, 3, 4] | None = flag(
+        PIXELS, "N", "1 for gray, 3 for RGB or 4 for RGBA. By default 3, and 1 for gray DICOM."
     )
 
     @property
     def file_features(self) -> dict[str, Feature]:
         return {"": Image.made_by(self.preprocessing)}
+
+    def is_tag(self, name: str) -> bool:
+        if not importlib.util.find_spec("pydicom"):
+            return False
+        from pydicom.datadict import tag_for_keyword
+
+        return tag_for_keyword(name) is not None
+
+    def _takes(self, setting: str) -> bool:
+        are_tags = setting == "columns" and all(map(self.is_tag, self.columns or ()))
+        return are_tags or super()._takes(setting)

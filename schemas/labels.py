@@ -23,6 +23,8 @@ class LabelledFiles(CellSettings):
     files_name_splits: ClassVar[bool] = False
     feature: ClassVar[str]
     """The name of the feature that holds each file."""
+    nouns: ClassVar[str]
+    """A pattern for what a label file may call them."""
 
     path: Location
     _: dataclasses.KW_ONLY
@@ -91,6 +93,10 @@ class LabelledFiles(CellSettings):
     @property
     def is_annotated(self) -> bool:
         """Whether annotations or masks are the labels, so that a table gives only other columns."""
+        return False
+
+    def is_tag(self, name: str) -> bool:
+        """Whether the files' own headers may have a column of this name."""
         return False
 
     def _holds_paths(self, field: dataclasses.Field[Any]) -> bool:

@@ -1,7 +1,7 @@
 """manifest.json: which files make up a version, and how it came to be."""
 
 import hashlib
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -42,7 +42,7 @@ class Pixels(msgspec.Struct, frozen=True, gc=False, array_like=True, omit_defaul
 
     height: int
     width: int
-    moments: list[int]
+    moments: list[Any]
     remarks: list[str]
     original: tuple[int, int]
     """The width and height of the file's picture, upright."""

@@ -1,7 +1,8 @@
 """The settings for resizing and storing images, whether they come as files or as arrays."""
 
 import dataclasses
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -15,7 +16,7 @@ from recordmill.schemas.features import (
     Resize,
 )
 from recordmill.schemas.flags import PIXELS, flag, switch
-from recordmill.schemas.settings import Positive, SourceSettings, parse_size, refuse
+from recordmill.schemas.settings import Filled, Positive, SourceSettings, parse_size, refuse
 
 MAX_STORED_BYTES = 2**29 - 1
 """TensorFlow's decoders refuse an image of more values than this."""
@@ -70,6 +71,13 @@ class PixelSettings(SourceSettings):
     )
     first_page: bool | None = switch(PIXELS, "Take only the first page of a TIFF that has several.")
 
+    dicom_window: Filled | None = flag(
+        PIXELS,
+        "CENTER,WIDTH",
+        "Store DICOM in 8 bits, from this window, such as 40,400, or with auto from each "
+        "file's own. By default gray DICOM keeps its values.",
+    )
+
     def __post_init__(self, size: int | str | None) -> None:
         super().__post_init__()
         if size is not None:
@@ -83,7 +91,7 @@ class PixelSettings(SourceSettings):
         settings["background"] = self.background or "white"
         colors = {name: _color(name, settings[name]) for name in ("background", "pad_color")}
         settings |= {**colors, "channels": self.channels or 3, "depth": msgspec.UNSET}
-        steps = Preprocessing(**settings)
+        steps = Preprocessing(**settings | {"dicom_window": _window(self.dicom_window)})
         return steps.at_16_bits() if self.depth == 16 else steps
 
     @property
@@ -119,8 +127,19 @@ class PixelSettings(SourceSettings):
             refuse("size", f"{steps.width}x{steps.height}", limit)
         if self.depth == 16 and steps.encoding not in ("png", "raw"):
             raise UsageError(f"--depth 16 needs --encoding png or raw, not {steps.encoding}.")
+        if self.depth == 16 and self.dicom_window:
+            raise UsageError("--dicom-window gives 8 bits, not --depth 16. Drop one of them.")
         if steps.encoding == "jpeg" and steps.channels == 4:
             raise UsageError("JPEG cannot hold --channels 4. Use --encoding png, raw or auto.")
+
+
+def _window(text: str | None) -> Any:
+    if text is None or text == "auto":
+        return text or msgspec.UNSET
+    match = re.fullmatch(r"(-?\d{1,9}(?:\.\d*)?), ?(\d{1,9}(?:\.\d*)?)", text)
+    if not (match and float(match[2])):
+        refuse("dicom_window", text, "CENTER,WIDTH such as 40,400 or -600,1500, or auto")
+    return float(match[1]), float(match[2])
 
 
 def _color(name: str, text: str) -> Color:

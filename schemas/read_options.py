@@ -62,6 +62,9 @@ class View(_Arguments):
     one_hot: bool = False
     category_ids: bool = False
     missing_indicators: bool = False
+    padding: Mapping[str, int | float | str] | None = None
+    batch_size: Positive | None = None
+    """A batch is padded, and so may come with lengths."""
 
     def __post_init__(self) -> None:
         if isinstance(self.normalize, tuple | list):
@@ -177,6 +180,24 @@ class Feed(_Arguments):
                 "would be nothing to train on."
             )
         return steps
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cut(_Arguments):
+    """How time series are cut into windows. All but `max_step` count rows."""
+
+    window: Positive | None = None
+    horizon: Positive | None = None
+    stride: Positive = 1
+    gap: Annotated[int, msgspec.Meta(ge=0)] = 0
+    max_step: Annotated[float, msgspec.Meta(ge=1)] = 1.5
+    drop_missing: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field in () if self.window else dataclasses.fields(self):
+            if getattr(self, field.name) != field.default:
+                raise UsageError(f"{field.name} needs window=N, the number of rows in an input.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,17 @@ from recordmill.schemas.cells import Value
 from recordmill.schemas.class_changes import ClassChanges, class_key
 from recordmill.schemas.custom import Source
 from recordmill.schemas.features import images_among
-from recordmill.schemas.flags import CLEANING, FILES, LATER, OUTPUT, RUN, SPLITS, flag, switch
+from recordmill.schemas.flags import (
+    CLEANING,
+    FILES,
+    LATER,
+    OUTPUT,
+    RUN,
+    SPLITS,
+    TOKENS,
+    flag,
+    switch,
+)
 from recordmill.schemas.images import MODEL_GARDEN_NAMES, Images
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.schemas.manifest import Compression
@@ -35,10 +45,12 @@ from recordmill.schemas.settings import (
     setting_of,
 )
 from recordmill.schemas.tables import Table
+from recordmill.schemas.texts import Texts
+from recordmill.schemas.video import Video
 
-AnySource = Images | Audio | Table | Arrays | Records | Examples | Source
+AnySource = Images | Audio | Video | Texts | Table | Arrays | Records | Examples | Source
 SOURCES: dict[str, type[AnySource]] = {
-    source.kind: source for source in (Images, Audio, Table, Arrays, Records)
+    source.kind: source for source in (Images, Audio, Video, Texts, Table, Arrays, Records)
 }
 """The kinds that a recipe file can name."""
 
@@ -65,6 +77,7 @@ class Recipe(Settings):
         group_by: A column or feature, or a pattern to search for in files' paths. Examples with the
             same value stay in the same split.
         embed_digest: A hash of the files of `embed`, which a build fills in.
+        tokenizer_digest: The same for `tokenizer`.
         function_code: A hash of the function's code, which a build fills in.
         shuffle: False stores every split in the source's order.
         beam_args: Options for Apache Beam, such as `["--runner=FlinkRunner"]`.
@@ -122,7 +135,14 @@ class Recipe(Settings):
     split_by_time: Filled | None = flag(
         SPLITS,
         "COLUMN",
-        "Sort the examples by this column. The latest go to test, and those before them to val.",
+        "Sort the examples by this column, or by several such as date,hour. The latest go to test, "
+        "and those before them to val.",
+    )
+    series: Filled | None = flag(
+        SPLITS,
+        "COLUMN",
+        "With --split-by-time, the column or columns that say which time series a row is of. Each "
+        "series is stored in order, and no window spans two.",
     )
     val_from: Filled | None = flag(
         SPLITS,
@@ -160,15 +180,15 @@ class Recipe(Settings):
     near_duplicates: Literal["report", "group", "drop", "off"] = flag(
         CLEANING,
         "NAME",
-        "What to do with images that look the same: group keeps them in one split (the default), "
-        "drop keeps only the best, and report only lists them.",
+        "What to do with images, videos or texts that are nearly the same: group keeps them in one "
+        "split (the default), drop keeps only the best, and report only lists them.",
         default="group",
     )
-    near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.7, le=1)] = flag(
+    near_duplicate_threshold: Annotated[float, msgspec.Meta(ge=0.5, le=1)] | None = flag(
         CLEANING,
         "SCORE",
-        "How alike two images must be to count as near-duplicates, from 0.7 to 1. 0.87 by default.",
-        default=0.87,
+        "How alike two examples must be to count as near-duplicates, up to 1. By default 0.87 for "
+        "images and 0.7 for texts.",
     )
     embed: Filled | None = flag(
         CLEANING,
@@ -214,6 +234,19 @@ class Recipe(Settings):
         "Store what a Python function makes of each example, such as steps:add_size in steps.py.",
     )
     function_code: str | None = dataclasses.field(default=None, repr=False)
+    tokenizer: Filled | None = flag(
+        TOKENS,
+        "NAME|FILE",
+        "Also store a text's input_ids. It takes a model's name on Hugging Face, its folder, or a "
+        "tokenizer.json.",
+    )
+    tokenizer_digest: str | None = dataclasses.field(default=None, repr=False)
+    tokenize: Filled | None = flag(
+        TOKENS, "COLUMN", "The text or the chat messages to tokenize, if there are several columns."
+    )
+    max_tokens: Annotated[int, msgspec.Meta(ge=0)] | None = flag(
+        TOKENS, "N", "Cut input_ids to this length, or with 0 never. The model's limit by default."
+    )
     description: Filled | None = flag(OUTPUT, "TEXT", "What the dataset is, for its card.")
     license: Filled | None = flag(OUTPUT, "NAME", "Its license, such as cc-by-4.0, for its card.")
     shuffle: bool = switch(OUTPUT, "Store every split in the source's order.", default=True)
@@ -330,7 +363,7 @@ class Recipe(Settings):
     def joins_near_duplicates(self) -> bool:
         """Whether near-duplicates must be known before the split, and share one if they stay."""
         groups = self.near_duplicates == "group" and not self.allow_leaks
-        return self.source.may_have_images and (groups or self.near_duplicates == "drop")
+        return groups or self.near_duplicates == "drop"
 
     @property
     def first_times(self) -> dict[str, str]:
@@ -385,6 +418,8 @@ class Recipe(Settings):
         return {name: value for name, value in super()._recorded().items() if name not in unset}
 
     def _check_times(self) -> None:
+        if self.series and not self.split_by_time:
+            raise UsageError("--series needs --split-by-time COLUMN.")
         for split in self.first_times:
             if not self.split_by_time:
                 raise UsageError(f"--{split}-from needs --split-by-time COLUMN.")
@@ -413,10 +448,16 @@ class Recipe(Settings):
             self._set("min_size", "{}x{}".format(*self.least_size))
         if any(self.least_size) and not images_among(self.source.file_features):
             raise UsageError("--min-size needs image files, or a table's column of them.")
-        if self.near_duplicates == "drop" and not self.source.may_have_images:
-            raise UsageError("--near-duplicates drop needs images.")
+        if self.near_duplicates == "drop" and isinstance(self.source, Audio | Video):
+            raise UsageError("--near-duplicates drop needs images or text.")
+        if self.source.may_have_images and (self.near_duplicate_threshold or 1) < 0.7:
+            refuse("near_duplicate_threshold", self.near_duplicate_threshold, "0.7 to 1 for images")
         if self.embed and not self.source.may_have_images:
             raise UsageError("--embed needs images.")
+        if not self.tokenizer and (self.tokenize or self.max_tokens is not None):
+            raise UsageError("--tokenize and --max-tokens need --tokenizer NAME.")
+        if self.tokenizer and os.path.exists(self.tokenizer):
+            self._set("tokenizer", os.path.abspath(self.tokenizer))
         if self.embed == "default":
             self._set("embed", DEFAULT_MODEL)
         elif self.embed and os.path.isdir(self.embed):

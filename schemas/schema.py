@@ -8,13 +8,15 @@ import msgspec
 
 from recordmill.errors import UsageError
 from recordmill.schemas.base_feature import ClassName
-from recordmill.schemas.features import Feature, Image, Number, images_among
-from recordmill.text import folded, suggest
+from recordmill.schemas.features import Feature, Image, Nested, Number, Text, images_among
+from recordmill.text import find_column, folded, suggest
 
 T = TypeVar("T")
 
 FOLD = "fold"
 """The feature that `--folds` adds."""
+INPUT_IDS, ATTENTION_MASK = "input_ids", "attention_mask"
+"""Those that `--tokenizer` adds."""
 UNKNOWN_WORD = "[UNK]"
 FILE_TYPES = ("image", "audio", "file")
 """The types of columns whose cells name or hold a file."""
@@ -73,6 +75,19 @@ class SourceColumn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     """The columns whose numbers `--stack` made one array of."""
 
 
+class Tokenizer(msgspec.Struct, frozen=True, kw_only=True):
+    """What made `input_ids`, and of which `feature`. `digest` is a hash of its files."""
+
+    name: str
+    digest: str
+    feature: str
+    is_chat: bool
+    has_tools: bool
+    """Whether its chat template also gets the feature `tools`."""
+    pad_id: int
+    max_tokens: int | None
+
+
 class Schema(msgspec.Struct, frozen=True, kw_only=True):
     """What each example holds: the content of schema.json. See docs/reference/format.md.
 
@@ -87,6 +102,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         columns: For features from a table, the source column and how it was read.
         transformed: Whether the examples are the results of a user's function.
         folds: How many folds there are, if the dataset was built with any.
+        tokenizer: With `--tokenizer`, its `name`, `digest`, `pad_id` and `max_tokens`, and the
+            `feature` that it read.
         source: With a function, the `Schema` of the examples that it was given.
     """
 
@@ -98,6 +115,7 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     columns: dict[str, SourceColumn] = {}
     transformed: bool = False
     folds: int | msgspec.UnsetType = msgspec.UNSET
+    tokenizer: Tokenizer | msgspec.UnsetType = msgspec.UNSET
     source: "Schema | msgspec.UnsetType" = msgspec.UNSET
 
     def __post_init__(self) -> None:
@@ -125,13 +143,34 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         return images_among(self.features)
 
     @property
+    def with_pixels(self) -> list[str]:
+        """The names of the images and the videos."""
+        return [name for name, each in self.features.items() if each.has_pixels]
+
+    @property
+    def texts(self) -> list[str]:
+        """The names of the free texts and the nested values, other than the key."""
+        kinds = {n: it for n, it in self.features.items() if isinstance(it, Text | Nested)}
+        return [n for n, it in kinds.items() if not (it.shape or it.is_category or n == self.key)]
+
+    @property
+    def derived(self) -> list[str]:
+        """The names of the features that a build adds to those of the source or its function."""
+        return [
+            *([FOLD] if self.folds else ()),
+            *((INPUT_IDS, ATTENTION_MASK) if self.tokenizer else ()),
+        ]
+
+    @property
     def files(self) -> dict[str, Feature]:
         """The features that are made of files, in the order of their names in the source."""
         in_source = {name: folded(column.name) for name, column in self.columns.items()}
         names = [
             name
             for name, feature in self.features.items()
-            if feature.is_media or (name in self.columns and self.columns[name].type in FILE_TYPES)
+            if feature.is_media
+            or feature.is_whole_file
+            or (name in self.columns and self.columns[name].type in FILE_TYPES)
         ]
         return {name: self[name] for name in sorted(names, key=lambda n: in_source.get(n, n))}
 
@@ -146,6 +185,12 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """The features that say what is where in the image, and with them the label."""
         found = {name: each for name, each in self.features.items() if each.is_annotation}
         return found | {self.label: self[self.label]} if found and self.label else found
+
+    def features_named(self, text: str) -> list[str | None]:
+        """Return the feature for a column's name, or for each of several between commas."""
+        names = {it: it for it in self.features} | {c.name: n for n, c in self.columns.items()}
+        parts = [text] if find_column(text, names) else text.split(",")
+        return [names.get(find_column(it, names) or "") for it in parts]
 
     def vocabulary(self, name: str) -> list[str]:
         """Return a category column's values, by id. Id 0 is for unknown and missing values."""

@@ -22,6 +22,8 @@ class SourceFile(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """Its revision as any machine sees it, if it comes from a listing."""
     start: int | None = None
     """Where its bytes start in `path`, if that is a scratch file which holds others too."""
+    segment: int | None = None
+    """Which clip or frame the example is, from 0. Such a file is never read into memory whole."""
 
     @property
     def held_out(self) -> bool:

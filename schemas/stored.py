@@ -29,8 +29,8 @@ def stored_lists(name: str, feature: Feature) -> list[Stored]:
     """Return the list of a feature's values and, if it has one, that of its shape."""
     fixed = tuple(size for size in feature.shape if size is not None)
     shape = fixed if fixed == feature.shape else None
-    if feature.packed and not feature.per_object:
-        shape = ()
+    if feature.packed:
+        shape = None if feature.is_list_of_files else ()
     if feature.packed or feature.dtype == "string":
         values = Stored(name, "string", shape)
     else:

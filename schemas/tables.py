@@ -25,7 +25,7 @@ from recordmill.schemas.flags import (
 from recordmill.schemas.pixels import PixelSettings
 from recordmill.schemas.schema import FILE_TYPES
 from recordmill.schemas.settings import Filled, Location, Task, refuse
-from recordmill.text import find_column, quoted
+from recordmill.text import find_column, folded, quoted
 
 STACK_TYPES = ("uint8", "int64", "float32", "float64")
 _STACK = re.compile(r"(.+?)(?::([1-9]\d{0,8}(?:[xX][1-9]\d{0,8})*))?", re.DOTALL)
@@ -84,8 +84,8 @@ class Table(PixelSettings, SoundSettings, CellSettings):
     type: Mapping[str, str] = flag(
         COLUMNS,
         "COLUMN=TYPE",
-        "A column's type: int64, float32, float64, text, category, bool, date or timestamp. With "
-        "image, audio or file, each cell names a file to load. May be repeated.",
+        "A column's type: int64, float32, float64, text, category, bool, date, timestamp or json. "
+        "With image, audio or file, each cell names a file to load. May be repeated.",
         default={},
     )
     drop: Sequence[Filled] | None = flag(COLUMNS, "A,B,...", "Leave out these columns.")
@@ -144,6 +144,11 @@ class Table(PixelSettings, SoundSettings, CellSettings):
         return {name: kind for name, kind in self.type.items() if kind in FILE_TYPES}
 
     @property
+    def json_columns(self) -> set[str]:
+        """The folded names of the columns whose objects are to stay whole."""
+        return {folded(name) for name, kind in self.type.items() if kind == "json"}
+
+    @property
     def file_features(self) -> dict[str, Feature]:
         return {name: self.feature_of(kind) for name, kind in self.file_types.items()}
 
@@ -162,7 +167,7 @@ class Table(PixelSettings, SoundSettings, CellSettings):
         return self._waveform(self.audio_channels or (self.channels if shared else None))
 
     def _types_for(self, column: str) -> Sequence[str]:
-        return STACK_TYPES if find_column(column, self.stack) else (*TYPES, *FILE_TYPES)
+        return STACK_TYPES if find_column(column, self.stack) else (*TYPES, "json", *FILE_TYPES)
 
     def _unused(self) -> list[str]:
         types = set(self.type.values())

@@ -12,9 +12,10 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from recordmill.errors import DataError, RecordmillError
+from recordmill.formats.encodings import OF_ZIP_NAMES, guess_encoding
 from recordmill.reporting.findings import CountedWarning, DatasetWarning, Finding, Guess
 from recordmill.reporting.rejects import Reject
-from recordmill.sources.encodings import OF_ZIP_NAMES, guess_encoding, sample_of
+from recordmill.sources.encodings import sample_of
 from recordmill.sources.listing import is_hidden
 from recordmill.storage.files import open_file, read_file, storage_for
 from recordmill.text import printable, some

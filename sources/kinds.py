@@ -9,6 +9,8 @@ from recordmill.schemas.custom import Source
 from recordmill.schemas.images import Images
 from recordmill.schemas.settings import SourceSettings
 from recordmill.schemas.tables import Table
+from recordmill.schemas.texts import Texts
+from recordmill.schemas.video import Video
 from recordmill.sources.base import SourceReader
 from recordmill.store.builds import BuildContext
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 _READERS: dict[type, str] = {
     Images: "images.reader:ImageReader",
     Audio: "audio:AudioReader",
+    Video: "video:VideoReader",
+    Texts: "texts:TextReader",
     Table: "tables.reader:TableReader",
     Arrays: "arrays.reader:ArrayReader",
     Records: "records:RecordReader",

@@ -1,6 +1,6 @@
 """Where in a source some consecutive rows are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +59,17 @@ class Origin(NamedTuple):
         scratch: str,
         step: str,
         classes: Mapping[int, tuple[str, ...]] = {},
+        expected: Collection[int] = (),
     ) -> Iterator[Finding]:
-        """Yield the findings for the lines that one step leaves out of this block."""
+        """Yield the findings for the lines that one step leaves out. Some are `expected`."""
         rejects = [
-            Reject(self.key(line), reason, split=self.split, classes=classes.get(line, ()))
+            Reject(
+                self.key(line),
+                reason,
+                line not in expected,
+                split=self.split,
+                classes=classes.get(line, ()),
+            )
             for line, reason in sorted(reasons.items())
         ]
         return stage_rejects(rejects, f"{self.order} {step}", scratch)

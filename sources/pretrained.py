@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordmill.errors import UsageError
+from recordmill.formats.tokens import tokenizer_files
 from recordmill.schemas.recipe import Recipe
 from recordmill.text import needs_extra, printable, shortened
 
@@ -41,7 +42,9 @@ class Model(NamedTuple):
 
 
 def with_model(recipe: Recipe) -> Recipe:
-    """Return a recipe with the hash of its model, which is downloaded if need be."""
+    """Return a recipe with the hashes of its model and tokenizer, downloading them if need be."""
+    found = recipe.tokenizer and tokenizer_files(recipe.tokenizer).digest
+    recipe = dataclasses.replace(recipe, tokenizer_digest=found)
     if not (name := recipe.embed):
         return dataclasses.replace(recipe, embed_digest=None)
     folder, digest = Path(_folder(name)), hashlib.sha256()

@@ -17,7 +17,7 @@ from recordmill.schemas.schema import Schema
 from recordmill.sources.corrections import Corrections, label_parser
 from recordmill.sources.link_stats import LinkStats
 from recordmill.sources.origin import Origin
-from recordmill.sources.row_links import Hints, link_rows
+from recordmill.sources.row_links import Hints, link_rows, text_signatures
 from recordmill.store.corrections import Corrected, label_cell
 
 
@@ -43,12 +43,13 @@ def index_rows(
     hints: Hints,
     folds: pa.Array | None,
     more: Mapping[str, Any] = {},
+    is_series: bool = False,
 ) -> Iterator[ExampleBatch | LinkStats | Finding]:
     """Yield the rows that have no fault, and that have their label, key and group.
 
     `group` is a name and each row's hash of it, which is 0 without a value. A predefined split
     needs no groups and, unless it is `labelled`, no labels. `more` are further columns of the
-    index.
+    index. In a series, a row without a label is only a gap.
     """
     columns, needed = dict(columns), {}
     labels, more = np.full(len(lines), -1, np.int32), dict(more)
@@ -66,6 +67,8 @@ def index_rows(
             )
             yield from corrections.follow(examples, by_line=True)
         columns |= corrected
+    if not schema.images and (signatures := text_signatures(columns, schema)) is not None:
+        more["fingerprint"] = signatures
     if "fingerprint" in more:
         more["image_key"] = row_keys(origin, lines, columns, schema)
     if folds is not None:
@@ -107,7 +110,9 @@ def index_rows(
         reasons = {int(lines[row]): why for row, why in faults.items()}
         known = (row for row in faults if labels[row] >= 0)
         classes = {int(lines[row]): (class_key(schema.classes[labels[row]]),) for row in known}
-        yield from origin.reject(reasons, scratch, "2", classes)
+        unlabelled = f"it has no label in {schema.label}"
+        gaps = {line for line, why in reasons.items() if is_series and why == unlabelled}
+        yield from origin.reject(reasons, scratch, "2", classes, gaps)
         stays[list(faults)] = False
         cells, index = cells.filter(stays), index.filter(stays)
     if cells.num_rows:

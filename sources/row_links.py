@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recordmill.formats.draws import Hashes
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import is_list, items, with_items
+from recordmill.formats.minhash import signatures
 from recordmill.formats.ranges import Positions
 from recordmill.schemas.features import Time
 from recordmill.schemas.schema import Schema
 from recordmill.sources.link_stats import Facts, LinkStats, Sample, count_steps, label_numbers
-from recordmill.sources.links import ID, find_links, path_links
+from recordmill.sources.links import ID, LONG_TEXT, find_links, path_links
 from recordmill.sources.origin import Origin
 from recordmill.store.links import INPUTS, KINDS
 
@@ -68,6 +70,17 @@ def link_rows(
     yield stats
     links = {name: it for name, it in links.items() if name.startswith(KINDS)}
     return links | {INPUTS: inputs_hash, "label_hash": label_hash}
+
+
+def text_signatures(columns: Mapping[str, pa.Array], schema: Schema) -> pa.Array | None:
+    """Return the MinHash signature of each row's long texts together, unless no row has one."""
+    texts = (columns[name] for name in schema.texts if name != schema.label)
+    masked = ((it, pc.greater_equal(pc.binary_length(it), LONG_TEXT)) for it in texts)
+    long = [pc.if_else(mask, it, None).cast(pa.string()) for it, mask in masked if mask.true_count]
+    if len(long) > 1:
+        long = [pc.binary_join_element_wise(*long, " ", null_handling="replace")]
+    found = signatures(long[0]) if long else pa.nulls(0)
+    return found if found.null_count < len(found) else None
 
 
 def _hashed(name: str, column: pa.Array) -> Hashes:

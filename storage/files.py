@@ -110,7 +110,7 @@ def _connect(scheme: str, bucket: str, process: int) -> Storage:
 
 class _Ranges(io.RawIOBase):
     def __init__(self, path: str) -> None:
-        self._path, self._position = path, 0
+        self.name, self._position = path, 0
         self._fetched, self._start = b"", 0
         self._most = _MOST_READ if is_remote(path) else 0
 
@@ -122,8 +122,8 @@ class _Ranges(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         if whence == os.SEEK_END:
-            if (entry := storage_for(self._path).stat(self._path)) is None:
-                raise not_found(self._path)
+            if (entry := storage_for(self.name).stat(self.name)) is None:
+                raise not_found(self.name)
             offset += entry.size
         self._position = max(offset + (self._position if whence == os.SEEK_CUR else 0), 0)
         return self._position
@@ -133,7 +133,7 @@ class _Ranges(io.RawIOBase):
         if not 0 <= offset < len(self._fetched):
             # Each request costs a wait, so a reader that goes straight on gets ever more at once.
             ahead = min(2 * offset, self._most) if offset == len(self._fetched) else 0
-            self._fetched = read_file(self._path, self._position, max(len(buffer), ahead))
+            self._fetched = read_file(self.name, self._position, max(len(buffer), ahead))
             self._start, offset = self._position, 0
         data = memoryview(self._fetched)[offset : offset + len(buffer)]
         buffer[: len(data)] = data

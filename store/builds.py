@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from recordmill.features.tokens import with_tokens
 from recordmill.formats.checksums import digest
 from recordmill.formats.scratch import Blob
 from recordmill.reporting.stats import Stats
@@ -37,7 +38,7 @@ from recordmill.store.versions import Version, open_version
 from recordmill.text import folded, natural_order
 from recordmill.version import VERSION
 
-_OF_SHARDS = {"compression", "shards", "shuffle"}
+_OF_SHARDS = {"compression", "shards", "shuffle", "series"}
 
 
 class SourcePlan(NamedTuple):
@@ -170,7 +171,11 @@ class BuildContext(NamedTuple):
     @property
     def record_schema(self) -> Schema:
         """The features that a record holds."""
-        return self.schema.with_folds(self.folds)
+        return self.with_derived(self.schema)
+
+    def with_derived(self, schema: Schema) -> Schema:
+        """Return a schema with the features that are added as records are written."""
+        return with_tokens(schema, self.recipe).with_folds(self.folds)
 
     @property
     def keeps_records(self) -> bool:
@@ -217,12 +222,19 @@ class BuildContext(NamedTuple):
         """Those by which this build makes groups or, if it allows leaks, counts copies."""
         if self.recipe.allow_leaks:
             return [it for it in self.stored_links if not it.startswith(links.KINDS)]
-        has_near = self.recipe.joins_near_duplicates and self.schema.images
+        has_near = self.recipe.joins_near_duplicates and self.has_fingerprints
         return links.in_order([*self.stored_links, *([links.NEAR] if has_near else [])])
+
+    @property
+    def has_fingerprints(self) -> bool:
+        """Whether any examples may be near-duplicates: by their pixels, or else by their text."""
+        schema = self.schema.as_read
+        return bool(schema.with_pixels or schema.texts)
 
     def shuffles(self, split: str) -> bool:
         """Whether a split is mixed, and not in the order of the source."""
-        return not self.has_order or (self.recipe.shuffle and split != "test")
+        is_mixed = not self.has_order or (self.recipe.shuffle and split != "test")
+        return is_mixed and not self.recipe.series
 
     @property
     def resume_key(self) -> str | None:
@@ -307,10 +319,15 @@ def _made_with(files: Mapping[str, Feature]) -> dict[str, object]:
 
 
 def _are_made_alike(asked: Mapping[str, Feature], stored: Mapping[str, Feature]) -> bool:
-    """Images may have 16 bits without being asked to. One of the wrong depth is never copied."""
+    """Images may have more bits without being asked to. One of the wrong depth is never copied."""
+
+    def forms(it: object) -> tuple[object, ...]:
+        return (
+            (it, it.at_16_bits(), it.for_gray_dicom()) if isinstance(it, Preprocessing) else (it,)
+        )
+
     now, then = _made_with(asked), _made_with(stored)
-    deep = {name: it.at_16_bits() for name, it in now.items() if isinstance(it, Preprocessing)}
-    return now.keys() == then.keys() and all(then[n] in (now[n], deep.get(n, now[n])) for n in now)
+    return now.keys() == then.keys() and all(then[name] in forms(now[name]) for name in now)
 
 
 @functools.lru_cache(4)

@@ -1,6 +1,7 @@
 """Files from a bucket that were read for their digests, kept so that decoding needs no request."""
 
 import contextlib
+import functools
 import os
 import posixpath
 import shutil
@@ -10,15 +11,19 @@ from recordmill.reporting import events
 from recordmill.schemas.source_file import SourceFile
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import is_remote, read_file, write_file
-from recordmill.store.parts import file_digest
+from recordmill.store.parts import file_digest, joint_digest
 
 _MOST_BYTES = 2**31
 """What a job keeps in all. Its temporary folder may be small, or held in memory."""
 _DISK_BLOCK = 4096
+_digest_once = functools.lru_cache(2**14)(file_digest)
 
 
 def digest_and_keep(item: SourceFile) -> str | None:
     """Return what `file_digest` does. A local job also keeps the file, while there is room."""
+    if item.segment is not None:
+        whole = _digest_once(SourceFile("", item.path, "", item.size, item.revision))
+        return joint_digest([whole, str(item.segment)]) if whole and item.segment else whole
     if not ((copy := _copy_of(item)) and _reserve(item.size)):
         return file_digest(item)
     try:

@@ -46,7 +46,7 @@ COLUMNS = (
     *OF_IMAGES,
     "record_hash",  # Of all that a file's record is made of, to notice an edit.
     *("label_hash", "details"),  # To tell copies from examples that only have the same inputs.
-    *("class_ids", "time", "fold_name"),  # What it is split by.
+    *("class_ids", "time", "series", "fold_name"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.

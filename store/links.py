@@ -6,7 +6,7 @@ from recordmill.text import quoted
 
 # The name of a source's column may follow these.
 PERSON, TEXT, FILE = "person:", "text:", "copy:file "
-PIXELS, VARIANTS = "copy:pixels", "copy:name"
+PIXELS, VARIANTS, SEGMENTS = "copy:pixels", "copy:name", "copy:source"
 GROUP, BYTES, INPUTS = "group", "id", "inputs_hash"
 NEAR = "near"
 """No version stores this one, as a new image can change it for old ones."""
@@ -20,9 +20,10 @@ LEAK = "Leak: "
 _TEXTS = {
     GROUP: "the same group",
     PERSON: "the same person in the path",
-    NEAR: "nearly the same image",
+    NEAR: "nearly the same image or text",
     PIXELS: "the same pixels",
     VARIANTS: "the same name before .rf.",
+    SEGMENTS: "the same source file",
     BYTES: "the same bytes",
     INPUTS: "the same inputs",
     "id:": "the same folder",
@@ -37,7 +38,7 @@ def is_among(column: str, names: Collection[str]) -> bool:
 def link_text(name: str) -> str:
     """Say what the examples that a column links have in common."""
     if name.startswith(FILE):
-        return "the same recording or file"
+        return "the same recording, text or file"
     return _TEXTS.get(name) or f"the same {quoted(name.partition(':')[2])}"
 
 

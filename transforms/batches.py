@@ -11,10 +11,12 @@ from apache_beam.pvalue import PCollection
 
 from recordmill.errors import UsageError
 from recordmill.features.kinds import codec_for
+from recordmill.features.tokens import refused_chats
 from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.lists import Mask, columns_of, items, repeated, with_columns
 from recordmill.formats.scratch import Blob, load_value
 from recordmill.reporting.findings import ERASED, Code, Finding, Findings, Increment, with_findings
+from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.features import Text
 from recordmill.schemas.schema import Schema
@@ -24,7 +26,7 @@ from recordmill.store.builds import BuildContext, Totals
 from recordmill.store.erased import erased_before
 from recordmill.store.index import VALUE
 from recordmill.store.links import CODE, KINDS
-from recordmill.store.parts import for_each_file
+from recordmill.store.parts import for_each_file, stage_rejects
 from recordmill.transforms.folds import check_fold_names, with_fold_names
 from recordmill.transforms.index import Index
 from recordmill.transforms.near_duplicates.objects import with_annotations
@@ -79,6 +81,7 @@ def stage_batch(
 ) -> Generator[Totals | Finding, None, Batch]:
     """Stage a source's examples with all that they are split by, and yield their totals."""
     index, values = yield from with_times(name, index, values, context)
+    index, values = yield from _with_valid_chats(name, index, values, context)
     index, values, folds = yield from with_fold_names(name, index, values, context)
     yield Totals(folds=folds)
     index = with_annotations(index, values, context)
@@ -139,12 +142,30 @@ def check_source(
         )
     )
     yield from check_fold_names(context)
-    context.schema.with_folds(context.folds)  # A column of that name would be overwritten.
+    if context.totals.rows and not context.transformed:
+        context.with_derived(context.schema)  # A column of such a name would be overwritten.
+    else:
+        context.schema.with_folds(context.folds)
     if context.recipe.class_changes and context.totals.rows and not context.schema.classes:
         raise UsageError(
             "--map-class, --drop-class and --retire-class need labels that are classes."
         )
     yield context
+
+
+def _with_valid_chats(
+    name: str, index: pa.RecordBatch, values: pa.RecordBatch, context: BuildContext
+) -> Generator[Finding, None, tuple[pa.RecordBatch, pa.RecordBatch]]:
+    """Reject what a chat template refuses, as tokens are made too late for that."""
+    tokenizer = (
+        context.recipe.tokenizer and not context.transformed and context.record_schema.tokenizer
+    )
+    if not (tokenizer and (faults := refused_chats(columns_of(values), tokenizer))):
+        return index, values
+    rejects = [Reject(Index.of(index).key(row), why) for row, why in faults.items()]
+    yield from stage_rejects(rejects, f"{name} chats", context.scratch)
+    stays = ~np.isin(np.arange(len(index)), list(faults))
+    return index.filter(stays), values.filter(stays)
 
 
 def _with_values(index: pa.RecordBatch, values: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:

@@ -7,6 +7,7 @@ from apache_beam.pvalue import AsSingleton, PBegin, PCollection
 
 from recordmill.errors import UsageError
 from recordmill.formats.draws import Hashes
+from recordmill.schemas.audio import Audio
 from recordmill.schemas.recipe import Recipe
 from recordmill.sources.functions import Function, with_function
 from recordmill.sources.pretrained import Model, with_model
@@ -26,7 +27,7 @@ from recordmill.transforms.label import LabelFiles
 from recordmill.transforms.links import LinkExamples
 from recordmill.transforms.listing import ListFiles
 from recordmill.transforms.match import MatchPrevious
-from recordmill.transforms.near_duplicates.stages import FindNearDuplicates, ReviewImages
+from recordmill.transforms.near_duplicates.stages import FindNearDuplicates, ReviewExamples
 from recordmill.transforms.parts import FollowFirstParts, set_later_parts_aside
 from recordmill.transforms.publish import PreviewVersion, PublishVersion, TidyUp
 from recordmill.transforms.rows import ListGiven, ParseRows, ReadRows
@@ -72,7 +73,7 @@ class SplitExamples(Composite):
             # Rows may have been matched by their records.
             index = index.then("ById" >> Regroup(context, _ids))
         index = index.then(FindCopies(context))
-        if recipe.source.may_have_images and recipe.near_duplicates != "off":
+        if recipe.near_duplicates != "off" and not isinstance(recipe.source, Audio):
             buckets, pairs, found = index.elements | FindNearDuplicates(
                 context, recipe.joins_near_duplicates
             )
@@ -84,8 +85,10 @@ class SplitExamples(Composite):
         if recipe.folds or recipe.fold_column:
             index = index.then(AssignFolds(context))
         findings = (*index.findings, *(index.elements | ReportCopies(context)))
-        if recipe.source.may_have_images:
-            findings += index.elements | ReviewImages(context, pairs)
+        if pairs or recipe.source.may_have_images:
+            findings += index.elements | ReviewExamples(
+                context, pairs, recipe.source.may_have_images
+            )
         index = Result(index.elements, findings)
         return index.then(FollowFirstParts(context, parts["later"])) if recipe.function else index
 

@@ -20,10 +20,7 @@ from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.images.fingerprints import (
-    Thumbnail,
-    fingerprint_bytes,
     image_hash,
-    thumbnail_of,
 )
 from recordmill.formats.lists import with_columns
 from recordmill.formats.scratch import Blob
@@ -188,13 +185,12 @@ def decode_examples(
 ) -> Generator[Finding, None, Blob]:
     """Fill in what decoding some examples shows, and return the file of what is to be stored."""
     codecs = list(map(file_codec, context.schema.files.values()))
-    for path in (
-        file.path for it in examples for file in it.source_files if file and not file.start
-    ):
-        storage_for(path).read_soon(path)  # Or a cold disk would leave the cores idle.
+    for each in (file for it in examples for file in it.source_files if file):
+        if not (each.start or each.segment):  # Or a cold disk would leave the cores idle.
+            storage_for(each.path).read_soon(each.path)
     read = for_each_file(functools.partial(read_files, codecs=codecs), examples)
     path, size, crc = new_path(scratch, "blobs"), 0, 0
-    images, thumbnails = [], []
+    samples: list[list[tuple[FileExample, Any]]] = [[] for _ in codecs]
     with storage_for(path).create(path, durable=False) as output:
         for example, found in zip(examples, read, strict=True):
             try:
@@ -211,11 +207,14 @@ def decode_examples(
                 example.staged.append((size, len(file.data)) if file else None)
                 if file:
                     size, crc = size + output.write(file.data), isal_zlib.crc32(file.data, crc)
-            if thumbnail := _thumbnail(stored):
-                images.append(example)
-                thumbnails.append(thumbnail)
-    for example, fingerprint in zip(images, fingerprint_bytes(thumbnails), strict=True):
-        example.fingerprint = fingerprint
+            for codec, file, own in zip(codecs, stored, samples, strict=True):
+                if file and (sample := codec.sample(file)):
+                    own.append((example, sample))
+                    break
+    for codec, own in zip(codecs, samples, strict=True):
+        fingerprints = codec.fingerprints([it for _, it in own]) if own else ()
+        for (example, _), fingerprint in zip(own, fingerprints, strict=True):
+            example.fingerprint = fingerprint
     yield Increment(PROCESSED, len(examples))
     return Blob(path, 0, size, crc)
 
@@ -224,13 +223,6 @@ def _facts(file: StoredFile, files: int) -> FileFacts:
     """A lone image needs no hash of its own, as its fingerprint and moments make one."""
     is_lone_image = files == 1 and file.facts.pixels
     return file.facts if is_lone_image else replace(file.facts, content=image_hash(file.data))
-
-
-def _thumbnail(files: list[StoredFile | None]) -> Thumbnail | None:
-    for file in files:
-        if file and file.decoded is not None and file.facts.pixels:
-            return thumbnail_of(file.decoded, *file.facts.pixels.original)
-    return None
 
 
 def _reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:

@@ -19,12 +19,12 @@ from recordmill.features.statistics import column_stats, warn_of_values
 from recordmill.features.value_stats import ValueStats
 from recordmill.formats.lists import columns_of
 from recordmill.formats.scratch import Blob
-from recordmill.reporting.findings import Finding
+from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.documents import FORMAT_VERSION
 from recordmill.schemas.features import Feature
 from recordmill.schemas.manifest import SplitInfo
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.schema import INPUT_IDS, Schema
 from recordmill.sources.files.decoding import FILES
 from recordmill.sources.kinds import reader_for
 from recordmill.store.builds import BuildContext
@@ -150,9 +150,12 @@ def complete_schema(context: BuildContext, stats: Merged) -> Iterator[Described 
     yield from flag_columns(description.samples, schema, recipe.group_by)
     yield from reader_for(context).conclude(schema, stats)
     schema = yield from with_word_ids(schema, recipe, context.previous)
-    schema = with_pixel_statistics(schema, description.contents.get("train", {})).with_folds(
-        context.folds
+    schema = context.with_derived(
+        with_pixel_statistics(schema, description.contents.get("train", {}))
     )
+    if (tokenizer := schema.tokenizer) and tokenizer.max_tokens and recipe.max_tokens is None:
+        text = f"{INPUT_IDS!r} is cut at {tokenizer.max_tokens:,} tokens (see --max-tokens)."
+        yield Guess({}, text)
     splits = {
         it: describe_split(rows, description.contents[it], schema)
         for it, rows in description.rows.items()

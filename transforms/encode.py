@@ -73,7 +73,7 @@ def _stored_files(
     ):
         stored = parse_example(record)
         yield [
-            next(iter(stored[name].items), None) if name in stored else None
+            b"".join(stored[name].items) if name in stored else None
             for name in context.version.schema.files
         ]
 

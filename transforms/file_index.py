@@ -44,9 +44,9 @@ def known_examples(files: FileTable, context: BuildContext) -> list[FileExample]
     examples, known = new_examples(files), Index.of(files)
     if "facts" not in known:
         return examples
-    dtypes = [it.dtype for it in context.schema.files.values()]
+    dtypes = [(it.dtype, it.shape[2:]) for it in context.schema.files.values()]
     before = context.version.schema
-    has_same_depth = dtypes == [it.dtype for it in before.as_read.files.values()]
+    has_same_depth = dtypes == [(it.dtype, it.shape[2:]) for it in before.as_read.files.values()]
     is_stored = (
         (known["record_hash"] == _record_hashes(files))
         & (known["old_shard"] >= 0)
@@ -137,9 +137,13 @@ def _content_links(
     for number in range(len(context.schema.files)):
         facts = (it.files[number] if it.files else None for it in examples)
         yield f"{FILE}{number}", np.array([it.content if it else 0 for it in facts], np.uint64)
-    images = (next((it.pixels for it in each.files if it and it.pixels), None) for each in examples)
-    moments = pa.array([it and it.moments for it in images], pa.list_(pa.uint64()))
-    fingerprints = pa.array([it.fingerprint for it in examples], pa.binary())
+    images = [next((it.pixels for it in each.files if it and it.pixels), None) for each in examples]
+    moments = pa.array(
+        [it and [int(abs(n)) % 2**64 for n in it.moments] for it in images], pa.list_(pa.uint64())
+    )
+    fingerprints = pa.array(
+        [it and each.fingerprint for it, each in zip(images, examples, strict=True)], pa.binary()
+    )
     yield PIXELS, hash_rows([("moments", moments), ("", fingerprints)], len(examples), 1)[0]
 
 

@@ -6,6 +6,7 @@ data and the constants here, never from the number of workers.
 """
 
 import bisect
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -36,7 +37,8 @@ IN_PLACE, SHUFFLED, IN_SOURCE_ORDER = range(3)
 
 RangeName = tuple[int, int, int]
 """Its kind, its old shard if it has one, and its number."""
-SourcePlace = tuple[str, int]
+PLACE = "file", "key", "line", "series", "time"
+SourcePlace = tuple[str, float]
 """What an example sorts by to be in the order of the source."""
 
 
@@ -88,13 +90,15 @@ def are_shuffled(splits: NDArray[Any], context: BuildContext) -> Mask:
 
 def source_names(index: Index) -> tuple[list[str], Positions]:
     """Return what the files of some examples sort by, and which is each example's."""
-    names = (
-        pc.coalesce(index.column("file"), index.column("key"))
-        if index.lists_files
-        else index.column("file")
-    )
+    names = index.column("series" if "series" in index else "file")
+    names = pc.coalesce(names, index.column("key")) if index.lists_files else names
     kinds = Distinct.by(names)
     return list(map(natural_order, names.take(kinds.firsts).to_pylist())), kinds.of_row
+
+
+def source_lines(index: Index) -> NDArray[Any]:
+    """Return what the examples of one file sort by. A series counts as a file, in order of time."""
+    return index["time" if "series" in index else "line"]
 
 
 def source_order(index: Index) -> Positions:
@@ -104,6 +108,7 @@ def source_order(index: Index) -> Positions:
         (
             index["part"],
             index["line"],
+            source_lines(index),
             np.asarray(pc.rank(pa.array(names, pa.string()), tiebreaker="dense"))[of_row],
         )
     )
@@ -132,9 +137,7 @@ def slice_by_range(
     if is_in_place.any():
         numbers[is_in_place] = old_runs(index, index["kept_shard"], context)[is_in_place]
     if (in_order := kinds == IN_SOURCE_ORDER).any():
-        numbers[in_order] = _ranges_in_source(
-            index.take(in_order, ("file", "key", "line")), ranges.starts
-        )
+        numbers[in_order] = _ranges_in_source(index.take(in_order, PLACE), ranges.starts)
     found = Distinct.by(kinds, index["kept_shard"], numbers)
     names = list(
         zip(
@@ -159,9 +162,9 @@ def slice_by_range(
 
 def _ranges_in_source(index: Index, starts: Sequence[SourcePlace]) -> Positions:
     names, of_row = source_names(index)
-    numbers = np.array([bisect.bisect_left(starts, (name, -1)) for name in names])[of_row]
+    numbers = np.array([bisect.bisect_left(starts, (name, -math.inf)) for name in names])[of_row]
     places = {name: place for place, name in enumerate(names)}
     for name, line in starts:  # A range may start inside a file.
         if name in places:
-            numbers += (of_row == places[name]) & (index["line"] >= line)
+            numbers += (of_row == places[name]) & (source_lines(index) >= line)
     return numbers

@@ -19,10 +19,12 @@ from recordmill.store.layout import Place
 from recordmill.transforms.index import Index
 from recordmill.transforms.layouts import Change, Layouts, plan_layout
 from recordmill.transforms.order import (
+    PLACE,
     Ranges,
     SourcePlace,
     are_shuffled,
     shuffle_keys,
+    source_lines,
     source_names,
 )
 from recordmill.transforms.stages import Result, Stage, flat_map, once, summed
@@ -111,17 +113,18 @@ def count_changes(index: Index, context: BuildContext) -> Iterator[IndexChanges]
     in_order = is_stored & ~are_shuffled(splits, context)
     is_as_it_was = np.where(is_stored, stays & is_right, ~index["was_stored"])
     is_skipped = np.asarray(index.column("batch").is_null()) & ~index["gone"]
+    keeps_place = stays & (is_right if context.recipe.series else index["same_place"])
     keys = shuffle_keys(index, context)[in_order] if in_order.any() else np.zeros(0, np.uint64)
     chosen = np.argsort(keys)[:_SAMPLED]
-    sample = index.take(np.flatnonzero(in_order)[chosen], ("id", "file", "key", "line"))
+    sample = index.take(np.flatnonzero(in_order)[chosen], ("id", *PLACE))
     names, of_row = source_names(sample)
-    places = zip((names[n] for n in of_row), sample["line"].tolist(), strict=True)
+    places = zip((names[n] for n in of_row), source_lines(sample).tolist(), strict=True)
     yield IndexChanges(
         stored=_counted(splits[is_stored]),
         in_place=_counted(shards[stays]),
         edited=set(_counted(shards[stays & ~is_right])),
         relisted=set(_counted(shards[stays & ~index["same_index"]])),
-        reordered=set(_counted(splits[in_order & ~(stays & index["same_place"])])),
+        reordered=set(_counted(splits[in_order & ~keeps_place])),
         stale=set(index.column("file_set").filter(is_skipped & ~is_as_it_was).unique().to_pylist()),
         sample=list(zip(keys[chosen].tolist(), places, strict=True)),
     )

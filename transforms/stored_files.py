@@ -203,9 +203,8 @@ def _in_batches(files: FileTable | None, context: BuildContext) -> Iterator[Any]
     files = files.take(np.argsort(shuffled(files["key_hash"].to_numpy(), context)))
     is_decoded = np.asarray(Index.of(files).column("facts").is_valid())
     yield from file_reader(context).survey(files, is_decoded)
-    sizes = np.where(
-        is_decoded, _LEAST_SIZE // 8, np.maximum(files["size"].to_numpy(), _LEAST_SIZE)
-    )
+    sizes = np.where(is_decoded, _LEAST_SIZE // 8, files["size"].to_numpy().clip(_LEAST_SIZE, None))
+    sizes = np.where(files["segment"].is_valid(), sizes.clip(max=_BATCH_BYTES // 16), sizes)
     count = math.ceil(sizes.sum() / _BATCH_BYTES)
     batches = (np.cumsum(sizes) - sizes) * count // sizes.sum()
     for batch, blob in scatter(files, batches, context.scratch):

@@ -12,12 +12,13 @@ from recordmill.features.contents import stored_columns
 from recordmill.formats.arrow_blobs import load, scatter
 from recordmill.formats.draws import Hashes, draws
 from recordmill.formats.hashing import hash_rows, hash_texts, places_among
+from recordmill.formats.json_text import to_json
 from recordmill.formats.lists import Distinct, columns_of, repeated
 from recordmill.formats.ranges import joined_ranges
 from recordmill.readers.arrow import arrow_column
 from recordmill.readers.values import ExampleColumns
 from recordmill.reporting.stats import Merged
-from recordmill.schemas.schema import FOLD
+from recordmill.schemas.features import Nested
 from recordmill.sources.examples.elements import as_array
 from recordmill.sources.examples.stats import Loaded, Values
 from recordmill.sources.files.decoding import FILES
@@ -151,7 +152,7 @@ def read_results(
     schema = (
         version.schema if version.split(shard.split).labelled else version.schema.without_label()
     )
-    names = [it for it in schema.features if not (it == FOLD and schema.folds)]
+    names = [it for it in schema.features if it not in schema.derived]
     columns = ExampleColumns(
         Records([records[it] for it in places], numbers[places], reader.where), schema, names
     )
@@ -216,6 +217,8 @@ def _values(columns: ExampleColumns, name: str) -> Values:
     present = columns.present.get(name, np.full(len(values), True))
     if feature.is_file:
         return [None] * len(values)
+    if isinstance(feature, Nested):
+        values = np.fromiter(map(to_json, values), object)
     if present.all() and None not in feature.shape:
         return values
     return [

@@ -58,6 +58,8 @@ def count_measures(images: ImageSlice) -> Iterator[Counter[Any]]:
 
 def flag_images(images: ImageSlice, context: BuildContext, stats: Merged) -> Iterator[Finding]:
     """Yield some lines of suspects.jsonl and their counts."""
+    if not context.schema.as_read.images:
+        return
     table = load(images.blob)
     table = table.filter(table["split"].is_valid())
     found, lines = fingerprints_in(table), list[Suspect]()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from recordmill.errors import DataError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.formats.lists import with_columns
+from recordmill.formats.lists import mask_of, with_columns
 from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.reporting.findings import Code, Finding, Guess
 from recordmill.reporting.rejects import Reject
@@ -26,9 +26,10 @@ from recordmill.store.builds import BuildContext
 from recordmill.store.codes import codes_of
 from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.parts import stage_rejects
-from recordmill.text import find_column, printable, quoted, suggest
+from recordmill.text import quoted
 from recordmill.transforms.index import Index
 from recordmill.transforms.stages import Result, Stage, flat_map, once
+from recordmill.transforms.time_columns import series_of, time_feature, times_of
 
 _LATEST_FIRST = "test", "val"
 _CODE = "_from:"
@@ -56,12 +57,23 @@ def with_times(
     """Return a batch with any times to split by in its index. One without a time is rejected."""
     if not context.recipe.split_by_time or "time" in index.schema.names:
         return index, values
-    times, has_time = _times(values, context)
-    stays, named = has_time | np.asarray(index["predefined"].is_valid()), Index.of(index)
-    rejects = [
-        Reject(named.key(row), f"it has no time in {context.recipe.split_by_time}")
-        for row in np.flatnonzero(~stays).tolist()
-    ]
+    recipe, named, is_predefined = (
+        context.recipe,
+        Index.of(index),
+        mask_of(index["predefined"].is_valid()),
+    )
+    times, has_time = times_of(values, context)
+    lacking = dict.fromkeys(
+        np.flatnonzero(~(has_time | is_predefined)).tolist(), f"time in {recipe.split_by_time}"
+    )
+    if recipe.series:
+        series = series_of(values, context)
+        lacking |= dict.fromkeys(
+            np.flatnonzero(series.is_null()).tolist(), f"series in {recipe.series}"
+        )
+        index = with_columns(index, series=series)
+    rejects = [Reject(named.key(row), f"it has no {what}") for row, what in sorted(lacking.items())]
+    stays = ~np.isin(np.arange(len(index)), list(lacking))
     yield from stage_rejects(rejects, f"{name} time", context.scratch)
     return with_columns(index, time=times).filter(stays), values.filter(stays)
 
@@ -83,7 +95,7 @@ def plan_starts(context: BuildContext, staged: Iterable[Blob]) -> Iterator[Start
     if not (parts := list(filter(len, map(load_value, staged)))):
         yield Starts({})
         return
-    times, (name, feature) = np.sort(np.concatenate(parts)), _feature(context)
+    times, (name, feature) = np.sort(np.concatenate(parts)), time_feature(context)
     starts = dict(_find_starts(times, context))
     said = [f"{split} starts at {_shown(start, feature)}" for split, start in starts.items()]
     bounds = [*starts.values(), times[0]]
@@ -125,41 +137,8 @@ def mark_splits(index: Index, context: BuildContext, starts: Starts) -> Iterator
     yield index.with_columns(by_time=splits).staged(context.scratch)
 
 
-def _feature(context: BuildContext) -> tuple[str, Feature]:
-    schema, asked = context.schema, str(context.recipe.split_by_time)
-    features = schema.cells if context.recipe.source.file_features else schema.features
-    names = {
-        **{it: it for it in features},
-        **{schema.columns[it].name: it for it in features if it in schema.columns},
-    }
-    if (column := find_column(asked, names)) is None:
-        known = suggest(asked, names) if names else "Name it in --columns."
-        raise UsageError(f"--split-by-time: {quoted(asked)} is not a stored column. {known}")
-    feature = features[names[column]]
-    if feature.shape or not codec_for(feature).is_numeric:
-        raise UsageError(
-            f"--split-by-time: {quoted(column)} holds {feature.describe()}, expected a date, a "
-            f"timestamp or a number. With --type {printable(column)}=date, rejects.jsonl lists the "
-            "cells that are not dates."
-        )
-    return names[column], feature
-
-
-def _times(values: pa.RecordBatch, context: BuildContext) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    name, feature = _feature(context)
-    column = values[name]
-    has_time = np.asarray(column.is_valid())
-    times = np.zeros(len(column), feature.dtype)
-    found = column.drop_null().to_numpy(zero_copy_only=False)
-    # An array's float64 is stored as bytes.
-    times[has_time] = (
-        np.frombuffer(b"".join(found), times.dtype) if found.dtype == object else found
-    )
-    return times, has_time & np.isfinite(times)
-
-
 def _parsed(text: str, split: str, context: BuildContext) -> Any:
-    name, feature = _feature(context)
+    name, feature = time_feature(context)
     kind = "float64" if feature.dtype.startswith("float") else "int64"
     kind = {"D": "date", "us": "timestamp"}[feature.unit] if isinstance(feature, Time) else kind
     if not (value := spelled_values([text], kind)[0]).is_valid:

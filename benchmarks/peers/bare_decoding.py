@@ -17,6 +17,9 @@ DECODERS = {
     ".jpg": lambda path: importlib.import_module("simplejpeg").decode_jpeg(path.read_bytes()),
     ".png": lambda path: importlib.import_module("PIL.Image").open(path).load(),
     ".flac": lambda path: importlib.import_module("soundfile").read(path, dtype="float32"),
+    ".mp4": lambda path: sum(1 for _ in importlib.import_module("av").open(path).decode(video=0)),
+    ".dcm": lambda path: importlib.import_module("pydicom").dcmread(path).pixel_array,
+    ".txt": Path.read_text,
 }
 
 

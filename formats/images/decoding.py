@@ -3,13 +3,13 @@
 import io
 import re
 import struct
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile
 
 from recordmill.errors import BadInputError
-from recordmill.formats.images import color, jpeg, png
+from recordmill.formats.images import color, dicom, jpeg, png
 from recordmill.formats.images.depth import depth_warnings, is_deep, to_8_bits
 from recordmill.formats.images.headers import has_pages
 from recordmill.formats.images.opening import open_image, plugin_for
@@ -46,6 +46,10 @@ class Decoded(NamedTuple):
 
 def decode_image(data: bytes, steps: Preprocessing) -> Decoded:
     """Decode all of an image to the channels that `steps` asks for. Raises BadInputError."""
+    if sniff(data) == "DICOM":
+        return decode_dicom(io.BytesIO(data), None, steps)
+    if steps.depth == 32:
+        raise BadInputError(f"it is not DICOM. {dicom.IN_8_BITS}")
     try:
         return (_decode_16_bits if steps.depth == 16 else _decode)(data, steps)
     except (BadInputError, MemoryError, ImportError):
@@ -57,6 +61,15 @@ def decode_image(data: bytes, steps: Preprocessing) -> Decoded:
     except Exception as error:  # Decoders of untrusted bytes raise nearly every type.
         cause = str(error).strip() or "the decoder refused it"
         raise BadInputError(f"truncated or damaged {sniff(data)}: {cause}") from error
+
+
+def decode_dicom(file: IO[bytes], frame: int | None, steps: Preprocessing) -> Decoded:
+    """Like `decode_image`, for one frame of a DICOM file or, with None, for its only one."""
+    pixels, has_more = dicom.read_frame(file, frame, steps)
+    if pixels.dtype == np.uint8:
+        pixels = to_pixels(color.to_channels(to_image(pixels), steps.channels, steps.background))
+    picture = Picture(pixels, pixels.shape[1], pixels.shape[0])
+    return Decoded(picture, "DICOM", True, None, [FIRST_PAGE] if has_more else [])
 
 
 def _decode(data: bytes, steps: Preprocessing) -> Decoded:

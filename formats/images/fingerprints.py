@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordmill.formats.images.pixels import Pixels
+from recordmill.formats.images.pixels import Pixels, in_8_bits
 from recordmill.formats.images.resizing import shrink
 
 TERMS = 64
@@ -63,8 +63,7 @@ class Thumbnail(NamedTuple):
 def thumbnail_of(pixels: Pixels, width: int, height: int) -> Thumbnail:
     """Return the thumbnail of an image whose file has this size."""
     rows, columns, channels = pixels.shape
-    if pixels.dtype == np.uint16:  # Many use little of their range.
-        pixels = (pixels * np.float32(255 / max(pixels.max(), 1))).astype(np.uint8)
+    pixels = in_8_bits(pixels)
     if max(rows, columns) <= _SMALL_SIDE:
         return Thumbnail(pixels, pixels[..., channels // 3], width, height)
     down, across = max(rows // _SIDE, 1), max(columns // 200, 1)

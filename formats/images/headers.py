@@ -5,6 +5,7 @@ from typing import IO, NamedTuple
 
 from PIL import ExifTags, ImageFile
 
+from recordmill.formats.images import dicom
 from recordmill.formats.images.depth import is_deep
 from recordmill.formats.images.opening import plugin_for
 from recordmill.formats.images.signatures import sniff
@@ -21,15 +22,19 @@ class Header(NamedTuple):
     """Whether it has more than 8 bits a channel, and 16 would show it rightly."""
     has_pages: bool = False
     has_alpha: bool = False
+    dicom: str = ""
+    """What `dicom.kind_of` says of a DICOM file."""
 
 
 def read_header(file: IO[bytes]) -> Header | None:
     """Return a file's header, or None if it has none, which decoding will report."""
     head = file.read(_HEAD_BYTES)
-    if (format_ := sniff(head)) not in ("PNG", "TIFF", "PNM"):
+    if (format_ := sniff(head)) not in ("PNG", "TIFF", "PNM", "DICOM"):
         return Header() if format_ else None
     file.seek(0)
     try:
+        if format_ == "DICOM":
+            return Header(dicom=dicom.kind_of(dicom.read_tags(file)))
         image = plugin_for(format_)(file)
         # At 16 bits, neither a color profile nor a transparent color is applied.
         has_profile = image.mode.startswith("RGB") and image.info.get("icc_profile")

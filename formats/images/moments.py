@@ -14,14 +14,15 @@ _CACHED = 2**17
 """This many values stay in the processor's cache."""
 
 
-def pixel_moments(images: NDArray[Any]) -> NDArray[np.int64]:
+def pixel_moments(images: NDArray[Any]) -> NDArray[Any]:
     """Return each image's count of pixels, its channels' sums, and their sums of squares."""
     count, height, width, channels = images.shape
-    moments, across = np.zeros((count, 1 + 2 * channels), np.int64), _ones(width)
+    wide = np.float64 if images.dtype == np.float32 else np.int64
+    moments, across = np.zeros((count, 1 + 2 * channels), wide), _ones(width)
     moments[:, 0] = height * width
-    if images.dtype == np.uint16:  # No float holds the sums of their squares.
-        moments[:, 1 : 1 + channels] = images.sum((1, 2), np.int64)
-        moments[:, 1 + channels :] = np.einsum("nhwc,nhwc->nc", images, images, dtype=np.int64)
+    if images.dtype != np.uint8:  # No float32 holds the sums of their squares.
+        moments[:, 1 : 1 + channels] = images.sum((1, 2), wide)
+        moments[:, 1 + channels :] = np.einsum("nhwc,nhwc->nc", images, images, dtype=wide)
         return moments
     step = max(_CACHED // max(height * width * channels, 1), 1)
     for first, top in itertools.product(range(0, count, step), range(0, height, _ROWS)):

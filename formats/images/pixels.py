@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 Pixels = NDArray[Any]
-"""An array of uint8 or uint16, of shape (height, width, channels)."""
+"""An array of uint8, uint16 or float32, of shape (height, width, channels)."""
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
@@ -20,6 +20,14 @@ def to_pixels(image: Image.Image) -> Pixels:
 def to_image(pixels: Pixels) -> Image.Image:
     """Return gray, RGB or RGBA pixels as an image."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def in_8_bits(pixels: Pixels) -> Pixels:
+    """Return pixels to look at. Many that have more bits use little of their range."""
+    if pixels.dtype == np.uint8 or not pixels.size:
+        return pixels
+    pixels = pixels - pixels.min() if pixels.dtype == np.float32 else pixels
+    return np.asarray(pixels * np.float32(255 / (pixels.max() or 1)), np.uint8)
 
 
 class JpegPixels(np.ndarray):

@@ -138,7 +138,7 @@ def _plan(size: Size, steps: Preprocessing) -> tuple[_Box, Size]:
 def _scale(pixels: Pixels, box: _Box, size: Size, filter_: Filter) -> Pixels:
     height, width, channels = pixels.shape
     corners = box.left, box.top, box.left + box.width, box.top + box.height
-    if pixels.dtype == np.uint16:
+    if pixels.dtype != np.uint8:
         return scale_16_bits(pixels, size, Image.Resampling[filter_.upper()], corners)
     if simd is None or channels == 4 or filter_ not in _SIMD_FILTERS:
         return to_pixels(to_image(pixels).resize(size, Image.Resampling[filter_.upper()], corners))
@@ -170,7 +170,10 @@ def _pad(pixels: Pixels, steps: Preprocessing) -> Pixels:
     if height is None or width is None or pixels.shape == steps.shape:
         return pixels
     fill = Image.new("RGBA", (1, 1), (*steps.pad_color, 0)).convert(MODES[channels or 3])
-    color = to_pixels(fill).astype(pixels.dtype) * (np.iinfo(pixels.dtype).max // 255)
+    if pixels.dtype == np.float32:  # They have no agreed black.
+        color = pixels.min(keepdims=True)
+    else:
+        color = to_pixels(fill).astype(pixels.dtype) * (np.iinfo(pixels.dtype).max // 255)
     canvas = np.tile(color, (height, width, 1))
     top, left = (height - pixels.shape[0]) // 2, (width - pixels.shape[1]) // 2
     canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels

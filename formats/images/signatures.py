@@ -5,11 +5,13 @@ import re
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
 
-HEAD_BYTES = 64
+HEAD_BYTES = 256
 
 _SIGNATURES = {
     name: re.compile(signature, re.DOTALL)
     for name, signature in {
+        # It comes first, as its preamble may be a TIFF's header. Old files have no preamble.
+        "DICOM": rb".{128}DICM|\x08\0[\0\x01\x05\x08]\0(UL|CS|[\x04-\x40]\0\0\0)",
         "JPEG": rb"\xff\xd8\xff",
         "PNG": rb"\x89PNG\r\n\x1a\n",
         "WebP": rb"RIFF....WEBP",
@@ -22,12 +24,14 @@ _SIGNATURES = {
     }.items()
 }
 FORMATS = tuple(_SIGNATURES)
+_DICOMDIR = b"1.2.840.10008.1.3.10"
+"""The class of the file that only lists the others."""
 
 _SUFFIXES = (
     "jpg jpeg jpe jfif png apng webp gif bmp dib tif tiff avif heic heif hif ppm pgm pbm pnm"
 )
 # These are pictures too, so they are rejected by name and not passed over as unrelated.
-_OTHER_SUFFIXES = "jp2 j2k jxl psd svg eps ico tga exr hdr dcm"
+_OTHER_SUFFIXES = "jp2 j2k jxl psd svg eps ico tga exr hdr dcm dicom nii"
 _RAW_SUFFIXES = "arw cr2 cr3 dng nef nrw orf pef raf rw2 srw"
 
 CAMERA_RAW_SUFFIXES = frozenset(_RAW_SUFFIXES.split())
@@ -50,9 +54,19 @@ def suffix(path: str) -> str:
 
 def is_image(path: str) -> bool:
     """Whether a file is named like an image or, failing that, starts like one."""
-    if suffix(path) in IMAGE_SUFFIXES:
+    if suffix(path) in IMAGE_SUFFIXES or is_nifti(path):
         return True
+    return sniff(head := head_of(path)) is not None and _DICOMDIR not in head
+
+
+def is_nifti(path: str) -> bool:
+    """Whether a file is named as a NIfTI volume."""
+    return path.lower().endswith((".nii", ".nii.gz"))
+
+
+def head_of(path: str) -> bytes:
+    """Return the first bytes of a file, or none if it cannot be read."""
     try:
-        return sniff(read_file(path, 0, HEAD_BYTES)) is not None
+        return read_file(path, 0, HEAD_BYTES)
     except UNREADABLE:
-        return False
+        return b""

@@ -67,7 +67,10 @@ def scale_16_bits(
 ) -> Deep:
     """Resize each channel by itself, as floats."""
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
-    return _rounded(np.dstack([np.asarray(each.resize(size, method, corners)) for each in planes]))
+    scaled = np.dstack([np.asarray(each.resize(size, method, corners)) for each in planes])
+    return (
+        _rounded(scaled) if pixels.dtype == np.uint16 else scaled.clip(pixels.min(), pixels.max())
+    )
 
 
 def png_of_16_bits(pixels: Deep) -> bytes:

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -32,7 +32,7 @@ class Prepared(NamedTuple):
     height: int
     width: int
     channels: int
-    moments: list[int]
+    moments: list[Any]
     remarks: list[str]
     original: tuple[int, int] = (0, 0)
     """The width and height of the file's picture."""
@@ -41,9 +41,9 @@ class Prepared(NamedTuple):
     """The file's pixels before they were resized."""
 
 
-def prepare_image(file: bytes, steps: Preprocessing) -> Prepared:
-    """Decode, resize and encode one image. Raises BadInputError."""
-    decoded = decode_image(file, steps)
+def prepare_image(file: bytes, steps: Preprocessing, decoded: Decoded | None = None) -> Prepared:
+    """Resize and encode one image, and first decode it, if need be. Raises BadInputError."""
+    decoded = decoded or decode_image(file, steps)
     pixels = resize_picture(decoded.picture, steps)
     height, width, _ = pixels.shape
     if pixels.size > MAX_STORED_BYTES:
@@ -81,7 +81,10 @@ def prepare_pixels(pixels: Pixels, feature: Image, jpeg: bytes | None = None) ->
 
 
 def png_bytes(pixels: Pixels) -> bytes:
-    """Return pixels as a PNG file."""
+    """Return pixels as a PNG file. None holds floats, so those become a TIFF."""
+    if pixels.dtype == np.float32:
+        to_image(pixels).save(buffer := io.BytesIO(), "TIFF")
+        return buffer.getvalue()
     if pixels.dtype == np.uint16:
         return png_of_16_bits(pixels)
     buffer = io.BytesIO()

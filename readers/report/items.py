@@ -140,7 +140,11 @@ class Items:
         if name.startswith("sound"):
             return codec.sound(block.decoder(feature)(row), room.size)
         stored = block.values[feature][row]
-        if name != LAYER and (file := codec.browser_file(stored)) and len(file) <= room.size:
+        if (
+            name != LAYER
+            and (file := codec.browser_file(stored, room.side))
+            and len(file) <= room.size
+        ):
             return file
         if (pixels := _pixels(block, feature, row, room.side)) is None:
             return None
@@ -170,7 +174,7 @@ def picture_file(pixels: Pixels, room: Room) -> bytes:
 
 def media_type(file: bytes) -> str:
     """Return the type of one of those files."""
-    return _TYPES[file[:2]]
+    return "image/webp" if file[8:12] == b"WEBP" else _TYPES[file[:2]]
 
 
 def data_url(file: bytes) -> str:

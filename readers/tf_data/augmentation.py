@@ -27,7 +27,11 @@ def augment_example(
     fill = "CONSTANT" if annotations else "REFLECT"
     for name in schema.images:  # One seed, so that an example's images move together.
         changed[name], moves = augment_image(example[name], augment, seed, fill)
-    for move in moves if annotations else ():
+    for name in (it for it in schema.with_pixels if it not in schema.images):  # And all frames.
+        changed[name] = tf.map_fn(lambda it: augment_image(it, augment, seed)[0], example[name])
+    if not annotations:
+        return changed
+    for move in moves:
         changed = moved(changed, schema, move)
     sides = changed[next(iter(schema.images))].shape[:2]
     for name, feature in annotations.items():
@@ -60,7 +64,8 @@ def augment_image(
     elif side < 1:
         image = move(_crop_share, image, side)
     if augment.brightness or augment.contrast:
-        image = _relight(tf.cast(image, tf.float32), augment, dtype.max, next(seeds), next(seeds))
+        white = tf.reduce_max(image) - tf.reduce_min(image) if dtype.is_floating else dtype.max
+        image = _relight(tf.cast(image, tf.float32), augment, white, next(seeds), next(seeds))
     if augment.blur:
         image = _blur(tf.cast(image, tf.float32), augment.blur, next(seeds))
     if image.dtype != dtype:
@@ -138,12 +143,13 @@ def _crop_share(image: tf.Tensor, seed: tf.Tensor, least: float) -> _Moved:
 
 
 def _relight(
-    image: tf.Tensor, augment: Augment, white: int, one: tf.Tensor, other: tf.Tensor
+    image: tf.Tensor, augment: Augment, white: Any, one: tf.Tensor, other: tf.Tensor
 ) -> tf.Tensor:
     has_alpha = image.shape[2] == 4
     colors = image[..., :3] if has_alpha else image
     if augment.brightness:
-        colors = tf.image.stateless_random_brightness(colors, white * augment.brightness, one)
+        most = white * augment.brightness
+        colors += tf.random.stateless_uniform([], one, -most, most)
     if change := augment.contrast:
         colors = tf.image.stateless_random_contrast(colors, 1 - change, 1 + change, other)
     return tf.concat([colors, image[..., 3:]], 2) if has_alpha else colors

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from recordmill.readers.tf_data.records import (
     with_seeds,
 )
 from recordmill.readers.views import Viewer, map_leaves
+from recordmill.readers.windows import Windows
 from recordmill.schemas.base_feature import padding_for
 from recordmill.schemas.read_options import Augment, Feed, Tuning
 from recordmill.schemas.schema import Schema
@@ -44,6 +46,9 @@ class TensorOperations:
 
     def sides(self, image: Any) -> Any:
         return tf.cast(tf.tile(tf.shape(image)[:2], [2]), tf.float32)
+
+    def length(self, values: Any) -> Any:
+        return tf.shape(values, tf.int64)[0]
 
     def max(self, values: Any, axis: int) -> Any:
         return tf.reduce_max(values, axis)
@@ -93,19 +98,16 @@ def feed_dataset(
         records = read_shards(reader, feed, tuning, mixes)
         records = records.shuffled(tuning.shuffle_buffer, feed.seed) if mixes else records
     buffer = tuning.shuffle_buffer or count or 1
-    decode: _Step = functools.partial(parse, schema=viewer.schema)
+    decode: _Step = functools.partial(parse, schema=viewer.schema, paddings=viewer.paddings)
     view: _Step = functools.partial(viewer.apply, ops=TensorOperations())
     # Padding must not be normalized with the values.
-    padded = bool(feed.batch_size) and not viewer.view.normalize
+    padded = bool(feed.batch_size) and not (viewer.view.normalize or viewer.lengths)
     if not augment and parses_in_batches(viewer.schema, padded):
         if tuning.cache:  # Parsing a batch again is quicker than gathering it from examples.
             records = records._replace(dataset=records.dataset.cache())
             records = records.shuffled(buffer, feed.seed) if feed.shuffle else records
         dataset = _in_batches(records, feed, decode, view)
-        if records.are_small:  # The tuner times every record, which costs more than it gains.
-            options = tf.data.Options()
-            options.autotune.enabled = False
-            dataset = dataset.with_options(options)
+        dataset = dataset.with_options(_untuned()) if records.are_small else dataset
     else:
         dataset = records.singly()
         if tuning.cache:
@@ -121,6 +123,32 @@ def feed_dataset(
     if feed.cuts_last_batch(len(reader)):
         dataset = _with_last_example_alone(dataset, steps - 1)
     return _finished(dataset, steps, feed, tuning)
+
+
+def feed_windows(windows: Windows, feed: Feed, tuning: Tuning) -> Dataset:
+    """Return windows as `feed_dataset` does examples. Only their numbers come from Python."""
+    order, epochs = windows.order(feed), itertools.count()
+    tensors = windows.converted(tf.constant)
+
+    def blocks() -> Iterator[Any]:
+        return order.epoch_positions(next(epochs))
+
+    def gather(positions: tf.Tensor) -> Any:
+        return tensors.take(positions, tf.gather)
+
+    numbers = Dataset.from_generator(blocks, output_signature=tf.TensorSpec([None], tf.int64))
+    stream = RecordStream(numbers, True, 1)
+    dataset = _in_batches(stream, feed, gather, None).with_options(_untuned())
+    if feed.cuts_last_batch(len(windows)):
+        dataset = _with_last_example_alone(dataset, order.steps_per_epoch - 1)
+    return _finished(dataset, order.steps_per_epoch, feed, _alike_on_all_workers(feed, tuning))
+
+
+def _untuned() -> tf.data.Options:
+    """The tuner times every record, which for small ones costs more than it gains."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return options
 
 
 def _alike_on_all_workers(feed: Feed, tuning: Tuning) -> Tuning:
@@ -147,7 +175,7 @@ def _map(dataset: Dataset, first: _Step, then: _Step | None = None) -> Dataset:
     return dataset.map(traced(both), tf.data.AUTOTUNE)
 
 
-def _in_batches(records: RecordStream, feed: Feed, decode: _Step, view: _Step) -> Dataset:
+def _in_batches(records: RecordStream, feed: Feed, decode: _Step, view: _Step | None) -> Dataset:
     if not feed.batch_size:
         return _map(records.batched(records.block_size), decode, view).unbatch()
     batches = _map(records.batched(feed.batch_size), decode, view)

@@ -2,23 +2,24 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from recordmill.readers.tf_data.audio import decode_audio
-from recordmill.readers.tf_data.image import decode_image
+from recordmill.readers.tf_data.image import decode_frames, decode_image
 from recordmill.readers.tf_data.masks import decode_class_mask, decode_instance_masks
 from recordmill.schemas.annotation_features import ClassMask, InstanceMasks
 from recordmill.schemas.base_feature import padding_for
-from recordmill.schemas.features import Feature, Image, Waveform
+from recordmill.schemas.features import Feature, Frames, Image, Waveform
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.stored import signed, stored_lists
 
 _FILE_DECODERS: dict[type, Callable[[Any, tf.Tensor], tf.Tensor]] = {
     Image: decode_image,
+    Frames: decode_frames,
     Waveform: decode_audio,
     ClassMask: decode_class_mask,
     InstanceMasks: decode_instance_masks,
@@ -37,11 +38,15 @@ def parses_in_batches(schema: Schema, padded: bool) -> bool:
     return all(can(name, feature) for name, feature in schema.features.items())
 
 
-def parse(records: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
+def parse(
+    records: tf.Tensor, schema: Schema, paddings: Mapping[str, Any] = {}
+) -> dict[str, tf.Tensor]:
     """Return the features of one record or of a vector of them."""
     spec: dict[str, Any] = {}
     for name, feature in schema.features.items():
-        spec |= _spec(feature, name, bool(schema.presence(name)), _may_lack(schema, name))
+        spec |= _spec(
+            feature, name, bool(schema.presence(name)), _may_lack(schema, name), paddings.get(name)
+        )
     single = records.shape.rank == 0
     parsed = (tf.io.parse_single_example if single else tf.io.parse_example)(records, spec)
     example = {}
@@ -62,10 +67,15 @@ def _may_lack(schema: Schema, name: str) -> bool:
     return schema[name].optional and not schema.is_target(name)
 
 
-def _spec(feature: Feature, name: str, flagged: bool, optional: bool) -> dict[str, Any]:
+def _spec(
+    feature: Feature, name: str, flagged: bool, optional: bool, padding: Any
+) -> dict[str, Any]:
     _, dtype, shape = stored_lists(name, feature)[0]
     if shape is None:
-        padding = tf.cast(padding_for(feature.dtype), dtype) if dtype != "string" else ""
+        padding = padding_for(feature.dtype) if padding is None else padding
+        padding = (
+            tf.cast(padding, dtype) if dtype != "string" else "" if feature.packed else padding
+        )
         spec = {name: tf.io.FixedLenSequenceFeature([], dtype, True, padding)}
     elif flagged:  # No default could be told from a value.
         spec = {name: tf.io.RaggedFeature(dtype)}

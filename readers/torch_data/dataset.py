@@ -30,15 +30,18 @@ _SMALL_BYTES = 2**18
 class TorchDataset(torch.utils.data.Dataset):
     """A `torch.utils.data.Dataset` of (inputs, label) pairs, as `Split.to_torch` returns it."""
 
+    _has_boxes = False
+
     def __init__(self, split: "Split", view: View, transform: Callable[..., Any] | None) -> None:
         if not (transform is None or callable(transform)):
             raise UsageError(f"transform: found {transform!r}, expected a function of an image.")
         self.transform = transform
         reader, schema = split.reader, split.schema
         self._split, self._reader, self._schema = split, reader, schema
+        self._has_boxes = bool(reader.version.schema.name_of(Boxes))
         self._viewer = viewer = split._viewer(view, bare=True)
         self._media = [name for name, each in viewer.schema.features.items() if each.is_media]
-        self._images = list(viewer.schema.images)
+        self._images = viewer.schema.with_pixels
         self._read = dict.fromkeys(
             [*viewer.schema.features, *filter(schema.is_target, schema.features)]
         )
@@ -65,23 +68,16 @@ class TorchDataset(torch.utils.data.Dataset):
             if isinstance(indices, WholeBatch):
                 return WholeBatch([self._batch(columns, in_shared_memory=_is_worker())])
             if len(columns) > 1:
-                return list(_rows(self._batch(columns, in_shared_memory=False)))
+                return list(as_rows(self._batch(columns, in_shared_memory=False)))
         return list(map(self._item, columns.examples(), positions.tolist()))
 
     def collate(self, items: Sequence[Any]) -> Any:
         """Join items into a batch. Pass it as `collate_fn` to a DataLoader of your own."""
         if isinstance(items, WholeBatch):
             return map_leaves(_for_sending, items[0])
-        if self._schema.name_of(Boxes):
-            return tuple(map(list, zip(*items, strict=True)))
-        if self._reader.version.schema.name_of(Boxes):  # A detector takes a list, with or without.
-            return list(items)
-        inputs = items[0][0] if self._schema.label else items[0]
-        paddings = self._viewer.padding(inputs)
-        if self._schema.label:
-            is_mask = self._schema.annotations and not self._viewer.view.one_hot
-            paddings = paddings, self._schema[self._schema.label].padding if is_mask else None
-        return map_leaves(_for_sending, map_leaves(_batched, paddings, *items))
+        if self._has_boxes:  # A detector takes lists, with or without its targets.
+            return tuple(map(list, zip(*items, strict=True))) if self._schema.label else list(items)
+        return map_leaves(_for_sending, map_leaves(_batched, self._paddings(items[0]), *items))
 
     def loader(
         self,
@@ -104,9 +100,7 @@ class TorchDataset(torch.utils.data.Dataset):
             balance=balance,
             seed=seed,
         )
-        order = Order(self._reader, self._schema, feed)
-        note_order(order, self._reader, feed)
-        return make_loader(self, order, **{"collate_fn": self.collate, **options})
+        return make_loader(self, self._order(feed), **{"collate_fn": self.collate, **options})
 
     def predict(
         self, model: Callable[[Any], Any], *, batch_size: int = 32, num_workers: int = 0
@@ -118,12 +112,25 @@ class TorchDataset(torch.utils.data.Dataset):
         with torch.no_grad():
             return self._split._paired(model(it[0] if self._schema.label else it) for it in batches)
 
+    def _paddings(self, item: Any) -> Any:
+        schema, viewer = self._schema, self._viewer
+        if not schema.label:
+            return viewer.padding(item)
+        is_mask = schema.annotations and not viewer.view.one_hot
+        own = schema[schema.label].padding if is_mask else viewer.paddings.get(schema.label)
+        return viewer.padding(item[0]), own
+
+    def _order(self, feed: Feed) -> Order:
+        order = Order(self._reader, self._schema, feed)
+        note_order(order, self._reader, feed)
+        return order
+
     def _batch(self, columns: ExampleColumns, in_shared_memory: bool) -> Any:
         """Return what collating the items would, without making each alone."""
         schema, viewer, batch = self._schema, self._viewer, columns.values | columns.flags
         for name in self._media:
             *sides, channels = schema[name].empty_shape
-            values = _tensor(np.empty((len(columns), channels, *sides), schema[name].dtype))
+            values = as_tensor(np.empty((len(columns), channels, *sides), schema[name].dtype))
             if in_shared_memory and not viewer.view.normalize:  # Or sending it would copy it there.
                 values.share_memory_()
             pixels = np.moveaxis(values.numpy(), 1, -1)
@@ -132,7 +139,7 @@ class TorchDataset(torch.utils.data.Dataset):
         inputs = self._inputs(batch, 1)
         if not schema.label:
             return inputs
-        return inputs, _tensor(viewer.target(batch[schema.label], NUMPY))
+        return inputs, as_tensor(viewer.target(batch[schema.label], NUMPY))
 
     def _inputs(self, example: Example, channels_at: int) -> Any:
         return as_tensors(self._viewer.inputs(example, NUMPY), self._media, channels_at)
@@ -147,15 +154,15 @@ class TorchDataset(torch.utils.data.Dataset):
             example |= images
         inputs = self._inputs(example, 0)
         if schema.label and target is None:
-            target = _tensor(viewer.target(example[schema.label], NUMPY))
+            target = as_tensor(viewer.target(example[schema.label], NUMPY))
         elif viewer.view.one_hot and target is not None:
-            target = _tensor(viewer.target(target.numpy()[..., None], NUMPY), True)
+            target = as_tensor(viewer.target(target.numpy()[..., None], NUMPY), True)
         return inputs if target is None else (inputs, target)
 
     def _transformed(self, pixels: dict[str, Any], target: Any) -> tuple[dict[str, Any], Any]:
         """One call takes all of an example's images, so that a random change moves them alike."""
         assert self.transform
-        images = {name: _tensor(each, True) for name, each in pixels.items()}
+        images = {name: as_tensor(each, True) for name, each in pixels.items()}
         first, *others = images
         given = with_tv_images(images) if others else images[first]
         if target is None:
@@ -170,10 +177,10 @@ class TorchDataset(torch.utils.data.Dataset):
         return {name: self._as_pixels(result[name], pixels[name]) for name in pixels}, target
 
     def _as_pixels(self, image: Any, pixels: Any) -> Any:
-        if not isinstance(image, torch.Tensor) or image.ndim != 3:
+        if not isinstance(image, torch.Tensor) or image.ndim != pixels.ndim:
             found = getattr(image, "shape", type(image).__name__)
             raise UsageError(f"transform gave {found}, expected a tensor with channels first.")
-        result = image.numpy().transpose(1, 2, 0)
+        result = np.moveaxis(image.numpy(), -3, -1)
         if self._viewer.view.normalize and result.dtype != pixels.dtype:
             raise UsageError(
                 f"transform gave {result.dtype}, but normalize scales pixels of {pixels.dtype}. "
@@ -188,19 +195,19 @@ def as_tensors(inputs: Any, media: Sequence[str], channels_at: int) -> Any:
     def tensor(value: Any, is_media: Any) -> Any:
         if isinstance(value, torch.Tensor):
             return value
-        return _tensor(np.moveaxis(value, -1, channels_at) if is_media else value)
+        return as_tensor(np.moveaxis(value, -1, channels_at) if is_media else value)
 
     if not isinstance(inputs, dict):
         return tensor(inputs, media)
     return {name: tensor(value, name in media) for name, value in inputs.items()}
 
 
-def _tensor(value: Any, has_channels: bool = False) -> Any:
-    """Return a value as a tensor, unless it is text. Channels move from last to first."""
-    if isinstance(value, str | bytes) or value.dtype == object:
+def as_tensor(value: Any, has_channels: bool = False) -> Any:
+    """Return a value as a tensor, unless it is text. Channels move to before the height."""
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype == object:
         return value.tolist() if isinstance(value, np.ndarray) else value
     value = np.require(value, requirements="W")
-    return torch.from_numpy(np.moveaxis(value, -1, 0) if has_channels else value)
+    return torch.from_numpy(np.moveaxis(value, -1, -3) if has_channels else value)
 
 
 class _SmallTensor(torch.Tensor):
@@ -221,11 +228,12 @@ def _is_worker() -> bool:
     return torch.utils.data.get_worker_info() is not None
 
 
-def _rows(batch: Any) -> Any:
+def as_rows(batch: Any) -> Any:
+    """Return the items of a batch."""
     if isinstance(batch, dict):
-        rows = zip(*map(_rows, batch.values()), strict=True)
+        rows = zip(*map(as_rows, batch.values()), strict=True)
         return [dict(zip(batch, row, strict=True)) for row in rows]
-    return zip(*map(_rows, batch), strict=True) if isinstance(batch, tuple) else batch
+    return zip(*map(as_rows, batch), strict=True) if isinstance(batch, tuple) else batch
 
 
 def _batched(padding: Any, *values: Any) -> Any:

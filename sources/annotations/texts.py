@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from recordmill.errors import BadInputError, DataError
+from recordmill.formats.encodings import decode_text
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.schemas.class_changes import class_key
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.encodings import decode_text, sample_of
+from recordmill.sources.encodings import sample_of
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import read_file
 from recordmill.text import printable, quoted

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.schemas.features import Bytes, Feature, Number, Text
+from recordmill.formats.json_text import to_json
+from recordmill.schemas.features import Bytes, Feature, Nested, Number, Text
 from recordmill.schemas.specs import DTYPES, MAX_EXAMPLE_BYTES, plain_feature
 from recordmill.sources.examples.stats import BLOCK_BYTES, BLOCK_ROWS, Loaded, Values, dtype_of
 from recordmill.text import quoted, some
@@ -84,7 +85,9 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
             result[name] = value
             continue
         try:
-            if value is not None:
+            if value is not None and type(feature) is Nested:
+                result[name] = to_json(value)
+            elif value is not None:
                 array = as_array(value).copy()  # A program may fill one buffer again and again.
                 result[name] = codec_for(feature).check(array) if feature else array
             elif feature and not feature.optional:
@@ -99,9 +102,18 @@ def checked(element: Any, features: Mapping[str, Feature] | None) -> Element:
     return result
 
 
+def with_json_text(element: Any, features: Mapping[str, Feature]) -> Any:
+    """Return an element whose nested values are text, as arrays can hold them."""
+    names = element.keys() & features.keys() if isinstance(element, Mapping) else ()
+    if not (nested := {it: features[it] for it in names if type(features[it]) is Nested}):
+        return element
+    given = {name: element[name] for name in nested if element[name] is not None}
+    return {**element, **checked(given, {name: nested[name] for name in given})}
+
+
 def checked_result(result: Any, before: Mapping[str, Feature]) -> Element:
     """Check what a user's code has made of an example. A class must still be one of its classes."""
-    element = checked(result, None)
+    element = checked(with_json_text(result, before), None)
     for name in (name for name in element if name in before and before[name].shape):
         codec_for(before[name]).check_result(name, np.asarray(element[name]))
     classes = {n: f for n, f in before.items() if f.class_names is not None and n in element}

@@ -7,11 +7,12 @@ from typing import Any
 import pyarrow as pa
 
 from recordmill.errors import BadInputError
+from recordmill.formats.encodings import decode_text
 from recordmill.formats.images.signatures import suffix
 from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding, NamedWarning
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.encodings import decode_text, sample_of
+from recordmill.sources.encodings import sample_of
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.join import Joined, Mention
 from recordmill.sources.files.labels import normalized

@@ -7,7 +7,6 @@ from recordmill.formats.images.signatures import suffix
 from recordmill.schemas.labels import LabelledFiles
 from recordmill.sources.files.labels import parse_number
 
-_NOUNS = {"image": "image|img|photo", "audio": "audio|wav|clip|recording|utterance"}
 LABEL_NAMES = (r"(label|class|target|category|tag)(s|es)?(name|id)?",)
 
 
@@ -18,7 +17,7 @@ def plain_name(name: str) -> str:
 
 def file_names(source: LabelledFiles) -> tuple[str, ...]:
     """Return patterns for the name of the column of files, the likeliest first."""
-    nouns = _NOUNS[source.feature]
+    nouns = source.nouns
     return rf"({nouns}|file)*(file|path|filename)s?", rf"({nouns})(name|id|index)?", "id|name"
 
 

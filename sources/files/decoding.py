@@ -17,7 +17,7 @@ from recordmill.formats.lists import values_of
 from recordmill.reporting import crashes
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, class_names
 from recordmill.schemas.schema import Schema
-from recordmill.schemas.source_file import MAX_FILE_BYTES, SourceFile
+from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import arrow_type, cell_columns
 from recordmill.sources.files.table import (
     FileTable,
@@ -28,9 +28,11 @@ from recordmill.sources.files.table import (
 )
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import open_file, read_file
-from recordmill.store.downloads import local_path
+from recordmill.store.downloads import digest_and_keep, local_path
 from recordmill.store.parts import joint_digest
 
+Read = list[bytes | str | None]
+"""The bytes of each of an example's files. Of a segment, it has only the digest."""
 FILES = "\0files"
 """The column of values that holds each FileExample. No record has it."""
 
@@ -88,30 +90,32 @@ def examples_in(values: pa.RecordBatch) -> list[FileExample]:
     return list(map(_DECODER.decode, values_of(values[FILES])))
 
 
-def read_files(
-    example: FileExample, codecs: Sequence[FileCodec[Any]]
-) -> list[bytes | None] | BadInputError:
-    """Return the bytes of an example's files, or else why they cannot be had."""
-    found: list[bytes | None] = []
+def read_files(example: FileExample, codecs: Sequence[FileCodec[Any]]) -> Read | BadInputError:
+    """Read an example's files, or return why they cannot be had."""
+    found: Read = []
     for file, codec in zip(example.source_files, codecs, strict=True):
         try:
-            found.append(read_input(file, codec) if file else None)
+            if file and file.segment is not None:
+                found.append(digest_and_keep(file))
+            else:
+                found.append(read_input(file, codec) if file else None)
         except BadInputError as error:
             return _naming(file, example.input, error)
     return found
 
 
-def as_read(example: FileExample, found: list[bytes | None]) -> SourceFile:
+def as_read(example: FileExample, found: Read) -> SourceFile:
     """Return an example's file with the size and digest of the bytes that were read."""
-    digests = [None if data is None else digest(data) for data in found]
-    # The revision stays that of the listing: if the file has changed since, the next run looks.
-    size = sum(map(len, filter(None, found)))
+    digests = [digest(it) if isinstance(it, bytes) else it for it in found]
     joint = joint_digest(digests) if example.row_files else digests[0]
-    return replace(example.input, size=size, digest=joint)
+    if example.input.segment is not None:
+        return replace(example.input, digest=joint)
+    # The revision stays that of the listing: if the file has changed since, the next run looks.
+    return replace(example.input, size=sum(map(len, filter(None, found))), digest=joint)
 
 
 def decode_files(
-    example: FileExample, found: list[bytes | None], codecs: Sequence[FileCodec[Any]]
+    example: FileExample, found: Read, codecs: Sequence[FileCodec[Any]]
 ) -> list[StoredFile | None]:
     """Return what to store for the bytes of an example's files. Raises BadInputError."""
     files: list[StoredFile | None] = []
@@ -119,7 +123,7 @@ def decode_files(
     try:
         for file, data, codec in zip(example.source_files, found, codecs, strict=True):
             try:
-                files.append(None if data is None else codec.prepare(data))
+                files.append(_prepared(file, data, codec) if file else None)
             except BadInputError as error:
                 raise _naming(file, example.input, error) from None
     finally:
@@ -130,14 +134,14 @@ def decode_files(
 def read_input(file: SourceFile, codec: FileCodec[Any]) -> bytes:
     """Return the bytes of a file. Raises BadInputError."""
     codec.check_name(file.key)
-    if file.size > MAX_FILE_BYTES:
-        raise BadInputError(f"{file.size:,} bytes is over the limit of {MAX_FILE_BYTES:,} a file")
+    if file.size > codec.max_bytes:
+        raise BadInputError(f"{file.size:,} bytes is over the limit of {codec.max_bytes:,} a file")
     try:
         if file.start is not None:
             return read_file(file.path, file.start, file.size)
         return read_file(local_path(file))
     except UNREADABLE as error:  # Any other fault is not this file's.
-        raise UnreadableInputError(f"it cannot be read: {error.strerror}") from None
+        raise _unreadable(error) from None
 
 
 def open_input(file: SourceFile) -> IO[bytes]:
@@ -163,6 +167,20 @@ def renamed(columns: Columns, names: Mapping[str, str]) -> dict[str, pa.Array]:
     """Return columns with some renamed. A new name may be that of a column that is not stored."""
     others = {name: column for name, column in columns.items() if name not in names}
     return others | {new: columns[old] for old, new in names.items() if old in columns}
+
+
+def _prepared(file: SourceFile, data: bytes | str | None, codec: FileCodec[Any]) -> StoredFile:
+    if isinstance(data, bytes):
+        return codec.prepare(data)
+    try:
+        with open_input(file) as opened:
+            return codec.prepare_segment(opened, file.segment or 0, (file.path, file.revision))
+    except UNREADABLE as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: OSError) -> UnreadableInputError:
+    return UnreadableInputError(f"it cannot be read: {error.strerror}")
 
 
 def _naming(file: SourceFile | None, item: SourceFile, error: BadInputError) -> BadInputError:

@@ -160,7 +160,8 @@ class _LabelFiles:
     def _check_settings(self) -> None:
         for flag in "columns", "type", "default", "map":
             for name in getattr(self._source, flag) or ():
-                if all(table.find(name) is None for table in self._tables):
+                is_tag = flag == "columns" and self._source.is_tag(name)
+                if not is_tag and all(table.find(name) is None for table in self._tables):
                     self._tables[0].require(name, f"--{flag}")
                 if flag in ("type", "default") and find_column(name, self._names()[1]):
                     raise UsageError(
@@ -286,7 +287,7 @@ class _LabelFiles:
         found = (
             [t.header[n] for t in self._tables if (n := t.find(it)) is not None] for it in asked
         )
-        return list(dict.fromkeys(spellings[0] for spellings in found))
+        return list(dict.fromkeys(spellings[0] for spellings in found if spellings))
 
     def _read_cells(self, names: list[str]) -> Iterator[Finding]:
         kept = yield from convert_columns(self._tables, names, self._context)

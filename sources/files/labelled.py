@@ -268,7 +268,13 @@ class LabelledReader(FileReader[L]):
     def with_labels(self, files: FileTable, plan: LabelPlan) -> Generator[Finding, None, FileTable]:
         """Return those files that can be labelled, with their labels and any corrections."""
         files = yield from label_files(files, plan.source, plan.layout, plan.labelled)
+        files = yield from self.examples_of(files)
         return (yield from self.corrected(files))
+
+    def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:
+        """Return the examples of labelled files, if a file may hold several, or none."""
+        yield from ()
+        return files
 
     def survey(self, files: FileTable, is_decoded: Mask) -> Iterator[Stats | Counter[Any]]:
         yield from super().survey(files, is_decoded)

@@ -15,19 +15,22 @@ import pyarrow.compute as pc
 
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.checksums import digest
-from recordmill.formats.lists import Mask, mask_of, values_of
+from recordmill.formats.hashing import hash_texts
+from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
+from recordmill.formats.ranges import running_total
 from recordmill.formats.scratch import Blob
 from recordmill.reporting.rejects import Reject
 from recordmill.schemas.manifest import Label, class_names
 from recordmill.schemas.source_file import MAX_FILE_BYTES, SourceFile
 from recordmill.store.downloads import digest_and_keep
+from recordmill.store.links import SEGMENTS
 from recordmill.store.parts import for_each_file, joint_digest
 
 FileTable: TypeAlias = pa.RecordBatch
 
 _OF_FILE = {
     **dict.fromkeys(("key", "path", "name", "split", "digest"), pa.string()),
-    **dict.fromkeys(("size", "revision", "shared_revision", "start"), pa.int64()),
+    **dict.fromkeys(("size", "revision", "shared_revision", "start", "segment"), pa.int64()),
 }
 _SAID = {
     "label": pa.binary(),  # MessagePack, as it may be a name, a number or a list of either.
@@ -100,6 +103,24 @@ def decode_labels(column: pa.Array) -> list[Label]:
     return list(map(_LABELS.decode, values_of(column)))
 
 
+def in_segments(files: FileTable, counts: Sequence[int | None]) -> FileTable:
+    """Return an example for each segment. Those of one file are linked, and keyed as `a.mp4#1`.
+
+    A file whose count is None stays as it is.
+    """
+    sizes = np.array([it or 1 for it in counts], np.int64)
+    rows, several = np.repeat(np.arange(len(files)), sizes), np.repeat(sizes > 1, sizes)
+    numbers = np.arange(len(rows)) - running_total(sizes)[rows]
+    files, is_whole = files.take(rows), np.array([it is None for it in counts], bool)[rows]
+    suffixes = pa.array(numbers + 1, mask=~several).cast(pa.string())
+    return with_columns(
+        files,
+        key=pc.binary_join_element_wise(files["key"], suffixes, "#", null_handling="skip"),
+        segment=pa.array(numbers, mask=is_whole),
+        **({SEGMENTS: hash_texts(files["key"]) * several} if several.any() else {}),
+    )
+
+
 def held_out(files: FileTable) -> Mask:
     """Return which files have a split other than train."""
     return mask_of(pc.not_equal(files["split"], "train"))
@@ -132,7 +153,9 @@ def digests_of(files: FileTable) -> list[str | None]:
 def read_digests(files: FileTable, chosen: Mask) -> pa.Array:
     """Return the digest of each chosen file that can have one, and null for the others."""
     sizes = files["size"].to_numpy()
-    chosen = chosen & (sizes > 0) & (sizes <= MAX_FILE_BYTES)
+    chosen = (
+        chosen & (sizes > 0) & ((sizes <= MAX_FILE_BYTES) | mask_of(files["segment"].is_valid()))
+    )
     found = pa.array(digests_of(files.filter(chosen)), pa.string())
     return found.take(pa.array(np.cumsum(chosen) - 1, mask=~chosen))
 

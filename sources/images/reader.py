@@ -8,22 +8,25 @@ import pyarrow as pa
 from recordmill.features.contents import Columns
 from recordmill.formats.images.signatures import is_image
 from recordmill.reporting.findings import Finding
+from recordmill.reporting.stats import Merged
 from recordmill.schemas.features import Feature, Number
 from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema
 from recordmill.sources.annotations.layout import look_for_annotations
 from recordmill.sources.file_search import FileSearch
 from recordmill.sources.files.decoding import FileExample, renamed
+from recordmill.sources.files.headers import Headers
 from recordmill.sources.files.labelled import LabelledReader
 from recordmill.sources.files.reader import FileReader
 from recordmill.sources.files.table import FileTable
 from recordmill.sources.globs import Selection
+from recordmill.sources.images import dicom
 from recordmill.sources.images.model_garden import (
     columns_for_model_garden,
     format_column,
     schema_for_model_garden,
 )
-from recordmill.store.builds import BuildContext
+from recordmill.store.builds import BuildContext, SourcePlan
 
 
 class ImageReader(LabelledReader[Images]):
@@ -51,6 +54,19 @@ class ImageReader(LabelledReader[Images]):
         output = str(self.context.recipe.output)
         source = yield from look_for_annotations(self.source, selection, output)
         return source if source.is_annotated else (yield from super().look_for_labels(selection))
+
+    def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
+        plan = yield from super().plan(stats)
+        return plan._replace(schema=dicom.with_tags(plan.schema, self.source))
+
+    def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:
+        return dicom.examples_of(files, self.context)
+
+    def complete(self, stats: Merged) -> Generator[Finding, None, Schema]:
+        headers = (it for found in stats[Headers].found.values() for it in found)
+        if not (self.context.previous or any(it.dicom for it in headers)):
+            dicom.refuse_tags(self.context.plan.schema)
+        return super().complete(stats)
 
     def about_file(self) -> dict[str, Feature]:
         return dict.fromkeys(("height", "width"), Number(dtype="int64"))

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,16 +23,22 @@ from recordmill.sources.row_blocks import ExampleBatch, index_rows
 from recordmill.sources.row_links import Hints
 from recordmill.sources.tables.columns import Column, Converted
 from recordmill.sources.tables.identity import Trait
+from recordmill.sources.tables.parsed import AS_JSON, JSON, PARQUET
 from recordmill.sources.tables.plan import TablePlan
 from recordmill.sources.tables.reading import Read, Reading, read_cells
 from recordmill.sources.tables.splits import block_columns
 from recordmill.sources.tables.stacks import as_arrays
 from recordmill.sources.tables.stats import ParsedBlock
-from recordmill.sources.tables.typed import plain_values
+from recordmill.sources.tables.typed import json_column, plain_values
+from recordmill.text import quoted
 
 
 def convert_block(
-    block: ParsedBlock, plan: TablePlan, corrections: Corrections, scratch: str
+    block: ParsedBlock,
+    plan: TablePlan,
+    corrections: Corrections,
+    scratch: str,
+    is_series: bool = False,
 ) -> Iterator[ExampleBatch | Stats | Finding]:
     """Yield a block's rows, and a reject for each that cannot be one."""
     lines, cells = block.load()
@@ -66,6 +73,7 @@ def convert_block(
         Hints(id_columns(cells, label), dates),
         block_columns(origin, cells).take("--fold-column", plan.fold),
         more,
+        is_series,
     )
     events.send(events.Advanced(len(lines)))
 
@@ -82,7 +90,9 @@ class BlockRows:
         """Return the values of some features. Those of a row that gets a fault mean nothing."""
         features = {}
         for name, column in columns.items():
-            wide = column.convert(self.cells(column.name), self._style, self.reader(column.name))
+            cells, read = self.cells(column.name), self.reader(column.name)
+            is_json = column.type == "json"
+            wide = self._json(column.name) if is_json else column.convert(cells, self._style, read)
             features[name], faults = to_feature(wide, schema[name], column.name)
             self.faults = faults | self.faults
         return features
@@ -100,6 +110,21 @@ class BlockRows:
     def hash(self, traits: list[Trait], words: int = 1) -> Hashes:
         parts = (t.values(self.cells(t.name), self._style, self.reader(t.name)) for t in traits)
         return hash_rows(itertools.chain.from_iterable(parts), self._count, words)
+
+    def _json(self, name: str) -> Converted:
+        if self._style in (JSON, PARQUET):
+            kept = self._cells.get(name + AS_JSON)
+            return Converted(
+                json_column(self.cells(name).to_pylist()) if kept is None else kept, {}
+            )
+        values, faults = [], {}
+        for row, text in enumerate(self.cells(name).to_pylist()):
+            try:
+                values.append(text and msgspec.json.decode(text))
+            except (ValueError, RecursionError):
+                values.append(None)
+                faults[row] = f"{name}: found {quoted(text)}, expected JSON"
+        return Converted(json_column(values), faults)
 
     def _read(self, name: str, reading: Reading) -> Read:
         if (name, reading) not in self._reads:

@@ -86,7 +86,7 @@ def cut_file(
         if re.match(pattern, magic):
             raise DataError(f"{where} is {what}.")
     if magic.startswith(b"PAR1\x15") or re.search(r"\.(parquet|pq)$", item.key, re.IGNORECASE):
-        yield from cut_parquet(item.path, origin)
+        yield from cut_parquet(item.path, origin, table.json_columns)
     elif magic.startswith(b"PK\x03\x04"):
         yield from _cut_workbook(item.path, origin, table, scratch, held.sheet if held else None)
     else:
@@ -121,7 +121,7 @@ def _cut_text(
             "Convert it, as with jq -c '.[]'."
         )
     if head.strip() and (named_json or re.match(r'\s*\{\s*"[^"]*"\s*:', head)):
-        yield from cut_json_lines(text, origin, scratch)
+        yield from cut_json_lines(text, origin, scratch, table.json_columns)
     else:
         yield from cut_csv(
             text, head, origin, with_dialect(table, held, head, origin), scratch, sheet

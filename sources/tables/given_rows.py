@@ -18,16 +18,17 @@ from recordmill.sources.tables.converting import to_feature
 from recordmill.sources.tables.json_lines import flattened
 from recordmill.sources.tables.reading import Reading, read_cells
 from recordmill.sources.tables.stacks import split_numbers
-from recordmill.sources.tables.typed import plain_values
+from recordmill.sources.tables.typed import json_column, plain_values
 from recordmill.sources.tables.words import MISSING
-from recordmill.text import find_column, quoted
+from recordmill.text import find_column, folded, quoted
 
 _PLAIN = {str, int, float, bool, type(None)}
 
 
 def convert_rows(rows: Sequence[Any], schema: Schema) -> dict[str, pa.Array]:
     """Return the features of some rows of cells. Raises BadInputError if any row is wrong."""
-    flat = list(map(_flat, rows))
+    whole = {folded(it.name) for it in schema.columns.values() if it.type == "json"}
+    flat = [_flat(row, whole) for row in rows]
     alike = _grouped(map(tuple, flat))
     return {
         name: _in_groups(flat, alike, partial(_convert_rows, name=name, schema=schema))
@@ -35,14 +36,14 @@ def convert_rows(rows: Sequence[Any], schema: Schema) -> dict[str, pa.Array]:
     }
 
 
-def _flat(row: Any) -> dict[str, Any]:
+def _flat(row: Any, whole: set[str]) -> dict[str, Any]:
     if not hasattr(row, "keys"):  # A pandas Series is no Mapping.
         raise BadInputError(f"found {type(row).__name__}, expected a dict of cells by column")
     cells = dict(row)
     if {str}.issuperset(map(type, cells)) and _PLAIN.issuperset(map(type, cells.values())):
         return cells
     try:
-        return dict(flattened({str(name): cell for name, cell in cells.items()}))
+        return dict(flattened({str(name): cell for name, cell in cells.items()}, whole))
     except ValueError as error:
         raise BadInputError(str(error)) from None
 
@@ -81,6 +82,8 @@ def _convert_rows(rows: list[dict[str, Any]], name: str, schema: Schema) -> pa.A
     else:
         names = [_find(each, rows[0]) for each in source.stacked or [source.name]]
         cells = [[row[each] for each in names] for row in rows]
+    if source.type == "json":
+        return json_column(cells)
     cells = [_numbers(cell, source) for cell in cells] if source.stacked else cells
     return _in_groups(
         cells, _grouped(map(_kind, cells)), partial(_convert, name=name, schema=schema)

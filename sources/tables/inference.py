@@ -57,6 +57,14 @@ class Inference:
         """Return a column's profile in one style of file, or over all."""
         return self._totals[name] if style is None else self._profiles[name][style]
 
+    def is_nested(self, name: str) -> bool:
+        """Whether only JSON can hold a column as it is."""
+        total, own = self.profile(name), self._profiles[name].get(JSON, ColumnStats())
+        is_mixed = "undeclared text" in own.facts or ("declared text" in own.facts and own.declared)
+        return bool(
+            total.unsupported or ("lists" in total.facts and ("singles" in total.facts or is_mixed))
+        )
+
     def infer_type(self, name: str) -> str:
         """Return the narrowest type that reads every cell."""
         total, type_ = self.profile(name), self.type_but_for_markers(name)

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class RowGroup(NamedTuple):
     origin: Origin
     path: str
     number: int | None
+    whole: Collection[str] = ()
 
     def read(self) -> Iterator[Cells]:
         """Yield its rows in blocks. A row's number in the file stands in for its line."""
@@ -36,7 +37,9 @@ class RowGroup(NamedTuple):
             for batch in self._batches(file):
                 batch.validate(full=True)
                 lines = np.arange(line, line + batch.num_rows)
-                cells = typed_cells(self.origin._replace(line=line), PARQUET, batch, lines)
+                cells = typed_cells(
+                    self.origin._replace(line=line), PARQUET, batch, lines, self.whole
+                )
                 yield cells._replace(int96=int96)
                 line += batch.num_rows
 
@@ -58,7 +61,7 @@ class RowGroup(NamedTuple):
             yield concat_batches(held)
 
 
-def cut_parquet(path: str, origin: Origin) -> Iterator[RowGroup]:
+def cut_parquet(path: str, origin: Origin, whole: Collection[str] = ()) -> Iterator[RowGroup]:
     """Yield a file's row groups."""
     with _opened(path, origin) as file:
         limits.check_width(file.metadata.num_columns, printable(origin.file))
@@ -66,10 +69,10 @@ def cut_parquet(path: str, origin: Origin) -> Iterator[RowGroup]:
     line = 1
     for number, rows in enumerate(sizes):
         if rows:
-            yield RowGroup(origin._replace(line=line), path, number)
+            yield RowGroup(origin._replace(line=line), path, number, whole)
             line += rows
     if line == 1:
-        yield RowGroup(origin, path, None)
+        yield RowGroup(origin, path, None, whole)
 
 
 @contextlib.contextmanager

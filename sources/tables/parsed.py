@@ -15,6 +15,9 @@ PARQUET, JSON = "Parquet", "JSON"
 SHEET = "\x1f"
 """The delimiter that a workbook's sheet is rewritten with."""
 
+AS_JSON = "\0json"
+"""Ends the name under which a column of `Cells.as_json` is staged."""
+
 
 class Cells(NamedTuple):
     """Consecutive rows of one file, or of some small ones. A blank cell is null."""
@@ -30,7 +33,9 @@ class Cells(NamedTuple):
     loose: frozenset[str] = frozenset()
     """The columns of text whose type the file does not declare."""
     unsupported: Mapping[str, str] = {}
-    """The columns that a record cannot hold, with what they are. Their cells are as text."""
+    """The columns that only JSON can hold, with what they are. Their cells are as text."""
+    as_json: Mapping[str, pa.Array] = {}
+    """The JSON of each column whose cells have lost their form, such as those."""
     header: tuple[str, ...] = ()
     """The header as it is written, which `--names` may have replaced."""
     warnings: Sequence[Finding] = ()
@@ -48,7 +53,10 @@ class Cells(NamedTuple):
     def take(self, rows: NDArray[np.int64]) -> "Cells":
         """Return some of its rows, without the rejects and warnings."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return self._replace(columns=columns, lines=self.lines[rows], rejects={}, warnings=())
+        as_json = {name: column.take(rows) for name, column in self.as_json.items()}
+        return self._replace(
+            columns=columns, as_json=as_json, lines=self.lines[rows], rejects={}, warnings=()
+        )
 
     def part(self, rows: NDArray[np.int64]) -> "Cells":
         """Return some of its rows as a block of their own, which starts at the first of them."""

@@ -18,7 +18,7 @@ from recordmill.sources.tables import column_questions, columns, dates, numbers
 from recordmill.sources.tables.column_warnings import warn_of_text
 from recordmill.sources.tables.columns import Column
 from recordmill.sources.tables.counters import choose_key
-from recordmill.sources.tables.held_types import READ_AS, chosen_types, kept_types
+from recordmill.sources.tables.held_types import READ_AS, chosen_types, kept_types, type_flag
 from recordmill.sources.tables.identity import Identity, plan_identity
 from recordmill.sources.tables.inference import Inference, Readings
 from recordmill.sources.tables.labels import ask_about_numbers, plan_label
@@ -149,7 +149,12 @@ def plan_columns(
     types = {name: type_ for name, type_ in types.items() if name in open_}
     as_text = {name for name in needed if name and types.get(name) == "text"}
     kept = yield from kept_types(types, chosen | as_text, inference, retype)
-    asked = asked._replace(types={**kept, **fixed, **asked.types})
+    nested = {it: "json" for it in open_ - {*needed, *asked.defaults} if inference.is_nested(it)}
+    for name in (it for it in needed if it and asked.types.get(it) == "json"):
+        raise UsageError(
+            f"{quoted(name)} is the label, the key or the group, so it cannot be json."
+        )
+    asked = asked._replace(types={**nested, **kept, **fixed, **asked.types})
     stored: dict[str, Column] = {}
     untyped = set()
     for name in selection.stored:
@@ -184,7 +189,8 @@ def plan_columns(
     }
     unrecorded = {*untyped, *selection.counters}
     guessed = {n: t for n, t in types.items() if t != "bytes" and n not in unrecorded}
-    yield Guess({"type": {**asked.types, **guessed}})
+    recorded = {**asked.types, **guessed}  # As a setting, json would also keep objects whole.
+    yield Guess({"type": {n: t for n, t in recorded.items() if n not in nested or t != "json"}})
     yield from inference.guesses()
     yield from warn_of_files(stats, selection)
     yield from suggest_stacks(stored)
@@ -237,11 +243,13 @@ def _plan_column(
 ) -> Generator[Question, None, Column]:
     """Plan one stored column. No word in `kept` is a missing value."""
     profile = inference.profile(name)
+    if asked.types.get(name) == "json":
+        return Column(name, "json", inference.readings(name, "text", ()))
     if profile.unsupported or {"lists", "singles"} <= profile.facts:
         found = printable(profile.unsupported or "both lists and single values")
         raise DataError(
-            f"Column {quoted(name)} holds {found}, which a record cannot store. Leave it out with "
-            f"--drop {printable(name)}."
+            f"Column {quoted(name)} holds {found}, which only JSON can store. Pass "
+            f"{type_flag(name, 'json')}, or --drop {printable(name)}."
         )
     stored, pairs = asked.types.get(name, ""), asked.maps.get(name, {})
     given, default = READ_AS.get(stored, stored), asked.defaults.get(name)
@@ -291,6 +299,8 @@ def _feature(
         return table.feature_of(type_)
     if type_ in ("date", "timestamp"):
         return features.Time(shape=shape, unit="D" if type_ == "date" else "us")
+    if type_ == "json":
+        return features.Nested()
     if type_ == "category":
         return features.Text(shape=shape, category=True)
     if type_ in ("text", "bytes"):

@@ -147,8 +147,9 @@ class TableReader(RowReader[Table]):
         return check_pooled({key: it.split for key, it in stats.files.items()}, self.context.recipe)
 
     def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Stats | Finding]:
+        context, is_series = self.context, bool(self.context.recipe.series)
         return convert_block(
-            block, self.context.plan.details, self.corrections, self.context.scratch
+            block, context.plan.details, self.corrections, context.scratch, is_series
         )
 
     @property

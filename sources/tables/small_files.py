@@ -51,7 +51,7 @@ def _layout(cells: Cells) -> Any:
     ):  # Unpacked.
         return cells.origin
     types = [(name, column.type) for name, column in cells.columns.items()]
-    return cells.origin.split, types, cells._replace(**_OWN)
+    return cells.origin.split, types, list(cells.as_json), cells._replace(**_OWN, as_json={})
 
 
 def _joined(blocks: list[Cells]) -> Cells:
@@ -60,6 +60,7 @@ def _joined(blocks: list[Cells]) -> Cells:
     return first._replace(
         origin=first.origin._replace(others=tuple(it.origin.file for it in others)),
         columns={n: pa.concat_arrays([it.columns[n] for it in blocks]) for n in first.columns},
+        as_json={n: pa.concat_arrays([it.as_json[n] for it in blocks]) for n in first.as_json},
         lines=np.concatenate([it.lines + start for start, it in starts]),
         rejects={start + line: why for start, it in starts for line, why in it.rejects.items()},
         warnings=[warning for it in blocks for warning in it.warnings],

@@ -18,7 +18,7 @@ from isal import igzip, isal_zlib
 
 from recordmill.errors import DataError
 from recordmill.formats.checksums import crc32c
-from recordmill.sources.encodings import SAMPLE_BYTES, guess_encoding, is_plain
+from recordmill.formats.encodings import SAMPLE_BYTES, guess_encoding, is_plain
 from recordmill.sources.tables import limits
 from recordmill.sources.tables.scanning import Scan, Syntax, count_lines, whole_rows
 from recordmill.storage.files import new_path, open_file, read_file, storage_for

@@ -19,7 +19,7 @@ from recordmill.schemas.tables import Table
 from recordmill.sources.origin import Origin
 from recordmill.sources.tables.counters import Ranges, find_counters
 from recordmill.sources.tables.limits import MAX_CELL_BYTES, check_width
-from recordmill.sources.tables.parsed import JSON, Cells
+from recordmill.sources.tables.parsed import AS_JSON, JSON, Cells
 from recordmill.sources.tables.profiles import ColumnStats, profile_column
 from recordmill.sources.tables.reading import as_text, is_among
 from recordmill.sources.tables.stacks import StackStats, stack_stats
@@ -114,7 +114,8 @@ def parse_cells(
     yield stats
     events.send(events.Advanced(len(cells.lines)))
     if len(cells.lines):
-        batch = pa.record_batch([cells.lines, *cells.columns.values()], ["", *cells.columns])
+        columns = {**cells.columns, **{n + AS_JSON: it for n, it in cells.as_json.items()}}
+        batch = pa.record_batch([cells.lines, *columns.values()], ["", *columns])
         (blob,) = stage([batch], scratch)
         yield ParsedBlock(cells.origin, cells.style, blob, cells.int96, cells.filled)
 

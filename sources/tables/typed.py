@@ -1,46 +1,69 @@
 """Columns whose file declares their types, brought down to the few that a record can hold."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recordmill.formats.json_text import to_json
 from recordmill.formats.lists import items, with_items
 from recordmill.sources.origin import Origin
 from recordmill.sources.tables.limits import check_width
 from recordmill.sources.tables.parsed import Cells
-from recordmill.text import printable
+from recordmill.text import folded, printable
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def typed_cells(
-    origin: Origin, style: str, batch: pa.RecordBatch, lines: NDArray[np.int64]
+    origin: Origin,
+    style: str,
+    batch: pa.RecordBatch,
+    lines: NDArray[np.int64],
+    whole: Collection[str] = (),
 ) -> Cells:
-    """Return a batch as cells. A field `b` of a struct `a` becomes the column `a.b`."""
-    columns, loose, unsupported = {}, set(), {}
-    for name, column in _flattened(batch.schema.names, batch.columns):
+    """Return a batch as cells. A field `b` of `a` is the column `a.b`, unless `a` is `whole`."""
+    columns, loose, unsupported, as_json = {}, set(), {}, {}
+    for name, column in _flattened(batch.schema.names, batch.columns, whole):
         while name in columns:
             name += "_2"
         values = plain_values(items(column))
         if values is None:
-            texts = [None if cell is None else str(cell) for cell in column.to_pylist()]
+            cells = column.to_pylist()
+            texts = [None if cell is None else str(cell) for cell in cells]
+            as_json[name] = json_column(cells)
             columns[name], unsupported[name] = pa.array(texts, pa.string()), str(column.type)
         else:
             columns[name] = with_items(column, values)
             if pa.types.is_decimal(items(column).type):
                 loose.add(name)
     check_width(len(columns), printable(origin.file))
-    return Cells(origin, style, columns, lines, loose=frozenset(loose), unsupported=unsupported)
+    return Cells(
+        origin,
+        style,
+        columns,
+        lines,
+        loose=frozenset(loose),
+        unsupported=unsupported,
+        as_json=as_json,
+    )
 
 
-def _flattened(names: list[str], columns: list[pa.Array]) -> Iterator[tuple[str, pa.Array]]:
+def json_column(cells: Iterable[Any]) -> pa.Array:
+    """Return Python's values as JSON text. None is missing."""
+    return pa.array([None if it is None else to_json(it) for it in cells], pa.string())
+
+
+def _flattened(
+    names: list[str], columns: list[pa.Array], whole: Collection[str]
+) -> Iterator[tuple[str, pa.Array]]:
     for name, column in zip(names, columns, strict=True):
-        if pa.types.is_struct(column.type):
+        if pa.types.is_struct(column.type) and folded(name) not in whole:
             inner = [f"{name}.{field.name}" for field in column.type]
-            yield from _flattened(inner, column.flatten())
+            yield from _flattened(inner, column.flatten(), whole)
         else:
             yield name, column
 

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from recordmill.schemas.schema import Schema
     from recordmill.schemas.summary import Summary
     from recordmill.schemas.tables import Table
+    from recordmill.schemas.texts import Texts
+    from recordmill.schemas.video import Video
     from recordmill.store.pruning import prune
     from recordmill.store.tags import tag
 
@@ -57,7 +59,9 @@ __all__ = [
     "Split",
     "Summary",
     "Table",
+    "Texts",
     "UsageError",
+    "Video",
     "__version__",
     "build",
     "card",
@@ -89,6 +93,8 @@ _HOMES = {
     "Split": "readers.split",
     "Summary": "schemas.summary",
     "Table": "schemas.tables",
+    "Texts": "schemas.texts",
+    "Video": "schemas.video",
     "build": "pipelines.api",
     "card": "readers.card",
     "diff": "readers.diff",

@@ -1,5 +1,6 @@
 """Every kind of feature, from a user's values to a record and back."""
 
+import json
 import subprocess
 import sys
 import typing
@@ -26,14 +27,17 @@ from recordmill.schemas.annotation_features import (
 from recordmill.schemas.features import (
     Bytes,
     ClassLabel,
+    Document,
     Feature,
     Image,
+    Nested,
     Number,
     Text,
     Time,
     Waveform,
 )
 from recordmill.schemas.schema import Schema
+from recordmill.schemas.video import Video
 from recordmill.sources.examples.elements import as_array, checked
 from recordmill.store.split_reader import Records
 
@@ -42,6 +46,8 @@ SOUND = np.float32([[0, -1], [0.5, 2**-15], [-0.25, 0]])
 PETS = ("cat", "dog")
 PIXELS = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
 POINT = Keypoints(shape=(None, 1, 3), names=("nose",), mirrored=(0,))
+CLIP = Video("in", frames=2).file_features[""]
+GRAY = np.full((2, 4, 6, 3), 128, np.uint8)
 MASK = ClassMask(shape=(None, None, 1), classes=PETS)
 
 # A feature, what a user gives, what a reader gets, and what `head` shows.
@@ -69,6 +75,9 @@ ROUND_TRIPS = [
     (Image(dtype="uint16", shape=(2, 3, 3), encoding="png"), DEEP, DEEP, "uint16 (2, 3, 3)"),
     (Image(dtype="uint16", shape=(None, 3, 3), encoding="raw"), DEEP, DEEP, "uint16 (2, 3, 3)"),
     (Waveform(shape=(None, 2), sample_rate=8000), SOUND, SOUND, "float32 (3, 2)"),
+    (Document(), "été", "été", "été"),
+    (Nested(), [{"a": [1, "b"]}], [{"a": [1, "b"]}], '[{"a": [1, "b"]}]'),
+    (CLIP, GRAY, GRAY, "uint8 (2, 4, 6, 3)"),
 ]
 # These are in all of a split's records or in none.
 ANNOTATIONS = [
@@ -99,6 +108,9 @@ REFUSED = [
     (Number(dtype="int8"), 128, "found the value 128, expected int8 ()"),
     (Number(dtype="float32"), "1", "found strings (), expected float32 ()"),
     (Text(), b"\xff", "found bytes that are not UTF-8, expected string ()"),
+    (Document(), 1, "found int64 (), expected string ()"),
+    (Nested(), [object()], "found object, which JSON cannot hold, expected string ()"),
+    (CLIP, GRAY[:1], "found uint8 (1, 4, 6, 3), expected uint8 (2, None, None, 3)"),
     (Bytes(), 1, "found int64 (), expected string ()"),
     (Time(unit="D"), 0.5, "found the value 0.5, expected int64 ()"),
     (
@@ -164,6 +176,8 @@ def test_tf_data_gives_the_same_value(feature, given, expected):
     schema = Schema(features={"x": feature})
     (record,) = records_of([given], schema)
     found = parse(tf.constant(record), schema)["x"].numpy()
+    if isinstance(feature, Nested):
+        expected = json.dumps(expected)
     if feature.dtype == "string":  # As objects, since NumPy's own strings drop NULs at their ends.
         found, expected = np.array(found, object), np.array(expected, object)
     assert_equal_values(found, expected)

@@ -75,3 +75,24 @@ def test_a_detector_of_blood_cells(real_data, tmp_path, capsys):
 def test_a_unet_of_membranes(real_data, tmp_path):
     """Calling every pixel the commoner class would score about 0.39."""
     assert run("train_unet.py", real_data / "masks/membrane_binary", tmp_path) >= 0.6
+
+
+def test_news_topics(real_data, tmp_path):
+    assert run("train_text.py", real_data / "text/bbc", tmp_path) >= 0.93
+
+
+def test_store_sales_are_forecast_better_than_by_the_week_before(real_data, tmp_path):
+    error, of_last_week = run("train_forecast.py", real_data / "series/walmart", tmp_path)
+    assert error < of_last_week
+
+
+def test_ultrasound_clips(real_data, tmp_path):
+    history = run("train_video.py", real_data / "video/pocus_lung", tmp_path)
+    assert history["accuracy"][-1] >= 0.75
+    assert np.isfinite(history["val_loss"]).all()
+
+
+def test_dicom_slices(real_data, tmp_path):
+    history = run("train_dicom.py", real_data / "dicom/dicomdir", tmp_path)
+    assert history["loss"][-1] < history["loss"][0] / 4
+    assert history["val_loss"][-1] < history["val_loss"][0]

@@ -21,6 +21,7 @@ from recordmill.store import publishing
 from recordmill.transforms import rows
 from recordmill.transforms.resume import resumed
 from support import encoded, noise, npy, npz, recording, shard_bytes, tone, write
+from video_support import movie
 
 Fasta = runpy.run_path(str(Path(__file__).parents[2] / "examples/own_source.py"))["Fasta"]
 
@@ -37,6 +38,17 @@ def photos(part, numbers):
 
 def recordings(part, numbers):
     return {f"{label(n)}/{part}_{n}.wav": recording(tone(0.01, pitch=100 + n)) for n in numbers}
+
+
+def videos(part, numbers):
+    return {
+        f"{label(n)}/{part}_{n}.avi": movie(noise(1, 16, 16, 3, seed=n), "avi", "mpeg4")
+        for n in numbers
+    }
+
+
+def texts(part, numbers):
+    return {f"{label(n)}/{part}_{n}.txt": " ".join(map(str, noise(30, seed=n))) for n in numbers}
 
 
 def table_of_photos(part, numbers):
@@ -77,6 +89,8 @@ def sequences(part, numbers):
 SOURCES = {
     photos: recordmill.Images,
     recordings: recordmill.Audio,
+    videos: lambda path: recordmill.Video(path, frames=1),
+    texts: recordmill.Texts,
     table_of_photos: lambda path: recordmill.Table(path, label="label", type={"photo": "image"}),
     one_array_each: lambda path: recordmill.Arrays(path, npy="example"),
     table: lambda path: recordmill.Table(path, label="label"),

@@ -20,6 +20,7 @@ DRAW = np.random.default_rng(0)
 DAYS = [datetime.date(2024, 1, 1) + datetime.timedelta(n) for n in range(200)]
 PRICES = (100 + DRAW.normal(size=200).cumsum()).round(2)
 NOISE = DRAW.random(2000).round(6)
+NEAR = "nearly the same image or text"
 
 
 def csv_of(header, *columns):
@@ -170,7 +171,7 @@ def test_images_whose_masks_differ_are_no_copies(nights):
     add("train/copy", 0, copy_of(0))
     assert nights.run(Images(nights.source)).summary.splits == {"train": 2, "val": 1}
     assert nights.rejects() == {
-        "train/copy.jpg": "it has nearly the same image as val/0.jpg in val"
+        "train/copy.jpg": "it has nearly the same image or text as val/0.jpg in val"
     }
 
 
@@ -236,7 +237,7 @@ def test_a_late_copy_of_a_removed_predefined_val_stays_out_of_train(nights):
         nights.add(f"train/cat/new{_}.jpg")
         nights.run()
         assert nights.rejects() == {
-            "train/cat/late.jpg": "it has nearly the same image as an example that was in val"
+            "train/cat/late.jpg": f"it has {NEAR} as an example that was in val"
         }
     assert nights.run(forget_removed=True).summary.leaks_left_out == 0
 

@@ -1,14 +1,20 @@
-"""Images with their fingerprints, as the searches for near-duplicates and suspects take them."""
+"""Examples with their fingerprints, as the searches for near-duplicates and suspects take them.
+
+A video stands here as its middle frame, and a text as its MinHash signature.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from recordmill.formats import minhash
 from recordmill.formats.arrow_blobs import stage
 from recordmill.formats.hashing import hash_texts
+from recordmill.formats.images import fingerprints
 from recordmill.formats.images.fingerprints import FINGERPRINT, Fingerprints
 from recordmill.formats.scratch import Blob
 from recordmill.store.builds import BuildContext
@@ -38,6 +44,21 @@ class ImageSlice(NamedTuple):
     """A staged ImageTable."""
 
     blob: Blob
+
+
+def are_texts(context: BuildContext) -> bool:
+    """Whether the fingerprints are of texts. An example with pixels is known by those."""
+    return not context.schema.as_read.with_pixels
+
+
+def threshold(context: BuildContext) -> float:
+    """Return the least score of near-duplicates."""
+    return context.recipe.near_duplicate_threshold or (0.7 if are_texts(context) else 0.87)
+
+
+def similarity(ours: Fingerprints, theirs: Fingerprints, context: BuildContext) -> NDArray[Any]:
+    """Return the score of each pair."""
+    return (minhash if are_texts(context) else fingerprints).similarity(ours, theirs)
 
 
 def image_keys(index: Index) -> pa.Array:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from recordmill.errors import UsageError
 from recordmill.formats.hashing import hash_texts
-from recordmill.formats.images.fingerprints import similarity
 from recordmill.formats.scratch import Blob, stage_value
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
@@ -16,7 +15,13 @@ from recordmill.store.builds import BuildContext
 from recordmill.store.parts import stage_rejects
 from recordmill.transforms.index import SORTS_LAST, Index
 from recordmill.transforms.links import Components, load_once
-from recordmill.transforms.near_duplicates.images import ImageSlice, fingerprints_in, image_keys
+from recordmill.transforms.near_duplicates.images import (
+    ImageSlice,
+    fingerprints_in,
+    image_keys,
+    similarity,
+    threshold,
+)
 from recordmill.transforms.near_duplicates.objects import SAME, boxes_agree
 from recordmill.transforms.near_duplicates.pairs import Pairs, load_pairs
 
@@ -33,10 +38,10 @@ def plan_joins(
 ) -> Iterator[Joins | Finding]:
     """Yield the Joins, and a reject for each image that is dropped."""
     drops = context.recipe.near_duplicates == "drop"
-    if drops and context.totals.rows and not context.schema.images:
+    if drops and context.totals.rows and not context.has_fingerprints:
         raise UsageError(
-            "--near-duplicates drop needs images. For arrays, name the array of images with "
-            "--image."
+            "--near-duplicates drop needs images or text. For arrays, name the array of images "
+            "with --image."
         )
     pairs = load_pairs(context, candidates, slices)
     kept_for = _choose_dropped(pairs, context) if drops else {}
@@ -53,6 +58,9 @@ def plan_joins(
 
 def apply_joins(index: Index, context: BuildContext, joins: Joins) -> Iterator[Index]:
     """Yield a bucket with the link of its near-duplicates, and its dropped images marked."""
+    if "fingerprint" not in index:
+        yield index
+        return
     ids, none = hash_texts(image_keys(index)), np.zeros(len(index), np.uint64)
     near, dropped = (load_once(blob).find(ids, none) for blob in joins)
     yield index.with_columns(near=near, dropped=index["dropped"] | (dropped > 0)).staged(
@@ -84,8 +92,8 @@ def _choose_dropped(pairs: Pairs, context: BuildContext) -> dict[int, int]:
             )
             seen.update(near.tolist())
             near = near[is_open[near]]
-            scores = similarity(found[near], found[np.full(len(near), best)])
-            near = near[scores >= context.recipe.near_duplicate_threshold]
+            scores = similarity(found[near], found[np.full(len(near), best)], context)
+            near = near[scores >= threshold(context)]
             near = near[(details[near] == details[best]) & (splits[near] != "test")]
             gone = near[boxes_agree(boxes[near], boxes[np.full(len(near), best)], SAME)]
             is_open[gone], reached = False, gone.tolist()

@@ -38,7 +38,8 @@ def with_annotations(
         others = ["annotations"] if is_exact else []
         others += ["id"] if len(schema.files) > 1 else []
     else:
-        names, others = schema.features.keys() - {schema.key, *list(schema.images)[:1]}, []
+        compared = list(schema.images)[:1] or schema.texts
+        names, others = schema.features.keys() - {schema.key, *compared}, []
     said = [(name, columns[name]) for name in names - {boxes} if name in columns]
     said += [(name, index[name]) for name in others]
     return with_columns(index, details=hash_rows(said, len(index), 1)[0])

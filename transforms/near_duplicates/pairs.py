@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from recordmill.errors import RunError
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.hashing import hash_texts
-from recordmill.formats.images.fingerprints import similarity
 from recordmill.formats.lists import concat_batches
 from recordmill.formats.ranges import Positions
 from recordmill.formats.scratch import Blob
@@ -30,12 +29,16 @@ from recordmill.store.layout import NEAR_DUPLICATES
 from recordmill.store.parts import stage_part
 from recordmill.store.recorded import changed_settings
 from recordmill.text import natural_order
+from recordmill.transforms.near_duplicates.boilerplate import count_bins, without_boilerplate
 from recordmill.transforms.near_duplicates.images import (
     ImageSlice,
     ImageTable,
+    are_texts,
     fingerprints_in,
     no_images,
     shown_hashes,
+    similarity,
+    threshold,
 )
 from recordmill.transforms.near_duplicates.objects import ALIKE, boxes_agree
 
@@ -75,7 +78,8 @@ class _Keys(msgspec.Struct, gc=False):
 
 def continues_search(context: BuildContext) -> bool:
     """Whether the previous version's pairs still hold, so that old images need no comparing."""
-    if not (context.reuses_files and context.version.has(NEAR_DUPLICATES)):
+    # Which phrases of texts are boilerplate depends on all of them.
+    if are_texts(context) or not (context.reuses_files and context.version.has(NEAR_DUPLICATES)):
         return False
     changed = changed_settings(context.recipe, context.version)
     return not changed & {"near_duplicates", "near_duplicate_threshold"}
@@ -85,10 +89,13 @@ def load_pairs(
     context: BuildContext, candidates: Iterable[Blob], slices: Iterable[ImageSlice]
 ) -> Pairs:
     """Return the pairs whose objects agree. This holds only the images that are in a pair."""
+    slices = list(slices)
     new = np.frombuffer(b"".join(map(Blob.read, candidates)), CANDIDATE)
     old = _previous_ids(context) if continues_search(context) else np.zeros((2, 0), np.uint64)
     ids = np.concatenate([np.stack([new["a"], new["b"]]), old], axis=1)
     images = _images_among(np.sort(pc.unique(ids.ravel())), slices)
+    if are_texts(context) and images.num_rows:
+        images = without_boilerplate(images, count_bins(slices))
     rows = pc.index_in(ids.ravel(), images["id"]).fill_null(-1).to_numpy().reshape(ids.shape)
     is_as_it_was = np.asarray(images["was_compared"]) & ~np.asarray(images["dropped"])
     holds = np.append(is_as_it_was, False)[rows].all(axis=0)
@@ -102,9 +109,9 @@ def load_pairs(
     first, second = np.divmod(np.sort(pc.unique(lower << 32 | higher)), 2**32)
     found, scores = fingerprints_in(images), np.zeros(len(first))
     for some in (slice(at, at + _AT_ONCE) for at in range(0, len(first), _AT_ONCE)):
-        scores[some] = similarity(found[first[some]], found[second[some]])
+        scores[some] = similarity(found[first[some]], found[second[some]], context)
     pairs = Pairs(images, first, second, scores)
-    pairs = pairs.only(scores >= context.recipe.near_duplicate_threshold)
+    pairs = pairs.only(scores >= threshold(context))
     return pairs.only(boxes_agree(*pairs.values("boxes"), ALIKE))
 
 
@@ -115,7 +122,8 @@ def list_pairs(
 ) -> Iterator[Finding]:
     """Yield near_duplicates.jsonl, its counts and its warnings."""
     mode = context.recipe.near_duplicates
-    if mode == "off" or not context.schema.images:
+    slices = list(slices)
+    if mode == "off" or not (slices or context.schema.images):
         return
     pairs = load_pairs(context, candidates, slices)
     pairs = pairs.only(np.not_equal(*pairs.values("image_hash")))  # Identical files are duplicates.

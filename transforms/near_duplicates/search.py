@@ -28,7 +28,12 @@ from recordmill.formats.images.fingerprints import (
 from recordmill.formats.scratch import Blob, stage_bytes
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.store.builds import BuildContext
-from recordmill.transforms.near_duplicates.images import ImageSlice, ImageTable, fingerprints_in
+from recordmill.transforms.near_duplicates.images import (
+    ImageSlice,
+    ImageTable,
+    fingerprints_in,
+    threshold,
+)
 from recordmill.transforms.near_duplicates.pairs import CANDIDATE, continues_search
 
 MOST_PAIRS = 10
@@ -53,7 +58,7 @@ class NewCells(Stats):
         self.cells |= other.cells
 
 
-def find_new_cells(images: ImageSlice, context: BuildContext) -> Iterator[NewCells]:
+def survey(images: ImageSlice, context: BuildContext) -> Iterator[NewCells]:
     """Yield where a later build has new images to compare."""
     if continues_search(context):
         table = load(images.blob)
@@ -81,24 +86,24 @@ def slice_by_code(
     views["view"] = np.stack([found["views"], found["views"] * MIRROR], axis=2)
     entries = _take(views.ravel(), chosen // _TABLES * 2 + mirrored.ravel()[chosen])
     entries["code"] = codes.ravel()[chosen]
-    yield from _staged(entries, parts, context)
+    yield from stage_parts(entries, parts, context)
 
 
-def compare_neighbours(
-    group: tuple[int, Iterable[Blob]], context: BuildContext
-) -> Iterator[tuple[int, Blob]]:
-    """Sort one part's entries, and stage the pairs that are alike within each run of them."""
-    entries = np.frombuffer(b"".join(map(Blob.read, group[1])), _ENTRY)
+def candidates(blobs: Iterable[Blob], context: BuildContext) -> NDArray[Any]:
+    """Sort one part's entries, and return the pairs that are alike within each run of them."""
+    entries = np.frombuffer(b"".join(map(Blob.read, blobs)), _ENTRY)
     order = np.argsort(entries["code"].astype(np.uint64) << 32 | entries["id"] >> 32)
-    starts, least = (
-        range(0, len(order), _RUN * _RUNS_AT_ONCE),
-        context.recipe.near_duplicate_threshold,
-    )
+    starts, least = range(0, len(order), _RUN * _RUNS_AT_ONCE), threshold(context)
     runs = (_take(entries, order[start : start + starts.step]) for start in starts)
-    pairs = _closest(np.concatenate([_alike(each, least) for each in runs]))
+    return np.concatenate([_alike(each, least) for each in runs])
+
+
+def stage_pairs(found: NDArray[Any], context: BuildContext) -> Iterator[tuple[int, Blob]]:
+    """Stage the closest of some pairs, by their first images."""
+    pairs = _closest(found)
     parts = pairs["a"] % part_count(context.totals.rows * MOST_PAIRS * CANDIDATE.itemsize)
     parts = parts.astype(np.int64)
-    yield from _staged(pairs[np.argsort(parts, kind="stable")], parts, context)
+    yield from stage_parts(pairs[np.argsort(parts, kind="stable")], parts, context)
 
 
 def merge_pairs(group: tuple[int, Iterable[Blob]], context: BuildContext) -> Iterator[Blob]:
@@ -153,7 +158,7 @@ def _take(records: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
 
 
-def _staged(
+def stage_parts(
     ordered: NDArray[Any], parts: NDArray[Any], context: BuildContext
 ) -> Iterator[tuple[int, Blob]]:
     """Stage records that are in the order of their parts."""

@@ -65,10 +65,11 @@ def test_parquet_keeps_its_declared_types(values, kind, expected, table):
     assert (built.types["x"], built.columns["x"]) == (kind, expected)
 
 
-def test_structs_become_columns_and_what_no_record_holds_is_named(table):
+def test_structs_become_columns_and_lists_of_lists_become_json(table):
     data = parquet({"s": [{"a": 1, "b": {"c": "x"}}, None], "m": [[[1]], [[2]]]})
-    with pytest.raises(DataError, match=r"'m' holds list<.*--drop m"):
-        table(data)
+    assert table(data).columns["m"] == ["[[1]]", "[[2]]"]
+    with pytest.raises(DataError, match=r"'m' holds list<.*--type m=json, or --drop m"):
+        table(data, type={"m": "int64"})
     assert table(data, drop=["m"]).columns == {"s.a": [1, None], "s.b.c": ["x", None]}
 
 

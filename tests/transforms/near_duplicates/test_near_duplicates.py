@@ -262,7 +262,7 @@ def test_a_released_dataset_gets_fingerprints_once(nights):
 
 def test_a_source_without_images_is_refused(nights):
     with pytest.raises(UsageError, match="--near-duplicates drop needs images"):
-        recordmill.Recipe(recordmill.Table("t.csv"), "out", near_duplicates="drop")
+        recordmill.Recipe(recordmill.Audio("in"), "out", near_duplicates="drop")
     write(nights.source, {"a.npz": arrays_of(range(3))})
     with pytest.raises(UsageError, match="name the array of images with --image"):
         nights.run(recordmill.Arrays(nights.source), near_duplicates="drop")

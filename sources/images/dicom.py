@@ -1,0 +1,147 @@
+"""What DICOM files say of themselves before they are decoded: patient, frames and chosen tags."""
+
+import contextlib
+import datetime
+import functools
+from collections.abc import Generator, MutableSequence, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from recordmill.errors import BadInputError, UsageError
+from recordmill.formats.images import dicom
+from recordmill.formats.images.signatures import HEAD_BYTES, IMAGE_SUFFIXES, head_of, sniff, suffix
+from recordmill.formats.lists import values_of, with_columns
+from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.schemas.features import Feature, Number, Text, Time
+from recordmill.schemas.images import Images
+from recordmill.schemas.schema import Schema, SourceColumn
+from recordmill.schemas.source_file import SourceFile
+from recordmill.sources.files.cells import decode_rows, encode_rows
+from recordmill.sources.files.decoding import open_input
+from recordmill.sources.files.table import FileTable, files_in, in_segments
+from recordmill.storage.base import UNREADABLE
+from recordmill.store.builds import BuildContext
+from recordmill.store.codes import codes_of
+from recordmill.store.links import CODE, PERSON
+from recordmill.store.parts import for_each_file
+from recordmill.text import find_column, printable
+
+TAG = "dicom tag"
+"""The type of such a column."""
+PATIENT = "DICOM PatientID"
+_OF_PHOTOS = IMAGE_SUFFIXES - {"dcm", "dicom"}
+_NOBODY = {"", "0", "anon", "anonymous", "anonymized", "anonymised", "none", "unknown"}
+
+
+class _Found(NamedTuple):
+    frames: int | None = None
+    """How many, if there are several. A report or a plan has 0."""
+    patient: str | None = None
+    values: Sequence[Any] = ()
+
+
+def with_tags(draft: Schema, source: Images) -> Schema:
+    """Return a schema with those of `--columns` that no table has."""
+    stored = [it.name for it in draft.columns.values()]
+    names = [it for it in source.columns or () if source.is_tag(it) and not find_column(it, stored)]
+    columns = {name: SourceColumn(name=name, type=TAG) for name in names}
+    features = draft.features | {name: _feature(name) for name in names}
+    return replace(draft, features=features, columns=draft.columns | columns)
+
+
+def refuse_tags(schema: Schema) -> None:
+    """Raise if tags were asked of files that have none."""
+    for name in (it.name for it in schema.columns.values() if it.type == TAG):
+        raise UsageError(
+            f"--columns: {name!r} is a DICOM tag, but no file is DICOM, and no label file has it."
+        )
+
+
+def examples_of(files: FileTable, context: BuildContext) -> Generator[Finding, None, FileTable]:
+    """Return an example for each frame, with its patient and its tags."""
+    schema, keys = context.plan.schema, values_of(files["key"])
+    # Opening every photo would double a later build's requests, so a name must hint at DICOM.
+    rows = [row for row, key in enumerate(keys) if suffix(key) not in _OF_PHOTOS]
+    if (
+        keys
+        and not (rows or _had_photos(context))
+        and sniff(head_of(str(files["path"][0]))) == "DICOM"
+    ):
+        rows = list(range(len(keys)))
+    if not rows:
+        return files
+    tags = {n: it for n, it in schema.cells.items() if schema.columns[n].type == TAG}
+    read = for_each_file(functools.partial(_read, tags=tags), files_in(files.take(rows)))
+    found, others = dict(zip(rows, read, strict=True)), [None] * (len(schema.cells) - len(tags))
+    ids, cells = values_of(files["ids"]), values_of(files["cells"])
+    for row, (frames, patient, values) in found.items():
+        if frames == 0:
+            yield CountedWarning(IGNORED, printable(keys[row]))
+        said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
+        ids[row] = msgspec.msgpack.encode(said | {PATIENT: patient})
+        if values:
+            cells[row] = encode_rows([*decode_rows(cells[row]), [*others, *values]])
+    files = with_columns(files, ids=pa.array(ids, pa.binary()), cells=pa.array(cells, pa.binary()))
+    counts = [found.get(row, _Found()).frames for row in range(len(keys))]
+    return in_segments(files.filter([it != 0 for it in counts]), [it for it in counts if it != 0])
+
+
+def _had_photos(context: BuildContext) -> bool:
+    return bool(context.previous) and CODE + PERSON + PATIENT not in codes_of(
+        context.version.manifest
+    )
+
+
+def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found:
+    try:
+        with open_input(file) as opened, dicom.explaining():
+            if sniff(opened.read(HEAD_BYTES)) != "DICOM":
+                return _Found()
+            found = dicom.read_tags(opened)
+            if "Rows" not in found and "Image" not in found.SOPClassUID.name:
+                return _Found(frames=0)
+            # Without an id, the files of one study are still of one patient.
+            patient = str(found.get("PatientID") or "").strip()
+            if patient.lower() in _NOBODY:
+                patient = str(found.get("StudyInstanceUID") or "")
+            values = [_value(found.get(name), feature) for name, feature in tags.items()]
+            frames = dicom.count_frames(found)
+            return _Found(frames if frames > 1 else None, patient, values)
+    except (BadInputError, *UNREADABLE):  # Decoding meets the same fault, and names it.
+        return _Found()
+
+
+def _feature(keyword: str) -> Feature:
+    from pydicom.datadict import dictionary_VM, dictionary_VR
+
+    kind, shape = dictionary_VR(keyword)[:2], () if dictionary_VM(keyword) == "1" else (None,)
+    if kind in ("SQ", "UN", "AT") or kind.startswith("O"):
+        raise UsageError(f"--columns: {keyword} holds other tags or bytes, which are not stored.")
+    if kind in ("DS", "FL", "FD"):
+        return Number(dtype="float32", shape=shape)
+    if kind in ("IS", "US", "SS", "UL", "SL"):
+        return Number(dtype="int64", shape=shape)
+    return Time(unit="D", shape=shape) if kind == "DA" else Text(shape=shape)
+
+
+def _value(found: Any, feature: Feature) -> Any:
+    """Return a tag's value as its feature holds it. One that is blank or malformed is missing."""
+
+    def days(text: str) -> int:
+        return (
+            datetime.date.fromisoformat(text.replace(".", "-")) - datetime.date(1970, 1, 1)
+        ).days
+
+    items = found if isinstance(found, MutableSequence) else [found]
+    read: Any = (
+        days
+        if isinstance(feature, Time)
+        else {"string": str, "int64": int}.get(feature.dtype, float)
+    )
+    with contextlib.suppress(ValueError, TypeError):
+        if values := [read(it) for it in items if it not in (None, "")]:
+            return values if feature.shape else values[0]
+    return None

@@ -1,0 +1,215 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import uid
+
+import recordmill
+from support import encoded, noise, picture, write
+from video_support import scan
+
+pytestmark = pytest.mark.usefixtures("in_sequence")
+SIGNED = (noise(32, 32).astype(np.int16) - 128) * 16
+
+
+def build(folder, files, build_with={}, **settings):  # noqa: B006
+    source = recordmill.Images(write(folder / "in", files), **{"labels": "none"} | settings)
+    return recordmill.build(source, folder / "out", **build_with)
+
+
+def by_key(data):
+    return {it["key"]: it for split in data.values() for it in split}
+
+
+def rejects(data):
+    lines = map(json.loads, Path(data.path, "rejects.jsonl").read_text().splitlines())
+    return {it["key"]: it["reason"] for it in lines}
+
+
+def item(**tags):
+    (data := pydicom.Dataset()).update(tags)
+    return [data]
+
+
+def test_values_are_rescaled_exactly_whatever_the_name_and_the_compression(tmp_path):
+    syntaxes = uid.RLELossless, uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.ImplicitVRLittleEndian
+    files = {
+        f"IM{n}": scan(SIGNED, it, RescaleSlope=n + 0.5, RescaleIntercept=-n)
+        for n, it in enumerate(syntaxes)
+    }
+    files["a.tif"] = scan(
+        SIGNED, uid.DeflatedExplicitVRLittleEndian, preamble=b"II*\0".ljust(128, b"\0")
+    )
+    data = build(tmp_path, files, {"val_ratio": 0})
+    expected = {f"IM{n}": SIGNED * (n + 0.5) - n for n in range(4)} | {"a.tif": SIGNED}
+    assert (data.schema["image"].dtype, data.schema["image"].shape) == ("float32", (None, None, 1))
+    for examples in data["train"], recordmill.load(data).as_numpy_iterator():
+        found = {np.array(it["key"], "U").item(): it["image"][..., 0] for it in examples}
+        np.testing.assert_equal(found, expected)
+    statistics, every = data.schema.statistics["image"], np.array(list(expected.values()))
+    np.testing.assert_allclose(
+        statistics.channel_means + statistics.channel_stds, [every.mean(), every.std()], 1e-6
+    )
+    np.testing.assert_array_equal(data.preprocess(tmp_path / "in/IM1")[..., 0], expected["IM1"])
+
+
+def test_a_file_without_a_preamble(tmp_path):
+    data = pydicom.dcmread(io.BytesIO(scan(SIGNED, SpecificCharacterSet="ISO_IR 100")))
+    del data.file_meta, data.preamble
+    data.save_as(file := io.BytesIO(), implicit_vr=True, little_endian=True)
+    (found,) = build(tmp_path, {"old": file.getvalue()})["train"]
+    np.testing.assert_array_equal(found["image"][..., 0], SIGNED)
+
+
+def test_monochrome1_is_inverted(tmp_path):
+    files = {"a.dcm": scan(np.uint16([[0, 1000, 4095]]), None, "MONOCHROME1", 12)}
+    assert build(tmp_path, files)["train"][0]["image"].ravel().tolist() == [4095, 3095, 0]
+    windowed = build(tmp_path / "8", files, dicom_window="1000,500")["train"][0]["image"]
+    assert windowed.ravel().tolist() == [255, 127, 0]
+
+
+@pytest.mark.parametrize(
+    ("asked", "center", "width"), [("-600,1500", -600, 1500), ("auto", 40, 400)]
+)
+def test_a_window_is_the_one_that_pydicom_applies(tmp_path, asked, center, width):
+    data = scan(SIGNED, WindowCenter=[40, 300], WindowWidth=[400, 9])
+    (found,) = build(tmp_path, {"a.dcm": data}, dicom_window=asked)["train"]
+    tags = pydicom.dcmread(io.BytesIO(data))
+    tags.WindowCenter, tags.WindowWidth = center, width
+    expected = (pydicom.pixels.apply_windowing(SIGNED, tags) + 2**15) / 257
+    assert (found["image"].dtype, found["image"].shape) == (np.uint8, (32, 32, 1))
+    np.testing.assert_allclose(found["image"][..., 0], expected, atol=0.501)
+
+
+def test_each_frame_is_an_example_with_its_own_rescale(tmp_path):
+    groups = [
+        item(PixelValueTransformationSequence=item(RescaleSlope=1, RescaleIntercept=n))[0]
+        for n in (5, -7)
+    ]
+    frames = np.stack([SIGNED, SIGNED.T])
+    data = build(
+        tmp_path, {"a": scan(frames, uid.RLELossless, PerFrameFunctionalGroupsSequence=groups)}
+    )
+    found = {it["key"]: it["image"][..., 0] for it in data["train"]}
+    np.testing.assert_equal(found, {"a#1": SIGNED + 5, "a#2": SIGNED.T - 7})
+
+
+def test_color_is_rgb_and_is_not_mixed_with_values(tmp_path):
+    files = {"color.dcm": scan(noise(4, 4, 3), None, "RGB"), "gray.dcm": scan(noise(4, 4))}
+    found = by_key(build(tmp_path, files))
+    np.testing.assert_array_equal(found["color.dcm"]["image"], noise(4, 4, 3))
+    np.testing.assert_array_equal(found["gray.dcm"]["image"], np.dstack([noise(4, 4)] * 3))
+    files["ct.dcm"] = scan(SIGNED)
+    assert "--dicom-window" in rejects(build(tmp_path / "ct", files))["color.dcm"]
+    assert len(by_key(build(tmp_path / "all", files, dicom_window="auto"))) == 3
+
+
+def test_a_scan_among_photos_is_rejected_and_changes_no_photo(tmp_path):
+    data = build(tmp_path, {"a.png": encoded(picture(), "PNG"), "b.dcm": scan(SIGNED)})
+    assert (data.schema["image"].dtype, list(rejects(data))) == ("uint8", ["b.dcm"])
+
+
+def patients(numbers, **tags):
+    return {
+        f"{n}.dcm": scan(
+            noise(8, 8, seed=n).astype(np.int16),
+            **{"PatientID": f"secret{n // 4}", "PatientName": "Hidden"} | tags,
+        )
+        for n in numbers
+    }
+
+
+def test_a_patient_is_in_one_split_in_every_build_and_is_not_named(tmp_path):
+    first = build(tmp_path, patients(range(0, 80, 2)), {"compression": "none"})
+    later = build(tmp_path, patients(range(1, 80, 2)), {"compression": "none"})
+    in_val = [sorted(int(key[:-4]) // 4 for key in it["val"]["key"]) for it in (first, later)]
+    assert (len(in_val[0]), in_val[1], later.summary.processed) == (8, sorted(in_val[0] * 2), 40)
+    for path in (tmp_path / "out").rglob("[!.]*.*"):
+        assert b"secret" not in path.read_bytes()
+        assert b"Hidden" not in path.read_bytes()
+
+
+@pytest.mark.parametrize("patient", ["", "ANONYMOUS"])
+def test_files_without_a_patient_are_grouped_by_their_study(tmp_path, patient):
+    files = {}
+    for study in range(10):
+        files |= patients(
+            [2 * study, 2 * study + 1], PatientID=patient, StudyInstanceUID=f"1.{study}"
+        )
+    studies = [int(key[:-4]) // 2 for key in build(tmp_path, files)["val"]["key"]]
+    assert (len(studies), len(set(studies))) == (4, 2)
+
+
+def test_columns_names_tags_beside_those_of_a_label_file(tmp_path):
+    tags = {
+        "Modality": "CT",
+        "PixelSpacing": [0.5, 2],
+        "StudyDate": "19700103",
+        "InstanceNumber": 7,
+    }
+    files = (
+        patients([0], **tags) | patients([4]) | {"l.csv": "file,label,site\n0.dcm,a,x\n4.dcm,b,y"}
+    )
+    data = build(tmp_path, files, labels=tmp_path / "in/l.csv", columns=["site", *tags])
+    found = by_key(data)
+    expected = tags | {"StudyDate": 2, "site": "x"}
+    np.testing.assert_equal({name: found["0.dcm"][name] for name in expected}, expected)
+    assert not found["4.dcm"]["Modality_present"]
+    alone = build(tmp_path / "alone", patients([0], **tags), columns=["Modality"])
+    assert list(alone["train"].where("Modality = 'CT'")["key"]) == ["0.dcm"]
+
+
+def test_tags_need_dicom_files(tmp_path):
+    with pytest.raises(recordmill.UsageError, match=r"'Modality' is a DICOM tag, but"):
+        build(tmp_path, {"a.png": encoded(picture(), "PNG")}, columns=["Modality"])
+
+
+def test_bad_files_are_rejected_by_name_and_reports_are_ignored(tmp_path):
+    report = pydicom.dcmread(io.BytesIO(scan(SIGNED, SOPClassUID=uid.BasicTextSRStorage)))
+    del report[0x00280000:]
+    report.save_as(file := io.BytesIO())
+    files = patients(range(6)) | {"report.dcm": file.getvalue(), "brain.nii.gz": b"\x1f\x8b"}
+    files |= {"cut.dcm": scan(SIGNED)[:-99], "huge.dcm": scan(SIGNED, Rows=60_000, Columns=60_000)}
+    data = build(tmp_path, files | {"long.dcm": scan(SIGNED, NumberOfFrames=10**6)})
+    causes = {
+        "cut.dcm": "truncated",
+        "huge.dcm": "over the limit",
+        "long.dcm": "1 to 10,000",
+        "brain.nii.gz": "NIfTI",
+    }
+    assert {key: causes[key] in why for key, why in rejects(data).items()} == dict.fromkeys(
+        causes, True
+    )
+    assert data.summary.ignored == 1
+
+
+def test_values_are_resized_scaled_augmented_and_exported(tmp_path):
+    data = build(tmp_path, {"a.dcm": scan(SIGNED[:16])}, size=16, resize="pad")
+    (stored,) = data["train"]["image"]
+    assert (stored[:4] == stored.min()).all()
+    scaled = data["train"].to_numpy(normalize="train")["image"]
+    np.testing.assert_allclose([scaled.mean(), scaled.std()], [0, 1], atol=1e-4)
+    with pytest.raises(recordmill.UsageError, match="no agreed black and white"):
+        data["train"].to_numpy(normalize="unit")
+    changed = next(iter(recordmill.load(data, augment=recordmill.Augment(brightness=0.1))))["image"]
+    assert 0 < abs(np.mean(changed - stored)) < 0.1 * np.ptp(stored)
+    recordmill.export(data, tmp_path / "files", to="images")
+    np.testing.assert_array_equal(Image.open(next(tmp_path.rglob("*.tif"))), stored[..., 0])
+
+
+def test_real_files(real_data, tmp_path):
+    data = recordmill.build(
+        recordmill.Images(real_data / "dicom", labels="none"), tmp_path, val_ratio=0
+    )
+    found = {key.rpartition("/")[2]: it["image"] for key, it in by_key(data).items()}
+    for syntax in "J2KR", "JLSL", "JPLL":
+        np.testing.assert_array_equal(found[f"CT1_{syntax}"], found["CT1_RLE"])
+    assert (found["CT1_RLE"].min(), found["CT1_RLE"].max()) == (-3024, 1254)
+    assert found["eCT_Supplemental.dcm#2"].min() == -1024
+    for name in "RLE", "big_endian", "jpeg_2k_lossless", "jpeg_ls_lossless":
+        np.testing.assert_array_equal(found[f"emri_small_{name}.dcm#7"], found["emri_small.dcm#7"])
+    assert {key.rpartition("/")[2] for key in rejects(data)} == {"US1_J2KI", "RG3_JPLY"}

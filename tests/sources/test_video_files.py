@@ -1,0 +1,138 @@
+import io
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import recordmill
+from recordmill.features.kinds import codec_for
+from support import picture, tf_read, write
+from video_support import counting, movie, numbers_in
+
+pytestmark = pytest.mark.usefixtures("in_sequence")
+
+
+def scene(seed, count=10, size=(64, 48)):
+    still = np.asarray(picture(seed=seed).resize(size))
+    return [np.roll(still, n // 4, 1) for n in range(count)]
+
+
+def build(folder, build_with={}, **settings):  # noqa: B006
+    return recordmill.build(
+        recordmill.Video(folder / "in", **settings), folder / "out", **build_with
+    )
+
+
+@pytest.fixture(scope="module")
+def moves(tmp_path_factory, in_sequence):
+    files = {f"{['run', 'sit'][n % 2]}/{n}.mp4": movie(scene(n)) for n in range(10)}
+    files["run/bad.mp4"] = files["run/0.mp4"][:500]
+    return build(
+        write(tmp_path_factory.mktemp("moves") / "in", files).parent, size="24x16", frames=4
+    )
+
+
+def test_plain_tensorflow_decodes_what_every_reader_gives(moves, run, tmp_path):
+    records = tf_read(Path(moves.path), "train")
+    decoded = [
+        [tf.io.decode_jpeg(f, dct_method="INTEGER_ACCURATE") for f in it["video"]] for it in records
+    ]
+    assert np.shape(decoded) == (8, 4, 16, 24, 3)
+    np.testing.assert_array_equal(moves["train"]["video"], decoded)
+    inputs, _ = next(iter(recordmill.load(moves, batch_size=8, as_supervised=True)))
+    np.testing.assert_array_equal(inputs, decoded)
+    (tmp_path / "read.py").write_text(run("info", moves.path, "--snippet")[0])
+    first = next(iter(runpy.run_path(str(tmp_path / "read.py"))["datasets"]["train"]))
+    np.testing.assert_array_equal(first["video"], decoded[0])
+    scaled = moves["train"].to_numpy(as_supervised=True, normalize="train")[0]
+    np.testing.assert_allclose([scaled.mean(), scaled.std()], [0, 1], atol=0.1)
+
+
+def test_a_damaged_file_is_rejected_by_name(moves):
+    (reject,) = map(json.loads, Path(moves.path, "rejects.jsonl").read_text().splitlines())
+    assert reject["key"] == "run/bad.mp4"
+    assert "truncated or damaged" in reject["reason"]
+
+
+def test_a_preprocessor_gives_what_training_saw(moves):
+    example = moves["train"][0]
+    source = Path(moves.path).parents[1] / "in" / example["key"]
+    np.testing.assert_array_equal(moves.preprocess(source), example["video"])
+    assert moves.preprocess(np.stack(scene(0, 4))).shape == (4, 16, 24, 3)
+
+
+def test_augment_changes_all_frames_alike(tmp_path):
+    still = np.asarray(picture())
+    write(tmp_path / "in", {"a.mp4": movie([still])})
+    data = build(tmp_path, frames=3)
+    augment = recordmill.Augment(flip=True, rotation=20, crop=32, brightness=0.3, erase=1)
+    clips = [it["video"].numpy() for it in recordmill.load(data, augment=augment, epochs=3)]
+    assert all(it.shape == (3, 32, 32, 3) and (it == it[0]).all() for it in clips)
+    assert not np.array_equal(*clips[:2])
+
+
+def test_exports_and_the_viewer_have_every_frame(moves, tmp_path):
+    recordmill.export(moves, tmp_path / "p", to="parquet")
+    (frames, *_) = pq.read_table(next((tmp_path / "p").rglob("train*.parquet")))[
+        "video"
+    ].to_pylist()
+    assert [Image.open(io.BytesIO(it)).size for it in frames] == [(24, 16)] * 4
+    shown = Image.open(
+        io.BytesIO(codec_for(moves.schema["video"]).browser_file(b"".join(frames), 99))
+    )
+    assert (shown.format, shown.is_animated, shown.info["loop"]) == ("WEBP", True, 0)
+    recordmill.verify(moves)
+
+
+def test_clips_of_a_file_stay_together_and_are_no_copies(tmp_path):
+    files = {f"{n}.mp4": movie(counting(25 + 25 * n)[-25:]) for n in range(10)}
+    write(tmp_path / "in", files)
+    settings = {"dedupe": True, "near_duplicates": "off"}
+    data = build(tmp_path, settings, fps=10, clip=1, labels="none")
+    found = {it["key"]: (name, numbers_in(it["video"])) for name in data for it in data[name]}
+    assert (len(found), len(data["val"])) == (30, 6)
+    for n in range(10):
+        splits, frames = zip(*(found[f"{n}.mp4#{clip}"] for clip in (1, 2, 3)), strict=True)
+        assert len(set(splits)) == 1
+        assert [it[0] - 25 * n for it in frames] == [0, 10, 15]
+
+    (tmp_path / "in/0.mp4").rename(tmp_path / "in/moved.mp4")
+    later = build(tmp_path, settings, fps=10, clip=1, labels="none")
+    again = {
+        it["key"].replace("moved", "0"): (n, numbers_in(it["video"]))
+        for n in later
+        for it in later[n]
+    }
+    assert (again, later.summary.processed) == (found, 0)
+
+
+def test_a_copy_in_another_size_and_codec_stays_in_its_split(tmp_path):
+    files = {f"a{n}.mp4": movie(scene(n)) for n in range(10)}
+    files |= {f"b{n}.avi": movie(scene(n, size=(96, 72)), "avi", "mpeg4") for n in range(10)}
+    write(tmp_path / "in", files)
+    keys = sorted(build(tmp_path, size=16, labels="none")["val"]["key"])
+    assert len(keys) == 4
+    assert [it[1] for it in keys[:2]] == [it[1] for it in keys[2:]]
+
+
+def test_videos_of_different_lengths_are_padded_and_have_their_lengths(tmp_path):
+    write(tmp_path / "in", {"1.mp4": movie(scene(1, 10)), "2.mp4": movie(scene(2, 20))})
+    data = build(tmp_path, {"val_ratio": 0, "shuffle": False}, fps=2, size=8)
+    for batch in next(data["train"].batches(2)), next(iter(recordmill.load(data, batch_size=2))):
+        assert (batch["video"].shape, list(batch["video_length"])) == ((2, 4, 8, 8, 3), [2, 4])
+
+
+def test_a_function_may_change_the_frames(tmp_path):
+    write(tmp_path / "in", {"1.mp4": movie(counting(10))})
+    data = build(tmp_path, {"function": lambda it: it | {"video": it["video"][::-1]}}, frames=2)
+    assert numbers_in(data["train"][0]["video"]) == [7, 2]
+
+
+def test_frames_and_fps_contradict_each_other():
+    with pytest.raises(recordmill.UsageError, match="pass --fps 8 --clip 2"):
+        recordmill.Video("in", frames=16, fps=8)
