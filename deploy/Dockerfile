@@ -8,7 +8,7 @@ COPY . /tmp/recordmill
 WORKDIR /tmp/recordmill
 RUN pip install --no-cache-dir --constraint requirements.lock uv
 RUN uv pip install --system --no-cache --compile-bytecode \
-    --constraint requirements.lock --excludes deploy/without-tensorflow.txt ".[audio,aws,gcp,heic,xlsx]"
+    --constraint requirements.lock --excludes deploy/without-tensorflow.txt ".[audio,aws,dicom,gcp,heic,text,video,xlsx]"
 WORKDIR /
 # Otherwise each worker would first make an environment of its own.
 ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1

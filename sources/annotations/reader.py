@@ -52,6 +52,7 @@ from recordmill.sources.files.reader import Values
 from recordmill.sources.files.table import FileTable, columns_from, encode_labels, files_in
 from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV
+from recordmill.sources.images import dicom
 from recordmill.sources.images.reader import ImageReader
 from recordmill.store.builds import SourcePlan
 from recordmill.store.layout import LABEL_MAP
@@ -179,11 +180,12 @@ class AnnotatedReader(ImageReader):
                 kept.append(_Labelled(row, image.split, label, packed, targets.digest()))
         yield from account_for(unlisted, self.context.scratch)
         types = {"split": pa.string(), "annotation": pa.binary(), "annotation_digest": pa.binary()}
-        return with_columns(
+        files = with_columns(
             files.take(pa.array([it.row for it in kept], pa.int64())),
             label=encode_labels(it.label for it in kept),
             **columns_from(kept, types),
         )
+        return dicom.with_headers(files, self.context)[0]
 
     def targets(
         self, draft: Schema, stats: Merged

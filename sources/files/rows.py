@@ -27,6 +27,7 @@ from recordmill.sources.files.row_table import RowPlan, rows_with_files
 from recordmill.sources.files.table import FileTable
 from recordmill.sources.globs import Accept
 from recordmill.sources.grouping import KV, bucket_of
+from recordmill.sources.images import dicom
 from recordmill.sources.listing import Branch
 from recordmill.sources.origin import Origin
 from recordmill.sources.rows import FileSet
@@ -170,6 +171,7 @@ class FileRowReader(FileReader[Table]):
             listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
         files = yield from rows_with_files(parsed.block, keys, columns, self.context)
+        files, _ = dicom.with_headers(files, self.context)
         return (yield from self.corrected(files, self._label_parser()))
 
     def _label_parser(self) -> Parse | None:

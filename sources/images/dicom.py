@@ -7,12 +7,13 @@ from collections.abc import Generator, MutableSequence, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.formats.images import dicom
-from recordmill.formats.images.signatures import HEAD_BYTES, IMAGE_SUFFIXES, head_of, sniff, suffix
+from recordmill.formats.images.signatures import HEAD_BYTES, IMAGE_SUFFIXES, sniff, suffix
 from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.schemas.features import Feature, Number, Text, Time
@@ -21,7 +22,7 @@ from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.decoding import open_input
-from recordmill.sources.files.table import FileTable, files_in, in_segments
+from recordmill.sources.files.table import FileTable, are_rows, files_in, in_segments
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import codes_of
@@ -62,31 +63,48 @@ def refuse_tags(schema: Schema) -> None:
 
 def examples_of(files: FileTable, context: BuildContext) -> Generator[Finding, None, FileTable]:
     """Return an example for each frame, with its patient and its tags."""
-    schema, keys = context.plan.schema, values_of(files["key"])
-    # Opening every photo would double a later build's requests, so a name must hint at DICOM.
-    rows = [row for row, key in enumerate(keys) if suffix(key) not in _OF_PHOTOS]
-    if (
-        keys
-        and not (rows or _had_photos(context))
-        and sniff(head_of(str(files["path"][0]))) == "DICOM"
-    ):
-        rows = list(range(len(keys)))
-    if not rows:
+    files, counts = with_headers(files, context)
+    if not counts:
         return files
+    has_pixels = np.array([it != 0 for it in counts])
+    for key in values_of(files["key"].filter(~has_pixels)):
+        yield CountedWarning(IGNORED, printable(key))
+    return in_segments(files.filter(has_pixels), [it for it in counts if it != 0])
+
+
+def with_headers(files: FileTable, context: BuildContext) -> tuple[FileTable, list[int | None]]:
+    """Return examples with their patients and tags and, if any may be DICOM, their `frames`."""
+    schema, images = context.plan.schema, files
+    if not (schema.images and files):
+        return files, []
+    if are_rows(files):
+        first = list(schema.files).index(next(iter(schema.images)))
+        images = pa.RecordBatch.from_struct_array(files["files"].flatten()[first])
+    if not (rows := _may_be_dicom(images, context)):
+        return files, []
     tags = {n: it for n, it in schema.cells.items() if schema.columns[n].type == TAG}
-    read = for_each_file(functools.partial(_read, tags=tags), files_in(files.take(rows)))
-    found, others = dict(zip(rows, read, strict=True)), [None] * (len(schema.cells) - len(tags))
+    found = for_each_file(functools.partial(_read, tags=tags), files_in(images.take(rows)))
     ids, cells = values_of(files["ids"]), values_of(files["cells"])
-    for row, (frames, patient, values) in found.items():
-        if frames == 0:
-            yield CountedWarning(IGNORED, printable(keys[row]))
+    counts: list[int | None] = [None] * len(files)
+    others = [None] * (len(schema.cells) - len(tags))
+    for row, (frames, patient, values) in zip(rows, found, strict=True):
+        counts[row] = frames
         said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
         ids[row] = msgspec.msgpack.encode(said | {PATIENT: patient})
         if values:
             cells[row] = encode_rows([*decode_rows(cells[row]), [*others, *values]])
-    files = with_columns(files, ids=pa.array(ids, pa.binary()), cells=pa.array(cells, pa.binary()))
-    counts = [found.get(row, _Found()).frames for row in range(len(keys))]
-    return in_segments(files.filter([it != 0 for it in counts]), [it for it in counts if it != 0])
+    columns = {"ids": pa.array(ids, pa.binary()), "cells": pa.array(cells, pa.binary())}
+    return with_columns(files, **columns), counts
+
+
+def _may_be_dicom(images: FileTable, context: BuildContext) -> list[int]:
+    """Opening every photo would double the requests, so its name or the first file must hint."""
+    rows = np.flatnonzero(images["key"].is_valid()).tolist()
+    keys, starts = values_of(images["key"]), values_of(images["start"])
+    hinted = [it for it in rows if starts[it] is None and suffix(keys[it]) not in _OF_PHOTOS]
+    if hinted or not rows or _had_photos(context):
+        return hinted
+    return rows if _read(files_in(images.take(rows[:1]))[0], {}).patient is not None else []
 
 
 def _had_photos(context: BuildContext) -> bool:

@@ -19,6 +19,7 @@ from kinds_support import HOSTILE
 from report_support import MARKUP, SHOWN, build_untidy, serving
 from row_support import build_files, build_here
 from support import recording, tone, write
+from video_support import movie
 
 pytestmark = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 
@@ -166,6 +167,15 @@ def test_a_recording_has_a_waveform_and_a_player_when_enlarged_too(visit, tmp_pa
     load = "it => new Promise(done => (it.onloadedmetadata = done, it.preload = 'auto', it.load()))"
     (player := page.locator("#enlarged audio")).evaluate(load)
     assert player.evaluate("it => it.duration") == pytest.approx(0.5)
+
+
+def test_a_clip_plays(visit, tmp_path):
+    clip = movie([np.full((16, 16, 3), it, np.uint8) for it in (0, 250)])
+    page = visit(build_files(recordmill.Video, tmp_path, {"blink/1.mp4": clip}, frames=2).data.path)
+    assert has_loaded(image := page.locator(".card img"))
+    shots = (Image.open(io.BytesIO(image.screenshot())).convert("L") for _ in range(100))
+    are_bright = (np.median(it) > 128 for it in shots)
+    assert (not next(are_bright)) in are_bright
 
 
 def layer_colors(page):

@@ -1,4 +1,4 @@
-"""test_embedding.py runs these where the `embed` extra is installed. They download two models."""
+"""test_embedding.py runs these where the `embed` extra is installed. They download some models."""
 
 import itertools
 import json
@@ -120,3 +120,30 @@ def test_wrong_labels_are_found_accepted_and_gone(real_data, browser, embedded):
     data = recordmill.build("out", corrections="out/corrections.csv")
     assert embedded() == 0
     assert not any(key in Path(data.path, "suspects.jsonl").read_text() for key in wrong)
+
+
+def test_distilbert_takes_a_padded_batch_of_its_tokens():
+    name, texts = "distilbert/distilbert-base-uncased", ["Good.", "Not so good! " * 200]
+    write(Path("in"), {f"{n}/a.txt": text for n, text in enumerate(texts)})
+    data = recordmill.build(recordmill.Texts("in"), "out", tokenizer=name, shuffle=False)
+    ((inputs, labels),) = data["train"].to_torch().loader(2)
+    expected = transformers.AutoTokenizer.from_pretrained(name)(
+        texts, padding=True, truncation=True
+    )
+    assert {key: it.tolist() for key, it in inputs.items()} == {
+        key: expected[key] for key in inputs
+    }
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    assert model(**inputs, labels=labels).loss.isfinite()
+
+
+def test_real_chats_have_the_tokens_that_transformers_gives_them(real_data):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    data = recordmill.build(
+        recordmill.Table(real_data / "text/chats/Text-GSM8K"), "out", tokenizer=name
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    for example in data["val"]:
+        expected = tokenizer.apply_chat_template(example["messages"], return_dict=True)
+        assert example["input_ids"].tolist() == expected["input_ids"]
+    assert len(data["val"]) > 9

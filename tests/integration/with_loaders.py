@@ -26,6 +26,7 @@ from recordmill.errors import UsageError
 from recordmill.readers.values import read_examples
 from recordmill.store.split_reader import Records
 from support import assert_alike, write
+from video_support import counting, movie
 
 KINDS = ["photos", "tagged", "garden", "table", "files", "tensors", "annotated"]
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -332,3 +333,41 @@ def test_a_detectors_predictions_score_against_the_export(kinds, tmp_path):
         for each in (truth.loadRes(str(tmp_path / "found.json")), truth)
     )
     assert found == expected != []
+
+
+def test_a_video_is_laid_out_as_torchvision_takes_it(tmp_path):
+    write(
+        tmp_path / "in", {f"{name}/1.mp4": movie(counting(9 + len(name))) for name in ("a", "bb")}
+    )
+    data = recordmill.build(
+        recordmill.Video(tmp_path / "in", size="24x16", frames=4), tmp_path / "out"
+    )
+    stored = data["train"]["video"]
+    clips, _ = next(iter(data["train"].to_torch().loader(2)))
+    np.testing.assert_array_equal(clips, np.moveaxis(stored, -1, 1))
+    flipped = data["train"].to_torch(transform=v2.RandomHorizontalFlip(1), normalize="unit")
+    np.testing.assert_allclose(
+        flipped[0][0] * 255, np.moveaxis(stored[0, :, :, ::-1], -1, 0), atol=1e-4
+    )
+    assert torchvision.models.video.r3d_18().eval()(flipped[0][0][None]).shape == (1, 400)
+    recordmill.export(data, tmp_path / "hf", to="huggingface")
+    first = datasets.load_dataset(str(tmp_path / "hf"), cache_dir=tmp_path / "cache")["train"][0]
+    np.testing.assert_array_equal(first["video"], stored[0])
+
+
+def test_windows_and_chats_in_pytorch(tmp_path):
+    rows = [{"t": n, "y": n / 2, "chat": [{"n": n}]} for n in range(20)]
+    write(tmp_path, {"t.jsonl": "\n".join(map(json.dumps, rows))})
+    source = recordmill.Table(tmp_path / "t.jsonl", label="y")
+    train = recordmill.build(source, tmp_path / "out", split_by_time="t", shuffle=False)["train"]
+    inputs, _ = next(iter(train.to_torch().loader(2)))
+    assert inputs["chat"] == [[{"n": 0}], [{"n": 1}]]
+    options = {"window": 3, "horizon": 2, "features": ["y"], "dense": True}
+    dataset, expected = train.to_torch(**options), train.to_numpy(as_supervised=True, **options)
+    for loader in dataset.loader(12, num_workers=1), torch.utils.data.DataLoader(dataset, 12):
+        ((windows, targets),) = loader
+        np.testing.assert_equal((windows.numpy(), targets.numpy()), expected)
+    assert (
+        sorted(it for _, y in dataset.loader(5, shuffle=True) for it in y.tolist())
+        == expected[1].tolist()
+    )

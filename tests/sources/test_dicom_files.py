@@ -144,6 +144,22 @@ def test_files_without_a_patient_are_grouped_by_their_study(tmp_path, patient):
     assert (len(studies), len(set(studies))) == (4, 2)
 
 
+def test_patients_are_found_in_a_table_of_images_and_beside_boxes(tmp_path):
+    files = patients(range(40))
+    write(tmp_path / "in", files)
+    rows = "".join(f"{name},1,1,5,5,spot\n" for name in files)
+    write(tmp_path, {"in/boxes.csv": f"filename,xmin,ymin,xmax,ymax,class\n{rows}"})
+    table = recordmill.Table(
+        tmp_path / "in/boxes.csv", type={"filename": "image"}, columns=["filename"]
+    )
+    boxes = recordmill.Images(tmp_path / "in", annotations=tmp_path / "in/boxes.csv")
+    for source, name in (table, "filename"), (boxes, "image"):
+        val = recordmill.build(source, tmp_path / name)["val"]
+        stored = {noise(8, 8, seed=n).astype("f4").tobytes(): n // 4 for n in range(40)}
+        found = [stored[it[name].tobytes()] for it in val]
+        assert (len(found), len(set(found))) == (8, 2)
+
+
 def test_columns_names_tags_beside_those_of_a_label_file(tmp_path):
     tags = {
         "Modality": "CT",
