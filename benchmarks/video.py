@@ -23,6 +23,6 @@ def run(bench: Bench) -> None:
         }
         bench.compare(title, ways)
     lengths = {f"{it} minutes": inputs.videos(bench, 1, "320x240", it * 1500) for it in (2, 20)}
-    for flags in FLAGS, (*FLAGS, "--clip", 2):
+    for flags in FLAGS, (*FLAGS, "--clip", 2, "--val-ratio", 0):
         ways = {name: bench.build("video", it, *flags) for name, it in lengths.items()}
         bench.compare(f"One file, with {' '.join(map(str, flags))}", ways)

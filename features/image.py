@@ -23,6 +23,7 @@ from recordmill.formats.images.pixels import in_8_bits
 from recordmill.formats.images.signatures import (
     CAMERA_RAW_SUFFIXES,
     IMAGE_SUFFIXES,
+    PHOTO_SUFFIXES,
     is_nifti,
     suffix,
 )
@@ -73,13 +74,11 @@ class ImageCodec(PixelCodec[Image]):
         return read_header(file)
 
     def may_matter(self, name: str, first: Header | None) -> bool:
+        if first and first.dicom:  # Once one has values, only a photo could change the feature.
+            is_settled = first.dicom == "deep" and not self.feature.steps.dicom_window
+            return not is_settled or suffix(name) in PHOTO_SUFFIXES
         # One image of 8 bits settles the depth. Only TIFFs have pages.
-        return (
-            first is None
-            or first.is_deep
-            or bool(first.dicom)
-            or name.lower().endswith((".tif", ".tiff"))
-        )
+        return first is None or first.is_deep or name.lower().endswith((".tif", ".tiff"))
 
     def header(self) -> Header:
         steps = self.feature.steps

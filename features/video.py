@@ -47,7 +47,7 @@ class VideoCodec(PixelCodec[Frames]):
 
     def prepare(self, data: bytes) -> StoredFile:
         file, steps = io.BytesIO(data), self.feature.preprocessing
-        if steps.clip and (count := video.read_timeline(file).clips(steps.clip)) > 1:
+        if steps.clip and (count := video.count_clips(file, steps.clip)) > 1:
             raise BadInputError(f"it has {count:,} clips of {steps.clip:g} s, expected one")
         return self.prepare_segment(file, 0, None)
 

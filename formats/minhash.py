@@ -26,9 +26,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64)
 
 
-def signatures(texts: pa.Array) -> pa.Array:
+def signatures(given: pa.Array) -> pa.Array:
     """Return the signature of each text, or null for one that is too short."""
-    texts = texts.fill_null("").cast(pa.large_string())
+    rows, texts = np.flatnonzero(given.is_valid()), given.drop_null().cast(pa.large_string())
     texts = pc.utf8_lower(texts) if pc.string_is_ascii(texts).false_count else texts
     data, bounds = np.frombuffer(texts.buffers()[2] or b"", np.uint8), offsets_of(texts)
     found = np.zeros(len(texts), FINGERPRINT)
@@ -40,7 +40,9 @@ def signatures(texts: pa.Array) -> pa.Array:
         found["views"][a:b] = bins.view(np.int8).reshape(b - a, 2, -1)
     is_long = np.count_nonzero(bins_of(found), axis=1) >= LEAST_BINS
     column = binary(found.view(np.uint8), np.full(len(found), found.itemsize)).cast(pa.binary())
-    return column if is_long.all() else pc.if_else(is_long, column, None)
+    places = np.full(len(given), -1)
+    places[rows[is_long]] = np.flatnonzero(is_long)
+    return column.take(pa.array(places, mask=places < 0))
 
 
 def bins_of(found: Fingerprints) -> Bins:

@@ -90,47 +90,24 @@ class Timeline(NamedTuple):
         return [self.start + (first + (n + 0.5) * step) / self.tick + 1e-6 for n in range(count)]
 
 
-def read_timeline(file: IO[bytes]) -> Timeline:
-    """Read a file's packets, and decode none. Raises BadInputError."""
+def count_clips(file: IO[bytes], seconds: float) -> int:
+    """Return how many clips of some length a file has. Raises BadInputError."""
     with _opened(file) as (container, stream):
-        frames, end, keyframes, last = array.array("q"), -(2**63), [], dict[int, int]()
-        for packet in container.demux():
-            if packet.is_corrupt:
-                raise BadInputError("truncated or damaged video: a packet is incomplete")
-            if (time := packet.dts if packet.pts is None else packet.pts) is None:
-                continue
-            index, until = packet.stream_index, time + (packet.duration or 0)
-            last[index] = max(last.get(index, until), until)
-            if index == stream.index and packet.is_keyframe:
-                keyframes.append(time)
-            if index == stream.index and not packet.is_discard:  # An edit list hides some.
-                frames.append(time)
-                end = max(end, until, time + 1)
-        if not (keyframes and frames):
-            raise BadInputError("it has no frames")
-        found = max(it * container.streams[n].time_base for n, it in last.items())
-        if found < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
-            raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
-        times = np.sort(frames)  # A recording may start with frames that cannot be decoded.
-        times = times[min(times.searchsorted(keyframes[0]), len(times) - 1) :]
-        line = Timeline(end, float(stream.time_base), sorted(keyframes), times)
-    if line.seconds > MAX_SECONDS:
-        raise BadInputError(f"{line.seconds:,.0f} s is over the limit of {MAX_SECONDS:,} a file")
-    return line
+        return _read_timeline(container, stream).clips(seconds)
 
 
 def read_clip(
     file: IO[bytes], steps: Sampling, clip: int, identity: Hashable = None
 ) -> Iterator[tuple[Picture, bool]]:
     """Yield a clip's upright, resized frames, and whether each is HDR. Raises BadInputError."""
-    line = _timelines.get(identity) or read_timeline(file)
-    if identity and steps.clip and line.clips(steps.clip) > 1:  # Or each would read all packets.
-        if len(_timelines) >= _MOST_TIMELINES:
-            _timelines.clear()
-        _timelines[identity] = line
     with _opened(file) as (container, stream):
         from av.video.reformatter import VideoReformatter
 
+        line = _timelines.get(identity) or _read_timeline(container, stream)
+        if identity and steps.clip:  # Or each clip would read all of its file's packets.
+            if len(_timelines) >= _MOST_TIMELINES:
+                _timelines.clear()
+            _timelines[identity] = line
         scaler, shown, picture = VideoReformatter(), None, None
         for frame in _Player(container, stream, line, line.times(steps, clip)):
             if frame is not shown or not picture:
@@ -161,6 +138,34 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[Any, Any]]:
         raise BadInputError(f"truncated or damaged, or not a video: {error.strerror}") from None
 
 
+def _read_timeline(container: Any, stream: Any) -> Timeline:
+    """Read all packets, and decode none."""
+    frames, end, keyframes, last = array.array("q"), -(2**63), [], dict[int, int]()
+    for packet in container.demux():
+        if packet.is_corrupt:
+            raise BadInputError("truncated or damaged video: a packet is incomplete")
+        if (time := packet.dts if packet.pts is None else packet.pts) is None:
+            continue
+        index, until = packet.stream_index, time + (packet.duration or 0)
+        last[index] = max(last.get(index, until), until)
+        if index == stream.index and packet.is_keyframe:
+            keyframes.append(time)
+        if index == stream.index and not packet.is_discard:  # An edit list hides some.
+            frames.append(time)
+            end = max(end, until, time + 1)
+    if not (keyframes and frames):
+        raise BadInputError("it has no frames")
+    found = max(it * container.streams[n].time_base for n, it in last.items())
+    if found < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
+        raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
+    times = np.sort(frames)  # A recording may start with frames that cannot be decoded.
+    times = times[min(times.searchsorted(keyframes[0]), len(times) - 1) :]
+    line = Timeline(end, float(stream.time_base), sorted(keyframes), times)
+    if line.seconds > MAX_SECONDS:
+        raise BadInputError(f"{line.seconds:,.0f} s is over the limit of {MAX_SECONDS:,} a file")
+    return line
+
+
 def _stated_seconds(container: Any, stream: Any) -> float:
     """FFmpeg shortens the duration of an AVI that is cut off, but not its count of frames."""
     if container.format.name == "avi":
@@ -176,6 +181,7 @@ class _Player:
         self._wanted = set(line.frames[line.frames.searchsorted(times, "right") - 1].tolist())
         self._is_avi, self._delay = container.format.name == "avi", 0
         if self._is_avi:  # It says only when to decode each frame, some time before it is shown.
+            container.seek(line.keyframes[0], stream=stream)
             first = next(container.decode(stream), None)
             self._delay = first.dts - line.start if first and first.dts is not None else 0
 

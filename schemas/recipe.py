@@ -388,11 +388,6 @@ class Recipe(Settings):
             return ("train", *DEFAULT_RATIOS) if self.split_by_name else ()
         return ("train", *(s for s in DEFAULT_RATIOS if getattr(self, f"{s}_ratio") is None))
 
-    @property
-    def image_name(self) -> str:
-        """The name of the feature that holds a photo."""
-        return self.stored_name("image")
-
     def stored_name(self, feature: str) -> str:
         """Return the name under which records have one of a photo's features."""
         name = MODEL_GARDEN_NAMES.get(feature, feature) if self.feature_names else feature

@@ -37,5 +37,5 @@ class VideoReader(LabelledReader[Video]):
     def _count_clips(self, file: SourceFile) -> int:
         if clip := self.source.clip:  # Decoding will name any fault.
             with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
-                return video.read_timeline(opened).clips(clip)
+                return video.count_clips(opened, clip)
         return 1

@@ -15,7 +15,7 @@ from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
-from recordmill.store.links import GROUP, NEAR, link_text
+from recordmill.store.links import GROUP, NEAR, SEGMENTS, link_text
 from recordmill.store.parts import stage_rejects
 from recordmill.text import counted, printable
 from recordmill.transforms.copies import first_alike
@@ -110,7 +110,8 @@ def find_largest(index: Index, context: BuildContext) -> Iterator[LargestGroup |
     rows = rows[groups.of_row == np.argmax(groups.counts)]
     joins = {name: _joins(it[rows]) for name, it in links_of(index, context).items()}
     if joins.pop(GROUP, 0) < len(rows) - 1 and joins:
-        yield LargestGroup((len(rows), index.key(rows[0]), max(joins, key=joins.__getitem__)))
+        main = max(joins, key=lambda name: (joins[name], name == SEGMENTS))
+        yield LargestGroup((len(rows), index.key(rows[0]), main))
 
 
 def check_ratios(largest: LargestGroup, sizes: Mapping[str, int], context: BuildContext) -> None:

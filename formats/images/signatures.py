@@ -31,11 +31,12 @@ _SUFFIXES = (
     "jpg jpeg jpe jfif png apng webp gif bmp dib tif tiff avif heic heif hif ppm pgm pbm pnm"
 )
 # These are pictures too, so they are rejected by name and not passed over as unrelated.
-_OTHER_SUFFIXES = "jp2 j2k jxl psd svg eps ico tga exr hdr dcm dicom nii"
+_OTHER_SUFFIXES = "jp2 j2k jxl psd svg eps ico tga exr hdr"
 _RAW_SUFFIXES = "arw cr2 cr3 dng nef nrw orf pef raf rw2 srw"
 
 CAMERA_RAW_SUFFIXES = frozenset(_RAW_SUFFIXES.split())
-IMAGE_SUFFIXES = frozenset(f"{_SUFFIXES} {_OTHER_SUFFIXES} {_RAW_SUFFIXES}".split())
+PHOTO_SUFFIXES = frozenset(f"{_SUFFIXES} {_OTHER_SUFFIXES} {_RAW_SUFFIXES}".split())
+IMAGE_SUFFIXES = PHOTO_SUFFIXES | {"dcm", "dicom"}
 
 
 def sniff(data: bytes) -> str | None:

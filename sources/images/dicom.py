@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.formats.images import dicom
-from recordmill.formats.images.signatures import HEAD_BYTES, IMAGE_SUFFIXES, sniff, suffix
+from recordmill.formats.images.signatures import HEAD_BYTES, PHOTO_SUFFIXES, sniff, suffix
 from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
 from recordmill.schemas.features import Feature, Number, Text, Time
@@ -33,7 +33,6 @@ from recordmill.text import find_column, printable
 TAG = "dicom tag"
 """The type of such a column."""
 PATIENT = "DICOM PatientID"
-_OF_PHOTOS = IMAGE_SUFFIXES - {"dcm", "dicom"}
 _NOBODY = {"", "0", "anon", "anonymous", "anonymized", "anonymised", "none", "unknown"}
 
 
@@ -101,7 +100,7 @@ def _may_be_dicom(images: FileTable, context: BuildContext) -> list[int]:
     """Opening every photo would double the requests, so its name or the first file must hint."""
     rows = np.flatnonzero(images["key"].is_valid()).tolist()
     keys, starts = values_of(images["key"]), values_of(images["start"])
-    hinted = [it for it in rows if starts[it] is None and suffix(keys[it]) not in _OF_PHOTOS]
+    hinted = [it for it in rows if starts[it] is None and suffix(keys[it]) not in PHOTO_SUFFIXES]
     if hinted or not rows or _had_photos(context):
         return hinted
     return rows if _read(files_in(images.take(rows[:1]))[0], {}).patient is not None else []

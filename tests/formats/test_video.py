@@ -36,7 +36,7 @@ def test_frames_are_spread_evenly_and_clips_follow_one_another(container, codec)
     assert numbers_in(read(data, frames=4)) == [12, 37, 62, 87]
     assert numbers_in(read(data, frames=100)) == list(range(100))
     assert numbers_in(read(data, fps=2)) == list(range(2, 100, 5))
-    assert video.read_timeline(io.BytesIO(data)).clips(3) == 4
+    assert video.count_clips(io.BytesIO(data), 3) == 4
     clips = [numbers_in(read(data, n, fps=10, clip=3)) for n in range(4)]
     assert clips == [list(range(start, start + 30)) for start in (0, 30, 60, 70)]
 
@@ -117,7 +117,8 @@ def test_real_files_give_the_frames_that_decoding_all_of_them_does(real_data):
             it.reformat(16, 16, "rgb24", interpolation="BICUBIC").to_ndarray() for it in frames
         ]
         small = np.rot90(small, frames[0].rotation // 90, (1, 2))
-        line = video.read_timeline(io.BytesIO(data := path.read_bytes()))
+        with video._opened(io.BytesIO(data := path.read_bytes())) as opened:
+            line = video._read_timeline(*opened)
         assert line.start == times[0]
         assert abs(line.end - times[-1] - frames[-1].duration) <= 2 * frames[-1].duration
         wanted = [line.start + (n + 0.5) * (line.end - line.start) / 7 for n in range(7)]

@@ -172,7 +172,8 @@ def test_a_recording_has_a_waveform_and_a_player_when_enlarged_too(visit, tmp_pa
 def test_a_clip_plays(visit, tmp_path):
     clip = movie([np.full((16, 16, 3), it, np.uint8) for it in (0, 250)])
     page = visit(build_files(recordmill.Video, tmp_path, {"blink/1.mp4": clip}, frames=2).data.path)
-    assert has_loaded(image := page.locator(".card img"))
+    image = page.locator(".card img")
+    assert has_loaded(image)
     shots = (Image.open(io.BytesIO(image.screenshot())).convert("L") for _ in range(100))
     are_bright = (np.median(it) > 128 for it in shots)
     assert (not next(are_bright)) in are_bright
