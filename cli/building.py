@@ -38,6 +38,13 @@ _HIDDEN = Parameter(show=False)
 _FOR_TABLES = {"feature_names": _HIDDEN}
 _FOR_ARRAYS = _FOR_TABLES | {"min_size": _HIDDEN}
 _WITHOUT_PHOTOS = _FOR_ARRAYS | {"embed": _HIDDEN}
+_FOR_VIDEO = {
+    "near_duplicates": Parameter(
+        choices=("group", "report", "off"),
+        help="What to do with videos that look the same: group keeps them in one split (the "
+        "default), and report only lists them.",
+    )
+}
 _FOR_SOUND = dict.fromkeys(("near_duplicates", "near_duplicate_threshold"), _HIDDEN)
 _FOR_FILES = {
     "group_by": Parameter(
@@ -108,7 +115,10 @@ _add_source(
 )
 _add_source(
     "video",
-    _FOR_FILES | _WITHOUT_PHOTOS | _common("size", "frames", "labels", "val_ratio", "test_ratio"),
+    _FOR_FILES
+    | _WITHOUT_PHOTOS
+    | _FOR_VIDEO
+    | _common("size", "frames", "labels", "val_ratio", "test_ratio"),
     """Build a dataset from MP4, MOV, AVI, WebM or other video files.
 
     For example:
@@ -226,4 +236,4 @@ def _build(recipe: Recipe, beam_args: tuple[str, ...], dry_run: bool, json: bool
         title += f", after reading {read}" if summary.processed else ", from the stored records"
     printing.print_summary(summary, title, json, changed=changed, dry_run=dry_run)
     if not json:
-        printing.print_next_step(summary, dry_run)
+        printing.print_next_step(summary, dry_run, bool(recipe.series))

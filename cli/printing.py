@@ -56,7 +56,7 @@ def print_summary(summary: Summary, title: str, as_json: bool, **extra: Any) -> 
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
-def print_next_step(summary: Summary, dry_run: bool) -> None:
+def print_next_step(summary: Summary, dry_run: bool, has_series: bool) -> None:
     """End a build with what to type next."""
     if dry_run:
         _print_lines(["", "Nothing was written. To build it, leave out --dry-run."])
@@ -65,6 +65,7 @@ def print_next_step(summary: Summary, dry_run: bool) -> None:
     command = os.environ.get("RECORDMILL_COMMAND", "recordmill")  # run_local.sh names itself.
     split = next(iter(summary.splits))  # train, if there is one.
     pairs = ", as_supervised=True" if summary.label else ""
+    pairs += ", window=8" if has_series else ""
     _print_lines(
         [
             "",

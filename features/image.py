@@ -74,11 +74,11 @@ class ImageCodec(PixelCodec[Image]):
         return read_header(file)
 
     def may_matter(self, name: str, first: Header | None) -> bool:
-        if first and first.dicom:  # Once one has values, only a photo could change the feature.
-            is_settled = first.dicom == "deep" and not self.feature.steps.dicom_window
-            return not is_settled or suffix(name) in PHOTO_SUFFIXES
-        # One image of 8 bits settles the depth. Only TIFFs have pages.
-        return first is None or first.is_deep or name.lower().endswith((".tif", ".tiff"))
+        if first is None or first.is_deep or name.lower().endswith((".tif", ".tiff")):
+            return True  # One image of 8 bits settles the depth. Only TIFFs have pages.
+        if first.dicom == "deep" and not self.feature.steps.dicom_window:
+            return suffix(name) in PHOTO_SUFFIXES
+        return bool(first.dicom) or suffix(name) not in PHOTO_SUFFIXES
 
     def header(self) -> Header:
         steps = self.feature.steps

@@ -15,7 +15,8 @@ from recordmill.formats.ranges import running_total
 from recordmill.formats.tokens import TokenizerFiles, pinned_files
 from recordmill.schemas.features import Nested, Number
 from recordmill.schemas.recipe import Recipe
-from recordmill.schemas.schema import ATTENTION_MASK, INPUT_IDS, Schema, Tokenizer
+from recordmill.schemas.schema import ATTENTION_MASK, INPUT_IDS, TOOLS, Schema, Tokenizer
+from recordmill.schemas.settings import refuse
 from recordmill.text import find_column, printable, quoted, some
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
     from recordmill.features.contents import Columns
 
-TOOLS = "tools"
 _AT_ONCE = 256
 """A tokenizer's results take a hundred times the memory of their ids."""
 
@@ -33,21 +33,23 @@ def with_tokens(schema: Schema, recipe: Recipe) -> Schema:
     if not (recipe.tokenizer and schema.features):
         return schema
     files, texts = pinned_files(recipe.tokenizer, recipe.tokenizer_digest), schema.texts
-    usual = [it for it in texts if it.lower() in ("text", "messages")] or texts
-    only = usual[0] if len(usual) == 1 else None
-    if not (name := find_column(recipe.tokenize, texts) if recipe.tokenize else only):
+    if not (name := find_column(recipe.tokenize, texts) if recipe.tokenize else schema.main_text):
         raise UsageError(
             "--tokenizer needs one column of text or of chat messages. Pass --tokenize with one "
             f"of these: {some(map(quoted, texts), 20) or 'there are none'}."
         )
     if (is_chat := isinstance(schema[name], Nested)) and not files.config["chat_template"]:
         raise UsageError(
-            f"--tokenizer {printable(recipe.tokenizer)} has no chat template, which {quoted(name)} "
-            "needs. Name an instruction-tuned model, or its folder."
+            f"--tokenizer {printable(recipe.tokenizer)} has no chat template for {quoted(name)}. "
+            "If that is a chat, name an instruction-tuned model. Or make a text with --function."
         )
-    for taken in schema.features.keys() & {INPUT_IDS, ATTENTION_MASK}:
-        raise UsageError(f"--tokenizer stores {taken}, which the source has. Drop or --rename it.")
+    if taken := schema.features.keys() & {INPUT_IDS, ATTENTION_MASK}:
+        raise UsageError(
+            f"--tokenizer stores {min(taken)}, which the source has. Drop or --rename it."
+        )
     most = files.max_tokens if recipe.max_tokens is None else recipe.max_tokens or None
+    if most and most <= (special := files.tokenizer.num_special_tokens_to_add(False)):
+        refuse("max_tokens", most, f"more than the {special} special tokens of each text")
     added = dict.fromkeys((INPUT_IDS, ATTENTION_MASK), Number(dtype="int64", shape=(None,)))
     tokenizer = Tokenizer(
         name=recipe.tokenizer,

@@ -44,7 +44,8 @@ def decode_text(data: bytes, otherwise: str | None = None) -> tuple[str, str]:
     with contextlib.suppress(UnicodeError):
         if 0 not in data:
             return data.decode("utf-8-sig"), "utf-8"
-    encoding = otherwise or guess_encoding(data, ())
+    is_marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = otherwise if otherwise and not is_marked else guess_encoding(data, ())
     try:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except UnicodeError:

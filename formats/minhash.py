@@ -80,8 +80,11 @@ def _words(data: NDArray[np.uint8], bounds: NDArray[Any]) -> tuple[NDArray[Any],
     is_in_word = (text[:-8] - np.uint8(97) < 26) | (data - np.uint8(48) < 10) | (data > 127)
     is_first = np.zeros(len(data) + 1, bool)
     if data.max(initial=0) > 127:
-        marks = np.flatnonzero(data == 0xE2)  # Curly quotes, dashes and the like.
-        is_in_word[marks[:, None] + np.arange(3)] = False
+        # Marks and spaces: U+0080 to U+00BF, U+2000 to U+303F and U+FF00 to U+FF3F.
+        pairs = np.ndarray(len(data), ">u2", np.append(data, np.uint8(0)), strides=(1,))
+        marks = (data == 0xE2) | (pairs == 0xE380) | (pairs == 0xEFBC)
+        for starts, size in (np.flatnonzero(marks), 3), (np.flatnonzero(data == 0xC2), 2):
+            is_in_word[starts[:, None] + np.arange(size)] = False
         is_first[:-1] = data - np.uint8(0xE3) < 7  # In Chinese and Japanese, a character is a word.
     is_first[bounds] = True
     is_first[1:-1] |= is_in_word[1:] != is_in_word[:-1]

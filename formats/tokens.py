@@ -56,7 +56,9 @@ class TokenizerFiles(NamedTuple):
         try:
             return str(_template(self.config["chat_template"]).render(self.special_tokens | given))
         except Exception as error:  # A template may raise nearly every type.
-            raise BadInputError(f"the chat template refuses it: {shortened(error)}") from None
+            calls = any("tool_calls" in it for it in messages)
+            hint = ", and may not know tool calls" if calls else ""
+            raise BadInputError(f"the chat template refuses it{hint}: {shortened(error)}") from None
 
 
 def tokenizer_files(name: str) -> TokenizerFiles:

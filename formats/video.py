@@ -19,26 +19,8 @@ from recordmill.schemas.features import Preprocessing, Sampling
 from recordmill.schemas.video import MAX_FRAMES
 from recordmill.text import needs_extra
 
-SUFFIXES = frozenset(
-    [
-        "mp4",
-        "m4v",
-        "mov",
-        "avi",
-        "mkv",
-        "webm",
-        "mpg",
-        "mpeg",
-        "ts",
-        "mts",
-        "m2ts",
-        "wmv",
-        "flv",
-        "ogv",
-        "3gp",
-        "gif",
-    ]
-)
+_SUFFIXES = "mp4 m4v mov avi mkv webm mpg mpeg ts mts m2ts wmv flv ogv 3gp gif"
+SUFFIXES = frozenset(_SUFFIXES.split())
 HDR = "HDR videos, whose colors were not converted and so look pale"
 MAX_SECONDS = 86_400
 MAX_CLIPS = 100_000
@@ -140,7 +122,7 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[Any, Any]]:
 
 def _read_timeline(container: Any, stream: Any) -> Timeline:
     """Read all packets, and decode none."""
-    frames, end, keyframes, last = array.array("q"), -(2**63), [], dict[int, int]()
+    frames, end, keyframes, last = array.array("q"), -(2**63), list[int](), dict[int, int]()
     for packet in container.demux():
         if packet.is_corrupt:
             raise BadInputError("truncated or damaged video: a packet is incomplete")
@@ -149,6 +131,8 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
         index, until = packet.stream_index, time + (packet.duration or 0)
         last[index] = max(last.get(index, until), until)
         if index == stream.index and packet.is_keyframe:
+            if keyframes and time < keyframes[-1]:
+                raise BadInputError("its time starts again, as in files that were joined; split it")
             keyframes.append(time)
         if index == stream.index and not packet.is_discard:  # An edit list hides some.
             frames.append(time)
@@ -156,6 +140,7 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
     if not (keyframes and frames):
         raise BadInputError("it has no frames")
     found = max(it * container.streams[n].time_base for n, it in last.items())
+    found -= min(container.start_time or 0, 0) / 1e6  # An MPEG's clock may be about to wrap.
     if found < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
         raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
     times = np.sort(frames)  # A recording may start with frames that cannot be decoded.

@@ -18,7 +18,7 @@ from recordmill.errors import DataError, RunError, UsageError
 from recordmill.features.kinds import codec_for
 from recordmill.formats.checksums import digest
 from recordmill.formats.draws import draw_each
-from recordmill.formats.lists import Mask
+from recordmill.formats.lists import Mask, mask_of
 from recordmill.readers.columns import column_names, matching
 from recordmill.readers.conditions import Condition, UnknownColumnError
 from recordmill.readers.history import Listing, has_lasting_keys, listings
@@ -247,7 +247,7 @@ def _names_a_line(condition: Condition, version: Version) -> bool:
 
 
 def _meeting(listing: Listing, condition: Condition, version: Version) -> Mask:
-    """A function's result also meets a condition on the key that its example had."""
+    """A function's result, a clip or a frame also meets a condition on the key of its source."""
     met = []
     for names in listing.names if version.schema.transformed else ():
         with contextlib.suppress(UsageError):
@@ -256,8 +256,15 @@ def _meeting(listing: Listing, condition: Condition, version: Version) -> Mask:
     if met:
         return np.asarray(np.any(met, axis=0))
     if listing.reader:
-        return matching(listing.reader, condition)
-    return condition.test(listing.features, listing.size)
+        found = matching(listing.reader, condition)
+    else:
+        found = condition.test(listing.features, listing.size)
+    with contextlib.suppress(UsageError):
+        if files := listing.cut_files:
+            found = found | (
+                condition.test({"key": files}, listing.size) & mask_of(files.is_valid())
+            )
+    return found
 
 
 def _names(listing: Listing, chosen: Mask) -> set[str]:

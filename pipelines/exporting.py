@@ -73,7 +73,8 @@ def _unresized(version: Version, output: str) -> Dataset:
     recipe = dataclasses.replace(
         recipe, output=output, corrections=corrections, function=None, **_WITH_ALL
     )
-    if next(iter(version.schema.images.values())).shape[2] == 1:
+    image = next(iter(version.schema.images.values()))
+    if image.shape[2] == 1 and image.dtype != "float32":
         recipe = recipe.with_settings({"channels": 3})
     return open(
         build_version(

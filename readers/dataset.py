@@ -112,6 +112,7 @@ class Dataset(Mapping[str, Split]):
         normalize: Normalize | None = None,
         category_ids: bool = False,
         missing_indicators: bool = False,
+        window: int | None = None,
     ) -> Any:
         """Turn a new photo, row or array into a model's input, as `Preprocessor` does."""
         options = {name: it for name, it in locals().items() if name not in ("self", "value")}

@@ -23,10 +23,12 @@ from recordmill.readers.split import Split
 from recordmill.readers.values import read_examples
 from recordmill.schemas.manifest import FileInfo, label_text
 from recordmill.schemas.source_file import SourceFile
+from recordmill.sources.files.table import file_keys
 from recordmill.storage.files import absolute, storage_for
 from recordmill.store.erased import read_erased
 from recordmill.store.index import read_table, shard_index
 from recordmill.store.layout import LEFT_OUT, REMOVED
+from recordmill.store.links import SEGMENTS
 from recordmill.store.parts import file_digest, joint_digest, read_rejects
 from recordmill.store.recorded import recorded_settings
 from recordmill.store.split_reader import SplitReader
@@ -34,7 +36,17 @@ from recordmill.store.tags import read_tags
 from recordmill.store.versions import Version, all_versions, output_of
 
 _LINKS = "group", "inputs_hash"
-_COLUMNS = (*INDEXED, "id", "content", "key_hash", "name_hash", "split", *SOURCE_KEYS, *_LINKS)
+_COLUMNS = (
+    *INDEXED,
+    "id",
+    "content",
+    "key_hash",
+    "name_hash",
+    "split",
+    *SOURCE_KEYS,
+    *_LINKS,
+    SEGMENTS,
+)
 
 
 class Listing(NamedTuple):
@@ -58,7 +70,14 @@ class Listing(NamedTuple):
         """Each example's key as text, and the source's, which a function may have changed."""
         found = self.features.get("key") or self.columns.get("key")
         keys = [found.cast(pa.string())] if found else []
-        return keys + [source_keys(it, self.columns) for it in keys if "part" in self.columns]
+        keys += [source_keys(it, self.columns) for it in keys if "part" in self.columns]
+        return [*keys, self.cut_files] if self.cut_files else keys
+
+    @property
+    def cut_files(self) -> pa.Array | None:
+        """The key of the file that each clip or frame is one of several of, if any is."""
+        is_cut = (self._hashes(SEGMENTS) > 0) & ("key" in self.columns)
+        return pc.if_else(is_cut, file_keys(self.columns["key"]), None) if is_cut.any() else None
 
     @property
     def links(self) -> Hashes:

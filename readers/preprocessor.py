@@ -16,7 +16,6 @@ from recordmill.features.contents import stored_columns
 from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
-from recordmill.features.tokens import TOOLS
 from recordmill.formats.example_encoder import encode_examples
 from recordmill.formats.images.pixels import JpegPixels, with_jpeg
 from recordmill.formats.images.resizing import resize_axes
@@ -27,9 +26,10 @@ from recordmill.readers.dataset import Dataset
 from recordmill.readers.requirements import require
 from recordmill.readers.values import Example, ExampleColumns
 from recordmill.readers.views import NUMPY, Viewer, takes_one_value
+from recordmill.readers.windows import window_viewer
 from recordmill.schemas.features import Feature, Nested, Text
-from recordmill.schemas.read_options import BoxFormat, Normalize, View
-from recordmill.schemas.schema import ATTENTION_MASK, INPUT_IDS, Schema
+from recordmill.schemas.read_options import BoxFormat, Cut, Normalize, View
+from recordmill.schemas.schema import ATTENTION_MASK, INPUT_IDS, TOOLS, Schema
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
@@ -53,6 +53,7 @@ class Preprocessor:
         schema: A `Dataset`, its folder, its `Schema`, or the path of its schema.json, which is all
             that is read. A Dataset that was opened with `fold` gives that fold's statistics.
         function: The function that the dataset was built with, if any. It gets no label.
+        window: That of training. A list of that many rows then gives one window's inputs.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Preprocessor:
         normalize: Normalize | None = None,
         category_ids: bool = False,
         missing_indicators: bool = False,
+        window: int | None = None,
     ) -> None:
         view = View.among(locals())
         if not isinstance(schema, Schema | str | os.PathLike):
@@ -80,7 +82,17 @@ class Preprocessor:
         if function and not schema.source:
             raise UsageError(f"{where} was built without a function, so leave out function=.")
         self._step = _Step(schema.as_read, function) if function else None
-        self._as_trained = Viewer(schema, view, where, bare=True, train=train)
+        if not window and schema.series and (not features or schema.label in features):
+            raise UsageError(
+                f"{where} has time series, whose windows have other columns than rows do. Pass "
+                "the window= that training had or, for rows, features= without the label."
+            )
+        self._window = Cut(window=window).window
+        self._as_trained = (
+            window_viewer(schema, view, where)
+            if window
+            else Viewer(schema, view, where, bare=True, train=train)
+        )
         self._viewer = self._as_trained.allowing_gaps()
         self._schema = self._given = self._viewer.schema
         if (tokenizer := schema.tokenizer) and self._schema.features.keys() & {
@@ -183,6 +195,10 @@ class Preprocessor:
     def _inputs(self, value: Any) -> tuple[Any, bool]:
         """Return a model's inputs, and whether they are a batch."""
         rows, is_batch = self._step(value) if self._step else self._listed(value)
+        if self._window and len(rows) != self._window:
+            raise DataError(
+                f"The input: found {len(rows):,} rows, expected a window of {self._window:,}."
+            )
         columns = self._read(rows, "Row {}".format if is_batch else lambda _: "The input")
         if is_batch:
             return as_batch(columns, self._viewer), True

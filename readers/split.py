@@ -286,7 +286,8 @@ class Split:
         category_ids: bool = False,
         missing_indicators: bool = False,
         box_format: BoxFormat | None = None,
-    ) -> Predictions | Detections:
+        **windows: Any,
+    ) -> Any:
         """Run a model on every example, and return `Predictions`: the label of each, by key.
 
         Give it the same options that `load` had in training.
@@ -295,7 +296,12 @@ class Split:
             model: A function from a batch of inputs, as NumPy arrays, to their outputs, such as
                 Keras's `model.predict_on_batch` or scikit-learn's `model.predict_proba`.
             box_format: That of a detector's boxes. It then returns `Detections`.
+            **windows: `window` and the other options for time series, and `latest`. It then
+                returns a dict of arrays. See docs/reference/series.md.
         """
+        if (cut := Cut(**windows)).window:
+            found = Windows(self.reader, self.schema, View.among(locals()), cut, bare=True)
+            return found.predict(model, batch_size, self.schema)
         viewer = self._viewer(View.among(locals() | {"box_format": None}), bare=True)
         if box_format and not in_pixels(box_format) and None in self._image.shape:
             batch_size = 1  # Fractions of a padded image are not those of its own.

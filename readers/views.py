@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from recordmill.errors import SchemaError, UsageError
 from recordmill.features.kinds import codec_for
-from recordmill.features.tokens import TOOLS
 from recordmill.readers.box_formats import STORED, from_stored, in_pixels
 from recordmill.readers.fold_statistics import with_statistics_of
 from recordmill.readers.padding import lengths_for, paddings_for
@@ -23,7 +22,7 @@ from recordmill.readers.scales import plan_scales, train_statistic
 from recordmill.readers.values import Example
 from recordmill.schemas.annotation_features import Boxes, ClassMask, InstanceMasks, Keypoints
 from recordmill.schemas.read_options import View
-from recordmill.schemas.schema import FOLD, Schema
+from recordmill.schemas.schema import FOLD, TOOLS, Schema
 from recordmill.store.split_reader import SplitReader
 from recordmill.text import quoted, some, suggest
 

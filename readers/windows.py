@@ -15,12 +15,13 @@ from recordmill.formats.checksums import crc32c
 from recordmill.formats.ranges import Positions
 from recordmill.readers.batches import load_whole
 from recordmill.readers.orders import Order
+from recordmill.readers.predictions import joined
 from recordmill.readers.series import all_of, find_windows
 from recordmill.readers.values import Example
 from recordmill.readers.views import NUMPY, Viewer, map_leaves
+from recordmill.schemas.features import Time
 from recordmill.schemas.read_options import Cut, Feed, View
 from recordmill.schemas.schema import Schema
-from recordmill.store.recorded import recorded_settings
 from recordmill.store.split_reader import SplitReader
 from recordmill.text import quoted, some
 
@@ -37,29 +38,26 @@ class Windows:
     def __init__(
         self, reader: SplitReader, schema: Schema, view: View, cut: Cut, bare: bool = False
     ) -> None:
-        self.where, label = reader.where, schema.label
-        if not label and (cut.horizon or view.as_supervised):
-            raise SchemaError(f"{self.where} has no label to be the target. Build with --label.")
-        self._is_paired = bool(label and (bare or view.as_supervised))
+        self.where, size = reader.where, cut.window or 0
+        if not schema.label and (cut.horizon or view.as_supervised):
+            raise SchemaError(f"{self.where} has no label, and so no targets.")
+        self._label = None if cut.latest else schema.label
+        self._is_paired = bool(self._label and (bare or view.as_supervised))
         bare = bare or view.as_supervised or view.dense
-        viewer = _viewer(reader, schema, view, bare)
-        rows, self._starts = find_windows(reader, cut, (cut.horizon or 1) if label else 0)
-        names = list(dict.fromkeys([*viewer.schema.features, *filter(None, [label])]))
-        values = load_whole(rows, schema, Viewer(schema, View(features=names), self.where))
-        self._inputs, self._label, self._steps = (
-            viewer.inputs(values, NUMPY),
-            label,
-            np.arange(size := cut.window or 0),
-        )
+        viewer = window_viewer(schema, view, self.where, bare)
+        rows, self._starts = find_windows(reader, cut, bool(schema.label))
+        named_by = [*(schema.series or ()), *(schema.time or ())]
+        names = dict.fromkeys([*viewer.schema.features, *named_by, *filter(None, [self._label])])
+        values = load_whole(rows, schema, Viewer(schema, View(features=list(names)), self.where))
+        self._inputs, self._steps = viewer.inputs(values, NUMPY), np.arange(size)
         self._ahead = size + np.arange(cut.horizon) if cut.horizon else np.int64(size)
-        self._targets = (
-            Viewer(schema, View(one_hot=view.one_hot), self.where).target(values[label], NUMPY)
-            if label
-            else None
-        )
-        if bare and cut.drop_missing:
+        self._targets = None
+        if self._label:
+            as_target = Viewer(schema, View(one_hot=view.one_hot), self.where).target
+            self._targets = as_target(values[self._label], NUMPY)
+        self._named_by, self._rows = {it: values[it] for it in named_by}, rows.fingerprint()
+        if cut.drop_missing and (bare or view.features):
             self._drop_missing(values, viewer.schema)
-        self._rows = rows.fingerprint()
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -71,10 +69,27 @@ class Windows:
         inputs = map_leaves(lambda it: gather(it, rows), self._inputs)
         if not (self._is_paired or (self._label and isinstance(inputs, dict))):
             return inputs
-        target = gather(
+        target = self._target_at(starts, gather)
+        return (inputs, target) if self._is_paired else inputs | {f"{self._label}_target": target}
+
+    def predict(self, model: Callable[[Any], Any], batch_size: int, schema: Schema) -> Example:
+        """Return a model's outputs, beside the series and the time of each window's last row."""
+        last_rows = self._starts + len(self._steps) - 1
+        found = {name: it[last_rows] for name, it in self._named_by.items()}
+        for name in found:
+            if isinstance(feature := schema[name], Time):
+                found[name] = found[name].astype(f"M8[{feature.unit}]")
+        parts = np.split(np.arange(len(self)), range(batch_size, len(self), batch_size))
+        batches = (it[0] if self._is_paired else it for it in map(self.take, parts))
+        found["prediction"] = joined(map(model, batches), self.where)
+        if self._label:
+            found[self._label] = self._target_at(self._starts, _gather)
+        return found
+
+    def _target_at(self, starts: Any, gather: Callable[[Any, Any], Any]) -> Any:
+        return gather(
             self._targets, (starts[:, None] if self._ahead.ndim else starts) + self._ahead
         )
-        return (inputs, target) if self._is_paired else inputs | {f"{self._label}_target": target}
 
     def converted(self, convert: Callable[[Any], Any]) -> "Windows":
         """Return the same windows over another library's arrays."""
@@ -120,11 +135,7 @@ class Windows:
             n for n, it in schema.features.items() if it.optional and it.dtype != "string"
         ):
             is_there = values[flag] if (flag := schema.presence(name)) else ~np.isnan(values[name])
-            if not (
-                whole := all_of(
-                    is_there.reshape(len(is_there), -1).all(1), self._starts, len(self._steps)
-                )
-            ).all():
+            if not (whole := all_of(is_there, self._starts, len(self._steps))).all():
                 is_whole[name] = whole
         if not is_whole:
             return
@@ -141,17 +152,15 @@ class Windows:
         self._starts = kept
 
 
-def _viewer(reader: SplitReader, schema: Schema, view: View, bare: bool) -> Viewer:
+def window_viewer(schema: Schema, view: View, where: str, bare: bool = True) -> Viewer:
     """The label's past is an input like any other. The time and the series are none by default."""
-    settings = recorded_settings(reader.version)
-    named = (schema.features_named(settings.get(it, "")) for it in ("split_by_time", "series"))
-    others = {schema.key, *(name for each in named for name in each)} if bare else ()
+    others = {schema.key, *(schema.time or ()), *(schema.series or ())} if bare else ()
     names = view.features or [it for it in schema.features if it not in others]
     view = dataclasses.replace(view, features=names, as_supervised=False, one_hot=False)
-    viewer = Viewer(replace(schema, label=None), view, reader.where, bare)
-    for name in (it for it, feature in viewer.schema.features.items() if None in feature.shape):
+    viewer = Viewer(replace(schema, label=None), view, where, bare)
+    if varying := [name for name, it in viewer.schema.features.items() if None in it.shape]:
         raise SchemaError(
-            f"{reader.where}: {quoted(name)} varies in shape, so no window can hold it. "
-            "Choose other features=."
+            f"{where}: {quoted(varying[0])} varies in shape, so no window can hold it. Choose "
+            "other features=."
         )
     return viewer

@@ -192,6 +192,7 @@ class Cut(_Arguments):
     gap: Annotated[int, msgspec.Meta(ge=0)] = 0
     max_step: Annotated[float, msgspec.Meta(ge=1)] = 1.5
     drop_missing: bool = True
+    latest: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

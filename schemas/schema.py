@@ -17,6 +17,8 @@ FOLD = "fold"
 """The feature that `--folds` adds."""
 INPUT_IDS, ATTENTION_MASK = "input_ids", "attention_mask"
 """Those that `--tokenizer` adds."""
+TOOLS = "tools"
+"""The column of what a chat may call."""
 UNKNOWN_WORD = "[UNK]"
 FILE_TYPES = ("image", "audio", "file")
 """The types of columns whose cells name or hold a file."""
@@ -104,6 +106,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         folds: How many folds there are, if the dataset was built with any.
         tokenizer: With `--tokenizer`, its `name`, `digest`, `pad_id` and `max_tokens`, and the
             `feature` that it read.
+        time: With `--split-by-time`, the features that hold the time.
+        series: With `--series`, those that name the series.
         source: With a function, the `Schema` of the examples that it was given.
     """
 
@@ -116,6 +120,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
     transformed: bool = False
     folds: int | msgspec.UnsetType = msgspec.UNSET
     tokenizer: Tokenizer | msgspec.UnsetType = msgspec.UNSET
+    time: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
+    series: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     source: "Schema | msgspec.UnsetType" = msgspec.UNSET
 
     def __post_init__(self) -> None:
@@ -152,6 +158,12 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True):
         """The names of the free texts and the nested values, other than the key."""
         kinds = {n: it for n, it in self.features.items() if isinstance(it, Text | Nested)}
         return [n for n, it in kinds.items() if not (it.shape or it.is_category or n == self.key)]
+
+    @property
+    def main_text(self) -> str | None:
+        """The one named `text` or `messages`, or else the only one."""
+        usual = [it for it in self.texts if it.lower() in ("text", "messages")] or self.texts
+        return usual[0] if len(usual) == 1 else None
 
     @property
     def derived(self) -> list[str]:

@@ -145,6 +145,8 @@ def _is_no_link(name: str, sample: Sample, context: BuildContext) -> bool:
         is_label = context.schema.classes and _spells_label(sample)
         least = 3 if is_bare(name.removeprefix(PERSON)) else 2
         return bool(is_label or sample.values < least or context.recipe.split_by_time)
+    if name.startswith(TEXT) and context.recipe.series:  # It may describe its series.
+        return True
     if name == INPUTS and sample.cells.size:
         # Pairs of such rows cost nothing to keep together, unless that takes them out of train.
         is_costly = context.totals.predefined or sample.rows_a_value > 2.5

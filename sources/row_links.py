@@ -13,8 +13,8 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import is_list, items, with_items
 from recordmill.formats.minhash import signatures
 from recordmill.formats.ranges import Positions
-from recordmill.schemas.features import Time
-from recordmill.schemas.schema import Schema
+from recordmill.schemas.features import Nested, Time
+from recordmill.schemas.schema import TOOLS, Schema
 from recordmill.sources.link_stats import Facts, LinkStats, Sample, count_steps, label_numbers
 from recordmill.sources.links import ID, LONG_TEXT, find_links, path_links
 from recordmill.sources.origin import Origin
@@ -22,6 +22,9 @@ from recordmill.store.links import INPUTS, KINDS
 
 _MOST_COLUMNS = 100
 """Rows of more columns than this are not equal by chance."""
+_FIELDS = r'(?:"(?:[^"\\]|\\.)*"|[^{}"])*'
+_NOT_SAID = rf'\{{{_FIELDS}"(?:role|from)": "(?:system|developer)"{_FIELDS}\}}|"\w+": |\\.'
+"""In JSON: a chat's instructions, which many chats share, and keys and escapes."""
 _TIME = re.compile(r"(?i)(.*_)?(timestamp|datetime|date)|time|day|t")
 
 
@@ -74,7 +77,13 @@ def link_rows(
 
 def text_signatures(columns: Mapping[str, pa.Array], schema: Schema) -> pa.Array | None:
     """Return the MinHash signature of each row's long texts together, unless no row has one."""
-    texts = (columns[name] for name in schema.texts if name != schema.label)
+    texts = (
+        pc.replace_substring_regex(columns[name], _NOT_SAID, " ")
+        if isinstance(schema[name], Nested)
+        else columns[name]
+        for name in schema.texts
+        if name not in (schema.label, TOOLS)
+    )
     masked = ((it, pc.greater_equal(pc.binary_length(it), LONG_TEXT)) for it in texts)
     long = [pc.if_else(mask, it, None).cast(pa.string()) for it, mask in masked if mask.true_count]
     if len(long) > 1:

@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 from collections.abc import Generator
 
-from recordmill.errors import BadInputError, UsageError
+from recordmill.errors import BadInputError, DataError, UsageError
 from recordmill.formats import video
 from recordmill.formats.images.signatures import suffix
 from recordmill.reporting.findings import Finding
@@ -16,6 +16,7 @@ from recordmill.sources.files.table import FileTable, files_in, in_segments
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
+from recordmill.store.recorded import recorded_settings
 from recordmill.text import needs_extra
 
 
@@ -28,6 +29,14 @@ class VideoReader(LabelledReader[Video]):
     def open(self) -> Generator[Finding, None, BuildContext]:
         if not importlib.util.find_spec("av"):
             raise UsageError(needs_extra("Video", "video"))
+        context, clip = self.context, self.source.clip
+        if context.previous and not context.recipe.allow_recipe_change:
+            before = recorded_settings(context.version).get("clip")
+            if before and before != clip and any("#" in key for key in self.corrections.rows):
+                raise DataError(
+                    f"--corrections names clips of {before:g} s, which with another --clip are "
+                    "other footage. Update its keys, and pass --allow-recipe-change."
+                )
         return super().open()
 
     def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:

@@ -174,7 +174,11 @@ class BuildContext(NamedTuple):
         return self.with_derived(self.schema)
 
     def with_derived(self, schema: Schema) -> Schema:
-        """Return a schema with the features that are added as records are written."""
+        """Return a schema with its time, and the features that are added as records are written."""
+        for field, asked in ("time", self.recipe.split_by_time), ("series", self.recipe.series):
+            if asked:
+                names = tuple(filter(None, schema.features_named(asked)))
+                schema = msgspec.structs.replace(schema, **{field: names})
         return with_tokens(schema, self.recipe).with_folds(self.folds)
 
     @property
@@ -229,7 +233,7 @@ class BuildContext(NamedTuple):
     def has_fingerprints(self) -> bool:
         """Whether any examples may be near-duplicates: by their pixels, or else by their text."""
         schema = self.schema.as_read
-        return bool(schema.with_pixels or schema.texts)
+        return bool(schema.with_pixels or (schema.texts and not self.recipe.series))
 
     def shuffles(self, split: str) -> bool:
         """Whether a split is mixed, and not in the order of the source."""

@@ -19,10 +19,11 @@ from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.arrow_blobs import load, stage
+from recordmill.formats.draws import draw_each
 from recordmill.formats.images.fingerprints import (
     image_hash,
 )
-from recordmill.formats.lists import with_columns
+from recordmill.formats.lists import mask_of, values_of, with_columns
 from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.reporting.findings import (
@@ -48,6 +49,7 @@ from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
     digests_of,
+    file_keys,
     read_digests,
     state_of,
 )
@@ -132,7 +134,19 @@ def decode_batches(group: tuple[str, Iterable[FileSlice]], context: BuildContext
         unread = read_digests(files, np.asarray(files["digest"].is_null()))
         files = with_columns(files, digest=pc.coalesce(files["digest"], unread))
         known_by = pa.record_batch({**identities(files), "key_hash": files["key_hash"]})
-        if not (files := files.filter(~(yield from are_erased(known_by, context)))):
+        files = files.filter(~(yield from are_erased(known_by, context)))
+        if (is_cut := mask_of(files["segment"].is_valid())).any():  # It may be cut otherwise now.
+            whole = with_columns(
+                files, segment=pa.array(np.zeros(len(files), np.int64), mask=~is_cut)
+            )
+            known_by = pa.record_batch(
+                {
+                    **identities(with_columns(whole, digest=read_digests(whole, is_cut))),
+                    "key_hash": draw_each(0, "key", values_of(file_keys(files["key"]))) * is_cut,
+                }
+            )
+            files = files.filter(~(yield from are_erased(known_by, context)))
+        if not files:
             return
     scratch = context.scratch if context.dry_run else context.staging.folder
     results = _decoded(name, files, context, scratch)

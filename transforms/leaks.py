@@ -13,11 +13,12 @@ from recordmill.formats.lists import Distinct
 from recordmill.reporting.findings import LEAKS, Finding, Increment
 from recordmill.reporting.rejects import Reject
 from recordmill.reporting.stats import Stats
+from recordmill.schemas.settings import setting_of
 from recordmill.store.builds import BuildContext
 from recordmill.store.layout import DRAWN_SPLITS
 from recordmill.store.links import GROUP, NEAR, SEGMENTS, link_text
 from recordmill.store.parts import stage_rejects
-from recordmill.text import counted, printable
+from recordmill.text import counted, printable, some
 from recordmill.transforms.copies import first_alike
 from recordmill.transforms.index import SORTS_LAST, Index
 from recordmill.transforms.links import links_of
@@ -94,6 +95,7 @@ def check_left_out(found: LeftOut, context: BuildContext) -> None:
         if context.totals.predefined
         else []
     )
+    ways += ["--near-duplicates report only lists those"] if link_text(NEAR) in found.first else []
     raise DataError(
         f"{found.count:,} of the {counted(found.train, 'example')} to train on would leak into "
         f"the scores, such as {printable(found.first)}. That is too many to leave out. "
@@ -122,8 +124,14 @@ def check_ratios(largest: LargestGroup, sizes: Mapping[str, int], context: Build
         found, wanted = sizes.get(split, 0), ratio * total
         is_far = overflows or not wanted / 2 <= found <= wanted * 2
         if is_far and size > wanted > 0 and abs(found - wanted) > _ROUNDING:
+            is_guessed = setting_of(context.recipe.source, "labels") == "auto"
+            of_classes = (
+                f" If {some(context.schema.classes, 3)} are not classes, pass --labels none."
+                if is_guessed and context.schema.classes
+                else ""
+            )
             of_images = (
-                " If different images only look alike, as X-rays do, raise "
+                " If they are only alike, as X-rays or form letters are, raise "
                 "--near-duplicate-threshold, or pass --near-duplicates report with --group-by or "
                 "--split-by-time."
             )
@@ -132,7 +140,8 @@ def check_ratios(largest: LargestGroup, sizes: Mapping[str, int], context: Build
                 f"mostly because they have {link_text(link)}. So {split} would get {found:,} "
                 f"instead of {float(wanted):,.0f}. Add examples that are not linked, or choose the "
                 f"split yourself with --split {split}=PATH.{of_images if link == NEAR else ''} To "
-                "split at random, pass --allow-leaks."
+                f"make no {split}, pass --{split}-ratio 0.{of_classes} To split at random, pass "
+                "--allow-leaks."
             )
 
 

@@ -30,6 +30,7 @@ _MICROSECONDS = {
     "minute": 60 * 10**6,
     "second": 10**6,
 }
+_OF = re.compile(r"(?i)[\W_]of[\W_](the[\W_])?(month|day|hour)$")
 _MOST = {"year": 9999, "month": 12, "day": 31, "hour": 24, "minute": 59, "second": 60}
 _CLOCK = (
     r"(?i)^\s*(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:\.\d+)?))?"
@@ -138,7 +139,9 @@ def _parts_in(
         hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
         return {"hour": hour, "minute": minute, "second": second}, np.asarray(clock.is_valid())
     named = (
-        part for part, names in _PARTS.items() if re.fullmatch(rf"(?i)(.*[\W_])?({names})", name)
+        part
+        for part, names in _PARTS.items()
+        if re.fullmatch(rf"(?i)(.*[\W_])?({names})", _OF.sub("", name))
     )
     part = feature.unit if isinstance(feature, Time) else next(named, None)
     if not (part and codec_for(feature).is_numeric):

@@ -1,7 +1,9 @@
 """A DICOM file's tags, and the values of one of its frames."""
 
 import contextlib
+import io
 import logging
+import struct
 import warnings
 from collections.abc import Iterator
 from typing import IO, Any
@@ -15,6 +17,7 @@ from recordmill.text import needs_extra, shortened
 
 MAX_FRAMES = 10_000
 IN_8_BITS = "To store all files in 8 bits, pass --dicom-window CENTER,WIDTH or --dicom-window auto"
+_ELEMENT_HEADER = 12
 _TWELVE_BITS = "1.2.840.10008.1.2.4.51"
 
 
@@ -52,6 +55,7 @@ def read_frame(file: IO[bytes], frame: int | None, steps: Preprocessing) -> tupl
     """Return a frame in the dtype of `steps`. Without a `frame`, also tell if there are more."""
     tags, index = read_tags(file, with_pixels=frame is None), frame or 0
     with explaining():
+        from pydicom.encaps import get_frame
         from pydicom.pixels import apply_color_lut, pixel_array
 
         if tags.Rows * tags.Columns > steps.max_pixels:
@@ -61,10 +65,16 @@ def read_frame(file: IO[bytes], frame: int | None, steps: Preprocessing) -> tupl
             )
         kind, has_more = kind_of(tags), count_frames(tags) > 1 and frame is None
         _check_fits(kind, steps)
+        if check := _CHECKS.get(decoder := _decoder_for(tags)):
+            file.seek(_ELEMENT_HEADER, io.SEEK_CUR)  # It was read up to its pixels, if not whole.
+            check(
+                get_frame(tags.get("PixelData", file), index, number_of_frames=count_frames(tags)),
+                tags,
+            )
+        source = tags if frame is None else file  # Given the file, pydicom reads no other frame.
         if frame is not None and tags.file_meta.TransferSyntaxUID.is_deflated:
-            tags, frame = read_tags(file, with_pixels=True), None
-        source = tags if frame is None else file  # From the file, it reads no other frame.
-        values = pixel_array(source, index=index, decoding_plugin=_decoder_for(tags))
+            source = read_tags(file, with_pixels=True)
+        values = pixel_array(source, index=index, decoding_plugin=decoder)
         if kind != "color":
             return _gray(values, tags, index, steps)[..., None], has_more
         bits = tags.BitsStored
@@ -93,6 +103,31 @@ def _decoder_for(tags: Any) -> str:
         "JPEG": "pillow",
     }
     return next((name for part, name in decoders.items() if part in syntax.name), "")
+
+
+def _check_lossless_jpeg(data: bytes, tags: Any) -> None:
+    """GDCM ends the process if a frame's header is wrong."""
+    at, segments = 2, dict[int, bytes]()
+    while 0xDA not in segments:
+        mark, kind, size = struct.unpack_from(">BBH", data, at)
+        if mark != 0xFF or kind not in (0xC3, 0xC4, 0xDA, 0xDD, 0xFE, *range(0xE0, 0xF0)):
+            raise ValueError("its lossless JPEG has a wrong marker")
+        segments[kind], at = data[at + 4 : at + 2 + size], at + 2 + size
+    bits, *shape = struct.unpack_from(">BHHB", segments.get(0xC3, b""))
+    is_right = shape == [tags.Rows, tags.Columns, tags.SamplesPerPixel] and 0xC4 in segments
+    if not (is_right and data[:2] == b"\xff\xd8" and 2 <= bits <= tags.BitsAllocated):
+        raise ValueError("its lossless JPEG does not match its tags")
+
+
+def _check_jpeg_2000(data: bytes, tags: Any) -> None:
+    """OpenJPEG takes as much memory as a frame's header says."""
+    at = data.index(b"\xff\x4f\xff\x51") + 8
+    right, bottom, left, top, *_, channels = struct.unpack_from(">8IH", data, at)
+    if (bottom - top, right - left, channels) != (tags.Rows, tags.Columns, tags.SamplesPerPixel):
+        raise ValueError("its JPEG 2000 does not match its tags")
+
+
+_CHECKS = {"gdcm": _check_lossless_jpeg, "pylibjpeg": _check_jpeg_2000}
 
 
 def _gray(stored: Pixels, tags: Any, frame: int, steps: Preprocessing) -> Pixels:

@@ -35,7 +35,7 @@ class TorchWindows(TorchDataset):
         return WholeBatch([batch]) if isinstance(indices, WholeBatch) else list(as_rows(batch))
 
     def predict(self, *_: Any, **__: Any) -> NoReturn:
-        raise UsageError("predict pairs outputs with rows, not windows. Loop over loader(32).")
+        raise UsageError("For windows, use the split's own predict(model, window=...).")
 
     def _paddings(self, item: Any) -> Any:
         return map_leaves(lambda _: None, item)

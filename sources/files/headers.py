@@ -2,12 +2,16 @@
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Mapping
 from typing import Any
+
+import msgspec
 
 from recordmill.errors import BadInputError
 from recordmill.features.files import FileCodec
 from recordmill.features.kinds import file_codec
+from recordmill.formats.images.signatures import PHOTO_SUFFIXES, suffix
 from recordmill.formats.lists import Mask
 from recordmill.reporting import crashes
 from recordmill.reporting.findings import CountedWarning, Finding, Question
@@ -16,7 +20,7 @@ from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.decoding import open_input, read_input
 from recordmill.sources.files.table import FileTable, files_by_feature
-from recordmill.sources.images.questions import choose_depth, with_questions
+from recordmill.sources.images.questions import choose_depth, choose_for_dicom, with_questions
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
@@ -26,8 +30,11 @@ class Headers(Stats):
     """By feature, each header that was found and the first file that has it."""
 
     found: dict[str, dict[Any, SourceFile]] = {}
+    photos: Counter[str] = msgspec.field(default_factory=Counter)
+    """By feature, how many more of its files are named as photos than not."""
 
     def update(self, other: "Headers") -> None:
+        self.photos.update(other.photos)
         for name, headers in other.found.items():
             for header, file in headers.items():
                 self.add(name, header, file)
@@ -46,6 +53,9 @@ def read_headers(files: FileTable, is_decoded: Mask, context: BuildContext) -> I
         if not (codec := file_codec(feature)).needs_headers:
             continue
         own = list(zip(is_decoded, by_feature[number], strict=True))
+        headers.photos[name] = sum(
+            1 if suffix(it.key) in PHOTO_SUFFIXES else -1 for _, it in own if it
+        )
         if reused := next((file for is_old, file in own if is_old and file), None):
             before = list(context.version.schema.as_read.files.values())[number]
             headers.add(name, file_codec(before).header(), reused)
@@ -69,8 +79,14 @@ def settle_files(
         found = headers.found.get(name, {})
         feature = file_codec(draft).with_headers({it: file.key for it, file in found.items()})
         if isinstance(feature, Image):
-            feature = yield from choose_depth(
-                name, feature, found, before.get(name), context.recipe
+            kinds = {it.dicom for it in found}
+            if headers.photos[name] < 0 and "deep" in kinds and not feature.steps.dicom_window:
+                kinds.discard("")  # A few previews beside scans.
+            gray = yield from choose_for_dicom(
+                name, feature, kinds, before.get(name), context.recipe
+            )
+            feature = gray or (
+                yield from choose_depth(name, feature, found, before.get(name), context.recipe)
             )
             asked = with_questions(_remarks(found, feature), context.recipe.source)
             yield from (it for it in asked if isinstance(it, Question))

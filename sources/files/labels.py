@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from recordmill.features.document import DocumentCodec
+from recordmill.formats import video
 from recordmill.formats.audio import AUDIO_SUFFIXES
 from recordmill.formats.images.signatures import IMAGE_SUFFIXES, suffix
 from recordmill.formats.lists import Distinct, with_columns
@@ -32,6 +34,7 @@ ELIDED = "\u2026"
 _DIGIT = re.compile(r"\d")
 _PREFIX = re.compile(r"(.*?[^ ._-])[ ._-]+\(?\d+\)?|(\D*[^\W\d_])\(?\d+\)?")
 _COPY = re.compile(r"(?<=\d)( ?\(\d+\)|( -)? copy( \(?\d+\)?)?)$", re.IGNORECASE)
+_SUFFIXES = IMAGE_SUFFIXES | AUDIO_SUFFIXES | video.SUFFIXES | DocumentCodec.suffixes
 _PLACEHOLDER = re.compile(
     r"test(ing)?([-_ ]?images)?|unknown|unlabell?ed|im(age|g)s?", re.IGNORECASE
 )
@@ -187,5 +190,5 @@ def _why_unlabelled(source: LabelledFiles) -> str:
 
 
 def _stem(name: str) -> str:
-    is_known = suffix(name) in IMAGE_SUFFIXES or suffix(name) in AUDIO_SUFFIXES
+    is_known = suffix(name) in _SUFFIXES
     return name.rpartition(".")[0] if is_known else name

@@ -17,7 +17,7 @@ from recordmill.reporting.findings import Code, CountedWarning, Finding, Origina
 from recordmill.reporting.stats import Merged, Stats
 from recordmill.schemas.schema import Schema
 from recordmill.sources.base import S, SourceReader
-from recordmill.sources.corrections import Parse
+from recordmill.sources.corrections import Parse, plain_key
 from recordmill.sources.files.decoding import FileExample, examples_in, plain_columns
 from recordmill.sources.files.headers import Headers, read_headers, settle_files
 from recordmill.sources.files.table import (
@@ -62,9 +62,18 @@ class FileReader(SourceReader[S]):
         if not self.corrections:
             return files
         keys, labels = values_of(files["key"]), decode_labels(files["label"])
-        if self.corrections.rows:
+        if rows := self.corrections.rows:
+            is_later = np.full(len(keys), False)
+            for row in np.flatnonzero(
+                files["segment"].is_valid()
+            ).tolist():  # A file names them all.
+                whole = keys[row].rpartition("#")[0]
+                if plain_key(whole) in rows and plain_key(keys[row]) not in rows:
+                    keys[row], is_later[row] = whole, files["segment"][row].as_py() > 0
             sizes = values_of(files["size"])
-            digests = read_digests(files, np.array(self.corrections.may_concern(keys, sizes), bool))
+            digests = read_digests(
+                files, np.array(self.corrections.may_concern(keys, sizes), bool) & ~is_later
+            )
             found = zip(keys, values_of(digests), sizes, map(label_cell, labels), strict=True)
             yield from self.corrections.follow(Corrected(*each) for each in found if each[1])
         labels, stays = yield from self.corrections.apply(keys, labels, parse, self.context.scratch)

@@ -121,6 +121,11 @@ def in_segments(files: FileTable, counts: Sequence[int | None]) -> FileTable:
     )
 
 
+def file_keys(keys: pa.Array) -> pa.Array:
+    """Return the keys of the files that some segments are of."""
+    return pc.replace_substring_regex(keys, r"#\d+$", "")
+
+
 def held_out(files: FileTable) -> Mask:
     """Return which files have a split other than train."""
     return mask_of(pc.not_equal(files["split"], "train"))

@@ -137,7 +137,7 @@ def _feature(keyword: str) -> Feature:
     kind, shape = dictionary_VR(keyword)[:2], () if dictionary_VM(keyword) == "1" else (None,)
     if kind in ("SQ", "UN", "AT") or kind.startswith("O"):
         raise UsageError(f"--columns: {keyword} holds other tags or bytes, which are not stored.")
-    if kind in ("DS", "FL", "FD"):
+    if kind in ("DS", "FL", "FD", "AS"):
         return Number(dtype="float32", shape=shape)
     if kind in ("IS", "US", "SS", "UL", "SL"):
         return Number(dtype="int64", shape=shape)
@@ -156,9 +156,15 @@ def _value(found: Any, feature: Feature) -> Any:
     read: Any = (
         days
         if isinstance(feature, Time)
-        else {"string": str, "int64": int}.get(feature.dtype, float)
+        else {"string": str, "int64": int}.get(feature.dtype, _number)
     )
     with contextlib.suppress(ValueError, TypeError):
         if values := [read(it) for it in items if it not in (None, "")]:
             return values if feature.shape else values[0]
     return None
+
+
+def _number(value: Any) -> float:
+    """An age, such as `075Y` or `018M`, becomes years."""
+    in_a_year = {"Y": 1, "M": 12, "W": 365.25 / 7, "D": 365.25}.get(str(value)[-1:])
+    return float(str(value)[:-1]) / in_a_year if in_a_year else float(value)

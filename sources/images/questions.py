@@ -52,21 +52,32 @@ def with_questions(results: Iterable[T], source: SourceSettings) -> Iterator[T |
         yield result
 
 
+def choose_for_dicom(
+    name: str, image: Image, kinds: set[str], before: Feature | None, recipe: Recipe
+) -> Generator[Finding, None, Image | None]:
+    """Return the feature for gray DICOM, if it is that. `kinds` are as in `Header.dicom`."""
+    source: Any = recipe.source
+    is_gray = bool(kinds) and kinds <= {"gray", "deep"}
+    if source.channels not in (None, 1):
+        return None
+    if image.steps.dicom_window:
+        return Image.made_by(image.steps.for_gray_dicom()) if is_gray else None
+    if source.depth or recipe.feature_names or image.encoding not in ("auto", "raw"):
+        return None
+    if not (
+        is_gray or ("deep" in kinds and "" not in kinds) or (before and before.dtype == "float32")
+    ):
+        return None
+    text = "has DICOM's rescaled values, as float32 (--dicom-window gives 8 bits)."
+    yield Guess({}, f"{quoted(name)} {text}")
+    return Image.made_by(image.steps.for_gray_dicom())
+
+
 def choose_depth(
     name: str, image: Image, headers: Collection[Header], before: Feature | None, recipe: Recipe
 ) -> Generator[Finding, None, Image]:
-    """Return the feature with the bits that all of its files have. A dataset keeps its depth."""
+    """Return the feature at 16 bits if all of its files have them. A dataset keeps its depth."""
     source: Any = recipe.source
-    kinds, window = {it.dicom for it in headers}, image.steps.dicom_window
-    is_gray = bool(kinds) and kinds <= {"gray", "deep"}
-    had_values = before and before.dtype == "float32"
-    has_values = had_values or is_gray or ("deep" in kinds and "" not in kinds)
-    is_open = not (source.depth or recipe.feature_names) and image.encoding in ("auto", "raw")
-    if source.channels in (None, 1) and (is_gray if window else has_values and is_open):
-        if not window:
-            text = "has DICOM's rescaled values, as float32 (--dicom-window gives 8 bits)."
-            yield Guess({}, f"{quoted(name)} {text}")
-        return Image.made_by(image.steps.for_gray_dicom())
     if source.depth or recipe.feature_names or image.encoding in ("jpeg", "original"):
         return image
     is_deep = {it.is_deep for it in headers} == {True}

@@ -1,13 +1,15 @@
 """Image files as a source."""
 
+import dataclasses
 from collections.abc import Generator
 from typing import cast
 
 import pyarrow as pa
 
+from recordmill.errors import UsageError
 from recordmill.features.contents import Columns
-from recordmill.formats.images.signatures import is_image
-from recordmill.reporting.findings import Finding
+from recordmill.formats.images.signatures import head_of, is_image
+from recordmill.reporting.findings import Finding, Guess
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.features import Feature, Number
 from recordmill.schemas.images import Images
@@ -53,10 +55,26 @@ class ImageReader(LabelledReader[Images]):
     def look_for_labels(self, selection: Selection) -> Generator[Finding, None, Images]:
         output = str(self.context.recipe.output)
         source = yield from look_for_annotations(self.source, selection, output)
-        return source if source.is_annotated else (yield from super().look_for_labels(selection))
+        if source.is_annotated:
+            return source
+        source = yield from super().look_for_labels(selection)
+        is_open = source.labels == "auto" and not (source.label_pattern or source.classes)
+        if (
+            is_open
+            and not self.context.previous_classes
+            and head_of(f"{selection.folder}/DICOMDIR")
+        ):
+            yield Guess({"labels": "none"}, "Beside a DICOMDIR, folders are patients, not classes.")
+            return dataclasses.replace(source, labels="none")
+        return source
 
     def plan(self, stats: Merged) -> Generator[Finding, None, SourcePlan]:
         plan = yield from super().plan(stats)
+        name = self.context.recipe.group_by
+        if name and not plan.details.tables.group_column and self.source.is_tag(name):
+            raise UsageError(
+                f"--group-by takes no DICOM tag such as {name}. Patients stay together without it."
+            )
         return plan._replace(schema=dicom.with_tags(plan.schema, self.source))
 
     def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:

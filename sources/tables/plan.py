@@ -30,6 +30,7 @@ from recordmill.sources.tables.stats import TableStats
 from recordmill.sources.tables.words import MISSING
 from recordmill.store.layout import IDENTITY
 from recordmill.store.recorded import held_table, previous_classes
+from recordmill.store.versions import open_version
 from recordmill.text import find_column, printable, quoted
 
 _EMPTY = "Columns without any value"
@@ -149,11 +150,18 @@ def plan_columns(
     types = {name: type_ for name, type_ in types.items() if name in open_}
     as_text = {name for name in needed if name and types.get(name) == "text"}
     kept = yield from kept_types(types, chosen | as_text, inference, retype)
-    nested = {it: "json" for it in open_ - {*needed, *asked.defaults} if inference.is_nested(it)}
-    for name in (it for it in needed if it and asked.types.get(it) == "json"):
-        raise UsageError(
-            f"{quoted(name)} is the label, the key or the group, so it cannot be json."
-        )
+    before = open_version(previous).schema.as_read.columns.values() if previous else ()
+    were_json = {it.name for it in before if it.type == "json"}
+    candidates = sorted(open_ - {*needed, *asked.defaults})
+    nested = {it: "json" for it in candidates if it in were_json or inference.is_nested(it)}
+    for name in nested:
+        if name not in kept and any(it.startswith(f"{name}.") for it in selection.stored):
+            yield Question(
+                f"{quoted(name)} holds lists in some rows, and objects in others. To keep each "
+                f"whole, pass {type_flag(name, 'json')}."
+            )
+    if any(asked.types.get(it) == "json" for it in needed if it):
+        raise UsageError("--type: the label, the key and the group cannot be json.")
     asked = asked._replace(types={**nested, **kept, **fixed, **asked.types})
     stored: dict[str, Column] = {}
     untyped = set()

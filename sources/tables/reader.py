@@ -147,7 +147,7 @@ class TableReader(RowReader[Table]):
         return check_pooled({key: it.split for key, it in stats.files.items()}, self.context.recipe)
 
     def convert(self, block: ParsedBlock) -> Iterator[ExampleBatch | Stats | Finding]:
-        context, is_series = self.context, bool(self.context.recipe.series)
+        context, is_series = self.context, bool(self.context.recipe.split_by_time)
         return convert_block(
             block, context.plan.details, self.corrections, context.scratch, is_series
         )

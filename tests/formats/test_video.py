@@ -97,6 +97,11 @@ def test_a_playlist_opens_no_other_file(tmp_path):
             read(text.encode())
 
 
+def test_files_that_were_joined_are_not_read_as_one_of_them():
+    with pytest.raises(BadInputError, match="its time starts again"):
+        read(2 * movie(noise(40, 64, 64, 3), "mpeg"))
+
+
 def test_limits():
     data = movie(counting(2), "matroska", times=[0, 100_000])
     with pytest.raises(BadInputError, match="10,000 frames, over the limit of 4,096; pass --clip"):

@@ -94,11 +94,54 @@ def test_the_labels_past_is_scaled_by_train_and_the_target_is_not(shops):
     np.testing.assert_allclose(inputs.ravel(), (targets - 1 - train.mean()) / train.std(), 1e-5)
 
 
+def test_predictions_come_with_their_series_and_times(shops):
+    def next_two(inputs):
+        return inputs[:, -1] + [1, 2]
+
+    options = {"window": 3, "horizon": 2, "dense": True, "batch_size": 4}
+    found = {n: it.tolist() for n, it in shops["val"].predict(next_two, **options).items()}
+    assert (found["shop"], found["t"]) == ([1, 1, 1, 2, 2, 2], [15, 16, 17] * 2)
+    assert found["prediction"] == found["y"]
+    future = shops["val"].predict(next_two, latest=True, **options | {"window": 9})
+    expected = {"shop": [1, 2], "t": [19, 19], "prediction": [[1020, 1021], [2020, 2021]]}
+    assert {name: it.tolist() for name, it in future.items()} == expected
+
+
+def test_new_rows_are_prepared_as_a_window_was(tmp_path):
+    rows = [{"shop": 1, "t": t, "y": t / 2, "kind": "ab"[t % 2]} for t in range(20)]
+    data = build(tmp_path, [it.values() for it in rows], "shop,t,y,kind")
+    options = {"window": 3, "dense": True, "normalize": "train"}
+    np.testing.assert_array_equal(
+        data.preprocess(rows[:3], **options), data["train"].to_numpy(**options)[0]
+    )
+    assert recordmill.Preprocessor(data, **options).dense_columns == ["y", "kind=a", "kind=b"]
+    with pytest.raises(recordmill.UsageError, match="Pass the window="):
+        data.preprocess(rows[:3], dense=True)
+    with pytest.raises(recordmill.DataError, match="found 2 rows, expected a window of 3"):
+        data.preprocess(rows[:2], **options)
+
+
+def test_a_text_that_describes_a_series_is_no_leak(tmp_path):
+    about = [" ".join(f"word{shop}x{n}" for n in range(30)) for shop in range(9)]
+    rows = [
+        (shop, t, t, about[shop], f"{about[shop]} day{t}") for shop in range(9) for t in range(5)
+    ]
+    data = build(tmp_path, rows, "shop,t,y,about,note")
+    assert (len(data["train"]), len(data["val"])) == (36, 9)
+
+
+def test_a_lone_series_may_lack_many_labels(tmp_path):
+    data = build(
+        tmp_path, [(1, t, t if t % 4 else "") for t in range(80)], series=None, val_ratio=0
+    )
+    assert windows(data["train"], window=2) == [[t, t + 1, t + 2] for t in range(1, 80, 4)]
+
+
 def test_no_window_spans_a_gap_of_its_own_series_or_a_missing_target(tmp_path):
     rows = [*sales([0, 1, 2, 4, 5, 6], [1]), *sales([0, 10, 20, 30], [2]), *sales([0, 1], [3])]
     rows += [(4, t, "" if t > 2 else 4000 + t) for t in range(30)] + [(4, 30, 4030)]
     data = build(tmp_path, rows, val_ratio=0)
-    with pytest.warns(UserWarning, match="left out 1 series without 3 rows in a row: 3"):
+    with pytest.warns(UserWarning, match="left out 1 series without 3 consecutive rows: 3"):
         found = windows(data["train"], window=2)
     assert [it[0] for it in found] == [1000, 1004, 2000, 2010, 4000]
     with pytest.warns(UserWarning, match="left out 1 series"):
@@ -114,6 +157,7 @@ def test_missing_inputs_are_filled_only_on_request(tmp_path):
     with pytest.raises(recordmill.SchemaError, match=r"would leave out 18 of 18 .*'often' in 18"):
         train.to_numpy(**options)
     filled, _ = train.to_numpy(features=["rare"], drop_missing=False, **options)
+    assert not len(train.where("t < 0").to_numpy(**options)[0])
     assert filled.ravel().tolist() == [2] * 36
 
 
@@ -126,7 +170,7 @@ def test_without_a_label_a_window_has_only_its_own_splits_rows(tmp_path):
     ("header", "cells"),
     [
         ("year,month,day,hour", "2024,2,{day},{hour}"),
-        ("Hr,Date", "{hour},{day}/02/2024"),
+        ("Hour Of Day,Date", "{hour},{day}/02/2024"),
         ("date,time", "2024-02-{day},{hour}.00.00"),
         ("date,time", "2024-02-{day},{clock}"),
     ],

@@ -166,13 +166,14 @@ def test_columns_names_tags_beside_those_of_a_label_file(tmp_path):
         "PixelSpacing": [0.5, 2],
         "StudyDate": "19700103",
         "InstanceNumber": 7,
+        "PatientAge": "018M",
     }
     files = (
         patients([0], **tags) | patients([4]) | {"l.csv": "file,label,site\n0.dcm,a,x\n4.dcm,b,y"}
     )
     data = build(tmp_path, files, labels=tmp_path / "in/l.csv", columns=["site", *tags])
     found = by_key(data)
-    expected = tags | {"StudyDate": 2, "site": "x"}
+    expected = tags | {"StudyDate": 2, "PatientAge": 1.5, "site": "x"}
     np.testing.assert_equal({name: found["0.dcm"][name] for name in expected}, expected)
     assert not found["4.dcm"]["Modality_present"]
     alone = build(tmp_path / "alone", patients([0], **tags), columns=["Modality"])
@@ -229,3 +230,28 @@ def test_real_files(real_data, tmp_path):
     for name in "RLE", "big_endian", "jpeg_2k_lossless", "jpeg_ls_lossless":
         np.testing.assert_array_equal(found[f"emri_small_{name}.dcm#7"], found["emri_small.dcm#7"])
     assert {key.rpartition("/")[2] for key in rejects(data)} == {"US1_J2KI", "RG3_JPLY"}
+
+
+def test_the_folders_of_a_dicomdir_are_no_classes(real_data, tmp_path):
+    data = recordmill.build(recordmill.Images(real_data / "dicom/dicomdir"), tmp_path)
+    assert (data.classes, {key[:8] for key in data["val"]["key"]}) == ([], {"77654033"})
+
+
+@pytest.mark.parametrize("name", ["0.png", "z.png"])
+def test_a_preview_among_scans_is_the_one_that_is_rejected(tmp_path, name):
+    data = build(tmp_path, patients(range(20)) | {name: encoded(picture(), "PNG")})
+    assert (data.schema["image"].dtype, list(rejects(data))) == ("float32", [name])
+    recordmill.export(data, tmp_path / "files", to="images", originals=True)
+    assert len(list(tmp_path.rglob("*.tif"))) == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "mark", "offset"), [("JPLL", b"\xff\xc3\0\x0b", 4), ("J2KR", b"\xff\x4f\xff\x51", 9)]
+)
+def test_a_wrong_header_of_a_frame_does_not_end_the_process(
+    real_data, tmp_path, name, mark, offset
+):
+    whole = (real_data / f"dicom/wg04/{name}/CT1_{name}").read_bytes()
+    at = whole.index(mark) + offset
+    data = build(tmp_path, patients(range(3)) | {"bad": whole[:at] + b"\x45" + whole[at + 1 :]})
+    assert "does not match its tags" in rejects(data)["bad"]

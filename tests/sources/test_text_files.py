@@ -113,6 +113,35 @@ def test_a_shared_prompt_and_short_texts_make_no_group(tmp_path):
     }
 
 
+def test_many_near_copies_are_no_boilerplate(tmp_path):
+    rows = [{"text": f"{essay(n % 20)} v{n}", "of": n % 20} for n in range(500)]
+    data = table(tmp_path, rows)
+    assert (len(data["val"]), len(set(data["val"]["of"]))) == (100, 4)
+
+
+def test_chats_are_compared_by_what_is_said_in_them(tmp_path):
+    def chat(text):
+        system = {"content": essay("system {}", 300) + ' {"a"} \\', "role": "system"}
+        return {"messages": [system, {"role": "user", "content": text}], "tools": [[essay(-1)]]}
+
+    marked = essay(1, 30).replace(" ", "\n", 9).replace(" ", "\xa0", 9).replace(" ", "\u3002")
+    rows = [chat(essay(n, 30)) for n in range(1, 10)] + [chat(marked)]
+    assert pairs_in(table(tmp_path, rows)) == {frozenset(("t.jsonl:1", "t.jsonl:10"))}
+
+
+def test_drop_keeps_rows_that_share_only_a_passage(tmp_path):
+    rows = [{"context": essay(0), "question": it} for it in ("Who?", "Why?")]
+    assert len(table(tmp_path, rows, IN_ORDER | {"near_duplicates": "drop"})["train"]) == 2
+
+
+def test_the_layout_of_the_imdb_reviews(tmp_path):
+    folders = "train/pos", "train/neg", "train/unsup", "test/pos", "test/neg"
+    files = {f"{it}/{n}_7.txt": f"{it} {n}" for it in folders for n in range(5)}
+    files |= {it: it for it in ("imdbEr.txt", "imdb.vocab", "README", "test/urls_pos.txt")}
+    data = texts(tmp_path, files)
+    assert (data.classes, list(map(len, data.values()))) == (["neg", "pos"], [8, 2, 10])
+
+
 def test_the_near_duplicates_among_real_articles(real_data, tmp_path):
     data = recordmill.build(recordmill.Texts(real_data / "text/bbc"), tmp_path)
     grams, having = {}, {}
@@ -169,6 +198,13 @@ def test_an_object_is_columns_unless_it_is_to_be_json(tmp_path):
     rows = [{"meta": {"a": 1}}, {"meta": {"b": {"c": None}, "a": 2}}]
     assert list(table(tmp_path, rows, IN_ORDER)["train"]["meta.a"]) == [1, 2]
     assert list(table(tmp_path / "whole", rows, IN_ORDER, type={"meta": "json"})["train"]) == rows
+
+
+def test_a_column_stays_json_and_is_never_split_in_two(tmp_path):
+    table(tmp_path, [{"v": [1]}, {"v": [[2]]}], IN_ORDER)
+    assert list(table(tmp_path, [{"v": [1]}], IN_ORDER)["train"]) == [{"v": [1]}]
+    with pytest.raises(recordmill.DataError, match=r"objects in others.*--type v=json"):
+        table(tmp_path / "2", [{"v": [{"a": 1}]}, {"v": {"a": 1}}])
 
 
 def test_nested_values_in_parquet_and_in_csv(tmp_path):

@@ -111,6 +111,46 @@ def test_clips_of_a_file_stay_together_and_are_no_copies(tmp_path):
     assert (again, later.summary.processed) == (found, 0)
 
 
+def keys_in(data):
+    return sorted(key for split in data.values() for key in split["key"])
+
+
+@pytest.fixture
+def three_files(tmp_path):
+    write(tmp_path / "in", {f"{'aab'[n]}/{n}.mp4": movie(scene(n, 20)) for n in range(3)})
+    return tmp_path
+
+
+@pytest.mark.parametrize(("first", "key"), [(None, "a/0.mp4"), (1, "a/0.mp4"), (1, "a/0.mp4#2")])
+def test_an_erased_file_stays_out_however_it_is_cut_or_named(three_files, first, key):
+    settings = {"val_ratio": 0, "allow_schema_change": True}
+    build(three_files, settings, clip=first, frames=1)
+    recordmill.erase(three_files / "out", f"key = '{key}'", yes=True)
+    assert not any("0.mp4" in it for it in keys_in(recordmill.open(three_files / "out")))
+    (three_files / "in/a/0.mp4").rename(three_files / "in/a/new.mp4")
+    later = build(three_files, settings, clip=0.5, frames=1)
+    assert {it.partition("#")[0] for it in keys_in(later)} == {"a/1.mp4", "b/2.mp4"}
+
+
+def test_a_correction_names_a_clip_or_all_of_a_files(three_files):
+    write(three_files, {"c.csv": "key,label,exclude\na/0.mp4,,true\na/1.mp4#2,b,\n"})
+    settings = {"val_ratio": 0, "corrections": three_files / "c.csv"}
+    for _ in range(2):
+        data = build(three_files, settings | {"rebuild": True}, clip=1, frames=1)
+        assert sorted(data["train"].where("label = 'a'")["key"]) == ["a/1.mp4#1"]
+    assert recordmill.history(three_files / "out", "a/1.mp4").versions[0].split == "train"
+    with pytest.raises(recordmill.DataError, match="names clips of 1 s"):
+        build(three_files, settings, clip=0.5, frames=1)
+
+
+def test_labels_come_from_names_too(tmp_path):
+    write(
+        tmp_path / "in",
+        {f"{it}_{n}.mp4": movie(scene(n + len(it))) for it in ("run", "swimming") for n in (1, 2)},
+    )
+    assert build(tmp_path, frames=1).classes == ["run", "swimming"]
+
+
 def test_a_copy_in_another_size_and_codec_stays_in_its_split(tmp_path):
     files = {f"a{n}.mp4": movie(scene(n)) for n in range(10)}
     files |= {f"b{n}.avi": movie(scene(n, size=(96, 72)), "avi", "mpeg4") for n in range(10)}

@@ -73,9 +73,12 @@ def image_keys(index: Index) -> pa.Array:
 
 def stage_images(index: Index, context: BuildContext) -> Iterator[ImageSlice]:
     """Stage those of a bucket's examples that have an image."""
-    if not (
-        has_image := np.asarray(index.column("fingerprint").is_valid()) & ~index["rejected"]
-    ).any():
+    if (
+        not context.has_fingerprints
+        or not (
+            has_image := np.asarray(index.column("fingerprint").is_valid()) & ~index["rejected"]
+        ).any()
+    ):
         return
     splits = (
         np.where(index["dropped"], -1, index["split"]) if "split" in index else index["predefined"]

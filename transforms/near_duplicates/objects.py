@@ -38,7 +38,7 @@ def with_annotations(
         others = ["annotations"] if is_exact else []
         others += ["id"] if len(schema.files) > 1 else []
     else:
-        compared = list(schema.images)[:1] or schema.texts
+        compared = list(schema.images)[:1] or [schema.main_text or ""]
         names, others = schema.features.keys() - {schema.key, *compared}, []
     said = [(name, columns[name]) for name in names - {boxes} if name in columns]
     said += [(name, index[name]) for name in others]
