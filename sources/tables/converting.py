@@ -121,7 +121,7 @@ class BlockRows:
         for row, text in enumerate(self.cells(name).to_pylist()):
             try:
                 values.append(text and msgspec.json.decode(text))
-            except (ValueError, RecursionError):
+            except (msgspec.DecodeError, RecursionError):
                 values.append(None)
                 faults[row] = f"{name}: found {quoted(text)}, expected JSON"
         return Converted(json_column(values), faults)

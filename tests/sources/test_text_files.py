@@ -81,14 +81,17 @@ def test_an_encoding_can_be_named_and_a_label_file_is_no_example(tmp_path):
 
 
 def test_near_duplicates_stay_together_also_when_one_comes_later(tmp_path):
-    first = texts(tmp_path, {f"a{n}.txt": essay(n) for n in range(30)})
-    later = texts(tmp_path, {f"b{n}.txt": edited(essay(n)) for n in range(30)})
+    first = texts(tmp_path, {f"a{n}.txt": essay(n) for n in range(30)}, labels="none")
+    later = texts(tmp_path, {f"b{n}.txt": edited(essay(n)) for n in range(30)}, labels="none")
     assert sorted(it[1:] for it in later["val"]["key"]) == sorted(
         2 * [it[1:] for it in first["val"]["key"]]
     )
     assert pairs_in(later) == {frozenset((f"a{n}.txt", f"b{n}.txt")) for n in range(30)}
     dropped = texts(
-        tmp_path, {}, {"near_duplicates": "drop", "resplit": True, "allow_shrink": True}
+        tmp_path,
+        {},
+        {"near_duplicates": "drop", "resplit": True, "allow_shrink": True},
+        labels="none",
     )
     assert sum(map(len, dropped.values())) == 30
 
