@@ -40,9 +40,8 @@ _FOR_ARRAYS = _FOR_TABLES | {"min_size": _HIDDEN}
 _WITHOUT_PHOTOS = _FOR_ARRAYS | {"embed": _HIDDEN}
 _FOR_VIDEO = {
     "near_duplicates": Parameter(
-        choices=("group", "report", "off"),
         help="What to do with videos that look the same: group keeps them in one split (the "
-        "default), and report only lists them.",
+        "default), and report only lists them. drop is not for video.",
     )
 }
 _FOR_SOUND = dict.fromkeys(("near_duplicates", "near_duplicate_threshold"), _HIDDEN)
