@@ -142,7 +142,8 @@ def test_real_chats_have_the_tokens_that_transformers_gives_them(real_data):
     data = recordmill.build(
         recordmill.Table(real_data / "text/chats/Text-GSM8K"), "out", tokenizer=name
     )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    # AutoTokenizer would replace the file's own rule for digits.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     for example in data["val"]:
         expected = tokenizer.apply_chat_template(example["messages"], return_dict=True)
         assert example["input_ids"].tolist() == expected["input_ids"]
