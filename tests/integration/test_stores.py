@@ -276,8 +276,8 @@ def test_photos_are_fetched_concurrently(bucket, proxy, pets, command):
 def test_each_photo_is_read_once_and_folders_are_listed_a_few_times(
     bucket, proxy, command, tmp_path
 ):
-    # The first night also reads one header. Later, new files are hashed before they are decoded.
-    for numbers, reads, listings in (range(10), 11, 14), (range(10, 14), 4, 14):
+    # The first night also reads one header for the depth, and one in each folder in case of DICOM.
+    for numbers, reads, listings in (range(10), 13, 14), (range(10, 14), 4, 14):
         bucket.put({f"in/{'ab'[n % 2]}/{n}.jpg": photo(n).ljust(9999) for n in numbers})
         proxy.requests.clear()
         assert command("images", f"{bucket.url}/in", tmp_path / "out")["processed"] == len(numbers)
