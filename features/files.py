@@ -42,6 +42,10 @@ class FileCodec(FeatureCodec[F]):
         """Return what to store for a file's bytes. Raises BadInputError."""
         return StoredFile(data, FileFacts())
 
+    def count_segments(self, file: IO[bytes]) -> int:
+        """Return how many clips or frames of a file are examples. Raises BadInputError."""
+        return 1
+
     def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
         """Like `prepare`, for one clip or frame. Those of one file share an `identity`."""
         raise NotImplementedError

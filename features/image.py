@@ -15,6 +15,7 @@ from recordmill.errors import BadInputError
 from recordmill.features.base import Ids, Json, tfds_image
 from recordmill.features.files import StoredFile
 from recordmill.features.pixels import PixelCodec
+from recordmill.formats.images import dicom
 from recordmill.formats.images.decoding import decode_dicom
 from recordmill.formats.images.headers import Header, read_header
 from recordmill.formats.images.metadata import without_metadata
@@ -22,9 +23,11 @@ from recordmill.formats.images.moments import pixel_moments
 from recordmill.formats.images.pixels import in_8_bits
 from recordmill.formats.images.signatures import (
     CAMERA_RAW_SUFFIXES,
+    HEAD_BYTES,
     IMAGE_SUFFIXES,
     PHOTO_SUFFIXES,
     is_nifti,
+    sniff,
     suffix,
 )
 from recordmill.formats.images.stored import (
@@ -100,6 +103,12 @@ class ImageCodec(PixelCodec[Image]):
 
     def prepare(self, data: bytes) -> StoredFile:
         return self._stored(prepare_image(data, self.feature.steps))
+
+    def count_segments(self, file: IO[bytes]) -> int:
+        if sniff(file.read(HEAD_BYTES)) != "DICOM":
+            return 1
+        with dicom.explaining():
+            return dicom.count_frames(dicom.read_tags(file))
 
     def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
         steps = self.feature.steps

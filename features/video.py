@@ -46,10 +46,14 @@ class VideoCodec(PixelCodec[Frames]):
     snippet_function = _SNIPPET_FUNCTION
 
     def prepare(self, data: bytes) -> StoredFile:
-        file, steps = io.BytesIO(data), self.feature.preprocessing
-        if steps.clip and (count := video.count_clips(file, steps.clip)) > 1:
-            raise BadInputError(f"it has {count:,} clips of {steps.clip:g} s, expected one")
+        file, seconds = io.BytesIO(data), self.feature.preprocessing.clip
+        if (count := self.count_segments(file)) > 1:
+            raise BadInputError(f"it has {count:,} clips of {seconds:g} s, expected one")
         return self.prepare_segment(file, 0, None)
+
+    def count_segments(self, file: IO[bytes]) -> int:
+        seconds = self.feature.preprocessing.clip
+        return video.count_clips(file, seconds) if seconds else 1
 
     def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
         return self._stored(video.read_clip(file, self.feature.preprocessing, segment, identity))

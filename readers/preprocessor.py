@@ -1,10 +1,12 @@
 """A new photo, row or array to what the model saw in training."""
 
+import contextlib
+import io
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -35,19 +37,29 @@ from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
 from recordmill.sources.functions import Caller, Function, find_function
 from recordmill.sources.tables.given_rows import convert_rows
-from recordmill.storage.base import in_threads
-from recordmill.storage.files import absolute, storage_for
+from recordmill.storage.base import UNREADABLE, in_threads
+from recordmill.storage.files import absolute, open_file, storage_for
 from recordmill.store.split_reader import Records
 from recordmill.store.versions import open_version, read_schema_file
 from recordmill.text import find_column, folded, printable, quoted, some
+
+_File = str | bytes | os.PathLike[str]
+
+
+class _Segment(msgspec.Struct):
+    """One clip or frame. Those of one file share an `identity`."""
+
+    file: _File
+    number: int
+    identity: object
 
 
 class Preprocessor:
     """Turns new photos, recordings or rows into a model's inputs, exactly as for training.
 
     Call it with a file's path or bytes, an array, or a dict of a row's cells, to get one example's
-    inputs. A list of those, a dict of columns, a DataFrame or an Arrow table gives a batch. Give it
-    the same options that `load` had in training.
+    inputs. A list of those, a dict of columns, a DataFrame or an Arrow table gives a batch, and so
+    does one file of several clips or frames. Give it the same options that `load` had in training.
 
     Args:
         schema: A `Dataset`, its folder, its `Schema`, or the path of its schema.json, which is all
@@ -107,6 +119,8 @@ class Preprocessor:
             self._given = replace(self._schema, features=read | given)
         else:
             self._schema = replace(self._schema, tokenizer=msgspec.UNSET)
+        # In a table's column, or beside annotations, a file is one example.
+        self._is_cut = not (schema.annotations or schema.files.keys() & schema.columns.keys())
         self._spellings = {
             name: _spellings(found.vocabulary)
             for name, found in self._schema.statistics.items()
@@ -205,7 +219,24 @@ class Preprocessor:
         return self._viewer.inputs(next(columns.examples()), NUMPY), False
 
     def _listed(self, value: Any) -> tuple[Sequence[Any], bool]:
-        return ([value], False) if (rows := self._rows(value)) is None else (rows, True)
+        rows = self._rows(value)
+        rows = self._segments(value) if rows is None else rows
+        return ([value], False) if rows is None else (rows, True)
+
+    def _segments(self, value: Any) -> Sequence[Any] | None:
+        """Return a row for each clip or frame of a file, if it holds several examples."""
+        if not (self._is_cut and len(self._given.files) == 1):
+            return None
+        ((name, feature),) = self._given.files.items()
+        row = value if isinstance(value, Mapping) else {name: value}
+        file = row.get(name)
+        if isinstance(feature, Text) or not isinstance(file, str | bytes | os.PathLike):
+            return None
+        with contextlib.suppress(BadInputError, *UNREADABLE), _opened(file) as opened:
+            if (count := file_codec(feature).count_segments(opened)) > 1:
+                identity = object()
+                return [{**row, name: _Segment(file, n, identity)} for n in range(count)]
+        return None  # Decoding will name any fault.
 
     def _rows(self, value: Any) -> Sequence[Any] | None:
         """Return the inputs that a value holds, if it holds any number of them."""
@@ -270,7 +301,8 @@ class Preprocessor:
                     it.get(find_column(column, list(map(str, it.keys()))) or name) for it in rows
                 )
                 # Decoders release the GIL. A file's own pixels may be large, and are not needed.
-                found = in_threads(partial(_stored, name, feature=feature), given, THREADS)
+                store = partial(_stored, name, feature=feature, is_cut=self._is_cut)
+                found = in_threads(store, given, THREADS)
                 stored = [it and replace(it, decoded=None) for it in found]
                 columns |= file_codec(feature).file_columns(name, stored)
             elif name not in columns:
@@ -381,9 +413,16 @@ def _is_column(cell: Any) -> bool:
     return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
 
 
-def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:
+def _opened(file: _File) -> IO[bytes]:
+    return io.BytesIO(file) if isinstance(file, bytes) else open_file(absolute(file))
+
+
+def _stored(name: str, given: Any, feature: Feature, is_cut: bool = False) -> StoredFile | None:
     """Return what a build would store of a path, a file's bytes, or an array."""
     codec = file_codec(feature)
+    if isinstance(given, _Segment):
+        with _opened(given.file) as opened:
+            return codec.prepare_segment(opened, given.number, given.identity)
     if isinstance(given, Mapping):  # As Hugging Face has it.
         given = given.get("bytes") or given.get("path")
     if given is None and not feature.optional:
@@ -392,5 +431,7 @@ def _stored(name: str, given: Any, feature: Feature) -> StoredFile | None:
         path = absolute(given)
         given = read_input(SourceFile(path, path, path, size=0, revision=0), codec)
     if isinstance(given, bytes | bytearray | memoryview):
+        if is_cut and (count := codec.count_segments(io.BytesIO(given))) > 1:
+            raise BadInputError(f"it holds {count:,} examples; pass it alone to get their batch")
         return codec.prepare(bytes(given))
     return None if given is None else codec.prepare_value(given)

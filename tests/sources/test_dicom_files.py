@@ -96,6 +96,10 @@ def test_each_frame_is_an_example_with_its_own_rescale(tmp_path):
     )
     found = {it["key"]: it["image"][..., 0] for it in data["train"]}
     np.testing.assert_equal(found, {"a#1": SIGNED + 5, "a#2": SIGNED.T - 7})
+    for file in (path := tmp_path / "in/a"), path.read_bytes():
+        np.testing.assert_array_equal(data.preprocess(file)[..., 0], [SIGNED + 5, SIGNED.T - 7])
+    with pytest.raises(recordmill.DataError, match="in/a: it holds 2 examples; pass it alone"):
+        data.preprocess([path])
 
 
 def test_color_is_rgb_and_is_not_mixed_with_values(tmp_path):

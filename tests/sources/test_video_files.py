@@ -66,6 +66,16 @@ def test_a_preprocessor_gives_what_training_saw(moves):
     assert moves.preprocess(np.stack(scene(0, 4))).shape == (4, 16, 24, 3)
 
 
+def test_a_preprocessor_gives_each_clip_of_a_long_file(tmp_path):
+    write(tmp_path / "in", {"a.mp4": movie(counting(30))})
+    data = build(tmp_path, {"val_ratio": 0}, frames=2, clip=0.4)
+    clips = {int(it["key"].partition("#")[2]): it["video"] for it in data["train"]}
+    assert len(clips) > 2
+    np.testing.assert_array_equal(
+        data.preprocess(tmp_path / "in/a.mp4"), [clips[n] for n in sorted(clips)]
+    )
+
+
 def test_augment_changes_all_frames_alike(tmp_path):
     still = np.asarray(picture())
     write(tmp_path / "in", {"a.mp4": movie([still])})
