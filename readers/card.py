@@ -52,6 +52,7 @@ def card_text(data: Dataset, loading: str = _LOADING) -> str:
     if "description" in settings:
         lines += [*map(_plain, settings["description"].splitlines()), ""]
     paths = [settings["path"], *settings.get("splits", {}).values()]
+    tokenizer = data.schema.tokenizer or None
     facts = {
         "Version": f"{data.version}, with the digest {data.digest}",
         "Examples": f"{sum(summary.splits.values()):,}"
@@ -59,6 +60,7 @@ def card_text(data: Dataset, loading: str = _LOADING) -> str:
         "License": settings.get("license", "not stated"),
         "Sources": f"{', '.join(map(posixpath.basename, paths))} ({settings['kind']})",
         "Function": settings.get("function"),
+        "Tokenizer": tokenizer and f"{posixpath.basename(tokenizer.name)} ({tokenizer.digest})",
         "Built": f"{version.manifest.created[:10]}, by {version.manifest.created_by}",
     }
     lines += [f"- **{title}:** {_plain(text)}" for title, text in facts.items() if text]

@@ -77,6 +77,9 @@ def test_a_changed_tokenizer_is_noticed(tmp_path):
     later = build(tmp_path, rows, tokenizer=model, allow_schema_change=True)
     assert (ids_of(first), ids_of(later)) == ([[1, 4, 2]], [[1, 5, 2]])
     assert first.schema.tokenizer.digest != later.schema.tokenizer.digest
+    card = Path(recordmill.card(later, tmp_path / "card.md")).read_text()
+    assert later.schema.tokenizer.digest in card
+    assert str(tmp_path) not in card
 
 
 def test_a_chat_has_one_start_token(tmp_path):
