@@ -102,6 +102,29 @@ def test_each_frame_is_an_example_with_its_own_rescale(tmp_path):
         data.preprocess([path])
 
 
+def test_frames_of_a_deflated_file(tmp_path):
+    file = scan(np.stack([SIGNED, SIGNED.T]), uid.DeflatedExplicitVRLittleEndian)
+    found = {key: it["image"][..., 0] for key, it in by_key(build(tmp_path, {"a": file})).items()}
+    np.testing.assert_equal(found, {"a#1": SIGNED, "a#2": SIGNED.T})
+
+
+def test_a_modality_lut_is_applied(tmp_path):
+    table = item(LUTDescriptor=[3, 0, 16])
+    table[0].add_new("LUTData", "US", [500, 7, 60_000])
+    files = {"a.dcm": scan(np.uint16([[2, 0, 1]]), ModalityLUTSequence=table)}
+    assert build(tmp_path, files)["train"][0]["image"].ravel().tolist() == [60_000, 500, 7]
+
+
+@pytest.mark.parametrize("scale", [1, 257])
+def test_a_palette_becomes_rgb(tmp_path, scale):
+    colors, tags = np.uint16([[255, 0, 10], [20, 200, 30]]), {}
+    for name, levels in zip(("Red", "Green", "Blue"), colors.T * scale, strict=True):
+        tags[f"{name}PaletteColorLookupTableDescriptor"] = [2, 0, 16]
+        tags[f"{name}PaletteColorLookupTableData"] = levels.astype("<u2").tobytes()
+    files = {"a.dcm": scan(np.uint8([[1, 0]]), None, "PALETTE COLOR", **tags)}
+    np.testing.assert_array_equal(build(tmp_path, files)["train"][0]["image"], [colors[::-1]])
+
+
 def test_color_is_rgb_and_is_not_mixed_with_values(tmp_path):
     files = {"color.dcm": scan(noise(4, 4, 3), None, "RGB"), "gray.dcm": scan(noise(4, 4))}
     found = by_key(build(tmp_path, files))
