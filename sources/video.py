@@ -1,27 +1,32 @@
 """Video files as a source."""
 
 import contextlib
+import functools
 import importlib.util
 from collections.abc import Generator
+from typing import Any
 
-from recordmill.errors import BadInputError, DataError, UsageError
+from recordmill.errors import BadInputError, CorruptDataError, DataError, UsageError
 from recordmill.formats import video
 from recordmill.formats.images.signatures import suffix
+from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.video import Video
 from recordmill.sources.files.decoding import open_input
 from recordmill.sources.files.labelled import LabelledReader
-from recordmill.sources.files.table import FileTable, files_in, in_segments
+from recordmill.sources.files.table import FileTable, file_keys, files_in, in_segments
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
+from recordmill.store.index import shard_index
 from recordmill.store.parts import for_each_file
 from recordmill.store.recorded import recorded_settings
+from recordmill.store.versions import open_version
 from recordmill.text import needs_extra
 
 
 class VideoReader(LabelledReader[Video]):
-    """With `--clip`, it finds the length of each file before any is decoded."""
+    """With `--clip`, it finds the length of each new file before any is decoded."""
 
     def is_own(self, path: str) -> bool:
         return suffix(path) in video.SUFFIXES
@@ -41,10 +46,29 @@ class VideoReader(LabelledReader[Video]):
 
     def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:
         yield from ()
-        return in_segments(files, list(for_each_file(self._count_clips, files_in(files))))
+        context, clip = self.context, self.source.clip
+        if not clip:
+            return in_segments(files, [1] * len(files))
+        known = _counted(context.previous, context.staging.run) if context.reuses_files else {}
 
-    def _count_clips(self, file: SourceFile) -> int:
-        if clip := self.source.clip:  # Decoding will name any fault.
+        def count(file: SourceFile) -> int:
+            if found := known.get((file.key, file.size, file.revision)):
+                return found
             with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
                 return video.count_clips(opened, clip)
-        return 1
+            return 1  # Decoding will name the fault.
+
+        return in_segments(files, list(for_each_file(count, files_in(files))))
+
+
+@functools.lru_cache(1)
+def _counted(previous: str, run: str) -> dict[tuple[Any, ...], int]:
+    """Return how many clips each long file had, by its key, size and revision. Once in a `run`."""
+    version, names = open_version(previous), ("key", "size", "revision", "segments")
+    counts: dict[tuple[Any, ...], int] = {}
+    for _, shard in version.shards:
+        with contextlib.suppress(CorruptDataError):  # Its files are then read again.
+            if (rows := shard_index(version, shard, names)) and "segments" in rows.schema.names:
+                rows = with_columns(rows, key=file_keys(rows["key"])).select(names).drop_null()
+                counts |= {it[:3]: it[3] for it in zip(*map(values_of, rows.columns), strict=True)}
+    return counts

@@ -49,6 +49,7 @@ COLUMNS = (
     *("class_ids", "time", "series", "fold_name"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.
     *("key", "size", "revision", "digest"),  # To tell whether a file has changed.
+    "segments",  # How many clips or frames its file has, if several.
     *("label", "cells", "annotations"),  # To tell what else of a file has changed.
     *("facts", "reason"),  # What decoding it showed.
     *("image_hash", "image_key"),  # To name the image of a row.

@@ -36,7 +36,7 @@ _HISTORY = (
 )
 _RECORD_BYTES = 100
 """About what a record takes besides its files, its key and its annotations."""
-_DESCRIBING = ("key", "key_hash", "size", "revision", "digest", "line")
+_DESCRIBING = ("key", "key_hash", "size", "revision", "digest", "line", "segments")
 
 
 def known_examples(files: FileTable, context: BuildContext) -> list[FileExample]:

@@ -113,11 +113,15 @@ def in_segments(files: FileTable, counts: Sequence[int | None]) -> FileTable:
     numbers = np.arange(len(rows)) - running_total(sizes)[rows]
     files, is_whole = files.take(rows), np.array([it is None for it in counts], bool)[rows]
     suffixes = pa.array(numbers + 1, mask=~several).cast(pa.string())
+    of_several = {
+        SEGMENTS: hash_texts(files["key"]) * several,
+        "segments": pa.array(sizes[rows], mask=~several),
+    }
     return with_columns(
         files,
         key=pc.binary_join_element_wise(files["key"], suffixes, "#", null_handling="skip"),
         segment=pa.array(numbers, mask=is_whole),
-        **({SEGMENTS: hash_texts(files["key"]) * several} if several.any() else {}),
+        **(of_several if several.any() else {}),
     )
 
 

@@ -1,8 +1,10 @@
 import io
 import json
 import runpy
+from collections import Counter
 from pathlib import Path
 
+import av
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -86,6 +88,13 @@ def test_augment_changes_all_frames_alike(tmp_path):
     assert not np.array_equal(*clips[:2])
 
 
+def test_head_draws_the_middle_frame(moves, run, tmp_path):
+    run("head", moves.path, "--image", tmp_path / "sheet.png")
+    codec, clip = codec_for(moves.schema["video"]), moves["train"][0]["video"]
+    np.testing.assert_array_equal(codec.picture(clip), clip[2])
+    assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 0
+
+
 def test_exports_and_the_viewer_have_every_frame(moves, tmp_path):
     recordmill.export(moves, tmp_path / "p", to="parquet")
     (frames, *_) = pq.read_table(next((tmp_path / "p").rglob("train*.parquet")))[
@@ -121,6 +130,26 @@ def test_clips_of_a_file_stay_together_and_are_no_copies(tmp_path):
     assert (again, later.summary.processed) == (found, 0)
 
 
+def test_a_later_build_opens_only_new_and_edited_files(tmp_path, monkeypatch):
+    write(tmp_path / "in", {f"{n}.mp4": movie(scene(n, 20)) for n in range(3)})
+    settings = {"frames": 1, "labels": "none"}
+    build(tmp_path, clip=1, **settings)
+    write(tmp_path / "in", {"1.mp4": movie(scene(1, 30)), "3.mp4": movie(scene(3, 20))})
+    opened, real = set(), av.open
+
+    def noting(file, *args, **settings):
+        opened.add(file.read())
+        file.seek(0)
+        return real(file, *args, **settings)
+
+    monkeypatch.setattr(av, "open", noting)
+    later = build(tmp_path, clip=1, **settings)
+    assert opened == {(tmp_path / f"in/{n}.mp4").read_bytes() for n in (1, 3)}
+    assert Counter(key[0] for key in keys_in(later)) == {"0": 2, "1": 3, "2": 2, "3": 2}
+    halves = build(tmp_path, {"allow_recipe_change": True}, clip=0.5, **settings)
+    assert Counter(key[0] for key in keys_in(halves)) == {"0": 4, "1": 6, "2": 4, "3": 4}
+
+
 def keys_in(data):
     return sorted(key for split in data.values() for key in split["key"])
 
@@ -140,6 +169,13 @@ def test_an_erased_file_stays_out_however_it_is_cut_or_named(three_files, first,
     (three_files / "in/a/0.mp4").rename(three_files / "in/a/new.mp4")
     later = build(three_files, settings, clip=0.5, frames=1)
     assert {it.partition("#")[0] for it in keys_in(later)} == {"a/1.mp4", "b/2.mp4"}
+
+
+def test_a_lifted_correction_brings_the_last_clip_back(three_files):
+    write(three_files, {"c.csv": "key,exclude\na/1.mp4#2,true\n"})
+    build(three_files, {"corrections": three_files / "c.csv"}, clip=1, frames=1)
+    data = build(three_files, {"allow_recipe_change": True}, clip=1, frames=1)
+    assert "a/1.mp4#2" in keys_in(data)
 
 
 def test_a_correction_names_a_clip_or_all_of_a_files(three_files):
