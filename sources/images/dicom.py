@@ -72,21 +72,22 @@ def examples_of(files: FileTable, context: BuildContext) -> Generator[Finding, N
 
 
 def with_headers(files: FileTable, context: BuildContext) -> tuple[FileTable, list[int | None]]:
-    """Return examples with their patients and tags and, if any may be DICOM, their `frames`."""
-    schema, images = context.plan.schema, files
-    if not (schema.images and files):
-        return files, []
-    if are_rows(files):
-        first = list(schema.files).index(next(iter(schema.images)))
-        images = pa.RecordBatch.from_struct_array(files["files"].flatten()[first])
-    if not (rows := _may_be_dicom(images, context)):
-        return files, []
+    """Return examples with their patients and tags and, if any is DICOM, their `frames`."""
+    schema = context.plan.schema
     tags = {n: it for n, it in schema.cells.items() if schema.columns[n].type == TAG}
-    found = for_each_file(functools.partial(_read, tags=tags), files_in(images.take(rows)))
+    found: dict[int, _Found] = {}
+    for images in _image_columns(files, schema):
+        # A row has the patient of its first image that is DICOM.
+        rows = [it for it in np.flatnonzero(images["key"].is_valid()).tolist() if it not in found]
+        if _may_be_dicom(images := images.take(pa.array(rows, pa.int64())), context):
+            read = for_each_file(functools.partial(_read, tags=tags), files_in(images))
+            found |= {row: it for row, it in zip(rows, read, strict=True) if it != _Found()}
+    if not found:
+        return files, []
     ids, cells = values_of(files["ids"]), values_of(files["cells"])
     counts: list[int | None] = [None] * len(files)
     others = [None] * (len(schema.cells) - len(tags))
-    for row, (frames, patient, values) in zip(rows, found, strict=True):
+    for row, (frames, patient, values) in found.items():
         counts[row] = frames
         said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
         ids[row] = msgspec.msgpack.encode(said | {PATIENT: patient})
@@ -96,20 +97,21 @@ def with_headers(files: FileTable, context: BuildContext) -> tuple[FileTable, li
     return with_columns(files, **columns), counts
 
 
-def _may_be_dicom(images: FileTable, context: BuildContext) -> list[int]:
-    """Opening every photo would double the requests, so its name or the first file must hint."""
-    rows = np.flatnonzero(images["key"].is_valid()).tolist()
-    keys, starts = values_of(images["key"]), values_of(images["start"])
-    hinted = [it for it in rows if starts[it] is None and suffix(keys[it]) not in PHOTO_SUFFIXES]
-    if hinted or not rows or _had_photos(context):
-        return hinted
-    return rows if _read(files_in(images.take(rows[:1]))[0], {}).patient is not None else []
+def _image_columns(files: FileTable, schema: Schema) -> list[FileTable]:
+    if not are_rows(files):
+        return [files] if schema.images else []
+    columns = zip(schema.files, files["files"].flatten(), strict=True)
+    return [pa.RecordBatch.from_struct_array(it) for name, it in columns if name in schema.images]
 
 
-def _had_photos(context: BuildContext) -> bool:
-    return bool(context.previous) and CODE + PERSON + PATIENT not in codes_of(
-        context.version.manifest
-    )
+def _may_be_dicom(images: FileTable, context: BuildContext) -> bool:
+    """Opening every photo would double the requests, so a name or the first file must hint."""
+    keys = values_of(images["key"].filter(images["start"].is_null()))
+    if any(suffix(it) not in PHOTO_SUFFIXES for it in keys):
+        return True
+    if context.previous:
+        return CODE + PERSON + PATIENT in codes_of(context.version.manifest)
+    return any(_read(it, {}).patient is not None for it in files_in(images[:1]))
 
 
 def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found:

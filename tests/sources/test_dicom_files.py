@@ -160,6 +160,13 @@ def test_a_patient_is_in_one_split_in_every_build_and_is_not_named(tmp_path):
         assert b"Hidden" not in path.read_bytes()
 
 
+@pytest.mark.parametrize("endings", [("png", "png"), ("dcm", "tif"), ("jpg", "dcm")])
+def test_patients_are_found_whatever_their_files_are_named(tmp_path, endings):
+    files = {f"{n}.{endings[n % 2]}": it for n, it in enumerate(patients(range(40)).values())}
+    in_val = [int(key[:-4]) // 4 for key in build(tmp_path, files)["val"]["key"]]
+    assert (len(in_val), len(set(in_val))) == (8, 2)
+
+
 @pytest.mark.parametrize("patient", ["", "ANONYMOUS"])
 def test_files_without_a_patient_are_grouped_by_their_study(tmp_path, patient):
     files = {}
@@ -185,6 +192,17 @@ def test_patients_are_found_in_a_table_of_images_and_beside_boxes(tmp_path):
         stored = {noise(8, 8, seed=n).astype("f4").tobytes(): n // 4 for n in range(40)}
         found = [stored[it[name].tobytes()] for it in val]
         assert (len(found), len(set(found))) == (8, 2)
+
+
+def test_patients_are_found_in_any_column_of_images(tmp_path):
+    masks = {f"{n}.png": encoded(picture(seed=n), "PNG") for n in range(40)}
+    rows = "".join(f"{n}.png,{n}.dcm,{n}\n" for n in range(40))
+    write(tmp_path / "in", patients(range(40)) | masks | {"t.csv": f"mask,scan,n\n{rows}"})
+    table = recordmill.Table(
+        tmp_path / "in/t.csv", type={"mask": "image", "scan": "image", "n": "int64"}
+    )
+    found = recordmill.build(table, tmp_path / "out")["val"]["n"] // 4
+    assert (len(found), len(set(found))) == (8, 2)
 
 
 def test_columns_names_tags_beside_those_of_a_label_file(tmp_path):
