@@ -38,6 +38,9 @@ class FileCodec(FeatureCodec[F]):
     def check_name(self, name: str) -> None:
         """Raise BadInputError if a file of this name would be misread."""
 
+    def check_unopened(self, data: bytes) -> None:
+        """Raise BadInputError if the split needed something from this file, but did not open it."""
+
     def prepare(self, data: bytes) -> StoredFile:
         """Return what to store for a file's bytes. Raises BadInputError."""
         return StoredFile(data, FileFacts())

@@ -73,6 +73,13 @@ class ImageCodec(PixelCodec[Image]):
                 "NIfTI volumes are not supported; save them as .npy, for `recordmill arrays`"
             )
 
+    def check_unopened(self, data: bytes) -> None:
+        if sniff(data) == "DICOM":
+            raise BadInputError(
+                "it is DICOM, but is named as the photos around it are, so its patient was not "
+                "looked up; end its name in .dcm"
+            )
+
     def read_header(self, file: IO[bytes]) -> Header | None:
         return read_header(file)
 

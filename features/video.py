@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,7 +58,8 @@ class VideoCodec(PixelCodec[Frames]):
     def prepare_segment(self, file: IO[bytes], segment: int, identity: Hashable) -> StoredFile:
         return self._stored(video.read_clip(file, self.feature.preprocessing, segment, identity))
 
-    def prepare_value(self, value: Any) -> StoredFile:
+    def prepare_value(self, value: Any, jpegs: bytes | None = None) -> StoredFile:
+        """The `jpegs` that it was decoded from are stored instead, if no frame has changed."""
         frames, shape = np.asarray(value), self.feature.shape
         if not (
             frames.dtype == np.uint8
@@ -74,9 +75,13 @@ class VideoCodec(PixelCodec[Frames]):
             steps if shape[1] or shape[2] or steps.resize == "fit" else replace(steps, width=None)
         )
         resized = (resize_picture(Picture(it, *size), steps) for it in frames)
-        return self._stored((Picture(it, *size), False) for it in resized)
+        own = _frames(jpegs) if jpegs else []
+        own = own if np.array_equal([decode_stored(it, 3) for it in own], frames) else []
+        return self._stored(((Picture(it, *size), False) for it in resized), own)
 
-    def _stored(self, frames: Iterable[tuple[Picture, bool]]) -> StoredFile:
+    def _stored(
+        self, frames: Iterable[tuple[Picture, bool]], jpegs: Sequence[bytes] = ()
+    ) -> StoredFile:
         steps = replace(self.feature.preprocessing.pixels, width=None, height=None)
         files, moments, remarks = list[bytes](), [], set[str]()
         for picture, is_hdr in frames:
@@ -87,7 +92,7 @@ class VideoCodec(PixelCodec[Frames]):
                 raise BadInputError(
                     f"its frames are over {MAX_EXAMPLE_BYTES:,} bytes; give a --size"
                 )
-            frame = prepare_pixels(picture.pixels, image)
+            frame = prepare_pixels(picture.pixels, image, jpegs[len(files)] if jpegs else None)
             files.append(frame.data)
             moments.append(frame.moments)
             remarks.update([video.HDR] if is_hdr else ())
@@ -103,8 +108,11 @@ class VideoCodec(PixelCodec[Frames]):
         return replace(self.feature, shape=shape, preprocessing=replace(steps, pixels=pixels))
 
     def to_columns(self, name: str, flat: Flat, ids: Ids) -> dict[str, pa.Array]:
-        clips = zip(flat.parts(), flat.shapes.tolist(), strict=True)
-        files = [self.prepare_value(it.reshape(shape)) if it.size else None for it, shape in clips]
+        clips = enumerate(zip(flat.parts(), flat.shapes.tolist(), strict=True))
+        files = [
+            self.prepare_value(it.reshape(shape), flat.jpegs.get(row)) if it.size else None
+            for row, (it, shape) in clips
+        ]
         return self.file_columns(name, files)
 
     def stored_columns(self, name: str, columns: Columns) -> dict[str, pa.Array]:

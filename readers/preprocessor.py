@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -36,6 +35,7 @@ from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.examples.elements import as_array, checked
 from recordmill.sources.files.decoding import read_input
 from recordmill.sources.functions import Caller, Function, find_function
+from recordmill.sources.images import dicom
 from recordmill.sources.tables.given_rows import convert_rows
 from recordmill.storage.base import UNREADABLE, in_threads
 from recordmill.storage.files import absolute, open_file, storage_for
@@ -52,6 +52,12 @@ class _Segment(msgspec.Struct):
     file: _File
     number: int
     identity: object
+
+    @property
+    def key(self) -> str | None:
+        """As a build would have it, if the file has a name."""
+        is_named = not isinstance(self.file, bytes)
+        return f"{os.fsdecode(self.file)}#{self.number + 1}" if is_named else None
 
 
 class Preprocessor:
@@ -121,6 +127,7 @@ class Preprocessor:
             self._schema = replace(self._schema, tokenizer=msgspec.UNSET)
         # In a table's column, or beside annotations, a file is one example.
         self._is_cut = not (schema.annotations or schema.files.keys() & schema.columns.keys())
+        self._tags = {} if function else dicom.tags_of(self._given)
         self._spellings = {
             name: _spellings(found.vocabulary)
             for name, found in self._schema.statistics.items()
@@ -219,9 +226,20 @@ class Preprocessor:
         return self._viewer.inputs(next(columns.examples()), NUMPY), False
 
     def _listed(self, value: Any) -> tuple[Sequence[Any], bool]:
-        rows = self._rows(value)
-        rows = self._segments(value) if rows is None else rows
-        return ([value], False) if rows is None else (rows, True)
+        if (rows := self._rows(value)) is not None:
+            return list(map(self._with_tags, rows)) if self._tags else rows, True
+        value = self._with_tags(value) if self._tags else value
+        return (rows, True) if (rows := self._segments(value)) else ([value], False)
+
+    def _with_tags(self, value: Any) -> Any:
+        """Return a row with the DICOM tags that it does not give, from its file."""
+        name = next(iter(self._given.files), "image")
+        row = dict(value) if hasattr(value, "keys") else {name: value}
+        if isinstance(file := row.get(name), str | bytes | os.PathLike):
+            # Decoding will name any fault.
+            with contextlib.suppress(BadInputError, *UNREADABLE), _opened(file) as opened:
+                return dicom.read_values(opened, self._tags) | row
+        return row
 
     def _segments(self, value: Any) -> Sequence[Any] | None:
         """Return a row for each clip or frame of a file, if it holds several examples."""
@@ -293,7 +311,8 @@ class Preprocessor:
             ]
         elif (files or not cells) and not all(hasattr(it, "keys") for it in rows):
             raise BadInputError(f"expected a dict of {some(map(quoted, schema.features))}")
-        columns = convert_rows(rows, schema) if cells else {}
+        typed = [name for name in cells if name not in self._tags]
+        columns = convert_rows(rows, schema, typed) if typed else {}
         for name, feature in schema.features.items():
             if name in files:
                 column = schema.columns[name].name if name in schema.columns else name
@@ -332,45 +351,41 @@ class _Step:
         rows, is_batch = self._before._listed(value)
         names = [f"row {n}" for n in range(len(rows))] if is_batch else ["the input"]
         columns = self._before._read(rows, lambda row: names[row].capitalize())
-        examples = map(
-            self._completed,
-            columns.examples(fill=False),
-            rows,
-            itertools.repeat(columns),
-            range(len(rows)),
-        )
+        examples = map(self._completed, columns.examples(fill=False), rows)
         found = []
-        for name, result in zip(
-            names, self._caller(zip(names, examples, strict=True)), strict=True
-        ):
+        for row, result in enumerate(self._caller(zip(names, examples, strict=True))):
             if result is None:
                 raise DataError(
-                    f"The function returned None for {name}, so a build would leave it out."
+                    f"The function returned None for {names[row]}, so a build would leave it out."
                 )
-            found += (
-                [it for it in result if it is not None] if isinstance(result, list) else [result]
-            )
+            results = result if isinstance(result, list) else [result]
+            found += [self._remembering(it, columns, row) for it in results if it is not None]
             is_batch |= isinstance(result, list)
         return found, is_batch
 
-    def _completed(
-        self, example: Example, given: Any, columns: ExampleColumns, row: int
-    ) -> Example:
+    def _remembering(self, result: Any, given: ExampleColumns, row: int) -> Any:
+        """A build does not encode again the pixels that a function leaves as they are."""
+        if not isinstance(result, Mapping):
+            return result
+        return dict(result) | {
+            name: with_jpeg(result[name], given.values[name][row])
+            for name, feature in given.schema.features.items()
+            if feature.is_file and feature.has_pixels and isinstance(result.get(name), np.ndarray)
+        }
+
+    def _completed(self, example: Example, given: Any) -> Example:
         """Add what a build would: a key, and the size of a photo."""
         source, about = self._source, dict[str, Any]()
         for name in source.images.keys() & example.keys():
-            if source[name].is_file:
-                example[name] = with_jpeg(example[name], columns.values[name][row])
             about = dict(zip(("height", "width"), np.array(example[name].shape), strict=False))
         if key := source.key:
-            own = given.get(key) if isinstance(given, Mapping) else given
-            about[key] = (
-                os.fspath(own)
-                if isinstance(own, os.PathLike)
-                else own
-                if isinstance(own, str | int | np.integer)
-                else codec_for(source[key]).filler()
-            )
+            own = given
+            if isinstance(given, Mapping):
+                own = given.get(key, next((given.get(it) for it in source.files), None))
+            own = own.key if isinstance(own, _Segment) else own
+            own = os.fspath(own) if isinstance(own, os.PathLike) else own
+            is_known = isinstance(own, str | int | np.integer)
+            about[key] = own if is_known else codec_for(source[key]).filler()
         return {name: it for name, it in about.items() if name in source.features} | example
 
 

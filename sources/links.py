@@ -18,6 +18,8 @@ from recordmill.store.links import PERSON, TEXT, VARIANTS
 
 ID = "id:"
 """Starts the name of a column of other ids. It links nothing, but may make a build ask."""
+PATIENT = "DICOM PatientID"
+"""Ends the names of columns whose ids are the same people, as a row may have several."""
 LONG_TEXT = 50
 """In bytes. Shorter texts, such as names and titles, are often equal by chance."""
 
@@ -29,7 +31,7 @@ _ID = re.compile(
     r"|(?i:artist|study|session|lesion|video|scene|slide|device|group)(?i:[\W_]?(name|no|id))?$"
 )
 _CODE = r"[A-Za-z]{1,8}[-_]?\d{2,}"
-_NOBODY = {"", "unknown", "anonymous", "[deleted]", *map(str.lower, MISSING)}
+NOBODY = {"", "unknown", "anonymous", "[deleted]", *map(str.lower, MISSING)}
 _NUMBERED = r"[-_ =]?(?:id[-_ =]?)?[a-z]{0,3}\d+"
 _PERSON_IN_PATH = (
     rf"(?i)(?:^|[^a-z])(?P<name>(?:{_STUDIED}|sub){_NUMBERED})",
@@ -91,14 +93,15 @@ def path_links(paths: pa.Array) -> Iterator[tuple[str, Hashes]]:
 def _of_ids(ids: Mapping[str, pa.Array]) -> Iterator[tuple[str, Hashes]]:
     for name, column in ids.items():
         texts = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(column)))
-        is_void = is_among(texts, _NOBODY)
+        is_void = is_among(texts, NOBODY)
         if name.lower() == "subject":  # It may be a topic, or the title of an email.
             is_void = pc.invert(pc.match_substring_regex(texts, r"^\S*[-_ ]?\d+$"))
         if pc.any(pc.ends_with(texts, ".0")).as_py():  # pandas writes 7 as 7.0 beside a gap.
             texts = pc.replace_substring_regex(texts, r"\.0$", "")
         texts = pc.if_else(is_void, None, pc.ascii_ltrim(texts, "0"))  # Excel saves 007 as 7.
         kind = PERSON if _PERSON.fullmatch(name) else ID
-        yield kind + name, hash_rows([(name.lower(), texts)], len(texts), 1)[0]
+        salt = PATIENT if name.endswith(PATIENT) else name
+        yield kind + name, hash_rows([(salt.lower(), texts)], len(texts), 1)[0]
 
 
 def _of_texts(inputs: Mapping[str, pa.Array]) -> Iterator[tuple[str, Hashes]]:

@@ -203,7 +203,7 @@ def _splits_of(batch: Batch) -> pa.Array:
 def _elements(
     columns: ExampleColumns, split_at: Callable[[int], str], splits: Collection[str]
 ) -> Iterator[TimestampedValue[Example]]:
-    files = {name for name, feature in columns.schema.images.items() if feature.is_file}
+    files = {n for n, it in columns.schema.features.items() if it.is_file and it.has_pixels}
     for row, example in enumerate(columns.examples(fill=False)):
         for name in files & example.keys():
             example[name] = with_jpeg(example[name], columns.values[name][row])

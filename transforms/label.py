@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 from apache_beam.pvalue import AsSingleton, PCollection
 
 from recordmill.formats.arrow_blobs import scatter
-from recordmill.formats.draws import draw_each
-from recordmill.formats.lists import values_of, with_columns
+from recordmill.formats.lists import with_columns
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.tables import Table
 from recordmill.sources.files.links import with_links
-from recordmill.sources.files.table import FileSlice
+from recordmill.sources.files.table import FileSlice, key_hashes
 from recordmill.sources.kinds import file_reader
 from recordmill.store.builds import BuildContext
 from recordmill.transforms.grouping import GroupItems
@@ -75,7 +74,7 @@ def label_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
     """Apply the source's plan, and stage the files by the buckets of their keys."""
     files = yield from file_reader(context).label(items)
     files = yield from with_links(files, context.plan.schema)
-    files = with_columns(files, key_hash=draw_each(0, "key", values_of(files["key"])))
+    files = with_columns(files, key_hash=key_hashes(files))
     for bucket, blob in scatter(
         files, file_buckets(files["key_hash"].to_numpy(), context), context.scratch
     ):

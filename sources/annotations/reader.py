@@ -185,7 +185,7 @@ class AnnotatedReader(ImageReader):
             label=encode_labels(it.label for it in kept),
             **columns_from(kept, types),
         )
-        return dicom.with_headers(files, self.context)[0]
+        return (yield from dicom.with_headers(files, self.context))[0]
 
     def targets(
         self, draft: Schema, stats: Merged

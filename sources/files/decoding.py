@@ -45,6 +45,7 @@ class FileExample(msgspec.Struct, gc=False, array_like=True):
     """If it is a table's row, its file for each feature. `input` then stands for them all."""
     classes: tuple[str, ...] = ()
     annotation: bytes | None = None
+    has_headers: bool | None = None
     facts: ExampleFacts | None = None
     fingerprint: bytes | None = None
     reason: str | None = None
@@ -81,8 +82,8 @@ def new_examples(files: FileTable) -> list[FileExample]:
         zip(*files_by_feature(files), strict=True) if are_rows(files) else itertools.repeat(())
     )
     classes = map(class_names, decode_labels(files["label"]))
-    annotations = values_of(files["annotation"])
-    return list(map(FileExample, files_in(files), of_rows, classes, annotations))
+    said = values_of(files["annotation"]), values_of(files["has_headers"])
+    return list(map(FileExample, files_in(files), of_rows, classes, *said))
 
 
 def examples_in(values: pa.RecordBatch) -> list[FileExample]:
@@ -123,6 +124,8 @@ def decode_files(
     try:
         for file, data, codec in zip(example.source_files, found, codecs, strict=True):
             try:
+                if isinstance(data, bytes) and not example.has_headers:
+                    codec.check_unopened(data)
                 files.append(_prepared(file, data, codec) if file else None)
             except BadInputError as error:
                 raise _naming(file, example.input, error) from None

@@ -6,10 +6,11 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from recordmill.errors import DataError
 from recordmill.formats.checksums import digest
-from recordmill.formats.images.signatures import suffix
+from recordmill.formats.images.signatures import sniff, suffix
 from recordmill.formats.lists import is_list
 from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.tables import Table
@@ -104,6 +105,8 @@ def _stage(rows: list[tuple[int, Any, Any]], origin: Origin, scratch: str) -> di
         for line, name, data in rows:
             key, found = name or origin.key(line), digest(data)
             revision = int(found[-15:], 16)
-            files[line] = SourceFile(key, path, key, len(data), revision, digest=found, start=start)
+            # Its name tells its format, as a file's own would.
+            held = SourceFile(key, path, f"{key}.{sniff(data)}", len(data), revision)
+            files[line] = replace(held, digest=found, start=start)
             start += file.write(data)
     return files

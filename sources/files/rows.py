@@ -171,7 +171,7 @@ class FileRowReader(FileReader[Table]):
             listed = [it.files for it in items if isinstance(it, _Found) and it.column == column]
             columns.append((yield from self._locate(parsed, column, ChainMap(*listed))))
         files = yield from rows_with_files(parsed.block, keys, columns, self.context)
-        files, _ = dicom.with_headers(files, self.context)
+        files, _ = yield from dicom.with_headers(files, self.context)
         return (yield from self.corrected(files, self._label_parser()))
 
     def _label_parser(self) -> Parse | None:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.checksums import digest
+from recordmill.formats.draws import Hashes, draw_each
 from recordmill.formats.hashing import hash_texts
 from recordmill.formats.lists import Mask, mask_of, values_of, with_columns
 from recordmill.formats.ranges import running_total
@@ -37,6 +38,7 @@ _SAID = {
     "group": pa.string(),
     "fold_name": pa.string(),  # Its cell in `--fold-column`.
     "listed": pa.bool_(),  # Whether a table has a row for it.
+    "has_headers": pa.bool_(),  # Whether its files were opened for the people that they name.
     "cells": pa.binary(),  # See cells.py.
     "ids": pa.binary(),  # MessagePack: its cells by their columns, where those may be groups.
     "table": pa.string(),
@@ -128,6 +130,13 @@ def in_segments(files: FileTable, counts: Sequence[int | None]) -> FileTable:
 def file_keys(keys: pa.Array) -> pa.Array:
     """Return the keys of the files that some segments are of."""
     return pc.replace_substring_regex(keys, r"#\d+$", "")
+
+
+def key_hashes(files: FileTable) -> Hashes:
+    """Return a hash of each key. A first segment has its file's, however long that becomes."""
+    is_first = pc.equal(files["segment"], 0).fill_null(False)
+    keys = pc.if_else(is_first, file_keys(pc.if_else(is_first, files["key"], None)), files["key"])
+    return draw_each(0, "key", values_of(keys))
 
 
 def held_out(files: FileTable) -> Mask:

@@ -3,8 +3,9 @@
 import contextlib
 import datetime
 import functools
+from collections import defaultdict
 from collections.abc import Generator, MutableSequence, Sequence
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,7 +16,7 @@ from recordmill.errors import BadInputError, UsageError
 from recordmill.formats.images import dicom
 from recordmill.formats.images.signatures import HEAD_BYTES, PHOTO_SUFFIXES, sniff, suffix
 from recordmill.formats.lists import values_of, with_columns
-from recordmill.reporting.findings import IGNORED, CountedWarning, Finding
+from recordmill.reporting.findings import IGNORED, Code, CountedWarning, Finding
 from recordmill.schemas.features import Feature, Number, Text, Time
 from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema, SourceColumn
@@ -23,17 +24,17 @@ from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import decode_rows, encode_rows
 from recordmill.sources.files.decoding import open_input
 from recordmill.sources.files.table import FileTable, are_rows, files_in, in_segments
+from recordmill.sources.links import NOBODY, PATIENT
 from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import codes_of
-from recordmill.store.links import CODE, PERSON
 from recordmill.store.parts import for_each_file
 from recordmill.text import find_column, printable
 
 TAG = "dicom tag"
 """The type of such a column."""
-PATIENT = "DICOM PatientID"
-_NOBODY = {"", "0", "anon", "anonymous", "anonymized", "anonymised", "none", "unknown"}
+_HAS_DICOM = "dicom"
+_NOBODY = NOBODY | {"0", "anon", "anonymized", "anonymised", "none"}
 
 
 class _Found(NamedTuple):
@@ -54,7 +55,7 @@ def with_tags(draft: Schema, source: Images) -> Schema:
 
 def refuse_tags(schema: Schema) -> None:
     """Raise if tags were asked of files that have none."""
-    for name in (it.name for it in schema.columns.values() if it.type == TAG):
+    for name in tags_of(schema):
         raise UsageError(
             f"--columns: {name!r} is a DICOM tag, but no file is DICOM, and no label file has it."
         )
@@ -62,7 +63,7 @@ def refuse_tags(schema: Schema) -> None:
 
 def examples_of(files: FileTable, context: BuildContext) -> Generator[Finding, None, FileTable]:
     """Return an example for each frame, with its patient and its tags."""
-    files, counts = with_headers(files, context)
+    files, counts = yield from with_headers(files, context)
     if not counts:
         return files
     has_pixels = np.array([it != 0 for it in counts])
@@ -71,30 +72,47 @@ def examples_of(files: FileTable, context: BuildContext) -> Generator[Finding, N
     return in_segments(files.filter(has_pixels), [it for it in counts if it != 0])
 
 
-def with_headers(files: FileTable, context: BuildContext) -> tuple[FileTable, list[int | None]]:
+def with_headers(
+    files: FileTable, context: BuildContext
+) -> Generator[Finding, None, tuple[FileTable, list[int | None]]]:
     """Return examples with their patients and tags and, if any is DICOM, their `frames`."""
-    schema = context.plan.schema
-    tags = {n: it for n, it in schema.cells.items() if schema.columns[n].type == TAG}
-    found: dict[int, _Found] = {}
-    for images in _image_columns(files, schema):
-        # A row has the patient of its first image that is DICOM.
-        rows = [it for it in np.flatnonzero(images["key"].is_valid()).tolist() if it not in found]
-        if _may_be_dicom(images := images.take(pa.array(rows, pa.int64())), context):
-            read = for_each_file(functools.partial(_read, tags=tags), files_in(images))
-            found |= {row: it for row, it in zip(rows, read, strict=True) if it != _Found()}
+    schema, found = context.plan.schema, defaultdict[int, list[_Found]](list)
+    columns = _image_columns(files, schema)
+    if not any(_may_be_dicom(it.filter(it["key"].is_valid()), context) for it in columns):
+        return files, []
+    files, tags = with_columns(files, has_headers=np.full(len(files), True)), tags_of(schema)
+    for images in columns:
+        rows = np.flatnonzero(images["key"].is_valid())
+        read = for_each_file(functools.partial(_read, tags=tags), files_in(images.take(rows)))
+        for row, header in zip(rows.tolist(), read, strict=True):
+            if header != _Found():
+                found[row].append(header)
     if not found:
         return files, []
+    yield Code(_HAS_DICOM)
     ids, cells = values_of(files["ids"]), values_of(files["cells"])
     counts: list[int | None] = [None] * len(files)
     others = [None] * (len(schema.cells) - len(tags))
-    for row, (frames, patient, values) in found.items():
-        counts[row] = frames
+    for row, headers in found.items():
+        counts[row], _, values = headers[0]
         said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
-        ids[row] = msgspec.msgpack.encode(said | {PATIENT: patient})
+        for n, patient in enumerate(dict.fromkeys(it.patient for it in headers if it.patient)):
+            said[f"image {n + 1}'s {PATIENT}" if n else PATIENT] = patient
+        ids[row] = msgspec.msgpack.encode(said) if said else None
         if values:
             cells[row] = encode_rows([*decode_rows(cells[row]), [*others, *values]])
-    columns = {"ids": pa.array(ids, pa.binary()), "cells": pa.array(cells, pa.binary())}
-    return with_columns(files, **columns), counts
+    said = {"ids": pa.array(ids, pa.binary()), "cells": pa.array(cells, pa.binary())}
+    return with_columns(files, **said), counts
+
+
+def tags_of(schema: Schema) -> dict[str, Feature]:
+    """Return the features that are tags."""
+    return {n: it for n, it in schema.cells.items() if schema.columns[n].type == TAG}
+
+
+def read_values(file: IO[bytes], tags: dict[str, Feature]) -> dict[str, Any]:
+    """Return some of a file's tags, as their features hold them. Raises BadInputError."""
+    return dict(zip(tags, _read_opened(file, tags).values, strict=False))
 
 
 def _image_columns(files: FileTable, schema: Schema) -> list[FileTable]:
@@ -105,32 +123,37 @@ def _image_columns(files: FileTable, schema: Schema) -> list[FileTable]:
 
 
 def _may_be_dicom(images: FileTable, context: BuildContext) -> bool:
-    """Opening every photo would double the requests, so a name or the first file must hint."""
-    keys = values_of(images["key"].filter(images["start"].is_null()))
-    if any(suffix(it) not in PHOTO_SUFFIXES for it in keys):
+    """Opening every photo would double the requests, so a name or the first file must hint.
+
+    Decoding rejects any DICOM file that this misses.
+    """
+    if any(suffix(it) not in PHOTO_SUFFIXES for it in values_of(images["name"])):
         return True
     if context.previous:
-        return CODE + PERSON + PATIENT in codes_of(context.version.manifest)
+        return _HAS_DICOM in codes_of(context.version.manifest)
     return any(_read(it, {}).patient is not None for it in files_in(images[:1]))
 
 
 def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found:
-    try:
-        with open_input(file) as opened, dicom.explaining():
-            if sniff(opened.read(HEAD_BYTES)) != "DICOM":
-                return _Found()
-            found = dicom.read_tags(opened)
-            if "Rows" not in found and "Image" not in found.SOPClassUID.name:
-                return _Found(frames=0)
-            # Without an id, the files of one study are still of one patient.
-            patient = str(found.get("PatientID") or "").strip()
-            if patient.lower() in _NOBODY:
-                patient = str(found.get("StudyInstanceUID") or "")
-            values = [_value(found.get(name), feature) for name, feature in tags.items()]
-            frames = dicom.count_frames(found)
-            return _Found(frames if frames > 1 else None, patient, values)
-    except (BadInputError, *UNREADABLE):  # Decoding meets the same fault, and names it.
+    with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
+        return _read_opened(opened, tags)
+    return _Found()  # Decoding meets the same fault, and names it.
+
+
+def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
+    if sniff(file.read(HEAD_BYTES)) != "DICOM":
         return _Found()
+    with dicom.explaining():
+        found = dicom.read_tags(file)
+        if "Rows" not in found and "Image" not in found.SOPClassUID.name:
+            return _Found(frames=0)
+        # Without an id, the files of one study are still of one patient.
+        patient = str(found.get("PatientID") or "").strip()
+        if patient.lower() in _NOBODY:
+            patient = str(found.get("StudyInstanceUID") or "")
+        values = [_value(found.get(name), feature) for name, feature in tags.items()]
+        frames = dicom.count_frames(found)
+        return _Found(frames if frames > 1 else None, patient, values)
 
 
 def _feature(keyword: str) -> Feature:

@@ -25,14 +25,14 @@ from recordmill.text import find_column, folded, quoted
 _PLAIN = {str, int, float, bool, type(None)}
 
 
-def convert_rows(rows: Sequence[Any], schema: Schema) -> dict[str, pa.Array]:
-    """Return the features of some rows of cells. Raises BadInputError if any row is wrong."""
+def convert_rows(rows: Sequence[Any], schema: Schema, names: Iterable[str]) -> dict[str, pa.Array]:
+    """Return some features of rows of cells. Raises BadInputError if any row is wrong."""
     whole = {folded(it.name) for it in schema.columns.values() if it.type == "json"}
     flat = [_flat(row, whole) for row in rows]
     alike = _grouped(map(tuple, flat))
     return {
         name: _in_groups(flat, alike, partial(_convert_rows, name=name, schema=schema))
-        for name in schema.cells
+        for name in names
     }
 
 

@@ -3,6 +3,8 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pydicom
 import pytest
 from PIL import Image
@@ -167,7 +169,7 @@ def test_patients_are_found_whatever_their_files_are_named(tmp_path, endings):
     assert (len(in_val), len(set(in_val))) == (8, 2)
 
 
-@pytest.mark.parametrize("patient", ["", "ANONYMOUS"])
+@pytest.mark.parametrize("patient", ["", "ANONYMOUS", "N/A", "null"])
 def test_files_without_a_patient_are_grouped_by_their_study(tmp_path, patient):
     files = {}
     for study in range(10):
@@ -203,6 +205,68 @@ def test_patients_are_found_in_any_column_of_images(tmp_path):
     )
     found = recordmill.build(table, tmp_path / "out")["val"]["n"] // 4
     assert (len(found), len(set(found))) == (8, 2)
+
+
+@pytest.mark.parametrize("first", ["", "another"])
+def test_a_row_stays_with_the_patients_of_all_its_images(tmp_path, first):
+    files = patients(range(40))
+    for n in range(40):
+        files |= patients([100 + n], PatientID=first and f"{first}{n}")
+    rows = "".join(f"{100 + n}.dcm,{n}.dcm,{n}\n" for n in range(40))
+    write(tmp_path / "in", files | {"t.csv": f"a,b,n\n{rows}"})
+    table = recordmill.Table(tmp_path / "in/t.csv", type={"a": "image", "b": "image", "n": "int64"})
+    found = recordmill.build(table, tmp_path / "out")["val"]["n"] // 4
+    assert (len(found), len(set(found))) == (8, 2)
+
+
+def test_a_patient_is_the_same_one_in_any_column(tmp_path):
+    files = {}
+    for n in range(80):  # Each row of a pair has the other's patients, the other way round.
+        files |= patients([n], PatientID=f"{n // 4}{'abba'[n % 4]}")
+    rows = "".join(f"{2 * n}.dcm,{2 * n + 1}.dcm,{n}\n" for n in range(40))
+    write(tmp_path / "in", files | {"t.csv": f"a,b,n\n{rows}"})
+    table = recordmill.Table(tmp_path / "in/t.csv", type={"a": "image", "b": "image", "n": "int64"})
+    found = recordmill.build(table, tmp_path / "out")["val"]["n"] // 2
+    assert (len(found), len(set(found))) == (8, 4)
+
+
+@pytest.mark.parametrize("first", [b"damaged", encoded(picture(), "PNG")], ids=["bad", "photo"])
+def test_patients_are_found_inside_parquet_whatever_comes_first(tmp_path, first):
+    files = [first, *(scan(noise(8, 8, seed=n), PatientID=f"p{n // 4}") for n in range(40))]
+    rows = [{"image": {"bytes": it, "path": None}, "n": n - 1} for n, it in enumerate(files)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "t.parquet")
+    table = recordmill.Table(tmp_path / "t.parquet", type={"image": "image"})
+    data = recordmill.build(table, tmp_path / "out")
+    train, val = (set(data[it]["n"] // 4) for it in ("train", "val"))
+    assert (len(train | val | {-1}), train & val) == (11, set())
+
+
+def test_patients_who_come_after_an_only_one_are_found_under_a_photos_name(tmp_path):
+    files = {f"{n}.png": it for n, it in enumerate(patients(range(44)).values())}
+    build(tmp_path, dict(list(files.items())[:4]))
+    data = build(tmp_path, files)
+    train, val = ({int(key[:-4]) // 4 for key in data[it]["key"]} for it in ("train", "val"))
+    assert (len(train | val), train & val) == (11, set())
+
+
+def test_a_file_whose_patient_was_not_looked_up_is_never_stored(tmp_path):
+    build(tmp_path, {f"{n}.png": encoded(picture(seed=n), "PNG") for n in range(30)})
+    data = build(tmp_path, {"x.png": scan(noise(8, 8), PatientID="p")})
+    assert "end its name in .dcm" in rejects(data)["x.png"]
+    (tmp_path / "in/x.png").rename(tmp_path / "in/x.dcm")
+    assert "x.dcm" in by_key(build(tmp_path, {}))
+
+
+@pytest.mark.parametrize("function", [None, dict])
+def test_a_preprocessor_reads_tags_from_the_file(tmp_path, function):
+    tags = {"Modality": "CT", "PixelSpacing": [0.5, 2], "StudyDate": "19700103"}
+    data = build(tmp_path, patients([0], **tags), {"function": function}, columns=list(tags))
+    preprocess, path = recordmill.Preprocessor(data, function=function), tmp_path / "in/0.dcm"
+    (trained,) = data["train"]
+    for found in preprocess(path), preprocess(path.read_bytes()), preprocess({"image": path}):
+        assert found.keys() >= {"image", *tags}
+        np.testing.assert_equal(found, {name: trained[name] for name in found})
+    assert list(preprocess([path, {"image": path, "Modality": "MR"}])["Modality"]) == ["CT", "MR"]
 
 
 def test_columns_names_tags_beside_those_of_a_label_file(tmp_path):

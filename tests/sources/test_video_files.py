@@ -219,6 +219,30 @@ def test_a_function_may_change_the_frames(tmp_path):
     assert numbers_in(data["train"][0]["video"]) == [7, 2]
 
 
+@pytest.mark.parametrize("change", [np.asarray, np.copy, np.flipud])
+def test_a_preprocessor_gives_what_a_function_made_of_each_clip(tmp_path, change):
+    def function(example):
+        return example | {"video": change(example["video"]), "n": int(example["key"][-1])}
+
+    write(tmp_path / "in", {"a.mp4": movie(scene(1, 20))})
+    data = build(tmp_path, {"function": function, "val_ratio": 0}, frames=2, clip=1)
+    preprocess = recordmill.Preprocessor(data, function=function, features=["video", "n"])
+    found = preprocess(tmp_path / "in/a.mp4")
+    assert list(found["n"]) == [1, 2]
+    trained = data["train"]["video"][np.argsort(data["train"]["n"])]
+    np.testing.assert_array_equal(found["video"], list(trained))
+
+
+@pytest.mark.parametrize("lengths", [(10, 30), (30, 10)])
+def test_an_edited_file_keeps_its_split_whatever_its_number_of_clips(tmp_path, lengths):
+    found = []
+    for length in lengths:
+        write(tmp_path / "in", {f"{n}.mp4": movie(scene(n + length, length)) for n in range(15)})
+        data = build(tmp_path, {"allow_shrink": True}, frames=1, clip=1, labels="none")
+        found.append({key.partition("#")[0] for key in data["val"]["key"]})
+    assert (len(found[0]), found[1]) == (3, found[0])
+
+
 def test_frames_and_fps_contradict_each_other():
     with pytest.raises(recordmill.UsageError, match="pass --fps 8 --clip 2"):
         recordmill.Video("in", frames=16, fps=8)
