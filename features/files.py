@@ -38,8 +38,8 @@ class FileCodec(FeatureCodec[F]):
     def check_name(self, name: str) -> None:
         """Raise BadInputError if a file of this name would be misread."""
 
-    def check_unopened(self, data: bytes) -> None:
-        """Raise BadInputError if the split needed something from this file, but did not open it."""
+    def check_names_nobody(self, data: bytes) -> None:
+        """Raise BadInputError if a file may name a person, whose examples must stay together."""
 
     def prepare(self, data: bytes) -> StoredFile:
         """Return what to store for a file's bytes. Raises BadInputError."""

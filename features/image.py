@@ -73,11 +73,11 @@ class ImageCodec(PixelCodec[Image]):
                 "NIfTI volumes are not supported; save them as .npy, for `recordmill arrays`"
             )
 
-    def check_unopened(self, data: bytes) -> None:
+    def check_names_nobody(self, data: bytes) -> None:
         if sniff(data) == "DICOM":
             raise BadInputError(
-                "it is DICOM, but is named as the photos around it are, so its patient was not "
-                "looked up; end its name in .dcm"
+                "it is DICOM, but its patient was not read, and could be in two splits. Its tags "
+                "are damaged, or it is named as a photo: then end its name in .dcm"
             )
 
     def read_header(self, file: IO[bytes]) -> Header | None:

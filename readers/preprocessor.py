@@ -324,6 +324,8 @@ class Preprocessor:
                 found = in_threads(store, given, THREADS)
                 stored = [it and replace(it, decoded=None) for it in found]
                 columns |= file_codec(feature).file_columns(name, stored)
+            elif name in self._tags and not all(name in it for it in rows):
+                raise BadInputError(f"found no {quoted(name)}; give None for a missing value")
             elif name not in columns:
                 arrays = [checked({name: it.get(name)}, {name: feature}).get(name) for it in rows]
                 jpegs = {

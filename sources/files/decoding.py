@@ -124,9 +124,9 @@ def decode_files(
     try:
         for file, data, codec in zip(example.source_files, found, codecs, strict=True):
             try:
-                if isinstance(data, bytes) and not example.has_headers:
-                    codec.check_unopened(data)
                 files.append(_prepared(file, data, codec) if file else None)
+                if isinstance(data, bytes) and not example.has_headers:
+                    codec.check_names_nobody(data)
             except BadInputError as error:
                 raise _naming(file, example.input, error) from None
     finally:

@@ -38,7 +38,7 @@ _SAID = {
     "group": pa.string(),
     "fold_name": pa.string(),  # Its cell in `--fold-column`.
     "listed": pa.bool_(),  # Whether a table has a row for it.
-    "has_headers": pa.bool_(),  # Whether its files were opened for the people that they name.
+    "has_headers": pa.bool_(),  # Whether its files were read for the people that they name.
     "cells": pa.binary(),  # See cells.py.
     "ids": pa.binary(),  # MessagePack: its cells by their columns, where those may be groups.
     "table": pa.string(),

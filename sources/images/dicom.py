@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Generator, MutableSequence, Sequence
 from typing import IO, Any, NamedTuple
@@ -80,13 +81,16 @@ def with_headers(
     columns = _image_columns(files, schema)
     if not any(_may_be_dicom(it.filter(it["key"].is_valid()), context) for it in columns):
         return files, []
-    files, tags = with_columns(files, has_headers=np.full(len(files), True)), tags_of(schema)
+    tags, has_headers = tags_of(schema), np.full(len(files), True)
     for images in columns:
         rows = np.flatnonzero(images["key"].is_valid())
         read = for_each_file(functools.partial(_read, tags=tags), files_in(images.take(rows)))
         for row, header in zip(rows.tolist(), read, strict=True):
-            if header != _Found():
+            if header is None:
+                has_headers[row] = False
+            elif header != _Found():
                 found[row].append(header)
+    files = with_columns(files, has_headers=has_headers)
     if not found:
         return files, []
     yield Code(_HAS_DICOM)
@@ -101,8 +105,8 @@ def with_headers(
         ids[row] = msgspec.msgpack.encode(said) if said else None
         if values:
             cells[row] = encode_rows([*decode_rows(cells[row]), [*others, *values]])
-    said = {"ids": pa.array(ids, pa.binary()), "cells": pa.array(cells, pa.binary())}
-    return with_columns(files, **said), counts
+    changed = {"ids": pa.array(ids, pa.binary()), "cells": pa.array(cells, pa.binary())}
+    return with_columns(files, **changed), counts
 
 
 def tags_of(schema: Schema) -> dict[str, Feature]:
@@ -112,7 +116,7 @@ def tags_of(schema: Schema) -> dict[str, Feature]:
 
 def read_values(file: IO[bytes], tags: dict[str, Feature]) -> dict[str, Any]:
     """Return some of a file's tags, as their features hold them. Raises BadInputError."""
-    return dict(zip(tags, _read_opened(file, tags).values, strict=False))
+    return dict(itertools.zip_longest(tags, _read_opened(file, tags).values))
 
 
 def _image_columns(files: FileTable, schema: Schema) -> list[FileTable]:
@@ -131,13 +135,13 @@ def _may_be_dicom(images: FileTable, context: BuildContext) -> bool:
         return True
     if context.previous:
         return _HAS_DICOM in codes_of(context.version.manifest)
-    return any(_read(it, {}).patient is not None for it in files_in(images[:1]))
+    return any(_read(it, {}) != _Found() for it in files_in(images[:1]))
 
 
-def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found:
+def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found | None:
     with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
         return _read_opened(opened, tags)
-    return _Found()  # Decoding meets the same fault, and names it.
+    return None  # Decoding rejects it: for the same fault, or for its unknown patient.
 
 
 def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
@@ -151,7 +155,7 @@ def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
         patient = str(found.get("PatientID") or "").strip()
         if patient.lower() in _NOBODY:
             patient = str(found.get("StudyInstanceUID") or "")
-        values = [_value(found.get(name), feature) for name, feature in tags.items()]
+        values = [_value(found, name, feature) for name, feature in tags.items()]
         frames = dicom.count_frames(found)
         return _Found(frames if frames > 1 else None, patient, values)
 
@@ -169,7 +173,7 @@ def _feature(keyword: str) -> Feature:
     return Time(unit="D", shape=shape) if kind == "DA" else Text(shape=shape)
 
 
-def _value(found: Any, feature: Feature) -> Any:
+def _value(tags: Any, keyword: str, feature: Feature) -> Any:
     """Return a tag's value as its feature holds it. One that is blank or malformed is missing."""
 
     def days(text: str) -> int:
@@ -177,13 +181,14 @@ def _value(found: Any, feature: Feature) -> Any:
             datetime.date.fromisoformat(text.replace(".", "-")) - datetime.date(1970, 1, 1)
         ).days
 
-    items = found if isinstance(found, MutableSequence) else [found]
     read: Any = (
         days
         if isinstance(feature, Time)
         else {"string": str, "int64": int}.get(feature.dtype, _number)
     )
-    with contextlib.suppress(ValueError, TypeError):
+    with contextlib.suppress(BadInputError), dicom.explaining():
+        found = tags.get(keyword)
+        items = found if isinstance(found, MutableSequence) else [found]
         if values := [read(it) for it in items if it not in (None, "")]:
             return values if feature.shape else values[0]
     return None

@@ -257,6 +257,28 @@ def test_a_file_whose_patient_was_not_looked_up_is_never_stored(tmp_path):
     assert "x.dcm" in by_key(build(tmp_path, {}))
 
 
+def test_a_malformed_tag_is_missing_and_loses_neither_the_patient_nor_other_tags(tmp_path):
+    whole, cut = (b"FD" + bytes([n, 0]) + bytes(n) for n in (8, 6))
+    files = patients(range(40), ExposureTimeInms=0.0, Modality="CT")
+    files = {name: it.replace(whole, cut) for name, it in files.items()}
+    val = build(tmp_path, files, columns=["ExposureTimeInms", "Modality"])["val"]
+    assert (len(val), len({int(key[:-4]) // 4 for key in val["key"]})) == (8, 2)
+    assert (set(val["Modality"]), np.isnan(val["ExposureTimeInms"]).all()) == ({"CT"}, True)
+
+
+def test_a_file_with_a_damaged_patient_id_is_rejected(tmp_path):
+    bad = scan(SIGNED, PatientID="abcdef").replace(b"LO\6\0abcdef", b"FD\6\0abcdef")
+    data = build(tmp_path, patients(range(20)) | {"bad.dcm": bad})
+    assert "its patient was not read" in rejects(data)["bad.dcm"]
+
+
+def test_a_preprocessor_asks_for_the_tags_of_bare_pixels(tmp_path):
+    data, pixels = build(tmp_path, patients([0]), columns=["Modality"]), np.zeros((8, 8), "f4")
+    with pytest.raises(recordmill.DataError, match="found no 'Modality'; give None"):
+        data.preprocess(pixels)
+    assert data.preprocess({"image": pixels, "Modality": "MR"})["Modality"] == "MR"
+
+
 @pytest.mark.parametrize("function", [None, dict])
 def test_a_preprocessor_reads_tags_from_the_file(tmp_path, function):
     tags = {"Modality": "CT", "PixelSpacing": [0.5, 2], "StudyDate": "19700103"}
