@@ -95,6 +95,9 @@ class Listing(NamedTuple):
         if not self.names:
             hashes = np.fromiter((draw(0, "key", it) for it in names), np.uint64)
             found |= np.isin(self._hashes("key_hash") + self._hashes("name_hash"), hashes)
+            # A first clip or frame has the hash of its file's key.
+            files = np.fromiter((draw(0, "key", it.removesuffix("#1")) for it in names), np.uint64)
+            found |= np.isin(self._hashes("key_hash"), files) & (self._hashes(SEGMENTS) > 0)
         return found
 
     def _hashes(self, name: str) -> Hashes:

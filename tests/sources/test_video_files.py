@@ -171,6 +171,15 @@ def test_an_erased_file_stays_out_however_it_is_cut_or_named(three_files, first,
     assert {it.partition("#")[0] for it in keys_in(later)} == {"a/1.mp4", "b/2.mp4"}
 
 
+@pytest.mark.parametrize("key", ["a/0.mp4", "a/0.mp4#1", "a/0.mp4#2"])
+def test_history_knows_a_removed_clip_when_no_version_has_it(three_files, key):
+    settings = {"val_ratio": 0, "keep": 1, "allow_shrink": True}
+    build(three_files, settings, clip=1, frames=1)
+    (three_files / "in/a/0.mp4").unlink()
+    build(three_files, settings, clip=1, frames=1)
+    assert recordmill.history(three_files / "out", key).removed_from == "train"
+
+
 def test_a_lifted_correction_brings_the_last_clip_back(three_files):
     write(three_files, {"c.csv": "key,exclude\na/1.mp4#2,true\n"})
     build(three_files, {"corrections": three_files / "c.csv"}, clip=1, frames=1)
