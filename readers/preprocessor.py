@@ -18,7 +18,7 @@ from recordmill.features.files import StoredFile
 from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for, file_codec
 from recordmill.formats.example_encoder import encode_examples
-from recordmill.formats.images.pixels import JpegPixels, with_jpeg
+from recordmill.formats.images.pixels import JpegPixels
 from recordmill.formats.images.resizing import resize_axes
 from recordmill.formats.lists import values_of
 from recordmill.readers.batches import THREADS, as_batch
@@ -361,19 +361,13 @@ class _Step:
                     f"The function returned None for {names[row]}, so a build would leave it out."
                 )
             results = result if isinstance(result, list) else [result]
-            found += [self._remembering(it, columns, row) for it in results if it is not None]
+            found += [
+                columns.with_jpegs(it, row) if isinstance(it, Mapping) else it
+                for it in results
+                if it is not None
+            ]
             is_batch |= isinstance(result, list)
         return found, is_batch
-
-    def _remembering(self, result: Any, given: ExampleColumns, row: int) -> Any:
-        """A build does not encode again the pixels that a function leaves as they are."""
-        if not isinstance(result, Mapping):
-            return result
-        return dict(result) | {
-            name: with_jpeg(result[name], given.values[name][row])
-            for name, feature in given.schema.features.items()
-            if feature.is_file and feature.has_pixels and isinstance(result.get(name), np.ndarray)
-        }
 
     def _completed(self, example: Example, given: Any) -> Example:
         """Add what a build would: a key, and the size of a photo."""

@@ -5,7 +5,7 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from recordmill.errors import SchemaError
 from recordmill.features.base import Stored
 from recordmill.features.kinds import codec_for
 from recordmill.formats.example_decoder import decode_examples
+from recordmill.formats.images.pixels import with_jpeg
 from recordmill.schemas.schema import Schema
 from recordmill.storage.base import in_threads
 from recordmill.store.split_reader import Records
@@ -89,6 +90,14 @@ class ExampleColumns:
                 if not is_there[row]:
                     del example[name]
             yield example
+
+    def with_jpegs(self, example: Mapping[str, Any], row: int) -> Example:
+        """Return an example whose pixels remember a row's files, to spare them a second loss."""
+        return dict(example) | {
+            name: with_jpeg(example[name], self.values[name][row])
+            for name in self.schema.with_pixels
+            if self.schema[name].is_file and isinstance(example.get(name), np.ndarray)
+        }
 
     @property
     def flags(self) -> dict[str, NDArray[np.bool_]]:

@@ -24,7 +24,6 @@ from recordmill.errors import DataError, UsageError
 from recordmill.features.contents import count_contents, describe_split
 from recordmill.formats.arrow_blobs import load
 from recordmill.formats.draws import draw
-from recordmill.formats.images.pixels import with_jpeg
 from recordmill.formats.lists import columns_of
 from recordmill.readers.dataset import Expect, open
 from recordmill.readers.split import Split
@@ -203,10 +202,9 @@ def _splits_of(batch: Batch) -> pa.Array:
 def _elements(
     columns: ExampleColumns, split_at: Callable[[int], str], splits: Collection[str]
 ) -> Iterator[TimestampedValue[Example]]:
-    files = {n for n, it in columns.schema.features.items() if it.is_file and it.has_pixels}
+    has_pixels = bool(columns.schema.with_pixels)
     for row, example in enumerate(columns.examples(fill=False)):
-        for name in files & example.keys():
-            example[name] = with_jpeg(example[name], columns.values[name][row])
+        example = columns.with_jpegs(example, row) if has_pixels else example
         split = split_at(columns.positions[row]) if len(splits) > 1 else next(iter(splits))
         if splits != {"train"}:
             example[SPLIT] = np.str_(split)
