@@ -48,7 +48,11 @@ class Flink:
             "rest.port": rest,
             "io.tmp.dirs": folder,
             "heartbeat.interval": "1s",
-            "heartbeat.timeout": "60s",
+            "heartbeat.timeout": "5min",  # A refused connection still shows a death at once.
+            # A TaskManager is sent all its tasks together, and few cores take long to accept them.
+            "pekko.ask.timeout": "5min",
+            # After this, a job that lacks a slot spends its retries, and does not wait for one.
+            "resourcemanager.standalone.start-up-time": "1h",
             "metrics.fetcher.update-interval": "500ms",
             "taskmanager.cpu.cores": 1,
             "taskmanager.numberOfTaskSlots": 1,

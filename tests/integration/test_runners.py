@@ -157,16 +157,23 @@ class TestFlink:
 
         def failures():
             found = flink.get(f"jobs/{flink.newest_job()['jid']}/exceptions")
-            return len(found["exceptionHistory"]["entries"])
+            return [it["stacktrace"] for it in found["exceptionHistory"]["entries"]]
 
-        wait_until(lambda: staged("finished"), "a first decoded batch")
+        def wait_for(condition, what):
+            wait_until(lambda: run.poll() is not None or condition(), what, seconds=600)
+            assert run.poll() is None, run.stderr.read()
+
+        wait_for(lambda: staged("finished"), "a first decoded batch")
         for worker in workers.processes():  # Any one of them may be idle.
             worker.kill()
-        earlier, written = wait_until(failures, "Flink to miss the worker"), staged("blobs")
-        wait_until(lambda: len(staged("blobs") - written) > 2, "more work")
+        wait_for(failures, "Flink to miss the worker")
+        written = staged("blobs")
+        wait_for(lambda: len(staged("blobs") - written) > 2, "more work")
+        earlier = len(failures())
         flink.kill_a_task_manager()
-        assert run.wait(400) == 0, run.stderr.read()
-        assert failures() > earlier
+        assert run.wait(900) == 0, run.stderr.read()
+        assert len(failures()) > earlier
+        assert not [it for it in failures() if "AskTimeoutException" in it]
         assert s3.shard_bytes("out/v0001") == cats_and_dogs
 
     @pytest.mark.thorough
