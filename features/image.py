@@ -76,8 +76,8 @@ class ImageCodec(PixelCodec[Image]):
     def check_names_nobody(self, data: bytes) -> None:
         if sniff(data) == "DICOM":
             raise BadInputError(
-                "it is DICOM, but its patient was not read, and could be in two splits. Its tags "
-                "are damaged, or it is named as a photo: then end its name in .dcm"
+                "it is DICOM, but is named as a photo, so its patient was not read and could be "
+                "in two splits: end its name in .dcm"
             )
 
     def read_header(self, file: IO[bytes]) -> Header | None:

@@ -13,10 +13,9 @@ from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.video import Video
-from recordmill.sources.files.decoding import open_input
+from recordmill.sources.files.decoding import read_part, without_faulty
 from recordmill.sources.files.labelled import LabelledReader
 from recordmill.sources.files.table import FileTable, file_keys, files_in, in_segments
-from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.index import shard_index
 from recordmill.store.parts import for_each_file
@@ -45,20 +44,17 @@ class VideoReader(LabelledReader[Video]):
         return super().open()
 
     def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:
-        yield from ()
         context, clip = self.context, self.source.clip
         if not clip:
             return in_segments(files, [1] * len(files))
         known = _counted(context.previous, context.staging.run) if context.reuses_files else {}
 
-        def count(file: SourceFile) -> int:
-            if found := known.get((file.key, file.size, file.revision)):
-                return found
-            with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
-                return video.count_clips(opened, clip)
-            return 1  # Decoding will name the fault.
+        def count(file: SourceFile) -> int | BadInputError:
+            found = known.get((file.key, file.size, file.revision))
+            return found or read_part(file, lambda opened: video.count_clips(opened, clip))
 
-        return in_segments(files, list(for_each_file(count, files_in(files))))
+        counts = list(for_each_file(count, files_in(files)))
+        return in_segments(*(yield from without_faulty(files, counts)))
 
 
 @functools.lru_cache(1)

@@ -1,8 +1,11 @@
 """Drawing inputs, and reading results with TensorFlow alone."""
 
+import errno
 import hashlib
 import io
+import itertools
 import json
+import math
 import struct
 import zlib
 from collections import defaultdict
@@ -16,6 +19,7 @@ from recordmill.reporting.findings import Finding, Findings
 from recordmill.schemas.images import Images
 from recordmill.schemas.recipe import DEFAULT_RATIOS, Recipe
 from recordmill.schemas.source_file import SourceFile
+from recordmill.storage.local import LocalStorage
 from recordmill.store.builds import BuildContext
 from recordmill.store.staging import Staging
 
@@ -30,6 +34,18 @@ def encoded(image, format_, **options):
     buffer = io.BytesIO()
     image.save(buffer, format_, **options)
     return buffer.getvalue()
+
+
+def forbid(monkeypatch, name, times=math.inf):
+    """Fail the first reads of a source's file. Real permissions would not stop root."""
+    read, tries = LocalStorage.read, itertools.count()
+
+    def guarded(self, path, *where):
+        if path.endswith(f"/in/{name}") and next(tries) < times:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return read(self, path, *where)
+
+    monkeypatch.setattr(LocalStorage, "read", guarded)
 
 
 def write(folder, files):

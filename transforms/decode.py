@@ -15,21 +15,18 @@ from apache_beam.pvalue import AsSingleton
 from isal import isal_zlib
 from msgspec.structs import replace
 
-from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
+from recordmill.errors import BadInputError, UnreadableInputError
 from recordmill.features.files import StoredFile
 from recordmill.features.kinds import file_codec
 from recordmill.formats.arrow_blobs import load, stage
 from recordmill.formats.draws import draw_each
-from recordmill.formats.images.fingerprints import (
-    image_hash,
-)
+from recordmill.formats.images.fingerprints import image_hash
 from recordmill.formats.lists import mask_of, values_of, with_columns
 from recordmill.formats.scratch import Blob
 from recordmill.reporting import events
 from recordmill.reporting.findings import (
     CARRIED,
     PROCESSED,
-    Code,
     Finding,
     Findings,
     Increment,
@@ -44,6 +41,7 @@ from recordmill.sources.files.decoding import (
     as_read,
     decode_files,
     read_files,
+    reject,
 )
 from recordmill.sources.files.table import (
     FileSlice,
@@ -57,7 +55,6 @@ from recordmill.sources.kinds import file_reader
 from recordmill.sources.link_stats import LinkStats, judge_links
 from recordmill.storage.files import new_path, storage_for
 from recordmill.store.builds import BuildContext, Totals
-from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.gates import check_gates
 from recordmill.store.parts import for_each_file
 from recordmill.store.versions import open_version
@@ -208,12 +205,14 @@ def decode_examples(
     with storage_for(path).create(path, durable=False) as output:
         for example, found in zip(examples, read, strict=True):
             try:
-                if isinstance(found, BadInputError):
-                    raise found
-                example.input = as_read(example, found)
+                if not isinstance(found, BadInputError):
+                    example.input = as_read(example, found)
                 stored = decode_files(example, found, codecs)
             except BadInputError as error:
-                yield from _reject(example, error)
+                example.reason = str(error)
+                if isinstance(error, UnreadableInputError):
+                    example.input = replace(example.input, digest=None)
+                yield from reject(example, error)
                 continue
             example.facts = ExampleFacts([_facts(it, len(stored)) if it else None for it in stored])
             example.staged = []
@@ -237,17 +236,6 @@ def _facts(file: StoredFile, files: int) -> FileFacts:
     """A lone image needs no hash of its own, as its fingerprint and moments make one."""
     is_lone_image = files == 1 and file.facts.pixels
     return file.facts if is_lone_image else replace(file.facts, content=image_hash(file.data))
-
-
-def _reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:
-    example.reason = str(error)
-    if is_unreadable := isinstance(error, UnreadableInputError):
-        example.input = replace(example.input, digest=None)
-        yield Code(UNREADABLE_FILES)
-    reject = Reject.of(
-        example.input, str(error), "unreadable" if is_unreadable else "invalid", example.classes
-    )
-    yield replace(reject, fault=not isinstance(error, LeftOutError))
 
 
 def _too_small(example: FileExample, least: tuple[int, int]) -> str | None:

@@ -2,19 +2,22 @@
 
 import io
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import IO, Any
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import IO, Any, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from recordmill.errors import BadInputError, UnreadableInputError
+from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.contents import Columns
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.checksums import digest
 from recordmill.formats.lists import values_of
 from recordmill.reporting import crashes
+from recordmill.reporting.findings import Code, Finding
+from recordmill.reporting.rejects import Cause, Reject
 from recordmill.schemas.manifest import ExampleFacts, FileFacts, class_names
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.source_file import SourceFile
@@ -28,9 +31,11 @@ from recordmill.sources.files.table import (
 )
 from recordmill.storage.base import UNREADABLE
 from recordmill.storage.files import open_file, read_file
+from recordmill.store.codes import UNREADABLE_FILES
 from recordmill.store.downloads import digest_and_keep, local_path
 from recordmill.store.parts import joint_digest
 
+T = TypeVar("T")
 Read = list[bytes | str | None]
 """The bytes of each of an example's files. Of a segment, it has only the digest."""
 FILES = "\0files"
@@ -101,7 +106,7 @@ def read_files(example: FileExample, codecs: Sequence[FileCodec[Any]]) -> Read |
             else:
                 found.append(read_input(file, codec) if file else None)
         except BadInputError as error:
-            return _naming(file, example.input, error)
+            return naming(file, example.input.key, error)
     return found
 
 
@@ -116,9 +121,11 @@ def as_read(example: FileExample, found: Read) -> SourceFile:
 
 
 def decode_files(
-    example: FileExample, found: Read, codecs: Sequence[FileCodec[Any]]
+    example: FileExample, found: Read | BadInputError, codecs: Sequence[FileCodec[Any]]
 ) -> list[StoredFile | None]:
     """Return what to store for the bytes of an example's files. Raises BadInputError."""
+    if isinstance(found, BadInputError):
+        raise found
     files: list[StoredFile | None] = []
     crashes.note_decoding(example.input.key)
     try:
@@ -128,7 +135,7 @@ def decode_files(
                 if isinstance(data, bytes) and not example.has_headers:
                     codec.check_names_nobody(data)
             except BadInputError as error:
-                raise _naming(file, example.input, error) from None
+                raise naming(file, example.input.key, error) from None
     finally:
         crashes.note_decoding("")
     return files
@@ -147,11 +154,40 @@ def read_input(file: SourceFile, codec: FileCodec[Any]) -> bytes:
         raise _unreadable(error) from None
 
 
-def open_input(file: SourceFile) -> IO[bytes]:
-    """Open a file, to read a part of it."""
-    if file.start is not None:
-        return io.BytesIO(read_file(file.path, file.start, file.size))
-    return open_file(local_path(file))
+def read_part(file: SourceFile, read: Callable[[IO[bytes]], T]) -> T | BadInputError:
+    """Return what `read` makes of an open file, or else the file's fault."""
+    try:
+        with _open(file) as opened:
+            return read(opened)
+    except UNREADABLE as error:
+        return _unreadable(error)
+    except BadInputError as error:
+        return error
+
+
+def naming(file: SourceFile | None, key: str, error: BadInputError) -> BadInputError:
+    """Return an error that says which file it is about, if its example's key does not."""
+    return error if not file or file.key == key else type(error)(f"{file.key}: {error}")
+
+
+def reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:
+    """Yield an example's reject. The next build tries again a file that could not be read."""
+    if is_unreadable := isinstance(error, UnreadableInputError):
+        yield Code(UNREADABLE_FILES)
+    cause: Cause = "unreadable" if is_unreadable else "invalid"
+    found = Reject.of(example.input, str(error), cause, example.classes)
+    yield replace(found, fault=not isinstance(error, LeftOutError))
+
+
+def without_faulty(
+    files: FileTable, results: Sequence[T | BadInputError]
+) -> Generator[Finding, None, tuple[FileTable, list[T]]]:
+    """Reject the examples whose result is a fault, and return the others with theirs."""
+    is_faulty = np.array([isinstance(it, BadInputError) for it in results], bool)
+    errors = [it for it in results if isinstance(it, BadInputError)]
+    for example, error in zip(new_examples(files.filter(is_faulty)), errors, strict=True):
+        yield from reject(example, error)
+    return files.filter(~is_faulty), [it for it in results if not isinstance(it, BadInputError)]
 
 
 def plain_columns(files: FileTable, schema: Schema) -> dict[str, pa.Array]:
@@ -175,17 +211,18 @@ def renamed(columns: Columns, names: Mapping[str, str]) -> dict[str, pa.Array]:
 def _prepared(file: SourceFile, data: bytes | str | None, codec: FileCodec[Any]) -> StoredFile:
     if isinstance(data, bytes):
         return codec.prepare(data)
-    try:
-        with open_input(file) as opened:
-            return codec.prepare_segment(opened, file.segment or 0, (file.path, file.revision))
-    except UNREADABLE as error:
-        raise _unreadable(error) from None
+    identity = file.path, file.revision
+    found = read_part(file, lambda it: codec.prepare_segment(it, file.segment or 0, identity))
+    if isinstance(found, BadInputError):
+        raise found
+    return found
+
+
+def _open(file: SourceFile) -> IO[bytes]:
+    if file.start is not None:
+        return io.BytesIO(read_file(file.path, file.start, file.size))
+    return open_file(local_path(file))
 
 
 def _unreadable(error: OSError) -> UnreadableInputError:
     return UnreadableInputError(f"it cannot be read: {error.strerror}")
-
-
-def _naming(file: SourceFile | None, item: SourceFile, error: BadInputError) -> BadInputError:
-    """Return an error that says which file it is about, if the example's key does not."""
-    return error if not file or file.key == item.key else type(error)(f"{file.key}: {error}")

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -13,15 +13,13 @@ from recordmill.features.files import FileCodec
 from recordmill.features.kinds import file_codec
 from recordmill.formats.images.signatures import PHOTO_SUFFIXES, suffix
 from recordmill.formats.lists import Mask
-from recordmill.reporting import crashes
 from recordmill.reporting.findings import CountedWarning, Finding, Question
 from recordmill.reporting.stats import Stats
 from recordmill.schemas.features import Feature, Image
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.files.decoding import open_input, read_input
+from recordmill.sources.files.decoding import FileExample, decode_files, read_files, read_part
 from recordmill.sources.files.table import FileTable, files_by_feature
 from recordmill.sources.images.questions import choose_depth, choose_for_dicom, with_questions
-from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
 
@@ -98,16 +96,17 @@ def _remarks(found: Mapping[Any, SourceFile], image: Image) -> Iterator[CountedW
     """Decode one file of each unusual kind, so that a question about all such need not wait."""
     codec = file_codec(image)
     for file in (file for header, file in found.items() if header != codec.header()):
-        crashes.note_decoding(file.key)
-        with contextlib.suppress(BadInputError):  # Loading will reject it.
-            pixels = codec.prepare(read_input(file, codec)).facts.pixels
+        example = FileExample(file, has_headers=True)
+        with contextlib.suppress(BadInputError):  # Decoding will reject it.
+            (stored,) = decode_files(example, read_files(example, [codec]), [codec])
+            pixels = stored.facts.pixels if stored else None
             yield from (CountedWarning(it, file.key) for it in (pixels.remarks if pixels else ()))
-        crashes.note_decoding("")
 
 
 def _read(file: SourceFile, codec: FileCodec[Any]) -> Hashable:
-    # Decoding will name any fault.
-    with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
+    def read(opened: IO[bytes]) -> Hashable:
         codec.check_name(file.key)
         return codec.read_header(opened)
-    return None
+
+    found = read_part(file, read)
+    return None if isinstance(found, BadInputError) else found  # Decoding will name the fault.

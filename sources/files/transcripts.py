@@ -1,6 +1,5 @@
 """Noticing that `--duration` would cut recordings short of the words that go with them."""
 
-import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,9 +15,8 @@ from recordmill.schemas.features import Waveform
 from recordmill.schemas.schema import Schema
 from recordmill.schemas.settings import setting_of
 from recordmill.schemas.source_file import SourceFile
-from recordmill.sources.files.decoding import open_input, plain_columns
+from recordmill.sources.files.decoding import plain_columns, read_part
 from recordmill.sources.files.table import FileTable, files_by_feature
-from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.parts import for_each_file
 from recordmill.text import printable, quoted
@@ -100,6 +98,5 @@ def _text(value: Any) -> str:
 
 
 def _seconds(file: SourceFile) -> float:
-    with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
-        return read_seconds(opened)
-    return 0  # Decoding will name the fault.
+    found = read_part(file, read_seconds)
+    return 0 if isinstance(found, BadInputError) else found  # Decoding will name the fault.

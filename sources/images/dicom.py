@@ -23,10 +23,9 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import decode_rows, encode_rows
-from recordmill.sources.files.decoding import open_input
+from recordmill.sources.files.decoding import naming, read_part, without_faulty
 from recordmill.sources.files.table import FileTable, are_rows, files_in, in_segments
 from recordmill.sources.links import NOBODY, PATIENT
-from recordmill.storage.base import UNREADABLE
 from recordmill.store.builds import BuildContext
 from recordmill.store.codes import codes_of
 from recordmill.store.parts import for_each_file
@@ -77,27 +76,33 @@ def with_headers(
     files: FileTable, context: BuildContext
 ) -> Generator[Finding, None, tuple[FileTable, list[int | None]]]:
     """Return examples with their patients and tags and, if any is DICOM, their `frames`."""
-    schema, found = context.plan.schema, defaultdict[int, list[_Found]](list)
+    schema = context.plan.schema
     columns = _image_columns(files, schema)
     if not any(_may_be_dicom(it.filter(it["key"].is_valid()), context) for it in columns):
         return files, []
-    tags, has_headers = tags_of(schema), np.full(len(files), True)
+    tags, by_row = tags_of(schema), defaultdict[int, list[_Found]](list)
+    faults: dict[int, BadInputError] = {}
     for images in columns:
         rows = np.flatnonzero(images["key"].is_valid())
-        read = for_each_file(functools.partial(_read, tags=tags), files_in(images.take(rows)))
-        for row, header in zip(rows.tolist(), read, strict=True):
-            if header is None:
-                has_headers[row] = False
+        own = files_in(images.take(rows))
+        read = for_each_file(functools.partial(_read, tags=tags), own)
+        for row, file, header in zip(rows.tolist(), own, read, strict=True):
+            if isinstance(header, BadInputError):
+                faults.setdefault(row, naming(file, files["key"][row].as_py(), header))
             elif header != _Found():
-                found[row].append(header)
-    files = with_columns(files, has_headers=has_headers)
-    if not found:
+                by_row[row].append(header)
+    # Even a file that is stored must go, or it would lose its patient, its frames and its tags.
+    files, found = yield from without_faulty(
+        files, [faults.get(row, by_row[row]) for row in range(len(files))]
+    )
+    files = with_columns(files, has_headers=np.full(len(files), True))
+    if not any(found):
         return files, []
     yield Code(_HAS_DICOM)
     ids, cells = values_of(files["ids"]), values_of(files["cells"])
     counts: list[int | None] = [None] * len(files)
     others = [None] * (len(schema.cells) - len(tags))
-    for row, headers in found.items():
+    for row, headers in itertools.compress(enumerate(found), found):
         counts[row], _, values = headers[0]
         said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
         for n, patient in enumerate(dict.fromkeys(it.patient for it in headers if it.patient)):
@@ -138,10 +143,8 @@ def _may_be_dicom(images: FileTable, context: BuildContext) -> bool:
     return any(_read(it, {}) != _Found() for it in files_in(images[:1]))
 
 
-def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found | None:
-    with contextlib.suppress(BadInputError, *UNREADABLE), open_input(file) as opened:
-        return _read_opened(opened, tags)
-    return None  # Decoding rejects it: for the same fault, or for its unknown patient.
+def _read(file: SourceFile, tags: dict[str, Feature]) -> _Found | BadInputError:
+    return read_part(file, functools.partial(_read_opened, tags=tags))
 
 
 def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
@@ -151,13 +154,21 @@ def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
         found = dicom.read_tags(file)
         if "Rows" not in found and "Image" not in found.SOPClassUID.name:
             return _Found(frames=0)
-        # Without an id, the files of one study are still of one patient.
-        patient = str(found.get("PatientID") or "").strip()
-        if patient.lower() in _NOBODY:
-            patient = str(found.get("StudyInstanceUID") or "")
         values = [_value(found, name, feature) for name, feature in tags.items()]
         frames = dicom.count_frames(found)
-        return _Found(frames if frames > 1 else None, patient, values)
+        return _Found(frames if frames > 1 else None, _patient(found), values)
+
+
+def _patient(tags: Any) -> str:
+    """Without an id, the files of one study are still of one patient."""
+    try:
+        with dicom.explaining():
+            patient = str(tags.get("PatientID") or "").strip()
+            return (
+                str(tags.get("StudyInstanceUID") or "") if patient.lower() in _NOBODY else patient
+            )
+    except BadInputError:  # pydicom's message would quote the id.
+        raise BadInputError("its PatientID is damaged, so its patient is unknown") from None
 
 
 def _feature(keyword: str) -> Feature:

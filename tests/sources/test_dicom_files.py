@@ -1,5 +1,6 @@
 import io
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from pydicom import uid
 
 import recordmill
-from support import encoded, noise, picture, write
+from support import encoded, forbid, noise, picture, write
 from video_support import scan
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -102,6 +103,18 @@ def test_each_frame_is_an_example_with_its_own_rescale(tmp_path):
         np.testing.assert_array_equal(data.preprocess(file)[..., 0], [SIGNED + 5, SIGNED.T - 7])
     with pytest.raises(recordmill.DataError, match="in/a: it holds 2 examples; pass it alone"):
         data.preprocess([path])
+
+
+@pytest.mark.parametrize("window", [None, "128,256"])
+@pytest.mark.parametrize(("photometric", "channels"), [("MONOCHROME2", ()), ("RGB", (3,))])
+def test_frames_of_8_bits_in_a_first_and_a_later_build(tmp_path, photometric, channels, window):
+    expected = {}
+    for seed, name in enumerate("ab"):
+        frames = noise(2, 8, 8, *channels, seed=seed)
+        data = build(tmp_path, {name: scan(frames, None, photometric)}, dicom_window=window)
+        expected |= {f"{name}#{n}": it for n, it in enumerate(frames, 1)}
+        found = {key: it["image"].squeeze() for key, it in by_key(data).items()}
+        np.testing.assert_equal(found, expected)
 
 
 def test_frames_of_a_deflated_file(tmp_path):
@@ -269,7 +282,7 @@ def test_a_malformed_tag_is_missing_and_loses_neither_the_patient_nor_other_tags
 def test_a_file_with_a_damaged_patient_id_is_rejected(tmp_path):
     bad = scan(SIGNED, PatientID="abcdef").replace(b"LO\6\0abcdef", b"FD\6\0abcdef")
     data = build(tmp_path, patients(range(20)) | {"bad.dcm": bad})
-    assert "its patient was not read" in rejects(data)["bad.dcm"]
+    assert rejects(data)["bad.dcm"] == "its PatientID is damaged, so its patient is unknown"
 
 
 def test_a_preprocessor_asks_for_the_tags_of_bare_pixels(tmp_path):
@@ -386,3 +399,42 @@ def test_a_wrong_header_of_a_frame_does_not_end_the_process(
     at = whole.index(mark) + offset
     data = build(tmp_path, patients(range(3)) | {"bad": whole[:at] + b"\x45" + whole[at + 1 :]})
     assert "does not match its tags" in rejects(data)["bad"]
+
+
+@pytest.mark.parametrize("times", [1, 2, math.inf])
+def test_a_file_that_was_unreadable_for_a_while_is_stored_by_the_next_build(
+    tmp_path, monkeypatch, times
+):
+    with monkeypatch.context() as patch:
+        forbid(patch, "5.dcm", times)
+        first = build(tmp_path, patients(range(40)))
+    assert rejects(first) == {"5.dcm": "it cannot be read: Permission denied"}
+    assert len(by_key(build(tmp_path, {}))) == 40
+
+
+@pytest.mark.parametrize("frames", [1, 3])
+def test_a_stored_file_that_is_unreadable_loses_neither_its_tags_nor_its_patient(
+    tmp_path, monkeypatch, frames
+):
+    def files(numbers, name):
+        shape = (frames, 8, 8)[frames == 1 :]
+        return {
+            f"{name}{n}.dcm": scan(
+                noise(*shape, seed=n + 100 * ord(name)), PatientID=f"p{n}", Modality="CT"
+            )
+            for n in numbers
+        }
+
+    def splits(data):
+        return {(key[1:].partition(".")[0], name) for name in data for key in data[name]["key"]}
+
+    first = build(tmp_path, files(range(40), "a"), columns=["Modality"])
+    number = min(n for n, name in splits(first) if name == "val")
+    with monkeypatch.context() as patch:
+        forbid(patch, f"a{number}.dcm")
+        second = build(tmp_path, files([int(number)], "b"), columns=["Modality"])
+    third = build(tmp_path, {}, columns=["Modality"])
+    for data in second, third:
+        assert {it["Modality"] for it in by_key(data).values()} == {"CT"}
+        assert splits(data) == splits(first)
+    assert len(by_key(third)) == 41 * frames

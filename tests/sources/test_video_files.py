@@ -13,7 +13,7 @@ from PIL import Image
 
 import recordmill
 from recordmill.features.kinds import codec_for
-from support import picture, tf_read, write
+from support import forbid, picture, tf_read, write
 from video_support import counting, movie, numbers_in
 
 pytestmark = pytest.mark.usefixtures("in_sequence")
@@ -148,6 +148,16 @@ def test_a_later_build_opens_only_new_and_edited_files(tmp_path, monkeypatch):
     assert Counter(key[0] for key in keys_in(later)) == {"0": 2, "1": 3, "2": 2, "3": 2}
     halves = build(tmp_path, {"allow_recipe_change": True}, clip=0.5, **settings)
     assert Counter(key[0] for key in keys_in(halves)) == {"0": 4, "1": 6, "2": 4, "3": 4}
+
+
+def test_a_file_that_is_unreadable_for_a_moment_is_not_cut_to_its_first_clip(tmp_path, monkeypatch):
+    write(tmp_path / "in", {f"{n}.mp4": movie(scene(n, 20)) for n in range(3)})
+    settings = {"build_with": {"max_rejects": 1}, "frames": 1, "clip": 1, "labels": "none"}
+    forbid(monkeypatch, "1.mp4", times=1)
+    first, later = build(tmp_path, **settings), build(tmp_path, **settings)
+    assert Counter(key[0] for key in keys_in(first)) == {"0": 2, "2": 2}
+    assert first.summary.rejected == 1
+    assert Counter(key[0] for key in keys_in(later)) == {"0": 2, "1": 2, "2": 2}
 
 
 def keys_in(data):
