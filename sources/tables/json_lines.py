@@ -99,6 +99,7 @@ def _parse_any(
     rows: dict[int, dict[str, Any]] = {}
     names: dict[str, Any] = {}
     rejects: dict[int, str] = {}
+    where = printable(origin.file)
     for line, text in texts:
         try:
             if text.strip():
@@ -107,7 +108,7 @@ def _parse_any(
             rejects[line] = "it holds half of a surrogate pair, which is not text"
         except (ValueError, RecursionError) as error:
             rejects[line] = f"it is not a JSON object: {getattr(error, 'msg', error)}"
-        limits.check_width(len(names), printable(origin.file))
+        limits.check_width(len(names), where)
     lines, step = list(rows), _MAX_CELLS // (len(names) + 1)  # A rare key costs a cell in each row.
     for start in range(0, len(lines) or 1, step):
         part = {line: rows[line] for line in lines[start : start + step]}
