@@ -1,5 +1,6 @@
 """Where the windows of a dataset's time series can lie, as its index shows it."""
 
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -83,13 +84,27 @@ def _timeline(reader: SplitReader, looks_back: bool) -> Timeline:
         )
     rows = concat_batches(found)
     names = rows["series"] if "series" in rows.schema.names else pa.repeat("", len(rows))
-    names, times = names.dictionary_encode(), rows["time"].to_numpy()
+    names, times = names.dictionary_encode(), _evenly_spaced(rows["time"].to_numpy())
     order = np.lexsort((times, series := names.indices.to_numpy()))
     is_chosen = np.full(len(pool), False)
     is_chosen[pool.positions_of(reader, np.arange(len(reader)))] = True
     return Timeline(
         pool, order, series[order], names.dictionary.to_pylist(), times[order], is_chosen[order]
     )
+
+
+def _evenly_spaced(times: NDArray[Any]) -> NDArray[Any]:
+    """Return whole numbers such as 202401 or 20240131 as seconds, if all are dates."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    ends = [str(it) for it in (times.min(), times.max())] if len(times) else [""]
+    if not all(re.fullmatch(r"(19|20)\d\d(\d\d){1,5}", it) for it in ends):
+        return times
+    rest = "01000000"[len(ends[0]) - 6 :]
+    texts = pc.binary_join_element_wise(pa.array(times).cast(pa.string()), rest, "")
+    seconds = pc.strptime(texts, "%Y%m%d%H%M%S", "s", error_is_null=True)
+    return times if seconds.null_count else np.asarray(seconds.cast(pa.int64()))
 
 
 def _breaks(series: NDArray[Any], times: NDArray[Any], max_step: float) -> Mask:

@@ -31,6 +31,7 @@ PATTERN = (
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<zh>\d\d):?(?P<zm>\d\d)?)?)?\s*$"
 )
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?$"
+_MONTH_ONLY = r"^(\d{4})[-/](\d\d?)$"
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NAMES = pa.array([*_MONTHS.split(), *(m[:3] for m in _MONTHS.split()), *[""] * 8, "sept"])
 _DAY = 86_400_000_000
@@ -56,6 +57,9 @@ def count_dates(tallied: Tallied, short_years: bool) -> Fits:
 
 def read_dates(texts: pa.Array, type_: str, order: str, short_years: bool) -> pa.Array:
     """Return cells as dates or as timestamps in UTC, with null for each that is not one."""
+    # Months are read only where dates were asked for, as 2010-11 may be a season.
+    if not any(matches(it, _MONTH_ONLY).false_count for it in (texts[:1], texts)):
+        texts = pc.replace_substring_regex(texts, _MONTH_ONLY, r"\1-\2-01")
     if (stamps := _iso(texts)) is None:
         parts = _Parts(texts)
         days, valid = parts.days(order, short_years)

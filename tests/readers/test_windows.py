@@ -194,6 +194,19 @@ def test_monthly_rows_have_no_gaps(tmp_path):
         build(tmp_path / "2", rows, "shop,year,month,y", split_by_time="year,shop")
 
 
+@pytest.mark.parametrize(
+    ("unit", "spelling"), [("M", "%Y%m"), ("D", "%Y%m%d"), ("h", "%Y%m%d%H"), ("M", "%Y-%m")]
+)
+def test_the_end_of_a_day_month_or_year_is_no_gap(tmp_path, unit, spelling):
+    times = (np.datetime64("2023-12-31T20").astype(f"M8[{unit}]") + np.arange(40)).astype("M8[s]")
+    rows = "".join(f"{it:{spelling}},{n}\n" for n, it in enumerate(times.tolist()))
+    (tmp_path / "t.csv").write_text(f"t,y\n{rows}")
+    types = {"t": "date"} if "-" in spelling else {}
+    source = recordmill.Table(tmp_path / "t.csv", label="y", task="regress", type=types)
+    data = recordmill.build(source, tmp_path / "out", split_by_time="t")
+    assert windows(data["train"], window=2) == [[n, n + 1, n + 2] for n in range(30)]
+
+
 def test_mistakes_name_their_causes(tmp_path, shops):
     with pytest.raises(
         recordmill.SchemaError, match="build with the --series that tells them apart"
