@@ -141,7 +141,10 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
         raise BadInputError("it has no frames")
     found = max(it * container.streams[n].time_base for n, it in last.items())
     found -= min(container.start_time or 0, 0) / 1e6  # An MPEG's clock may be about to wrap.
-    if found < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
+    step = (
+        (end - min(frames)) * stream.time_base / max(len(frames) - 1, 1)
+    )  # Some state no duration.
+    if found + step < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
         raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
     times = np.sort(frames)  # A recording may start with frames that cannot be decoded.
     times = times[min(times.searchsorted(keyframes[0]), len(times) - 1) :]
@@ -165,8 +168,10 @@ class _Player:
         self._container, self._stream, self._line, self._times = container, stream, line, times
         self._wanted = set(line.frames[line.frames.searchsorted(times, "right") - 1].tolist())
         self._is_avi, self._delay = container.format.name == "avi", 0
+        self._before_all = line.keyframes[0] - round(60 / line.tick)
         if self._is_avi:  # It says only when to decode each frame, some time before it is shown.
-            container.seek(line.keyframes[0], stream=stream)
+            self._before_all = stream.start_time or 0  # An earlier seek fails.
+            container.seek(self._before_all, stream=stream)
             first = next(container.decode(stream), None)
             self._delay = first.dts - line.start if first and first.dts is not None else 0
 
@@ -186,8 +191,7 @@ class _Player:
 
     def _from_keyframe(self, place: int, time: float) -> Iterator[tuple[float, Any]]:
         """Yield frames from one that is not after `time`. In some formats, a seek lands late."""
-        keyframes = self._line.keyframes
-        before_all = keyframes[0] - round(60 / self._line.tick)
+        keyframes, before_all = self._line.keyframes, self._before_all
         for start in *(keyframes[max(place - back, 0)] for back in (0, 1, 4)), before_all:
             self._container.seek(start, stream=self._stream)
             frames = self._decoded()

@@ -130,3 +130,24 @@ def test_real_files_give_the_frames_that_decoding_all_of_them_does(real_data):
         expected = small[np.searchsorted(times, wanted, "right") - 1]
         np.testing.assert_array_equal(read(data, frames=7, size=16), expected, path.name)
     assert len(files) > 30
+
+
+def test_an_avi_whose_second_packet_is_a_keyframe():
+    with av.open(file := io.BytesIO(), "w", "avi") as output:
+        stream = output.add_stream("mpeg4", 10, {"bf": "2", "g": "3"})
+        stream.width, stream.height, stream.codec_context.qmax = 32, 16, 4
+        for pixels in counting(30):
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        output.mux(stream.encode())
+    assert numbers_in(read(file.getvalue(), frames=30)) == list(range(30))
+
+
+@pytest.mark.parametrize(("container", "codec"), [("asf", "wmv2"), ("flv", "flv")])
+def test_slow_frames_that_state_no_duration_are_not_taken_for_a_cut(container, codec):
+    with av.open(file := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, 2)
+        stream.width, stream.height, stream.codec_context.qmax = 32, 16, 4
+        for pixels in counting(10):
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        output.mux(stream.encode())
+    assert numbers_in(read(file.getvalue(), frames=1)) in ([4], [5])
