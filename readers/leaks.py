@@ -26,8 +26,7 @@ def with_leaks(summary: Summary, version: Version) -> Summary:
 
     It holds the index of one held-out split at a time, and of one shard of train.
     """
-    codes = (it for it in codes_of(version.manifest) if it.startswith(links.CODE))
-    names = links.in_order([it.removeprefix(links.CODE) for it in codes])
+    names = links.recorded_links(codes_of(version.manifest))
     if version.manifest.format_version < 4:
         if not version.lists_files:
             return summary

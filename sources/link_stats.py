@@ -16,7 +16,7 @@ from recordmill.formats.hashing import hash_rows
 from recordmill.formats.lists import Mask
 from recordmill.reporting.findings import Finding, Guess, Question
 from recordmill.reporting.stats import Stats
-from recordmill.sources.links import ID, is_bare
+from recordmill.sources.links import ID, PATIENT, is_bare
 from recordmill.store.builds import BuildContext
 from recordmill.store.links import INPUTS, PERSON, TEXT, link_text
 from recordmill.text import printable, quoted
@@ -141,8 +141,8 @@ def judge_links(stats: LinkStats, context: BuildContext) -> Generator[Finding, N
 
 def _is_no_link(name: str, sample: Sample, context: BuildContext) -> bool:
     if name.startswith(PERSON):
-        # A model that tells people apart needs each of them in train.
-        is_label = context.schema.classes and _spells_label(sample)
+        # A model that tells people apart needs each of them in train. One of scans does not.
+        is_label = context.schema.classes and _spells_label(sample) and not name.endswith(PATIENT)
         least = 3 if is_bare(name.removeprefix(PERSON)) else 2
         return bool(is_label or sample.values < least or context.recipe.split_by_time)
     if name.startswith(TEXT) and context.recipe.series:  # It may describe its series.

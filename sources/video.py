@@ -13,7 +13,7 @@ from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting.findings import Finding
 from recordmill.schemas.source_file import SourceFile
 from recordmill.schemas.video import Video
-from recordmill.sources.files.decoding import read_part, without_faulty
+from recordmill.sources.files.decoding import read_part, with_faults
 from recordmill.sources.files.labelled import LabelledReader
 from recordmill.sources.files.table import FileTable, file_keys, files_in, in_segments
 from recordmill.store.builds import BuildContext
@@ -44,6 +44,7 @@ class VideoReader(LabelledReader[Video]):
         return super().open()
 
     def examples_of(self, files: FileTable) -> Generator[Finding, None, FileTable]:
+        yield from ()
         context, clip = self.context, self.source.clip
         if not clip:
             return in_segments(files, [1] * len(files))
@@ -54,7 +55,8 @@ class VideoReader(LabelledReader[Video]):
             return found or read_part(file, lambda opened: video.count_clips(opened, clip))
 
         counts = list(for_each_file(count, files_in(files)))
-        return in_segments(*(yield from without_faulty(files, counts)))
+        files = with_faults(files, counts)
+        return in_segments(files, [it if isinstance(it, int) else 1 for it in counts])
 
 
 @functools.lru_cache(1)

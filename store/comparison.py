@@ -120,6 +120,11 @@ def compare(
         added, changed, removed = added[:listed], changed[:listed], removed[:listed]
     why = {reject.key: (reject.cause, reject.reason) for reject in rejects}
     unless_rejected = "deleted" if are_files else None, None
+
+    def why_removed(key: str) -> tuple[Any, Any]:
+        """A file that is rejected takes all its clips or frames with it."""
+        return why.get(key) or why.get(key.rpartition("#")[0], unless_rejected)
+
     hows = (tuple(name for name, it in differs.items() if it[row]) for row in changed)
     pairs = _named(old, places[paired[changed]]), _named(new, paired[changed])
     found = {
@@ -129,7 +134,7 @@ def compare(
             for how, (old_key, _, old_label), (key, split, label) in zip(hows, *pairs, strict=True)
         ],
         "removed": [
-            ExampleChange(key, split, (), None, None, label, *why.get(key, unless_rejected))
+            ExampleChange(key, split, (), None, None, label, *why_removed(key))
             for key, split, label in _named(old, removed)
         ],
     }

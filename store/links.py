@@ -6,6 +6,8 @@ from recordmill.text import quoted
 
 # The name of a source's column may follow these.
 PERSON, TEXT, FILE = "person:", "text:", "copy:file "
+EARLIER_GROUP = "copy:group"
+"""The `--group-by` of the dataset that examples were taken from."""
 PIXELS, VARIANTS, SEGMENTS = "copy:pixels", "copy:name", "copy:source"
 GROUP, BYTES, INPUTS = "group", "id", "inputs_hash"
 NEAR = "near"
@@ -19,6 +21,7 @@ LEAK = "Leak: "
 
 _TEXTS = {
     GROUP: "the same group",
+    EARLIER_GROUP: "the same group in the dataset that they come from",
     PERSON: "the same person in the path",
     NEAR: "nearly the same image or text",
     PIXELS: "the same pixels",
@@ -33,6 +36,11 @@ _TEXTS = {
 def is_among(column: str, names: Collection[str]) -> bool:
     """Whether some names have a column's own, or that of its kind of link."""
     return column in names or column[: column.find(":") + 1] in names
+
+
+def recorded_links(codes: Collection[str]) -> list[str]:
+    """Return the links that a version with these codes has."""
+    return in_order([it.removeprefix(CODE) for it in codes if it.startswith(CODE)])
 
 
 def link_text(name: str) -> str:

@@ -1,5 +1,6 @@
 """The rows of the index for examples that are files, and what those of the previous one say."""
 
+import math
 from collections.abc import Iterator
 from posixpath import splitext
 
@@ -12,7 +13,7 @@ from recordmill.formats.draws import Hashes, draw
 from recordmill.formats.hashing import hash_rows, hash_texts
 from recordmill.formats.lists import Distinct, columns_of, only_columns, values_of, with_columns
 from recordmill.schemas.annotation_features import Boxes, ClassMask
-from recordmill.schemas.manifest import ExampleFacts, class_names
+from recordmill.schemas.manifest import ExampleFacts, Pixels, class_names
 from recordmill.sources.files.decoding import FileExample, new_examples
 from recordmill.sources.files.table import (
     FileTable,
@@ -133,11 +134,16 @@ def identities(files: FileTable) -> dict[str, Hashes]:
 def _content_links(
     examples: list[FileExample], context: BuildContext
 ) -> Iterator[tuple[str, Hashes]]:
-    """Yield the links of files that decode alike, whatever their bytes and their columns."""
+    """Yield the links of files that decode alike, whatever their bytes and their columns.
+
+    A blank image has none, or the blank slices of scans would make all patients one group.
+    """
     for number in range(len(context.schema.files)):
         facts = (it.files[number] if it.files else None for it in examples)
-        yield f"{FILE}{number}", np.array([it.content if it else 0 for it in facts], np.uint64)
-    images = [next((it.pixels for it in each.files if it and it.pixels), None) for each in examples]
+        hashes = [it.content if it and not _is_blank(it.pixels) else 0 for it in facts]
+        yield f"{FILE}{number}", np.array(hashes, np.uint64)
+    firsts = (next((it.pixels for it in each.files if it and it.pixels), None) for each in examples)
+    images = [None if _is_blank(it) else it for it in firsts]
     moments = pa.array(
         [it and [int(abs(n)) % 2**64 for n in it.moments] for it in images], pa.list_(pa.uint64())
     )
@@ -145,6 +151,17 @@ def _content_links(
         [it and each.fingerprint for it, each in zip(images, examples, strict=True)], pa.binary()
     )
     yield PIXELS, hash_rows([("moments", moments), ("", fingerprints)], len(examples), 1)[0]
+
+
+def _is_blank(pixels: Pixels | None) -> bool:
+    """Whether no channel varies."""
+    if not pixels:
+        return False
+    count, *sums = pixels.moments
+    channels = zip(sums, sums[len(sums) // 2 :], strict=False)
+    return all(
+        math.isclose(total**2, count * squares, rel_tol=1e-12) for total, squares in channels
+    )
 
 
 def _record_hashes(files: FileTable) -> Hashes:

@@ -10,6 +10,7 @@ from recordmill.formats.lists import with_columns
 from recordmill.reporting.stats import Merged
 from recordmill.schemas.recipe import Recipe
 from recordmill.schemas.tables import Table
+from recordmill.sources.files.decoding import without_faults
 from recordmill.sources.files.links import with_links
 from recordmill.sources.files.table import FileSlice, key_hashes
 from recordmill.sources.kinds import file_reader
@@ -73,6 +74,7 @@ def join_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
 def label_files(items: list[Any], context: BuildContext) -> Iterator[Any]:
     """Apply the source's plan, and stage the files by the buckets of their keys."""
     files = yield from file_reader(context).label(items)
+    files = yield from without_faults(files)
     files = yield from with_links(files, context.plan.schema)
     files = with_columns(files, key_hash=key_hashes(files))
     for bucket, blob in scatter(

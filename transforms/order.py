@@ -107,11 +107,18 @@ def source_order(index: Index) -> Positions:
     return np.lexsort(
         (
             index["part"],
+            *([_segment_numbers(index)] if index.lists_files else []),
             index["line"],
             source_lines(index),
             np.asarray(pc.rank(pa.array(names, pa.string()), tiebreaker="dense"))[of_row],
         )
     )
+
+
+def _segment_numbers(index: Index) -> Positions:
+    """The clips or frames of a file share its line in a table, so only their keys order them."""
+    found = pc.extract_regex(index.column("key"), r"#(?P<number>\d{1,9})$")
+    return np.asarray(pc.struct_field(found, "number").cast(pa.int64()).fill_null(0))
 
 
 def run_length(shard: ShardInfo) -> int:

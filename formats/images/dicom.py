@@ -51,6 +51,17 @@ def count_frames(tags: Any) -> int:
     return count
 
 
+def check_whole(file: IO[bytes], tags: Any) -> None:
+    """Raise EOFError if a file ends within its pixels. It must have been read up to them."""
+    from pydicom.filereader import data_element_generator
+
+    if not tags.file_meta.TransferSyntaxUID.is_deflated:  # That one was inflated whole.
+        is_implicit, is_little_endian = tags.original_encoding
+        pixels = next(data_element_generator(file, is_implicit, is_little_endian, None, 0), None)
+        if pixels is None or file.tell() > file.seek(0, io.SEEK_END):
+            raise EOFError("it ends before its last frame")
+
+
 def read_frame(file: IO[bytes], frame: int | None, steps: Preprocessing) -> tuple[Pixels, bool]:
     """Return a frame in the dtype of `steps`. Without a `frame`, also tell if there are more."""
     tags, index = read_tags(file, with_pixels=frame is None), frame or 0

@@ -75,7 +75,11 @@ def convert_block(
             scratch,
             Hints(_ids(loaded, plan)),
             loaded.folds,
-            dict(zip(["content"], second, strict=False)) | _of_first_image(flats, columns, plan),
+            {
+                **dict(zip(["content"], second, strict=False)),
+                **_of_first_image(flats, columns, plan),
+                **loaded.links,
+            },
         )
     events.send(events.Advanced(count))
 

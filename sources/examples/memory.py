@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from recordmill.errors import BadInputError, UsageError
 from recordmill.formats.checksums import digest
+from recordmill.formats.draws import Hashes
 from recordmill.formats.images.pixels import JpegPixels
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.rejects import Reject
@@ -41,9 +42,12 @@ SPLIT = "__split__"
 """The entry of a PCollection's element that names the split which it was read from."""
 
 
-def spool(data: Mapping[str, Any] | Iterable[Any], scratch: str) -> list[Spooled]:
+def spool(
+    data: Mapping[str, Any] | Iterable[Any], scratch: str, links: Mapping[str, Hashes] = {}
+) -> list[Spooled]:
     """Stage a dict of arrays with a row for each example, or an iterable of dicts."""
     blocks = _of_arrays(data) if isinstance(data, Mapping) else blocks_of_dicts(data)
+    blocks = (it._replace(links={n: each[it.lines] for n, each in links.items()}) for it in blocks)
     return [Spooled.of(Origin("example", block.first_line), block, scratch) for block in blocks]
 
 

@@ -30,7 +30,9 @@ def by_split(
     for split, rows in found.splits.items():
         values = {name: take_rows(each, rows) for name, each in block.columns.items()}
         start = origin._replace(line=int(lines[rows[0]]), split=split)
-        blocks.append((start, Loaded(lines[rows], values, roles, folds=folds and folds.take(rows))))
+        links = {name: hashes[rows] for name, hashes in loaded.links.items()}
+        own = Loaded(lines[rows], values, roles, folds=folds and folds.take(rows), links=links)
+        blocks.append((start, own))
     return blocks
 
 

@@ -58,6 +58,8 @@ class Loaded(NamedTuple):
     """The files that images were decoded from, by feature and row."""
     folds: pa.Array | None = None
     """The texts of `--fold-column`, once that is taken out of the values."""
+    links: Mapping[str, NDArray[np.uint64]] = {}
+    """What kept them together in the dataset that they come from."""
 
     @property
     def first_line(self) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeVar
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -14,7 +13,7 @@ from recordmill.errors import BadInputError, LeftOutError, UnreadableInputError
 from recordmill.features.contents import Columns
 from recordmill.features.files import FileCodec, StoredFile
 from recordmill.formats.checksums import digest
-from recordmill.formats.lists import values_of
+from recordmill.formats.lists import values_of, with_columns
 from recordmill.reporting import crashes
 from recordmill.reporting.findings import Code, Finding
 from recordmill.reporting.rejects import Cause, Reject
@@ -179,15 +178,26 @@ def reject(example: FileExample, error: BadInputError) -> Iterator[Finding]:
     yield replace(found, fault=not isinstance(error, LeftOutError))
 
 
-def without_faulty(
-    files: FileTable, results: Sequence[T | BadInputError]
-) -> Generator[Finding, None, tuple[FileTable, list[T]]]:
-    """Reject the examples whose result is a fault, and return the others with theirs."""
-    is_faulty = np.array([isinstance(it, BadInputError) for it in results], bool)
-    errors = [it for it in results if isinstance(it, BadInputError)]
-    for example, error in zip(new_examples(files.filter(is_faulty)), errors, strict=True):
-        yield from reject(example, error)
-    return files.filter(~is_faulty), [it for it in results if not isinstance(it, BadInputError)]
+def with_faults(files: FileTable, results: Sequence[object]) -> FileTable:
+    """Mark the examples whose result is a fault. Corrections may still name them."""
+    faults = [
+        {"reason": str(it), "is_unreadable": isinstance(it, UnreadableInputError)}
+        if isinstance(it, BadInputError)
+        else None
+        for it in results
+    ]
+    return with_columns(files, fault=pa.array(faults)) if any(faults) else files
+
+
+def without_faults(files: FileTable) -> Generator[Finding, None, FileTable]:
+    """Reject the marked examples. A stored one too, or it would lose its patient or its frames."""
+    if "fault" not in files.schema.names:
+        return files
+    faulty = files.filter(files["fault"].is_valid())
+    for example, fault in zip(new_examples(faulty), faulty["fault"].to_pylist(), strict=True):
+        kind = UnreadableInputError if fault["is_unreadable"] else BadInputError
+        yield from reject(example, kind(fault["reason"]))
+    return files.filter(files["fault"].is_null()).drop_columns("fault")
 
 
 def plain_columns(files: FileTable, schema: Schema) -> dict[str, pa.Array]:

@@ -51,6 +51,7 @@ from recordmill.sources.files.table import (
     FileSlice,
     FileTable,
     decode_labels,
+    file_keys,
     files_in,
     gather_files,
     held_out,
@@ -389,10 +390,11 @@ def _pooled_folders(files: FileTable) -> set[tuple[str, str, str]]:
 def with_groups(
     files: FileTable, pattern: str | None, hint: str = ""
 ) -> Generator[Finding, None, FileTable]:
-    """Give each file the group that a regular expression finds in its key."""
+    """Give each file the group that a regular expression finds in its path."""
     if not pattern:
         return files
-    groups = pa.array([search_key(pattern, key) for key in values_of(files["key"])], pa.string())
+    paths = pc.if_else(files["segment"].is_valid(), file_keys(files["key"]), files["key"])
+    groups = pa.array([search_key(pattern, path) for path in values_of(paths)], pa.string())
     why = f"its path does not match --group-by{hint}"
     return (yield from _with_a_group(with_columns(files, group=groups), why))
 

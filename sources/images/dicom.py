@@ -23,7 +23,7 @@ from recordmill.schemas.images import Images
 from recordmill.schemas.schema import Schema, SourceColumn
 from recordmill.schemas.source_file import SourceFile
 from recordmill.sources.files.cells import decode_rows, encode_rows
-from recordmill.sources.files.decoding import naming, read_part, without_faulty
+from recordmill.sources.files.decoding import naming, read_part, with_faults
 from recordmill.sources.files.table import FileTable, are_rows, files_in, in_segments
 from recordmill.sources.links import NOBODY, PATIENT
 from recordmill.store.builds import BuildContext
@@ -80,29 +80,25 @@ def with_headers(
     columns = _image_columns(files, schema)
     if not any(_may_be_dicom(it.filter(it["key"].is_valid()), context) for it in columns):
         return files, []
-    tags, by_row = tags_of(schema), defaultdict[int, list[_Found]](list)
-    faults: dict[int, BadInputError] = {}
+    tags, found = tags_of(schema), defaultdict[int, list[_Found]](list)
+    faults: list[BadInputError | None] = [None] * len(files)
     for images in columns:
         rows = np.flatnonzero(images["key"].is_valid())
         own = files_in(images.take(rows))
         read = for_each_file(functools.partial(_read, tags=tags), own)
         for row, file, header in zip(rows.tolist(), own, read, strict=True):
             if isinstance(header, BadInputError):
-                faults.setdefault(row, naming(file, files["key"][row].as_py(), header))
+                faults[row] = naming(file, files["key"][row].as_py(), header)
             elif header != _Found():
-                by_row[row].append(header)
-    # Even a file that is stored must go, or it would lose its patient, its frames and its tags.
-    files, found = yield from without_faulty(
-        files, [faults.get(row, by_row[row]) for row in range(len(files))]
-    )
-    files = with_columns(files, has_headers=np.full(len(files), True))
-    if not any(found):
+                found[row].append(header)
+    files = with_columns(with_faults(files, faults), has_headers=np.full(len(files), True))
+    if not found:
         return files, []
     yield Code(_HAS_DICOM)
     ids, cells = values_of(files["ids"]), values_of(files["cells"])
     counts: list[int | None] = [None] * len(files)
     others = [None] * (len(schema.cells) - len(tags))
-    for row, headers in itertools.compress(enumerate(found), found):
+    for row, headers in found.items():
         counts[row], _, values = headers[0]
         said = msgspec.msgpack.decode(ids[row]) if ids[row] else {}
         for n, patient in enumerate(dict.fromkeys(it.patient for it in headers if it.patient)):
@@ -155,7 +151,8 @@ def _read_opened(file: IO[bytes], tags: dict[str, Feature]) -> _Found:
         if "Rows" not in found and "Image" not in found.SOPClassUID.name:
             return _Found(frames=0)
         values = [_value(found, name, feature) for name, feature in tags.items()]
-        frames = dicom.count_frames(found)
+        if (frames := dicom.count_frames(found)) > 1:
+            dicom.check_whole(file, found)
         return _Found(frames if frames > 1 else None, _patient(found), values)
 
 

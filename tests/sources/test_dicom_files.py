@@ -60,8 +60,9 @@ def test_values_are_rescaled_exactly_whatever_the_name_and_the_compression(tmp_p
     np.testing.assert_array_equal(data.preprocess(tmp_path / "in/IM1")[..., 0], expected["IM1"])
 
 
-def test_a_file_without_a_preamble(tmp_path):
-    data = pydicom.dcmread(io.BytesIO(scan(SIGNED, SpecificCharacterSet="ISO_IR 100")))
+@pytest.mark.parametrize("tags", [{"SpecificCharacterSet": "ISO_IR 100"}, {}])
+def test_a_file_without_a_preamble(tmp_path, tags):
+    data = pydicom.dcmread(io.BytesIO(scan(SIGNED, **tags)))
     del data.file_meta, data.preamble
     data.save_as(file := io.BytesIO(), implicit_vr=True, little_endian=True)
     (found,) = build(tmp_path, {"old": file.getvalue()})["train"]
@@ -438,3 +439,45 @@ def test_a_stored_file_that_is_unreadable_loses_neither_its_tags_nor_its_patient
         assert {it["Modality"] for it in by_key(data).values()} == {"CT"}
         assert splits(data) == splits(first)
     assert len(by_key(third)) == 41 * frames
+
+
+def patients_by_split(data):
+    return [{int(key.split(".")[0]) // 4 for key in data[it]["key"]} for it in ("train", "val")]
+
+
+@pytest.mark.parametrize("window", [None, "40,400"])
+def test_blank_slices_do_not_make_all_patients_one_group(tmp_path, window):
+    air = np.full((8, 8), -1000, np.int16)
+    blanks = {f"{4 * n}.dcm": scan(air, PatientID=f"secret{n}") for n in range(10)}
+    train, val = patients_by_split(
+        build(tmp_path, patients(range(40)) | blanks, dicom_window=window)
+    )
+    assert (len(train), len(val), train & val) == (8, 2, set())
+
+
+def test_a_patient_who_is_a_whole_class_is_not_in_two_splits(tmp_path):
+    files = {f"{'ab'[int(name[:-4]) // 4]}/{name}": it for name, it in patients(range(8)).items()}
+    data = build(tmp_path, files, labels="folder")
+    assert {name: len(it) for name, it in data.items() if len(it)} == {"train": 8}
+
+
+@pytest.mark.parametrize("syntax", [None, uid.ImplicitVRLittleEndian, uid.RLELossless])
+def test_a_file_of_frames_that_is_cut_short_is_one_reject(tmp_path, syntax):
+    whole = scan(noise(30, 8, 8).astype(np.int16), syntax)
+    data = build(tmp_path, {"whole": whole, "cut": whole[:-1000]}, {"val_ratio": 0})
+    assert set(by_key(data)) == {f"whole#{n}" for n in range(1, 31)}
+    assert list(rejects(data)) == ["cut"]
+
+
+def test_corrections_may_exclude_a_damaged_file(tmp_path):
+    write(tmp_path, {"c.csv": "key,exclude\nbad.dcm,true\n"})
+    files = patients(range(40)) | {"bad.dcm": scan(SIGNED)[:142]}
+    data = build(tmp_path, files, {"corrections": tmp_path / "c.csv"})
+    assert rejects(data) == {"bad.dcm": "--corrections excludes it"}
+
+
+def test_a_dataset_that_is_built_from_a_split_keeps_its_patients_together(tmp_path):
+    train = build(tmp_path, patients(range(80)), {"val_ratio": 0, "shards": 3})["train"]
+    some = train[[int(key[:-4]) >= 40 for key in train["key"]]]
+    train, val = patients_by_split(recordmill.build(some, tmp_path / "again", key="key"))
+    assert (len(train), len(val), train & val) == (8, 2, set())

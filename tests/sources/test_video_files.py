@@ -265,3 +265,36 @@ def test_an_edited_file_keeps_its_split_whatever_its_number_of_clips(tmp_path, l
 def test_frames_and_fps_contradict_each_other():
     with pytest.raises(recordmill.UsageError, match="pass --fps 8 --clip 2"):
         recordmill.Video("in", frames=16, fps=8)
+
+
+def test_group_by_sees_the_path_of_a_clips_file(tmp_path):
+    files = {f"{n}_cam{n // 2}.mp4": movie(scene(n, 10 + n % 2 * 10)) for n in range(10)}
+    write(tmp_path / "in", files)
+    data = build(tmp_path, {"group_by": r"_(cam\d)\.mp4$"}, frames=1, clip=1, labels="none")
+    train, val = ({key[2:6] for key in data[it]["key"]} for it in ("train", "val"))
+    assert (len(keys_in(data)), len(train), len(val), train & val) == (15, 4, 1, set())
+
+
+def test_clips_of_a_listed_test_split_are_in_order(tmp_path):
+    write(tmp_path / "in", {f"{n}.mp4": movie(scene(n, 110)) for n in range(3)})
+    write(tmp_path, {"test.csv": "file\n2.mp4\n1.mp4\n"})
+    tables = {"test": tmp_path / "test.csv"}
+    data = build(tmp_path, {"val_ratio": 0}, frames=1, clip=1, labels="none", split_tables=tables)
+    assert list(data["test"]["key"]) == [f"{it}.mp4#{n}" for it in (2, 1) for n in range(1, 12)]
+
+
+def test_diff_says_why_the_clips_of_a_ruined_file_went(three_files, run):
+    build(three_files, frames=1, clip=1)
+    write(three_files / "in", {"a/0.mp4": b"ruined"})
+    build(three_files, frames=1, clip=1)
+    assert run("diff", three_files / "out")[0].count("still there, but unreadable or invalid") == 2
+
+
+def test_a_dataset_that_is_built_from_a_split_keeps_its_groups(tmp_path):
+    write(tmp_path / "in", {f"{n // 2}_{n}.mp4": movie(scene(n, 20)) for n in range(10)})
+    first = build(
+        tmp_path, {"val_ratio": 0, "group_by": r"^(\d)_"}, frames=1, clip=1, labels="none"
+    )
+    data = recordmill.build(first["train"], tmp_path / "again", key="key")
+    train, val = ({key[0] for key in data[it]["key"]} for it in ("train", "val"))
+    assert (len(train), len(val), train & val) == (4, 1, set())
