@@ -40,6 +40,8 @@ class Timeline(NamedTuple):
     """In seconds."""
     keyframes: Sequence[int]
     frames: NDArray[np.int64]
+    first_dts: int
+    """When its first keyframe is decoded."""
 
     @property
     def start(self) -> int:
@@ -123,6 +125,7 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[Any, Any]]:
 def _read_timeline(container: Any, stream: Any) -> Timeline:
     """Read all packets, and decode none."""
     frames, end, keyframes, last = array.array("q"), -(2**63), list[int](), dict[int, int]()
+    first_dts = 0
     for packet in container.demux():
         if packet.is_corrupt:
             raise BadInputError("truncated or damaged video: a packet is incomplete")
@@ -133,6 +136,7 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
         if index == stream.index and packet.is_keyframe:
             if keyframes and time < keyframes[-1]:
                 raise BadInputError("its time starts again, as in files that were joined; split it")
+            first_dts = first_dts if keyframes else packet.dts or 0
             keyframes.append(time)
         if index == stream.index and not packet.is_discard:  # An edit list hides some.
             frames.append(time)
@@ -148,7 +152,7 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
         raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
     times = np.sort(frames)  # A recording may start with frames that cannot be decoded.
     times = times[min(times.searchsorted(keyframes[0]), len(times) - 1) :]
-    line = Timeline(end, float(stream.time_base), sorted(keyframes), times)
+    line = Timeline(end, float(stream.time_base), sorted(keyframes), times, first_dts)
     if line.seconds > MAX_SECONDS:
         raise BadInputError(f"{line.seconds:,.0f} s is over the limit of {MAX_SECONDS:,} a file")
     return line
@@ -170,7 +174,7 @@ class _Player:
         self._is_avi, self._delay = container.format.name == "avi", 0
         self._before_all = line.keyframes[0] - round(60 / line.tick)
         if self._is_avi:  # It says only when to decode each frame, some time before it is shown.
-            self._before_all = stream.start_time or 0  # An earlier seek fails.
+            self._before_all = line.first_dts  # An earlier seek fails.
             container.seek(self._before_all, stream=stream)
             first = next(container.decode(stream), None)
             self._delay = first.dts - line.start if first and first.dts is not None else 0

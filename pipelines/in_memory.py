@@ -24,7 +24,7 @@ def with_data(job: Job, data: Any, scratch: str) -> Job:
         return job.with_context(given=spool(data, scratch))
     source = job.recipe.source
     assert isinstance(source, Examples)
-    found = _links_of(split, with_people=not job.recipe.split_by_time)
+    found = _links_of(split, by_time=bool(job.recipe.split_by_time))
     if not (kept := kept_schema(split.schema, source, job.context.previous)):
         return job.with_context(given=spool(split, scratch, found))
     if kept.annotations:
@@ -35,22 +35,26 @@ def with_data(job: Job, data: Any, scratch: str) -> Job:
     return job.with_context(given=spool(examples, scratch, found), features=kept.features)
 
 
-def _links_of(split: Split, with_people: bool) -> dict[str, Hashes]:
+def _links_of(split: Split, by_time: bool) -> dict[str, Hashes]:
     """Return the links that only the index has, such as a patient. The others are found again."""
+
+    def is_kept(name: str) -> bool:
+        kind, _, column = name.partition(":")
+        is_group = name == links.GROUP or name.startswith(links.EARLIER_GROUP)
+        is_person = f"{kind}:" == links.PERSON and column not in split.schema.features
+        return name == links.SEGMENTS or (not by_time and (is_group or is_person))
+
     version = split.reader.version
-    names = [
-        it
-        for it in links.recorded_links(codes_of(version.manifest))
-        if it in (links.GROUP, links.SEGMENTS)
-        or (
-            with_people
-            and it.startswith(links.PERSON)
-            and it.removeprefix(links.PERSON) not in split.schema.features
-        )
-    ]
+    names = list(filter(is_kept, links.recorded_links(codes_of(version.manifest))))
     found = {name: np.zeros(len(split), np.uint64) for name in names}
     for positions, reader in split.reader.by_shard() if names else ():
         index = shard_index(version, reader.shards[0].info, names)
         for name, hashes in columns_of(index).items() if index else ():
             found[name][positions] = hashes.fill_null(0).to_numpy()[reader.numbers]
-    return {links.EARLIER_GROUP if it == links.GROUP else it: found[it] for it in names}
+    if links.GROUP in found:  # The new dataset may have groups of its own.
+        earlier = sum(name.startswith(links.EARLIER_GROUP) for name in found)
+        found[f"{links.EARLIER_GROUP}{earlier}"] = found.pop(links.GROUP)
+    # As in any source, an only person links nothing.
+    return {
+        n: it for n, it in found.items() if not n.startswith(links.PERSON) or len(np.unique(it)) > 1
+    }

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from recordmill.formats.lists import concat_batches
+from recordmill.formats.lists import concat_batches, mask_of
 from recordmill.schemas.flaws import NearDuplicate
 from recordmill.schemas.summary import Summary
 from recordmill.store import links
@@ -33,7 +33,7 @@ def with_leaks(summary: Summary, version: Version) -> Summary:
         names = [links.GROUP, links.BYTES]
     leaks, warnings = {}, []
     for split in (it for it in summary.splits if it != "train" and summary.splits[it]):
-        held_out = concat_batches(list(_tables(version, split, [*names, *_NAMING])))
+        held_out = concat_batches(list(_tables(version, split, [*names, *_NAMING, "is_blank"])))
         found = {name: np.full(len(held_out), False) for name in names}
         for train in _tables(version, "train", names):
             # A file or a text links rows whichever of their columns it is in.
@@ -41,6 +41,9 @@ def with_leaks(summary: Summary, version: Version) -> Summary:
             theirs = theirs.filter(theirs.cast(pa.bool_()))
             for name in found.keys() & held_out.schema.names:
                 found[name] |= np.asarray(pc.is_in(held_out[name], theirs))
+        if "is_blank" in held_out.schema.names:
+            for name in found.keys() & {links.BYTES, links.INPUTS}:
+                found[name] &= ~mask_of(held_out["is_blank"])
         found[links.NEAR] = _has_near_duplicate(version, split, held_out)
         leaks[split] = int(np.any(list(found.values()), axis=0).sum())
         warnings += [

@@ -45,6 +45,7 @@ COLUMNS = (
     *HASHES,
     *OF_IMAGES,
     "record_hash",  # Of all that a file's record is made of, to notice an edit.
+    "is_blank",  # Its copies are not linked to it.
     *("label_hash", "details"),  # To tell copies from examples that only have the same inputs.
     *("class_ids", "time", "series", "fold_name"),  # What it is split by.
     *("file_set", "file", "line"),  # Where a row is in the source.

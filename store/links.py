@@ -6,8 +6,8 @@ from recordmill.text import quoted
 
 # The name of a source's column may follow these.
 PERSON, TEXT, FILE = "person:", "text:", "copy:file "
-EARLIER_GROUP = "copy:group"
-"""The `--group-by` of the dataset that examples were taken from."""
+EARLIER_GROUP = "copy:group "
+"""With a number, the `--group-by` of a dataset that examples were taken from."""
 PIXELS, VARIANTS, SEGMENTS = "copy:pixels", "copy:name", "copy:source"
 GROUP, BYTES, INPUTS = "group", "id", "inputs_hash"
 NEAR = "near"
@@ -21,7 +21,6 @@ LEAK = "Leak: "
 
 _TEXTS = {
     GROUP: "the same group",
-    EARLIER_GROUP: "the same group in the dataset that they come from",
     PERSON: "the same person in the path",
     NEAR: "nearly the same image or text",
     PIXELS: "the same pixels",
@@ -45,6 +44,8 @@ def recorded_links(codes: Collection[str]) -> list[str]:
 
 def link_text(name: str) -> str:
     """Say what the examples that a column links have in common."""
+    if name.startswith(EARLIER_GROUP):
+        return "the same group in the dataset that they come from"
     if name.startswith(FILE):
         return "the same recording, text or file"
     return _TEXTS.get(name) or f"the same {quoted(name.partition(':')[2])}"

@@ -118,6 +118,11 @@ def index_of_files(
         **{name: it for name, it in columns_of(files).items() if name.startswith(KINDS)},
         **{name: it for name, it in _content_links(examples, context) if it.any()},
     }
+    is_blank = [
+        bool(it.files) and all(_is_blank(file.pixels) for file in it.files if file)
+        for it in examples
+    ]
+    columns |= {"is_blank": pa.array(is_blank)} if any(is_blank) else {}
     if context.schema.name_of(ClassMask) and not context.schema.name_of(Boxes):
         boxes = [it.facts and it.facts.mask_boxes for it in examples]
         columns["boxes"] = pa.array(boxes, pa.binary())

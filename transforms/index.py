@@ -35,6 +35,7 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("name_hash", "input", "result_hash", "parent"), _ZERO),
     **dict.fromkeys(("inputs_hash", "label_hash", "details", *KINDS), _ZERO),
     **dict.fromkeys(("line", "size", "part"), np.int32(0)),
+    "is_blank": _NO,
     # From the source. `batch` and `row` also say where its values are, unless its file was skipped.
     "predefined": _NONE,  # Its predefined split, other than train.
     "rejected": _NO,  # Its files are invalid.

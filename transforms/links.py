@@ -19,7 +19,7 @@ from recordmill.formats.hashing import places_among, tied
 from recordmill.formats.lists import Distinct
 from recordmill.formats.scratch import Blob, load_value, stage_value
 from recordmill.store.builds import BuildContext
-from recordmill.store.links import BYTES
+from recordmill.store.links import BYTES, INPUTS
 from recordmill.transforms.index import Index, Regroup, buckets_of
 from recordmill.transforms.stages import Result, Stage, flat_map, once
 
@@ -66,10 +66,10 @@ class LinkExamples(Stage):
 
 
 def links_of(index: Index, context: BuildContext) -> dict[str, Hashes]:
-    """Return the hashes of each link, in order. Files that are damaged alike are no copies."""
+    """Return the hashes of each link, in order. Blank or damaged examples are no copies."""
+    has_content = ~(index["rejected"] | index["is_blank"])
     return {
-        name: index[name] * ~index["rejected"] if name == BYTES else index[name]
-        for name in context.links
+        it: index[it] * has_content if it in (BYTES, INPUTS) else index[it] for it in context.links
     }
 
 

@@ -83,7 +83,9 @@ def read_frame(file: IO[bytes], frame: int | None, steps: Preprocessing) -> tupl
                 tags,
             )
         source = tags if frame is None else file  # Given the file, pydicom reads no other frame.
-        if frame is not None and tags.file_meta.TransferSyntaxUID.is_deflated:
+        if frame is not None and (
+            tags.file_meta.TransferSyntaxUID.is_deflated or not tags.preamble
+        ):
             source = read_tags(file, with_pixels=True)
         values = pixel_array(source, index=index, decoding_plugin=decoder)
         if kind != "color":

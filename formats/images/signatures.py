@@ -11,7 +11,8 @@ _SIGNATURES = {
     name: re.compile(signature, re.DOTALL)
     for name, signature in {
         # It comes first, as its preamble may be a TIFF's header. Old files have no preamble.
-        "DICOM": rb".{128}DICM|\x08\0[\0-\x16]\0(UL|CS|DA|TM|UI|[\x04-\x40]\0\0\0)",
+        "DICOM": rb".{128}DICM|\x08\0[\0\x01\x05\x08]\0(UL|CS|[\x04-\x40]\0\0\0)"
+        rb"|[\x02\x08]\0[\0-\x16]\0.{4,250}1\.2\.840\.10008\.",
         "JPEG": rb"\xff\xd8\xff",
         "PNG": rb"\x89PNG\r\n\x1a\n",
         "WebP": rb"RIFF....WEBP",

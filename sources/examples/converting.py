@@ -10,6 +10,7 @@ from recordmill.features.flat import Flat
 from recordmill.features.kinds import codec_for
 from recordmill.formats.hashing import hash_rows
 from recordmill.formats.images.fingerprints import fingerprint_bytes, image_hash, thumbnail_of
+from recordmill.formats.ranges import running_total
 from recordmill.reporting import events
 from recordmill.reporting.findings import Finding
 from recordmill.reporting.stats import Stats
@@ -78,6 +79,7 @@ def convert_block(
             {
                 **dict(zip(["content"], second, strict=False)),
                 **_of_first_image(flats, columns, plan),
+                **_blanks(flats, plan),
                 **loaded.links,
             },
         )
@@ -111,6 +113,21 @@ def _ids(loaded: Loaded, plan: ExamplePlan) -> dict[str, pa.Array]:
     return {
         n: as_texts(it) for n, it in single.items() if may_group(n, as_texts(it[:1])[0].as_py())
     }
+
+
+def _blanks(flats: Mapping[str, Flat], plan: ExamplePlan) -> dict[str, Any]:
+    """Return the index's `is_blank`, if in some example no image or video varies."""
+    names = zip(plan.sources, plan.schema.features, strict=True)
+    pictures = [flats[source] for source, name in names if name in plan.schema.with_pixels]
+    if not pictures:
+        return {}
+    is_blank = np.any([it.sizes > 0 for it in pictures], axis=0)
+    for flat in pictures:
+        rows = np.flatnonzero(flat.sizes)
+        starts = running_total(flat.sizes)[rows]
+        least, most = (it.reduceat(flat.items, starts) for it in (np.minimum, np.maximum))
+        is_blank[rows] &= least == most
+    return {"is_blank": is_blank} if is_blank.any() else {}
 
 
 def _of_first_image(

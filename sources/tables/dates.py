@@ -58,7 +58,7 @@ def count_dates(tallied: Tallied, short_years: bool) -> Fits:
 def read_dates(texts: pa.Array, type_: str, order: str, short_years: bool) -> pa.Array:
     """Return cells as dates or as timestamps in UTC, with null for each that is not one."""
     # Months are read only where dates were asked for, as 2010-11 may be a season.
-    if not any(matches(it, _MONTH_ONLY).false_count for it in (texts[:1], texts)):
+    if (months := matches(texts.drop_null()[:99], _MONTH_ONLY)).true_count > months.false_count:
         texts = pc.replace_substring_regex(texts, _MONTH_ONLY, r"\1-\2-01")
     if (stamps := _iso(texts)) is None:
         parts = _Parts(texts)

@@ -151,3 +151,13 @@ def test_slow_frames_that_state_no_duration_are_not_taken_for_a_cut(container, c
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         output.mux(stream.encode())
     assert numbers_in(read(file.getvalue(), frames=1)) in ([4], [5])
+
+
+def test_an_avi_that_starts_between_keyframes():
+    whole = movie(counting(40), "avi", **{"x264-params": "scenecut=0:bframes=0"})
+    with av.open(io.BytesIO(whole)) as source, av.open(file := io.BytesIO(), "w", "avi") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for n, packet in enumerate([it for it in source.demux() if it.size][5:]):
+            packet.stream, packet.pts, packet.dts = stream, n, n
+            output.mux(packet)
+    assert numbers_in(read(file.getvalue(), frames=28)) == list(range(12, 40))

@@ -207,6 +207,14 @@ def test_the_end_of_a_day_month_or_year_is_no_gap(tmp_path, unit, spelling):
     assert windows(data["train"], window=2) == [[n, n + 1, n + 2] for n in range(30)]
 
 
+def test_one_wrong_month_is_one_reject(tmp_path):
+    rows = "".join(f"{2010 + n // 12}-{n % 12 + 1:02},{n}\n" for n in range(40))
+    (tmp_path / "t.csv").write_text(f"t,y\n2009-0x,0\n{rows}")
+    source = recordmill.Table(tmp_path / "t.csv", label="y", task="regress", type={"t": "date"})
+    data = recordmill.build(source, tmp_path / "out", split_by_time="t")
+    assert (data.summary.rejected, sorted(data["train"]["y"])) == (1, list(range(32)))
+
+
 def test_mistakes_name_their_causes(tmp_path, shops):
     with pytest.raises(
         recordmill.SchemaError, match="build with the --series that tells them apart"

@@ -62,11 +62,12 @@ def test_values_are_rescaled_exactly_whatever_the_name_and_the_compression(tmp_p
 
 @pytest.mark.parametrize("tags", [{"SpecificCharacterSet": "ISO_IR 100"}, {}])
 def test_a_file_without_a_preamble(tmp_path, tags):
-    data = pydicom.dcmread(io.BytesIO(scan(SIGNED, **tags)))
+    data = pydicom.dcmread(io.BytesIO(scan(np.stack([SIGNED, SIGNED.T]), **tags)))
     del data.file_meta, data.preamble
     data.save_as(file := io.BytesIO(), implicit_vr=True, little_endian=True)
-    (found,) = build(tmp_path, {"old": file.getvalue()})["train"]
-    np.testing.assert_array_equal(found["image"][..., 0], SIGNED)
+    found = by_key(build(tmp_path, {"old": file.getvalue()}))
+    found = {key: it["image"][..., 0] for key, it in found.items()}
+    np.testing.assert_equal(found, {"old#1": SIGNED, "old#2": SIGNED.T})
 
 
 def test_monochrome1_is_inverted(tmp_path):
@@ -449,10 +450,26 @@ def patients_by_split(data):
 def test_blank_slices_do_not_make_all_patients_one_group(tmp_path, window):
     air = np.full((8, 8), -1000, np.int16)
     blanks = {f"{4 * n}.dcm": scan(air, PatientID=f"secret{n}") for n in range(10)}
-    train, val = patients_by_split(
-        build(tmp_path, patients(range(40)) | blanks, dicom_window=window)
-    )
+    files = patients(range(40)) | blanks
+    whole = build(tmp_path / "whole", files, {"val_ratio": 0}, dicom_window=window)["train"]
+    again = recordmill.build(whole, tmp_path / "again", key="key")
+    for data in build(tmp_path, files, dicom_window=window), again:
+        train, val = patients_by_split(data)
+        assert (len(train), len(val), train & val) == (8, 2, set())
+        assert recordmill.verify(data).leaks == {"val": 0}
+
+
+def test_copies_of_a_blank_png_do_not_either(tmp_path):
+    files = {
+        f"patient_{n // 4}/{n}.png": encoded(
+            Image.fromarray(noise(8, 8, seed=n) * (n % 4 > 0)), "PNG"
+        )
+        for n in range(40)
+    }
+    data = build(tmp_path, files)
+    train, val = ({key.split("/")[0] for key in data[it]["key"]} for it in ("train", "val"))
     assert (len(train), len(val), train & val) == (8, 2, set())
+    assert recordmill.verify(data).leaks == {"val": 0}
 
 
 def test_a_patient_who_is_a_whole_class_is_not_in_two_splits(tmp_path):
@@ -481,3 +498,5 @@ def test_a_dataset_that_is_built_from_a_split_keeps_its_patients_together(tmp_pa
     some = train[[int(key[:-4]) >= 40 for key in train["key"]]]
     train, val = patients_by_split(recordmill.build(some, tmp_path / "again", key="key"))
     assert (len(train), len(val), train & val) == (8, 2, set())
+    only = some[[int(key[:-4]) < 44 for key in some["key"]]]
+    assert patients_by_split(recordmill.build(only, tmp_path / "only", key="key")) == [{10}, {10}]

@@ -295,6 +295,7 @@ def test_a_dataset_that_is_built_from_a_split_keeps_its_groups(tmp_path):
     first = build(
         tmp_path, {"val_ratio": 0, "group_by": r"^(\d)_"}, frames=1, clip=1, labels="none"
     )
-    data = recordmill.build(first["train"], tmp_path / "again", key="key")
+    second = recordmill.build(first["train"], tmp_path / "second", key="key", val_ratio=0)
+    data = recordmill.build(second["train"], tmp_path / "third", key="key")
     train, val = ({key[0] for key in data[it]["key"]} for it in ("train", "val"))
     assert (len(train), len(val), train & val) == (4, 1, set())
