@@ -207,8 +207,11 @@ def test_one_call_transforms_all_images_of_an_example(tmp_path):
 
 def test_image_id_is_the_position_in_the_stored_split(tmp_path):
     data = build(tmp_path, everything(), **EVERYTHING, folds=2)
-    stored = {it["key"]: n for split in data.values() for n, it in enumerate(split)}
-    for split in data["train[2:]"], data["train"][[3, 0]], recordmill.open(data, fold=1)["val"]:
+    # A fold may have examples of both splits. Then val's follow train's, so that no id repeats.
+    stored = {key: n for n, key in enumerate([*data["train"]["key"], *data["val"]["key"]])}
+    fold = recordmill.open(data, fold=int(data["val"]["fold"][0]))["val"]
+    assert len(fold) > len(data["val"])
+    for split in data["train[2:]"], data["train"][[3, 0]], fold:
         found = [target["image_id"] for _, target in split.to_torch()]
         assert found == [stored[key] for key in split["key"]]
 
