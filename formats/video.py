@@ -125,7 +125,7 @@ def _opened(file: IO[bytes]) -> Iterator[tuple[Any, Any]]:
 def _read_timeline(container: Any, stream: Any) -> Timeline:
     """Read all packets, and decode none."""
     frames, end, keyframes, last = array.array("q"), -(2**63), list[int](), dict[int, int]()
-    first_dts = 0
+    first_dts, has_duration = 0, True
     for packet in container.demux():
         if packet.is_corrupt:
             raise BadInputError("truncated or damaged video: a packet is incomplete")
@@ -140,15 +140,14 @@ def _read_timeline(container: Any, stream: Any) -> Timeline:
             keyframes.append(time)
         if index == stream.index and not packet.is_discard:  # An edit list hides some.
             frames.append(time)
-            end = max(end, until, time + 1)
+            end, has_duration = max(end, until, time + 1), bool(packet.duration)
     if not (keyframes and frames):
         raise BadInputError("it has no frames")
     found = max(it * container.streams[n].time_base for n, it in last.items())
     found -= min(container.start_time or 0, 0) / 1e6  # An MPEG's clock may be about to wrap.
-    step = (
-        (end - min(frames)) * stream.time_base / max(len(frames) - 1, 1)
-    )  # Some state no duration.
-    if found + step < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
+    if not has_duration:  # Then the last frame lasts as long as the others do.
+        found += (end - min(frames)) * stream.time_base / max(len(frames) - 1, 1)
+    if found < 0.95 * (stated := _stated_seconds(container, stream)) - 0.2:
         raise BadInputError(f"truncated video: it ends at {float(found):.1f} of {stated:.1f} s")
     times = np.sort(frames)  # A recording may start with frames that cannot be decoded.
     times = times[min(times.searchsorted(keyframes[0]), len(times) - 1) :]
