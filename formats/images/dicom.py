@@ -83,11 +83,12 @@ def read_frame(file: IO[bytes], frame: int | None, steps: Preprocessing) -> tupl
                 tags,
             )
         source = tags if frame is None else file  # Given the file, pydicom reads no other frame.
-        if frame is not None and (
-            tags.file_meta.TransferSyntaxUID.is_deflated or not tags.preamble
-        ):
+        syntax = tags.file_meta.TransferSyntaxUID  # An old file does not state it.
+        if frame is not None and syntax.is_deflated:
             source = read_tags(file, with_pixels=True)
-        values = pixel_array(source, index=index, decoding_plugin=decoder)
+        values = pixel_array(
+            source, index=index, decoding_plugin=decoder, transfer_syntax_uid=syntax
+        )
         if kind != "color":
             return _gray(values, tags, index, steps)[..., None], has_more
         bits = tags.BitsStored
