@@ -122,7 +122,9 @@ def index_of_files(
         bool(it.files) and all(_is_blank(file.pixels) for file in it.files if file)
         for it in examples
     ]
-    columns |= {"is_blank": pa.array(is_blank)} if any(is_blank) else {}
+    columns |= (
+        {"is_blank": pa.array(is_blank)} if any(is_blank) and not context.schema.cells else {}
+    )
     if context.schema.name_of(ClassMask) and not context.schema.name_of(Boxes):
         boxes = [it.facts and it.facts.mask_boxes for it in examples]
         columns["boxes"] = pa.array(boxes, pa.binary())
@@ -145,7 +147,9 @@ def _content_links(
     """
     for number in range(len(context.schema.files)):
         facts = (it.files[number] if it.files else None for it in examples)
-        hashes = [it.content if it and not _is_blank(it.pixels) else 0 for it in facts]
+        hashes = [
+            it.content if it and it.content and not _is_blank(it.pixels) else 0 for it in facts
+        ]
         yield f"{FILE}{number}", np.array(hashes, np.uint64)
     firsts = (next((it.pixels for it in each.files if it and it.pixels), None) for each in examples)
     images = [None if _is_blank(it) else it for it in firsts]

@@ -116,10 +116,12 @@ def _ids(loaded: Loaded, plan: ExamplePlan) -> dict[str, pa.Array]:
 
 
 def _blanks(flats: Mapping[str, Flat], plan: ExamplePlan) -> dict[str, Any]:
-    """Return the index's `is_blank`, if in some example no image or video varies."""
-    names = zip(plan.sources, plan.schema.features, strict=True)
-    pictures = [flats[source] for source, name in names if name in plan.schema.with_pixels]
-    if not pictures:
+    """Return the index's `is_blank`, if some example's only inputs are blank pictures."""
+    schema = plan.schema
+    others = schema.features.keys() - schema.with_pixels - {schema.key, "height", "width"}
+    names = zip(plan.sources, schema.features, strict=True)
+    pictures = [flats[source] for source, name in names if name in schema.with_pixels]
+    if not pictures or not all(map(schema.is_target, others)):
         return {}
     is_blank = np.any([it.sizes > 0 for it in pictures], axis=0)
     for flat in pictures:

@@ -1,5 +1,6 @@
 """A dataset that is built from another's examples has their values, types and class names."""
 
+import numpy as np
 import pytest
 
 import recordmill
@@ -58,3 +59,13 @@ def test_class_masks_stay_the_label(tmp_path, settings):
     files |= {f"masks/{n}.png": mask_file([[0, 1], [n, 2]]) for n in range(2)}
     data = recordmill.build(recordmill.Images(write(tmp_path / "in", files)), tmp_path / "out")
     recordmill.verify(assert_kept(data["train"], tmp_path, key="key", **settings))
+
+
+def test_copies_with_a_blank_image_and_other_inputs_stay_together(tmp_path):
+    values = np.random.default_rng(0).random((30, 8), np.float32).repeat(2, axis=0)
+    arrays = {"image": np.zeros((60, 8, 8, 3), np.uint8), "x": values, "y": np.arange(60) % 2}
+    np.savez(tmp_path / "a.npz", **arrays)
+    source = recordmill.Arrays(tmp_path / "a.npz", image="image", label="y")
+    data = recordmill.build(source, tmp_path / "out")
+    train, val = ({it["x"].tobytes() for it in data[name]} for name in ("train", "val"))
+    assert (len(train | val), train & val) == (30, set())
